@@ -1,0 +1,1 @@
+"""Speed and quality measured beside other tools. Run each as `python -m benchmarks.NAME`."""

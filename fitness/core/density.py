@@ -1,0 +1,165 @@
+"""Distributions on a fixed grid: probability masses, or Gaussian kernel densities."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.core.arrays import Floats, Ints, kernel, offsets
+from fitness.core.covariates import effective_size, weighted_sd
+from fitness.core.matchings import Matchings
+
+# Densities are read at every half bandwidth, where sums integrate a Gaussian to float precision.
+POINTS_PER_BANDWIDTH = 2
+# Values are shared linearly between the two nearest of this many bins per grid step.
+BINS_PER_POINT = 4
+# A kernel is cut off six bandwidths from its centre.
+REACH = 12
+TAPS = 2 * REACH
+
+
+def _kernel_table() -> Floats:
+    """A bin's kernel on the grid, for each position that a bin can have between grid points."""
+    bins_per_bandwidth = POINTS_PER_BANDWIDTH * BINS_PER_POINT
+    # Linear binning spreads a value by a sixth of a squared bin on average, so take that off.
+    variance = bins_per_bandwidth**2 - 1 / 6
+    gaps = (np.arange(TAPS) - REACH + 1) * BINS_PER_POINT - np.arange(BINS_PER_POINT)[:, None]
+    table = np.exp(-(gaps**2) / (2 * variance))
+    return table / table.sum(axis=1, keepdims=True)
+
+
+KERNELS = _kernel_table()
+
+
+def bandwidth(column: Floats, weights: Floats) -> float:
+    """The robust normal-reference rule, 1.06 min(σ, IQR/1.349) n^(−1/5); σ alone if the IQR is 0.
+
+    n is the weights' effective sample size.
+    """
+    sd = float(weighted_sd(column[:, None], weights)[0])
+    if sd == 0:
+        return 0.0
+    # Each unit stands in the middle of its weight. Equal values share theirs equally, so that
+    # row order is irrelevant; equal weights then give the usual interpolated quartiles.
+    levels, level_of, counts = np.unique(column, return_inverse=True, return_counts=True)
+    shares = np.repeat(np.bincount(level_of, weights) / counts, counts)
+    middles = np.cumsum(shares) - shares / 2
+    targets = middles[0] + np.array([0.25, 0.75]) * (middles[-1] - middles[0])
+    lower, upper = np.interp(targets, middles, np.repeat(levels - levels[0], counts))
+    spread = (upper - lower) / 1.349
+    spread = min(sd, spread) if spread > 1e-9 * sd else sd
+    return float(1.06 * spread * effective_size(weights) ** -0.2)
+
+
+class Grid(NamedTuple):
+    """Several columns' bins, laid end to end.
+
+    Row i gives `1 − overflow[i, c]` of its weight to `bins[i, c]` and the rest to the next bin.
+    Column c owns bins `edges[c]` up to `edges[c + 1]`, and is smoothed if `smooth[c]`.
+    """
+
+    bins: NDArray[np.uint32]
+    overflow: Floats
+    edges: Ints
+    smooth: NDArray[np.bool_]
+
+    def hellinger(self, matchings: Matchings) -> Floats:
+        """½ Σ (√p − √q)² between the groups' distributions, by matching and column."""
+        return _hellinger(*self, KERNELS, *matchings.treated, *matchings.controls)
+
+
+def build_grid(columns: list[Floats], bandwidths: list[float]) -> Grid:
+    """Bin columns: by level where the bandwidth is 0, and finely for smoothing elsewhere."""
+    positions = np.empty((len(columns[0]), len(columns)))
+    for index, (column, width) in enumerate(zip(columns, bandwidths, strict=True)):
+        levels, level_of = np.unique(column, return_inverse=True)
+        positions[:, index] = _bin_positions(levels, width)[level_of] if width else level_of
+    whole = positions.astype(np.int64)
+    edges = offsets(whole.max(axis=0) + 2)
+    bins = (whole + edges[:-1]).astype(np.uint32)
+    return Grid(bins, positions - whole, edges, np.array(bandwidths) > 0)
+
+
+def _bin_positions(levels: Floats, width: float) -> Floats:
+    # Kernels this far apart never meet, so closing wider gaps changes no distance, and an
+    # outlier cannot stretch the grid.
+    widest = (TAPS + 1) * BINS_PER_POINT
+    gaps = np.diff(levels, prepend=levels[0]) * (POINTS_PER_BANDWIDTH * BINS_PER_POINT / width)
+    return np.cumsum(np.minimum(gaps, widest))
+
+
+@kernel
+def _spread(
+    bins: NDArray[np.uint32],
+    overflow: Floats,
+    edges: Ints,
+    smooth: NDArray[np.bool_],
+    kernels: Floats,
+    point_edges: Ints,
+    rows: Ints,
+    weights: Floats,
+    mass: Floats,
+    density: Floats,
+) -> None:
+    """Write one group's distributions to `density`; `mass` is zero before and after."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    for entry in range(len(rows)):
+        row, share = np.uint64(rows[entry]), weights[entry] / total
+        for column in range(bins.shape[1]):
+            spilled = share * overflow[row, column]
+            mass[bins[row, column]] += share - spilled
+            mass[bins[row, column] + np.uint32(1)] += spilled
+    density[:] = 0.0
+    for column in range(bins.shape[1]):
+        for place in range(edges[column + 1] - edges[column]):
+            held = mass[np.uint64(edges[column] + place)]
+            if held == 0.0:
+                continue
+            mass[edges[column] + place] = 0.0
+            if not smooth[column]:
+                density[point_edges[column] + place] = held
+                continue
+            start = np.uint64(point_edges[column] + place // BINS_PER_POINT)
+            phase = np.uint64(place % BINS_PER_POINT)
+            for tap in range(np.uint64(TAPS)):
+                density[start + tap] += held * kernels[phase, tap]
+
+
+@kernel
+def _hellinger(
+    bins: NDArray[np.uint32],
+    overflow: Floats,
+    edges: Ints,
+    smooth: NDArray[np.bool_],
+    kernels: Floats,
+    treated_starts: Ints,
+    treated_rows: Ints,
+    treated_weights: Floats,
+    control_starts: Ints,
+    control_rows: Ints,
+    control_weights: Floats,
+) -> Floats:
+    point_edges = np.zeros(len(edges), dtype=np.int64)
+    for column in range(len(smooth)):
+        n_bins = edges[column + 1] - edges[column]
+        n_points = n_bins // BINS_PER_POINT + TAPS if smooth[column] else n_bins
+        point_edges[column + 1] = point_edges[column] + n_points
+    mass, p, q = np.zeros(edges[-1]), np.zeros(point_edges[-1]), np.zeros(point_edges[-1])
+    result = np.zeros((len(treated_starts) - 1, len(smooth)))
+    for matching in range(len(result)):
+        first, last = treated_starts[matching], treated_starts[matching + 1]
+        rows, weights = treated_rows[first:last], treated_weights[first:last]
+        _spread(bins, overflow, edges, smooth, kernels, point_edges, rows, weights, mass, p)
+        first, last = control_starts[matching], control_starts[matching + 1]
+        rows, weights = control_rows[first:last], control_weights[first:last]
+        _spread(bins, overflow, edges, smooth, kernels, point_edges, rows, weights, mass, q)
+        for point in range(len(q)):
+            q[point] = np.sqrt(p[point] * q[point])
+        for column in range(len(smooth)):
+            overlap = 0.0
+            for point in range(np.uint64(point_edges[column]), np.uint64(point_edges[column + 1])):
+                overlap += q[point]
+            result[matching, column] = max(1.0 - overlap, 0.0)
+    return result

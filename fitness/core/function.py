@@ -1,0 +1,61 @@
+"""A user's plain function of one matching's pairs, as a fitness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fitness.core.arrays import Floats, Ints
+from fitness.core.covariates import Covariates
+from fitness.core.matchings import Matchings
+from fitness.core.protocol import Loss
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """One matching, with a row per pair.
+
+    Attributes
+    ----------
+    weights
+        Each pair's weight. A unit tied between three matches has three rows of weight 1/3.
+    treated_rows, control_rows
+        The two units' positions in `covariates.values`.
+    covariates
+        The sample before matching, for fixed yardsticks such as `focal_sd`.
+    """
+
+    treated_rows: Ints
+    control_rows: Ints
+    weights: Floats
+    covariates: Covariates
+
+    @property
+    def treated(self) -> Floats:
+        """The balance terms of each pair's treated unit."""
+        return self.covariates.values[self.treated_rows]
+
+    @property
+    def controls(self) -> Floats:
+        """The balance terms of each pair's control."""
+        return self.covariates.values[self.control_rows]
+
+
+@dataclass(frozen=True)
+class FunctionFitness:
+    """Calls a function once per matching, and keeps the order of the losses that it returns."""
+
+    function: Callable[[Pairs], ArrayLike]
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def bind(self, covariates: Covariates) -> Loss:
+        def one(matchings: Matchings, index: int) -> Any:
+            treated, weights = matchings.treated.of(index)
+            controls, _ = matchings.controls.of(index)
+            return self.function(Pairs(treated, controls, weights, covariates))
+
+        return lambda matchings: [one(matchings, index) for index in range(len(matchings))]

@@ -1,0 +1,66 @@
+"""A batch of matchings, as a fitness sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats, Ints
+
+
+class Group(NamedTuple):
+    """One group's weighted rows in each of several matchings, stored end to end.
+
+    Matching `m` owns entries `starts[m]` up to `starts[m + 1]`. A row may appear more than once,
+    and its weights then add.
+    """
+
+    starts: Ints
+    rows: Ints
+    weights: Floats
+
+    @classmethod
+    def from_weights(cls, weights: Floats) -> Self:
+        """One matching, from a weight for every row of the sample."""
+        rows = np.flatnonzero(weights)
+        return cls(np.array([0, len(rows)]), rows, weights[rows])
+
+    def of(self, matching: int) -> tuple[Ints, Floats]:
+        """The rows and weights of one matching."""
+        span = slice(self.starts[matching], self.starts[matching + 1])
+        return self.rows[span], self.weights[span]
+
+    def sums(self, entries: Floats) -> Floats:
+        """Add up, within each matching, an array that has one element or row per entry."""
+        return np.add.reduceat(entries, self.starts[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Matchings:
+    """Several matchings of one sample, none of them empty.
+
+    In a search the groups are aligned: entry `i` of `treated` is paired with entry `i` of
+    `controls`, and both carry the pair's weight.
+    """
+
+    treated: Group
+    controls: Group
+
+    @classmethod
+    def from_pairs(cls, starts: Ints, treated: Ints, controls: Ints, weights: Floats) -> Self:
+        """Matchings whose pairs are listed end to end."""
+        return cls(Group(starts, treated, weights), Group(starts, controls, weights))
+
+    @classmethod
+    def from_weights(cls, weights: Floats, treated: Flags) -> Self:
+        """One matching without pairs, from a weight for every row of the sample."""
+        return cls(Group.from_weights(weights * treated), Group.from_weights(weights * ~treated))
+
+    def __len__(self) -> int:
+        return len(self.treated.starts) - 1
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each matching's total pair weight."""
+        return self.treated.sums(self.treated.weights)

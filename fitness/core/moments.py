@@ -1,0 +1,66 @@
+"""Weighted means and variances, for a batch of matchings at once."""
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints, kernel
+from fitness.core.matchings import Group, Matchings
+
+
+def means(values: Floats, group: Group) -> Floats:
+    """A group's mean, by matching and column."""
+    return _means(values, *group)
+
+
+def variances(values: Floats, group: Group) -> Floats:
+    """A group's mean squared deviation, by matching and column."""
+    owners = np.repeat(np.arange(len(group.starts) - 1), np.diff(group.starts))
+    listed = group._replace(rows=np.arange(len(owners)))
+    # Measured from a member, so that a constant column gives exactly 0.
+    deviations = values[group.rows] - values[group.rows[group.starts[:-1]]][owners]
+    deviations -= means(deviations, listed)[owners]
+    return means(deviations**2, listed)
+
+
+def pair_moments(values: Floats, matchings: Matchings) -> tuple[Floats, Floats]:
+    """The mean and the mean square of treated-minus-control differences within pairs."""
+    starts, treated, weights = matchings.treated
+    return _pair_moments(values, starts, treated, matchings.controls.rows, weights)
+
+
+@kernel
+def _means(values: Floats, starts: Ints, rows: Ints, weights: Floats) -> Floats:
+    n_columns = values.shape[1]
+    result = np.zeros((len(starts) - 1, n_columns))
+    for matching in range(len(result)):
+        total = 0.0
+        for entry in range(starts[matching], starts[matching + 1]):
+            # Unsigned, so that no lookup pays for the check that wraps negative positions.
+            row, weight = np.uint64(rows[entry]), weights[entry]
+            total += weight
+            for column in range(n_columns):
+                result[matching, column] += weight * values[row, column]
+        for column in range(n_columns):
+            result[matching, column] /= total
+    return result
+
+
+@kernel
+def _pair_moments(
+    values: Floats, starts: Ints, treated: Ints, controls: Ints, weights: Floats
+) -> tuple[Floats, Floats]:
+    n_columns = values.shape[1]
+    first = np.zeros((len(starts) - 1, n_columns))
+    second = np.zeros((len(starts) - 1, n_columns))
+    for matching in range(len(first)):
+        total = 0.0
+        for pair in range(starts[matching], starts[matching + 1]):
+            one, other, weight = np.uint64(treated[pair]), np.uint64(controls[pair]), weights[pair]
+            total += weight
+            for column in range(n_columns):
+                gap = values[one, column] - values[other, column]
+                first[matching, column] += weight * gap
+                second[matching, column] += weight * gap * gap
+        for column in range(n_columns):
+            first[matching, column] /= total
+            second[matching, column] /= total
+    return first, second

@@ -1,0 +1,89 @@
+"""What a fitness is, and the part that the built-in measures share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitness.core.arrays import Floats
+from fitness.core.covariates import Covariates
+from fitness.core.errors import FitnessError, require_choice
+from fitness.core.matchings import Matchings
+
+Loss = Callable[[Matchings], ArrayLike]
+Statistic = Callable[[Matchings], Floats]
+Aggregate = Literal["sorted", "mean", "max"]
+
+# Summation order leaves noise below this, and noise must not rank matchings.
+DECIMALS = 12
+
+
+@runtime_checkable
+class Fitness(Protocol):
+    """Anything that can score a batch of matchings."""
+
+    def bind(self, covariates: Covariates) -> Loss:
+        """Precompute once, and return a function that gives a loss, or a row of them, per matching.
+
+        Losses are minimised, and rows are compared lexicographically.
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(ABC):
+    """A built-in fitness: a statistic per covariate, whose magnitude is the loss.
+
+    Parameters
+    ----------
+    aggregate
+        `"sorted"` keeps every covariate's loss, worst first; `"mean"` and `"max"` keep one number.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    aggregate: Aggregate = "sorted"
+
+    def __post_init__(self) -> None:
+        require_choice("aggregate", self.aggregate, ("sorted", "mean", "max"))
+
+    @abstractmethod
+    def statistic(self, covariates: Covariates) -> Statistic:
+        """A function that gives the statistic with a row per matching and a column per term."""
+
+    def bind(self, covariates: Covariates) -> Statistic:
+        statistic = self.statistic(covariates)
+        return lambda matchings: self.summarise(statistic(matchings))
+
+    def summarise(self, statistics: Floats) -> Floats:
+        """Turn rows of statistics into rows of losses."""
+        losses = np.abs(statistics)
+        if self.aggregate == "mean":
+            return losses.mean(axis=1, keepdims=True)
+        if self.aggregate == "max":
+            return losses.max(axis=1, keepdims=True)
+        losses.sort(axis=1)
+        return losses[:, ::-1]
+
+
+def loss_rows(returned: object, n_matchings: int) -> Floats:
+    """Check what a loss function returned, and give it a row per matching."""
+    try:
+        losses = np.asarray(returned, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise FitnessError(
+            "A fitness must give every matching a number, or the same count of numbers."
+        ) from error
+    if losses.ndim not in (1, 2) or len(losses) != n_matchings or losses.size == 0:
+        raise FitnessError(
+            f"The fitness returned shape {losses.shape} for {n_matchings} matchings. "
+            "It must give each matching one number or one flat sequence of numbers."
+        )
+    if np.isnan(losses).any():
+        raise FitnessError(
+            "The fitness returned NaN or None, which cannot be ranked. "
+            "Return infinity for a matching that should lose."
+        )
+    return losses.reshape(n_matchings, -1)

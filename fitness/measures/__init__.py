@@ -1,0 +1,1 @@
+"""The built-in balance measures, a module each."""

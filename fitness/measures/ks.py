@@ -1,0 +1,93 @@
+"""The Kolmogorov-Smirnov statistic."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitness.core.arrays import Flags, Floats, Ints, kernel, offsets
+from fitness.core.covariates import Covariates
+from fitness.core.matchings import Matchings
+from fitness.core.protocol import DECIMALS, Measure, Statistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class KS(Measure):
+    """max over x of |F_treated(x) − F_controls(x)|, for the weighted distribution functions."""
+
+    name = "ks"
+    label = "Kolmogorov-Smirnov statistic"
+
+    def statistic(self, covariates: Covariates) -> Statistic:
+        return largest_gaps(covariates.values, covariates.treated)
+
+
+def steps(column: Floats, treated: Flags) -> Ints:
+    """Rank a column as coarsely as any weighting's KS statistic allows.
+
+    While only one group's distribution function rises the gap moves one way, so a run of values
+    that belong to one group needs a single step.
+    """
+    in_treated, in_controls = np.unique(column[treated]), np.unique(column[~treated])
+    levels = np.union1d(in_treated, in_controls)
+    owner = np.zeros(len(levels), dtype=np.int64)
+    owner[np.searchsorted(levels, in_treated)] += 1
+    owner[np.searchsorted(levels, in_controls)] += 2
+    opens_step = (owner[1:] != owner[:-1]) | (owner[1:] == 3)
+    return np.searchsorted(levels[1:][opens_step], column, side="right")
+
+
+def largest_gaps(values: Floats, treated: Flags) -> Statistic:
+    """A function that gives the KS statistic of each column."""
+    ranks = np.empty(values.shape, dtype=np.int64)
+    for position, column in enumerate(values.T):
+        ranks[:, position] = steps(column, treated)
+    edges = offsets(ranks.max(axis=0) + 1)
+    slots = (ranks + edges[:-1]).astype(np.uint32)
+
+    def gaps(matchings: Matchings) -> Floats:
+        return _largest_gaps(slots, edges, *matchings.treated, *matchings.controls).round(DECIMALS)
+
+    return gaps
+
+
+@kernel
+def _add_mass(
+    slots: NDArray[np.uint32], rows: Ints, weights: Floats, sign: float, mass: Floats
+) -> None:
+    total = 0.0
+    for weight in weights:
+        total += weight
+    scale = sign / total
+    for entry in range(len(rows)):
+        row, share = np.uint64(rows[entry]), weights[entry] * scale
+        for column in range(slots.shape[1]):
+            mass[slots[row, column]] += share
+
+
+@kernel
+def _largest_gaps(
+    slots: NDArray[np.uint32],
+    edges: Ints,
+    treated_starts: Ints,
+    treated_rows: Ints,
+    treated_weights: Floats,
+    control_starts: Ints,
+    control_rows: Ints,
+    control_weights: Floats,
+) -> Floats:
+    result = np.zeros((len(treated_starts) - 1, slots.shape[1]))
+    mass = np.zeros(edges[-1])
+    for matching in range(len(result)):
+        first, last = treated_starts[matching], treated_starts[matching + 1]
+        _add_mass(slots, treated_rows[first:last], treated_weights[first:last], 1.0, mass)
+        first, last = control_starts[matching], control_starts[matching + 1]
+        _add_mass(slots, control_rows[first:last], control_weights[first:last], -1.0, mass)
+        for column in range(slots.shape[1]):
+            gap, largest = 0.0, 0.0
+            for slot in range(np.uint64(edges[column]), np.uint64(edges[column + 1])):
+                gap += mass[slot]
+                mass[slot] = 0.0
+                largest = max(largest, abs(gap))
+            result[matching, column] = largest
+    return result

@@ -1,0 +1,21 @@
+"""Differences in means, in the covariates' own units."""
+
+from dataclasses import dataclass
+
+from fitness.core.covariates import Covariates
+from fitness.core.protocol import Measure, Statistic
+from fitness.measures.smd import SMD
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeanDifference(Measure):
+    """Treated mean − control mean. The column with the largest units dominates."""
+
+    name = "mean_difference"
+    label = "mean difference"
+
+    def statistic(self, covariates: Covariates) -> Statistic:
+        # Through the SMD, so that rounding noise is removed at each column's own scale.
+        smd = SMD()
+        standardised, scale = smd.statistic(covariates), smd.scale(covariates)
+        return lambda matchings: standardised(matchings) * scale

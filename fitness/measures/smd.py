@@ -1,0 +1,43 @@
+"""Standardised mean differences."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fitness.core.arrays import Floats
+from fitness.core.covariates import Covariates
+from fitness.core.errors import require_choice
+from fitness.core.matchings import Matchings
+from fitness.core.moments import means
+from fitness.core.protocol import DECIMALS, Measure, Statistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class SMD(Measure):
+    """(treated mean − control mean) / SD, with the SD fixed before matching.
+
+    Parameters
+    ----------
+    denominator
+        `"focal"` is the focal group's SD, `"pooled"` the root of both groups' mean variance.
+    """
+
+    name = "smd"
+    label = "standardised mean difference"
+    denominator: Literal["focal", "pooled"] = "focal"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("denominator", self.denominator, ("focal", "pooled"))
+
+    def scale(self, covariates: Covariates) -> Floats:
+        """Each column's denominator."""
+        return covariates.focal_sd if self.denominator == "focal" else covariates.pooled_sd
+
+    def statistic(self, covariates: Covariates) -> Statistic:
+        scaled = covariates.centred / self.scale(covariates)
+
+        def standardised_gaps(matchings: Matchings) -> Floats:
+            gaps = means(scaled, matchings.treated) - means(scaled, matchings.controls)
+            return gaps.round(DECIMALS)
+
+        return standardised_gaps

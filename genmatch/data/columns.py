@@ -1,0 +1,111 @@
+"""Finding a user's columns and rows, and saying what is wrong with them."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from fitness.core.arrays import Flags, Floats
+from fitness.core.errors import DataError, suggestion
+
+
+def as_list(names: Any) -> list[Any]:
+    """Accept one name where several are allowed."""
+    if names is None:
+        return []
+    return list(names) if types.is_list_like(names) else [names]
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, quoted, for a message."""
+    shown = [repr(plain(item)) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def plain(value: object) -> object:
+    """A numpy scalar as Python's own, which prints more simply."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def get_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
+    """One column, with blank text as missing and objects in their natural type."""
+    if not types.is_hashable(name):
+        raise DataError(f"Expected the name of a column, not a {type(name).__name__}.")
+    if name not in data.columns:
+        raise DataError(f"There is no column {name!r}. {suggestion(name, data.columns)}")
+    column = data[name]
+    if isinstance(column, pd.DataFrame):
+        raise DataError(f"{column.shape[1]} columns are named {name!r}. Rename all but one.")
+    if types.is_numeric_dtype(column):
+        return column
+    if is_text(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        blanks = [
+            value for value in column.unique() if isinstance(value, str) and not value.strip()
+        ]
+        column = column.mask(column.isin(blanks))
+    if not types.is_object_dtype(column):
+        return column
+    kind = types.infer_dtype(column)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
+        return column.where(column.notna(), np.nan).astype(np.float64)
+    return pd.to_datetime(column, utc=True) if kind in ("date", "datetime") else column
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds text, or objects that are compared like it."""
+    return bool(types.is_object_dtype(column) or isinstance(column.dtype, pd.StringDtype))
+
+
+def is_categorical(column: pd.Series) -> bool:
+    """Whether a column holds labels rather than quantities."""
+    return is_text(column) or isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def as_numbers(column: pd.Series) -> Floats:
+    """A column of quantities as float64, NaN where missing. Dates and durations are in days."""
+    if types.is_datetime64_any_dtype(column):
+        column = column - column.min()
+    if types.is_timedelta64_dtype(column):
+        column = column / pd.Timedelta(days=1)
+    if is_categorical(column):
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        if (words := (numbers.isna() & column.notna()).to_numpy()).any():
+            raise DataError(
+                f"Column {column.name!r} must hold numbers, but {first(column, words)}."
+            )
+        column = numbers
+    if not types.is_numeric_dtype(column) or types.is_complex_dtype(column):
+        raise DataError(f"Column {column.name!r} has type {column.dtype}, which is not a number.")
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if (infinite := np.isinf(values)).any():
+        raise DataError(f"Column {column.name!r} must be finite, but {first(column, infinite)}.")
+    return values
+
+
+def first(column: pd.Series, wrong: Flags) -> str:
+    """Describe the first wrong row of a column, and count the others."""
+    row, n_others = int(wrong.argmax()), int(wrong.sum()) - 1
+    others = f" (and {n_others} more like it)" if n_others else ""
+    return f"row {plain(column.index[row])!r} holds {plain(column.iloc[row])!r}{others}"
+
+
+def count_by_group(rows: Flags, treated: Flags) -> str:
+    """How many of these rows are in each group."""
+    return f"{(rows & treated).sum()} treated, {(rows & ~treated).sum()} control"
+
+
+def per_row(data: pd.DataFrame, numbers: Any, name: str) -> pd.Series:
+    """One number per row, from a Series that is aligned by label or a sequence in row order."""
+    if isinstance(numbers, pd.Series) and not numbers.index.equals(data.index):
+        if numbers.index.has_duplicates or data.index.has_duplicates:
+            raise DataError(f"{name} cannot be aligned by repeated labels. Pass an array instead.")
+        if len(unknown := numbers.index.difference(data.index, sort=False)):
+            raise DataError(f"{name} has labels that the data lack: {listing(unknown)}.")
+        numbers = numbers.reindex(data.index)
+    if np.ndim(numbers) != 1 or len(numbers) != len(data):
+        raise DataError(f"{name} needs {len(data)} numbers, one per row, not {np.shape(numbers)}.")
+    column = pd.Series(pd.Series(numbers).array, index=data.index, name=name)
+    return pd.Series(as_numbers(column), index=data.index, name=name)

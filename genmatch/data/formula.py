@@ -1,0 +1,99 @@
+"""R-style formulas and terms, evaluated by formulaic."""
+
+import re
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitness.core.errors import DataError, OptionError
+from genmatch.data.columns import as_numbers, is_categorical
+
+
+@dataclass(frozen=True)
+class Term:
+    """A formula's term that is more than a column's name."""
+
+    text: str
+    variables: tuple[Hashable, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+    def evaluate(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The term's columns, with every level of a category."""
+        from formulaic import model_matrix
+
+        # Small integer types would overflow in a square, and nullable text goes unencoded.
+        inputs = pd.DataFrame({name: _widened(frame[name]) for name in self.variables})
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                columns = model_matrix(
+                    f"0 + {self.text}",
+                    inputs.reset_index(drop=True),
+                    context={},
+                    na_action="ignore",
+                    ensure_full_rank=False,
+                )
+            return pd.DataFrame(
+                np.asarray(columns, dtype=np.float64), index=frame.index, columns=columns.columns
+            )
+        except Exception as error:  # A term is the user's own code, and can raise anything.
+            raise DataError(f"The term {self.text!r} cannot be evaluated: {error}") from error
+
+
+def parse_formula(formula: str) -> tuple[Hashable, list[Hashable]]:
+    """The treatment's name, and the right-hand side's columns and terms."""
+    left, tilde, right = formula.partition("~")
+    treatment = parse_terms(left) if tilde and left.strip() else []
+    if len(treatment) != 1 or isinstance(treatment[0], Term):
+        raise OptionError(
+            f"A formula has one treatment column, then ~, then the covariates; {formula!r} does "
+            "not. For example: 'treat ~ age + I(age**2)'."
+        )
+    return treatment[0], parse_terms(right)
+
+
+def parse_terms(text: str) -> list[Hashable]:
+    """The columns, by name, and the other terms in a sum of terms."""
+    from formulaic import Formula, SimpleFormula
+
+    # Python would read ^ as exclusive or.
+    source = re.sub(r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^", lambda found: found[1] or "**", text)
+    if "." in re.split(r"[\s+\-*:()]+", re.sub(r"`[^`]*`", "", source)):
+        raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
+    try:
+        parsed = Formula(source)
+    except Exception as error:  # The parser raises Python's own errors beside its own.
+        reason = str(error).splitlines()[0]
+        raise OptionError(f"{text!r} is neither a column nor a formula: {reason}") from error
+    if not isinstance(parsed, SimpleFormula):
+        raise OptionError(f"{text!r} must be a plain sum of terms, without ~ or |.")
+    return [_item(term) for term in parsed if term.degree > 0]
+
+
+def _item(term: Any) -> Hashable:
+    from formulaic import SimpleFormula
+
+    names = [factor.expr for factor in term.factors if factor.eval_method.value == "lookup"]
+    if len(term.factors) == len(names) == 1:
+        return names[0]
+    text = ":".join(
+        f"`{factor.expr}`"
+        if factor.expr in names and not factor.expr.isidentifier()
+        else factor.expr
+        if factor.expr in names or re.fullmatch(r"[\w.]+\(.*\)", factor.expr)
+        else f"{{{factor.expr}}}"
+        for factor in term.factors
+    )
+    variables = {*names, *map(str, SimpleFormula([term]).required_variables)}
+    return Term(text, tuple(sorted(variables)))
+
+
+def _widened(column: pd.Series) -> Any:
+    if is_categorical(column):
+        return column.astype("category").cat.remove_unused_categories()
+    return pd.Series(as_numbers(column), index=column.index)

@@ -1,0 +1,56 @@
+"""Columns that add nothing to a distance."""
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints
+from genmatch.data.encoding import Columns
+
+# A column is dependent when the others leave less than this share of its variance unexplained,
+# which is above the noise of data stored as float32.
+DEPENDENT = 1e-11
+CONSTANT = -1
+
+
+def correlation(values: Floats) -> Floats:
+    """The correlation matrix, with zeros for constant columns."""
+    deviations = values - values[0]
+    deviations -= deviations.mean(axis=0)
+    products = deviations.T @ deviations
+    lengths = np.sqrt(np.diag(products))
+    lengths = np.where(lengths > 0, lengths, np.inf)
+    return products / lengths / lengths[:, None]
+
+
+def semidefinite_cholesky(matrix: Floats) -> Floats:
+    """Lower-triangular L with L L' = matrix, and a zero column for each dependent one."""
+    factor = np.zeros_like(matrix)
+    for column in range(len(matrix)):
+        left = matrix[column:, column] - factor[column:, :column] @ factor[column, :column]
+        if left[0] > DEPENDENT * matrix[column, column]:
+            factor[column:, column] = left / np.sqrt(left[0])
+    return factor
+
+
+def find_originals(columns: Columns) -> tuple[Ints, list[str]]:
+    """For each column, the first that it repeats up to scale (else itself, or `CONSTANT`).
+
+    Notices name each constant, repeated or otherwise dependent column.
+    """
+    related = correlation(columns.values)
+    varies = np.diag(related) > 0
+    originals = np.where(varies, (1 - related**2 < DEPENDENT).argmax(axis=0), CONSTANT)
+    independent = np.diag(semidefinite_cholesky(related)) > 0
+    last_levels = {category[-1] for category in columns.categories}
+    notices = []
+    for position, name in enumerate(columns.names):
+        if not varies[position]:
+            notices.append(f"Column {name!r} is constant, so the distance leaves it out.")
+        elif originals[position] != position:
+            original = columns.names[originals[position]]
+            notices.append(f"Column {name!r} repeats {original!r}, so the distance counts it once.")
+        elif not independent[position] and position not in last_levels:
+            notices.append(
+                f"Column {name!r} is a linear combination of earlier ones, so it adds nothing to "
+                "a Mahalanobis distance."
+            )
+    return originals, notices

@@ -1,0 +1,1 @@
+"""Nearest-neighbour matching, and the matched sample that it gives."""

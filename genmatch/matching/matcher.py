@@ -1,0 +1,142 @@
+"""Matching one problem in one space, under a block of metrics at a time."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fitness import Matchings
+from fitness.core.arrays import Floats, Ints, offsets
+from fitness.core.errors import DataError
+from genmatch.matching.assignment import assign_optimally
+from genmatch.matching.pairing import share_out
+from genmatch.matching.problem import Problem
+from genmatch.matching.space import Space
+from genmatch.neighbours.index import Index
+from genmatch.neighbours.metrics import Block
+from genmatch.neighbours.tree import leaves_of
+from genmatch.neighbours.walk import Units, match_greedily
+
+# Without replacement, each unit first lists this many more neighbours than it needs.
+SPARE_NEIGHBOURS = 3
+
+
+class Direction:
+    """One group seeking matches in the other."""
+
+    def __init__(self, problem: Problem, space: Space, treated_seek: bool) -> None:
+        self.problem, self.space = problem, space
+        self.partner_noun = "control" if treated_seek else "treated unit"
+        seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
+        self.index = Index(problem.points(space), seekers, partners)
+        index, constraints = self.index, problem.constraints
+        in_stratum = index.supply.under_node[index.queries.strata]
+        self._in_strata = np.flatnonzero(in_stratum >= problem.options.n_matches)
+        # Constraints do not depend on the metric, so neither does who can be matched.
+        self.matchable = self._in_strata
+        if len(constraints.limits) or len(constraints.forbidden):
+            self.matchable = self._within(self.matchable, len(constraints.limits))
+
+    def unmatchable(self) -> pd.Series:
+        """By cell, the first constraint that leaves it too few matches."""
+        constraints, n_matches = self.problem.constraints, self.problem.options.n_matches
+        none = f"no {self.partner_noun}" if n_matches == 1 else f"too few {self.partner_noun}s"
+        reasons = pd.Series(None, index=np.arange(len(self.index.seekers)), dtype=object)
+        reasons[:] = (
+            f"{none} in its exact stratum of {', '.join(map(str, constraints.exact_names))}"
+        )
+        lost = np.setdiff1d(self._in_strata, self.matchable)
+        reasons[lost] = f"{none} outside its forbidden pairs"
+        for n_calipers, name in enumerate(constraints.caliper_names):
+            lost = self._within(lost, n_calipers)
+            reasons[lost] = f"{none} within the caliper on {name}"
+        return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
+
+    def links(self, block: Block, share: int = 0, n_shares: int = 1) -> Ints:
+        """With replacement: the links between cells, for one share of the seekers."""
+        size = len(self.matchable)
+        which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
+        return self.index.renumbered(self.index.links(block, self.problem.options.n_matches, which))
+
+    def shortlists(self, block: Block) -> Ints:
+        """Without replacement: the neighbours that `assign` tries first."""
+        options = self.problem.options
+        which = self.matchable[: 0 if options.order == "optimal" else None]
+        return self.index.links(block, options.n_matches + SPARE_NEIGHBOURS, which)
+
+    def assign(self, block: Block, lane: int, shortlists: Ints) -> tuple[Ints, Ints]:
+        """Without replacement: the units that found matches, and a row of partners for each."""
+        options, index = self.problem.options, self.index
+        seekers, partners, units = self._units
+        if options.order == "optimal":
+            coordinates, metric = self.space.coordinates, block.exact[lane]
+            is_diagonal = len(metric) < len(metric.T)
+            coordinates = coordinates * np.sqrt(metric) if is_diagonal else coordinates @ metric
+            by_rank = partners[np.argsort(units.ranks)]
+            chosen = assign_optimally(self.problem, coordinates, seekers, by_rank)
+            return seekers[chosen[:, 0] >= 0], chosen[chosen[:, 0] >= 0]
+        chosen = match_greedily(
+            index.tree, index.queries, index.supply, block, units, shortlists, lane,
+            options.n_matches, options.order == "closest",
+        )  # fmt: skip
+        found = chosen[:, 0] >= 0
+        return seekers[found], partners[chosen[found]]
+
+    def _within(self, which: Ints, n_calipers: int) -> Ints:
+        limits = self.problem.constraints.limits.copy()
+        limits[n_calipers:] = np.inf
+        need = self.problem.options.n_matches
+        return self.index.can_have(self.space.euclidean(), need, which, limits)
+
+    @cached_property
+    def _units(self) -> tuple[Ints, Ints, Units]:
+        cells, ranks, index = self.problem.cells, self.problem.ranks, self.index
+        seekers, owners = cells.members(index.seekers[self.matchable])
+        turns = np.argsort(seekers if self.problem.options.order == "data" else ranks[seekers])
+        partners, points = cells.members(index.partners)
+        partners = partners[np.lexsort([ranks[partners], points])]
+        starts = offsets(index.supply.at_point)
+        units = Units(self.matchable[owners[turns]], starts, ranks[partners], leaves_of(index.tree))
+        return seekers[turns], partners, units
+
+
+class Matcher:
+    """Every direction that the estimand needs."""
+
+    def __init__(self, problem: Problem, transform: Floats) -> None:
+        self.problem, self.space = problem, Space.of(problem.cell_values, transform)
+        self.directions = [Direction(problem, self.space, seek) for seek in problem.directions]
+        cells = [direction.index.seekers[direction.matchable] for direction in self.directions]
+        self.n_matchable = int(problem.cells.counts[np.concatenate(cells)].sum())
+        if not self.n_matchable:
+            counts = self.unmatchable().value_counts()
+            causes = "; ".join(f"{count} with {reason}" for reason, count in counts.items())
+            raise DataError(f"No unit can be matched: {causes}. Loosen that constraint.")
+
+    def unmatchable(self) -> pd.Series:
+        """By unit, the constraint that leaves it too few matches."""
+        by_cell = pd.concat([direction.unmatchable() for direction in self.directions])
+        units, owners = self.problem.cells.members(by_cell.index.to_numpy(np.int64))
+        return pd.Series(by_cell.to_numpy()[owners], index=units, dtype=object)
+
+    def assign(self, block: Block, lane: int, shortlists: list[Ints]) -> tuple[Ints, Ints, Floats]:
+        """Without replacement: the seeker, partner and weight of each of one lane's pairs."""
+        found = [
+            direction.assign(block, lane, listed)
+            for direction, listed in zip(self.directions, shortlists, strict=True)
+        ]
+        seekers, partners = (np.concatenate(side) for side in zip(*found, strict=True))
+        seekers, partners = np.repeat(seekers, partners.shape[1]), partners.ravel()
+        return seekers, partners, share_out(seekers, partners, self.problem.sample.weights)
+
+    def assigned_matchings(self, block: Block, lanes: range, shortlists: list[Ints]) -> Matchings:
+        """Without replacement: some lanes' matchings."""
+        found = [self.assign(block, lane, shortlists) for lane in lanes]
+        seekers, partners, weights = (np.concatenate(side) for side in zip(*found, strict=True))
+        is_treated = self.problem.sample.treated[seekers]
+        return Matchings.from_pairs(
+            offsets(np.array([len(pairs[0]) for pairs in found])),
+            np.where(is_treated, seekers, partners),
+            np.where(is_treated, partners, seekers),
+            weights,
+        )

@@ -1,0 +1,1 @@
+"""Nearest neighbours under many metrics at once."""
