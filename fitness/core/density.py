@@ -1,6 +1,6 @@
 """Distributions on a fixed grid: probability masses, or Gaussian kernel densities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,17 +55,43 @@ class Grid(NamedTuple):
     """Several columns' bins, laid end to end.
 
     Row i gives `1 − overflow[i, c]` of its weight to `bins[i, c]` and the rest to the next bin.
-    Column c owns bins `edges[c]` up to `edges[c + 1]`, and is smoothed if `smooth[c]`.
+    Column c owns bins `edges[c]` up to `edges[c + 1]`, is smoothed if `smooth[c]`, and has its
+    distribution on the points `point_edges[c]` up to `point_edges[c + 1]`.
     """
 
     bins: NDArray[np.uint32]
     overflow: Floats
     edges: Ints
     smooth: NDArray[np.bool_]
+    point_edges: Ints
 
     def hellinger(self, matchings: Matchings) -> Floats:
         """½ Σ (√p − √q)² between the groups' distributions, by matching and column."""
         return _hellinger(*self, KERNELS, *matchings.treated, *matchings.controls)
+
+    def operators(self) -> tuple[Any, Any]:
+        """The sparse matrices that take row weights to bin masses, and those to the grid."""
+        from scipy import sparse
+
+        n_rows, n_columns = self.bins.shape
+        bins = self.bins.astype(np.int64).ravel()
+        shares = np.append(1 - self.overflow, self.overflow)
+        places = np.append(bins, bins + 1), np.tile(np.repeat(np.arange(n_rows), n_columns), 2)
+        binning = sparse.csc_array((shares, places), shape=(self.edges[-1], n_rows))
+        binning.eliminate_zeros()
+        blocks = []
+        for n_bins, n_points, smooth in zip(
+            np.diff(self.edges), np.diff(self.point_edges), self.smooth, strict=True
+        ):
+            start, phase = np.divmod(np.arange(n_bins), BINS_PER_POINT)
+            points = (start[:, None] + np.arange(TAPS)).ravel()
+            taps = KERNELS[phase].ravel(), points, np.arange(n_bins + 1) * TAPS
+            blocks.append(
+                sparse.csc_array(taps, shape=(n_points, n_bins))
+                if smooth
+                else sparse.eye_array(n_bins)
+            )
+        return binning, sparse.block_diag(blocks, format="csc")
 
 
 def build_grid(columns: list[Floats], bandwidths: list[float]) -> Grid:
@@ -77,7 +103,9 @@ def build_grid(columns: list[Floats], bandwidths: list[float]) -> Grid:
     whole = positions.astype(np.int64)
     edges = offsets(whole.max(axis=0) + 2)
     bins = (whole + edges[:-1]).astype(np.uint32)
-    return Grid(bins, positions - whole, edges, np.array(bandwidths) > 0)
+    smooth, n_bins = np.array(bandwidths) > 0, np.diff(edges)
+    point_edges = offsets(np.where(smooth, n_bins // BINS_PER_POINT + TAPS, n_bins))
+    return Grid(bins, positions - whole, edges, smooth, point_edges)
 
 
 def _bin_positions(levels: Floats, width: float) -> Floats:
@@ -133,6 +161,7 @@ def _hellinger(
     overflow: Floats,
     edges: Ints,
     smooth: NDArray[np.bool_],
+    point_edges: Ints,
     kernels: Floats,
     treated_starts: Ints,
     treated_rows: Ints,
@@ -141,11 +170,6 @@ def _hellinger(
     control_rows: Ints,
     control_weights: Floats,
 ) -> Floats:
-    point_edges = np.zeros(len(edges), dtype=np.int64)
-    for column in range(len(smooth)):
-        n_bins = edges[column + 1] - edges[column]
-        n_points = n_bins // BINS_PER_POINT + TAPS if smooth[column] else n_bins
-        point_edges[column + 1] = point_edges[column] + n_points
     mass, p, q = np.zeros(edges[-1]), np.zeros(point_edges[-1]), np.zeros(point_edges[-1])
     result = np.zeros((len(treated_starts) - 1, len(smooth)))
     for matching in range(len(result)):

@@ -41,6 +41,13 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
         raise OptionError(f"Unknown {option} {value!r}. {suggestion(value, choices)}")
 
 
+def require_options(given: Collection[str], known: Collection[str]) -> None:
+    """Refuse keyword arguments that are not known."""
+    for name in given:
+        if name not in known:
+            raise OptionError(f"There is no option {name!r}. {suggestion(name, known)}")
+
+
 def require_count(option: str, value: object, least: int = 1) -> None:
     """Refuse a value that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

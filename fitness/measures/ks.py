@@ -37,13 +37,18 @@ def steps(column: Floats, treated: Flags) -> Ints:
     return np.searchsorted(levels[1:][opens_step], column, side="right")
 
 
-def largest_gaps(values: Floats, treated: Flags) -> Statistic:
-    """A function that gives the KS statistic of each column."""
+def step_slots(values: Floats, treated: Flags) -> tuple[NDArray[np.uint32], Ints]:
+    """Each value's step, with all columns' steps laid end to end, and where each column starts."""
     ranks = np.empty(values.shape, dtype=np.int64)
     for position, column in enumerate(values.T):
         ranks[:, position] = steps(column, treated)
     edges = offsets(ranks.max(axis=0) + 1)
-    slots = (ranks + edges[:-1]).astype(np.uint32)
+    return (ranks + edges[:-1]).astype(np.uint32), edges
+
+
+def largest_gaps(values: Floats, treated: Flags) -> Statistic:
+    """A function that gives the KS statistic of each column."""
+    slots, edges = step_slots(values, treated)
 
     def gaps(matchings: Matchings) -> Floats:
         return _largest_gaps(slots, edges, *matchings.treated, *matchings.controls).round(DECIMALS)

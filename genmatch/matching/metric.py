@@ -42,19 +42,25 @@ class Metric:
         require_choice("basis", basis, BASES)
         if tie_tolerance is not None:
             require_non_negative("tie_tolerance", tie_tolerance)
-        weights = _distance_weights(sample, metric_weights)
+        weights = distance_weights(sample, metric_weights)
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
         largest, names = weights.max(), list(sample.distance.names)
         if weights.ndim == 1:
-            transform = transform * np.sqrt(weights / largest)
             labelled = pd.Series(weights, index=names, name="metric_weight")
         else:
-            transform = transform @ semidefinite_cholesky(weights / largest)
             labelled = pd.DataFrame(weights, index=names, columns=names)
+        transform = with_weights(transform, weights / largest)
         return cls(basis, labelled, tie_tolerance, transform, (tie_tolerance or 0.0) / largest)
 
 
-def _distance_weights(sample: Sample, given: Any) -> Floats:
+def with_weights(transform: Floats, weights: Floats) -> Floats:
+    """A transform under which Euclidean distance applies these weights, or this matrix."""
+    if weights.ndim == 1:
+        return transform * np.sqrt(weights)
+    return transform @ semidefinite_cholesky(weights)
+
+
+def distance_weights(sample: Sample, given: Any) -> Floats:
     """A weight for each column of the distance, or a matrix over them."""
     distance = sample.distance
     if given is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 from fitness.core.covariates import ESTIMANDS, Estimand
-from fitness.core.errors import OptionError, require_choice, require_count, suggestion
+from fitness.core.errors import OptionError, require_choice, require_count, require_options
 
 Order = Literal["closest", "data", "optimal"]
 Caliper = float | Mapping[Hashable, float] | None
@@ -64,8 +64,5 @@ class MatchOptions:
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
-        for name in keywords:
-            if name not in known:
-                raise OptionError(f"There is no option {name!r}. {suggestion(name, known)}")
+        require_options(keywords, [field.name for field in fields(cls)])
         return cls(**keywords)

@@ -13,14 +13,21 @@ from fitness.core.arrays import Floats, Ints, offsets
 
 def number_distinct(columns: Iterable[Any], n_rows: int) -> Ints:
     """Give equal rows the same number, counting up from 0 in order of first appearance."""
-    codes, n_codes = np.zeros(n_rows, dtype=np.int64), 1
-    for column in columns:
-        column_codes, levels = pd.factorize(column, use_na_sentinel=False)
-        if n_codes * len(levels) >= 2**62:
-            codes, distinct = pd.factorize(codes)
-            n_codes = len(distinct)
-        codes, n_codes = codes * len(levels) + column_codes, n_codes * len(levels)
-    return np.asarray(pd.factorize(codes)[0], dtype=np.int64)
+    coded = (pd.factorize(column, use_na_sentinel=False) for column in columns)
+    return combine_codes(((codes, len(levels)) for codes, levels in coded), n_rows)
+
+
+def combine_codes(columns: Iterable[tuple[Any, int]], n_rows: int) -> Ints:
+    """The same, for columns that are already codes, each given with its count of levels."""
+    combined, n_combined = np.zeros(n_rows, dtype=np.int64), 1
+    for codes, n_levels in columns:
+        if n_combined * n_levels >= 2**62:
+            combined, distinct = pd.factorize(combined)
+            n_combined = len(distinct)
+        combined *= n_levels
+        combined += codes
+        n_combined *= n_levels
+    return np.asarray(pd.factorize(combined)[0], dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)

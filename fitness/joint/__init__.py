@@ -1,0 +1,1 @@
+"""Statistics of the covariates' joint distribution, which the frontiers use."""

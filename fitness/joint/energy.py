@@ -1,0 +1,35 @@
+"""The energy distance between two weighted sets of points."""
+
+import numpy as np
+
+from fitness.core.arrays import Floats, kernel
+
+
+def energy(one: Floats, one_shares: Floats, other: Floats, other_shares: Floats) -> float:
+    """2 E|X − Y| − E|X − X'| − E|Y − Y'|, for shares that each sum to 1."""
+    points, signed = np.vstack([one, other]), np.append(one_shares, -other_shares)
+    return max(0.0, -float(signed @ mean_distances(points, points, signed)))
+
+
+def mean_distances(points: Floats, sources: Floats, shares: Floats) -> Floats:
+    """Each point's distances to the sources, summed with these shares. No matrix is stored."""
+    return _mean_distances(np.array(points.T, order="C"), np.array(sources, order="C"), shares)
+
+
+@kernel
+def _mean_distances(axes: Floats, sources: Floats, shares: Floats) -> Floats:
+    n_axes, n_points = axes.shape
+    result, squares = np.zeros(n_points), np.zeros(512)
+    for first in range(0, n_points, len(squares)):
+        start, size = np.uint64(first), np.uint64(min(len(squares), n_points - first))
+        for source in range(len(sources)):
+            for axis in range(n_axes):
+                value = sources[source, axis]
+                for point in range(size):
+                    gap = axes[axis, start + point] - value
+                    squares[point] += gap * gap
+            share = shares[source]
+            for point in range(size):
+                result[start + point] += share * np.sqrt(squares[point])
+                squares[point] = 0.0
+    return result

@@ -1,0 +1,151 @@
+"""`Curve`: a frontier's table, and the samples on it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitness import Matchings, means
+from fitness.core.errors import OptionError, require_non_negative
+from frontier.family import Deadline, Family, Point
+from frontier.measures import Gauge
+from genmatch import Match
+
+SECONDS_PER_SIZE = 8.0
+MOST_SECONDS = 30.0
+MOST_SIZES_TO_DESCRIBE = 60
+
+
+class Curve:
+    """The best balance at each size.
+
+    Attributes
+    ----------
+    measure
+        What is minimised.
+    estimand
+        `"FSATT"` if treated units are pruned or were trimmed, otherwise `"SATT"`.
+    size_definition
+        What a size counts.
+    cut_points
+        For a binned measure, each covariate's cut points.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        gauge: Gauge,
+        prunes_focal: bool,
+        sizes: list[Any] | None,
+        time_limit: float | None,
+    ) -> None:
+        scope = family.scope
+        self.sample, self.measure = scope.sample, gauge.yardstick.label
+        self.size_definition, self.notices = family.size_definition, family.notices
+        self.cut_points = gauge.bins.cut_points if hasattr(gauge, "bins") else None
+        whole = scope.match(scope.with_pool(np.ones(len(scope.pool))))
+        self.estimand = f"{'F' * (prunes_focal or whole.n_lost > 0)}S{scope.estimand}"
+        if not prunes_focal and len(whole.reasons):
+            self.notices += (
+                f"{len(whole.reasons)} {scope.focal_noun} lie outside the overlap set and were "
+                f"trimmed, so the estimand is {self.estimand}.",
+            )
+        if time_limit is not None:
+            require_non_negative("time_limit", time_limit)
+        self._family, self._time_limit = family, time_limit
+        self._points: dict[Any, Point] = {}
+
+        swept, lower, upper = family.sweep()
+        self._swept = pd.DataFrame({"lower": lower, "upper": upper}, index=swept)
+        if sizes is None:
+            unsolved = family.default_sizes().tolist()
+        else:
+            if not sizes:
+                raise OptionError("sizes is empty. Leave it out for the default sizes.")
+            wanted = sorted({family.checked_size(size) for size in sizes})
+            self._swept = self._swept[self._swept.index.isin(wanted) & family.meet(lower, upper)]
+            unsolved = [size for size in wanted if size not in self._swept.index]
+        deadline = self._deadline(len(unsolved))
+        for position, size in enumerate(unsolved):
+            self._points[size] = family.solve(size, deadline.share(1 / (len(unsolved) - position)))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By size: a proven `lower` bound, the `upper` value of a sample, and whether they meet.
+
+        A size that `match_at` solves later enters the table then.
+        """
+        table = self._swept
+        if self._points:
+            bounds = {size: (point.lower, point.upper) for size, point in self._points.items()}
+            solved = pd.DataFrame.from_dict(bounds, "index", columns=["lower", "upper"])
+            parts = [table.drop(solved.index, errors="ignore"), solved]
+            table = pd.concat([part for part in parts if len(part)]).sort_index()
+        exact = self._family.meet(table["lower"], table["upper"])
+        return table.assign(exact=exact).rename_axis("size")
+
+    @property
+    def monotone(self) -> pd.DataFrame:
+        """The paper's frontier: the rows whose sample is no worse than any larger one."""
+        table = self.table
+        return table[self._family.meet(table["upper"][::-1].cummin()[::-1], table["upper"])]
+
+    def match_at(self, size: Any) -> Match:
+        """The sample whose value is `upper`, solving the size first if need be.
+
+        Of equally good units, those that come first in a fixed hash of their covariates, and then
+        of their index labels, are kept. The order of the rows is irrelevant.
+        """
+        size = self._family.checked_size(size)
+        if size in self._points:
+            return self._points[size].match
+        point = self._family.solve(size, self._deadline(1))
+        if size not in self._swept.index or not self._family.meet(*self._swept.loc[size]):
+            self._points[size] = point
+        return point.match
+
+    def spread_sizes(self, sizes: Any = None, most: int = MOST_SIZES_TO_DESCRIBE) -> list[Any]:
+        """The given sizes, or at most `most` of the table's, denser where they are small."""
+        if sizes is not None:
+            return [self._family.checked_size(size) for size in np.atleast_1d(sizes).tolist()]
+        table = self.table
+        known = table.index[table["exact"] | table.index.isin(self._points)]
+        if len(known) > most:
+            wanted = np.linspace(known[0] ** 0.5, known[-1] ** 0.5, most) ** 2
+            known = known[known.searchsorted(wanted.round()).clip(max=len(known) - 1)].unique()
+        return list(known.tolist())
+
+    def means(self, sizes: Any = None) -> pd.DataFrame:
+        """Covariate means by size, under the column groups `treated` and `controls`."""
+        columns, rows = self.sample.balance, {}
+        for size in self.spread_sizes(sizes):
+            kept = Matchings.from_weights(self.match_at(size).unit_weights, self.sample.treated)
+            rows[size] = np.append(
+                *(means(columns.values, side) for side in (kept.treated, kept.controls))
+            )
+        labels = pd.MultiIndex.from_product([("treated", "controls"), columns.names])
+        return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the frontier, shading between its bounds. Returns the matplotlib axes."""
+        from frontier.plots import plot_frontier
+
+        return plot_frontier(self, ax)
+
+    def plot_means(self, ax: Any = None, *, group: str | None = None, sizes: Any = None) -> Any:
+        """Draw one group's covariate means along the frontier, by default the pruned group's."""
+        from frontier.plots import plot_means
+
+        return plot_means(self, ax, group, sizes)
+
+    def __repr__(self) -> str:
+        table = self.table
+        title = (
+            f"Frontier of {self.measure} ({self.estimand}) by the {self.size_definition}: "
+            f"{table['exact'].sum()} of {len(table)} sizes exact"
+        )
+        return "\n".join([title, table.to_string(max_rows=20), *self.notices])
+
+    def _deadline(self, n_sizes: int) -> Deadline:
+        default = min(SECONDS_PER_SIZE * n_sizes, MOST_SECONDS)
+        return Deadline.after(default if self._time_limit is None else self._time_limit)

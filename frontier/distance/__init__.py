@@ -1,0 +1,1 @@
+"""Frontiers of distances between units: `ami` and `pair_distance`."""

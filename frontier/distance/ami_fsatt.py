@@ -1,0 +1,102 @@
+"""Average imbalance when units of both groups may be pruned."""
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints
+from frontier.distance.facilities import Edges, choose_sites
+from frontier.distance.geometry import Geometry
+from frontier.distance.pruning import keeping_order, single_moves
+from frontier.family import Deadline, Family, Point, Scope
+from genmatch import Match
+
+# Up to this many units every gap is filled at once; in larger samples, when it is asked for.
+MOST_UNITS_TO_FILL = 2_000
+MOST_UNDECIDED = 3_000
+
+
+class AmiFsatt(Family):
+    """Sorting is exact except at gaps: sizes at which it would part two mutual neighbours."""
+
+    size_definition = "number of units kept"
+
+    def __init__(self, scope: Scope, geometry: Geometry) -> None:
+        self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
+        self.sizes = np.arange(2, len(scope.sample) + 1)
+        self.units, self.distances, parents = keeping_order(geometry, scope.ranks)
+        self.treated = scope.sample.treated[self.units]
+        excess, self.moved = single_moves(
+            self.distances, parents, geometry.at(self.units), self.treated
+        )
+        self.excess = np.where(excess > geometry.rounding(self.distances), excess, 0.0)
+        self.totals = np.cumsum(self.distances)
+
+    def value(self, matched: Match) -> float:
+        return self.geometry.average_imbalance(matched.unit_weights > 0)
+
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        return (
+            self.sizes,
+            self.totals[1:] / self.sizes,
+            (self.totals + self.excess)[1:] / self.sizes,
+        )
+
+    def default_sizes(self) -> Ints:
+        gaps = np.flatnonzero(self.excess) + 1
+        return gaps if len(self.units) <= MOST_UNITS_TO_FILL else gaps[:0]
+
+    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+        last = size - 1
+        moved, lower = self.moved[last], self.totals[last]
+        places = (
+            np.append(np.arange(last), moved)
+            if moved >= last
+            else np.delete(np.arange(size + 1), moved)
+        )
+        upper = lower + self.excess[last]
+        if self.excess[last]:
+            bound, better = self._fill_gap(size, deadline)
+            if better is not None:
+                total = size * self.value(self._match(better))
+                places, upper = (better, total) if total < upper else (places, upper)
+            lower = min(max(lower, bound), upper)
+        return Point(lower / size, upper / size, self._match(places))
+
+    def _match(self, places: Ints) -> Match:
+        weights = np.zeros(len(self.units))
+        weights[self.units[places]] = self.scope.sample.weights[self.units[places]]
+        return self.scope.match(weights)
+
+    def _fill_gap(self, size: int, deadline: Deadline) -> tuple[float, Ints | None]:
+        """A bound on any total that beats the single move, and the best such set.
+
+        With τ the distance at the gap, leaving out a nearer unit or keeping a further one costs at
+        least its |d − τ|. So only units within the move's excess of τ are undecided.
+        """
+        level, excess, geometry = self.distances[size - 1], self.excess[size - 1], self.geometry
+        reach = excess - geometry.rounding(level) / 2
+        first, stop = np.searchsorted(self.distances, [level - reach, level + reach])
+        if stop - first > MOST_UNDECIDED:
+            return -np.inf, None
+        units, treated = self.units[first:stop], self.treated[first:stop]
+        furthest = np.minimum(self.distances[first:stop], level) + 2 * excess
+        between = geometry.between(units, units)
+        fallback = np.full(len(units), np.inf)
+        for group in (True, False):
+            staying = self.units[:first][self.treated[:first] != group]
+            if len(staying) and (treated == group).any():
+                fallback[treated == group] = geometry.nearest(units[treated == group], staying)
+        useful = (between <= furthest[:, None]) & (between < fallback[:, None])
+        clients, sites = np.nonzero(useful & (treated[:, None] != treated))
+        # Measured from τ, so that the costs are of the size of the differences that matter.
+        outcome = choose_sites(
+            np.zeros(len(units)),
+            size - first,
+            Edges(clients, sites, between[clients, sites] - level),
+            np.where(fallback <= furthest, fallback - level, np.inf),
+            deadline,
+            clients_are_sites=True,
+        )
+        bound = outcome.bound + level * (size - first) + self.distances[:first].sum()
+        if outcome.solution is None:
+            return bound, None
+        return bound, np.append(np.arange(first), first + np.flatnonzero(outcome.solution))

@@ -1,0 +1,163 @@
+"""Average imbalance when every focal unit is kept.
+
+The total is each kept control's distance to the treated, plus each treated unit's distance to its
+nearest kept control: a k-median problem with opening costs.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats, Ints, offsets
+from frontier.distance.facilities import Edges, choose_sites
+from frontier.distance.geometry import Geometry
+from frontier.distance.median import Lists, reduced_costs, service, swap_sites
+from frontier.family import Deadline, Family, Point, Scope
+from genmatch import Match
+
+MOST_LISTED = 5_000_000
+MOST_EDGES_TO_SOLVE = 100_000
+MOST_PRICE_STEPS = 3_000
+PATIENCE = 30
+
+
+class AmiSatt(Family):
+    """Sorting controls is exact while every focal unit keeps a nearest one; then come bounds."""
+
+    def __init__(self, scope: Scope, geometry: Geometry) -> None:
+        self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
+        self.size_definition = f"number of {scope.pool_noun} kept"
+        self.sizes = np.arange(1, len(scope.pool) + 1)
+        self.opening = geometry.nearest(scope.pool, scope.focal)
+        links, cell_of = geometry.neighbours(scope.focal, scope.pool), geometry.cells.of_unit
+        self.nearest = geometry.least(links)[cell_of[scope.focal]]
+
+        # Each focal unit needs the earliest of its nearest; among equals, the needed come first.
+        levels = geometry.levels(self.opening)
+        order = np.argsort(levels, kind="stable")
+        earliest, wanted = np.full((2, len(geometry.cells)), len(order))
+        np.minimum.at(earliest, cell_of[scope.pool[order]], np.arange(len(order)))
+        np.minimum.at(wanted, links.seekers, earliest[links.partners])
+        is_needed = np.zeros(len(order), dtype=bool)
+        is_needed[order[wanted[cell_of[scope.focal]]]] = True
+        self.order = np.lexsort([~is_needed, levels])
+        self.sorted_from = int(np.flatnonzero(is_needed[self.order])[-1]) + 1
+        self.floors = self.nearest.sum() + np.cumsum(self.opening[self.order])
+        self._prices = self.nearest
+
+    def value(self, matched: Match) -> float:
+        return self.geometry.average_imbalance(matched.unit_weights > 0)
+
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        stretch = slice(self.sorted_from - 1, None)
+        values = self.floors[stretch] / (self.sizes[stretch] + len(self.nearest))
+        return self.sizes[stretch], values, values
+
+    def default_sizes(self) -> Ints:
+        return self.grid(self.sizes[: self.sorted_from - 1])
+
+    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+        is_open = np.zeros(len(self.opening), dtype=bool)
+        is_open[self.order[:size]] = True
+        lower = upper = self.floors[size - 1]
+        if size < self.sorted_from:
+            lower, is_open = self._bound(size, is_open, deadline.share(0.5))
+            upper = self._total(is_open)
+            if not self.meet(lower, upper):
+                lower, is_open = self._close_gap(size, is_open, lower, upper, deadline)
+                upper = self._total(is_open)
+        n_kept, weights = size + len(self.nearest), self.scope.sample.weights[self.scope.pool]
+        matched = self.scope.match(self.scope.with_pool(weights * is_open))
+        return Point(min(lower, upper) / n_kept, upper / n_kept, matched)
+
+    def _total(self, is_open: Flags) -> float:
+        served = self.geometry.nearest(self.scope.focal, self.scope.pool[is_open])
+        return float(served.sum() + self.opening[is_open].sum())
+
+    @cached_property
+    def _lists(self) -> Lists:
+        from scipy.spatial import KDTree
+
+        focal, pool = self.scope.focal, self.scope.pool
+        length = min(len(pool), max(2, MOST_LISTED // len(focal)))
+        if length < len(pool):
+            costs, sites = KDTree(self.geometry.at(pool)).query(self.geometry.at(focal), length)
+        else:
+            costs = self.geometry.between(focal, pool)
+            sites = np.argsort(costs, axis=1)
+            costs = np.take_along_axis(costs, sites, axis=1)
+        return Lists(sites, costs, costs[:, -1].copy())
+
+    @cached_property
+    def _by_site(self) -> tuple[Ints, Ints, Floats]:
+        from scipy.sparse import csr_array
+
+        sites, costs, _ = self._lists
+        rows = costs.ravel(), sites.ravel(), offsets(np.full(len(sites), sites.shape[1]))
+        columns = csr_array(rows, shape=(len(sites), len(self.opening))).tocsc()
+        return columns.indptr.astype(np.int64), columns.indices.astype(np.int64), columns.data
+
+    def _swapped(self, is_open: Flags, deadline: Deadline) -> tuple[float, Flags]:
+        while deadline.left and swap_sites(self._lists, self.opening, is_open, *self._by_site):
+            pass
+        served = service(self._lists, is_open, self.nearest)[0]
+        return served + self.opening[is_open].sum(), is_open
+
+    def _bound(self, size: int, start: Flags, deadline: Deadline) -> tuple[float, Flags]:
+        """Subgradient ascent on the clients' prices, whose choices of sites seed local search."""
+        lists, prices, lower = self._lists, self._prices, self.floors[size - 1]
+        upper, best = self._swapped(start, deadline.share(0.3))
+        step, n_stalled, direction = 1.0, 0, np.zeros(len(prices))
+        for _ in range(MOST_PRICE_STEPS):
+            reduced = reduced_costs(lists, self.opening, prices)
+            is_open = np.zeros(len(reduced), dtype=bool)
+            is_open[np.argpartition(reduced, size - 1)[:size]] = True
+            bound, (served, slopes) = (
+                prices.sum() + reduced[is_open].sum(),
+                service(lists, is_open, prices),
+            )
+            n_stalled += 1
+            if bound > lower:
+                lower, self._prices, n_stalled = bound, prices, 0
+            total = served + self.opening[is_open].sum()
+            if n_stalled == PATIENCE:
+                step, n_stalled = step / 2, 0
+                total, is_open = self._swapped(is_open, deadline)
+            if total < upper:
+                upper, best = total, is_open
+            direction = slopes + direction / 2
+            if self.meet(lower, upper) or step < 1e-4 or not direction.any() or not deadline.left:
+                break
+            move = step * (upper - bound) / (direction @ direction) * direction
+            prices = (prices + move).clip(self.nearest, lists.beyond)
+        return lower, best
+
+    def _close_gap(
+        self, size: int, is_open: Flags, lower: float, upper: float, deadline: Deadline
+    ) -> tuple[float, Flags]:
+        """Solve exactly over the sites and edges that the prices cannot rule out."""
+        (sites, costs, beyond), prices = self._lists, self._prices
+        reduced = reduced_costs(self._lists, self.opening, prices)
+        rising = np.append(np.sort(reduced), np.inf)
+        room = upper - prices.sum() - rising[:size].sum() + 1e-9 * self.scale
+        penalty = np.maximum(reduced - rising[size - 1], 0)
+        possible = penalty <= room
+        clients, entries = np.nonzero(
+            np.maximum(costs - prices[:, None], 0) + penalty[sites] <= room
+        )
+        if len(clients) + possible.sum() > MOST_EDGES_TO_SOLVE:
+            return lower, is_open
+        renumbered = np.cumsum(possible) - 1
+        outcome = choose_sites(
+            self.opening[possible],
+            size,
+            Edges(clients, renumbered[sites[clients, entries]], costs[clients, entries]),
+            np.where(beyond - prices <= room, beyond, np.inf),
+            deadline,
+            forced=(rising[size] - reduced > room)[possible] * 1.0,
+        )
+        if outcome.solution is not None:
+            found = np.zeros_like(is_open)
+            found[possible] = outcome.solution
+            is_open = found if self._total(found) < upper else is_open
+        return max(lower, outcome.bound), is_open

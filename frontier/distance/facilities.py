@@ -1,0 +1,70 @@
+"""Choosing a fixed number of sites, so that opening them and serving clients costs the least."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints
+from frontier.family import Deadline
+from frontier.milp import Outcome, minimise
+
+# Costs are scaled to this, so that the solver's absolute tolerance is negligible.
+COST_SCALE = 1e4
+
+
+class Edges(NamedTuple):
+    """The ways in which clients can be served."""
+
+    clients: Ints
+    sites: Ints
+    costs: Floats
+
+
+def choose_sites(
+    opening: Floats,
+    n_open: int,
+    edges: Edges,
+    fallback: Floats,
+    deadline: Deadline,
+    *,
+    clients_are_sites: bool = False,
+    forced: Floats | float = 0.0,
+) -> Outcome:
+    """The least total cost, and a 0 or 1 for each site.
+
+    A client is served along an edge to an open site, or at its `fallback` cost. With
+    `clients_are_sites`, client i needs service only if site i is open.
+    """
+    from scipy import sparse
+
+    n_sites, n_clients, n_edges = len(opening), len(fallback), len(edges.costs)
+    can_fall_back = np.isfinite(fallback)
+    costs = np.concatenate([opening, edges.costs, np.where(can_fall_back, fallback, 0.0)])
+    scale = COST_SCALE / (np.abs(costs).max() or 1.0)
+
+    def picking(positions: Ints, among: int) -> sparse.csr_array:
+        places = np.arange(len(positions)), positions
+        return sparse.csr_array((np.ones(len(positions)), places), shape=(len(positions), among))
+
+    everything = len(costs)
+    served = picking(np.append(edges.clients, np.arange(n_clients)), n_clients).T
+    needs = -sparse.eye_array(n_clients, n_sites) * float(clients_are_sites)
+    only_if_open = picking(n_sites + np.arange(n_edges), everything) - picking(
+        edges.sites, everything
+    )
+    is_site, demand = np.arange(everything) < n_sites, float(not clients_are_sites)
+    least = np.zeros(everything)
+    least[:n_sites] = forced
+    outcome = minimise(
+        costs * scale,
+        [
+            (sparse.hstack([needs, served]), demand, demand),
+            (only_if_open, -np.inf, 0.0),
+            (is_site * 1.0, n_open, n_open),
+        ],
+        (least, np.append(np.ones(n_sites + n_edges), can_fall_back)),
+        is_site,
+        deadline,
+    )
+    chosen = None if outcome.solution is None else outcome.solution[:n_sites].round()
+    return Outcome(outcome.bound / scale, chosen, outcome.finished)

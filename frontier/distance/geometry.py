@@ -1,0 +1,135 @@
+"""The fixed distance of a frontier, and nearest neighbours under it."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats, Ints
+from fitness.core.covariates import weighted_sd
+from fitness.core.errors import DataError, OptionError, require_choice
+from genmatch import Sample
+from genmatch.data.redundancy import correlation
+from genmatch.matching.metric import distance_weights, with_weights
+from genmatch.matching.space import BASES, Space, basis_transform, inverse_root
+from genmatch.neighbours.cells import Cells
+from genmatch.neighbours.index import Index, Points
+from genmatch.neighbours.links import PARTNER, SEEKER
+from genmatch.neighbours.metrics import RELATIVE_TIE
+
+
+class Neighbours(NamedTuple):
+    """Links between cells, from each seeker to all of its tied nearest partners."""
+
+    seekers: Ints
+    partners: Ints
+    distances: Floats
+
+
+class Geometry:
+    """A sample's units as points, under a distance that is fitted once to all of them."""
+
+    def __init__(self, sample: Sample, distance: Any, metric_weights: Any, covariance: str) -> None:
+        require_choice("distance", distance, (*BASES, "euclidean"))
+        require_choice("covariance", covariance, ("total", "pooled"))
+        values = sample.distance.values
+        if covariance == "pooled":
+            transform = _pooled_transform(sample, distance)
+        elif distance == "euclidean":
+            transform = np.eye(values.shape[1])
+        else:
+            transform = basis_transform(values, sample.weights, distance)
+        transform = with_weights(transform, distance_weights(sample, metric_weights))
+        self.sample = sample
+        self.cells = Cells.of_equal([sample.treated, *values.T], sample.weights)
+        self.scale = float(np.linalg.norm(values.std(axis=0)[:, None] * transform, axis=0).max())
+        if self.scale == 0:
+            raise OptionError("metric_weights leave no distance between any two units.")
+        # The tree works at a scale near 1, where float32 cannot overflow.
+        self._space = Space.of(values[self.cells.first], transform / self.scale)
+        self.coordinates: Floats = self._space.coordinates * self.scale
+
+    def at(self, units: Ints) -> Floats:
+        """Some units' coordinates."""
+        return self.coordinates[self.cells.of_unit[units]]
+
+    def between(self, units: Ints, others: Ints) -> Floats:
+        """The matrix of distances from some units to others."""
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(cdist(self.at(units), self.at(others)))
+
+    def along(self, cells: Ints, others: Ints) -> Floats:
+        """The distance from each cell to the one listed beside it."""
+        gaps = self.coordinates[cells] - self.coordinates[others]
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+
+    def rounding(self, distances: Any) -> Any:
+        """How far apart two distances of this size can be and still be equal."""
+        return 2 * (np.linalg.norm(self._space.noise) * self.scale + RELATIVE_TIE * distances)
+
+    def neighbours(self, seekers: Ints, partners: Ints) -> Neighbours:
+        """The links from some units' cells to their nearest among other units' cells."""
+        cells = self.cells
+        ends = (np.flatnonzero(np.bincount(cells.of_unit[units])) for units in (seekers, partners))
+        index = Index(Points.unconstrained(self._space.coordinates, cells.counts), *ends)
+        links = index.renumbered(index.links(self._space.euclidean(), 1))
+        starts, stops = links[:, SEEKER], links[:, PARTNER]
+        return Neighbours(starts, stops, self.along(starts, stops))
+
+    def nearest(self, seekers: Ints, partners: Ints) -> Floats:
+        """Each seeker's distance to its nearest partner."""
+        return self.least(self.neighbours(seekers, partners))[self.cells.of_unit[seekers]]
+
+    def least(self, neighbours: Neighbours) -> Floats:
+        """By cell, the shortest of its links."""
+        least = np.full(len(self.cells), np.inf)
+        np.minimum.at(least, neighbours.seekers, neighbours.distances)
+        return least
+
+    def across(self, kept: Flags) -> Neighbours:
+        """The links from every kept unit to its nearest kept units in the other group."""
+        treated = self.sample.treated
+        groups = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
+        both = zip(self.neighbours(*groups), self.neighbours(*groups[::-1]), strict=True)
+        return Neighbours(*map(np.concatenate, both))
+
+    @cached_property
+    def across_all(self) -> Neighbours:
+        return self.across(np.ones(len(self.sample), dtype=bool))
+
+    def average_imbalance(self, kept: Flags) -> float:
+        """The kept units' mean distance to the other group (King, Lucas and Nielsen 2017)."""
+        return float(self.least(self.across(kept))[self.cells.of_unit[kept]].mean())
+
+    def levels(self, distances: Floats) -> Ints:
+        """Number distances upwards, with one number for those that are equal up to rounding."""
+        order = np.argsort(distances)
+        rising = distances[order]
+        levels = np.empty(len(order), dtype=np.int64)
+        levels[order] = np.cumsum(np.diff(rising, prepend=rising[0]) > self.rounding(rising))
+        return levels
+
+    def overlap(self, focal: Flags) -> Flags:
+        """The other group, and the focal units that are the nearest of some unit in it."""
+        chosen = np.zeros(len(self.cells), dtype=bool)
+        chosen[self.across_all.partners] = True
+        return ~focal | chosen[self.cells.of_unit]
+
+
+def _pooled_transform(sample: Sample, distance: str) -> Floats:
+    if distance != "mahalanobis":
+        raise OptionError("covariance='pooled' applies only to distance='mahalanobis'.")
+    values, n_units = sample.distance.values, len(sample)
+    within = values.copy()
+    for group in (sample.treated, ~sample.treated):
+        within[group] -= within[group][0]
+        within[group] -= within[group].mean(axis=0)
+    related = correlation(within)
+    if np.linalg.matrix_rank(related, 1e-10) < np.linalg.matrix_rank(correlation(values), 1e-10):
+        raise DataError(
+            "Some combination of the covariates is constant within each group but differs between "
+            "them, so the pooled covariance has no inverse. Use covariance='total'."
+        )
+    sd = weighted_sd(within, np.ones(n_units), ddof=2)
+    return inverse_root(related, sd)

@@ -1,0 +1,164 @@
+"""What every family of frontiers has in common."""
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats, Ints
+from fitness.core.covariates import Estimand
+from fitness.core.errors import OptionError
+from genmatch import Match, Sample
+from genmatch.matching.problem import tie_ranks
+
+# Bounds meet when they differ by no more than this share of the measure's natural scale.
+EXACT = 1e-9
+GRID_POINTS = 10
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A moment by which a solver returns the bracket that it has reached."""
+
+    at: float
+
+    @classmethod
+    def after(cls, seconds: float) -> Self:
+        return cls(time.perf_counter() + seconds)
+
+    @property
+    def left(self) -> float:
+        return max(self.at - time.perf_counter(), 0.0)
+
+    def share(self, fraction: float) -> "Deadline":
+        """An earlier deadline, after this fraction of the time that is left."""
+        return Deadline.after(self.left * fraction)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The units that a frontier works on.
+
+    `focal_weights` is positive for the focal units that a SATT frontier keeps. `available` marks
+    the units of the other group that it may choose.
+    """
+
+    sample: Sample
+    estimand: Estimand
+    focal_weights: Floats
+    available: Flags
+
+    @classmethod
+    def of(cls, sample: Sample, estimand: Estimand, kept: Flags | None = None) -> Self:
+        focal = sample.to_balance(estimand).focal
+        kept = np.ones_like(focal) if kept is None else kept
+        return cls(sample, estimand, sample.weights * (focal & kept), ~focal & kept)
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """Of equally good units, those of lower rank are kept first."""
+        return tie_ranks(self.sample)
+
+    @cached_property
+    def focal(self) -> Ints:
+        return self.by_rank(self.focal_weights > 0)
+
+    @cached_property
+    def pool(self) -> Ints:
+        return self.by_rank(self.available)
+
+    @cached_property
+    def focal_shares(self) -> Floats:
+        return self.focal_weights[self.focal] / self.focal_weights[self.focal].sum()
+
+    @property
+    def focal_noun(self) -> str:
+        return {"ATT": "treated units", "ATC": "controls", "ATE": "units"}[self.estimand]
+
+    @property
+    def pool_noun(self) -> str:
+        return "controls" if self.estimand == "ATT" else "treated units"
+
+    def by_rank(self, chosen: Flags) -> Ints:
+        """Some units in an order that does not depend on the order of the rows."""
+        units = np.flatnonzero(chosen)
+        return units[np.argsort(self.ranks[units])]
+
+    def with_pool(self, pool_weights: Floats) -> Floats:
+        """Every unit's weight, given those of the pool."""
+        weights = self.focal_weights.copy()
+        weights[self.pool] = pool_weights
+        return weights
+
+    def match(self, unit_weights: Floats) -> Match:
+        return Match.of_units(self.sample, unit_weights, self.estimand, reason="pruned")
+
+
+@dataclass(frozen=True)
+class Point:
+    """A proven lower bound at one size, and a matching whose value is `upper`."""
+
+    lower: float
+    upper: float
+    match: Match
+
+
+class Family(ABC):
+    """One measure over one kind of feasible set."""
+
+    scope: Scope
+    sizes: Ints  # every size that can be had, rising
+    size_definition: str
+    scale: float = 1.0
+    takes_fractions: bool = False
+    notices: tuple[str, ...] = ()
+
+    @abstractmethod
+    def value(self, matched: Match) -> float:
+        """The measure, for any matching of the sample."""
+
+    @abstractmethod
+    def solve(self, size: Any, deadline: Deadline, start: Match | None = None) -> Point:
+        """The best sample of one size. `start` is a matching in the feasible set, to improve on."""
+
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        """The sizes whose lower and upper values come from one cheap pass, with those values."""
+        return np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros(0)
+
+    def default_sizes(self) -> Ints:
+        """The sizes to solve one by one when the user names none."""
+        return self.grid(self.sizes)
+
+    def grid(self, sizes: Ints) -> Ints:
+        """A few of some sizes, evenly spaced in logs, with the focal group's size among them."""
+        if len(sizes) <= 2 * GRID_POINTS:
+            return sizes
+        n_focal = len(self.scope.focal)
+        smallest = np.clip(min(n_focal, sizes[-1]) // 4, sizes[0], sizes[-1])
+        wanted = np.append(np.geomspace(smallest, sizes[-1], GRID_POINTS).round(), n_focal)
+        return np.unique(sizes[np.searchsorted(sizes, wanted).clip(max=len(sizes) - 1)])
+
+    def meet(self, lower: Any, upper: Any) -> Any:
+        """Whether bounds are equal, up to rounding."""
+        return upper - lower <= EXACT * self.scale
+
+    def checked_size(self, size: Any) -> Any:
+        """A size as a plain number, or an error that names the sizes that can be had."""
+        first, last = self.sizes[0], self.sizes[-1]
+        if isinstance(size, int | float | np.number) and not isinstance(size, bool):
+            if size in self.sizes:
+                return int(size)
+            if self.takes_fractions and first <= size <= last:
+                return float(size)
+        if self.takes_fractions or len(self.sizes) == last - first + 1 > 1:
+            kind = "any number" if self.takes_fractions else "a whole number"
+            possible = f"{kind} from {first} to {last}"
+        else:
+            possible = " or ".join(map(str, self.sizes))
+        raise OptionError(
+            f"This frontier has no size {size!r}. Its size is the {self.size_definition}, which "
+            f"can be {possible}."
+        )

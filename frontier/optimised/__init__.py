@@ -1,0 +1,1 @@
+"""Frontiers that need an optimiser: the search's own measures, energy, and all weighted forms."""

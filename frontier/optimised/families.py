@@ -1,0 +1,147 @@
+"""Frontiers over subsets of the controls, and over their weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats
+from frontier.family import Deadline, Family, Point, Scope
+from frontier.optimised.feasible import Capped, Spread
+from frontier.optimised.gaps import Gaps
+from frontier.optimised.integer import best_subset
+from frontier.optimised.objective import Objective, SubsetObjective
+from frontier.optimised.overlaps import BinnedSquares
+from frontier.optimised.relaxation import Relaxed, relax
+from frontier.optimised.subsets import can_enumerate, enumerated, rounded, swapped
+from genmatch import Match
+
+# Solving stops at brackets this narrow, as shares of their upper ends.
+WEIGHTED_TOLERANCE = 1e-6
+RELAXATION_TOLERANCE = 2e-3
+N_ROUNDINGS = 3
+FIRST_CORE, MOST_FREE = 300, 5_000
+
+
+class Optimised(Family):
+    """Every focal unit is kept. Each solve starts from the weights of the one before."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        objective: Objective,
+        value: Callable[[Match], float],
+        notices: tuple[str, ...] = (),
+    ) -> None:
+        self.scope, self.objective, self._value, self.notices = scope, objective, value, notices
+        self.sizes = np.arange(1, len(scope.pool) + 1)
+        self.scale = objective.scale
+        self._warm = (np.arange(len(scope.pool)) < len(scope.focal)) * 1.0
+
+    def value(self, matched: Match) -> float:
+        return self._value(matched)
+
+    def _relax(
+        self, feasible: Capped | Spread, start: Match | None, tolerance: float, deadline: Deadline
+    ) -> Relaxed:
+        weights = self._warm if start is None else start.unit_weights[self.scope.pool]
+        relaxed = relax(self.objective, feasible, weights, tolerance, deadline)
+        self._warm = relaxed.weights
+        return relaxed
+
+    def _point(self, lower: float, pool_weights: Floats) -> Point:
+        matched = self.scope.match(self.scope.with_pool(pool_weights))
+        upper = self.value(matched)
+        return Point(min(lower, upper), upper, matched)
+
+
+class Weighted(Optimised):
+    """Any weights whose effective sample size is at least the size: a convex problem."""
+
+    takes_fractions = True
+
+    @property
+    def size_definition(self) -> str:  # type: ignore[override]
+        return f"effective sample size of the weighted {self.scope.pool_noun}"
+
+    def solve(self, size: float, deadline: Deadline, start: Match | None = None) -> Point:
+        relaxed = self._relax(Spread(size), start, WEIGHTED_TOLERANCE, deadline)
+        lower = relaxed.lower**0.5 if isinstance(self.objective, BinnedSquares) else relaxed.lower
+        return self._point(lower, relaxed.weights * self.scope.focal_weights.sum())
+
+
+class Subsets(Optimised):
+    """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits."""
+
+    objective: SubsetObjective
+
+    @property
+    def size_definition(self) -> str:  # type: ignore[override]
+        return f"number of equally weighted {self.scope.pool_noun}"
+
+    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+        objective, generator = self.objective, np.random.default_rng(size)
+        if not isinstance(objective, Gaps) and can_enumerate(objective.n_controls, size):
+            if (best := enumerated(objective, size, deadline.share(0.8))) is not None:
+                return self._point(np.inf, best * 1.0)
+        relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, deadline.share(0.4))
+        lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
+        goal, enough = objective.summary(relaxed.weights), lower + 1e-12 * self.scale
+        starts = [rounded(relaxed.weights, size, generator) for _ in range(N_ROUNDINGS)]
+        if start is not None:
+            starts.append(start.unit_weights[self.scope.pool] > 0)
+        upper, best = np.inf, starts[0]
+        local = deadline.share(0.4 if isinstance(objective, Gaps) else 1.0)
+        for first in starts:
+            value, found = swapped(objective, first, goal, enough, generator, local)
+            upper, best = (value, found) if value < upper else (upper, best)
+            if self.meet(lower, upper):
+                break
+        if isinstance(objective, Gaps):
+            lower, best = self._close_gap(objective, size, relaxed, lower, best, deadline)
+        return self._point(lower, best * 1.0)
+
+    def _raised(self, bound: float, size: int) -> float:
+        """A bound, rounded up to a value that a subset can have."""
+        step = self.objective.step(size)
+        return float(np.ceil(bound / step - 1e-6) * step) if step else bound
+
+    def _close_gap(
+        self, gaps: Gaps, size: int, relaxed: Relaxed, lower: float, best: Flags, deadline: Deadline
+    ) -> tuple[float, Flags]:
+        """Solve over ever more of the controls that the relaxation cannot rule in or out.
+
+        Only a program over all of them proves a bound; the smaller ones find better subsets.
+        """
+        rising, core = np.append(np.sort(relaxed.costs), np.inf), FIRST_CORE
+        # What it costs at least to overrule the relaxation's verdict on each control.
+        regret = np.maximum(relaxed.costs - rising[size - 1], rising[size] - relaxed.costs) / size
+        favoured = relaxed.costs < rising[size]
+        doubt = np.abs(best - size * relaxed.weights)
+        while (
+            not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and deadline.left
+        ):
+            ceiling = upper - gaps.step(size)
+            free = regret <= ceiling - relaxed.lower + 1e-9 * self.scale
+            is_whole, kept = free.sum() <= core, favoured & ~free
+            if not is_whole:
+                free = np.zeros_like(free)
+                free[np.lexsort([regret, -doubt])[:core]] = True
+                kept = best & ~free
+            limit = deadline if is_whole else deadline.share(0.5)
+            outcome = best_subset(gaps, size, kept, free, (lower, ceiling), limit)
+            if (
+                outcome.solution is not None
+                and gaps.value(gaps.summary(outcome.solution / size)) < upper
+            ):
+                best, upper = (
+                    outcome.solution > 0,
+                    gaps.value(gaps.summary(outcome.solution / size)),
+                )
+            if is_whole:
+                if outcome.finished:
+                    return upper, best
+                return self._raised(max(lower, min(outcome.bound, upper)), size), best
+            if core > MOST_FREE:
+                break
+            core *= 4
+        return lower, best

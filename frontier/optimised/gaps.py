@@ -1,0 +1,150 @@
+"""Objectives that are linear gaps between the groups: in means, or in distribution functions."""
+
+from abc import abstractmethod
+from math import gcd
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitness.core.arrays import Floats, Ints, kernel, offsets
+from fitness.measures.ks import step_slots
+from frontier.family import Scope
+from frontier.optimised.objective import SubsetObjective
+
+
+class Gaps(SubsetObjective):
+    """Each gap gives two terms, itself and its negative. `edges` splits the gaps by covariate."""
+
+    def __init__(
+        self, matrix: Any, target: Floats, edges: Ints, scales: Floats, of_mean: bool
+    ) -> None:
+        self.use(matrix)
+        self.target, self.edges, self.of_mean = target, edges, of_mean
+        self.groups, self.scales = 2 * (edges if of_mean else edges[[0, -1]]), np.repeat(scales, 2)
+
+    def gaps(self, summary: Floats) -> Floats:
+        return summary - self.target
+
+    def terms(self, summary: Floats) -> Floats:
+        terms = np.empty(2 * len(summary))
+        terms[::2] = self.gaps(summary)
+        np.negative(terms[::2], out=terms[1::2])
+        return terms
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        return multipliers[::2] - multipliers[1::2]
+
+    def differences(self) -> Any:
+        """The matrix that takes the gaps back to `summary − target`."""
+        return sparse.eye_array(len(self.target))
+
+    def allowances(self, goal: Floats) -> Floats:
+        """For each gap, the largest of its group at the goal."""
+        largest = np.maximum.reduceat(self.terms(goal), self.groups[:-1])
+        return np.repeat(largest, np.diff(self.groups) // 2)
+
+    def floor(self, size: int) -> float:
+        return float(np.maximum.reduceat(self.gap_floors(size), self.groups[:-1] // 2).mean())
+
+    @abstractmethod
+    def gap_floors(self, size: int) -> Floats:
+        """How near to 0 each gap can come when controls come whole."""
+
+
+def _from_whole(values: Floats) -> Floats:
+    return np.maximum(np.abs(values - values.round()) - 1e-14 * np.abs(values), 0)
+
+
+class MeanGaps(Gaps):
+    """Differences in means, each over its denominator."""
+
+    def __init__(self, scope: Scope, denominators: Floats, of_mean: bool) -> None:
+        covariates = scope.sample.to_balance(scope.estimand)
+        values = covariates.values - covariates.values[scope.pool[0]]
+        self.focal_means, self.denominators = scope.focal_shares @ values[scope.focal], denominators
+        self.is_whole = (values[scope.pool] == values[scope.pool].round()).all(axis=0)
+        matrix = np.array(((values[scope.pool] - self.focal_means) / denominators).T, order="C")
+        n_columns, scales = len(matrix), covariates.focal_sd / denominators
+        super().__init__(matrix, np.zeros(n_columns), np.arange(n_columns + 1), scales, of_mean)
+
+    def gap_floors(self, size: int) -> Floats:
+        return self.is_whole * _from_whole(size * self.focal_means) / (size * self.denominators)
+
+    def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
+        return _mean_penalties(self.matrix, summary, share, self.allowances(goal))
+
+
+@kernel
+def _mean_penalties(matrix: Floats, gaps: Floats, share: float, allowances: Floats) -> Floats:
+    penalties = np.zeros(matrix.shape[1])
+    for row in range(len(gaps)):
+        gap, allowance = gaps[row], allowances[row]
+        for control in range(len(penalties)):
+            excess = max(abs(gap + share * matrix[row, control]) - allowance, 0.0)
+            penalties[control] += excess * excess
+    return penalties
+
+
+def indicator_matrix(slots: Any, n_slots: int) -> Any:
+    """A column per row of `slots`, with a 1 in each slot that it lists."""
+    starts = offsets(np.full(len(slots), slots.shape[1]))
+    entries = np.ones(slots.size), slots.ravel().astype(np.int64), starts
+    return sparse.csc_array(entries, shape=(n_slots, len(slots)))
+
+
+class DistributionGaps(Gaps):
+    """Differences between distribution functions, whose largest is the KS statistic.
+
+    Each covariate's masses add up to the same total, so one running sum serves them all.
+    """
+
+    def __init__(self, scope: Scope, of_mean: bool) -> None:
+        units, n_focal = np.append(scope.focal, scope.pool), len(scope.focal)
+        slots, edges = step_slots(
+            scope.sample.balance.values[units], np.arange(len(units)) < n_focal
+        )
+        target = indicator_matrix(slots[:n_focal], edges[-1]) @ scope.focal_shares
+        self.n_equal_focal = n_focal if np.ptp(scope.focal_shares) < 1e-13 / n_focal else 0
+        matrix = indicator_matrix(slots[n_focal:], edges[-1])
+        super().__init__(matrix, target, edges, np.ones(edges[-1]), of_mean)
+
+    def gaps(self, summary: Floats) -> Floats:
+        return np.cumsum(summary - self.target)
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        return np.cumsum(super().slopes(summary, multipliers)[::-1])[::-1]
+
+    def differences(self) -> Any:
+        carried = np.ones(len(self.target) - 1)
+        carried[self.edges[1:-1] - 1] = 0
+        return sparse.diags_array([np.ones(len(self.target)), -carried], offsets=[0, -1])
+
+    def gap_floors(self, size: int) -> Floats:
+        shares = np.concatenate(
+            [np.cumsum(part) for part in np.split(self.target, self.edges[1:-1])]
+        )
+        return _from_whole(size * shares) / size
+
+    def step(self, size: int) -> float:
+        if not self.n_equal_focal:
+            return 0.0
+        return gcd(size, self.n_equal_focal) / (size * self.n_equal_focal * (len(self.groups) - 1))
+
+    def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
+        by_slot = _slot_penalties(summary - self.target, self.edges, share, self.allowances(goal))
+        return np.asarray(self.transposed @ by_slot)
+
+
+@kernel
+def _slot_penalties(surplus: Floats, edges: Ints, share: float, allowances: Floats) -> Floats:
+    """Up to a constant, a covariate's summed squared excesses if the added control is in a slot."""
+    penalties = np.empty(len(surplus))
+    for column in range(len(edges) - 1):
+        gap, total = 0.0, 0.0
+        for slot in range(edges[column], edges[column + 1]):
+            penalties[slot] = total
+            gap += surplus[slot]
+            total += max(abs(gap) - allowances[slot], 0.0) ** 2
+            total -= max(abs(gap + share) - allowances[slot], 0.0) ** 2
+    return penalties

@@ -1,0 +1,99 @@
+"""A balance measure as a convex function of the controls' weights."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints
+
+
+class Objective(ABC):
+    """The mean, over groups of terms, of each group's largest term.
+
+    Terms are convex functions of a summary, `matrix @ weights`.
+
+    Attributes
+    ----------
+    matrix
+        Dense or sparse, with a column per control.
+    groups
+        Where each group's terms start, followed by where the last group's end.
+    scales
+        Each term's natural size.
+    """
+
+    matrix: Any
+    groups: Ints
+    scales: Floats
+
+    @abstractmethod
+    def terms(self, summary: Floats) -> Floats:
+        """Every term's value."""
+
+    @abstractmethod
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        """The gradient, in the summary, of `multipliers @ minorant(summary)`."""
+
+    def minorant(self, summary: Floats) -> Floats:
+        """Smooth convex terms that never exceed the true ones."""
+        return self.terms(summary)
+
+    def sharpen(self) -> None:  # noqa: B027
+        """Bring the minorant nearer to the terms, at the price of more curvature."""
+
+    def summary(self, weights: Floats) -> Floats:
+        return np.asarray(self.matrix @ weights)
+
+    def gradient(self, summary: Floats, multipliers: Floats) -> Floats:
+        """The gradient, in the weights, of `multipliers @ minorant(summary)`."""
+        return np.asarray(self.transposed @ self.slopes(summary, multipliers))
+
+    def value(self, summary: Floats) -> float:
+        return float(np.maximum.reduceat(self.terms(summary), self.groups[:-1]).mean())
+
+    def restricted(self, controls: Ints) -> Self:
+        """The same objective when only these controls may have weight."""
+        narrower = copy(self)
+        narrower.use(self.matrix[:, controls])
+        return narrower
+
+    def use(self, matrix: Any) -> None:
+        self.matrix, self.transposed = matrix, matrix.T
+
+    @property
+    def scale(self) -> float:
+        """The value's natural size."""
+        return float(self.scales.max())
+
+    @property
+    def n_controls(self) -> int:
+        return int(self.matrix.shape[1])
+
+    def column(self, control: int) -> Floats:
+        """The summary of one control alone."""
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix[:, control]
+        entries = slice(*self.matrix.indptr[control : control + 2])
+        rows, values = self.matrix.indices[entries], self.matrix.data[entries]
+        return np.bincount(rows, values, self.matrix.shape[0]).astype(np.float64)
+
+
+class SubsetObjective(Objective):
+    """An objective that local search can work on."""
+
+    @abstractmethod
+    def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
+        """For each control, a smooth measure of imbalance once it is added at this share.
+
+        `goal` is the summary of the best fractional weights, whose balance no subset can beat.
+        """
+
+    def floor(self, size: int) -> float:
+        """A lower bound that holds because controls come whole."""
+        return 0.0
+
+    def step(self, size: int) -> float:
+        """A number of which every subset's value is a multiple, or 0."""
+        return 0.0

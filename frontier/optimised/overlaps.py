@@ -1,0 +1,133 @@
+"""Objectives that compare masses: Hellinger distances, and the binned L1 and L2."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitness.core.arrays import Floats, Ints, kernel
+from fitness.measures.hellinger import fixed_grid
+from frontier.family import Scope
+from frontier.optimised.gaps import indicator_matrix
+from frontier.optimised.objective import Objective, SubsetObjective
+from genmatch.data.bins import Bins
+
+FIRST_RATIO_CAP, LAST_RATIO_CAP = 4.0, 1e6
+
+
+class HellingerTerms(SubsetObjective):
+    """1 − Σ √(p q) for each covariate, where the controls' q is linear in their weights.
+
+    For any a > 0, √(p q) <= (a q + p/a)/2, with equality at a = √(p/q). Capping a gives a minorant
+    whose slope is finite where q is 0.
+    """
+
+    def __init__(
+        self, matrix: Any, smoothing: Any, focal: Floats, edges: Ints, of_mean: bool
+    ) -> None:
+        self.use(matrix)
+        density, n_terms = smoothing @ focal, len(edges) - 1
+        # Only the points where the focal group has mass count.
+        points = np.flatnonzero(density > 0)
+        self.smoothing = sparse.csr_array(smoothing)[points].tocsc()
+        self.unsmoothing, self.density = self.smoothing.T, density[points]
+        self.owners = np.searchsorted(edges, points, side="right") - 1
+        self.starts = np.searchsorted(points, edges[:-1])
+        self.groups = np.arange(n_terms + 1) if of_mean else np.array([0, n_terms])
+        self.scales, self.of_mean, self.ratio_cap = np.ones(n_terms), of_mean, FIRST_RATIO_CAP
+
+    @classmethod
+    def of_covariates(cls, scope: Scope, of_mean: bool) -> "HellingerTerms":
+        grid = fixed_grid(scope.sample.to_balance(scope.estimand))
+        binning, smoothing = grid.operators()
+        focal = binning[:, scope.focal] @ scope.focal_shares
+        return cls(binning[:, scope.pool], smoothing, focal, grid.point_edges, of_mean)
+
+    def terms(self, summary: Floats) -> Floats:
+        overlaps = np.sqrt(self.density * np.maximum(self.smoothing @ summary, 0))
+        return 1 - np.add.reduceat(overlaps, self.starts)
+
+    def minorant(self, summary: Floats) -> Floats:
+        other = self.smoothing @ summary
+        ratios = self._ratios(other)
+        return 1 - np.add.reduceat(ratios * other + self.density / ratios, self.starts) / 2
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        ratios = self._ratios(self.smoothing @ summary)
+        return np.asarray(self.unsmoothing @ (ratios * multipliers[self.owners])) / -2
+
+    def sharpen(self) -> None:
+        self.ratio_cap = min(2 * self.ratio_cap, LAST_RATIO_CAP)
+
+    def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
+        smoothing = self.smoothing
+        other, urgency = np.maximum(smoothing @ summary, 0), np.ones(len(self.starts))
+        if not self.of_mean:
+            # Judged with the missing share spread evenly, so that it does not swamp the terms.
+            terms = np.maximum(self.terms(summary / max(1 - share, share)), 1e-12)
+            urgency = (terms / terms.max()) ** 4 + 1e-6
+        gains = _gains(
+            smoothing.indptr, smoothing.indices, smoothing.data * share, other,
+            np.sqrt(self.density) * urgency[self.owners],
+        )  # fmt: skip
+        return -np.asarray(self.transposed @ gains)
+
+    def _ratios(self, other: Floats) -> Floats:
+        return np.sqrt(self.density / np.maximum(other, self.density / self.ratio_cap**2))
+
+
+@kernel
+def _gains(starts: Any, points: Any, added: Floats, other: Floats, worth: Floats) -> Floats:
+    """What the overlap gains from one more control, for each bin that it could fall in."""
+    gains, roots = np.zeros(len(starts) - 1), np.sqrt(other)
+    for place in range(len(gains)):
+        for entry in range(starts[place], starts[place + 1]):
+            point = points[entry]
+            gains[place] += worth[point] * (np.sqrt(other[point] + added[entry]) - roots[point])
+    return gains
+
+
+class BinnedShortfall(Objective):
+    """L1, which is the total by which the controls' shares fall short of the focal group's."""
+
+    def __init__(self, matrix: Any, shares: Floats) -> None:
+        self.use(matrix[np.flatnonzero(shares)].tocsc())
+        self.shares = shares[shares > 0]
+        self.groups = 2 * np.arange(len(self.shares) + 1)
+        self.scales = np.full(2 * len(self.shares), float(len(self.shares)))
+
+    @property
+    def scale(self) -> float:
+        return 1.0
+
+    def terms(self, summary: Floats) -> Floats:
+        terms = np.zeros(2 * len(summary))
+        terms[::2] = (self.shares - summary) * len(summary)
+        return terms
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        return multipliers[::2] * -len(summary)
+
+
+class BinnedSquares(Objective):
+    """The square of L2, which is smooth at 0."""
+
+    def __init__(self, matrix: Any, shares: Floats) -> None:
+        self.use(matrix)
+        self.shares, self.groups, self.scales = shares, np.array([0, 1]), np.ones(1)
+
+    def terms(self, summary: Floats) -> Floats:
+        return np.array([((summary - self.shares) ** 2).sum() / 4])
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        return multipliers * (summary - self.shares) / 2
+
+
+def binned_objective(scope: Scope, measure: str, bins: Bins) -> Objective:
+    matrix = indicator_matrix(bins.of_unit[scope.pool, None], len(bins))
+    shares = bins.totals(scope.focal_weights) / scope.focal_weights.sum()
+    if measure == "binned_hellinger":
+        return HellingerTerms(
+            matrix, sparse.eye_array(len(bins)), shares, np.array([0, len(bins)]), False
+        )
+    return (BinnedShortfall if measure == "l1" else BinnedSquares)(matrix, shares)

@@ -1,0 +1,159 @@
+"""Minimising an objective over a convex set of weights, with a proven bound.
+
+The method of multipliers smooths the largest terms, and accelerated projected gradient steps
+minimise the result over a working set of controls. The bound does not rely on convergence: any
+multipliers and any tangent give one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitness.core.arrays import Floats, Ints, kernel
+from frontier.family import EXACT, Deadline
+from frontier.optimised.feasible import Feasible
+from frontier.optimised.objective import Objective
+
+STEPS_PER_ROUND = 60
+FEWEST_ENTERING = 300
+MOST_ROUNDS = 400
+
+
+@dataclass(frozen=True)
+class Relaxed:
+    """The best weights found and their value; a lower bound and the `costs` that prove it.
+
+    Any feasible weights w have a value of at least `lower + costs @ w − feasible.least(costs)`.
+    """
+
+    lower: float
+    upper: float
+    weights: Floats
+    costs: Floats
+
+
+def relax(
+    objective: Objective, feasible: Feasible, start: Floats, tolerance: float, deadline: Deadline
+) -> Relaxed:
+    """Improve on `start` until the bracket is within `tolerance` of its upper end, or time is up."""
+    groups, n_groups = objective.groups, len(objective.groups) - 1
+    weights = _first_weights(objective, feasible, start)
+    multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
+    summary = objective.summary(weights)
+    upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros(len(weights))
+    largest = objective.scales.max()
+    stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
+    for _ in range(MOST_ROUNDS):
+        penalties = stiffness * (largest / objective.scales) ** 2
+        minorant = objective.minorant(summary)
+        proposed = _next_multipliers(minorant, multipliers, penalties, groups)
+        gradient, value = objective.gradient(summary, proposed), objective.value(summary)
+        unconverged = gradient @ weights - feasible.least(gradient)
+        if (bound := proposed @ minorant - unconverged) > lower:
+            lower, costs = bound, gradient
+        if value < upper:
+            upper, best = value, weights
+        if upper - lower <= tolerance * upper + EXACT * objective.scale / 10 or not deadline.left:
+            break
+
+        # The rest of the bracket is owed to the multipliers, or to the minorant.
+        smooth_value = np.maximum.reduceat(minorant, groups[:-1]).mean()
+        unsettled = smooth_value - proposed @ minorant
+        if value - smooth_value > unconverged + unsettled:
+            objective.sharpen()
+        if unconverged <= 4 * unsettled:
+            stiffness *= 2
+        multipliers = proposed
+        penalties = stiffness * (largest / objective.scales) ** 2
+
+        working = _working_set(weights, gradient)
+        narrow = objective.restricted(working) if len(working) < len(weights) else objective
+        moved, step = _descend(
+            narrow, feasible, weights[working], multipliers, penalties, step, deadline
+        )
+        weights = np.zeros(len(weights))
+        weights[working] = moved
+        summary = objective.summary(weights)
+    return Relaxed(min(lower, upper), upper, best, costs)
+
+
+def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> Floats:
+    """The start, made feasible on as few more controls as will do."""
+    n_wanted = max(np.count_nonzero(start), int(np.ceil(feasible.size)))
+    chosen, weights = np.argsort(-start, kind="stable")[:n_wanted], np.zeros(objective.n_controls)
+    weights[chosen] = feasible.project(start[chosen] / start.sum())
+    return weights
+
+
+def _working_set(weights: Floats, gradient: Floats) -> Ints:
+    """The controls in use, and the most promising of the others."""
+    n_used = np.count_nonzero(weights)
+    size = n_used + max(FEWEST_ENTERING, n_used // 4)
+    if size >= 0.7 * len(weights):
+        return np.arange(len(weights))
+    return np.sort(np.argpartition(np.where(weights > 0, -np.inf, gradient), size)[:size])
+
+
+def _descend(
+    objective: Objective,
+    feasible: Feasible,
+    weights: Floats,
+    multipliers: Floats,
+    penalties: Floats,
+    step: float,
+    deadline: Deadline,
+) -> tuple[Floats, float]:
+    """Accelerated projected gradient steps, with backtracking and restarts (Beck and Teboulle)."""
+
+    def smoothed(summary: Floats) -> tuple[float, Floats]:
+        terms = objective.minorant(summary)
+        moved = _next_multipliers(terms, multipliers, penalties, objective.groups)
+        return moved @ terms - ((moved - multipliers) ** 2 / penalties).sum() / 2, moved
+
+    summary, n_since_restart = objective.summary(weights), 0
+    ahead, summary_ahead = weights, summary
+    for _ in range(STEPS_PER_ROUND):
+        value, moved = smoothed(summary_ahead)
+        gradient = objective.gradient(summary_ahead, moved)
+        gradient -= gradient @ weights
+        if not deadline.left or not gradient.any():
+            break
+        step = min(1.25 * step, 1e3 / np.abs(gradient).max())
+        for _ in range(60):
+            tried = feasible.project(ahead - step * gradient)
+            change, summary_tried = tried - ahead, objective.summary(tried)
+            promised = value + gradient @ change + change @ change / (2 * step)
+            if smoothed(summary_tried)[0] <= promised + 1e-14 * objective.scales.max():
+                break
+            step /= 2
+        n_since_restart = 0 if change @ (tried - weights) < 0 else n_since_restart + 1
+        momentum = max(n_since_restart - 1, 0) / (n_since_restart + 2)
+        ahead = tried + momentum * (tried - weights)
+        summary_ahead = summary_tried + momentum * (summary_tried - summary)
+        weights, summary = tried, summary_tried
+    return weights, step
+
+
+@kernel
+def _next_multipliers(
+    terms: Floats, multipliers: Floats, penalties: Floats, groups: Ints
+) -> Floats:
+    """Move towards the largest terms, keeping each group's multipliers at their fixed total."""
+    moved, total = np.empty(len(terms)), 1 / (len(groups) - 1)
+    for group in range(len(groups) - 1):
+        first, last = groups[group], groups[group + 1]
+        level = -np.inf
+        for term in range(first, last):
+            level = max(level, terms[term] + (multipliers[term] - total) / penalties[term])
+        while True:
+            surplus, weight = -total, 0.0
+            for term in range(first, last):
+                moved[term] = max(multipliers[term] + penalties[term] * (terms[term] - level), 0.0)
+                surplus += moved[term]
+                weight += penalties[term] * (moved[term] > 0)
+            if surplus <= 1e-13 * total or level + surplus / weight == level:
+                break
+            level += surplus / weight
+        for term in range(first, last):
+            moved[term] *= total / (total + surplus)
+    return moved

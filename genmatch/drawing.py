@@ -1,0 +1,41 @@
+"""What all plots share: colours and markers that survive print, and text that stays text."""
+
+from itertools import cycle
+from typing import Any
+
+# Okabe and Ito's palette, which readers with colour-vision deficiencies can tell apart.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
+    "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#666666",
+)  # fmt: skip
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">")
+DASHES = ("-", "--", "-.", ":")
+
+
+def axes(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+    """The user's axes, or new ones."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def styles() -> Any:
+    """Endless (colour, marker, dashes), no two alike for longer than any legend."""
+    return zip(cycle(COLOURS), cycle(MARKERS), cycle(DASHES))
+
+
+def literal(text: object) -> str:
+    """A user's text, so that matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def legend(ax: Any, handles: list[Any], labels: list[Any]) -> None:
+    """A legend beside the axes. Labels are passed apart, since a leading _ would hide one."""
+    drawn = ax.legend(
+        handles, ["label"] * len(labels), frameon=False, loc="upper left", bbox_to_anchor=(1, 1),
+        fontsize="small", ncols=1 + (len(labels) - 1) // 20,
+    )  # fmt: skip
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set_text(literal(label))

@@ -1,0 +1,223 @@
+"""Every family against all subsets of small random samples, with and without ties."""
+
+from itertools import combinations, permutations
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import fitness
+import frontier
+import genmatch
+from tests import plain
+from tests.samples import covariates_of, random_frame
+
+
+class Small:
+    def __init__(self, seed, n=10, weights=False):
+        generator = np.random.default_rng(seed)
+        self.frame = random_frame(generator, n, 1 + seed % 3 // 2, tied=seed % 2 == 0)
+        self.names = covariates_of(self.frame)
+        self.sample = genmatch.Sample(
+            self.frame, "t", self.names, sample_weights="u" if weights else None
+        )
+        self.x, self.t = self.frame[self.names].to_numpy(), self.frame["t"].to_numpy()
+        self.u = self.frame["u"].to_numpy() if weights else np.ones(n)
+        self.treated, self.controls = np.flatnonzero(self.t), np.flatnonzero(~self.t)
+        self.distances = np.sqrt(plain.squared_distances(self.x))
+        self.bins = {name: [-0.5, 0.5, 1.5] for name in self.names}
+
+    def ami(self, kept):
+        kept = np.array(kept)
+        across = self.distances[np.ix_(kept[self.t[kept]], kept[~self.t[kept]])]
+        return (across.min(0).sum() + across.min(1).sum()) / len(kept) if across.size else np.inf
+
+    def value(self, name, w, aggregate=np.max):
+        """A measure between the treated and the controls with weights w."""
+        a, b, u = self.x[self.t], self.x[~self.t], self.u[self.t]
+        u, w = u / u.sum(), np.maximum(w, 0) / np.maximum(w, 0).sum()
+        if name in ("l1", "l2", "binned_hellinger"):
+            codes = np.digitize(self.x, [-0.5, 0.5, 1.5]) @ 4 ** np.arange(len(self.names))
+            p, q = np.bincount(codes[self.t], u, 16), np.bincount(codes[~self.t], w, 16)
+            return {
+                "l1": np.abs(p - q).sum() / 2,
+                "l2": np.sqrt(((p - q) ** 2).sum()) / 2,
+                "binned_hellinger": 1 - np.sqrt(p * q).sum(),
+            }[name]
+        if name == "energy":
+            d = np.sqrt(plain.squared_distances(self.x, "standardized", None, self.u))
+            t, c = self.treated, self.controls
+            return 2 * u @ d[np.ix_(t, c)] @ w - u @ d[np.ix_(t, t)] @ u - w @ d[np.ix_(c, c)] @ w
+        if name in ("smd", "mean_difference"):
+            scale = self.sample.to_balance().focal_sd if name == "smd" else 1
+            return aggregate(np.abs(u @ a - w @ b) / scale)
+        statistic = plain.ks_statistic if name == "ks" else plain.discrete_hellinger
+        return aggregate([statistic(a[:, c], u, b[:, c], w) for c in range(len(self.names))])
+
+    def options(self, name):
+        return {"bins": self.bins} if name in ("l1", "l2", "binned_hellinger") else {}
+
+
+def assert_exact(curve, truth):
+    table = curve.table
+    assert table.index.tolist() == list(truth)
+    assert table["lower"].tolist() == pytest.approx(list(truth.values()), abs=1e-8)
+    assert table["upper"].tolist() == pytest.approx(list(truth.values()), abs=1e-8)
+    assert table["exact"].all()
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_ami_fsatt(seed):
+    small = Small(seed)
+    truth = {n: min(map(small.ami, combinations(range(10), n))) for n in range(2, 11)}
+    curve = frontier.compute(small.sample, "ami", estimand="FSATT")
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        kept = np.flatnonzero(curve.match_at(size).weights)
+        assert (len(kept), small.ami(kept)) == (size, pytest.approx(value, abs=1e-9))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_unfilled_gaps_are_bracketed_and_filled_on_demand(seed, monkeypatch):
+    monkeypatch.setattr("frontier.distance.ami_fsatt.MOST_UNITS_TO_FILL", 0)
+    small = Small(seed)
+    curve = frontier.compute(small.sample, "ami")
+    for size, (lower, upper, exact) in curve.table.iterrows():
+        truth = min(map(small.ami, combinations(range(10), size)))
+        assert lower - 1e-9 <= truth <= upper + 1e-9
+        assert not exact or truth == pytest.approx(upper, abs=1e-9)
+        curve.match_at(size)
+        assert curve.table.loc[size].tolist() == [pytest.approx(truth, abs=1e-9)] * 2 + [True]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_ami_satt(seed):
+    small = Small(seed, n=14)
+    truth = {
+        m: min(small.ami([*small.treated, *kept]) for kept in combinations(small.controls, m))
+        for m in range(1, len(small.controls) + 1)
+    }
+    curve = frontier.compute(small.sample, "ami", estimand="SATT")
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        matched = curve.match_at(size)
+        assert (matched.n_treated, matched.n_controls) == (len(small.treated), size)
+        assert small.ami(np.flatnonzero(matched.weights)) == pytest.approx(value, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("limit", ["MOST_LISTED", "MOST_PRICE_STEPS"])
+def test_ami_satt_bounds_hold_with_short_lists_or_poor_prices(seed, limit, monkeypatch):
+    monkeypatch.setattr(f"frontier.distance.ami_satt.{limit}", 1)
+    small = Small(seed, n=14)
+    for size, row in frontier.compute(small.sample, "ami", estimand="SATT").table.iterrows():
+        truth = min(
+            small.ami([*small.treated, *kept]) for kept in combinations(small.controls, size)
+        )
+        assert row["lower"] - 1e-9 <= truth <= row["upper"] + 1e-9
+        assert row["exact"] or limit == "MOST_LISTED"
+
+
+@pytest.mark.parametrize("replace", [True, False])
+@pytest.mark.parametrize("seed", range(20))
+def test_pair_distance(seed, replace):
+    small = Small(seed, n=9)
+    d, most = (
+        small.distances,
+        len(small.treated) if replace else min(small.t.sum(), (~small.t).sum()),
+    )
+
+    def best(kept):
+        if replace:
+            return d[np.ix_(kept, small.controls)].min(axis=1).mean()
+        return min(d[kept, mates].mean() for mates in permutations(small.controls, len(kept)))
+
+    truth = {k: min(map(best, combinations(small.treated, k))) for k in range(1, most + 1)}
+    curve = frontier.compute(small.sample, "pair_distance", replace=replace)
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        pairs = curve.match_at(size).pairs
+        assert pairs["treated"].nunique() == size
+        assert replace or pairs["control"].is_unique
+        assert pairs["weight"] @ d[pairs["treated"], pairs["control"]] / size == pytest.approx(
+            value
+        )
+
+
+def subset_truth(small, name, aggregate):
+    n = len(small.controls)
+    return {
+        m: min(
+            small.value(name, np.isin(range(n), kept) * 1.0, aggregate)
+            for kept in combinations(range(n), m)
+        )
+        for m in range(1, n + 1)
+    }
+
+
+def measure_of(name, seed):
+    if name in fitness.MEASURES and seed % 4 == 1:
+        return type(fitness.MEASURES[name])(aggregate="mean"), np.mean
+    return name, np.max
+
+
+CONVEX = ["l1", "l2", "binned_hellinger", "energy", "mean_difference", "smd", "ks", "hellinger"]
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize("seed", range(18))
+def test_subsets(seed, name):
+    small = Small(seed, weights=seed % 5 == 0)
+    measure, aggregate = measure_of(name, seed)
+    truth = subset_truth(small, name, aggregate)
+    curve = frontier.compute(small.sample, measure, **small.options(name))
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        matched = curve.match_at(size)
+        assert (matched.n_treated, matched.n_controls) == (len(small.treated), size)
+        assert small.value(name, matched.weights[~small.t].to_numpy(), aggregate) == pytest.approx(
+            value, abs=1e-8
+        )
+
+
+@pytest.mark.parametrize("name", ["energy", "hellinger"])
+@pytest.mark.parametrize("seed", range(6))
+def test_relaxations_bracket_the_best_subset(seed, name, monkeypatch):
+    monkeypatch.setattr("frontier.optimised.families.can_enumerate", lambda *_: False)
+    small = Small(seed)
+    measure, aggregate = measure_of(name, seed)
+    table = frontier.compute(small.sample, measure).table
+    for size, truth in subset_truth(small, name, aggregate).items():
+        assert table["lower"][size] - 1e-9 <= truth <= table["upper"][size] + 1e-9
+        assert not table["exact"][size] or truth == pytest.approx(table["upper"][size], abs=1e-8)
+
+
+@pytest.mark.parametrize("name", CONVEX)
+@pytest.mark.parametrize("seed", range(6))
+def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed, name):
+    small = Small(seed, weights=seed % 5 == 0)
+    (measure, aggregate), n = measure_of(name, seed), len(small.controls)
+    size = 1 + (n - 1) * (0.2 + 0.13 * seed)
+    curve = frontier.compute(
+        small.sample, measure, sizes=[size], weighted=True, **small.options(name)
+    )
+    lower, upper, _ = curve.table.iloc[0]
+    weights = curve.match_at(size).weights[~small.t].to_numpy()
+    assert weights.sum() ** 2 / (weights @ weights) >= size - 1e-9
+    assert small.value(name, weights, aggregate) == pytest.approx(upper, abs=1e-9)
+    assert upper - lower < 1e-4
+
+    rival = optimize.minimize(
+        lambda w: small.value(name, w, aggregate),
+        np.full(n, 1 / n),
+        method="SLSQP",
+        bounds=[(1e-12, 1)] * n,
+        constraints=[
+            {"type": "eq", "fun": lambda w: w.sum() - 1},
+            {"type": "ineq", "fun": lambda w: 1 / size - w @ w},
+        ],
+    )
+    # Mixing in equal weights makes the rival's answer strictly feasible.
+    rival = 0.999 * rival.x / rival.x.sum() + 0.001 / n
+    assert rival @ rival <= 1 / size
+    assert lower <= small.value(name, rival, aggregate) + 1e-9

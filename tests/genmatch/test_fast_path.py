@@ -1,0 +1,211 @@
+"""The tree, its float32 screen and the merged cells against a plain numpy matcher."""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+import genmatch
+from genmatch.evolution.evaluation import Evaluator, Workers
+from genmatch.matching.matcher import Matcher
+from genmatch.matching.problem import Problem, tie_ranks
+from genmatch.matching.space import basis_transform
+from genmatch.neighbours.metrics import Metrics
+from tests import plain
+from tests.samples import covariates_of, random_frame
+
+
+@dataclass
+class Scenario:
+    """Random data with a random choice of every option."""
+
+    seed: int
+    replace: bool
+
+    def __post_init__(self):
+        self.generator = generator = np.random.default_rng(self.seed)
+        n, self.k = generator.integers(20, 90), generator.integers(1, 5)
+        self.frame = frame = random_frame(generator, n, self.k, tied=self.seed % 3 > 0)
+        weighted = generator.random() < 0.4
+        self.u = (frame["u"] / frame["u"].mean()).to_numpy() if weighted else np.ones(n)
+        self.sample = genmatch.Sample(
+            frame, "t", covariates_of(frame), sample_weights="u" if weighted else None
+        )
+        self.x, self.treated = frame[covariates_of(frame)].to_numpy(), frame["t"].to_numpy()
+        self.basis = str(generator.choice(["mahalanobis", "standardized", "cholesky"]))
+        self.options = {
+            "estimand": str(generator.choice(["ATT", "ATC", "ATE"])),
+            "n_matches": int(generator.choice([1, 1, 2, 3])),
+            "replace": self.replace,
+            "order": "closest" if self.replace else str(generator.choice(["closest", "data"])),
+        }
+        self.allowed = np.ones((n, n), dtype=bool)
+        if generator.random() < 0.4:
+            self.options["exact"] = ["g"]
+            self.allowed &= frame["g"].to_numpy()[:, None] == frame["g"].to_numpy()
+        if generator.random() < 0.4:
+            self.options["raw_caliper"] = {"u": 1.2}
+            self.allowed &= np.abs(frame["u"].to_numpy()[:, None] - frame["u"].to_numpy()) <= 1.2
+        if generator.random() < 0.4:
+            self.options["caliper"] = {"x0": 1.13}
+            sd = np.sqrt(np.cov(self.x[:, 0], aweights=self.u, ddof=0))
+            self.allowed &= np.abs(self.x[:, :1] - self.x[:, 0]) <= 1.13 * sd
+        if generator.random() < 0.4:
+            banned = generator.integers(0, n, (3 * n, 2))
+            self.options["forbidden"] = banned.tolist()
+            self.allowed[*banned.T] = self.allowed[*banned.T[::-1]] = False
+
+    def weights(self, full):
+        """Weights that span eight orders of magnitude, at any overall scale."""
+        weights = 10 ** self.generator.uniform(-4, 4, self.k)
+        if self.generator.random() < 0.3:
+            weights = np.ones(self.k)
+        weights *= 10.0 ** self.generator.choice([-9, 0, 0, 30])
+        if not full:
+            return weights
+        return np.tril(self.generator.uniform(0.3, 1, (self.k, self.k))) * np.sqrt(weights)
+
+    def distances(self, weights):
+        matrix = weights @ weights.T if weights.ndim == 2 else weights
+        return plain.squared_distances(self.x, self.basis, matrix / matrix.max(), self.u)
+
+    def expected(self, weights, radius):
+        common = (
+            self.treated,
+            self.options["estimand"],
+            self.options["n_matches"],
+            self.allowed,
+            self.u,
+        )
+        if self.replace:
+            return plain.match_with_replacement(self.distances(weights), *common, radius)
+        ranks, order = tie_ranks(self.sample), self.options["order"]
+        return plain.match_without_replacement(self.distances(weights), *common, ranks, order)
+
+    def match(self, weights, radius):
+        matrix = weights @ weights.T if weights.ndim == 2 else weights
+        return genmatch.match(
+            self.sample,
+            basis=self.basis,
+            metric_weights=matrix,
+            tie_tolerance=radius * matrix.max(),
+            **self.options,
+        )
+
+
+@pytest.mark.parametrize("replace", [True, False])
+@pytest.mark.parametrize("seed", range(120))
+def test_match_equals_the_plain_matcher(seed, replace):
+    scenario = Scenario(seed, replace)
+    weights, radius = scenario.weights(full=seed % 4 == 0), 0.05 * (seed % 5 == 0)
+    expected = scenario.expected(weights, radius)
+    if not expected.any():
+        with pytest.raises(genmatch.DataError, match="No unit can be matched"):
+            scenario.match(weights, radius)
+        return
+    matched = scenario.match(weights, radius)
+    np.testing.assert_allclose(
+        plain.matrix_of(matched), plain.by_treated(expected, scenario.treated), atol=1e-12
+    )
+    np.testing.assert_allclose(matched.weights, expected.sum(0) + expected.sum(1), atol=1e-12)
+    focal = plain.focal_rows(scenario.treated, scenario.options["estimand"])
+    assert matched.dropped.index.tolist() == [i for i in focal if not expected[i].any()]
+
+
+@pytest.mark.parametrize("replace", [True, False])
+@pytest.mark.parametrize("seed", range(200, 230))
+def test_every_lane_of_a_generation_equals_the_plain_matcher(seed, replace):
+    scenario, seen = Scenario(seed, replace), []
+    sample, n = scenario.sample, len(scenario.sample)
+    n_candidates = 70 if replace else 8
+    weights = np.array([scenario.weights(full=seed % 3 == 0) for _ in range(n_candidates)])
+    radii = scenario.generator.choice([0, 0, 0.02 * replace], n_candidates)
+    largest = [(w @ w.T if w.ndim == 2 else w).max() for w in weights]
+
+    def record(matchings):
+        for index in range(len(matchings)):
+            (treated, pair_weights), (controls, _) = (
+                group.of(index) for group in (matchings.treated, matchings.controls)
+            )
+            seen.append(np.zeros((n, n)))
+            np.add.at(seen[-1], (treated, controls), pair_weights)
+        return np.zeros(len(matchings))
+
+    problem = Problem(sample, genmatch.MatchOptions(**scenario.options), [np.arange(n)])
+    transform = basis_transform(sample.distance.values, sample.weights, scenario.basis)
+    evaluate = Evaluator(Matcher(problem, transform), record, Workers(3, None), False)
+    evaluate(Metrics(weights, radii * largest))
+    for found, one, radius in zip(seen, weights, radii, strict=True):
+        expected = plain.by_treated(scenario.expected(one, radius), scenario.treated)
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(300, 360))
+def test_estimates_equal_the_plain_version(seed):
+    scenario = Scenario(seed, replace=seed % 4 > 0)
+    weights = 10 ** scenario.generator.uniform(-1, 1, scenario.k)
+    matched, pairs = scenario.match(weights, 0.0), scenario.expected(weights, 0.0)
+    used = pairs.sum(axis=0)
+    identified = all(
+        np.linalg.matrix_rank(np.c_[scenario.x, np.ones(len(used))][group & (used > 0)])
+        in (0, scenario.k + 1)
+        for group in (scenario.treated, ~scenario.treated)
+    )
+    for neighbours, population in ((0, True), (0, False), (1, False), (3, True)):
+        effect = genmatch.estimate(
+            matched,
+            "y",
+            bias_adjust=identified,
+            variance_neighbors=neighbours,
+            target="population" if population else "sample",
+        )
+        expected = plain.abadie_imbens(
+            pairs, scenario.treated, scenario.x, scenario.frame["y"].to_numpy(), scenario.u,
+            scenario.distances(weights), adjust=identified, neighbours=neighbours,
+            population=population, radius=0.0,
+        )  # fmt: skip
+        assert (effect.estimate, effect.se) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_optimal_order_equals_enumeration(seed):
+    generator = np.random.default_rng(seed)
+    frame = random_frame(generator, 9, 2, tied=seed % 2 == 0).assign(t=np.arange(9) < 3)
+    n_matches, limit = (2, np.inf) if seed % 3 == 0 else (1, generator.uniform(0.2, 1.5))
+    roots = np.sqrt(plain.squared_distances(frame[["x0", "x1"]]))
+    allowed = np.abs(frame["u"].to_numpy()[:, None] - frame["u"].to_numpy()) <= limit
+    seekers = np.repeat(range(3), n_matches)
+    best = min(
+        (-allowed[seekers, partners].sum(), (roots * allowed)[seekers, partners].sum())
+        for partners in permutations(range(3, 9), len(seekers))
+    )
+    pairs = genmatch.match(
+        genmatch.Sample(frame, "t", ["x0", "x1"]),
+        replace=False,
+        order="optimal",
+        n_matches=n_matches,
+        raw_caliper={"u": limit},
+    ).pairs
+    assert pairs["control"].is_unique
+    assert (-len(pairs), roots[pairs["treated"], pairs["control"]].sum()) == pytest.approx(best)
+
+
+def test_distances_that_float32_cannot_tell_apart_do_not_tie():
+    frame = random_frame(np.random.default_rng(0), 30, 1, tied=False)
+    frame.loc[:2, "x0"], frame.loc[:2, "t"] = [20.0, 19.0, 21.0 + 1e-10], [True, False, False]
+    pairs = genmatch.match(genmatch.Sample(frame, "t", ["x0"])).pairs
+    assert pairs.loc[pairs["treated"] == 0, "control"].tolist() == [1]
+
+
+def test_a_deep_tree_equals_the_plain_matcher():
+    generator = np.random.default_rng(1)
+    frame = random_frame(generator, 1200, 3, tied=False)
+    frame["x2"] = np.exp(4 * frame["x2"])
+    x, treated = frame[covariates_of(frame)].to_numpy(), frame["t"].to_numpy()
+    matched = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), n_matches=4)
+    distances = plain.squared_distances(x)
+    expected = plain.match_with_replacement(
+        distances, treated, "ATT", 4, distances >= 0, np.ones(1200)
+    )
+    np.testing.assert_allclose(plain.matrix_of(matched), expected, atol=1e-12)
