@@ -1,0 +1,1 @@
+from compare.scoring import Score, score

@@ -1,15 +1,18 @@
 """`Curve`: a frontier's table, and the samples on it."""
 
+import warnings
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitness import Matchings, means
-from fitness.core.errors import OptionError, require_non_negative
+from fitness.core.errors import MatchingWarning, OptionError, require_non_negative
+from frontier.effects import effect_row
 from frontier.family import Deadline, Family, Point
 from frontier.measures import Gauge
-from genmatch import Match
+from genmatch import Match, sensitivity
 
 SECONDS_PER_SIZE = 8.0
 MOST_SECONDS = 30.0
@@ -43,7 +46,7 @@ class Curve:
         self.sample, self.measure = scope.sample, gauge.yardstick.label
         self.size_definition, self.notices = family.size_definition, family.notices
         self.cut_points = gauge.bins.cut_points if hasattr(gauge, "bins") else None
-        whole = scope.match(scope.with_pool(np.ones(len(scope.pool))))
+        whole = scope.whole
         self.estimand = f"{'F' * (prunes_focal or whole.n_lost > 0)}S{scope.estimand}"
         if not prunes_focal and len(whole.reasons):
             self.notices += (
@@ -126,6 +129,44 @@ class Curve:
         labels = pd.MultiIndex.from_product([("treated", "controls"), columns.names])
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
 
+    def effects(
+        self, outcome: Hashable, sizes: Any = None, *, bias_adjust: bool = False, **options: Any
+    ) -> pd.DataFrame:
+        """By size: the estimate, its confidence interval and its model-dependence interval.
+
+        The default is the paper's plain difference in means, since adjusting would hide what
+        pruning does. Other options are those of `genmatch.estimate`.
+        """
+        options["bias_adjust"] = bias_adjust
+        return self._by_size(sizes, lambda matched: effect_row(matched, outcome, options))
+
+    def sensitivity(
+        self, outcome: Hashable, sizes: Any = None, *, gamma: float = 2.0, **options: Any
+    ) -> pd.DataFrame:
+        """By size: Rosenbaum's bounds at `gamma`, and the critical Γ.
+
+        The frontier must be of disjoint pairs: `pair_distance` with `replace=False`. Other options
+        are those of `genmatch.sensitivity`; the `alternative` is that of the largest size.
+        """
+        largest = sensitivity(
+            self.match_at(max(self.spread_sizes(sizes))), outcome, gammas=[1], **options
+        )
+        options["alternative"] = largest.alternative
+
+        def row(matched: Match) -> dict[str, Any]:
+            bounds = sensitivity(matched, outcome, gammas=[gamma], **options)
+            return {"critical_gamma": bounds.critical_gamma, **bounds.table.iloc[0]}
+
+        return self._by_size(sizes, row)
+
+    def plot_effects(
+        self, outcome: Hashable, ax: Any = None, sizes: Any = None, **options: Any
+    ) -> Any:
+        """Draw `effects`. Returns the matplotlib axes."""
+        from frontier.plots import plot_effects
+
+        return plot_effects(self, self.effects(outcome, sizes, **options), outcome, ax)
+
     def plot(self, ax: Any = None) -> Any:
         """Draw the frontier, shading between its bounds. Returns the matplotlib axes."""
         from frontier.plots import plot_frontier
@@ -145,6 +186,12 @@ class Curve:
             f"{table['exact'].sum()} of {len(table)} sizes exact"
         )
         return "\n".join([title, table.to_string(max_rows=20), *self.notices])
+
+    def _by_size(self, sizes: Any, row: Callable[[Match], dict[str, Any]]) -> pd.DataFrame:
+        # The smallest samples have no standard error, which the table shows as NaN.
+        with warnings.catch_warnings(action="ignore", category=MatchingWarning):
+            rows = {size: row(self.match_at(size)) for size in self.spread_sizes(sizes)}
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("size")
 
     def _deadline(self, n_sizes: int) -> Deadline:
         default = min(SECONDS_PER_SIZE * n_sizes, MOST_SECONDS)

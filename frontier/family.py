@@ -82,6 +82,11 @@ class Scope:
     def pool_noun(self) -> str:
         return "controls" if self.estimand == "ATT" else "treated units"
 
+    @property
+    def whole(self) -> Match:
+        """Every unit in scope, at its own weight."""
+        return self.match(self.with_pool(self.sample.weights[self.pool]))
+
     def by_rank(self, chosen: Flags) -> Ints:
         """Some units in an order that does not depend on the order of the rows."""
         units = np.flatnonzero(chosen)
@@ -94,7 +99,9 @@ class Scope:
         return weights
 
     def match(self, unit_weights: Floats) -> Match:
-        return Match.of_units(self.sample, unit_weights, self.estimand, reason="pruned")
+        return Match.of_units(
+            self.sample, unit_weights, self.estimand, reason="pruned", design="frontier"
+        )
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,14 @@ class Family(ABC):
     @abstractmethod
     def solve(self, size: Any, deadline: Deadline, start: Match | None = None) -> Point:
         """The best sample of one size. `start` is a matching in the feasible set, to improve on."""
+
+    def unmatched_value(self) -> float:
+        """The measure before any unit in scope is pruned or reweighted."""
+        return self.value(self.scope.whole)
+
+    def reaches(self, size: Any, value: float, deadline: Deadline) -> bool:
+        """Whether a sample of this size is found that is as well balanced as `value`."""
+        return bool(self.meet(value, self.solve(size, deadline).upper))
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         """The sizes whose lower and upper values come from one cheap pass, with those values."""

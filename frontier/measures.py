@@ -1,6 +1,7 @@
 """Which family solves each measure, and how its options are read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from frontier.distance.ami_satt import AmiSatt
 from frontier.distance.geometry import Geometry
 from frontier.distance.pairs import WithoutReplacement, WithReplacement
 from frontier.family import Family, Scope
+from frontier.optimised.objective import Objective
 from genmatch import Match, Sample
 from genmatch.data.bins import Bins
 
@@ -81,14 +83,12 @@ class Gauge:
         self.yardstick, self.name, self.sample = yardstick, yardstick.name, sample
         if self.name in BINNED:
             self.bins = Bins.of(sample, "median" if yardstick.bins is None else yardstick.bins)
-        else:
-            usual = "standardized" if self.name == "energy" else "mahalanobis"
-            self.geometry = Geometry(
-                sample,
-                yardstick.distance or usual,
-                yardstick.metric_weights,
-                yardstick.covariance or "total",
-            )
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        options, usual = self.yardstick, "standardized" if self.name == "energy" else "mahalanobis"
+        distance, covariance = options.distance or usual, options.covariance or "total"
+        return Geometry(self.sample, distance, options.metric_weights, covariance)
 
     def overlap(self, focal: Flags) -> Flags:
         """The overlap set of King, Lucas and Nielsen (2017)."""
@@ -127,43 +127,36 @@ class Gauge:
         from frontier.optimised import families, gaps, overlaps
         from frontier.optimised.energy import Energy
 
-        family = families.Weighted if weighted else families.Subsets
+        objective: Objective
+        notices = fineness_notices(scope, self.bins) if self.name in BINNED else ()
         if self.name in BINNED:
-            return family(
-                scope,
-                overlaps.binned_objective(scope, self.name, self.bins),
-                lambda matched: binned_value(self.name, self.bins, matched),
-                fineness_notices(scope, self.bins),
-            )
+            objective = overlaps.binned_objective(scope, self.name, self.bins)
+        elif self.name == "energy":
+            focal, pool = self.geometry.at(scope.focal), self.geometry.at(scope.pool)
+            objective = Energy(focal, scope.focal_shares, pool, self.geometry.scale)
+        else:
+            measure, covariates = self.yardstick.fitness, self.sample.to_balance(scope.estimand)
+            of_mean, scale = measure.aggregate == "mean", np.ones(len(covariates.names))
+            if self.name == "hellinger":
+                objective = overlaps.HellingerTerms.of_covariates(scope, of_mean)
+            elif self.name == "ks":
+                objective = gaps.DistributionGaps(scope, of_mean)
+            else:
+                scale = measure.scale(covariates) if isinstance(measure, SMD) else scale
+                objective = gaps.MeanGaps(scope, scale, of_mean)
+        family = families.Weighted if weighted else families.Subsets
+        return family(scope, objective, self._weighted_value, notices)
+
+    def _weighted_value(self, matched: Match) -> float:
+        if self.name in BINNED:
+            return binned_value(self.name, self.bins, matched)
+        weights, treated = matched.unit_weights, self.sample.treated
         if self.name == "energy":
-            at = self.geometry.at
-            quadratic = Energy(
-                at(scope.focal), scope.focal_shares, at(scope.pool), self.geometry.scale
-            )
-            return family(scope, quadratic, self._energy)
-
-        measure, covariates = self.yardstick.fitness, self.sample.to_balance(scope.estimand)
-        loss, of_mean = measure.bind(covariates), measure.aggregate == "mean"
-
-        def value(matched: Match) -> float:
-            return float(
-                loss(Matchings.from_weights(matched.unit_weights, covariates.treated))[0, 0]
-            )
-
-        if self.name == "hellinger":
-            return family(scope, overlaps.HellingerTerms.of_covariates(scope, of_mean), value)
-        if self.name == "ks":
-            return family(scope, gaps.DistributionGaps(scope, of_mean), value)
-        scale = (
-            measure.scale(covariates)
-            if isinstance(measure, SMD)
-            else np.ones(len(covariates.names))
-        )
-        return family(scope, gaps.MeanGaps(scope, scale, of_mean), value)
-
-    def _energy(self, matched: Match) -> float:
-        sides = []
-        for group in (self.sample.treated, ~self.sample.treated):
-            mass = self.geometry.cells.total(matched.unit_weights * group)
-            sides += [self.geometry.coordinates[mass > 0], mass[mass > 0] / mass.sum()]
-        return energy(*sides)
+            sides = []
+            for mass in (
+                self.geometry.cells.total(weights * group) for group in (treated, ~treated)
+            ):
+                sides += [self.geometry.coordinates[mass > 0], mass[mass > 0] / mass.sum()]
+            return energy(*sides)
+        loss = self.yardstick.fitness.bind(self.sample.to_balance(matched.requested_estimand))
+        return float(loss(Matchings.from_weights(weights, treated))[0, 0])

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from fitness.core.errors import require_choice
 from genmatch import drawing
 
@@ -48,6 +50,19 @@ def plot_means(curve: "Curve", ax: Any, group: str | None, sizes: Any) -> Any:
     drawing.legend(ax, lines, list(table.columns))
     whole = "treated" if curve.estimand.endswith("T") else "controls"
     ax.set_ylabel(f"mean of the kept {group},\nin SDs from that of all the {whole}")
+    return size_axis(ax, curve)
+
+
+def plot_effects(curve: "Curve", effects: pd.DataFrame, outcome: object, ax: Any) -> Any:
+    ax, sizes = drawing.axes(ax), effects.index
+    band = effects["model_lower"], effects["model_upper"]
+    ax.fill_between(sizes, *band, color=drawing.ORANGE, alpha=0.35, lw=0, label="model dependence")
+    ax.plot(sizes, effects["estimate"], color=drawing.BLUE, label="estimate")
+    ax.plot(sizes, effects["ci_lower"], color=drawing.BLUE, ls=":", label="confidence interval")
+    ax.plot(sizes, effects["ci_upper"], color=drawing.BLUE, ls=":")
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set_ylabel(f"{curve.estimand} on {drawing.literal(outcome)}")
+    ax.legend(frameon=False)
     return size_axis(ax, curve)
 
 

@@ -4,13 +4,24 @@ from fitness.core.errors import DataError, FitnessError, MatchingError, Matching
 from genmatch import datasets
 from genmatch.data.sample import Sample
 from genmatch.evolution.genetic import SearchResult, search
+from genmatch.inference.decomposition import Decomposition, decompose
 from genmatch.inference.effect import Effect, estimate
+from genmatch.inference.rosenbaum import Sensitivity, sensitivity
+from genmatch.matching.designs import (
+    match_coarsened,
+    match_exact,
+    match_full,
+    match_optimal,
+    match_propensity,
+    rematch,
+)
 from genmatch.matching.nearest import match
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.result import Match
 
 __all__ = [
     "DataError",
+    "Decomposition",
     "Effect",
     "FitnessError",
     "Match",
@@ -20,8 +31,17 @@ __all__ = [
     "OptionError",
     "Sample",
     "SearchResult",
+    "Sensitivity",
     "datasets",
+    "decompose",
     "estimate",
     "match",
+    "match_coarsened",
+    "match_exact",
+    "match_full",
+    "match_optimal",
+    "match_propensity",
+    "rematch",
     "search",
+    "sensitivity",
 ]

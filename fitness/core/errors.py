@@ -58,3 +58,9 @@ def require_non_negative(option: str, value: object) -> None:
     """Refuse a value that is not a number of at least 0."""
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise OptionError(f"{option} must be a number of at least 0, not {value!r}.")
+
+
+def require_share(option: str, value: object) -> None:
+    """Refuse a value that is not strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise OptionError(f"{option} must lie strictly between 0 and 1, not {value!r}.")

@@ -10,7 +10,7 @@ from frontier.binned.quotas import Classes, allocate, sweep_errors
 from frontier.family import Deadline, Family, Point, Scope
 from genmatch import Match
 from genmatch.data.bins import Bins
-from genmatch.matching.strata import stratum_weights
+from genmatch.matching.strata import within_strata
 
 # With less of the focal group than this in bins that it shares, all samples look alike.
 LEAST_SHARED = 0.2
@@ -68,7 +68,8 @@ class BinnedFsatt(Binned):
         sample = self.scope.sample
         if size > self.overlap.sum():
             return self._point(sample.weights)
-        return self._point(stratum_weights(sample, self.bins.of_unit, self.scope.estimand))
+        pairing = within_strata(sample, self.bins.of_unit, self.scope.estimand)
+        return self._point(pairing.as_seeker + pairing.as_partner)
 
 
 class BinnedSatt(Binned):

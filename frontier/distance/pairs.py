@@ -6,13 +6,14 @@ import numpy as np
 
 from fitness.core.arrays import Floats, Ints
 from fitness.core.errors import DataError
+from fitness.joint.energy import mean_distances
 from frontier.distance.geometry import Geometry
 from frontier.family import Deadline, Family, Point, Scope
 from genmatch import Match
-from genmatch.matching.assignment import MOST_DISTANCES
 from genmatch.matching.pairing import Pairing, share_out
 from genmatch.neighbours.cells import Cells
 
+MOST_DISTANCES = 100_000_000
 MOST_SIZES_TO_ASSIGN = 300
 
 
@@ -34,10 +35,18 @@ class PairDistance(Family):
         weights = pairing.per_unit(pairing.seekers, pairing.weights)
         return float(np.mean(totals[weights > 0] / weights[weights > 0]))
 
+    def unmatched_value(self) -> float:
+        """The mean distance over all possible pairs."""
+        treated = self.scope.sample.treated
+        one, other = (self.geometry.at(np.flatnonzero(group)) for group in (treated, ~treated))
+        return float(mean_distances(other, one, np.full(len(one), 1 / len(one))).mean())
+
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))
         weights = pairing.as_seeker + pairing.as_partner
-        return Match.of_units(self.scope.sample, weights, self.scope.estimand, pairing, "pruned")
+        return Match.of_units(
+            self.scope.sample, weights, self.scope.estimand, pairing, "pruned", "frontier"
+        )
 
 
 class WithReplacement(PairDistance):

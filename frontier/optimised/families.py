@@ -10,16 +10,20 @@ from frontier.optimised.feasible import Capped, Spread
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.integer import best_subset
 from frontier.optimised.objective import Objective, SubsetObjective
-from frontier.optimised.overlaps import BinnedSquares
+from frontier.optimised.overlaps import BinnedSquares, HellingerTerms
 from frontier.optimised.relaxation import Relaxed, relax
-from frontier.optimised.subsets import can_enumerate, enumerated, rounded, swapped
+from frontier.optimised.subsets import LocalSearch, enumerated, rounded
+from frontier.optimised.whole import WholeHellinger
 from genmatch import Match
 
-# Solving stops at brackets this narrow, as shares of their upper ends.
-WEIGHTED_TOLERANCE = 1e-6
-RELAXATION_TOLERANCE = 2e-3
-N_ROUNDINGS = 3
-FIRST_CORE, MOST_FREE = 300, 5_000
+# Solving first aims at brackets this narrow, as shares of their upper ends.
+WEIGHTED_TOLERANCE = 1e-7
+RELAXATION_TOLERANCE = 2e-4
+# Among many controls, a subset within this share of the measure's scale of its bound will do.
+NARROW_ENOUGH = 1e-5
+WIDE = 0.02
+MOST_RELAXED = 20_000
+FIRST_CORE, MOST_FREE = 300, 1_000
 
 
 class Optimised(Family):
@@ -68,6 +72,14 @@ class Weighted(Optimised):
         lower = relaxed.lower**0.5 if isinstance(self.objective, BinnedSquares) else relaxed.lower
         return self._point(lower, relaxed.weights * self.scope.focal_weights.sum())
 
+    def reaches(self, size: float, value: float, deadline: Deadline) -> bool:
+        goal = value**2 if isinstance(self.objective, BinnedSquares) else value
+        relaxed = relax(
+            self.objective, Spread(size), self._warm, WEIGHTED_TOLERANCE, deadline, goal
+        )
+        self._warm = relaxed.weights
+        return bool(self.meet(goal, relaxed.upper))
+
 
 class Subsets(Optimised):
     """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits."""
@@ -80,25 +92,40 @@ class Subsets(Optimised):
 
     def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
         objective, generator = self.objective, np.random.default_rng(size)
-        if not isinstance(objective, Gaps) and can_enumerate(objective.n_controls, size):
-            if (best := enumerated(objective, size, deadline.share(0.8))) is not None:
-                return self._point(np.inf, best * 1.0)
+        if (best := enumerated(objective, size, deadline.share(0.5))) is not None:
+            return self._point(np.inf, best * 1.0)
         relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, deadline.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        goal, enough = objective.summary(relaxed.weights), lower + 1e-12 * self.scale
-        starts = [rounded(relaxed.weights, size, generator) for _ in range(N_ROUNDINGS)]
+        goal, enough = objective.summary(relaxed.weights), lower + NARROW_ENOUGH * self.scale
+        limit = deadline.share(0.5)
+        local = LocalSearch(objective, goal, enough, generator, limit)
         if start is not None:
-            starts.append(start.unit_weights[self.scope.pool] > 0)
-        upper, best = np.inf, starts[0]
-        local = deadline.share(0.4 if isinstance(objective, Gaps) else 1.0)
-        for first in starts:
-            value, found = swapped(objective, first, goal, enough, generator, local)
-            upper, best = (value, found) if value < upper else (upper, best)
-            if self.meet(lower, upper):
-                break
+            local.descend(start.unit_weights[self.scope.pool] > 0)
+        local.descend(rounded(relaxed.weights, size, generator))
+        local.anneal()
+        best = local.best
         if isinstance(objective, Gaps):
             lower, best = self._close_gap(objective, size, relaxed, lower, best, deadline)
+        elif isinstance(objective, HellingerTerms) and local.upper - lower > WIDE * local.upper:
+            lower = max(lower, self._whole_bound(objective, size, relaxed, local.upper, deadline))
         return self._point(lower, best * 1.0)
+
+    def _whole_bound(
+        self,
+        objective: HellingerTerms,
+        size: int,
+        relaxed: Relaxed,
+        upper: float,
+        deadline: Deadline,
+    ) -> float:
+        """Relax again, more tightly, over the controls that a better subset could hold."""
+        regret = np.where(relaxed.favoured(size), 0.0, relaxed.regrets(size))
+        possible = np.flatnonzero(regret <= upper - relaxed.lower)
+        if not deadline.left or len(possible) > MOST_RELAXED:
+            return 0.0
+        whole = WholeHellinger(objective.restricted(possible), size)
+        start = relaxed.weights[possible] + 1e-12 * relaxed.favoured(size)[possible]
+        return relax(whole, Capped(size), start, 10 * RELAXATION_TOLERANCE, deadline).lower
 
     def _raised(self, bound: float, size: int) -> float:
         """A bound, rounded up to a value that a subset can have."""
@@ -112,10 +139,7 @@ class Subsets(Optimised):
 
         Only a program over all of them proves a bound; the smaller ones find better subsets.
         """
-        rising, core = np.append(np.sort(relaxed.costs), np.inf), FIRST_CORE
-        # What it costs at least to overrule the relaxation's verdict on each control.
-        regret = np.maximum(relaxed.costs - rising[size - 1], rising[size] - relaxed.costs) / size
-        favoured = relaxed.costs < rising[size]
+        regret, favoured, core = relaxed.regrets(size), relaxed.favoured(size), FIRST_CORE
         doubt = np.abs(best - size * relaxed.weights)
         while (
             not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and deadline.left
@@ -124,6 +148,8 @@ class Subsets(Optimised):
             free = regret <= ceiling - relaxed.lower + 1e-9 * self.scale
             is_whole, kept = free.sum() <= core, favoured & ~free
             if not is_whole:
+                if upper - lower <= NARROW_ENOUGH * self.scale:
+                    break
                 free = np.zeros_like(free)
                 free[np.lexsort([regret, -doubt])[:core]] = True
                 kept = best & ~free

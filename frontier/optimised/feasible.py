@@ -13,8 +13,8 @@ class Feasible(Protocol):
     def size(self) -> float:
         """No member has fewer than this many positive weights."""
 
-    def project(self, point: Floats) -> Floats:
-        """The nearest member."""
+    def project(self, point: Floats, ease: Floats) -> Floats:
+        """The member w with the least Σ (w − point)² / ease."""
 
     def least(self, costs: Floats) -> float:
         """A lower bound, tight up to rounding, on any member's total cost."""
@@ -26,8 +26,8 @@ class Capped:
 
     size: int
 
-    def project(self, point: Floats) -> Floats:
-        return _project_capped(point, 1 / self.size)
+    def project(self, point: Floats, ease: Floats) -> Floats:
+        return _project_capped(point, ease, 1 / self.size)
 
     def least(self, costs: Floats) -> float:
         return float(np.partition(costs, self.size - 1)[: self.size].mean())
@@ -39,27 +39,24 @@ class Spread:
 
     size: float
 
-    def project(self, point: Floats) -> Floats:
+    def project(self, point: Floats, ease: Floats) -> Floats:
         if self.size >= len(point):
             return np.full(len(point), 1 / len(point))
-        point = point - point.max()
-        weights = np.maximum(point - _threshold(point, self.size, 1.0), 0)
-        return weights / weights.sum()
+        return _project_spread(point, ease, 1 / self.size)
 
     def least(self, costs: Floats) -> float:
         if self.size >= len(costs):
             return float(costs.mean())
         gains = costs.min() - costs
-        level = _threshold(gains, self.size, 0.0)
+        level = _threshold(gains, self.size)
+        excess = np.linalg.norm(np.maximum(gains - level, 0))
         # By Cauchy-Schwarz this is a bound at any level.
-        return float(
-            costs.min() - level - np.linalg.norm(np.maximum(gains - level, 0)) / self.size**0.5
-        )
+        return float(costs.min() - level - excess / self.size**0.5)
 
 
 @kernel
-def _threshold(values: Floats, size: float, least_sum: float) -> float:
-    """The highest level above which the excesses have this effective size and at least this sum.
+def _threshold(values: Floats, size: float) -> float:
+    """The level above which the excesses have this effective size.
 
     Solving as if the values above the last level stayed above it never overshoots.
     """
@@ -71,8 +68,7 @@ def _threshold(values: Floats, size: float, least_sum: float) -> float:
         mean = total / count
         for index in range(count):
             scatter += (above[index] - mean) ** 2
-        level = mean - max(np.sqrt(scatter / count * size / (count - size)), least_sum / count)
-        kept = 0
+        level, kept = mean - np.sqrt(scatter / count * size / (count - size)), 0
         for index in range(count):
             above[kept] = above[index]
             kept += above[index] > level
@@ -83,21 +79,76 @@ def _threshold(values: Floats, size: float, least_sum: float) -> float:
 
 
 @kernel
-def _project_capped(values: Floats, cap: float) -> Floats:
-    """Newton's method, kept within a bracket, on the level that is taken off every value."""
-    low, high, level = values.min() - cap, values.max(), 0.0
+def _fill(point: Floats, ease: Floats, cap: float, level: float, weights: Floats) -> float:
+    """Set weights to `point − level × ease`, within [0, cap], at the level where they sum to 1.
+
+    Newton's method from the given level, kept within a bracket. Returns the level.
+    """
+    low, high = -np.inf, np.inf
     for _ in range(200):
-        if not low < level < high:
-            level = (low + high) / 2
-        surplus, n_free = -1.0, 0
-        for value in values:
-            surplus += min(max(value - level, 0.0), cap)
-            n_free += (value > level) & (value - level < cap)
-        if abs(surplus) < 1e-12:
+        surplus, slope = -1.0, 0.0
+        for index in range(len(point)):
+            weight = point[index] - level * ease[index]
+            weights[index] = min(max(weight, 0.0), cap)
+            surplus += weights[index]
+            slope += ease[index] * (weights[index] == weight)
+        if abs(surplus) < 1e-13:
             break
         low, high = (level, high) if surplus > 0 else (low, level)
-        level += surplus / max(n_free, 1e-300)
-    weights = np.empty(len(values))
-    for index in range(len(values)):
-        weights[index] = min(max(values[index] - level, 0.0), cap)
+        level += surplus / slope
+        if not low < level < high:
+            if np.isinf(low) or np.isinf(high):
+                for index in range(len(point)):
+                    edge = point[index] / ease[index]
+                    if surplus > 0:
+                        high = edge if index == 0 else max(high, edge)
+                    else:
+                        edge -= cap / ease[index]
+                        low = edge if index == 0 else min(low, edge)
+            level = (low + high) / 2
+            if not low < level < high:
+                break
+    for index in range(len(point)):
+        weights[index] /= 1 + surplus
+    return level
+
+
+@kernel
+def _project_capped(point: Floats, ease: Floats, cap: float) -> Floats:
+    weights = np.empty(len(point))
+    _fill(point, ease, cap, 0.0, weights)
+    return weights
+
+
+@kernel
+def _project_spread(point: Floats, ease: Floats, most_square: float) -> Floats:
+    """Find the price on Σw² that brings it down to its limit, by Newton's method."""
+    weights, shrunk, eased = np.empty(len(point)), point.copy(), ease.copy()
+    price, level, low, high = 0.0, 0.0, 0.0, np.inf
+    for _ in range(100):
+        level = _fill(shrunk, eased, 2.0, level, weights)
+        square, total, first, second = 0.0, 0.0, 0.0, 0.0
+        for index in range(len(point)):
+            weight = weights[index]
+            square += weight * weight
+            total += eased[index] * (weight > 0)
+            first += eased[index] * weight
+            second += eased[index] * weight * weight
+        if square <= most_square * (1 + 1e-12) and (
+            price == 0 or square > most_square * (1 - 1e-11)
+        ):
+            return weights
+        low, high = (price, high) if square > most_square else (low, price)
+        # On 1/‖w‖, which is nearly linear in the price.
+        price += square * (np.sqrt(square / most_square) - 1) / (second - first * first / total)
+        if not low < price < high:
+            price = (low + high) / 2 if high < np.inf else 4 * low + 1 / total
+        for index in range(len(point)):
+            shrinkage = 1 / (1 + price * ease[index])
+            shrunk[index], eased[index] = point[index] * shrinkage, ease[index] * shrinkage
+    # Mixing with equal weights reaches the limit from anywhere.
+    equal = 1 / len(point)
+    own = np.sqrt((most_square - equal) / max(square - equal, most_square - equal))
+    for index in range(len(point)):
+        weights[index] = equal + own * (weights[index] - equal)
     return weights

@@ -43,6 +43,10 @@ class Objective(ABC):
     def sharpen(self) -> None:  # noqa: B027
         """Bring the minorant nearer to the terms, at the price of more curvature."""
 
+    def ease(self, weights: Floats, multipliers: Floats) -> Floats:
+        """How far each control's weight can move at once, against the others."""
+        return np.ones(self.n_controls)
+
     def summary(self, weights: Floats) -> Floats:
         return np.asarray(self.matrix @ weights)
 

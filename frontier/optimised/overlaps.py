@@ -27,14 +27,17 @@ class HellingerTerms(SubsetObjective):
     ) -> None:
         self.use(matrix)
         density, n_terms = smoothing @ focal, len(edges) - 1
-        # Only the points where the focal group has mass count.
-        points = np.flatnonzero(density > 0)
+        reach = smoothing @ (matrix.sum(axis=1) > 0)
+        # A point counts only if both groups can have mass there.
+        points = np.flatnonzero((density > 0) & (reach > 0))
         self.smoothing = sparse.csr_array(smoothing)[points].tocsc()
         self.unsmoothing, self.density = self.smoothing.T, density[points]
         self.owners = np.searchsorted(edges, points, side="right") - 1
-        self.starts = np.searchsorted(points, edges[:-1])
+        # The slope's curvature is a³ reach²/p, which these factors on the cap make equal everywhere.
+        self.leeway = np.cbrt(self.density / np.minimum(reach[points], 1) ** 2)
         self.groups = np.arange(n_terms + 1) if of_mean else np.array([0, n_terms])
-        self.scales, self.of_mean, self.ratio_cap = np.ones(n_terms), of_mean, FIRST_RATIO_CAP
+        self.scales, self.of_mean, self.ratio_cap = np.ones(n_terms), of_mean, FIRST_RATIO_CAP / 2
+        self.sharpen()
 
     @classmethod
     def of_covariates(cls, scope: Scope, of_mean: bool) -> "HellingerTerms":
@@ -45,23 +48,31 @@ class HellingerTerms(SubsetObjective):
 
     def terms(self, summary: Floats) -> Floats:
         overlaps = np.sqrt(self.density * np.maximum(self.smoothing @ summary, 0))
-        return 1 - np.add.reduceat(overlaps, self.starts)
+        return 1 - self.by_covariate(overlaps)
 
     def minorant(self, summary: Floats) -> Floats:
         other = self.smoothing @ summary
         ratios = self._ratios(other)
-        return 1 - np.add.reduceat(ratios * other + self.density / ratios, self.starts) / 2
+        return 1 - self.by_covariate(ratios * other + self.density / ratios) / 2
 
     def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
         ratios = self._ratios(self.smoothing @ summary)
         return np.asarray(self.unsmoothing @ (ratios * multipliers[self.owners])) / -2
 
+    def ease(self, weights: Floats, multipliers: Floats) -> Floats:
+        """The inverse curvature, which is small for a control that is alone in a tail."""
+        curvatures = self._ratios(self.smoothing @ self.summary(weights)) ** 3 / self.density
+        curvatures *= multipliers[self.owners] + 0.01 / len(multipliers)
+        by_control = self.transposed @ (self.unsmoothing.power(2) @ curvatures)
+        return np.asarray(1 / np.maximum(by_control / (np.median(by_control) or 1.0), 0.1))
+
     def sharpen(self) -> None:
         self.ratio_cap = min(2 * self.ratio_cap, LAST_RATIO_CAP)
+        self.least_other = self.density / np.maximum(self.ratio_cap * self.leeway, 2) ** 2
 
     def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
         smoothing = self.smoothing
-        other, urgency = np.maximum(smoothing @ summary, 0), np.ones(len(self.starts))
+        other, urgency = np.maximum(smoothing @ summary, 0), np.ones(len(self.scales))
         if not self.of_mean:
             # Judged with the missing share spread evenly, so that it does not swamp the terms.
             terms = np.maximum(self.terms(summary / max(1 - share, share)), 1e-12)
@@ -73,7 +84,10 @@ class HellingerTerms(SubsetObjective):
         return -np.asarray(self.transposed @ gains)
 
     def _ratios(self, other: Floats) -> Floats:
-        return np.sqrt(self.density / np.maximum(other, self.density / self.ratio_cap**2))
+        return np.sqrt(self.density / np.maximum(other, self.least_other))
+
+    def by_covariate(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.owners, values, len(self.scales)), dtype=np.float64)
 
 
 @kernel

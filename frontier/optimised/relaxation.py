@@ -9,14 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints, kernel
+from fitness.core.arrays import Flags, Floats, Ints, kernel
 from frontier.family import EXACT, Deadline
 from frontier.optimised.feasible import Feasible
 from frontier.optimised.objective import Objective
 
 STEPS_PER_ROUND = 60
 FEWEST_ENTERING = 300
-MOST_ROUNDS = 400
+MOST_ROUNDS = 100
+# The bracket that counts as narrow enough widens each round, so that easy problems are solved
+# precisely and hard ones still end before the clock decides.
+LOOSENING, LOOSEST = 1.3, 0.01
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,30 @@ class Relaxed:
     weights: Floats
     costs: Floats
 
+    def regrets(self, size: int) -> Floats:
+        """What a subset pays above `lower`, at least, to overrule the costs on each control."""
+        rising = np.append(np.sort(self.costs), np.inf)
+        return np.maximum(self.costs - rising[size - 1], rising[size] - self.costs) / size
+
+    def favoured(self, size: int) -> Flags:
+        """The controls whose costs put them in a subset of this size."""
+        favoured = np.zeros(len(self.costs), dtype=bool)
+        favoured[np.argpartition(self.costs, size - 1)[:size]] = True
+        return favoured
+
 
 def relax(
-    objective: Objective, feasible: Feasible, start: Floats, tolerance: float, deadline: Deadline
+    objective: Objective,
+    feasible: Feasible,
+    start: Floats,
+    tolerance: float,
+    deadline: Deadline,
+    decide: float | None = None,
 ) -> Relaxed:
-    """Improve on `start` until the bracket is within `tolerance` of its upper end, or time is up."""
+    """Improve on `start` until the bracket is narrow, at first `tolerance` of its upper end.
+
+    It also stops once the bracket lies on one side of `decide`.
+    """
     groups, n_groups = objective.groups, len(objective.groups) - 1
     weights = _first_weights(objective, feasible, start)
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
@@ -43,6 +65,7 @@ def relax(
     upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros(len(weights))
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
+    primal_pace = 0.0
     for _ in range(MOST_ROUNDS):
         penalties = stiffness * (largest / objective.scales) ** 2
         minorant = objective.minorant(summary)
@@ -53,26 +76,31 @@ def relax(
             lower, costs = bound, gradient
         if value < upper:
             upper, best = value, weights
+        if decide is not None and not lower <= decide < upper:
+            break
+        tolerance = min(tolerance * LOOSENING, LOOSEST)
         if upper - lower <= tolerance * upper + EXACT * objective.scale / 10 or not deadline.left:
             break
 
-        # The rest of the bracket is owed to the multipliers, or to the minorant.
         smooth_value = np.maximum.reduceat(minorant, groups[:-1]).mean()
-        unsettled = smooth_value - proposed @ minorant
-        if value - smooth_value > unconverged + unsettled:
+        if value - smooth_value > (smooth_value - bound) / 4:
             objective.sharpen()
-        if unconverged <= 4 * unsettled:
-            stiffness *= 2
-        multipliers = proposed
-        penalties = stiffness * (largest / objective.scales) ** 2
+        # Stiffer penalties speed the multipliers and slow the weights, so keep their paces equal.
+        dual_pace = ((proposed - multipliers) ** 2 / penalties).sum()
+        if primal_pace > 0 and len(multipliers) > n_groups:
+            stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 0.5, 2)
+        multipliers, penalties = proposed, stiffness * (largest / objective.scales) ** 2
 
         working = _working_set(weights, gradient)
         narrow = objective.restricted(working) if len(working) < len(weights) else objective
-        moved, step = _descend(
-            narrow, feasible, weights[working], multipliers, penalties, step, deadline
+        before = weights[working]
+        ease = narrow.ease(before, multipliers)
+        after, step = _descend(
+            narrow, feasible, before, ease, multipliers, penalties, step, deadline
         )
+        primal_pace = ((after - before) ** 2 / ease).sum() / (step * STEPS_PER_ROUND**2 / 4)
         weights = np.zeros(len(weights))
-        weights[working] = moved
+        weights[working] = after
         summary = objective.summary(weights)
     return Relaxed(min(lower, upper), upper, best, costs)
 
@@ -81,7 +109,7 @@ def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> F
     """The start, made feasible on as few more controls as will do."""
     n_wanted = max(np.count_nonzero(start), int(np.ceil(feasible.size)))
     chosen, weights = np.argsort(-start, kind="stable")[:n_wanted], np.zeros(objective.n_controls)
-    weights[chosen] = feasible.project(start[chosen] / start.sum())
+    weights[chosen] = feasible.project(start[chosen] / start.sum(), np.ones(n_wanted))
     return weights
 
 
@@ -98,6 +126,7 @@ def _descend(
     objective: Objective,
     feasible: Feasible,
     weights: Floats,
+    ease: Floats,
     multipliers: Floats,
     penalties: Floats,
     step: float,
@@ -118,15 +147,15 @@ def _descend(
         gradient -= gradient @ weights
         if not deadline.left or not gradient.any():
             break
-        step = min(1.25 * step, 1e3 / np.abs(gradient).max())
+        step = min(1.25 * step, 1e3 / np.abs(ease * gradient).max())
         for _ in range(60):
-            tried = feasible.project(ahead - step * gradient)
+            tried = feasible.project(ahead - step * ease * gradient, ease)
             change, summary_tried = tried - ahead, objective.summary(tried)
-            promised = value + gradient @ change + change @ change / (2 * step)
+            promised = value + gradient @ change + change @ (change / ease) / (2 * step)
             if smoothed(summary_tried)[0] <= promised + 1e-14 * objective.scales.max():
                 break
             step /= 2
-        n_since_restart = 0 if change @ (tried - weights) < 0 else n_since_restart + 1
+        n_since_restart = 0 if (change / ease) @ (tried - weights) < 0 else n_since_restart + 1
         momentum = max(n_since_restart - 1, 0) / (n_since_restart + 2)
         ahead = tried + momentum * (tried - weights)
         summary_ahead = summary_tried + momentum * (summary_tried - summary)

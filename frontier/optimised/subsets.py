@@ -9,8 +9,10 @@ from fitness.core.arrays import Flags, Floats
 from frontier.family import Deadline
 from frontier.optimised.objective import SubsetObjective
 
-MOST_TO_ENUMERATE = 20_000
+MOST_TO_ENUMERATE = 5_000
 MOST_PASSES = 30
+MOST_ANNEALING_STEPS = 10_000
+FIRST_HEAT = 1.0
 
 
 def rounded(weights: Floats, size: int, generator: np.random.Generator) -> Flags:
@@ -24,54 +26,83 @@ def rounded(weights: Floats, size: int, generator: np.random.Generator) -> Flags
     return chosen
 
 
-def swapped(
-    objective: SubsetObjective,
-    chosen: Flags,
-    goal: Floats,
-    enough: float,
-    generator: np.random.Generator,
-    deadline: Deadline,
-) -> tuple[float, Flags]:
-    """Replace each control in turn by the best there is, and return the best subset met."""
-    chosen, share = chosen.copy(), 1 / chosen.sum()
-    summary = objective.summary(chosen * share)
-    upper, best = objective.value(summary), chosen.copy()
-    for _ in range(MOST_PASSES):
-        n_swaps = 0
-        for leaving in generator.permutation(np.flatnonzero(chosen)):
-            if upper <= enough or not deadline.left:
-                return upper, best
+class LocalSearch:
+    """Replaces one control at a time, and remembers the best subset that it meets.
+
+    It ends early at the deadline, or once the value is down to `enough`.
+    """
+
+    def __init__(
+        self,
+        objective: SubsetObjective,
+        goal: Floats,
+        enough: float,
+        generator: np.random.Generator,
+        deadline: Deadline,
+    ) -> None:
+        self.objective, self.goal, self.enough = objective, goal, enough
+        self.generator, self.deadline = generator, deadline
+        self.upper, self.best = np.inf, np.zeros(objective.n_controls, dtype=bool)
+
+    def descend(self, start: Flags) -> None:
+        """Make the best replacement for each control in turn, until none helps."""
+        chosen = start.copy()
+        for _ in range(MOST_PASSES):
+            if not self._pass(chosen, 0.0)[0]:
+                break
+
+    def anneal(self) -> None:
+        """Leave the best subset by random replacements that grow ever more careful."""
+        chosen = self.best.copy()
+        margin = self._pass(chosen, 0.0)[1]
+        n_passes = min(MOST_ANNEALING_STEPS // chosen.sum(), 3 * len(chosen) // 10)
+        for heat in np.linspace(FIRST_HEAT, 0, n_passes, endpoint=False):
+            self._pass(chosen, heat * margin)
+        self.descend(chosen)
+
+    def _pass(self, chosen: Flags, temperature: float) -> tuple[int, float]:
+        """How many controls were replaced, and by what margin the typical one beat its rival."""
+        objective, share, n_swaps, margins = self.objective, 1 / chosen.sum(), 0, [0.0]
+        summary = objective.summary(chosen * share)
+        self._note(summary, chosen)
+        for leaving in self.generator.permutation(np.flatnonzero(chosen)):
+            if self.upper <= self.enough or chosen.all() or not self.deadline.left:
+                break
             without = summary - share * objective.column(leaving)
-            penalties = objective.penalties(without, share, goal)
-            entering = int(np.where(chosen, np.inf, penalties).argmin())
-            if not chosen[entering] and penalties[entering] < penalties[leaving] - 1e-12 * abs(
-                penalties[leaving]
-            ):
+            penalties = objective.penalties(without, share, self.goal)
+            own = penalties[leaving]
+            rivals = np.where(chosen, np.inf, penalties)
+            entering = rivals.argmin()
+            margins.append(abs(rivals[entering] - own))
+            if temperature:
+                rivals[leaving] = own
+                near = np.flatnonzero(rivals <= min(own, rivals[entering]) + 12 * temperature)
+                noise = temperature * self.generator.gumbel(size=len(near))
+                entering = near[(rivals[near] - noise).argmin()]
+            elif rivals[entering] >= own - 1e-12 * abs(own):
+                continue
+            if entering != leaving:
                 chosen[leaving], chosen[entering] = False, True
                 summary, n_swaps = without + share * objective.column(entering), n_swaps + 1
-                if (value := objective.value(summary)) < upper:
-                    upper, best = value, chosen.copy()
-        if not n_swaps:
-            break
-    return upper, best
+                self._note(summary, chosen)
+        return n_swaps, float(np.median(margins))
 
-
-def can_enumerate(n_controls: int, size: int) -> bool:
-    fewer = min(size, n_controls - size)
-    return fewer == 0 or (
-        fewer <= 10 and comb(n_controls, fewer) * max(1, n_controls // 100) <= MOST_TO_ENUMERATE
-    )
+    def _note(self, summary: Floats, chosen: Flags) -> None:
+        if (value := self.objective.value(summary)) < self.upper:
+            self.upper, self.best = value, chosen.copy()
 
 
 def enumerated(objective: SubsetObjective, size: int, deadline: Deadline) -> Flags | None:
-    """The best of all subsets, or None if time runs out."""
+    """The best of all subsets, or None if they are too many or time runs out."""
     n_controls, best, least = objective.n_controls, None, np.inf
-    lists_kept = 2 * size <= n_controls
-    for listed in combinations(range(n_controls), size if lists_kept else n_controls - size):
+    n_listed = min(size, n_controls - size)
+    if n_listed > 10 or comb(n_controls, n_listed) * max(1, n_controls // 100) > MOST_TO_ENUMERATE:
+        return None
+    for listed in combinations(range(n_controls), n_listed):
         if best is not None and not deadline.left:
             return None
-        chosen = np.full(n_controls, not lists_kept)
-        chosen[list(listed)] = lists_kept
+        chosen = np.full(n_controls, n_listed != size)
+        chosen[list(listed)] = n_listed == size
         if (value := objective.value(objective.summary(chosen / size))) < least:
             best, least = chosen, value
     return best

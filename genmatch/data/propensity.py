@@ -8,15 +8,21 @@ from fitness.core.arrays import Flags, Floats
 from fitness.core.errors import DataError, OptionError
 from genmatch.data.redundancy import DEPENDENT
 
-PROPENSITY = "propensity"
+PROPENSITY, LOG_ODDS = "propensity", "propensity_logit"
+
+
+def log_odds(scores: Floats) -> Floats:
+    """The logit of scores, kept finite where a classifier is certain."""
+    scores = scores.clip(1e-12, 1 - 1e-12)
+    return np.log(scores) - np.log1p(-scores)
 
 
 def propensity_scores(model: Any, values: Floats, treated: Flags, weights: Floats) -> Floats:
-    """Fit a logit (`True` or `"logit"`) or a copy of a scikit-learn classifier, and predict."""
+    """Fit a logit (`"logit"`) or a copy of a scikit-learn classifier, and predict."""
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    if model is True or (isinstance(model, str) and model == "logit"):
+    if isinstance(model, str) and model == "logit":
         return _logit(values, treated, weights)
     if not hasattr(model, "predict_proba"):
         raise OptionError(
@@ -42,16 +48,18 @@ def _logit(values: Floats, treated: Flags, weights: Floats) -> Floats:
     """Unpenalised maximum likelihood, on whitened columns so that units and repeats are harmless."""
     from sklearn.linear_model import LogisticRegression
 
-    scaled = (values - values.mean(axis=0)) / values.std(axis=0)
+    scaled = (values - values.mean(axis=0)) / np.where(
+        np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf
+    )
     spreads, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
     real = spreads > DEPENDENT
     whitened = np.einsum("ij,jk->ik", scaled, axes[:, real] / np.sqrt(spreads[real]))
     model = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10, max_iter=500)
     model.fit(whitened, treated, sample_weight=weights)
-    log_odds = np.einsum("ij,j->i", whitened, model.coef_[0]) + model.intercept_[0]
-    if log_odds[treated].min() > log_odds[~treated].max():
+    linear = np.einsum("ij,j->i", whitened, model.coef_[0]) + model.intercept_[0]
+    if linear[treated].min() > linear[~treated].max():
         raise DataError(
             "The covariates separate treated units from controls perfectly, so no propensity "
             "score exists. Leave out the covariate that reveals the treatment."
         )
-    return np.exp(-np.logaddexp(0, -log_odds))
+    return np.exp(-np.logaddexp(0, -linear))

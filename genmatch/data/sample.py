@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from genmatch.data import missing as gaps_in
 from genmatch.data.columns import as_list, first, get_column, listing, per_row
 from genmatch.data.encoding import Columns, check_labels, encode, variables_of
 from genmatch.data.formula import parse_formula, parse_terms
-from genmatch.data.propensity import PROPENSITY, propensity_scores
+from genmatch.data.propensity import LOG_ODDS, PROPENSITY, log_odds, propensity_scores
 from genmatch.data.redundancy import find_originals
 from genmatch.data.treatment import treated_rows
 
@@ -101,12 +103,9 @@ class Sample:
             )
         self.distance = self.covariates.take(kept)
         self.propensity: Floats | None = None
+        self.propensity_model: Any = None
         if has_score:
-            self.propensity = propensity_scores(
-                propensity, self.distance.values, self.treated, self.weights
-            )
-            score = Columns.single(PROPENSITY, self.propensity)
-            self.distance = Columns.join([self.distance, score])
+            score = self._fit_score(propensity)
             others += [score] if PROPENSITY in as_list(balance) else []
         self.balance = Columns.join([self.covariates, *others])
 
@@ -150,6 +149,44 @@ class Sample:
         """The units' index labels."""
         return self.data.index[self.rows]
 
+    def with_propensity(self, model: Any = "logit") -> Self:
+        """The same sample, with this model's propensity score in the distance."""
+        scored = copy(self)
+        scored._fit_score(model)
+        return scored
+
+    def subsample(self, units: Ints, *, scored: bool = True) -> Self:
+        """Some of the units, under the same encoding. Any score is fitted again, or left out."""
+        part = copy(self)
+        part.rows, part.treated, part._bound = self.rows[units], self.treated[units], {}
+        part.weights, part._frame = (
+            self.weights[units] / self.weights[units].mean(),
+            self._frame.iloc[units],
+        )
+        part.covariates, part.distance, part.balance = (
+            replace(columns, values=columns.values[units])
+            for columns in (self.covariates, self.distance, self.balance)
+        )
+        if self.propensity is None:
+            return part
+        part.distance, part.propensity = (
+            part.distance.take(range(len(part.distance.names) - 1)),
+            None,
+        )
+        return part.with_propensity(self.propensity_model) if scored else part
+
+    def _fit_score(self, model: Any) -> Columns:
+        covariates = self.distance.take(
+            range(len(self.distance.names) - (self.propensity is not None))
+        )
+        self.propensity_model = "logit" if model is True else model
+        self.propensity = propensity_scores(
+            self.propensity_model, covariates.values, self.treated, self.weights
+        )
+        score = Columns.single(PROPENSITY, self.propensity)
+        self.distance = Columns.join([covariates, score])
+        return score
+
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
         """The balance columns, as a fitness takes them."""
         if estimand not in self._bound:
@@ -172,6 +209,8 @@ class Sample:
         for columns in (self.balance, self.distance):
             if positions := columns.find(name):
                 return columns.take(positions)
+        if name == LOG_ODDS and self.propensity is not None:
+            return Columns.single(LOG_ODDS, log_odds(self.propensity))
         if name in self.variables:
             return encode(name, self._frame)
         return encode(name, self.complete_column(name).to_frame(name))

@@ -5,8 +5,17 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fitness.core.errors import require_count, require_non_negative
+from genmatch.matching.options import MatchOptions
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
+
+
+def default_evaluations(n_focal: int, n_genes: int, options: MatchOptions) -> int:
+    """50,000 for a small sample with many covariates; fewer as candidates grow dearer or simpler."""
+    budget = 50_000 * min(1, (500 / n_focal) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
+    if not options.replace:
+        budget /= 25 if options.order == "optimal" else 4
+    return max(int(budget), 500)
 
 
 @dataclass(frozen=True, kw_only=True)

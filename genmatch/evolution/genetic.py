@@ -12,7 +12,7 @@ from fitness.core.errors import OptionError, require_choice, require_count, requ
 from fitness.registry import MEASURES, FitnessLike, name_of
 from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
-from genmatch.evolution.budget import Budget, StopReason
+from genmatch.evolution.budget import Budget, StopReason, default_evaluations
 from genmatch.evolution.evaluation import Evaluator, Workers
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Island
@@ -79,7 +79,7 @@ def search(
     tie_tolerance: float | Literal["search"] | None = None,
     population: int = 64,
     max_evaluations: int | None = None,
-    stall: int | None = None,
+    stall: int | None = 200,
     time_limit: float | None = None,
     n_jobs: int | None = None,
     progress: bool | Observer = False,
@@ -117,16 +117,15 @@ def search(
     """
     require_sample(sample)
     settings, measure = MatchOptions.from_keywords(options), resolve(fitness)
-    budget = Budget(
-        max_evaluations=20_000 if max_evaluations is None else max_evaluations,
-        stall=stall,
-        time_limit=time_limit,
-    )
+    genome = _genome(sample, settings, full_matrix, tie_tolerance)
+    if max_evaluations is None:
+        n_focal = int(sample.to_balance(settings.estimand).focal.sum())
+        max_evaluations = default_evaluations(n_focal, genome.bounds.shape[1], settings)
+    budget = Budget(max_evaluations=max_evaluations, stall=stall, time_limit=time_limit)
     bases = list(dict.fromkeys(as_list(basis) or DEFAULT_BASES))
     for name in bases:
         require_choice("basis", name, BASES)
     require_count("population", population, least=2)
-    genome = _genome(sample, settings, full_matrix, tie_tolerance)
 
     # The built-in measures cannot tell identical units from one unit of their total weight. A
     # user's fitness may count rows, so it sees every pair.

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from fitness.core.arrays import Floats
+from fitness.core.arrays import Floats, Ints
 from genmatch.data.redundancy import semidefinite_cholesky
 from genmatch.neighbours.metrics import Metrics
 
 # Log weights lie within this of 0.
-LOG_WEIGHT_BOUND = np.log(1e4) / 2
+LOG_WEIGHT_BOUND = np.log(2e3) / 2
 MOST_MIXING = 1.0
 TIE_RADII = (1e-8, 0.1)
 
@@ -62,11 +62,16 @@ class Genome:
         genes[:, self.mixing] *= generator.random((n_candidates, 1)) / self.n_axes
         return genes
 
-    def canonical(self, genes: Floats) -> Floats:
-        """The same genes for the same metric: only the weights' ratios matter."""
+    def fingerprints(self, genes: Floats) -> list[int]:
+        """A hash per row that is equal for equal metrics: only the weights' ratios matter."""
         shifted = genes.copy()
         shifted[:, : self.n_axes] -= genes[:, : self.n_axes].max(axis=1, keepdims=True)
-        return shifted.round(9) + 0.0
+        whole = np.rint(np.maximum(shifted, -1e6) * 1e9).astype(np.int64)
+        return list((whole @ self._multipliers).tolist())
+
+    @cached_property
+    def _multipliers(self) -> Ints:
+        return np.random.default_rng(0).integers(2**62, size=self.bounds.shape[1]) * 2 + 1
 
     def decode(self, genes: Floats) -> Metrics:
         """Metrics whose weights, or whose matrix's diagonal, have mean 1."""

@@ -1,6 +1,7 @@
 """One basis's population, evolved by DEAP."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ class LexicographicLoss(base.Fitness):
 
     weights = ()
 
-    def __init__(self, wvalues: tuple[float, ...] = ()) -> None:
-        self.wvalues = wvalues
+    def __init__(self, wvalues: tuple[float, ...] = (), key: bytes = b"") -> None:
+        # Bytes remember their hash, which tuples do not.
+        self.wvalues, self.key = wvalues, key
 
     @property
     def values(self) -> tuple[float, ...]:
@@ -40,7 +42,7 @@ class Individual:
 
 
 class Island:
-    """A (μ + λ) evolution in one basis: children compete with their parents for `size` places."""
+    """A (μ + λ) evolution in one basis: `size` children at a time compete with their elders."""
 
     def __init__(
         self,
@@ -50,50 +52,61 @@ class Island:
         size: int,
         generator: np.random.Generator,
     ) -> None:
-        self.basis, self.genome, self.size = basis, genome, size
+        self.basis, self.genome, self.size, self.generator = basis, genome, size, generator
         self.population: list[Individual] = []
-        self._seen: set[bytes] = set()
-        self.toolbox = base.Toolbox()
-        self.toolbox.register("random", genome.random, generator)
-        self.toolbox.register("select_parents", operators.tournament, generator)
-        self.toolbox.register("mate", operators.mate, generator)
-        self.toolbox.register("mutate", operators.mutate, generator, bounds=genome.bounds)
-        self.toolbox.register("evaluate", lambda genes: evaluate(genome.decode(genes)))
-        self.toolbox.register("select", tools.selBest)
+        self.seen: set[int] = set()
+        self.toolbox = toolbox = base.Toolbox()
+        toolbox.register("random", genome.random, generator)
+        toolbox.register("select_parents", operators.tournament, generator)
+        toolbox.register("differential", operators.differential, generator)
+        toolbox.register("mate", operators.blend, generator)
+        toolbox.register(
+            "mutate", operators.mutate, generator, ranges=np.ptp(genome.bounds, axis=0)
+        )
+        toolbox.register("evaluate", lambda genes: evaluate(genome.decode(genes)))
+        toolbox.register("select", tools.selBest)
 
     def breed(self, n_children: int) -> Floats:
         """The genes of the next generation."""
-        packed = b"".join([individual.genes for individual in self.population])
-        genes = np.frombuffer(packed).reshape(len(self.population), -1).clip(*self.genome.bounds)
-        parents = genes[self.toolbox.select_parents(len(genes), 2 * n_children)]
-        children: Floats = self.toolbox.mutate(self.toolbox.mate(*np.split(parents, 2)))
-        return children
+        toolbox, (least, most) = self.toolbox, self.genome.bounds
+        packed = b"".join(map(attrgetter("genes"), self.population))
+        genes = np.maximum(np.frombuffer(packed).reshape(len(self.population), -1), least)
+        n_moved = int(operators.DIFFERENTIAL * n_children)
+        parents = genes[toolbox.select_parents(len(genes), 2 * n_children - n_moved)]
+        moved = toolbox.differential(parents[:n_moved], genes)
+        mutated = toolbox.mutate(toolbox.mate(parents[n_moved:n_children], parents[n_children:]))
+        return np.minimum(np.maximum(np.concatenate([moved, mutated]), least), most)
 
-    def admit(self, genes: Floats) -> int:
-        """Evaluate the candidates not seen before, keep the fittest, and return how many were new."""
-        keys = _as_bytes(self.genome.canonical(genes))
-        fresh = {key: row for row, key in enumerate(keys) if key not in self._seen}
+    def admit(self, genes: Floats, n_survivors: int) -> int:
+        """Evaluate the unseen candidates, keep the fittest, and return how many were new."""
+        keys = self.genome.fingerprints(genes)
+        fresh = {key: row for row, key in enumerate(keys) if key not in self.seen}
         if not fresh:
             return 0
-        self._seen.update(fresh)
         genes = genes[list(fresh.values())] if len(fresh) < len(genes) else genes
         wvalues = -self.toolbox.evaluate(genes)
-        survivors = max(1, int(self.size * operators.P.get("keep", 1)))
+        self.seen.update(fresh)
         if self.population:
-            worst = self.population[-1].fitness.wvalues
+            worst = self.population[:n_survivors][-1].fitness.wvalues
             require_same_length([len(worst), wvalues.shape[1]])
-            if len(self.population) == survivors:
+            if len(self.population) >= n_survivors:
                 # Most children lose on their first loss, and need not become individuals.
                 has_chance = (wvalues[:, 0] > worst[0]) | (wvalues[:, 1] >= worst[1])
                 genes, wvalues = genes[has_chance], wvalues[has_chance]
+        self.join(genes, wvalues, n_survivors)
+        return len(fresh)
+
+    def join(self, genes: Floats, wvalues: Floats, n_survivors: int) -> None:
+        """Let evaluated candidates compete with the population."""
         # One individual per loss keeps a plateau from filling the population. The newest stays,
         # so that the population drifts across the plateau.
-        by_loss = {individual.fitness.wvalues: individual for individual in self.population}
-        children = zip(map(tuple, wvalues.tolist()), _as_bytes(genes), strict=True)
-        for loss, packed in reversed(list(children)):
-            by_loss[loss] = Individual(self.basis, packed, LexicographicLoss(loss))
-        self.population = self.toolbox.select(by_loss.values(), survivors)
-        return len(fresh)
+        by_loss = dict(
+            zip(map(attrgetter("fitness.key"), self.population), self.population, strict=True)
+        )
+        children = zip(wvalues.tolist(), _as_bytes(wvalues + 0.0), _as_bytes(genes), strict=True)
+        for loss, key, packed in reversed(list(children)):
+            by_loss[key] = Individual(self.basis, packed, LexicographicLoss(tuple(loss), key))
+        self.population = self.toolbox.select(by_loss.values(), n_survivors, "fitness.wvalues")
 
 
 def _as_bytes(rows: Floats) -> list[bytes]:

@@ -4,23 +4,35 @@ import numpy as np
 
 from fitness.core.arrays import Floats, Ints
 
-P = dict(tour=2, cross=0.5, blend=0.5, rate=2.0, lo=-2.5, hi=-0.5, de=0.0, F=0.6, CR=0.7)
+# The share of children that take a differential step; the others are blended and mutated.
+DIFFERENTIAL = 0.7
+GENES_MUTATED = 2.0
+# A mutation's SD is log-uniform between these shares of the gene's range.
+FINEST, COARSEST = 0.02, 0.3
 
 
 def tournament(generator: np.random.Generator, n_ranked: int, n_chosen: int) -> Ints:
-    """The winners of tournaments among individuals that are ranked best first."""
-    return generator.integers(n_ranked, size=(P["tour"], n_chosen)).min(axis=0)
+    """The winners of two-way tournaments among individuals that are ranked best first."""
+    return (n_ranked * (1 - np.sqrt(generator.random(n_chosen))) % n_ranked).astype(np.int64)
 
 
-def mate(generator: np.random.Generator, first: Floats, second: Floats) -> Floats:
-    shares = generator.uniform(-P["blend"], 1 + P["blend"], first.shape)
-    shares *= generator.random((len(first), 1)) < P["cross"]
-    return first + shares * (second - first)
+def differential(generator: np.random.Generator, parents: Floats, population: Floats) -> Floats:
+    """Move most genes by a multiple of the difference between two random individuals."""
+    one, other = population[generator.integers(len(population), size=(2, len(parents)))]
+    draws = generator.random((len(parents), 1 + parents.shape[1]))
+    steps = (draws[:, 1:] < 0.8) * (0.18 + 0.84 * draws[:, :1]) * (one - other)
+    return parents + steps + 0.003 * generator.standard_normal(parents.shape)
 
 
-def mutate(generator: np.random.Generator, genes: Floats, bounds: Floats) -> Floats:
-    n_children, n_genes = genes.shape
-    sizes = 10 ** generator.uniform(P["lo"], P["hi"], (n_children, 1)) * (bounds[1] - bounds[0])
+def blend(generator: np.random.Generator, first: Floats, second: Floats) -> Floats:
+    """For half of the pairs, draw each gene from around the parents' interval (BLX-0.5)."""
+    draws = generator.random((len(first), 1 + first.shape[1]))
+    return first + (draws[:, :1] < 0.5) * (2 * draws[:, 1:] - 0.5) * (second - first)
+
+
+def mutate(generator: np.random.Generator, genes: Floats, ranges: Floats) -> Floats:
+    """Add Gaussian noise, on a scale of each child's own, to a few genes and at least one."""
+    sizes = FINEST * (COARSEST / FINEST) ** generator.random((len(genes), 1)) * ranges
     draws = generator.random(genes.shape)
-    changed = draws <= np.maximum(draws.min(axis=1, keepdims=True), P["rate"] / n_genes)
-    return (genes + changed * sizes * generator.standard_normal(genes.shape)).clip(*bounds)
+    changed = draws <= np.maximum(draws.min(axis=1, keepdims=True), GENES_MUTATED / len(ranges))
+    return genes + changed * sizes * generator.standard_normal(genes.shape)

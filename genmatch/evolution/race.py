@@ -11,6 +11,7 @@ from genmatch.evolution.island import Individual, Island
 
 # The share of the budget for which every basis stays in the race.
 HEAT = 0.5
+EVALUATIONS_PER_SURVIVOR, FEWEST_SURVIVORS, MOST_GENERATIONS_KEPT = 200, 16, 4
 
 Observer = Callable[[float, int, float], None]
 
@@ -58,8 +59,13 @@ class Race:
                 return "exhausted"
         return reason
 
+    def _n_survivors(self, island: Island) -> int:
+        """Many survivors explore and few refine, so a small budget gets few."""
+        affordable = self.budget.max_evaluations // EVALUATIONS_PER_SURVIVOR
+        return min(max(affordable, FEWEST_SURVIVORS), MOST_GENERATIONS_KEPT * island.size)
+
     def _generation(self, island: Island, genes: Floats) -> int:
-        n_new = island.admit(genes)
+        n_new = island.admit(genes, self._n_survivors(island))
         if not n_new:
             return 0
         self.n_evaluations += n_new

@@ -4,68 +4,81 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from genmatch.inference.adjustment import explained
-from genmatch.inference.local_variance import local_variances
-from genmatch.matching.pairing import Pairing
+from fitness.core.arrays import Floats
+from genmatch.inference.adjustment import linear_fit
+from genmatch.inference.local_variance import Neighbourhoods
+from genmatch.inference.outcome import Estimated, Settings, warn_unreached
 from genmatch.matching.result import Match
 
 
 class PairEffects(NamedTuple):
-    """The estimate, each focal unit's own, and the pairs' mean squared deviation from it."""
+    """The estimate, each focal unit's own, and the pairs' mean squared deviation from it.
+
+    `residuals` are the outcomes of the units that serve as matches, after any adjustment.
+    """
 
     estimate: float
     by_unit: Floats
     pair_variance: float
+    residuals: Floats
 
 
-def pair_effects(matched: Match, pairing: Pairing, outcome: Floats, adjust: bool) -> PairEffects:
+def pair_effects(matched: Match, outcome: Floats, adjust: bool) -> PairEffects:
     """Treated-minus-control differences, after regression adjustment within each match's group."""
-    sample, cells = matched.sample, pairing.cells
+    assert matched.pairing is not None
+    sample, pairing, cells = matched.sample, matched.pairing, matched.pairing.cells
+    outcome = np.nan_to_num(outcome)
     link_effects, by_unit, scatter = np.zeros(len(pairing.weights)), np.zeros(len(sample)), 0.0
+    of_matches = outcome.copy()
     for seeks, sign in ((sample.treated, 1.0), (~sample.treated, -1.0)):
         seeking, supplying = pairing.as_seeker * seeks, pairing.as_partner * ~seeks
         if not seeking.any():
             continue
         residuals = outcome
         if adjust:
-            residuals = outcome - explained(sample.covariates, outcome, supplying, seeking)
+            fit = linear_fit(sample.covariates.values, outcome, supplying, seeking)
+            warn_unreached(sample, fit.unreached)
+            residuals = outcome - fit.fitted
         links, means = seeks[cells.first[pairing.seekers]], cells.mean(residuals)
         link_effects[links] = sign * (means[pairing.seekers] - means[pairing.partners])[links]
         scatter += pairing.scatter_within_cells(residuals, seeking + supplying)
         by_unit[seeks] = sign * (residuals - means[cells.of_unit])[seeks]
+        of_matches[~seeks] = residuals[~seeks]
 
     total, sought = pairing.weights.sum(), pairing.per_unit(pairing.seekers, pairing.weights)
     gained = pairing.per_unit(pairing.seekers, pairing.weights * link_effects)
     by_unit += gained / np.where(sought > 0, sought, 1.0)
     estimate = float(pairing.weights @ link_effects / total)
     scatter += pairing.weights @ (link_effects - estimate) ** 2
-    return PairEffects(estimate, by_unit, float(scatter / total))
+    return PairEffects(estimate, by_unit, float(scatter / total), of_matches)
 
 
-def standard_error(
-    matched: Match,
-    pairing: Pairing,
-    effects: PairEffects,
-    outcome: Floats,
-    observed: Flags,
-    n_neighbours: int,
-    of_population: bool,
-) -> float:
-    """The standard error, given each unit's weight a as a seeker and K as a match.
+def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+    """The estimate with its standard error, given each unit's weight a as seeker and K as match.
 
     The sample variance is Σ σ² (a + K)² / (Σa)². The population's adds the spread of the units'
     own effects, Σ a² (τ_i − τ)², and takes off the outcome noise which that sum already holds.
     """
+    assert matched.pairing is not None
+    pairing, effects = matched.pairing, pair_effects(matched, outcome, settings.bias_adjust)
     seeking, supplying, cells = pairing.as_seeker, pairing.as_partner, pairing.cells
     exposure, between = (seeking + supplying) ** 2, 0.0
-    if of_population:
+    if settings.of_population:
         between = float(seeking**2 @ (effects.by_unit - effects.estimate) ** 2)
         link_squares = pairing.weights**2 * cells.total(cells.shares**2)[pairing.seekers]
         counted = seeking**2 + pairing.per_unit(pairing.partners, link_squares) * cells.shares**2
         exposure = np.where(exposure - counted > 1e-12 * exposure, exposure - counted, 0.0)
-    if n_neighbours:
-        noise = exposure @ local_variances(matched, outcome, observed, exposure > 0, n_neighbours)
+    if settings.variance_neighbors:
+        # Neighbours on a score differ in the covariates, whose effect the adjustment has removed.
+        noisy = effects.residuals if matched.design == "propensity" else np.nan_to_num(outcome)
+        around = Neighbourhoods(
+            matched, ~np.isnan(outcome), exposure > 0, settings.variance_neighbors
+        )
+        noise = exposure @ np.maximum(around.covariance(noisy, noisy), 0)
     else:
         noise = exposure.sum() * effects.pair_variance / 2
-    return float(np.sqrt(between + noise) / seeking.sum())
+    method = (
+        f"Abadie-Imbens, {'population' if settings.of_population else 'sample'}, "
+        f"{'local' if settings.variance_neighbors else 'constant'} variance"
+    )
+    return Estimated(effects.estimate, float(np.sqrt(between + noise) / seeking.sum()), method)

@@ -1,43 +1,40 @@
 """The regression that corrects for what matching leaves unequal."""
 
-import warnings
+from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Floats
-from fitness.core.covariates import weighted_sd
-from fitness.core.errors import MatchingWarning
-from genmatch.data.columns import listing
-from genmatch.data.encoding import Columns
+from fitness.core.arrays import Flags, Floats
 from genmatch.data.redundancy import DEPENDENT
 
 
-def explained(covariates: Columns, outcome: Floats, weights: Floats, targets: Floats) -> Floats:
-    """For every unit, xβ less a constant, from least squares on the units with `weights`.
+class Fit(NamedTuple):
+    """Every unit's fitted outcome, and the columns in which the targets are out of its reach."""
 
-    Collinear columns share a slope, which leaves fitted values as they are. If the units with
-    `targets` differ in a way that the fitted units never do, a warning names the columns.
+    fitted: Floats
+    unreached: Flags
+
+
+def varying_axes(values: Floats, weights: Floats, targets: Floats) -> tuple[Floats, Flags]:
+    """Every unit on axes that are uncorrelated, with mean 0 and variance 1, under `weights`.
+
+    They span the ways in which the weighted units vary. Also returned are the columns in which
+    the units with `targets` differ in some other way.
     """
-    fitted = weights > 0
-    shares = weights[fitted] / weights.sum()
-    centred = covariates.values - covariates.values[fitted][0]
-    centred -= shares @ centred[fitted]
-    scale = weighted_sd(centred, weights + targets, ddof=0)
-    scaled = centred / np.where(scale > 1e-12 * np.abs(centred).max(axis=0), scale, np.inf)
+    used, is_target = weights > 0, targets > 0
+    shares = weights[used] / weights.sum()
+    centred = values - values[used.argmax()]
+    centred -= shares @ centred[used]
+    spread = np.sqrt(shares @ centred[used] ** 2 + targets @ centred**2 / targets.sum())
+    scaled = centred / np.where(spread > 0, spread, np.inf)
+    variances, axes = np.linalg.eigh(scaled[used].T * shares @ scaled[used])
+    real = variances > DEPENDENT
+    unreached = np.abs(scaled[is_target] @ (axes[:, ~real] @ axes[:, ~real].T)).max(axis=0) > 1e-3
+    return scaled @ (axes[:, real] / np.sqrt(variances[real])), unreached
 
-    roots = np.sqrt(shares)
-    left, singular, right = np.linalg.svd(scaled[fitted] * roots[:, None], full_matrices=False)
-    real = singular**2 > DEPENDENT
-    deviations = (outcome[fitted] - shares @ outcome[fitted]) * roots
-    slopes = right[real].T @ (left[:, real].T @ deviations / singular[real])
 
-    wanted = scaled[targets > 0]
-    unreached = np.abs(wanted - wanted @ right[real].T @ right[real]).max(axis=0) > 1e-3
-    if unreached.any():
-        warnings.warn(
-            f"The matches vary too little in {listing(np.array(covariates.names)[unreached])} for "
-            "the bias adjustment to correct every difference there.",
-            MatchingWarning,
-            stacklevel=4,
-        )
-    return np.asarray(scaled @ slopes)
+def linear_fit(values: Floats, outcome: Floats, weights: Floats, targets: Floats) -> Fit:
+    """Weighted least squares. Collinear columns share a slope, which changes no fitted value."""
+    axes, unreached = varying_axes(values, weights, targets)
+    mean = weights @ outcome / weights.sum()
+    return Fit(mean + axes @ (weights * (outcome - mean) @ axes / weights.sum()), unreached)

@@ -1,8 +1,8 @@
-"""`estimate`: the treatment effect in a matched sample."""
+"""`estimate`: the treatment effect in a matched sample, by the method that fits its design."""
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal
 
@@ -11,18 +11,23 @@ from scipy import special
 
 from fitness.core.arrays import Floats
 from fitness.core.errors import (
-    DataError,
     MatchingWarning,
     OptionError,
     require_choice,
     require_count,
-    require_non_negative,
+    require_share,
 )
-from genmatch.data.columns import as_numbers, count_by_group
-from genmatch.data.sample import Sample
-from genmatch.inference.abadie_imbens import pair_effects, standard_error
-from genmatch.inference.regression import regression_effect
+from genmatch.inference import contrasts
+from genmatch.inference.abadie_imbens import abadie_imbens
+from genmatch.inference.estimated_score import with_estimated_score
+from genmatch.inference.outcome import Estimated, Settings, outcome_values
+from genmatch.inference.regression import clustered, robust
+from genmatch.inference.subsampling import subsampled_se
 from genmatch.matching.result import Match
+
+Contrast = Literal["difference", "ratio", "quantile", "sd"]
+CONTRASTS = ("difference", "ratio", "quantile", "sd")
+METHODS = ("abadie_imbens", "clustered", "regression", "subsampling")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +36,19 @@ class Effect:
 
     Attributes
     ----------
+    se
+        The standard error; for a ratio, that of its logarithm.
     unadjusted
-        The weighted difference in means, without bias adjustment.
+        The same contrast between the weighted groups, without bias adjustment.
     estimand
         Whose effect it is; `"FSATT"` and its like mean that focal units were dropped.
-    method
-        How the standard error was computed.
+    contrast, method
+        What is compared, and how the standard error was computed.
     """
 
     outcome: Hashable
     estimand: str
+    contrast: str
     estimate: float
     se: float
     unadjusted: float
@@ -49,23 +57,31 @@ class Effect:
     method: str
 
     @property
+    def is_ratio(self) -> bool:
+        return self.contrast.endswith("ratio")
+
+    @property
     def ci(self) -> tuple[float, float]:
-        """The normal confidence interval at `level`."""
+        """The normal confidence interval at `level`, on the log scale for a ratio."""
         margin = NormalDist().inv_cdf((1 + self.level) / 2) * self.se
+        if self.is_ratio:
+            return self.estimate / float(np.exp(margin)), self.estimate * float(np.exp(margin))
         return self.estimate - margin, self.estimate + margin
 
     @property
     def p_value(self) -> float:
         """The two-sided p-value of no effect."""
+        distance = np.log(self.estimate) if self.is_ratio else self.estimate
         if self.se == 0:
-            return float(self.estimate == 0)
-        return float(2 * special.ndtr(-abs(self.estimate / self.se)))
+            return float(distance == 0)
+        return float(2 * special.ndtr(-abs(distance / self.se)))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         low, high = self.ci
         return (
-            f"{self.estimand} on {self.outcome}: {self.estimate:.6g} (standard error {self.se:.4g}, "
-            f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}; {self.method})"
+            f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}\n"
+            f"standard error{' of the log' * self.is_ratio} {self.se:.4g} ({self.method})\n"
+            f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}"
         )
 
 
@@ -76,82 +92,121 @@ def estimate(
     bias_adjust: bool = True,
     variance_neighbors: int = 2,
     target: Literal["population", "sample"] = "population",
+    contrast: Contrast = "difference",
+    quantile: float = 0.5,
+    method: str | None = None,
     level: float = 0.95,
+    n_subsamples: int = 200,
+    seed: int = 0,
 ) -> Effect:
     """Estimate the effect of treatment on an outcome.
-
-    Pairs get the matching estimator with the standard error of Abadie and Imbens (2006). A
-    matching that is only weights gets a weighted regression with robust errors.
 
     Parameters
     ----------
     outcome
         A column of the sample's data. It may be missing only in rows that are unused.
     bias_adjust
-        Correct each match's outcome, by regression, for its covariates' distance from those of
-        the unit that it stands in for (Abadie and Imbens 2011).
+        Correct, by linear regression, for the differences in covariates that matching leaves
+        (Abadie and Imbens 2011).
     variance_neighbors
-        How many own-group neighbours give each unit's outcome variance; 0 assumes one constant.
+        How many own-group neighbours give each unit's outcome variance in the Abadie-Imbens
+        standard error; 0 assumes one constant variance.
     target
         Whether the error is about the effect in the `"population"` or in this `"sample"`.
+    contrast, quantile
+        The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; the difference
+        at a `"quantile"`; or the difference in `"sd"`.
+    method
+        By default `"abadie_imbens"` with replacement, adjusted for an estimated propensity score;
+        `"clustered"` on the matched set without replacement; and robust `"regression"` for strata
+        and weights. `"subsampling"` matches again on `n_subsamples` draws from `seed`.
     level
         The coverage of `Effect.ci`.
     """
-    if not isinstance(matched, Match):
-        raise DataError(
-            f"Expected a Match, not a {type(matched).__name__}. A search's is result.match."
-        )
+    values = outcome_values(matched, outcome)
     require_count("variance_neighbors", variance_neighbors, least=0)
+    require_count("n_subsamples", n_subsamples, least=2)
     require_choice("target", target, ("population", "sample"))
-    require_non_negative("level", level)
-    if not 0 < level < 1:
-        raise OptionError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
-    values = outcome_values(matched.sample, outcome)
-    observed, weights, treated = ~np.isnan(values), matched.unit_weights, matched.sample.treated
-    if (gaps := ~observed & (weights > 0)).any():
-        raise DataError(
-            f"The outcome {outcome!r} is missing for {gaps.sum()} matched units "
-            f"({count_by_group(gaps, treated)}). Remove or impute those rows, then match again."
-        )
-    values = np.nan_to_num(values - values[weights > 0][0])
+    require_choice("contrast", contrast, CONTRASTS)
+    require_share("level", level)
+    require_share("quantile", quantile)
+    settings = Settings(
+        bias_adjust=bool(bias_adjust),
+        variance_neighbors=variance_neighbors,
+        of_population=target == "population",
+    )
+    chosen = _checked_method(matched, method)
+    estimator = fitting_method(matched) if chosen == "subsampling" else chosen
 
-    if matched.pairing is None:
-        point, se = regression_effect(matched, values, bias_adjust)
-        method = "weighted regression, HC3"
+    def point(of: Match, transformed: Floats) -> float:
+        quick = replace(settings, variance_neighbors=0, of_population=False)
+        return _difference(of, transformed, quick, estimator).estimate
+
+    weighted = values, matched.unit_weights, matched.sample.treated
+    is_binary = np.isin(values[matched.unit_weights > 0], (0, 1)).all()
+    if contrast == "ratio":
+        linear = contrasts.log_ratio(*weighted, lambda part: point(matched, part))
+        label = "risk ratio" if is_binary else "mean ratio"
+    elif contrast == "quantile":
+        linear = contrasts.quantile_difference(*weighted, quantile)
+        label = f"difference at the {quantile:g} quantile"
+    elif contrast == "sd":
+        linear, label = contrasts.sd_difference(*weighted), "difference in SD"
     else:
-        effects = pair_effects(matched, matched.pairing, values, bias_adjust)
-        point, of_population = effects.estimate, target == "population"
-        se = standard_error(
-            matched, matched.pairing, effects, values, observed, variance_neighbors, of_population
-        )
-        method = (
-            f"Abadie-Imbens, {target}, {'local' if variance_neighbors else 'constant'} variance"
-        )
+        linear = contrasts.difference(*weighted)
+        label = "risk difference" if is_binary else "difference in means"
+
+    effect, se, described = _difference(matched, linear.outcome, settings, estimator)
+    if chosen == "subsampling":
+        se = subsampled_se(matched, linear.outcome, point, n_subsamples, seed)
+        described = f"subsampling, {n_subsamples} draws"
     if np.isnan(se) or min(matched.n_treated, matched.n_controls) < 2:
         se = np.nan
         message = "There are too few matched units for a standard error, so it is NaN."
         warnings.warn(message, MatchingWarning, stacklevel=2)
-    means = [np.average(values[group], weights=weights[group]) for group in (treated, ~treated)]
+    finish = np.exp if contrast == "ratio" else float
     return Effect(
         outcome=outcome,
         estimand=matched.estimand,
-        estimate=point,
+        contrast=label,
+        estimate=float(finish(linear.offset + effect)),
         se=se,
-        unadjusted=float(means[0] - means[1]),
+        unadjusted=float(finish(linear.unadjusted)),
         level=level,
-        bias_adjusted=bool(bias_adjust),
-        method=method,
+        bias_adjusted=settings.bias_adjust,
+        method=described,
     )
 
 
-def outcome_values(sample: Sample, outcome: Hashable) -> Floats:
-    """The units' outcomes, NaN where missing. A column that shaped the design is refused."""
-    column = sample.column(outcome)
-    if outcome == sample.treatment:
-        raise DataError(f"The outcome {outcome!r} is the treatment. Name another column.")
-    if outcome in sample.variables:
-        raise DataError(
-            f"The outcome {outcome!r} is among the covariates, and balancing it would hide the "
-            "effect. Remove it from them."
+def fitting_method(matched: Match) -> str:
+    """The inference that a matching's design calls for."""
+    if matched.pairing is None or matched.design in ("exact", "coarsened"):
+        return "regression"
+    if matched.design == "full":
+        return "clustered"
+    if matched.requested_estimand == "ATE":
+        # Even without replacement a unit appears twice: seeking, and as a match.
+        return "abadie_imbens"
+    reuses = matched.options.replace if matched.options else matched.pairing.reuses_matches
+    return "abadie_imbens" if reuses else "clustered"
+
+
+def _checked_method(matched: Match, method: str | None) -> str:
+    if method is None:
+        return fitting_method(matched)
+    if method == "bootstrap":
+        raise OptionError(
+            "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). "
+            "Use method='subsampling'."
         )
-    return as_numbers(column)
+    require_choice("method", method, METHODS)
+    if matched.pairing is None and method in ("abadie_imbens", "clustered"):
+        raise OptionError(f"method={method!r} needs pairs, and this matching has only weights.")
+    return method
+
+
+def _difference(matched: Match, outcome: Floats, settings: Settings, method: str) -> Estimated:
+    if method != "abadie_imbens":
+        return (robust if method == "regression" else clustered)(matched, outcome, settings)
+    on_score = matched.design == "propensity"
+    return (with_estimated_score if on_score else abadie_imbens)(matched, outcome, settings)

@@ -1,44 +1,74 @@
-"""Weighted regression with robust errors, for matchings that are only weights."""
+"""Weighted regression, with errors that are robust or are clustered on the matched set."""
 
 import numpy as np
 
-from fitness.core.arrays import Floats
-from fitness.core.covariates import weighted_sd
-from genmatch.data.redundancy import DEPENDENT
+from fitness.core.arrays import Floats, Ints
+from genmatch.inference.adjustment import varying_axes
+from genmatch.inference.outcome import Estimated, Settings, warn_unreached
+from genmatch.matching.assignment import blocks_of
 from genmatch.matching.result import Match
 
 
-def regression_effect(matched: Match, outcome: Floats, adjust: bool) -> tuple[float, float]:
-    """The treatment's coefficient and its HC3 standard error.
+def robust(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+    """The treatment's coefficient, with its HC3 standard error."""
+    estimate, influence = _regress(matched, outcome, settings, leverage_power=1.0)
+    return Estimated(estimate, float(np.linalg.norm(influence)), "weighted regression, HC3")
 
-    The adjustment fits each group its own slopes, on covariates centred at the focal mean, so
+
+def clustered(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+    """The same coefficient, with errors clustered on the matched set (Abadie and Spiess 2022)."""
+    estimate, influence = _regress(matched, outcome, settings, leverage_power=0.5)
+    sets = matched_sets(matched)[matched.unit_weights > 0]
+    se = np.linalg.norm(np.bincount(sets, influence)) if np.ptp(sets) else np.nan
+    return Estimated(estimate, float(se), "weighted regression, clustered on the matched set")
+
+
+def matched_sets(matched: Match) -> Ints:
+    """Each used unit's set: its stratum, or the units that pairs link it to."""
+    if matched.sets is not None:
+        return matched.sets
+    assert matched.pairing is not None
+    pairing, treated = matched.pairing, matched.sample.treated
+    ends = pairing.seekers, pairing.partners
+    flipped = ~treated[pairing.cells.first[pairing.seekers]]
+    sets = np.zeros(len(pairing.cells), dtype=np.int64)
+    blocks = blocks_of(np.where(flipped, ends[1], ends[0]), np.where(flipped, *ends))
+    sets[ends[0]] = sets[ends[1]] = blocks
+    return sets[pairing.cells.of_unit]
+
+
+def _regress(
+    matched: Match, outcome: Floats, settings: Settings, leverage_power: float
+) -> tuple[float, Floats]:
+    """The coefficient, and each used unit's influence on it.
+
+    The adjustment gives each group its own slopes, on covariates centred at the focal mean, so
     that the coefficient is the effect for the focal units.
     """
-    from statsmodels.regression.linear_model import WLS
+    from statsmodels.regression.linear_model import OLS
 
     sample, used = matched.sample, matched.unit_weights > 0
     treated, weights = sample.treated[used], matched.unit_weights[used]
-    columns = [np.column_stack([treated, np.ones(len(treated))])]
-    if adjust:
-        focal = sample.to_balance(matched.requested_estimand).focal[used]
-        values = sample.covariates.values[used] - sample.covariates.values[used][0]
-        values -= np.average(values, axis=0, weights=weights * focal)
-        for group in (treated, ~treated):
-            columns.append(_varying_axes(values, weights, group) * group[:, None])
+    focal = weights * sample.to_balance(matched.requested_estimand).focal[used]
+    focal /= focal.sum()
+    columns, contrasts = [np.column_stack([treated, np.ones(len(treated))])], []
+    for group, sign in ((treated, 1), (~treated, -1)) if settings.bias_adjust else ():
+        axes, unreached = varying_axes(sample.covariates.values[used], weights * group, focal)
+        warn_unreached(sample, unreached)
+        axes -= focal @ axes
+        columns.append(axes * group[:, None])
+        contrasts.append(sign * axes)
     roots = np.sqrt(weights / weights.mean())
     design = np.hstack(columns) * roots[:, None]
-    fit = WLS(outcome[used] * roots, design).fit()
-    # A unit that is fitted exactly by its own column has no residual to inflate.
-    leverage = np.einsum("ij,ji->i", design, fit.model.pinv_wexog)
-    inflated = fit.resid / np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
-    se = np.linalg.norm(fit.model.pinv_wexog[0] * inflated) if fit.df_resid > 0 else np.nan
-    return float(fit.params[0]), float(se)
-
-
-def _varying_axes(values: Floats, weights: Floats, group: np.ndarray) -> Floats:
-    """The covariates on the axes along which one group varies, whose slopes it can identify."""
-    sd = weighted_sd(values[group], weights[group], ddof=0)
-    scaled = values / np.where(sd > 0, sd, np.inf)
-    covariance = np.atleast_2d(np.cov(scaled[group].T, aweights=weights[group], ddof=0))
-    spreads, axes = np.linalg.eigh(covariance)
-    return scaled @ axes[:, spreads > DEPENDENT]
+    fit = OLS(outcome[used] * roots, design, hasconst=True).fit()
+    inverse = fit.model.pinv_wexog
+    # A unit that its own column fits exactly has no residual to inflate.
+    unexplained = 1 - np.einsum("ij,ji->i", design, inverse)
+    influence = (
+        inverse[0] * fit.resid / np.where(unexplained > 1e-9, unexplained, np.inf) ** leverage_power
+    )
+    if contrasts and settings.of_population:
+        # The focal mean is itself an estimate, which matters when effects vary with the covariates.
+        influence += focal * (np.hstack(contrasts) @ fit.params[2:])
+    is_saturated = min(unexplained[treated].max(), unexplained[~treated].max()) <= 1e-9
+    return float(fit.params[0]), influence * (np.nan if is_saturated else 1)

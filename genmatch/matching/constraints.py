@@ -42,7 +42,7 @@ class Constraints:
                 f"No unit can be matched: the groups have no common support on {columns}."
             )
         self.exact_names = as_list(options.exact)
-        self.strata = number_distinct(_exact_columns(sample, self.exact_names), len(sample))
+        self.strata = number_distinct(exact_columns(sample, self.exact_names), len(sample))
         calipers = [
             *self._calipers(sample, options.caliper, "caliper"),
             *self._calipers(sample, options.raw_caliper, "raw_caliper"),
@@ -62,20 +62,6 @@ class Constraints:
             named[self.forbidden] = self.forbidden
             columns.append(named)
         return columns
-
-    def allowed(self, seekers: Ints, partners: Ints) -> Flags:
-        """Which pairs are allowed, for units of one stratum."""
-        allowed = np.ones((len(seekers), len(partners)), dtype=bool)
-        for values, limit in zip(self.caliper_values.T, self.limits, strict=True):
-            allowed &= np.abs(values[seekers, None] - values[partners]) <= limit
-        for one, other in (self.forbidden.T, self.forbidden.T[::-1]):
-            rows, columns = (
-                pd.Index(seekers).get_indexer(one),
-                pd.Index(partners).get_indexer(other),
-            )
-            present = (rows >= 0) & (columns >= 0)
-            allowed[rows[present], columns[present]] = False
-        return allowed
 
     def _calipers(
         self, sample: Sample, caliper: Caliper, option: str
@@ -144,7 +130,7 @@ def _forbidden(sample: Sample, forbidden: Any) -> Ints:
     return pairs[(pairs >= 0).all(axis=1)]
 
 
-def _exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[Any]:
+def exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[Any]:
     for name in names:
         if name == sample.treatment:
             raise DataError(f"No unit can be matched exactly on the treatment, {name!r}.")

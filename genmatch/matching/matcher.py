@@ -8,17 +8,22 @@ import pandas as pd
 from fitness import Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import DataError
-from genmatch.matching.assignment import assign_optimally
+from genmatch.matching.assignment import Edges, assign_optimally
 from genmatch.matching.pairing import share_out
 from genmatch.matching.problem import Problem
 from genmatch.matching.space import Space
-from genmatch.neighbours.index import Index
+from genmatch.neighbours.index import MOST_LINKS, Index
+from genmatch.neighbours.links import PARTNER, SEEKER
 from genmatch.neighbours.metrics import Block
 from genmatch.neighbours.tree import leaves_of
-from genmatch.neighbours.walk import Units, match_greedily
+from genmatch.neighbours.walk import Units, distances_along, match_greedily
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
+TOO_MANY_EDGES = (
+    f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some out with "
+    "caliper= or exact=, or match closest pair first."
+)
 
 
 class Direction:
@@ -69,18 +74,50 @@ class Direction:
         options, index = self.problem.options, self.index
         seekers, partners, units = self._units
         if options.order == "optimal":
-            coordinates, metric = self.space.coordinates, block.exact[lane]
-            is_diagonal = len(metric) < len(metric.T)
-            coordinates = coordinates * np.sqrt(metric) if is_diagonal else coordinates @ metric
-            by_rank = partners[np.argsort(units.ranks)]
-            chosen = assign_optimally(self.problem, coordinates, seekers, by_rank)
-            return seekers[chosen[:, 0] >= 0], chosen[chosen[:, 0] >= 0]
+            chosen = assign_optimally(self.edges(block, lane), len(seekers), options.n_matches)
+            found = chosen[:, 0] >= 0
+            return seekers[found], self.ranked_partners[chosen[found]]
         chosen = match_greedily(
             index.tree, index.queries, index.supply, block, units, shortlists, lane,
             options.n_matches, options.order == "closest",
         )  # fmt: skip
         found = chosen[:, 0] >= 0
         return seekers[found], partners[chosen[found]]
+
+    @property
+    def ranked_seekers(self) -> Ints:
+        return self._units[0]
+
+    @cached_property
+    def ranked_partners(self) -> Ints:
+        _, partners, units = self._units
+        return partners[np.argsort(units.ranks)]
+
+    def edges(self, block: Block, lane: int) -> Edges:
+        """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
+        rows, columns = self._allowed_pairs
+        cell_of, points = self.problem.cells.of_unit, self.space.coordinates
+        ends = cell_of[self.ranked_seekers][rows], cell_of[self.ranked_partners][columns]
+        return Edges(rows, columns, distances_along(points, *ends, block.exact, lane))
+
+    @cached_property
+    def _allowed_pairs(self) -> tuple[Ints, Ints]:
+        from scipy.sparse import csr_array
+
+        cells, index = self.problem.cells, self.index
+        everywhere = self.space.euclidean(tie_radius=np.inf)
+        links = index.renumbered(index.links(everywhere, 1, self.matchable, TOO_MANY_EDGES))
+        ends = links[:, SEEKER], links[:, PARTNER]
+        if (
+            cells.counts[ends[0]] @ cells.counts[ends[1]] * self.problem.options.n_matches
+            > MOST_LINKS
+        ):
+            raise DataError(TOO_MANY_EDGES)
+        joined = csr_array((np.ones(len(links), dtype=bool), ends), shape=(len(cells), len(cells)))
+        allowed = joined[cells.of_unit[self.ranked_seekers]][:, cells.of_unit[self.ranked_partners]]
+        allowed.sort_indices()
+        rows, columns = allowed.nonzero()
+        return rows.astype(np.int64), columns.astype(np.int64)
 
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()

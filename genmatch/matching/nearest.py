@@ -61,7 +61,7 @@ def solve(
     tie_tolerance: float | None,
     optimised: Measure | None = None,
 ) -> Match:
-    """Match a prepared problem, and warn if focal units were lost."""
+    """Match a prepared problem."""
     sample, options, constraints = problem.sample, problem.options, problem.constraints
     metric = Metric.of(sample, basis, metric_weights, tie_tolerance, constraints.eligible)
     matcher = Matcher(problem, metric.transform)
@@ -77,6 +77,15 @@ def solve(
         cells = Cells.of_single_units(sample.weights)
         pairing = Pairing(cells, *matcher.assign(block, 0, shortlists))
 
+    return assemble(matcher, metric, pairing, "nearest", optimised=optimised)
+
+
+def assemble(
+    matcher: Matcher, metric: Metric, pairing: Pairing, design: str, **extras: Any
+) -> Match:
+    """The Match of some pairs, with the reason for each dropped unit."""
+    problem = matcher.problem
+    sample, options, constraints = problem.sample, problem.options, problem.constraints
     reasons = pd.Series(None, index=np.arange(len(sample)), dtype=object)
     lost = sample.to_balance(options.estimand).focal & (pairing.as_seeker == 0)
     if lost.any():
@@ -84,6 +93,9 @@ def solve(
         reasons.update(matcher.unmatchable())
     outside = ~constraints.eligible
     reasons[outside] = "outside the common support on " + constraints.off_support[outside]
+    recipe = {"basis": metric.basis, "metric_weights": metric.weights, **vars(options)}
+    if metric.tie_tolerance is not None:
+        recipe["tie_tolerance"] = metric.tie_tolerance
     matched = Match(
         sample=sample,
         requested_estimand=options.estimand,
@@ -92,9 +104,16 @@ def solve(
         reasons=reasons.dropna(),
         metric=metric,
         options=options,
-        optimised=optimised,
         on_support=constraints.eligible,
+        design=design,
+        recipe=recipe,
+        **extras,
     )
-    if lost.any():
-        warnings.warn(matched.notices[-1], MatchingWarning, stacklevel=3)
+    return announced(matched)
+
+
+def announced(matched: Match) -> Match:
+    """Warn if matching lost focal units, which changes the estimand."""
+    if matched.sample.to_balance(matched.requested_estimand).focal[matched.reasons.index].any():
+        warnings.warn(matched.notices[-1], MatchingWarning, stacklevel=5)
     return matched

@@ -38,6 +38,11 @@ class Pairing:
     def n_pairs(self) -> int:
         return int(self.cells.counts[self.seekers] @ self.cells.counts[self.partners])
 
+    @property
+    def reuses_matches(self) -> bool:
+        """Whether any unit is the match of more than one other."""
+        return bool(np.bincount(self.partners, self.cells.counts[self.seekers]).max() > 1)
+
     def per_unit(self, ends: Ints, values: Floats) -> Floats:
         """For each unit, the sum of a value per link over the links that end in its cell."""
         totals = np.bincount(ends, values, minlength=len(self.cells))

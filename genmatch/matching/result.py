@@ -1,5 +1,6 @@
 """`Match`: a matched sample, whoever made it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure
-from fitness.core.arrays import Flags, Floats
+from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import ESTIMANDS, Estimand, effective_size
 from fitness.core.errors import DataError, OptionError, require_choice
 from genmatch.data.columns import as_numbers, first, listing, per_row
@@ -41,6 +42,10 @@ class Match:
         How the matching was made, if it was made here.
     optimised
         The built-in measure that a search optimised to find it, if any.
+    design, recipe
+        The kind of matching, and the options with which `genmatch.rematch` repeats it.
+    sets
+        Each unit's stratum or matched set, in the designs that have them.
     """
 
     sample: Sample
@@ -52,6 +57,9 @@ class Match:
     options: MatchOptions | None = None
     on_support: Flags | None = None
     optimised: Measure | None = None
+    design: str = "imported"
+    recipe: Mapping[str, Any] | None = None
+    sets: Ints | None = None
 
     @classmethod
     def from_pairs(cls, sample: Sample, pairs: Any, *, estimand: Estimand = "ATT") -> Self:
@@ -112,6 +120,7 @@ class Match:
         estimand: Estimand,
         pairing: Pairing | None = None,
         reason: str = "not in the matching",
+        design: str = "imported",
     ) -> Self:
         """A matching from checked weights; focal units without any are dropped for `reason`."""
         lost = np.flatnonzero(sample.to_balance(estimand).focal & (unit_weights == 0))
@@ -121,6 +130,7 @@ class Match:
             unit_weights=unit_weights,
             reasons=pd.Series(reason, index=lost, dtype=object),
             pairing=pairing,
+            design=design,
         )
 
     @property
@@ -230,6 +240,16 @@ class Match:
             ks_simulations=ks_simulations,
             seed=seed,
         )
+
+    def composition(self) -> pd.DataFrame:
+        """Who remains against who left: the focal units' means, and their difference in SDs."""
+        covariates = self.sample.to_balance(self.requested_estimand)
+        table = pd.DataFrame(index=pd.Index(covariates.names, name="covariate"))
+        is_used = self.unit_weights > 0
+        for label, rows in (("remained", is_used), ("left", ~is_used)):
+            weights = covariates.sample_weights * (rows & covariates.focal)
+            table[label] = weights @ covariates.values / weights.sum() if weights.any() else np.nan
+        return table.assign(smd=(table["remained"] - table["left"]) / covariates.focal_sd)
 
     def __repr__(self) -> str:
         summary = (

@@ -1,18 +1,20 @@
-"""Weights that equalise the groups within strata."""
+"""Pairs within strata."""
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
+from fitness.core.arrays import Ints
 from fitness.core.covariates import Estimand
 from genmatch.data.sample import Sample
+from genmatch.matching.pairing import Pairing
+from genmatch.neighbours.cells import Cells
 
 
-def stratum_weights(sample: Sample, strata: Ints, estimand: Estimand) -> Floats:
-    """Each group's weights in a stratum add up to the focal units'; 0 if it lacks a group."""
-    weights, treated = sample.weights, sample.treated
-    of_treated, of_controls = (
-        np.bincount(strata, weights * group)[strata] for group in (treated, ~treated)
-    )
-    target = np.bincount(strata, weights * sample.to_balance(estimand).focal)[strata]
-    own = np.where(treated, of_treated, of_controls)
-    return np.where((of_treated > 0) & (of_controls > 0), weights * (target / own), 0.0)
+def within_strata(sample: Sample, strata: Ints, estimand: Estimand) -> Pairing:
+    """Each focal unit is paired with all of the other group in its stratum, if there are any."""
+    cells = Cells.of_equal([strata, sample.treated], sample.weights)
+    by_group = np.full((strata.max() + 1, 2), -1)
+    by_group[strata, sample.treated * 1] = cells.of_unit
+    controls, treated = by_group[(by_group >= 0).all(axis=1)].T
+    seekers, partners = np.append(treated, controls), np.append(controls, treated)
+    seeks = sample.to_balance(estimand).focal[cells.first[seekers]]
+    return Pairing(cells, seekers[seeks], partners[seeks], cells.mass[seekers[seeks]])

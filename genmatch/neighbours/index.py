@@ -13,6 +13,10 @@ from genmatch.neighbours.tree import FIRST, LAST, build_tree
 from genmatch.neighbours.walk import Queries, Supply, find_links
 
 MOST_LINKS = 50_000_000
+TOO_MANY_TIES = (
+    f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower tie_tolerance, or give "
+    "weight to a covariate that tells the units apart."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,17 +78,16 @@ class Index:
             forbidden=banned[:, 1].copy(),
         )
 
-    def links(self, block: Block, need: int, which: Ints | None = None) -> Ints:
+    def links(
+        self, block: Block, need: int, which: Ints | None = None, refusal: str = TOO_MANY_TIES
+    ) -> Ints:
         """The links of some seekers, by default all, in the kernels' numbering."""
         which = np.arange(len(self.seekers)) if which is None else which
         most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
         most = max(most, 2 * need * len(which))
         links: Ints = find_links(self.tree, self.queries, self.supply, block, need, which, most)
         if len(links) > most:
-            raise DataError(
-                f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower tie_tolerance, "
-                "or give weight to a covariate that tells the units apart."
-            )
+            raise DataError(refusal)
         return links
 
     def renumbered(self, links: Ints) -> Ints:

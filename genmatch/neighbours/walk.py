@@ -89,6 +89,15 @@ def _exact(points: Floats, point: int, here: Floats, exact: Floats, lane: int) -
 
 
 @kernel
+def distances_along(points: Floats, ends: Ints, others: Ints, exact: Floats, lane: int) -> Floats:
+    """One lane's distance, not squared, between each point and the one listed beside it."""
+    distances = np.empty(len(ends))
+    for pair in range(len(ends)):
+        distances[pair] = np.sqrt(_exact(points, others[pair], points[ends[pair]], exact, lane))
+    return distances
+
+
+@kernel
 def _cutoff(distance: float, ties: Floats, lane: int) -> float:
     """The largest squared distance that ties with this one."""
     return (np.sqrt(distance) * (1 + RELATIVE_TIE) + ties[lane, SLACK]) ** 2 + ties[lane, RADIUS]

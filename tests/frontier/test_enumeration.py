@@ -180,10 +180,19 @@ def test_subsets(seed, name):
         )
 
 
+@pytest.mark.parametrize("name", ["mean_difference", "smd", "ks"])
+@pytest.mark.parametrize("seed", range(24))
+def test_integer_programs(seed, name, monkeypatch):
+    monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
+    small = Small(seed, n=10 + seed % 4, weights=seed % 5 == 0)
+    measure, aggregate = measure_of(name, seed)
+    assert_exact(frontier.compute(small.sample, measure), subset_truth(small, name, aggregate))
+
+
 @pytest.mark.parametrize("name", ["energy", "hellinger"])
 @pytest.mark.parametrize("seed", range(6))
 def test_relaxations_bracket_the_best_subset(seed, name, monkeypatch):
-    monkeypatch.setattr("frontier.optimised.families.can_enumerate", lambda *_: False)
+    monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
     small = Small(seed)
     measure, aggregate = measure_of(name, seed)
     table = frontier.compute(small.sample, measure).table

@@ -175,8 +175,10 @@ def test_standard_error_agrees_with_r(case):
 
 
 @cases(lambda case: not case.options["replace"] and case.options["M"] == 1)
-def test_standard_error_of_disjoint_pairs_is_rs_standard_one(case):
-    assert case.effect.se == pytest.approx(case.expected["se_standard"], rel=1e-9)
+def test_standard_error_of_disjoint_pairs_is_rs_standard_one_with_divisor_n_minus_1(case):
+    n = case.expected["n_pairs"]
+    expected = case.expected["se_standard"] * np.sqrt(n / (n - 1))
+    assert case.effect.se == pytest.approx(expected, rel=1e-9)
 
 
 @cases(lambda case: case.id in ("lalonde-maha-m4-ate-bias-var4", "ties-maha-ate-sample"))

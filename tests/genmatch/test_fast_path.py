@@ -158,6 +158,7 @@ def test_estimates_equal_the_plain_version(seed):
             "y",
             bias_adjust=identified,
             variance_neighbors=neighbours,
+            method="abadie_imbens",
             target="population" if population else "sample",
         )
         expected = plain.abadie_imbens(

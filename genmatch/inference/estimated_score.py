@@ -1,0 +1,64 @@
+"""The change in variance that comes from estimating the score (Abadie and Imbens 2016)."""
+
+import warnings
+
+import numpy as np
+
+from fitness.core.arrays import Floats
+from genmatch.inference.abadie_imbens import abadie_imbens, pair_effects
+from genmatch.inference.adjustment import varying_axes
+from genmatch.inference.local_variance import Neighbourhoods
+from genmatch.inference.outcome import Estimated, Settings
+from genmatch.matching.nearest import match
+from genmatch.matching.result import Match
+
+
+def with_estimated_score(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+    """Abadie-Imbens, adjusted where the 2016 result applies: a logit, unweighted, in the population.
+
+    For ATE the variance falls by c'I⁻¹c/n, where I is the logit's information and c the expected
+    covariance of covariates and outcome at a given score. For ATT it changes by
+    −(c'I⁻¹c + 2 c'I⁻¹d)/n, where d is the effect's derivative in the logit's coefficients.
+    """
+    sample, plain = matched.sample, abadie_imbens(matched, outcome, settings)
+    is_logit = isinstance(sample.propensity_model, str) and np.ptp(sample.weights) == 0
+    if not (is_logit and settings.of_population) or np.isnan(plain.se):
+        return plain._replace(method=f"{plain.method}, taking the score as known")
+    assert sample.propensity is not None
+    assert matched.pairing is not None
+    score, treated, seeking = sample.propensity, sample.treated, matched.pairing.as_seeker
+    of_other_group, information = np.where(treated, 1 - score, score), score * (1 - score)
+    # On these axes the information matrix is the identity.
+    axes, _ = varying_axes(sample.covariates.values, information, information)
+    axes = np.column_stack([axes, np.ones(len(sample))]) / np.sqrt(information.mean())
+
+    is_ate, observed = matched.requested_estimand == "ATE", ~np.isnan(outcome)
+    shares = matched.unit_weights * of_other_group if is_ate else matched.pairing.as_partner
+    residuals = pair_effects(matched, outcome, settings.bias_adjust).residuals
+    around = Neighbourhoods(matched, observed, shares > 0, max(settings.variance_neighbors, 1))
+    parts = np.column_stack([around.covariance(axis, residuals) for axis in axes.T])
+    parts *= shares[:, None] / seeking.sum()
+    covariance = parts.sum(axis=0)
+    # Each unit's noise, shared with its neighbours, would otherwise count as a gain in precision.
+    noise = (max(settings.variance_neighbors, 1) + 1) * (parts**2).sum()
+    change = -max(covariance @ covariance - noise, 0.0)
+    if not is_ate:
+        change -= 2 * covariance @ _derivative(matched, outcome, axes * of_other_group[:, None])
+    variance = plain.se**2 + change / len(sample)
+    if not variance > 0:
+        return plain._replace(method=f"{plain.method}, taking the score as known")
+    return Estimated(plain.estimate, float(np.sqrt(variance)), f"{plain.method}, 2016 adjustment")
+
+
+def _derivative(matched: Match, outcome: Floats, slopes: Floats) -> Floats:
+    """How the effect moves with who is treated, from unit effects matched on the covariates."""
+    sample = matched.sample
+    is_focal = sample.to_balance(matched.requested_estimand).focal
+    units = np.flatnonzero(np.where(is_focal, matched.unit_weights > 0, ~np.isnan(outcome)))
+    with warnings.catch_warnings(action="ignore"):
+        close = match(sample.subsample(units, scored=False), estimand=matched.requested_estimand)
+        effects = pair_effects(close, outcome[units], adjust=True)
+    deviations = (effects.by_unit - effects.estimate) * is_focal[units]
+    # ATC is the ATT of the opposite treatment, whose effects have the opposite sign.
+    sign = 1 if matched.requested_estimand == "ATT" else -1
+    return np.asarray(sign * deviations @ slopes[units] / is_focal[units].sum())

@@ -1,0 +1,81 @@
+"""Reading an outcome, and what every estimator needs to know about it."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitness.core.arrays import Flags, Floats
+from fitness.core.errors import DataError, MatchingWarning
+from genmatch.data.columns import as_list, as_numbers, count_by_group, listing
+from genmatch.data.sample import Sample
+from genmatch.matching.result import Match
+
+
+class Estimated(NamedTuple):
+    estimate: float
+    se: float
+    method: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How a difference in means is estimated."""
+
+    bias_adjust: bool
+    variance_neighbors: int
+    of_population: bool
+
+
+def check_outcome(sample: Sample, outcome: Hashable, constrained: list[Hashable]) -> Floats:
+    """The units' outcomes, NaN where missing. A column that shapes the design is refused."""
+    column = sample.column(outcome)
+    if outcome == sample.treatment:
+        raise DataError(f"The outcome {outcome!r} is the treatment. Name another column.")
+    if outcome in (*sample.variables, *constrained):
+        raise DataError(
+            f"The outcome {outcome!r} is among the covariates or constraints, and balancing it "
+            "would hide the effect. Remove it from them."
+        )
+    return as_numbers(column)
+
+
+def constrained_columns(recipe: Mapping[str, object]) -> list[Hashable]:
+    """The columns that a design's options name."""
+    options = ("caliper", "raw_caliper", "exact", "common_support", "on")
+    named = [recipe.get(option) for option in options]
+    return [
+        name for names in named if not isinstance(names, int | float) for name in as_list(names)
+    ]
+
+
+def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = None) -> Floats:
+    """An outcome that must be observed for the `needed` units, by default the matched ones."""
+    if not isinstance(matched, Match):
+        raise DataError(
+            f"Expected a Match, not a {type(matched).__name__}. A search's is result.match."
+        )
+    values = check_outcome(matched.sample, outcome, constrained_columns(matched.recipe or {}))
+    kind = "matched units" if needed is None else "of the units needed"
+    if (gaps := np.isnan(values) & (matched.unit_weights > 0 if needed is None else needed)).any():
+        raise DataError(
+            f"The outcome {outcome!r} is missing for {gaps.sum()} {kind} "
+            f"({count_by_group(gaps, matched.sample.treated)}). Remove or impute those rows, then "
+            "match again."
+        )
+    return values
+
+
+def warn_unreached(sample: Sample, unreached: Flags) -> None:
+    if unreached.any():
+        names = [
+            name for name, flag in zip(sample.covariates.names, unreached, strict=True) if flag
+        ]
+        warnings.warn(
+            f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
+            "every difference there.",
+            MatchingWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,140 @@
+"""Rosenbaum's (2002) bounds on what hidden bias could do to matched pairs."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fitness.core.arrays import Floats
+from fitness.core.errors import DataError, OptionError, require_choice, require_share
+from genmatch.inference.outcome import outcome_values
+from genmatch.matching.result import Match
+
+GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sensitivity:
+    """Bounds for a hidden covariate that multiplies the odds of treatment within a pair by Γ.
+
+    Attributes
+    ----------
+    table
+        By `gamma`: the least and greatest one-sided p-value of no effect and, unless the outcome
+        is binary, the least and greatest Hodges-Lehmann estimate of a constant effect.
+    critical_gamma
+        The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
+    """
+
+    table: pd.DataFrame
+    critical_gamma: float
+    alternative: str
+    alpha: float
+    test: str
+    n_pairs: int
+
+
+def sensitivity(
+    matched: Match,
+    outcome: Hashable,
+    *,
+    gammas: Iterable[float] = GAMMAS,
+    alternative: str | None = None,
+    alpha: float = 0.05,
+) -> Sensitivity:
+    """Sensitivity bounds for disjoint 1:1 pairs.
+
+    The test is Wilcoxon's signed-rank test in its normal approximation, or McNemar's exact test
+    for a binary outcome. `alternative` is `"greater"` or `"less"`; by default it is the direction
+    that the data point in, and then a two-sided p-value is twice the one given.
+    """
+    from scipy.optimize import brentq
+
+    values, gammas = outcome_values(matched, outcome), np.array(list(gammas), dtype=np.float64)
+    require_share("alpha", alpha)
+    if not ((gammas >= 1) & np.isfinite(gammas)).all():
+        raise OptionError(f"Every gamma must be at least 1, not {gammas.tolist()}.")
+    differences = _pair_differences(matched, values)
+    is_binary = bool(np.isin(values[matched.unit_weights > 0], (0, 1)).all())
+    alternative = alternative or ("greater" if _excess(differences, 0.5) >= 0 else "less")
+    require_choice("alternative", alternative, ("greater", "less"))
+    towards = differences if alternative == "greater" else -differences
+
+    def p_value(odds: float) -> float:
+        chance, n_discordant = odds / (1 + odds), np.count_nonzero(towards)
+        if not n_discordant:
+            return 1.0
+        if is_binary:
+            return float(special.bdtrc((towards > 0).sum() - 1, n_discordant, chance))
+        sd = np.sqrt(chance * (1 - chance) * (_ranks(towards) ** 2).sum())
+        return float(special.ndtr(-_excess(towards, chance) / sd))
+
+    table = pd.DataFrame(
+        {
+            "p_lower": [p_value(1 / gamma) for gamma in gammas],
+            "p_upper": list(map(p_value, gammas)),
+        },
+        index=pd.Index(gammas, name="gamma"),
+    )
+    if not is_binary:
+        table["estimate_lower"] = [_shift(differences, gamma / (1 + gamma)) for gamma in gammas]
+        table["estimate_upper"] = [_shift(differences, 1 / (1 + gamma)) for gamma in gammas]
+    critical = 1.0
+    if p_value(1.0) < alpha:
+        critical = (
+            brentq(lambda gamma: p_value(gamma) - alpha, 1, 1e9) if p_value(1e9) > alpha else np.inf
+        )
+    return Sensitivity(
+        table=table,
+        critical_gamma=float(critical),
+        alternative=alternative,
+        alpha=alpha,
+        test="McNemar" if is_binary else "Wilcoxon signed-rank",
+        n_pairs=len(differences),
+    )
+
+
+def _pair_differences(matched: Match, values: Floats) -> Floats:
+    pairing = matched.pairing
+    if (
+        pairing is None
+        or not pairing.n_pairs == matched.n_treated == matched.n_controls
+        or pairing.reuses_matches
+    ):
+        raise DataError(
+            "Rosenbaum's bounds need disjoint pairs of one treated unit and one control. Match "
+            "with replace=False and n_matches=1, for ATT or ATC."
+        )
+    seekers, partners, weights = pairing.unit_pairs()
+    if np.ptp(weights) > 1e-9 * weights.max():
+        raise DataError("Rosenbaum's bounds need equally weighted pairs, so no sample weights.")
+    return (values[seekers] - values[partners]) * np.where(matched.sample.treated[seekers], 1, -1)
+
+
+def _ranks(differences: Floats) -> Floats:
+    """Average ranks of the absolute differences, among those that are not 0."""
+    return np.asarray(pd.Series(np.abs(differences)).mask(differences == 0).rank().fillna(0.0))
+
+
+def _excess(differences: Floats, chance: float) -> float:
+    """The signed-rank statistic less its mean when each difference is positive with this chance."""
+    return float(_ranks(differences) @ ((differences > 0) - chance))
+
+
+def _shift(differences: Floats, chance: float) -> float:
+    """The constant effect that brings the statistic to its mean: a quantile of pairwise averages."""
+    rising, ends = np.sort(differences), []
+    wanted = chance * len(rising) * (len(rising) + 1) / 2
+    for allowance in (1e-9, -1e-9):
+        low, high = rising[0], rising[-1]
+        for _ in range(60):
+            middle = (low + high) / 2
+            partners = np.maximum(
+                np.searchsorted(rising, 2 * middle - rising, "right"), np.arange(len(rising))
+            )
+            is_below = (len(rising) - partners).sum() > wanted + allowance
+            low, high = (middle, high) if is_below else (low, middle)
+        ends.append(high)
+    return float(np.mean(ends))

@@ -1,0 +1,49 @@
+"""Standard errors by subsampling. The ordinary bootstrap is invalid for matching estimators."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from fitness.core.arrays import Floats
+from fitness.core.errors import DataError
+from genmatch.matching.designs import rematch
+from genmatch.matching.result import Match
+
+SIZE_EXPONENT = 0.8
+MOST_FAILURES = 0.05
+
+
+def subsampled_se(
+    matched: Match,
+    outcome: Floats,
+    effect_of: Callable[[Match, Floats], float],
+    n_subsamples: int,
+    seed: int,
+) -> float:
+    """Match again on m = n^0.8 of the n units, drawn within groups and without replacement.
+
+    The variance between subsamples, times m/(n − m), estimates the variance at n (Politis and
+    Romano 1994). Learned weights stay fixed, and a propensity score is fitted again.
+    """
+    sample, generator = matched.sample, np.random.default_rng(seed)
+    if (n_missing := np.isnan(outcome).sum()) > 0:
+        raise DataError(f"Subsampling may match any unit, but {n_missing} lack the outcome.")
+    share = min(len(sample) ** (SIZE_EXPONENT - 1), 0.5)
+    groups = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
+    estimates, failures = [], []
+    for _ in range(n_subsamples):
+        drawn = [
+            generator.choice(group, int(np.ceil(share * len(group))), False) for group in groups
+        ]
+        units = np.sort(np.concatenate(drawn))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                estimates.append(
+                    effect_of(rematch(matched, sample.subsample(units)), outcome[units])
+                )
+        except DataError as error:
+            failures.append(error)
+    if len(failures) > MOST_FAILURES * n_subsamples:
+        raise DataError(f"{len(failures)} of {n_subsamples} subsamples failed. One: {failures[0]}")
+    return float(np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1)))
