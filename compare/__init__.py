@@ -1,1 +1,20 @@
+"""Scoring matchings against the frontier, comparing balance measures, simulation and reports."""
+
+from compare.comparison import Comparison, measures
 from compare.scoring import Score, score
+from compare.simulation.designs import Draw, Frolich, Multivariate, Planted
+from compare.simulation.results import Simulation
+from compare.simulation.study import simulate
+
+__all__ = [
+    "Comparison",
+    "Draw",
+    "Frolich",
+    "Multivariate",
+    "Planted",
+    "Score",
+    "Simulation",
+    "measures",
+    "score",
+    "simulate",
+]

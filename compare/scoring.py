@@ -1,6 +1,6 @@
 """`score`: how far a matching lies from the best one of its size."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from fitness import MEASURES, Hellinger, Measure
 from fitness.core.covariates import effective_size
 from fitness.core.errors import DataError, OptionError, require_non_negative
+from frontier import Curve
 from frontier.family import Deadline, Family, Scope
 from frontier.measures import DISTANCES, STATISTICS_BEHIND, Gauge, Yardstick
 from genmatch import Match, SearchResult
@@ -16,6 +17,7 @@ from genmatch import Match, SearchResult
 DEFAULT_SECONDS = 4.0
 # The larger size is sought until it is known to this share.
 SIZE_PRECISION = 0.01
+AROUND = np.array([0.5, 0.75, 1.25, 1.5, 2, 3, 5])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -46,7 +48,8 @@ class Score:
     best: Match
     notes: tuple[str, ...] = ()
     related: tuple["Score", ...] = ()
-    family: Family = field(repr=False)
+    family: Family
+    gauge: Gauge
     time_limit: float
 
     @property
@@ -86,6 +89,21 @@ class Score:
             tried = (low * high) ** 0.5
             tried = tried if family.takes_fractions else min(max(int(tried), low + 1), high - 1)
         return low
+
+    def curve(self, sizes: Any = None, time_limit: float | None = None) -> Curve:
+        """The frontier on which the matching was scored, by default at sizes around its own."""
+        family = self.family
+        if sizes is None and not len(family.sweep()[0]):
+            around = (self.size * AROUND).round().clip(family.sizes[0], family.sizes[-1])
+            sizes = [self.size, *around.tolist()]
+        prunes_focal = self.gauge.name in DISTANCES
+        return Curve(family, self.gauge, prunes_focal, sizes, time_limit or self.time_limit)
+
+    def plot(self, ax: Any = None, *, time_limit: float = DEFAULT_SECONDS) -> Any:
+        """Draw the matching on its frontier. Returns the matplotlib axes."""
+        from compare.plots import plot_score
+
+        return plot_score(self, ax, time_limit)
 
     def __repr__(self) -> str:
         reach = (
@@ -168,9 +186,7 @@ def _score(matched: Match, gauge: Gauge, time_limit: float) -> Score:
     family, size = _feasible_set(matched, gauge)
     value, point = family.value(matched), family.solve(size, deadline, start=matched)
     if point.lower > value + 1e-6 * family.scale:
-        raise RuntimeError(
-            f"A bound of {point.lower} exceeds a feasible {value}. Please report it."
-        )
+        raise RuntimeError(f"The bound {point.lower} exceeds a feasible {value}. Report this.")
     best, upper = (point.match, point.upper) if point.upper < value else (matched, value)
     notes = family.notices
     if matched.n_lost and gauge.name not in DISTANCES:
@@ -187,6 +203,7 @@ def _score(matched: Match, gauge: Gauge, time_limit: float) -> Score:
         best=best,
         notes=notes,
         family=family,
+        gauge=gauge,
         time_limit=time_limit,
     )
 

@@ -50,8 +50,8 @@ class Curve:
         self.estimand = f"{'F' * (prunes_focal or whole.n_lost > 0)}S{scope.estimand}"
         if not prunes_focal and len(whole.reasons):
             self.notices += (
-                f"{len(whole.reasons)} {scope.focal_noun} lie outside the overlap set and were "
-                f"trimmed, so the estimand is {self.estimand}.",
+                f"{len(whole.reasons)} {scope.focal_noun} are left out, as outside the overlap "
+                f"set or unmatched, so the estimand is {self.estimand}.",
             )
         if time_limit is not None:
             require_non_negative("time_limit", time_limit)

@@ -175,6 +175,17 @@ class Sample:
         )
         return part.with_propensity(self.propensity_model) if scored else part
 
+    def reassigned(self, treated: Flags, name: Hashable, outcome: Floats) -> Self:
+        """The same units with another treatment and one more column, as a simulation draws them."""
+        if treated.all() or not treated.any():
+            raise DataError("Every unit was drawn into the same group.")
+        drawn = copy(self)
+        drawn.data = self.data.iloc[self.rows].copy()
+        drawn.data[self.treatment], drawn.data[name] = treated, outcome
+        drawn.rows, drawn.treated, drawn.excluded = np.arange(len(self)), treated, self.excluded[:0]
+        drawn.n_excluded_treated = drawn.n_excluded_controls = 0
+        return drawn.subsample(drawn.rows)
+
     def _fit_score(self, model: Any) -> Columns:
         covariates = self.distance.take(
             range(len(self.distance.names) - (self.propensity is not None))

@@ -1,7 +1,8 @@
 """When a search stops."""
 
+import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from fitness.core.errors import require_count, require_non_negative
@@ -11,7 +12,7 @@ StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "int
 
 
 def default_evaluations(n_focal: int, n_genes: int, options: MatchOptions) -> int:
-    """50,000 for a small sample with many covariates; fewer as candidates grow dearer or simpler."""
+    """50,000 for a small sample with many covariates; fewer for dearer or simpler candidates."""
     budget = 50_000 * min(1, (500 / n_focal) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
     if not options.replace:
         budget /= 25 if options.order == "optimal" else 4
@@ -19,13 +20,12 @@ def default_evaluations(n_focal: int, n_genes: int, options: MatchOptions) -> in
 
 
 @dataclass(frozen=True, kw_only=True)
-class Budget:
-    """Limits on evaluations, on generations without improvement, and on seconds since creation."""
+class Limits:
+    """Limits on evaluations, on generations without improvement, and on seconds."""
 
     max_evaluations: int
     stall: int | None
     time_limit: float | None
-    started: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
         require_count("max_evaluations", self.max_evaluations)
@@ -34,18 +34,36 @@ class Budget:
         if self.time_limit is not None:
             require_non_negative("time_limit", self.time_limit)
 
+
+class Budget:
+    """Limits with a running clock. Time counts only once `arm` is called, but from the start."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.max_evaluations = limits, limits.max_evaluations
+        self._started, self._allowed = time.perf_counter(), math.inf
+        self.earlier_seconds = 0.0
+
+    def arm(self, reserve: float) -> None:
+        """Enforce the time limit from now on, less the seconds that the result will need."""
+        if self.limits.time_limit is not None:
+            self._allowed = max(self.limits.time_limit - reserve, 1e-9)
+
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.started
+        """The time taken, in this run and in any that it resumes."""
+        return self.earlier_seconds + time.perf_counter() - self._started
+
+    def is_late(self) -> bool:
+        return time.perf_counter() - self._started >= self._allowed
 
     def spent(self, n_evaluations: int) -> float:
         """The share used of whichever budget is running out first."""
-        of_time = 0.0 if self.time_limit is None else self.seconds / max(self.time_limit, 1e-9)
+        of_time = (time.perf_counter() - self._started) / self._allowed
         return max(n_evaluations / self.max_evaluations, of_time)
 
     def stop_reason(self, n_evaluations: int, n_stalled: int) -> StopReason | None:
         if n_evaluations >= self.max_evaluations:
             return "max_evaluations"
-        if self.time_limit is not None and self.seconds >= self.time_limit:
+        if self.is_late():
             return "time_limit"
-        return "stall" if self.stall is not None and n_stalled >= self.stall else None
+        return "stall" if n_stalled >= (self.limits.stall or math.inf) else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,13 +13,15 @@ from fitness import Loss, Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import FitnessError
 from fitness.core.protocol import loss_rows
-from genmatch.matching.matcher import Matcher
+from genmatch.matching.matcher import Direction, Matcher
 from genmatch.neighbours.lanes import LANES
 from genmatch.neighbours.links import count_pairs, list_pairs
 from genmatch.neighbours.metrics import Block, Metrics, make_block
 
 # A batch of matchings is scored while its pairs are still in the processor's cache.
 PAIRS_PER_BATCH = 100_000
+# Small tasks share out evenly, and let a time limit or Ctrl-C take effect.
+SEEKERS_PER_TASK = 256
 # Losses are compared on this many bits, so that the order of a sum cannot rank candidates.
 IGNORED_BITS = 12
 
@@ -34,52 +37,62 @@ class Workers:
         return map(function, items) if self.pool is None else self.pool.map(function, items)
 
 
+class OutOfTimeError(Exception):
+    """Ends a generation early."""
+
+
 @dataclass(frozen=True)
 class Evaluator:
     """Gives each metric a row: how many focal units it loses, then the fitness's losses.
 
-    Only a `thread_safe` loss is called from the workers' threads.
+    Only a `thread_safe` loss is called from the workers' threads. Once `is_late`, the rows that
+    are ready are returned.
     """
 
     matcher: Matcher
     loss: Loss
     workers: Workers
     thread_safe: bool
+    is_late: Callable[[], bool] = bool
+    most_at_once: int = LANES
 
     def __call__(self, metrics: Metrics) -> Floats:
         rows, noise = [], self.matcher.space.noise
-        for first in range(0, len(metrics.radii), LANES):
-            part = metrics.part(first, first + LANES)
-            block, n_lanes = make_block(part, noise), len(part.radii)
-            replace = self.matcher.problem.options.replace
-            batches = (self._linked if replace else self._assigned)(block, n_lanes)
-            if self.thread_safe:
-                rows += self.workers.map(lambda batch: self._score(batch()), batches)
-            else:
-                rows += [self._score(batch()) for batch in batches]
+        prepare = self._linked if self.matcher.problem.options.replace else self._assigned
+        with suppress(OutOfTimeError):
+            for first in range(0, len(metrics.radii), LANES):
+                part = metrics.part(first, first + LANES)
+                batches = prepare(make_block(part, noise), len(part.radii))
+                for scored in (self.workers.map if self.thread_safe else map)(self._score, batches):
+                    rows.append(scored)
         require_same_length(row.shape[1] for row in rows)
-        return _rounded(np.concatenate(rows))
+        return _rounded(np.concatenate(rows)) if rows else np.zeros((0, 0))
 
-    def _score(self, matchings: Matchings) -> Floats:
+    def _in_time(self, task: Callable[[], Any]) -> Any:
+        if self.is_late():
+            raise OutOfTimeError
+        return task()
+
+    def _score(self, batch: Callable[[], Matchings]) -> Floats:
+        matchings, options = self._in_time(batch), self.matcher.problem.options
         losses = loss_rows(self.loss(matchings), len(matchings))
         rows = np.zeros((len(losses), 1 + losses.shape[1]))
         rows[:, 1:] = losses
-        options = self.matcher.problem.options
         if not options.replace:
-            rows[:, 0] = (
-                self.matcher.n_matchable - np.diff(matchings.treated.starts) / options.n_matches
-            )
+            n_matched = np.diff(matchings.treated.starts) / options.n_matches
+            rows[:, 0] = self.matcher.n_matchable - n_matched
         return rows
 
+    def _links(self, direction: Direction, block: Block) -> Ints:
+        n_shares = max(2 * self.workers.count - 1, len(direction.matchable) // SEEKERS_PER_TASK)
+        n_shares += -n_shares % self.workers.count
+        tasks = [partial(direction.links, block, share, n_shares) for share in range(n_shares)]
+        return np.concatenate(list(self.workers.map(self._in_time, tasks)))
+
     def _linked(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
-        n_shares = 1 if self.workers.count == 1 else 4 * self.workers.count
-        tasks = [
-            partial(direction.links, block, share, n_shares)
-            for direction in self.matcher.directions
-            for share in range(n_shares)
-        ]
-        links = np.concatenate(list(self.workers.map(lambda task: task(), tasks)))
-        counts, problem = count_pairs(links), self.matcher.problem
+        found = [one.index.renumbered(self._links(one, block)) for one in self.matcher.directions]
+        links, problem = np.concatenate(found), self.matcher.problem
+        counts = count_pairs(links)
 
         def listed(lanes: range) -> Matchings:
             starts, cells = offsets(counts[lanes.start : lanes.stop]), problem.cells
@@ -91,16 +104,20 @@ class Evaluator:
         return [partial(listed, lanes) for lanes in self._batches(n_lanes, int(counts.max()))]
 
     def _assigned(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
-        matcher = self.matcher
-        shortlists: list[Ints] = [direction.shortlists(block) for direction in matcher.directions]
-        n_pairs = matcher.n_matchable * matcher.problem.options.n_matches
+        matcher, options = self.matcher, self.matcher.problem.options
+        shortlists = [self._links(direction, block) for direction in matcher.directions]
+        # Assigning a pair takes far longer than scoring it, so batches are smaller.
+        effort = (
+            matcher.n_matchable * options.n_matches * (1000 if options.order == "optimal" else 10)
+        )
         return [
             partial(matcher.assigned_matchings, block, lanes, shortlists)
-            for lanes in self._batches(n_lanes, n_pairs)
+            for lanes in self._batches(n_lanes, effort)
         ]
 
     def _batches(self, n_lanes: int, n_pairs: int) -> list[range]:
-        size = max(1, min(-(-n_lanes // self.workers.count), PAIRS_PER_BATCH // n_pairs))
+        size = min(-(-n_lanes // self.workers.count), PAIRS_PER_BATCH // n_pairs, self.most_at_once)
+        size = max(size, 1)
         return [range(first, min(first + size, n_lanes)) for first in range(0, n_lanes, size)]
 
 

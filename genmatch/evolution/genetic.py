@@ -1,34 +1,29 @@
 """`search`: genetic matching."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from fitness import Fitness, Measure, resolve
+from fitness import Measure, resolve
 from fitness.core.errors import OptionError, require_choice, require_count, require_non_negative
-from fitness.registry import MEASURES, FitnessLike, name_of
+from fitness.registry import FitnessLike, name_of
 from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
-from genmatch.evolution.budget import Budget, StopReason, default_evaluations
-from genmatch.evolution.evaluation import Evaluator, Workers
+from genmatch.evolution.budget import Limits, StopReason, default_evaluations
 from genmatch.evolution.genome import Genome
-from genmatch.evolution.island import Island
-from genmatch.evolution.plain import plain_matrices
-from genmatch.evolution.progress import observing
-from genmatch.evolution.race import Observer, Race
-from genmatch.matching.matcher import Matcher
+from genmatch.evolution.plan import Plan, Run, all_cores
+from genmatch.evolution.progress import ignore, observing
+from genmatch.evolution.race import Observer
 from genmatch.matching.nearest import solve
 from genmatch.matching.options import MatchOptions
-from genmatch.matching.problem import Problem
 from genmatch.matching.result import Match
-from genmatch.matching.space import BASES, Basis, basis_transform
+from genmatch.matching.space import BASES, Basis
 
 DEFAULT_BASES = ("mahalanobis", "standardized")
-# Below this many distinct units, handing work to a thread costs more than it saves.
-FEWEST_CELLS_FOR_THREADS = 2_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,6 +44,8 @@ class SearchResult:
     stop_reason
         `"max_evaluations"`, `"stall"`, `"time_limit"`, `"interrupted"` by Ctrl-C, or
         `"exhausted"` when no other candidate exists, as with a single covariate.
+    settings
+        The search's own options, with the defaults that it worked out.
     """
 
     match: Match
@@ -61,6 +58,7 @@ class SearchResult:
     n_evaluations: int
     stop_reason: StopReason
     seed: int
+    settings: dict[str, Any]
 
     def __repr__(self) -> str:
         return (
@@ -81,7 +79,10 @@ def search(
     max_evaluations: int | None = None,
     stall: int | None = 200,
     time_limit: float | None = None,
+    restarts: int = 1,
     n_jobs: int | None = None,
+    device: Literal["cpu", "cuda"] = "cpu",
+    checkpoint: str | PathLike[str] | None = None,
     progress: bool | Observer = False,
     **options: Any,
 ) -> SearchResult:
@@ -105,10 +106,17 @@ def search(
         Candidates per generation. Multiples of 64 are the fastest.
     max_evaluations, stall, time_limit
         Stop after this many candidates, this many generations without improvement, or this many
-        seconds. A seed gives one result unless there is a time limit.
+        seconds. The default count follows the problem's size. A seed gives one result unless the
+        time limit binds.
+    restarts
+        Independent runs through joblib, each with the whole count of evaluations; the best wins.
     n_jobs
-        Threads; −1 is every core, and the default is every core on large samples. The result
-        does not depend on it.
+        Threads, or with restarts joblib's workers; −1 is every core, which is also the default on
+        large samples. The result does not depend on it.
+    device
+        `"cuda"` shortlists neighbours on an NVIDIA GPU, with the same result.
+    checkpoint
+        A file in which the search is saved as it runs, and from which the same call resumes.
     progress
         `True` draws a bar. A function is called after each generation with the share of the
         budget spent, the count of evaluations and the best first loss.
@@ -121,31 +129,59 @@ def search(
     if max_evaluations is None:
         n_focal = int(sample.to_balance(settings.estimand).focal.sum())
         max_evaluations = default_evaluations(n_focal, genome.bounds.shape[1], settings)
-    budget = Budget(max_evaluations=max_evaluations, stall=stall, time_limit=time_limit)
-    bases = list(dict.fromkeys(as_list(basis) or DEFAULT_BASES))
+    bases = tuple(dict.fromkeys(as_list(basis) or DEFAULT_BASES))
     for name in bases:
         require_choice("basis", name, BASES)
+    require_choice("device", device, ("cpu", "cuda"))
     require_count("population", population, least=2)
+    require_count("restarts", restarts)
+    if n_jobs not in (None, -1):
+        require_count("n_jobs, unless it is -1,", n_jobs)
+    plan = Plan(
+        sample=sample,
+        fitness=measure,
+        options=settings,
+        genome=genome,
+        bases=bases,
+        population=population,
+        limits=Limits(max_evaluations=max_evaluations, stall=stall, time_limit=time_limit),
+        device=device,
+    )
+    path = None if checkpoint is None else Path(checkpoint)
+    with observing(progress, name_of(measure)) as observe:
+        if restarts == 1:
+            runs = [plan.run(0, all_cores() if n_jobs == -1 else n_jobs, observe, path)]
+        else:
+            runs = _restarted(plan, restarts, n_jobs or -1, observe, path)
+    return _result(plan, runs)
 
-    # The built-in measures cannot tell identical units from one unit of their total weight. A
-    # user's fitness may count rows, so it sees every pair.
-    built_in = type(measure) in map(type, MEASURES.values())
-    keep_apart = sample.balance.values.T if built_in else [np.arange(len(sample))]
-    problem = Problem(sample, settings, keep_apart)
-    loss, units = measure.bind(sample.to_balance(settings.estimand)), problem.constraints.eligible
-    n_threads = _thread_count(n_jobs, len(problem.cells))
-    with ThreadPoolExecutor(n_threads) as pool, observing(progress, name_of(measure)) as observe:
-        workers = Workers(n_threads, pool if n_threads > 1 else None)
-        islands = []
-        for name in bases:
-            transform = basis_transform(sample.distance.values[units], sample.weights[units], name)
-            evaluate = Evaluator(Matcher(problem, transform), loss, workers, built_in)
-            generator = np.random.default_rng([settings.seed, BASES.index(name)])
-            islands.append(Island(name, genome, evaluate, population, generator))
-        plain = [plain_matrices(problem, name, genome.full_matrix) for name in bases]
-        race = Race(islands, budget, observe)
-        stop_reason = race.run([np.vstack([genome.encode(one) for one in some]) for some in plain])
-    return _result(problem, genome, measure, race, stop_reason)
+
+def _restarted(
+    plan: Plan, restarts: int, n_jobs: int, observe: Observer, path: Path | None
+) -> list[Run]:
+    """Independent runs on joblib's current backend, which share the time limit."""
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    if plan.limits.time_limit is not None:
+        n_waves = -(-restarts // effective_n_jobs(n_jobs))
+        plan = replace(
+            plan, limits=replace(plan.limits, time_limit=plan.limits.time_limit / n_waves)
+        )
+    paths = [path and path.with_name(f"{path.name}.{restart}") for restart in range(restarts)]
+    tasks = (delayed(plan.run)(restart, 1, ignore, own) for restart, own in enumerate(paths))
+    runs: list[Run] = []
+    try:
+        for run in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
+            runs.append(run)
+            best = max(one.best.fitness for one in runs).values[1]
+            observe(len(runs) / restarts, sum(one.n_evaluations for one in runs), best)
+            if run.stop_reason == "interrupted":
+                raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        if not runs:
+            raise
+        return [run._replace(stop_reason="interrupted") for run in runs]
+    return runs
 
 
 def _genome(
@@ -164,28 +200,16 @@ def _genome(
     )
 
 
-def _thread_count(n_jobs: int | None, n_cells: int) -> int:
-    if n_jobs is None:
-        n_jobs = -1 if n_cells >= FEWEST_CELLS_FOR_THREADS else 1
-    if n_jobs == -1:
-        from joblib import cpu_count
-
-        return int(cpu_count())
-    require_count("n_jobs, unless it is -1,", n_jobs)
-    return n_jobs
-
-
-def _result(
-    problem: Problem, genome: Genome, measure: Fitness, race: Race, stop_reason: StopReason
-) -> SearchResult:
-    best = race.best
-    (weights,), (radius,) = genome.decode(np.frombuffer(best.genes)[None])
+def _result(plan: Plan, runs: list[Run]) -> SearchResult:
+    winner = max(runs, key=lambda run: run.best.fitness)
+    best = winner.best
+    (weights,), (radius,) = plan.genome.decode(np.frombuffer(best.genes)[None])
     matched = solve(
-        problem,
+        plan.problem,
         best.basis,
-        weights @ weights.T if genome.full_matrix else weights,
+        weights @ weights.T if plan.genome.full_matrix else weights,
         float(radius) or None,
-        optimised=measure if isinstance(measure, Measure) else None,
+        optimised=plan.fitness if isinstance(plan.fitness, Measure) else None,
     )
     assert matched.metric is not None
     return SearchResult(
@@ -194,9 +218,17 @@ def _result(
         metric_weights=matched.metric.weights,
         tie_tolerance=matched.metric.tie_tolerance,
         loss=best.fitness.values[1:],
-        fitness_name=name_of(measure),
-        history=pd.DataFrame(list(race.logbook)).set_index("generation"),
-        n_evaluations=race.n_evaluations,
-        stop_reason=stop_reason,
-        seed=problem.options.seed,
+        fitness_name=name_of(plan.fitness),
+        history=pd.DataFrame(winner.history).set_index("generation"),
+        n_evaluations=sum(run.n_evaluations for run in runs),
+        stop_reason=winner.stop_reason,
+        seed=plan.options.seed,
+        settings={
+            "basis": list(plan.bases),
+            "full_matrix": plan.genome.full_matrix,
+            "tie_tolerance": plan.genome.tie_tolerance,
+            "population": plan.population,
+            "restarts": len(runs),
+            **vars(plan.limits),
+        },
     )

@@ -1,6 +1,7 @@
 """One basis's population, evolved by DEAP."""
 
 from collections.abc import Callable
+from itertools import islice
 from operator import attrgetter
 from typing import Any, Self
 
@@ -85,7 +86,12 @@ class Island:
             return 0
         genes = genes[list(fresh.values())] if len(fresh) < len(genes) else genes
         wvalues = -self.toolbox.evaluate(genes)
-        self.seen.update(fresh)
+        # Time can run out partway through a generation.
+        genes = genes[: len(wvalues)]
+        if not len(genes):
+            return 0
+        self.seen.update(islice(fresh, len(genes)))
+        n_new = len(genes)
         if self.population:
             worst = self.population[:n_survivors][-1].fitness.wvalues
             require_same_length([len(worst), wvalues.shape[1]])
@@ -94,7 +100,7 @@ class Island:
                 has_chance = (wvalues[:, 0] > worst[0]) | (wvalues[:, 1] >= worst[1])
                 genes, wvalues = genes[has_chance], wvalues[has_chance]
         self.join(genes, wvalues, n_survivors)
-        return len(fresh)
+        return n_new
 
     def join(self, genes: Floats, wvalues: Floats, n_survivors: int) -> None:
         """Let evaluated candidates compete with the population."""

@@ -6,6 +6,10 @@ from contextlib import contextmanager
 from genmatch.evolution.race import Observer
 
 
+def ignore(spent: float, n_evaluations: int, loss: float) -> None:
+    """The observer of a search that nobody watches."""
+
+
 @contextmanager
 def observing(progress: bool | Observer, name: str) -> Iterator[Observer]:
     """The user's own observer, one that draws a bar on standard error, or one that does nothing."""
@@ -13,7 +17,7 @@ def observing(progress: bool | Observer, name: str) -> Iterator[Observer]:
         yield progress
         return
     if not progress:
-        yield lambda spent, n_evaluations, loss: None
+        yield ignore
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn

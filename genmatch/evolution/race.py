@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from deap import tools
 
 from fitness.core.arrays import Floats
@@ -26,38 +25,41 @@ class Race:
     def __init__(self, islands: list[Island], budget: Budget, observe: Observer) -> None:
         self.islands, self.budget, self.observe = islands, budget, observe
         self.hall_of_fame, self.logbook = tools.HallOfFame(1), tools.Logbook()
-        self.n_evaluations = self._n_stalled = 0
+        self.running = list(islands)
+        self.n_evaluations = self.n_stalled = 0
 
     @property
     def best(self) -> Individual:
         best: Individual = self.hall_of_fame[0]
         return best
 
-    def run(self, plain_genes: list[Floats]) -> StopReason:
-        """Start each island from its plain candidates, which every budget allows, and evolve."""
-        spare = self.budget.max_evaluations - sum(map(len, plain_genes))
-        for island, plain in zip(self.islands, plain_genes, strict=True):
-            n_random = max(0, min(island.size - len(plain), spare // len(self.islands)))
-            self._generation(island, np.vstack([plain, island.toolbox.random(n_random)]))
+    def start(self, island: Island, plain_genes: Floats) -> None:
+        """Give an island its first generation, the plain matchings, which every budget allows."""
+        self._generation(island, plain_genes)
+
+    def run(self, between_generations: Callable[[], None]) -> StopReason:
+        """Evolve until the budget is spent, or Ctrl-C is pressed."""
         try:
-            return self._evolve()
+            while not (reason := self._stop_reason()):
+                between_generations()
+                self._take_turn()
         except KeyboardInterrupt:
             return "interrupted"
-
-    def _evolve(self) -> StopReason:
-        running, budget = list(self.islands), self.budget
-        while not (reason := budget.stop_reason(self.n_evaluations, self._n_stalled)):
-            if budget.spent(self.n_evaluations) >= HEAT:
-                running = [max(running, key=lambda island: island.population[0].fitness)]
-            island = running.pop(0)
-            n_children = min(island.size, budget.max_evaluations - self.n_evaluations)
-            if self._generation(island, island.breed(n_children)) or self._generation(
-                island, island.toolbox.random(n_children)
-            ):
-                running.append(island)
-            elif not running:
-                return "exhausted"
         return reason
+
+    def _stop_reason(self) -> StopReason | None:
+        reason = self.budget.stop_reason(self.n_evaluations, self.n_stalled)
+        return reason or (None if self.running else "exhausted")
+
+    def _take_turn(self) -> None:
+        if self.budget.spent(self.n_evaluations) >= HEAT:
+            self.running = [max(self.running, key=lambda island: island.population[0].fitness)]
+        island = self.running.pop(0)
+        n_children = min(island.size, self.budget.max_evaluations - self.n_evaluations)
+        has_variety = len(island.seen) >= island.size // 2
+        n_new = has_variety and self._generation(island, island.breed(n_children))
+        if n_new or self._generation(island, island.toolbox.random(n_children)):
+            self.running.append(island)
 
     def _n_survivors(self, island: Island) -> int:
         """Many survivors explore and few refine, so a small budget gets few."""
@@ -69,9 +71,10 @@ class Race:
         if not n_new:
             return 0
         self.n_evaluations += n_new
-        earlier = self.hall_of_fame.items[:1]
-        self.hall_of_fame.update(island.population[:1])
-        self._n_stalled = self._n_stalled + 1 if earlier == [self.best] else 0
+        leader = island.population[0]
+        improves = not self.hall_of_fame or leader.fitness > self.best.fitness
+        self.n_stalled = 0 if improves else self.n_stalled + 1
+        self.hall_of_fame.update([leader])
         loss = 0.0 - self.best.fitness.wvalues[1]
         self.logbook.record(
             generation=len(self.logbook),
@@ -79,7 +82,7 @@ class Race:
             n_evaluations=self.n_evaluations,
             seconds=self.budget.seconds,
             loss=loss,
-            basis_loss=0.0 - island.population[0].fitness.wvalues[1],
+            basis_loss=0.0 - leader.fitness.wvalues[1],
         )
         self.observe(min(self.budget.spent(self.n_evaluations), 1.0), self.n_evaluations, loss)
         return n_new

@@ -6,6 +6,7 @@ from fitness.core.arrays import Floats, Ints
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
 from genmatch.matching.assignment import blocks_of
+from genmatch.matching.pairing import as_matchings
 from genmatch.matching.result import Match
 
 
@@ -28,12 +29,12 @@ def matched_sets(matched: Match) -> Ints:
     if matched.sets is not None:
         return matched.sets
     assert matched.pairing is not None
-    pairing, treated = matched.pairing, matched.sample.treated
-    ends = pairing.seekers, pairing.partners
-    flipped = ~treated[pairing.cells.first[pairing.seekers]]
-    sets = np.zeros(len(pairing.cells), dtype=np.int64)
-    blocks = blocks_of(np.where(flipped, ends[1], ends[0]), np.where(flipped, *ends))
-    sets[ends[0]] = sets[ends[1]] = blocks
+    pairing, cells = matched.pairing, matched.pairing.cells
+    links = as_matchings(
+        pairing.seekers, pairing.partners, pairing.weights, matched.sample.treated[cells.first]
+    )
+    sets, ends = np.zeros(len(cells), dtype=np.int64), (links.treated.rows, links.controls.rows)
+    sets[ends[0]] = sets[ends[1]] = blocks_of(*ends)
     return sets[pairing.cells.of_unit]
 
 

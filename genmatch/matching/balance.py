@@ -12,7 +12,7 @@ from fitness.core.errors import require_count
 from fitness.core.moments import pair_moments
 from fitness.measures.ks_pvalue import ks_surprise, simulated_ks_pvalues
 from fitness.measures.t_pvalue import paired_surprise, welch_surprise
-from genmatch.matching.pairing import Pairing
+from genmatch.matching.pairing import Pairing, as_matchings
 
 
 def balance_table(
@@ -67,13 +67,9 @@ def balance_table(
 
 
 def _paired_surprise(covariates: Covariates, pairing: Pairing) -> Floats:
-    cells, seekers, partners = pairing.cells, pairing.seekers, pairing.partners
-    is_treated, size = covariates.treated[cells.first[seekers]], pairing.weights.sum()
-    links = Matchings.from_pairs(
-        np.array([0, len(seekers)]),
-        np.where(is_treated, seekers, partners),
-        np.where(is_treated, partners, seekers),
-        pairing.weights,
+    cells, size = pairing.cells, pairing.weights.sum()
+    links = as_matchings(
+        pairing.seekers, pairing.partners, pairing.weights, covariates.treated[cells.first]
     )
     columns, unit_weights = covariates.values.T, pairing.as_seeker + pairing.as_partner
     mean, mean_square = pair_moments(np.column_stack([cells.mean(x) for x in columns]), links)

@@ -9,7 +9,7 @@ from fitness import Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import DataError
 from genmatch.matching.assignment import Edges, assign_optimally
-from genmatch.matching.pairing import share_out
+from genmatch.matching.pairing import as_matchings, share_out
 from genmatch.matching.problem import Problem
 from genmatch.matching.space import Space
 from genmatch.neighbours.index import MOST_LINKS, Index
@@ -57,17 +57,17 @@ class Direction:
             reasons[lost] = f"{none} within the caliper on {name}"
         return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
 
-    def links(self, block: Block, share: int = 0, n_shares: int = 1) -> Ints:
-        """With replacement: the links between cells, for one share of the seekers."""
-        size = len(self.matchable)
-        which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
-        return self.index.renumbered(self.index.links(block, self.problem.options.n_matches, which))
-
-    def shortlists(self, block: Block) -> Ints:
-        """Without replacement: the neighbours that `assign` tries first."""
+    @property
+    def need(self) -> int:
+        """How many neighbours each seeker lists."""
         options = self.problem.options
-        which = self.matchable[: 0 if options.order == "optimal" else None]
-        return self.index.links(block, options.n_matches + SPARE_NEIGHBOURS, which)
+        return options.n_matches + (0 if options.replace else SPARE_NEIGHBOURS)
+
+    def links(self, block: Block, share: int = 0, n_shares: int = 1) -> Ints:
+        """For one share of the seekers, their matches; without replacement, those to try first."""
+        size = 0 if self.problem.options.order == "optimal" else len(self.matchable)
+        which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
+        return self.index.links(block, self.need, which)
 
     def assign(self, block: Block, lane: int, shortlists: Ints) -> tuple[Ints, Ints]:
         """Without replacement: the units that found matches, and a row of partners for each."""
@@ -170,10 +170,5 @@ class Matcher:
         """Without replacement: some lanes' matchings."""
         found = [self.assign(block, lane, shortlists) for lane in lanes]
         seekers, partners, weights = (np.concatenate(side) for side in zip(*found, strict=True))
-        is_treated = self.problem.sample.treated[seekers]
-        return Matchings.from_pairs(
-            offsets(np.array([len(pairs[0]) for pairs in found])),
-            np.where(is_treated, seekers, partners),
-            np.where(is_treated, partners, seekers),
-            weights,
-        )
+        starts = offsets(np.array([len(pairs[0]) for pairs in found]))
+        return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)

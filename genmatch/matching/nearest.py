@@ -67,13 +67,13 @@ def solve(
     matcher = Matcher(problem, metric.transform)
     if options.replace:
         block = matcher.space.euclidean(metric.tie_radius)
-        links = np.vstack([direction.links(block) for direction in matcher.directions])
+        links = np.vstack([one.index.renumbered(one.links(block)) for one in matcher.directions])
         seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
         weights = share_out(seekers, partners, problem.cells.mass)
         pairing = Pairing(problem.cells, seekers, partners, weights)
     else:
         block = matcher.space.euclidean()
-        shortlists = [direction.shortlists(block) for direction in matcher.directions]
+        shortlists = [direction.links(block) for direction in matcher.directions]
         cells = Cells.of_single_units(sample.weights)
         pairing = Pairing(cells, *matcher.assign(block, 0, shortlists))
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
+from fitness import Matchings
+from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.errors import DataError
 from genmatch.neighbours.cells import Cells
 
@@ -70,3 +71,13 @@ class Pairing:
 def share_out(seekers: Ints, partners: Ints, mass: Floats) -> Floats:
     """Each link's weight: its seeker's mass, shared among its partners in proportion to theirs."""
     return mass[seekers] * (mass[partners] / np.bincount(seekers, mass[partners])[seekers])
+
+
+def as_matchings(
+    seekers: Ints, partners: Ints, weights: Floats, treated: Flags, starts: Ints | None = None
+) -> Matchings:
+    """Pairs as a fitness sees them, by group rather than by role. They are one matching by default."""
+    seeks = treated[seekers]
+    starts = np.array([0, len(weights)]) if starts is None else starts
+    ends = np.where(seeks, seekers, partners), np.where(seeks, partners, seekers)
+    return Matchings.from_pairs(starts, *ends, weights)

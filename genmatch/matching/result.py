@@ -18,7 +18,7 @@ from genmatch.matching.balance import balance_table
 from genmatch.matching.constraints import locate_pairs, pair_table
 from genmatch.matching.metric import Metric
 from genmatch.matching.options import MatchOptions
-from genmatch.matching.pairing import Pairing, share_out
+from genmatch.matching.pairing import Pairing, as_matchings, share_out
 from genmatch.neighbours.cells import Cells
 
 FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
@@ -138,14 +138,13 @@ class Match:
         """A row per pair: the `treated` and `control` index labels, and the pair's `weight`."""
         if self.pairing is None:
             raise DataError("This matching has weights but no pairs. Use .weights or .data().")
-        seekers, partners, weights = self.pairing.unit_pairs()
-        ids, is_treated = self.sample.ids.to_flat_index(), self.sample.treated[seekers]
+        listed, ids = (
+            as_matchings(*self.pairing.unit_pairs(), self.sample.treated),
+            self.sample.ids.to_flat_index(),
+        )
+        treated, controls = listed.treated, listed.controls
         return pd.DataFrame(
-            {
-                "treated": ids[np.where(is_treated, seekers, partners)],
-                "control": ids[np.where(is_treated, partners, seekers)],
-                "weight": weights,
-            }
+            {"treated": ids[treated.rows], "control": ids[controls.rows], "weight": treated.weights}
         )
 
     @property

@@ -1,0 +1,129 @@
+"""One replication: a draw, and every method's estimate on it."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from compare.methods import baseline
+from compare.simulation.designs import Design, Draw
+from fitness import Fitness
+from fitness.core.errors import (
+    DataError,
+    OptionError,
+)
+from genmatch import Sample, estimate, search
+from genmatch.evolution.checkpoint import fitness_digest
+from genmatch.storage import digest, jsonable
+
+NUMBERS = ["effect", "estimate", "unadjusted", "se", "ci_lower", "ci_upper"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What is done with each draw. A method is a fitness, or None for a baseline."""
+
+    seed: int
+    methods: dict[str, Fitness | None]
+    search_options: dict[str, Any]
+    estimate_options: dict[str, Any]
+
+    def run(self, name: str, design: Design, replication: int) -> dict[str, Any]:
+        # One thread everywhere, so that sums round alike whatever the number of workers.
+        with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
+            try:
+                draw, seed = self._draw(name, design, replication)
+                results = {method: self._attempt(method, draw, seed) for method in self.methods}
+            except Exception as error:  # A user's design can raise anything.
+                results = dict.fromkeys(self.methods, _failure(error))
+        return {"design": name, "replication": replication, "results": results}
+
+    def describe(self, designs: dict[str, Design]) -> dict[str, Any]:
+        """The options, with designs and measures identified by what they compute.
+
+        Each method is tried once here, so that a wrong option stops the study before it starts.
+        """
+        with warnings.catch_warnings(action="ignore"):
+            draws = {name: self._first_draw(name, design) for name, design in designs.items()}
+            first = next(iter(draws.values()))
+            brief = Trial(
+                self.seed,
+                self.methods,
+                {**self.search_options, "max_evaluations": 1},
+                self.estimate_options,
+            )
+            for method in self.methods:
+                brief._attempt(method, first, 0, passed_on=OptionError)
+            return {
+                "seed": self.seed,
+                "designs": [[name, _draw_digest(draw)] for name, draw in draws.items()],
+                "measures": [
+                    [name, fitness and fitness_digest(fitness, first.sample.to_balance())]
+                    for name, fitness in self.methods.items()
+                ],
+                "search options": jsonable(self.search_options),
+                "estimate options": jsonable(self.estimate_options),
+            }
+
+    def _first_draw(self, name: str, design: Design) -> Draw:
+        for replication in range(20):
+            try:
+                return self._draw(name, design, replication)[0]
+            except Exception as error:
+                failure = error
+        raise DataError(f"The design {name!r} failed 20 times in a row: {failure}") from failure
+
+    def _draw(self, name: str, design: Design, replication: int) -> tuple[Draw, int]:
+        generator = np.random.default_rng([self.seed, crc32(name.encode()), replication])
+        search_seed, drawn = int(generator.integers(2**31)), design(generator)
+        if not (isinstance(drawn, tuple) and len(drawn) == 3 and isinstance(drawn[0], Sample)):
+            raise OptionError(
+                "A design must return (a Sample, its outcome's name, the true effect)."
+            )
+        return Draw(*drawn), search_seed
+
+    def _attempt(self, method: str, draw: Draw, seed: int, passed_on: Any = ()) -> dict[str, Any]:
+        fitness, options = self.methods[method], {**self.search_options, "seed": seed}
+        settings = self.estimate_options
+        try:
+            if fitness is None:
+                matched = baseline(method, draw.sample, options)
+                settings = {**settings, "bias_adjust": False} if method == "unmatched" else settings
+            else:
+                matched = search(draw.sample, fitness, n_jobs=1, **options).match
+            effect = estimate(matched, draw.outcome, **settings)
+            numbers = draw.effect, effect.estimate, effect.unadjusted, effect.se, *effect.ci
+            if not np.isfinite(numbers).all():
+                raise DataError("The estimate or its standard error is not a finite number.")
+        except passed_on:
+            raise
+        except Exception as error:  # So can a user's fitness.
+            return _failure(error)
+        return dict(zip(NUMBERS, map(float, numbers), strict=True))
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _draw_digest(draw: Draw) -> str:
+    sample = draw.sample
+    outcome = sample.column(draw.outcome).to_numpy(np.float64)
+    return digest(
+        sample.balance.values,
+        sample.distance.values,
+        sample.treated,
+        sample.weights,
+        outcome,
+        draw.effect,
+    )

@@ -1,0 +1,102 @@
+"""A search's whole state on disk, so that it resumes to the same result."""
+
+import io
+import json
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitness import Covariates, Fitness, Matchings
+from fitness.core.errors import DataError, OptionError
+from fitness.core.protocol import loss_rows
+from genmatch.evolution.island import Individual, LexicographicLoss
+from genmatch.evolution.race import Race
+from genmatch.storage import digest, require_format, stamped, write_atomically
+
+KIND, VERSION = "genmatch checkpoint", 1
+# Saving waits this long, and longer if it would otherwise take over a twentieth of the time.
+SECONDS_BETWEEN_SAVES = 0.5
+
+
+def fitness_digest(fitness: Fitness, covariates: Covariates) -> str:
+    """Identifies a fitness by its loss on one arbitrary matching, since a function has no options."""
+    treated, controls = np.flatnonzero(covariates.treated), np.flatnonzero(~covariates.treated)
+    turns = np.arange(len(treated) + 1)
+    pairs = treated[turns % len(treated)], controls[turns % len(controls)], 1 / (1 + turns % 3)
+    arbitrary = Matchings.from_pairs(np.array([0, len(turns)]), *pairs)
+    return digest(loss_rows(fitness.bind(covariates)(arbitrary), 1))
+
+
+class Checkpoint:
+    """An .npz file of plain arrays, one of which is a JSON header."""
+
+    def __init__(self, path: Path, options: dict[str, Any]) -> None:
+        self.path, self.options, self._due = path, json.loads(json.dumps(options)), 0.0
+
+    def save_if_due(self, race: Race) -> None:
+        if (started := time.perf_counter()) >= self._due:
+            self.save(race)
+            now = time.perf_counter()
+            self._due = now + max(SECONDS_BETWEEN_SAVES, 20 * (now - started))
+
+    def save(self, race: Race) -> None:
+        header = stamped(
+            KIND,
+            VERSION,
+            options=self.options,
+            n_evaluations=race.n_evaluations,
+            n_stalled=race.n_stalled,
+            running=[island.basis for island in race.running],
+            best_basis=race.best.basis,
+            generators=[island.generator.bit_generator.state for island in race.islands],
+            history=list(race.logbook),
+        )
+        arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+        groups = {
+            "best": [race.best],
+            **{island.basis: island.population for island in race.islands},
+        }
+        for name, individuals in groups.items():
+            arrays[f"{name}_genes"] = [np.frombuffer(one.genes) for one in individuals]
+            arrays[f"{name}_wvalues"] = [one.fitness.wvalues for one in individuals]
+        for island in race.islands:
+            arrays[f"{island.basis}_seen"] = np.fromiter(island.seen, np.int64)
+        np.savez(stream := io.BytesIO(), **arrays)
+        write_atomically(self.path, stream.getvalue())
+
+    def restore(self, race: Race) -> bool:
+        """Put a new race where the saved one was, if there is one."""
+        if not self.path.exists():
+            return False
+        try:
+            arrays = dict(np.load(io.BytesIO(self.path.read_bytes()), allow_pickle=False))
+            header = json.loads(arrays["header"].tobytes())
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise DataError(f"{self.path} is not a {KIND} file, so it is left alone.") from error
+        require_format(header, KIND, VERSION, self.path)
+        if changed := [
+            key for key in self.options if self.options[key] != header["options"].get(key)
+        ]:
+            raise OptionError(
+                f"{self.path} is the checkpoint of a search with other {' and '.join(changed)}. "
+                "Restore those, or choose another file."
+            )
+        by_basis = {island.basis: island for island in race.islands}
+        for (basis, island), state in zip(by_basis.items(), header["generators"], strict=True):
+            island.generator.bit_generator.state = state
+            island.seen = set(arrays[f"{basis}_seen"].tolist())
+            genes = arrays[f"{basis}_genes"]
+            island.join(genes, arrays[f"{basis}_wvalues"], len(genes))
+        loss = LexicographicLoss(tuple(arrays["best_wvalues"][0].tolist()))
+        race.hall_of_fame.insert(
+            Individual(header["best_basis"], arrays["best_genes"].tobytes(), loss)
+        )
+        race.running = [by_basis[basis] for basis in header["running"]]
+        race.n_evaluations, race.n_stalled = header["n_evaluations"], header["n_stalled"]
+        for record in header["history"]:
+            race.logbook.record(**record)
+        race.budget.earlier_seconds = header["history"][-1]["seconds"]
+        return True
