@@ -1,6 +1,7 @@
 """Scoring matchings against the frontier, comparing balance measures, simulation and reports."""
 
 from compare.comparison import Comparison, measures
+from compare.reporting.page import report
 from compare.scoring import Score, score
 from compare.simulation.designs import Draw, Frolich, Multivariate, Planted
 from compare.simulation.results import Simulation
@@ -15,6 +16,7 @@ __all__ = [
     "Score",
     "Simulation",
     "measures",
+    "report",
     "score",
     "simulate",
 ]

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.methods import BASELINES, baseline, named_measures
+from compare.methods import BASELINES, baseline, first_loss, named_measures
 from compare.scoring import score
-from fitness import MEASURES, Matchings
+from fitness import MEASURES
 from fitness.core.errors import DataError, MatchingWarning, OptionError, require_count
-from fitness.core.protocol import loss_rows
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
 from genmatch.inference.outcome import check_outcome, constrained_columns
-from genmatch.matching.pairing import as_matchings
+from genmatch.presentation.tables import for_notebook
 
 BOUNDS = ("lower", "upper", "gap", "exact", "size")
 
@@ -76,7 +75,7 @@ class Comparison:
         return str(self.summary.to_string(float_format="{:.4g}".format))
 
     def _repr_html_(self) -> str:
-        return str(self.summary.to_html(float_format="{:.4g}".format))
+        return for_notebook("Medians over seeds", self.summary)
 
 
 def measures(
@@ -171,19 +170,6 @@ def _judged(matched: Match, judge: Any, time_limit: float) -> dict[str, Any]:
     if has_frontier and matched.requested_estimand != "ATE":
         scored = score(matched, judge, time_limit=time_limit)
         return {"value": scored.value, **{bound: getattr(scored, bound) for bound in BOUNDS}}
-    unbounded = {**dict.fromkeys(BOUNDS, np.nan), "exact": None}
-    covariates = matched.sample.to_balance(matched.requested_estimand)
-    if name in STATISTICS_BEHIND:
-        table = matched.balance()
-        with_ks = table["p_ks"] if name == "ks_pvalue" else table["p_ks"][covariates.n_levels > 2]
-        tests = {"t_pvalue": [table["p_t"]], "ks_pvalue": [with_ks]}.get(
-            name, [table["p_t"], with_ks]
-        )
-        return {"value": pd.concat(tests).min(), **unbounded}
-    if name is not None:
-        matchings = Matchings.from_weights(matched.unit_weights, covariates.treated)
-    elif matched.pairing is None:
-        return {"value": np.nan, **unbounded}
-    else:
-        matchings = as_matchings(*matched.pairing.unit_pairs(), covariates.treated)
-    return {"value": loss_rows(judge.bind(covariates)(matchings), 1)[0, 0], **unbounded}
+    loss = first_loss(matched, judge)
+    value = np.exp(-loss) if name in STATISTICS_BEHIND else loss
+    return {"value": value, **dict.fromkeys(BOUNDS, np.nan), "exact": None}

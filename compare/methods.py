@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fitness import MEASURES, Fitness, resolve
+import numpy as np
+
+from fitness import MEASURES, Fitness, KSPValue, Matchings, PValues, TPValue, resolve
 from fitness.core.errors import OptionError
+from fitness.core.protocol import loss_rows
 from fitness.registry import name_of
 from genmatch import Match, MatchOptions, Sample, match, match_propensity
 from genmatch.data.columns import as_list
+from genmatch.matching.pairing import as_matchings
 
 BASELINES = ("unmatched", "mahalanobis", "propensity")
 
@@ -42,3 +46,25 @@ def baseline(name: str, sample: Sample, options: Mapping[str, Any]) -> Match:
                 [*sample.covariates.sources, *sample.distance.sources], shared[option]
             )
     return match_propensity(sample, **shared)
+
+
+def first_loss(matched: Match, fitness: Fitness) -> float:
+    """The first entry of a fitness's loss, for any matching; NaN if it needs pairs and has none."""
+    covariates = matched.sample.to_balance(matched.requested_estimand)
+    kind: Any = type(fitness)
+    if isinstance(fitness, PValues | TPValue | KSPValue):
+        # The table knows the right test with and without pairs, and needs no list of them.
+        table = matched.balance()
+        for_shape = table["p_ks"].where(covariates.n_levels > 2, table["p_t"])
+        tests = {TPValue: [table["p_t"]], KSPValue: [table["p_ks"]]}.get(
+            kind, [table["p_t"], for_shape]
+        )
+        with np.errstate(divide="ignore"):
+            return float(fitness.summarise(np.log(np.concatenate(tests))[None])[0, 0])
+    if kind in map(type, MEASURES.values()):
+        matchings = Matchings.from_weights(matched.unit_weights, covariates.treated)
+    elif matched.pairing is None:
+        return np.nan
+    else:
+        matchings = as_matchings(*matched.pairing.unit_pairs(), covariates.treated)
+    return float(loss_rows(fitness.bind(covariates)(matchings), 1)[0, 0])

@@ -8,7 +8,7 @@ import frontier
 from fitness.core.errors import OptionError, require_choice
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from frontier.plots import size_axis
-from genmatch import drawing
+from genmatch.presentation import drawing
 
 if TYPE_CHECKING:
     from compare.comparison import Comparison

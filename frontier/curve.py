@@ -13,6 +13,7 @@ from frontier.effects import effect_row
 from frontier.family import Deadline, Family, Point
 from frontier.measures import Gauge
 from genmatch import Match, sensitivity
+from genmatch.presentation.tables import for_notebook
 
 SECONDS_PER_SIZE = 8.0
 MOST_SECONDS = 30.0
@@ -124,7 +125,7 @@ class Curve:
         for size in self.spread_sizes(sizes):
             kept = Matchings.from_weights(self.match_at(size).unit_weights, self.sample.treated)
             rows[size] = np.append(
-                *(means(columns.values, side) for side in (kept.treated, kept.controls))
+                means(columns.values, kept.treated), means(columns.values, kept.controls)
             )
         labels = pd.MultiIndex.from_product([("treated", "controls"), columns.names])
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
@@ -186,6 +187,12 @@ class Curve:
             f"{table['exact'].sum()} of {len(table)} sizes exact"
         )
         return "\n".join([title, table.to_string(max_rows=20), *self.notices])
+
+    def _repr_html_(self) -> str:
+        title, table = repr(self).partition("\n")[0], self.table
+        return for_notebook(
+            "\n".join([title, *self.notices]), table.loc[self.spread_sizes(most=20)]
+        )
 
     def _by_size(self, sizes: Any, row: Callable[[Match], dict[str, Any]]) -> pd.DataFrame:
         # The smallest samples have no standard error, which the table shows as NaN.

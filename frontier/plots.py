@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from fitness.core.errors import require_choice
-from genmatch import drawing
+from genmatch.presentation import drawing
 
 if TYPE_CHECKING:
     from frontier.curve import Curve

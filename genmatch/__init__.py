@@ -18,6 +18,8 @@ from genmatch.matching.designs import (
 from genmatch.matching.nearest import match
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.result import Match
+from genmatch.presentation.tables import to_latex, to_markdown
+from genmatch.records import rebuild, record
 
 __all__ = [
     "DataError",
@@ -41,7 +43,11 @@ __all__ = [
     "match_full",
     "match_optimal",
     "match_propensity",
+    "rebuild",
+    "record",
     "rematch",
     "search",
     "sensitivity",
+    "to_latex",
+    "to_markdown",
 ]

@@ -25,9 +25,9 @@ def stamped(kind: str, format_version: int, **contents: Any) -> dict[str, Any]:
     }
 
 
-def require_format(stored: Any, kind: str, format_version: int, path: Path) -> None:
+def require_format(stored: Any, kind: str, format_version: int, path: Path | str) -> None:
     """Refuse another kind of file, or one from a later release."""
-    if not isinstance(stored, dict) or stored.get("format") != kind:
+    if not isinstance(stored, Mapping) or stored.get("format") != kind:
         raise DataError(f"{path} is not a {kind} file.")
     if stored.get("format_version") != format_version:
         raise DataError(

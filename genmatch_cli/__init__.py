@@ -1,0 +1,1 @@
+"""The `genmatch` command."""

@@ -180,7 +180,7 @@ def named_designs(design: Any, n: int | None) -> dict[str, Design]:
         for surface in ("linear", "nonlinear")
         for number in range(1, 7)
     }
-    known = {
+    known: dict[str, Design] = {
         **frolich,
         "multivariate": Multivariate(**size),
         "multivariate-linear": Multivariate(surface="linear", **size),

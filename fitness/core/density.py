@@ -12,7 +12,7 @@ from fitness.core.matchings import Matchings
 # Densities are read at every half bandwidth, where sums integrate a Gaussian to float precision.
 POINTS_PER_BANDWIDTH = 2
 # Values are shared linearly between the two nearest of this many bins per grid step.
-BINS_PER_POINT = 4
+BINS_PER_POINT = 8
 # A kernel is cut off six bandwidths from its centre.
 REACH = 12
 TAPS = 2 * REACH

@@ -80,7 +80,7 @@ def _refitted(column: Floats, fixed_width: float, matchings: Matchings) -> Float
         levels, level_of = np.unique(column[rows], return_inverse=True)
         # Units, not pairs, so that the order and splitting of pairs cannot matter.
         units, unit_of = np.unique(rows, return_inverse=True)
-        width = bandwidth(column[units], np.bincount(unit_of, weights))
+        width = bandwidth(column[units], np.bincount(unit_of, weights).astype(np.float64))
         return levels, np.bincount(level_of, weights) / weights.sum(), width or fixed_width
 
     result = np.empty(len(matchings))
@@ -91,8 +91,10 @@ def _refitted(column: Floats, fixed_width: float, matchings: Matchings) -> Float
         step = narrow[2] / POINTS_PER_BANDWIDTH
         nearest = np.unique(np.round(narrow[0] / step))
         points = np.unique(nearest[:, None] + np.arange(-REACH, REACH + 1)) * step
-        overlap = np.sqrt(_density(points, *narrow) * _density(points, *wide)).sum() * step
-        result[matching] = max(1 - overlap, 0)
+        one, other = _density(points, *narrow) * step, _density(points, *wide) * step
+        # The wider density's mass off these points counts in full.
+        outside = max(1 - other.sum() / one.sum(), 0)
+        result[matching] = (((np.sqrt(one) - np.sqrt(other)) ** 2).sum() + outside) / 2
     return result
 
 

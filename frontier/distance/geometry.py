@@ -91,8 +91,9 @@ class Geometry:
         """The links from every kept unit to its nearest kept units in the other group."""
         treated = self.sample.treated
         groups = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
-        both = zip(self.neighbours(*groups), self.neighbours(*groups[::-1]), strict=True)
-        return Neighbours(*map(np.concatenate, both))
+        both: Any = zip(self.neighbours(*groups), self.neighbours(*groups[::-1]), strict=True)
+        seekers, partners, distances = (np.append(*parts) for parts in both)
+        return Neighbours(seekers, partners, distances)
 
     @cached_property
     def across_all(self) -> Neighbours:

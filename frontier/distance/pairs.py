@@ -10,6 +10,7 @@ from fitness.joint.energy import mean_distances
 from frontier.distance.geometry import Geometry
 from frontier.family import Deadline, Family, Point, Scope
 from genmatch import Match
+from genmatch.matching.assignment import whole_costs
 from genmatch.matching.pairing import Pairing, share_out
 from genmatch.neighbours.cells import Cells
 
@@ -105,7 +106,7 @@ class WithoutReplacement(PairDistance):
         from scipy.optimize import linear_sum_assignment
 
         distances = self.geometry.between(self.scope.focal, self.scope.pool)
-        rows, columns = linear_sum_assignment(distances)
+        rows, columns = linear_sum_assignment(whole_costs(distances))
         return self.scope.focal[rows], self.scope.pool[columns], distances[np.ix_(rows, columns)]
 
     def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
@@ -113,8 +114,8 @@ class WithoutReplacement(PairDistance):
 
         focal, pool, distances = self._largest
         # The focal units to prune are absorbed by columns that are cheaper than any pair.
-        absorbing = np.full((len(focal), len(focal) - size), -self.scale)
-        rows, columns = linear_sum_assignment(np.hstack([distances, absorbing]))
+        absorbing = np.full((len(focal), len(focal) - size), -1.0)
+        rows, columns = linear_sum_assignment(np.hstack([whole_costs(distances), absorbing]))
         rows, columns = rows[columns < len(pool)], columns[columns < len(pool)]
         mean = float(distances[rows, columns].mean())
         cells = Cells.of_single_units(self.scope.sample.weights)

@@ -102,12 +102,12 @@ def relax(
         weights = np.zeros(len(weights))
         weights[working] = after
         summary = objective.summary(weights)
-    return Relaxed(min(lower, upper), upper, best, costs)
+    return Relaxed(lower, upper, best, costs)
 
 
 def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> Floats:
     """The start, made feasible on as few more controls as will do."""
-    n_wanted = max(np.count_nonzero(start), int(np.ceil(feasible.size)))
+    n_wanted = max(int(np.count_nonzero(start)), int(np.ceil(feasible.size)))
     chosen, weights = np.argsort(-start, kind="stable")[:n_wanted], np.zeros(objective.n_controls)
     weights[chosen] = feasible.project(start[chosen] / start.sum(), np.ones(n_wanted))
     return weights
@@ -115,7 +115,7 @@ def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> F
 
 def _working_set(weights: Floats, gradient: Floats) -> Ints:
     """The controls in use, and the most promising of the others."""
-    n_used = np.count_nonzero(weights)
+    n_used = int(np.count_nonzero(weights))
     size = n_used + max(FEWEST_ENTERING, n_used // 4)
     if size >= 0.7 * len(weights):
         return np.arange(len(weights))

@@ -83,7 +83,7 @@ class LocalSearch:
                 continue
             if entering != leaving:
                 chosen[leaving], chosen[entering] = False, True
-                summary, n_swaps = without + share * objective.column(entering), n_swaps + 1
+                summary, n_swaps = without + share * objective.column(int(entering)), n_swaps + 1
                 self._note(summary, chosen)
         return n_swaps, float(np.median(margins))
 

@@ -12,6 +12,7 @@ from fitness.core.errors import DataError
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text, listing
 from genmatch.data.formula import Term
 
+MOST_ROWS, MOST_COLUMNS, MOST_VALUES = 10_000_000, 1_000, 300_000_000
 MOST_LEVELS = 500
 MOST_CODES_AS_TEXT = 10
 FEWEST_IDS = 20
@@ -28,6 +29,7 @@ class Columns:
     @classmethod
     def join(cls, parts: Sequence["Columns"]) -> Self:
         names = [name for part in parts for name in part.names]
+        check_size(len(parts[0].values), len(names))
         if repeated := {name for name in names if names.count(name) > 1}:
             raise DataError(f"Two encoded columns are named {listing(repeated)}. Rename one.")
         values = np.ascontiguousarray(np.hstack([part.values for part in parts]))
@@ -119,6 +121,20 @@ def check_labels(column: pd.Series) -> None:
             f"Column {column.name!r} has {n_levels} levels, and the limit is {MOST_LEVELS}. "
             "Merge levels, or leave it out of the covariates and match on it with exact=."
         )
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a sample that is too large, before any memory is spent on it."""
+    for count, most, what in (
+        (n_rows, MOST_ROWS, "rows"),
+        (n_columns, MOST_COLUMNS, "encoded columns"),
+        (n_rows * n_columns, MOST_VALUES, "values (rows times encoded columns)"),
+    ):
+        if count > most:
+            raise DataError(
+                f"The sample has {count:,} {what}, and the limit is {most:,}. Use fewer rows or "
+                "covariates, or merge the levels of categories."
+            )
 
 
 def _is_partition(values: Floats) -> bool:

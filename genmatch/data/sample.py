@@ -15,8 +15,8 @@ from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import Estimand
 from fitness.core.errors import DataError, MatchingWarning, OptionError, require_choice
 from genmatch.data import missing as gaps_in
-from genmatch.data.columns import as_list, first, get_column, listing, per_row
-from genmatch.data.encoding import Columns, check_labels, encode, variables_of
+from genmatch.data.columns import as_list, first, get_column, is_categorical, listing, per_row
+from genmatch.data.encoding import Columns, check_labels, check_size, encode, variables_of
 from genmatch.data.formula import parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, log_odds, propensity_scores
 from genmatch.data.redundancy import find_originals
@@ -47,6 +47,8 @@ class Sample:
     propensity
         `True` or `"logit"`, or a scikit-learn classifier, adds the fitted probability of treatment
         to the distance as the column `"propensity"`.
+    require
+        Further columns, such as the outcome, without which `missing="drop"` drops a row.
 
     Attributes
     ----------
@@ -69,10 +71,12 @@ class Sample:
         missing: gaps_in.Policy = "raise",
         sample_weights: Any = None,
         propensity: Any = None,
+        require: Any = None,
     ) -> None:
         if not isinstance(data, pd.DataFrame):
             raise DataError(f"data must be a pandas DataFrame, not a {type(data).__name__}.")
         require_choice("missing", missing, gaps_in.POLICIES)
+        check_size(len(data), 1)
         self.data, self.treatment, self.missing = data.copy(), treatment, missing
         named = as_list(covariates)
         matched_on = list(dict.fromkeys(named))
@@ -84,7 +88,7 @@ class Sample:
         if treatment in self.variables:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
 
-        frame = self._complete_rows(treated, sample_weights)
+        frame = self._complete_rows(treated, sample_weights, as_list(require))
         self._frame, indicators = gaps_in.fill(frame)
         parts = [encode(item, self._frame) for item in matched_on]
         others = [encode(item, self._frame) for item in extra]
@@ -242,7 +246,9 @@ class Sample:
                 terms += parse_terms(item) if is_formula else [item]
         return list(dict.fromkeys(terms))
 
-    def _complete_rows(self, treated_level: Hashable | None, sample_weights: Any) -> pd.DataFrame:
+    def _complete_rows(
+        self, treated_level: Hashable | None, sample_weights: Any, require: list[Hashable]
+    ) -> pd.DataFrame:
         """Apply the missing-value policy, fix the units, and return their variables."""
         data = self.data
         assignment = get_column(data, self.treatment)
@@ -252,11 +258,14 @@ class Sample:
         frame.index = data.index
         for _, column in frame.items():
             check_labels(column)
+        widths = (column.nunique() if is_categorical(column) else 1 for _, column in frame.items())
+        check_size(len(data), sum(width - (width == 2) for width in widths))
 
         required = pd.DataFrame(
             {
                 self.treatment: assignment.isna().to_numpy(),
                 "sample weight": weights.isna().to_numpy(),
+                **{name: get_column(data, name).isna().to_numpy() for name in require},
             }
         )
         gaps = frame.isna().reset_index(drop=True)

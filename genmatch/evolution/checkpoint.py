@@ -55,9 +55,9 @@ class Checkpoint:
             history=list(race.logbook),
         )
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-        groups = {
+        groups: dict[str, list[Individual]] = {
             "best": [race.best],
-            **{island.basis: island.population for island in race.islands},
+            **{str(island.basis): island.population for island in race.islands},
         }
         for name, individuals in groups.items():
             arrays[f"{name}_genes"] = [np.frombuffer(one.genes) for one in individuals]

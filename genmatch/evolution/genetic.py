@@ -1,5 +1,6 @@
 """`search`: genetic matching."""
 
+import warnings
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -9,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure, resolve
-from fitness.core.errors import OptionError, require_choice, require_count, require_non_negative
+from fitness.core.errors import (
+    MatchingWarning,
+    OptionError,
+    require_choice,
+    require_count,
+    require_non_negative,
+)
 from fitness.registry import FitnessLike, name_of
 from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
@@ -22,7 +29,15 @@ from genmatch.matching.nearest import solve
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.result import Match
 from genmatch.matching.space import BASES, Basis
+from genmatch.presentation import plots, tables
 
+STOPS = {
+    "max_evaluations": "at the end of its budget",
+    "stall": "when it no longer improved",
+    "time_limit": "at its time limit",
+    "exhausted": "when no candidate was left",
+    "interrupted": "when it was interrupted",
+}
 DEFAULT_BASES = ("mahalanobis", "standardized")
 
 
@@ -60,11 +75,27 @@ class SearchResult:
     seed: int
     settings: dict[str, Any]
 
+    @property
+    def stopped(self) -> str:
+        """The stop reason in words, to follow "stopped"."""
+        return STOPS[self.stop_reason]
+
+    def plot_weights(self, ax: Any = None) -> Any:
+        """Draw the learned weights. Returns the matplotlib axes."""
+        return plots.weights_plot(self.metric_weights, ax)
+
+    def plot_history(self, ax: Any = None) -> Any:
+        """Draw each basis's best loss against the count of evaluations."""
+        return plots.history_plot(self.history, self.fitness_name, ax)
+
+    def _repr_html_(self) -> str:
+        shown = pd.DataFrame(self.metric_weights), tables.for_print(self.match.balance())
+        return tables.for_notebook(repr(self), *shown)
+
     def __repr__(self) -> str:
         return (
             f"SearchResult({self.fitness_name} loss {self.loss[0]:.4g} in the {self.basis} basis, "
-            f"after {self.n_evaluations:,} evaluations; stopped by {self.stop_reason})\n"
-            f"{self.match!r}"
+            f"after {self.n_evaluations:,} evaluations; stopped {self.stopped})\n{self.match!r}"
         )
 
 
@@ -129,7 +160,7 @@ def search(
     if max_evaluations is None:
         n_focal = int(sample.to_balance(settings.estimand).focal.sum())
         max_evaluations = default_evaluations(n_focal, genome.bounds.shape[1], settings)
-    bases = tuple(dict.fromkeys(as_list(basis) or DEFAULT_BASES))
+    bases: Any = tuple(dict.fromkeys(as_list(basis) or DEFAULT_BASES))
     for name in bases:
         require_choice("basis", name, BASES)
     require_choice("device", device, ("cpu", "cuda"))
@@ -153,7 +184,10 @@ def search(
             runs = [plan.run(0, all_cores() if n_jobs == -1 else n_jobs, observe, path)]
         else:
             runs = _restarted(plan, restarts, n_jobs or -1, observe, path)
-    return _result(plan, runs)
+    result = _result(plan, runs)
+    for concern in result.match.concerns:
+        warnings.warn(concern, MatchingWarning, stacklevel=2)
+    return result
 
 
 def _restarted(

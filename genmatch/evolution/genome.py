@@ -58,7 +58,9 @@ class Genome:
 
     def random(self, generator: np.random.Generator, n_candidates: int) -> Floats:
         """Genes spread over their whole ranges, except that matrices start nearly diagonal."""
-        genes = generator.uniform(*self.bounds, size=(n_candidates, self.bounds.shape[1]))
+        genes = generator.uniform(
+            self.bounds[0], self.bounds[1], size=(n_candidates, self.bounds.shape[1])
+        )
         genes[:, self.mixing] *= generator.random((n_candidates, 1)) / self.n_axes
         return genes
 
@@ -71,7 +73,7 @@ class Genome:
 
     @cached_property
     def _multipliers(self) -> Ints:
-        return np.random.default_rng(0).integers(2**62, size=self.bounds.shape[1]) * 2 + 1
+        return np.random.default_rng(0).integers(2**62, size=len(self.bounds[0])) * 2 + 1
 
     def decode(self, genes: Floats) -> Metrics:
         """Metrics whose weights, or whose matrix's diagonal, have mean 1."""

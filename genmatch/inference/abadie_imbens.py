@@ -10,47 +10,53 @@ from genmatch.inference.local_variance import Neighbourhoods
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
 from genmatch.matching.result import Match
 
+LEAST_UNEXPLAINED = 0.1
+
 
 class PairEffects(NamedTuple):
     """The estimate, each focal unit's own, and the pairs' mean squared deviation from it.
 
-    `residuals` are the outcomes of the units that serve as matches, after any adjustment.
+    `residuals` are the outcomes of the units that serve as matches, after any adjustment, and
+    `tilted` are their weights in the adjusted estimate.
     """
 
     estimate: float
     by_unit: Floats
     pair_variance: float
     residuals: Floats
+    tilted: Floats
 
 
-def pair_effects(matched: Match, outcome: Floats, adjust: bool) -> PairEffects:
+def pair_effects(matched: Match, outcome: Floats, regressors: Floats | None) -> PairEffects:
     """Treated-minus-control differences, after regression adjustment within each match's group."""
     assert matched.pairing is not None
     sample, pairing, cells = matched.sample, matched.pairing, matched.pairing.cells
     outcome = np.nan_to_num(outcome)
     link_effects, by_unit, scatter = np.zeros(len(pairing.weights)), np.zeros(len(sample)), 0.0
-    of_matches = outcome.copy()
+    of_matches, tilted = outcome.copy(), pairing.as_partner.copy()
     for seeks, sign in ((sample.treated, 1.0), (~sample.treated, -1.0)):
         seeking, supplying = pairing.as_seeker * seeks, pairing.as_partner * ~seeks
         if not seeking.any():
             continue
-        residuals = outcome
-        if adjust:
-            fit = linear_fit(sample.covariates.values, outcome, supplying, seeking)
+        residuals, unshrunk = outcome, outcome
+        if regressors is not None:
+            fit = linear_fit(regressors, outcome, supplying, seeking)
             warn_unreached(sample, fit.unreached)
             residuals = outcome - fit.fitted
+            unshrunk = residuals / np.sqrt(np.maximum(1 - fit.leverage, LEAST_UNEXPLAINED))
+            tilted[~seeks] *= fit.tilt[~seeks]
         links, means = seeks[cells.first[pairing.seekers]], cells.mean(residuals)
         link_effects[links] = sign * (means[pairing.seekers] - means[pairing.partners])[links]
         scatter += pairing.scatter_within_cells(residuals, seeking + supplying)
         by_unit[seeks] = sign * (residuals - means[cells.of_unit])[seeks]
-        of_matches[~seeks] = residuals[~seeks]
+        of_matches[~seeks] = unshrunk[~seeks]
 
     total, sought = pairing.weights.sum(), pairing.per_unit(pairing.seekers, pairing.weights)
     gained = pairing.per_unit(pairing.seekers, pairing.weights * link_effects)
     by_unit += gained / np.where(sought > 0, sought, 1.0)
     estimate = float(pairing.weights @ link_effects / total)
-    scatter += pairing.weights @ (link_effects - estimate) ** 2
-    return PairEffects(estimate, by_unit, float(scatter / total), of_matches)
+    scatter += float(pairing.weights @ (link_effects - estimate) ** 2)
+    return PairEffects(estimate, by_unit, float(scatter / total), of_matches, tilted)
 
 
 def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
@@ -60,19 +66,20 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
     own effects, Σ a² (τ_i − τ)², and takes off the outcome noise which that sum already holds.
     """
     assert matched.pairing is not None
-    pairing, effects = matched.pairing, pair_effects(matched, outcome, settings.bias_adjust)
+    pairing, effects = matched.pairing, pair_effects(matched, outcome, settings.regressors)
     seeking, supplying, cells = pairing.as_seeker, pairing.as_partner, pairing.cells
+    supplying = effects.tilted if settings.corrected else supplying
     exposure, between = (seeking + supplying) ** 2, 0.0
     if settings.of_population:
         between = float(seeking**2 @ (effects.by_unit - effects.estimate) ** 2)
         link_squares = pairing.weights**2 * cells.total(cells.shares**2)[pairing.seekers]
         counted = seeking**2 + pairing.per_unit(pairing.partners, link_squares) * cells.shares**2
-        exposure = np.where(exposure - counted > 1e-12 * exposure, exposure - counted, 0.0)
+        exposure = np.where(np.abs(exposure - counted) > 1e-12 * exposure, exposure - counted, 0.0)
     if settings.variance_neighbors:
         # Neighbours on a score differ in the covariates, whose effect the adjustment has removed.
         noisy = effects.residuals if matched.design == "propensity" else np.nan_to_num(outcome)
         around = Neighbourhoods(
-            matched, ~np.isnan(outcome), exposure > 0, settings.variance_neighbors
+            matched, ~np.isnan(outcome), exposure != 0, settings.variance_neighbors
         )
         noise = exposure @ np.maximum(around.covariance(noisy, noisy), 0)
     else:
@@ -80,5 +87,8 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
     method = (
         f"Abadie-Imbens, {'population' if settings.of_population else 'sample'}, "
         f"{'local' if settings.variance_neighbors else 'constant'} variance"
+        f"{', regression-corrected' * settings.corrected}"
     )
-    return Estimated(effects.estimate, float(np.sqrt(between + noise) / seeking.sum()), method)
+    return Estimated(
+        effects.estimate, float(np.sqrt(between + np.maximum(noise, 0)) / seeking.sum()), method
+    )

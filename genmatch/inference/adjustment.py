@@ -9,10 +9,24 @@ from genmatch.data.redundancy import DEPENDENT
 
 
 class Fit(NamedTuple):
-    """Every unit's fitted outcome, and the columns in which the targets are out of its reach."""
+    """A regression, for every unit.
+
+    Attributes
+    ----------
+    fitted
+        Each unit's fitted outcome.
+    unreached
+        The columns in which the targets are out of the regression's reach.
+    tilt
+        The factor on each unit's weight that gives the targets' mean fitted outcome.
+    leverage
+        How much of each unit's fitted outcome is its own.
+    """
 
     fitted: Floats
     unreached: Flags
+    tilt: Floats
+    leverage: Floats
 
 
 def varying_axes(values: Floats, weights: Floats, targets: Floats) -> tuple[Floats, Flags]:
@@ -36,5 +50,24 @@ def varying_axes(values: Floats, weights: Floats, targets: Floats) -> tuple[Floa
 def linear_fit(values: Floats, outcome: Floats, weights: Floats, targets: Floats) -> Fit:
     """Weighted least squares. Collinear columns share a slope, which changes no fitted value."""
     axes, unreached = varying_axes(values, weights, targets)
-    mean = weights @ outcome / weights.sum()
-    return Fit(mean + axes @ (weights * (outcome - mean) @ axes / weights.sum()), unreached)
+    shares = weights / weights.sum()
+    mean = shares @ outcome
+    return Fit(
+        fitted=mean + axes @ (shares * (outcome - mean) @ axes),
+        unreached=unreached,
+        tilt=1 + axes @ (targets @ axes / targets.sum()),
+        leverage=shares * (1 + np.einsum("ij,ij->i", axes, axes)),
+    )
+
+
+def squared_predictions(values: Floats, outcome: Floats, groups: list[Flags]) -> Floats:
+    """A column per group: the square of a linear prediction of the outcome, fitted in that group.
+
+    A risk, a spread or a share below a quantile bends with that prediction even where the outcome
+    itself is linear in the covariates.
+    """
+    known = [group * ~np.isnan(outcome) * 1.0 for group in groups]
+    fits = [
+        linear_fit(values, np.nan_to_num(outcome), weights, weights).fitted for weights in known
+    ]
+    return np.column_stack([(fitted - fitted.mean()) ** 2 for fitted in fits])

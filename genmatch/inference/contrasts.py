@@ -58,7 +58,7 @@ def sd_difference(values: Floats, weights: Floats, treated: Flags) -> Linearised
     """The treated group's SD less the controls'."""
     squares = (values - np.where(treated, *_means(values, weights, treated))) ** 2
     sds = np.sqrt(_means(squares, weights, treated))
-    own = np.where(treated, *sds)
+    own = np.where(treated, sds[0], sds[1])
     gap = float(sds[0] - sds[1])
     return Linearised((squares - own**2) / np.where(own > 0, 2 * own, np.inf), gap, gap)
 

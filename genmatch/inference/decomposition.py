@@ -11,6 +11,7 @@ from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.effect import Effect, estimate
 from genmatch.inference.outcome import outcome_values, warn_unreached
 from genmatch.matching.result import Match
+from genmatch.presentation.tables import significant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,14 @@ class Decomposition:
     feasible_share: float
     overall: float
     extrapolation: str
+
+    def __str__(self) -> str:
+        return (
+            f"The matched {self.feasible_share:.1%} of the focal units have an effect of "
+            f"{significant(self.feasible.estimate)}. For the rest, extrapolating by "
+            f"{self.extrapolation} gives {significant(self.non_feasible)}. Together that is "
+            f"{significant(self.overall)}."
+        )
 
 
 def decompose(matched: Match, outcome: Hashable, **options: Any) -> Decomposition:

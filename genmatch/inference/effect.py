@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,7 @@ from fitness.core.errors import (
 )
 from genmatch.inference import contrasts
 from genmatch.inference.abadie_imbens import abadie_imbens
+from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.estimated_score import with_estimated_score
 from genmatch.inference.outcome import Estimated, Settings, outcome_values
 from genmatch.inference.regression import clustered, robust
@@ -27,6 +28,7 @@ from genmatch.matching.result import Match
 
 Contrast = Literal["difference", "ratio", "quantile", "sd"]
 CONTRASTS = ("difference", "ratio", "quantile", "sd")
+DEFAULT_NEIGHBOURS = 2
 METHODS = ("abadie_imbens", "clustered", "regression", "subsampling")
 
 
@@ -90,7 +92,7 @@ def estimate(
     outcome: Hashable,
     *,
     bias_adjust: bool = True,
-    variance_neighbors: int = 2,
+    variance_neighbors: int | None = None,
     target: Literal["population", "sample"] = "population",
     contrast: Contrast = "difference",
     quantile: float = 0.5,
@@ -110,7 +112,8 @@ def estimate(
         (Abadie and Imbens 2011).
     variance_neighbors
         How many own-group neighbours give each unit's outcome variance in the Abadie-Imbens
-        standard error; 0 assumes one constant variance.
+        standard error; 0 assumes one constant variance. A count gives the published formula. The
+        default is two neighbours, with a correction for the noise of the bias adjustment.
     target
         Whether the error is about the effect in the `"population"` or in this `"sample"`.
     contrast, quantile
@@ -124,26 +127,32 @@ def estimate(
         The coverage of `Effect.ci`.
     """
     values = outcome_values(matched, outcome)
-    require_count("variance_neighbors", variance_neighbors, least=0)
-    require_count("n_subsamples", n_subsamples, least=2)
-    require_choice("target", target, ("population", "sample"))
-    require_choice("contrast", contrast, CONTRASTS)
-    require_share("level", level)
-    require_share("quantile", quantile)
+    check_estimate_options(
+        variance_neighbors=variance_neighbors, target=target, contrast=contrast, quantile=quantile,
+        method=method, level=level, n_subsamples=n_subsamples,
+    )  # fmt: skip
+    sample = matched.sample
+    weighted = values, matched.unit_weights, sample.treated
+    is_binary = np.isin(values[matched.unit_weights > 0], (0, 1)).all()
+    regressors = sample.covariates.values if bias_adjust else None
+    if regressors is not None and (is_binary or contrast in ("quantile", "sd")):
+        groups = {"ATT": [~sample.treated], "ATC": [sample.treated]}
+        supplying = groups.get(matched.requested_estimand, [sample.treated, ~sample.treated])
+        regressors = np.hstack([regressors, squared_predictions(regressors, values, supplying)])
     settings = Settings(
-        bias_adjust=bool(bias_adjust),
-        variance_neighbors=variance_neighbors,
+        regressors=regressors,
+        variance_neighbors=DEFAULT_NEIGHBOURS if variance_neighbors is None else variance_neighbors,
         of_population=target == "population",
+        corrected=variance_neighbors is None and regressors is not None,
     )
     chosen = _checked_method(matched, method)
     estimator = fitting_method(matched) if chosen == "subsampling" else chosen
 
-    def point(of: Match, transformed: Floats) -> float:
-        quick = replace(settings, variance_neighbors=0, of_population=False)
-        return _difference(of, transformed, quick, estimator).estimate
+    def point(of: Match, transformed: Floats, units: Any = slice(None)) -> float:
+        own = None if regressors is None else regressors[units]
+        quick = replace(settings, regressors=own, variance_neighbors=0, of_population=False)
+        return _difference(of, transformed[units], quick, estimator).estimate
 
-    weighted = values, matched.unit_weights, matched.sample.treated
-    is_binary = np.isin(values[matched.unit_weights > 0], (0, 1)).all()
     if contrast == "ratio":
         linear = contrasts.log_ratio(*weighted, lambda part: point(matched, part))
         label = "risk ratio" if is_binary else "mean ratio"
@@ -158,7 +167,13 @@ def estimate(
 
     effect, se, described = _difference(matched, linear.outcome, settings, estimator)
     if chosen == "subsampling":
-        se = subsampled_se(matched, linear.outcome, point, n_subsamples, seed)
+        se = subsampled_se(
+            matched,
+            linear.outcome,
+            lambda of, units: point(of, linear.outcome, units),
+            n_subsamples,
+            seed,
+        )
         described = f"subsampling, {n_subsamples} draws"
     if np.isnan(se) or min(matched.n_treated, matched.n_controls) < 2:
         se = np.nan
@@ -173,9 +188,28 @@ def estimate(
         se=se,
         unadjusted=float(finish(linear.unadjusted)),
         level=level,
-        bias_adjusted=settings.bias_adjust,
+        bias_adjusted=bool(bias_adjust),
         method=described,
     )
+
+
+def check_estimate_options(**options: Any) -> None:
+    """Refuse any of `estimate`'s options that no matching could make valid."""
+    if options.get("method") == "bootstrap":
+        raise OptionError(
+            "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). "
+            "Use method='subsampling'."
+        )
+    choices = {"target": ("population", "sample"), "contrast": CONTRASTS, "method": METHODS}
+    for name, value in options.items():
+        if value is None and name in ("method", "variance_neighbors"):
+            continue
+        if name in choices:
+            require_choice(name, value, choices[name])
+        elif name in ("level", "quantile"):
+            require_share(name, value)
+        elif name in ("variance_neighbors", "n_subsamples"):
+            require_count(name, value, least=2 * (name == "n_subsamples"))
 
 
 def fitting_method(matched: Match) -> str:
@@ -194,12 +228,6 @@ def fitting_method(matched: Match) -> str:
 def _checked_method(matched: Match, method: str | None) -> str:
     if method is None:
         return fitting_method(matched)
-    if method == "bootstrap":
-        raise OptionError(
-            "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). "
-            "Use method='subsampling'."
-        )
-    require_choice("method", method, METHODS)
     if matched.pairing is None and method in ("abadie_imbens", "clustered"):
         raise OptionError(f"method={method!r} needs pairs, and this matching has only weights.")
     return method

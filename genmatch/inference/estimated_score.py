@@ -34,7 +34,7 @@ def with_estimated_score(matched: Match, outcome: Floats, settings: Settings) ->
 
     is_ate, observed = matched.requested_estimand == "ATE", ~np.isnan(outcome)
     shares = matched.unit_weights * of_other_group if is_ate else matched.pairing.as_partner
-    residuals = pair_effects(matched, outcome, settings.bias_adjust).residuals
+    residuals = pair_effects(matched, outcome, settings.regressors).residuals
     around = Neighbourhoods(matched, observed, shares > 0, max(settings.variance_neighbors, 1))
     parts = np.column_stack([around.covariance(axis, residuals) for axis in axes.T])
     parts *= shares[:, None] / seeking.sum()
@@ -57,7 +57,7 @@ def _derivative(matched: Match, outcome: Floats, slopes: Floats) -> Floats:
     units = np.flatnonzero(np.where(is_focal, matched.unit_weights > 0, ~np.isnan(outcome)))
     with warnings.catch_warnings(action="ignore"):
         close = match(sample.subsample(units, scored=False), estimand=matched.requested_estimand)
-        effects = pair_effects(close, outcome[units], adjust=True)
+        effects = pair_effects(close, outcome[units], close.sample.covariates.values)
     deviations = (effects.by_unit - effects.estimate) * is_focal[units]
     # ATC is the ATT of the opposite treatment, whose effects have the opposite sign.
     sign = 1 if matched.requested_estimand == "ATT" else -1

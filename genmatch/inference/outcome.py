@@ -20,13 +20,18 @@ class Estimated(NamedTuple):
     method: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Settings:
-    """How a difference in means is estimated."""
+    """How a difference in means is estimated.
 
-    bias_adjust: bool
+    `regressors` has a row per unit, and is None without bias adjustment. `corrected` allows for
+    the noise of that regression in the Abadie-Imbens variance.
+    """
+
+    regressors: Floats | None
     variance_neighbors: int
     of_population: bool
+    corrected: bool
 
 
 def check_outcome(sample: Sample, outcome: Hashable, constrained: list[Hashable]) -> Floats:
@@ -62,17 +67,15 @@ def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = Non
     if (gaps := np.isnan(values) & (matched.unit_weights > 0 if needed is None else needed)).any():
         raise DataError(
             f"The outcome {outcome!r} is missing for {gaps.sum()} {kind} "
-            f"({count_by_group(gaps, matched.sample.treated)}). Remove or impute those rows, then "
-            "match again."
+            f"({count_by_group(gaps, matched.sample.treated)}). Impute it, or match again "
+            f"with missing='drop' and require={outcome!r}."
         )
     return values
 
 
 def warn_unreached(sample: Sample, unreached: Flags) -> None:
-    if unreached.any():
-        names = [
-            name for name, flag in zip(sample.covariates.names, unreached, strict=True) if flag
-        ]
+    names = [name for name, flag in zip(sample.covariates.names, unreached, strict=False) if flag]
+    if names:
         warnings.warn(
             f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
             "every difference there.",

@@ -53,8 +53,10 @@ def _regress(
     focal = weights * sample.to_balance(matched.requested_estimand).focal[used]
     focal /= focal.sum()
     columns, contrasts = [np.column_stack([treated, np.ones(len(treated))])], []
-    for group, sign in ((treated, 1), (~treated, -1)) if settings.bias_adjust else ():
-        axes, unreached = varying_axes(sample.covariates.values[used], weights * group, focal)
+    for group, sign in ((treated, 1), (~treated, -1)):
+        if settings.regressors is None:
+            break
+        axes, unreached = varying_axes(settings.regressors[used], weights * group, focal)
         warn_unreached(sample, unreached)
         axes -= focal @ axes
         columns.append(axes * group[:, None])

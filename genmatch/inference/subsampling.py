@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fitness.core.arrays import Floats
+from fitness.core.arrays import Floats, Ints
 from fitness.core.errors import DataError
 from genmatch.matching.designs import rematch
 from genmatch.matching.result import Match
@@ -17,7 +17,7 @@ MOST_FAILURES = 0.05
 def subsampled_se(
     matched: Match,
     outcome: Floats,
-    effect_of: Callable[[Match, Floats], float],
+    effect_of: Callable[[Match, Ints], float],
     n_subsamples: int,
     seed: int,
 ) -> float:
@@ -39,9 +39,7 @@ def subsampled_se(
         units = np.sort(np.concatenate(drawn))
         try:
             with warnings.catch_warnings(action="ignore"):
-                estimates.append(
-                    effect_of(rematch(matched, sample.subsample(units)), outcome[units])
-                )
+                estimates.append(effect_of(rematch(matched, sample.subsample(units)), units))
         except DataError as error:
             failures.append(error)
     if len(failures) > MOST_FAILURES * n_subsamples:

@@ -21,7 +21,11 @@ class Edges(NamedTuple):
 
     @property
     def costs(self) -> Floats:
-        return np.round(self.distances * (COST_STEPS / (self.distances.max() or 1)))
+        return whole_costs(self.distances)
+
+
+def whole_costs(distances: Floats) -> Floats:
+    return np.round(distances * (COST_STEPS / (distances.max() or 1)))
 
 
 def blocks_of(rows: Ints, columns: Ints) -> Ints:

@@ -10,7 +10,7 @@ from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.errors import DataError
 from genmatch.neighbours.cells import Cells
 
-MOST_PAIRS = 20_000_000
+MOST_PAIRS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)

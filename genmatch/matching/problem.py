@@ -81,7 +81,8 @@ def tie_ranks(sample: Sample, seed: int = 0) -> Ints:
         if name in sample.covariates.names:
             levels = pd.factorize(column, sort=True)[0].astype(np.uint64)
             of_values += hash_array(levels + salt(name))
-    of_labels = hash_array(hash_pandas_object(sample.ids).to_numpy() + salt(""))
+    ids = sample.ids.map(repr) if sample.ids.dtype == object else sample.ids
+    of_labels = hash_array(hash_pandas_object(ids).to_numpy() + salt(""))
     ranks = np.empty(len(sample), dtype=np.int64)
     ranks[np.lexsort([of_labels, of_values])] = np.arange(len(sample))
     return ranks

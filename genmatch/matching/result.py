@@ -1,6 +1,6 @@
 """`Match`: a matched sample, whoever made it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -15,11 +15,13 @@ from fitness.core.errors import DataError, OptionError, require_choice
 from genmatch.data.columns import as_numbers, first, listing, per_row
 from genmatch.data.sample import Sample
 from genmatch.matching.balance import balance_table
+from genmatch.matching.concerns import concerns_about
 from genmatch.matching.constraints import locate_pairs, pair_table
 from genmatch.matching.metric import Metric
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.pairing import Pairing, as_matchings, share_out
 from genmatch.neighbours.cells import Cells
+from genmatch.presentation import plots, tables
 
 FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
 
@@ -207,6 +209,11 @@ class Match:
             f"Dropped rows: {'; '.join(f'{reason} ({n})' for reason, n in counts.items())}.",
         )
 
+    @cached_property
+    def concerns(self) -> tuple[str, ...]:
+        """Reasons not to trust the matching: poor balance, or weight that rests on a few units."""
+        return concerns_about(self.sample.to_balance(self.requested_estimand), self.unit_weights)
+
     def data(self, weight_column: str = "weight") -> pd.DataFrame:
         """The rows that are used, with all of their columns and their weights."""
         # Renaming silently would let a regression run on body weight instead.
@@ -250,12 +257,32 @@ class Match:
             table[label] = weights @ covariates.values / weights.sum() if weights.any() else np.nan
         return table.assign(smd=(table["remained"] - table["left"]) / covariates.focal_sd)
 
+    def balance_latex(self) -> str:
+        """The balance table's main columns, as a LaTeX `tabular`."""
+        return tables.to_latex(tables.for_print(self.balance()))
+
+    def balance_markdown(self) -> str:
+        """The balance table's main columns, as a Markdown table."""
+        return tables.to_markdown(tables.for_print(self.balance()))
+
+    def plot_balance(self, ax: Any = None, *, measure: str = "smd") -> Any:
+        """Draw a Love plot of `smd`, `ks` or `hellinger`. Returns the matplotlib axes."""
+        return plots.love_plot(self.balance(), measure, ax)
+
+    def plot_distribution(self, covariate: Hashable, ax: Any = None) -> Any:
+        """Draw each group's distribution function before and after matching."""
+        covariates = self.sample.to_balance(self.requested_estimand)
+        return plots.distribution_plot(covariates, self.unit_weights, covariate, ax)
+
+    def _repr_html_(self) -> str:
+        return tables.for_notebook(repr(self), tables.for_print(self.balance()))
+
     def __repr__(self) -> str:
         summary = (
             f"Match({self.estimand}: {self.n_treated} treated and {self.n_controls} controls, "
             f"{len(self.reasons) + len(self.sample.excluded)} rows dropped)"
         )
-        return "\n".join([summary, *self.notices])
+        return "\n".join([summary, *self.notices, *self.concerns])
 
 
 def _checked_weights(column: pd.Series) -> Floats:

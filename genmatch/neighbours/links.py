@@ -62,11 +62,11 @@ def list_pairs(
             one, other = (seeker, partner) if is_treated[seeker] else (partner, seeker)
             treated_row, control_row, product = row_of[one], row_of[other], whole * mass[partner]
             while mask:
-                lane = np.uint64(lanes.lowest_lane(mask))
-                pair = np.uint64(filled[lane])
+                own = np.uint64(lanes.lowest_lane(mask))
+                pair = np.uint64(filled[own])
                 treated[pair], controls[pair] = treated_row, control_row
-                weights[pair] = product / totals[lane] if tied >> np.int64(lane) & 1 else whole
-                filled[lane] += 1
+                weights[pair] = product / totals[own] if tied >> np.int64(own) & 1 else whole
+                filled[own] += 1
                 mask &= mask - 1
         first = last
     return treated, controls, weights

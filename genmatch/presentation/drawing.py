@@ -3,6 +3,8 @@
 from itertools import cycle
 from typing import Any
 
+from genmatch.presentation.tables import printable
+
 # Okabe and Ito's palette, which readers with colour-vision deficiencies can tell apart.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#666666",
@@ -28,7 +30,7 @@ def styles() -> Any:
 
 def literal(text: object) -> str:
     """A user's text, so that matplotlib does not read it as mathematics."""
-    return str(text).replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def legend(ax: Any, handles: list[Any], labels: list[Any]) -> None:

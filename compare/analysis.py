@@ -1,0 +1,167 @@
+"""Everything that is said about one matching, computed once for the terminal and the report."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compare.methods import BASELINES, baseline, first_loss
+from compare.scoring import Score, score
+from fitness import KS, SMD
+from fitness.core.errors import DataError, MatchingError
+from genmatch import Decomposition, Effect, Match, MatchOptions, SearchResult, decompose, estimate
+
+SCORE_SECONDS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A matching, or a search's, with its checks and its effect."""
+
+    result: SearchResult | Match
+    outcome: Hashable | None = None
+    estimate_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.result, SearchResult | Match):
+            raise DataError(
+                f"Expected a search's result or a Match, not a {type(self.result).__name__}."
+            )
+
+    @property
+    def search(self) -> SearchResult | None:
+        return self.result if isinstance(self.result, SearchResult) else None
+
+    @property
+    def matched(self) -> Match:
+        return self.result.match if isinstance(self.result, SearchResult) else self.result
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        optimised = self.matched.optimised
+        return self.matched.balance(
+            denominator=optimised.denominator if isinstance(optimised, SMD) else "focal"
+        )
+
+    @cached_property
+    def flow(self) -> pd.DataFrame:
+        """How many rows of each group were given, dropped for each reason, unused and matched."""
+        matched, sample = self.matched, self.matched.sample
+
+        def count(units: Any) -> list[int]:
+            treated = sample.treated[units]
+            return [int(treated.sum()), int((~treated).sum())]
+
+        incomplete = [sample.n_excluded_treated, sample.n_excluded_controls]
+        rows = {
+            "in the data": np.add(count(slice(None)), incomplete).tolist(),
+            "dropped: incomplete": incomplete,
+        }
+        for reason, units in matched.reasons.groupby(matched.reasons):
+            rows[f"dropped: {reason}"] = count(units.index)
+        unused = matched.unit_weights == 0
+        unused[matched.reasons.index] = False
+        rows |= {"not used as a match": count(unused), "matched": count(matched.unit_weights > 0)}
+        table = pd.DataFrame.from_dict(rows, "index", columns=["treated", "controls"])
+        return table[table.any(axis=1)]
+
+    @cached_property
+    def effect(self) -> Effect | None:
+        return (
+            None
+            if self.outcome is None
+            else estimate(self.matched, self.outcome, **self.estimate_options)
+        )
+
+    @cached_property
+    def decomposition(self) -> Decomposition | None:
+        """The split of the effect, where units were dropped and their outcomes allow one."""
+        if self.outcome is None or not self.matched.composition()["left"].notna().any():
+            return None
+        try:
+            return decompose(self.matched, self.outcome, **self.estimate_options)
+        except MatchingError:
+            return None
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        """On the measure that was optimised, and on the distances."""
+        matched, scores = self.matched, []
+        if matched.requested_estimand != "ATE":
+            own = score(matched, time_limit=SCORE_SECONDS)
+            scores += [own, *own.related]
+        names = (
+            ["ami"]
+            if matched.pairing is None or matched.sets is not None
+            else ["ami", "pair_distance"]
+        )
+        return scores + [score(matched, name, time_limit=SCORE_SECONDS) for name in names]
+
+    @cached_property
+    def baselines(self) -> dict[str, Match]:
+        """Plain matchings under the same constraints. One that cannot be had is left out."""
+        matched, found = self.matched, {}
+        options = vars(matched.options or MatchOptions(estimand=matched.requested_estimand))
+        for name in BASELINES:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    found[name] = baseline(name, matched.sample, options)
+            except DataError:
+                continue
+        return found
+
+    @cached_property
+    def beside_baselines(self) -> pd.DataFrame:
+        rows = {}
+        for name, matched in {"this matching": self.matched, **self.baselines}.items():
+            rows[name] = {
+                "largest SMD": first_loss(matched, SMD()),
+                "largest KS": first_loss(matched, KS()),
+                "effective treated": round(matched.effective_sizes[0]),
+                "effective controls": round(matched.effective_sizes[1]),
+                "dropped": matched.n_lost,
+            }
+        return pd.DataFrame.from_dict(rows, "index")
+
+    @cached_property
+    def concerns(self) -> tuple[str, ...]:
+        """Reasons not to trust the result, a baseline that beats the search among them."""
+        found, search, measure = list(self.matched.concerns), self.search, self.matched.optimised
+        if search is not None and search.stop_reason in ("interrupted", "time_limit"):
+            cause = "was interrupted" if search.stop_reason == "interrupted" else "ran out of time"
+            found.append(
+                f"The search {cause}, so this is only the best matching that it had found."
+            )
+        if measure is not None:
+            own = first_loss(self.matched, measure)
+            for name, plain in self.baselines.items():
+                if (
+                    plain.n_lost <= self.matched.n_lost
+                    and (rival := first_loss(plain, measure)) < own - 1e-9
+                ):
+                    found.append(
+                        f"The {name} baseline beats the search on {measure.name}: its loss is "
+                        f"{rival:.4g}, against {own:.4g}. Search longer, or add a propensity score."
+                    )
+        return tuple(found)
+
+
+def scores_table(scores: list[Score]) -> pd.DataFrame:
+    """A row per score, in words and significant figures."""
+    rows = {
+        one.measure: {
+            "this matching": f"{one.value:.4g}",
+            "best possible": f"{round(one.upper, 9):.4g} (exact)"
+            if one.exact
+            else f"{one.lower:.4g} to {one.upper:.4g}",
+            "gap": f"{one.gap:.4g}",
+            "at size": f"{round(one.size, 1):,g}",
+            "size counts": one.size_definition,
+        }
+        for one in scores
+    }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("measure")

@@ -1,0 +1,118 @@
+"""`report`: one offline HTML page about a matching."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Hashable
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from compare.analysis import Analysis, scores_table
+from compare.reporting.prose import estimand_in_words, methods
+from genmatch import Match, SearchResult
+from genmatch.presentation import tables
+from genmatch.storage import write_atomically
+
+MOST_DISTRIBUTIONS = 12
+FRONTIER_SECONDS = 2.0
+WIDTH = 7.2
+
+
+def report(
+    result: SearchResult | Match,
+    path: str | PathLike[str],
+    *,
+    outcome: Hashable | None = None,
+    **estimate_options: Any,
+) -> Path:
+    """Write the sample flow, balance, frontier, baselines, effect and methods to one HTML file.
+
+    With `outcome` the page has the effect, for which the options are those of `genmatch.estimate`.
+    """
+    write_atomically(Path(path), render(Analysis(result, outcome, estimate_options)))
+    return Path(path)
+
+
+def render(analysis: Analysis) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["table"] = lambda table: Markup(tables.to_html(table))
+    environment.filters["number"] = tables.significant
+    matched, search, balance = analysis.matched, analysis.search, analysis.balance
+    paragraph, references = methods(analysis)
+    shown, tall = (
+        list(balance["ks_before"].nlargest(MOST_DISTRIBUTIONS).index),
+        1.3 + 0.2 * len(balance),
+    )
+    figures = {
+        "love": _image(tall, lambda figure: matched.plot_balance(figure.subplots())),
+        "distributions": _image(
+            0.5 + 1.9 * -(-len(shown) // 3), lambda figure: _distributions(figure, matched, shown)
+        ),
+        "frontier": _image(
+            3.6,
+            lambda figure: analysis.scores[0].plot(figure.subplots(), time_limit=FRONTIER_SECONDS),
+        ),
+    }
+    weights: Any = None
+    if search is not None:
+        figures["weights"] = _image(tall, lambda figure: search.plot_weights(figure.subplots()))
+        figures["history"] = _image(3.0, lambda figure: search.plot_history(figure.subplots()))
+    elif matched.optimised is not None and matched.metric is not None:
+        weights = pd.DataFrame(matched.metric.weights)
+    return environment.get_template("report.html").render(
+        analysis=analysis,
+        matched=matched,
+        search=search,
+        effect=analysis.effect,
+        estimand=estimand_in_words(matched),
+        balance=tables.for_print(balance),
+        scores=scores_table(analysis.scores),
+        n_shown=len(shown),
+        figures=figures,
+        weights=weights,
+        paragraph=paragraph,
+        references=references,
+        version=version("genmatch"),
+    )
+
+
+def _distributions(figure: Any, matched: Match, names: list[str]) -> None:
+    for position, name in enumerate(names):
+        ax = matched.plot_distribution(
+            name, figure.add_subplot(-(-len(names) // 3), 3, position + 1)
+        )
+        ax.get_legend().remove()
+        ax.locator_params(nbins=3)
+        ax.set_ylabel("" if position % 3 else ax.get_ylabel())
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
+
+
+def _image(height: float, draw: Callable[[Any], Any]) -> str:
+    """A figure as an SVG data address. Inside an image, no text can become part of the page."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    # Text stays text, so that the browser finds fonts for every script.
+    settings: Any = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": "genmatch",
+        "font.size": 9,
+        "text.usetex": False,
+    }
+    with rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(WIDTH, height), layout="constrained")
+        draw(figure)
+        figure.savefig(stream := io.BytesIO(), format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()

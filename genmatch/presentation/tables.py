@@ -1,0 +1,111 @@
+"""Tables as LaTeX, Markdown and HTML."""
+
+import re
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+BALANCE_HEADINGS = {
+    "mean_treated": "Treated mean",
+    "mean_control": "Control mean",
+    "smd_before": "SMD before",
+    "smd": "SMD after",
+    "ks_before": "KS before",
+    "ks": "KS after",
+    "variance_ratio": "Variance ratio",
+}
+LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a line break, a bare [ or * would be read as the break's own argument.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+def number(value: object) -> str:
+    """Three decimals, or whole numbers with separators from a thousand up."""
+    if not isinstance(value, float | np.floating):
+        return "" if value is None or value is pd.NA else str(value)
+    value = float(value)
+    if np.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 3) + 0.0:.3f}"
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """A number in running text."""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def for_print(balance: pd.DataFrame) -> pd.DataFrame:
+    """The columns of a balance table that a paper shows."""
+    shown = balance[list(BALANCE_HEADINGS)].rename(columns=BALANCE_HEADINGS)
+    return shown.rename_axis("Covariate")
+
+
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    """The header and the rows as printable text, each starting with its index."""
+    names = [name or "" for name in table.index.names]
+    rows = [
+        [*(label if len(names) > 1 else [label]), *map(number, values)]
+        for label, *values in table.itertuples()
+    ]
+    return [[printable(cell) for cell in row] for row in ([*names, *table.columns], *rows)]
+
+
+def printable(text: object) -> str:
+    """Text on one line, without control characters."""
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def to_latex(table: pd.DataFrame) -> str:
+    """A `tabular` that needs no package."""
+    header, *rows = (
+        " & ".join(cell.translate(str.maketrans(LATEX)) for cell in row) + r" \\"
+        for row in cells(table)
+    )
+    opening = rf"\begin{{tabular}}{{{'l' * table.index.nlevels}{'r' * table.shape[1]}}}"
+    return "\n".join(
+        [opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
+    )
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    """A pipe table."""
+    header, *rows = (
+        "| "
+        + " | ".join(
+            re.sub(r"([\\`*_\[\]|$~!])", r"\\\1", escape(cell, quote=False)) for cell in row
+        )
+        + " |"
+        for row in cells(table)
+    )
+    rule = "|" + ":--|" * table.index.nlevels + "--:|" * table.shape[1]
+    return "\n".join([header, rule, *rows, ""])
+
+
+def to_html(table: pd.DataFrame) -> str:
+    header, *rows = cells(table)
+    tags = ["th"] * table.index.nlevels + ["td"] * table.shape[1]
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
+    body = "".join(
+        "<tr>"
+        + "".join(f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, row, strict=True))
+        + "</tr>"
+        for row in rows
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def for_notebook(text: str, *tables: pd.DataFrame) -> str:
+    """A summary above some tables, in which Jupyter does not look for mathematics."""
+    lines = "<br>".join(map(escape, text.splitlines()))
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{lines}</p>{"".join(map(to_html, tables))}</div>'

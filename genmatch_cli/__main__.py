@@ -1,0 +1,3 @@
+from genmatch_cli.app import app
+
+app(prog_name="genmatch")

@@ -1,0 +1,195 @@
+"""The commands and their options. Nothing slow is imported until one of them runs."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genmatch_cli.options import (
+    DataOptions,
+    EffectOptions,
+    MatchingOptions,
+    MeasureOptions,
+    Names,
+    OutputOptions,
+    SearchOptions,
+    data,
+    effect,
+    matching,
+    measuring,
+    searching,
+    with_groups,
+)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+Seed = Annotated[int, searching("One seed gives one result.")]
+Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
+Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
+Gammas = Annotated[
+    Names, effect("Rosenbaum's bounds at these Γ, such as 1,1.5,2. Needs disjoint pairs.")
+]
+
+
+def _execute(command: str, arguments: dict[str, Any]) -> None:
+    from genmatch_cli.terminal import friendly_errors
+
+    with friendly_errors():
+        import_module(f"genmatch_cli.commands.{command}").main(**arguments)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"genmatch {version('genmatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Genetic matching for causal inference, verified against the exact balance frontier."""
+
+
+@app.command()
+@with_groups
+def run(
+    source: DataOptions,
+    constraints: MatchingOptions,
+    search: SearchOptions,
+    inference: EffectOptions,
+    output: OutputOptions,
+    design: Annotated[
+        str, matching("genetic, nearest, propensity, exact, coarsened, optimal or full.")
+    ] = "genetic",
+    bins: Annotated[
+        Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16.")
+    ] = None,
+    metric_weights: Annotated[
+        Names, matching("For nearest, optimal and full: age=9,educ=1.")
+    ] = None,
+    weights_from: Annotated[
+        Path | None, matching("Or take them, with their basis, from a run.json.")
+    ] = None,
+    fitness: Annotated[
+        str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
+    ] = "smd",
+    seed: Seed = 0,
+    restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1,
+    n_jobs: Jobs = None,
+    device: Annotated[str, searching("cpu or cuda.")] = "cpu",
+    checkpoint: Annotated[
+        Path | None, searching("A file to save the search in, and resume it from.")
+    ] = None,
+    gammas: Gammas = None,
+) -> None:
+    """Match, check balance against the frontier, and estimate the effect."""
+    _execute("run", locals())
+
+
+@app.command()
+@with_groups
+def rebuild(
+    record: Annotated[Path, typer.Argument(help="The run.json of an earlier run.")],
+    output: OutputOptions,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="The data, if they have moved.")
+    ] = None,
+    trust_formula: Annotated[
+        bool, data("Evaluate the record's formula terms, which are code.", "--trust-formula")
+    ] = False,
+) -> None:
+    """Make a recorded matching again, without searching."""
+    _execute("rebuild", locals())
+
+
+@app.command()
+@with_groups
+def frontier(
+    source: DataOptions,
+    yardstick: MeasureOptions,
+    inference: EffectOptions,
+    output: OutputOptions,
+    estimand: Annotated[
+        str | None, measuring("SATT keeps every treated unit; FSATT prunes both groups.")
+    ] = None,
+    sizes: Annotated[Names, measuring("The sizes to solve, separated by commas.")] = None,
+    weighted: Annotated[
+        bool, measuring("Choose weights at an effective size, not subsets.", "--weighted")
+    ] = False,
+    replace: Annotated[
+        bool, measuring("For pair_distance: whether controls can be reused.")
+    ] = True,
+    trim: Annotated[bool, measuring("Drop units outside the overlap set first.", "--trim")] = False,
+    at: Annotated[float | None, measuring("Also give the sample of this size.")] = None,
+    gamma: Annotated[
+        float | None, effect("Rosenbaum's bounds at this Γ, along disjoint pairs.")
+    ] = None,
+) -> None:
+    """The best balance possible at each sample size, and effects along it."""
+    _execute("frontier", locals())
+
+
+@app.command()
+@with_groups
+def score(
+    source: DataOptions,
+    yardstick: MeasureOptions,
+    output: OutputOptions,
+    pairs: Annotated[
+        Path | None, matching("A table with columns treated, control and perhaps weight.")
+    ] = None,
+    matched: Annotated[
+        Path | None, matching("A table of matched rows with weights, such as MatchIt's.")
+    ] = None,
+    weights: Annotated[
+        str | None, matching("The column of matching weights, in FILE or in --matched.")
+    ] = None,
+    estimand: Annotated[str, matching("ATT, ATC or ATE.")] = "ATT",
+) -> None:
+    """How far another tool's matching lies from the best one of its size."""
+    _execute("score", locals())
+
+
+@app.command()
+@with_groups
+def compare(
+    source: DataOptions,
+    constraints: MatchingOptions,
+    search: SearchOptions,
+    output: OutputOptions,
+    measures: Measures = None,
+    seeds: Annotated[int, searching("How many seeds to search from.")] = 3,
+    n_jobs: Jobs = None,
+) -> None:
+    """Search under each balance measure, and judge every result on all of them."""
+    _execute("compare", locals())
+
+
+@app.command()
+@with_groups
+def simulate(
+    source: DataOptions,
+    constraints: MatchingOptions,
+    search: SearchOptions,
+    output: OutputOptions,
+    design: Annotated[
+        Names, data("Without a file: multivariate, frolich, or one such as frolich-3-linear.")
+    ] = None,
+    n: Annotated[int | None, data("The sample size of those designs.")] = None,
+    planted_effect: Annotated[
+        float, data("With a file: the effect to plant in your covariates.", "--effect")
+    ] = 1.0,
+    measures: Measures = None,
+    replications: Annotated[int, searching("Simulated studies per design.")] = 200,
+    seed: Seed = 0,
+    n_jobs: Jobs = None,
+    scheduler: Annotated[str | None, searching("A Dask scheduler's address.")] = None,
+    bias_adjust: Annotated[bool, effect("Adjust each estimate by regression.")] = True,
+) -> None:
+    """Bias, RMSE and coverage of each measure, by Monte Carlo. With --out, a killed study resumes."""
+    _execute("simulate", locals())

@@ -1,0 +1,1 @@
+"""What each command does. These are imported late, so that `--help` is quick."""

@@ -1,0 +1,31 @@
+"""Matching the names and labels that users type to those in their files."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from fitness.core.errors import DataError, suggestion
+
+
+def tidy(text: object) -> str:
+    """Text without stray, doubled or invisible spaces."""
+    return " ".join(
+        unicodedata.normalize("NFC", str(text)).replace("\ufeff", "").replace("\u200b", "").split()
+    )
+
+
+def folded(text: object) -> str:
+    return tidy(text).casefold()
+
+
+def position_of(name: str, header: Sequence[str]) -> int:
+    """The column of that name or, failing that, the one that differs only in spaces or case."""
+    for form in (tidy, folded):
+        found = [position for position, own in enumerate(header) if form(own) == form(name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            places = " and ".join(str(position + 1) for position in found)
+            raise DataError(f"Columns {places} are both named {name!r}. Rename one of them.")
+    raise DataError(
+        f"There is no column {name!r}. {suggestion(name, [own for own in header if own])}"
+    )

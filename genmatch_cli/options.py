@@ -1,0 +1,168 @@
+"""The command line's options, in groups that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    return lambda text, *flags, **settings: Option(
+        *flags, help=text, rich_help_panel=title, **settings
+    )
+
+
+data, file, matching, searching, effect, measuring, output = map(
+    _panel, ("Data", "File format", "Matching", "Search", "Effect", "Measure", "Output")
+)
+Names = list[str] | None
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    path: Annotated[
+        Path | None, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
+    ] = None
+    example: Annotated[str | None, data("Use bundled data instead of a file: lalonde.")] = None
+    treatment: Annotated[str | None, data("The column with two levels.")] = None
+    covariates: Annotated[Names, data("Columns to match on, separated by commas.")] = None
+    formula: Annotated[str | None, data("Instead of those two: 'treat ~ age + I(age**2)'.")] = None
+    outcome: Annotated[str | None, data("The column on which to estimate the effect.")] = None
+    treated: Annotated[str | None, data("The treated level, if it is not evident.")] = None
+    balance: Annotated[Names, data("Further columns or formula terms to balance.")] = None
+    id: Annotated[str | None, data("The column that names rows; by default they count from 1.")] = (
+        None
+    )
+    missing: Annotated[str, data("raise, drop or indicator.")] = "raise"
+    sample_weights: Annotated[str | None, data("A column of sample weights.")] = None
+    propensity: Annotated[
+        bool, data("Add a logit propensity score to the distance.", "--propensity")
+    ] = False
+    categorical: Annotated[Names, data("Columns whose values are labels, not quantities.")] = None
+    numeric: Annotated[Names, data("Value-labelled columns to use by their codes.")] = None
+    encoding: Annotated[str, file("The text encoding, such as cp1252 or utf-16.")] = "utf-8"
+    decimal: Annotated[str | None, file("The decimal mark, '.' or ',', where it is ambiguous.")] = (
+        None
+    )
+    date_format: Annotated[str | None, file("Such as %d/%m/%Y, where dates are ambiguous.")] = None
+    sheet: Annotated[str | None, file("The worksheet, where several fit.")] = None
+
+
+@dataclass(frozen=True)
+class MatchingOptions:
+    estimand: Annotated[str, matching("ATT, ATC or ATE.")] = "ATT"
+    n_matches: Annotated[int, matching("Matches per unit.")] = 1
+    replace: Annotated[bool, matching("Whether a unit can be matched repeatedly.")] = True
+    order: Annotated[str, matching("Without replacement: closest, data or optimal.")] = "closest"
+    caliper: Annotated[Names, matching("In SDs: 0.5, or age=0.5,educ=1.")] = None
+    raw_caliper: Annotated[Names, matching("The same, in the columns' own units.")] = None
+    exact: Annotated[Names, matching("Columns on which pairs must agree.")] = None
+    common_support: Annotated[
+        bool, matching("Drop units outside the shared range.", "--common-support")
+    ] = False
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    basis: Annotated[
+        str | None,
+        searching("mahalanobis, standardized or cholesky; by default the first two race."),
+    ] = None
+    full_matrix: Annotated[bool, searching("Evolve a whole weight matrix.", "--full-matrix")] = (
+        False
+    )
+    tie_tolerance: Annotated[str | None, searching("A squared distance, or 'search'.")] = None
+    population: Annotated[int, searching("Candidates per generation.")] = 64
+    max_evaluations: Annotated[
+        int | None, searching("Candidates in all; by default it follows the size.")
+    ] = None
+    stall: Annotated[int, searching("Stop after this many generations without improvement.")] = 200
+    time_limit: Annotated[float | None, searching("Seconds for a search.")] = None
+
+
+@dataclass(frozen=True)
+class EffectOptions:
+    bias_adjust: Annotated[
+        bool | None,
+        effect(
+            "Adjust by regression; the default, except along a frontier.",
+            "--bias-adjust/--no-bias-adjust",
+        ),
+    ] = None
+    variance_neighbors: Annotated[
+        int | None,
+        effect("Neighbours in the published Abadie-Imbens variance; 0 for one constant."),
+    ] = None
+    target: Annotated[str, effect("population or sample.")] = "population"
+    contrast: Annotated[str, effect("difference, ratio, quantile or sd.")] = "difference"
+    quantile: Annotated[float, effect("The quantile, for that contrast.")] = 0.5
+    method: Annotated[
+        str | None,
+        effect("abadie_imbens, clustered, regression or subsampling; by default the design's."),
+    ] = None
+    level: Annotated[float, effect("The interval's coverage.")] = 0.95
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    measure: Annotated[
+        str | None,
+        measuring(
+            "ami, pair_distance, l1, l2, binned_hellinger, energy, mean_difference, smd, ks or hellinger."
+        ),
+    ] = None
+    aggregate: Annotated[
+        str | None, measuring("max or mean over covariates, for the last four.")
+    ] = None
+    bins: Annotated[
+        Names, measuring("median, sturges, a count, or age=5,educ=8:12:16 (counts or cut points).")
+    ] = None
+    distance: Annotated[
+        str | None, measuring("mahalanobis, standardized, cholesky or euclidean.")
+    ] = None
+    metric_weights: Annotated[Names, measuring("Such as age=9,educ=1.")] = None
+    covariance: Annotated[str | None, measuring("total or pooled.")] = None
+    time_limit: Annotated[
+        float | None, measuring("Seconds, after which the bracket reached is given.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    out: Annotated[Path | None, output("A folder for the result files.")] = None
+    overwrite: Annotated[bool, output("Replace earlier results in that folder.", "--overwrite")] = (
+        False
+    )
+    json: Annotated[bool, output("Print JSON instead of tables.", "--json")] = False
+    progress: Annotated[
+        bool | None, output("Show progress; by default, in a terminal.", "--progress/--no-progress")
+    ] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a command's dataclass parameters as an option of its own."""
+    groups: dict[str, Any] = {}
+    flat, keyword = [], inspect.Parameter.KEYWORD_ONLY
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += [
+                inspect.Parameter(field.name, keyword, default=field.default, annotation=field.type)
+                for field in fields(parameter.annotation)
+            ]
+        else:
+            flat.append(parameter.replace(kind=keyword))
+
+    @wraps(command)
+    def regrouped(**values: Any) -> None:
+        for name, kind in groups.items():
+            values[name] = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+        command(**values)
+
+    regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return regrouped

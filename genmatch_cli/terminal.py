@@ -1,0 +1,126 @@
+"""Everything that reaches the terminal. Users' text is never read as markup."""
+
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from genmatch import MatchingError, MatchingWarning
+from genmatch.presentation.tables import cells, printable
+from genmatch.storage import jsonable
+from genmatch_cli.options import OutputOptions
+
+WIDTH_WHEN_PIPED = 140
+# The library's messages name Python's options; these are the same on the command line.
+TRANSLATIONS = {
+    r" and require=.*\.$": ".",
+    r"convert it with \.astype\('category'\)": "name it in --categorical",
+    r"\b(replace|bias_adjust)=False": r"--no-\1",
+    r"\b(replace|trim)=True": r"--\1",
+    r"\b(missing|method|order|covariance|distance|device|n_matches)='?(\w+)'?": r"--\1 \2",
+    r"\b(treated|balance|exact|caliper|outcome)=(?=[ .,])": r"--\1",
+    r"(?<![-'])\b(n_matches|n_jobs|tie_tolerance|raw_caliper|max_evaluations"
+    r"|time_limit|metric_weights|variance_neighbors)\b": r"--\1",
+}
+
+
+def in_flags(message: object) -> str:
+    text = str(message)
+    for pattern, replacement in TRANSLATIONS.items():
+        text = re.sub(pattern, replacement, text)
+    return printable(re.sub(r"--[\w-]+", lambda flag: flag[0].replace("_", "-"), text))
+
+
+@contextmanager
+def friendly_errors() -> Iterator[None]:
+    """Show each distinct warning once, and an error as one message with a non-zero exit."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := in_flags(message)) not in shown:
+            shown.add(text)
+            print(f"Warning: {text}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MatchingWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(1) from None
+        except (MatchingError, OSError, MemoryError) as error:
+            print(f"Error: {in_flags(error) or 'The machine ran out of memory.'}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MatchingWarning, stacklevel=2)
+
+
+def wants_progress(output: OutputOptions) -> bool:
+    return sys.stderr.isatty() if output.progress is None else output.progress
+
+
+@contextmanager
+def counting(label: str, output: OutputOptions) -> Iterator[Callable[[int, int], None]]:
+    """A function that moves a bar to `done` of `total`."""
+    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), disable=not wants_progress(output)
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class Printer:
+    """Prints tables and sentences or, with `--json`, only the final object."""
+
+    def __init__(self, output: OutputOptions) -> None:
+        self.as_json = output.json
+        width = None if sys.stdout.isatty() else WIDTH_WHEN_PIPED
+        self.console = Console(width=width, quiet=output.json, highlight=False)
+
+    def say(self, text: object, style: str = "") -> None:
+        for line in str(text).splitlines() or [""]:
+            self.console.print(Text(printable(line), style), soft_wrap=True)
+
+    def heading(self, title: str) -> None:
+        self.say(f"\n{title}", "bold")
+
+    def table(self, title: str, frame: pd.DataFrame) -> None:
+        header, *rows = cells(frame)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, name in enumerate(header):
+            is_label = position < frame.index.nlevels or name == "size counts"
+            table.add_column(Text(name), justify="left" if is_label else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(Text, row))
+        self.heading(title)
+        self.console.print(table)
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        if self.as_json:
+            print(as_json(summary), end="")
+
+
+def as_json(contents: Any) -> str:
+    return json.dumps(jsonable(contents), indent=2, allow_nan=False) + "\n"
+
+
+def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """A table's rows, with its index, as JSON objects."""
+    flat = frame.reset_index(drop=frame.index.names == [None])
+    return list(flat.astype(object).where(flat.notna(), None).to_dict("records"))
