@@ -136,7 +136,7 @@ class Gauge:
             objective = Energy(focal, scope.focal_shares, pool, self.geometry.scale)
         else:
             measure, covariates = self.yardstick.fitness, self.sample.to_balance(scope.estimand)
-            of_mean, scale = measure.aggregate == "mean", np.ones(len(covariates.names))
+            of_mean, scale = measure.aggregate == "mean", np.ones_like(covariates.focal_sd)
             if self.name == "hellinger":
                 objective = overlaps.HellingerTerms.of_covariates(scope, of_mean)
             elif self.name == "ks":

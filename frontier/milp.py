@@ -38,7 +38,7 @@ def minimise(
     ]
     matrix, model = sparse.vstack(blocks, format="csc"), highspy.HighsLp()
     model.num_row_, model.num_col_ = matrix.shape
-    model.col_cost_, (model.col_lower_, model.col_upper_) = costs, bounds
+    model.col_cost_, (model.col_lower_, model.col_upper_) = costs.astype(np.float64), bounds
     model.row_lower_, model.row_upper_ = (
         np.concatenate(
             [

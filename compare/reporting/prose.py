@@ -67,14 +67,16 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
         f"The matched sample has {matched.n_treated:,} treated units and {matched.n_controls:,} "
         f"controls, and the estimand is {estimand_in_words(matched)}.",
         f"The largest absolute standardised mean difference was "
-        f"{balance['smd_before'].abs().max():.3f} before matching and {balance['smd'].abs().max():.3f} after.",
+        f"{balance['smd_before'].abs().max():.3f} before matching and "
+        f"{balance['smd'].abs().max():.3f} after.",
     ]
     first = analysis.scores[0]
     best = significant(round(first.upper, 9), 3)
     best = best if first.exact else f"between {significant(first.lower, 3)} and {best}"
     sentences.append(
         f"On the {first.measure.replace('_', ' ')} it scores {significant(first.value, 3)}; "
-        f"the best possible at the same {first.size_definition} is {best} (after King, Lucas and Nielsen 2017)."
+        f"the best possible at the same {first.size_definition} is {best} "
+        "(after King, Lucas and Nielsen 2017)."
     )
     if (effect := analysis.effect) is not None:
         cited = "Abadie and Imbens 2006" + "; Abadie and Imbens 2016" * ("2016" in effect.method)

@@ -62,7 +62,7 @@ def relax(
     weights = _first_weights(objective, feasible, start)
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
     summary = objective.summary(weights)
-    upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros(len(weights))
+    upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros_like(weights)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
     primal_pace = 0.0

@@ -13,7 +13,7 @@ def plain_matrices(problem: Problem, basis: Basis, full_matrix: bool) -> list[Fl
     sample, units = problem.sample, problem.constraints.eligible
     n_axes, has_score = len(sample.distance.names), sample.propensity is not None
     only_score = np.diag(np.arange(n_axes) == n_axes - 1) * 1.0
-    matrices = [np.eye(n_axes)]
+    matrices: list[Floats] = [np.eye(n_axes)]
     if has_score and basis == "standardized":
         matrices.append(only_score)
     if not full_matrix:

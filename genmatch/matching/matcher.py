@@ -9,17 +9,19 @@ from fitness import Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import DataError
 from genmatch.matching.assignment import Edges, assign_optimally
-from genmatch.matching.pairing import as_matchings, share_out
+from genmatch.matching.pairing import as_matchings
 from genmatch.matching.problem import Problem
 from genmatch.matching.space import Space
+from genmatch.neighbours.greedy import Units, match_greedily
 from genmatch.neighbours.index import MOST_LINKS, Index
 from genmatch.neighbours.links import PARTNER, SEEKER
 from genmatch.neighbours.metrics import Block
 from genmatch.neighbours.tree import leaves_of
-from genmatch.neighbours.walk import Units, distances_along, match_greedily
+from genmatch.neighbours.walk import distances_along
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
+MOST_SCANNED = 600
 TOO_MANY_EDGES = (
     f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some out with "
     "caliper= or exact=, or match closest pair first."
@@ -69,20 +71,21 @@ class Direction:
         which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
         return self.index.links(block, self.need, which)
 
-    def assign(self, block: Block, lane: int, shortlists: Ints) -> tuple[Ints, Ints]:
-        """Without replacement: the units that found matches, and a row of partners for each."""
+    def assign(self, block: Block, lanes: range, shortlists: Ints) -> Ints:
+        """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
         options, index = self.problem.options, self.index
         seekers, partners, units = self._units
         if options.order == "optimal":
-            chosen = assign_optimally(self.edges(block, lane), len(seekers), options.n_matches)
-            found = chosen[:, 0] >= 0
-            return seekers[found], self.ranked_partners[chosen[found]]
+            edges = (self.edges(block, lane) for lane in lanes)
+            chosen = np.array(
+                [assign_optimally(one, len(seekers), options.n_matches) for one in edges]
+            )
+            return np.where(chosen < 0, -1, self.ranked_partners[chosen])
         chosen = match_greedily(
-            index.tree, index.queries, index.supply, block, units, shortlists, lane,
-            options.n_matches, options.order == "closest",
+            index.tree, index.queries, index.supply, block, units, shortlists, np.array(lanes),
+            options.n_matches, options.order == "closest", self._axes(block),
         )  # fmt: skip
-        found = chosen[:, 0] >= 0
-        return seekers[found], partners[chosen[found]]
+        return np.where(chosen < 0, -1, partners[chosen])
 
     @property
     def ranked_seekers(self) -> Ints:
@@ -118,6 +121,11 @@ class Direction:
         allowed.sort_indices()
         rows, columns = allowed.nonzero()
         return rows.astype(np.int64), columns.astype(np.int64)
+
+    def _axes(self, block: Block) -> Floats:
+        tree = self.index.tree
+        is_small = len(tree.points) <= MOST_SCANNED and block.exact.shape[1] < tree.n_axes
+        return np.array(tree.points.T[: tree.n_axes * is_small], order="C")
 
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()
@@ -156,19 +164,25 @@ class Matcher:
         units, owners = self.problem.cells.members(by_cell.index.to_numpy(np.int64))
         return pd.Series(by_cell.to_numpy()[owners], index=units, dtype=object)
 
-    def assign(self, block: Block, lane: int, shortlists: list[Ints]) -> tuple[Ints, Ints, Floats]:
-        """Without replacement: the seeker, partner and weight of each of one lane's pairs."""
-        found = [
-            direction.assign(block, lane, listed)
-            for direction, listed in zip(self.directions, shortlists, strict=True)
+    def assign(
+        self, block: Block, lanes: range, shortlists: list[Ints]
+    ) -> tuple[Ints, Ints, Floats, Ints]:
+        """Without replacement: some lanes' seekers, partners and weights, and where each starts."""
+        sample, directions = self.problem.sample, zip(self.directions, shortlists, strict=True)
+        chosen = [
+            one.assign(block, lanes, listed) for one, listed in directions if len(one.matchable)
         ]
-        seekers, partners = (np.concatenate(side) for side in zip(*found, strict=True))
-        seekers, partners = np.repeat(seekers, partners.shape[1]), partners.ravel()
-        return seekers, partners, share_out(seekers, partners, self.problem.sample.weights)
+        ranked = np.concatenate(
+            [one.ranked_seekers for one in self.directions if len(one.matchable)]
+        )
+        partners = np.concatenate(chosen, axis=1)
+        found, n_matches = partners[:, :, 0] >= 0, partners.shape[2]
+        seekers, partners = np.broadcast_to(ranked, found.shape)[found], partners[found]
+        mass = sample.weights[partners]
+        weights = mass * (sample.weights[seekers] / mass.sum(axis=1))[:, None]
+        starts = offsets(found.sum(axis=1) * n_matches)
+        return np.repeat(seekers, n_matches), partners.ravel(), weights.ravel(), starts
 
     def assigned_matchings(self, block: Block, lanes: range, shortlists: list[Ints]) -> Matchings:
-        """Without replacement: some lanes' matchings."""
-        found = [self.assign(block, lane, shortlists) for lane in lanes]
-        seekers, partners, weights = (np.concatenate(side) for side in zip(*found, strict=True))
-        starts = offsets(np.array([len(pairs[0]) for pairs in found]))
+        seekers, partners, weights, starts = self.assign(block, lanes, shortlists)
         return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)

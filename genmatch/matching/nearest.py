@@ -75,7 +75,7 @@ def solve(
         block = matcher.space.euclidean()
         shortlists = [direction.links(block) for direction in matcher.directions]
         cells = Cells.of_single_units(sample.weights)
-        pairing = Pairing(cells, *matcher.assign(block, 0, shortlists))
+        pairing = Pairing(cells, *matcher.assign(block, range(1), shortlists)[:3])
 
     return assemble(matcher, metric, pairing, "nearest", optimised=optimised)
 

@@ -1,7 +1,7 @@
 """A vector of 64 float32 values for numba, one lane per candidate metric.
 
 LLVM keeps it in SIMD registers of whatever width the processor has, which loops over arrays do
-not achieve. The kernel cache does not notice edits here: delete `__pycache__` after one.
+not achieve.
 """
 
 from collections.abc import Callable

@@ -96,7 +96,8 @@ class Scenario:
 
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("seed", range(120))
-def test_match_equals_the_plain_matcher(seed, replace):
+def test_match_equals_the_plain_matcher(seed, replace, monkeypatch):
+    monkeypatch.setattr("genmatch.matching.matcher.MOST_SCANNED", 600 * (seed % 2))
     scenario = Scenario(seed, replace)
     weights, radius = scenario.weights(full=seed % 4 == 0), 0.05 * (seed % 5 == 0)
     expected = scenario.expected(weights, radius)
@@ -209,4 +210,27 @@ def test_a_deep_tree_equals_the_plain_matcher():
     expected = plain.match_with_replacement(
         distances, treated, "ATT", 4, distances >= 0, np.ones(1200)
     )
+    np.testing.assert_allclose(plain.matrix_of(matched), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("most_scanned", [0, 600])
+@pytest.mark.parametrize("order", ["closest", "data"])
+@pytest.mark.parametrize("seed", range(4))
+def test_scarce_controls_equal_the_plain_matcher(seed, order, most_scanned, monkeypatch):
+    monkeypatch.setattr("genmatch.matching.matcher.MOST_SCANNED", most_scanned)
+    frame = random_frame(np.random.default_rng(seed), 200, 3, tied=seed % 2 == 0)
+    frame["t"] = frame["x0"] + frame["u"] > (frame["x0"] + frame["u"]).quantile(0.6)
+    sample, n_matches = genmatch.Sample(frame, "t", covariates_of(frame)), 1 + seed // 2
+    distances = plain.squared_distances(sample.distance.values)
+    expected = plain.match_without_replacement(
+        distances,
+        sample.treated,
+        "ATT",
+        n_matches,
+        distances >= 0,
+        np.ones(200),
+        tie_ranks(sample),
+        order,
+    )
+    matched = genmatch.match(sample, replace=False, order=order, n_matches=n_matches)
     np.testing.assert_allclose(plain.matrix_of(matched), expected, atol=1e-12)
