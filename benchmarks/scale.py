@@ -1,6 +1,5 @@
 """Large samples: time, peak memory and the time limit, each in a fresh process."""
 
-
 import frontier
 import genmatch
 from benchmarks.data import synthetic

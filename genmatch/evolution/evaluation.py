@@ -55,6 +55,7 @@ class Evaluator:
     thread_safe: bool
     is_late: Callable[[], bool] = bool
     most_at_once: int = LANES
+    uses_gpu: bool = False
 
     def __call__(self, metrics: Metrics) -> Floats:
         rows, noise = [], self.matcher.space.noise
@@ -84,9 +85,15 @@ class Evaluator:
         return rows
 
     def _links(self, direction: Direction, block: Block) -> Ints:
-        n_shares = max(2 * self.workers.count - 1, len(direction.matchable) // SEEKERS_PER_TASK)
+        shortlists, per_task = None, SEEKERS_PER_TASK
+        if self.uses_gpu and self.matcher.problem.options.order != "optimal":
+            shortlists, per_task = self._in_time(partial(direction.on_gpu, block)), 16 * per_task
+        n_shares = max(self.workers.count, len(direction.matchable) // per_task)
         n_shares += -n_shares % self.workers.count
-        tasks = [partial(direction.links, block, share, n_shares) for share in range(n_shares)]
+        tasks = [
+            partial(direction.links, block, share, n_shares, shortlists)
+            for share in range(n_shares)
+        ]
         return np.concatenate(list(self.workers.map(self._in_time, tasks)))
 
     def _linked(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:

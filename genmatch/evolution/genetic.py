@@ -18,6 +18,7 @@ from fitness.core.errors import (
     require_non_negative,
 )
 from fitness.registry import FitnessLike, name_of
+from genmatch.cuda.shortlister import require_gpu
 from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
 from genmatch.evolution.budget import Limits, StopReason, default_evaluations
@@ -164,6 +165,8 @@ def search(
     for name in bases:
         require_choice("basis", name, BASES)
     require_choice("device", device, ("cpu", "cuda"))
+    if device == "cuda":
+        require_gpu()
     require_count("population", population, least=2)
     require_count("restarts", restarts)
     if n_jobs not in (None, -1):

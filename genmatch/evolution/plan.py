@@ -79,7 +79,13 @@ class Plan:
                 )
                 matcher = Matcher(problem, transform)
                 evaluate = Evaluator(
-                    matcher, loss, workers, self.is_built_in, budget.is_late, at_once
+                    matcher,
+                    loss,
+                    workers,
+                    self.is_built_in,
+                    budget.is_late,
+                    at_once,
+                    self.device == "cuda",
                 )
                 generator = np.random.default_rng([self.options.seed, BASES.index(basis), restart])
                 islands.append(Island(basis, self.genome, evaluate, self.population, generator))

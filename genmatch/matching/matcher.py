@@ -8,6 +8,7 @@ import pandas as pd
 from fitness import Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import DataError
+from genmatch.cuda.shortlister import Shortlister
 from genmatch.matching.assignment import Edges, assign_optimally
 from genmatch.matching.pairing import as_matchings
 from genmatch.matching.problem import Problem
@@ -17,7 +18,7 @@ from genmatch.neighbours.index import MOST_LINKS, Index
 from genmatch.neighbours.links import PARTNER, SEEKER
 from genmatch.neighbours.metrics import Block
 from genmatch.neighbours.tree import leaves_of
-from genmatch.neighbours.walk import distances_along
+from genmatch.neighbours.walk import Shortlists, distances_along
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
@@ -59,19 +60,25 @@ class Direction:
             reasons[lost] = f"{none} within the caliper on {name}"
         return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
 
+    @cached_property
+    def on_gpu(self) -> Shortlister:
+        return Shortlister(self.index, self.matchable, self.need)
+
     @property
     def need(self) -> int:
         """How many neighbours each seeker lists."""
         options = self.problem.options
         return options.n_matches + (0 if options.replace else SPARE_NEIGHBOURS)
 
-    def links(self, block: Block, share: int = 0, n_shares: int = 1) -> Ints:
+    def links(
+        self, block: Block, share: int = 0, n_shares: int = 1, shortlists: Shortlists | None = None
+    ) -> Ints:
         """For one share of the seekers, their matches; without replacement, those to try first."""
         size = 0 if self.problem.options.order == "optimal" else len(self.matchable)
         which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
-        return self.index.links(block, self.need, which)
+        return self.index.links(block, self.need, which, shortlists=shortlists)
 
-    def assign(self, block: Block, lanes: range, shortlists: Ints) -> Ints:
+    def assign(self, block: Block, lanes: range, links: Ints) -> Ints:
         """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
         options, index = self.problem.options, self.index
         seekers, partners, units = self._units
@@ -82,7 +89,7 @@ class Direction:
             )
             return np.where(chosen < 0, -1, self.ranked_partners[chosen])
         chosen = match_greedily(
-            index.tree, index.queries, index.supply, block, units, shortlists, np.array(lanes),
+            index.tree, index.queries, index.supply, block, units, links, np.array(lanes),
             options.n_matches, options.order == "closest", self._axes(block),
         )  # fmt: skip
         return np.where(chosen < 0, -1, partners[chosen])
@@ -165,10 +172,10 @@ class Matcher:
         return pd.Series(by_cell.to_numpy()[owners], index=units, dtype=object)
 
     def assign(
-        self, block: Block, lanes: range, shortlists: list[Ints]
+        self, block: Block, lanes: range, links: list[Ints]
     ) -> tuple[Ints, Ints, Floats, Ints]:
         """Without replacement: some lanes' seekers, partners and weights, and where each starts."""
-        sample, directions = self.problem.sample, zip(self.directions, shortlists, strict=True)
+        sample, directions = self.problem.sample, zip(self.directions, links, strict=True)
         chosen = [
             one.assign(block, lanes, listed) for one, listed in directions if len(one.matchable)
         ]
@@ -183,6 +190,6 @@ class Matcher:
         starts = offsets(found.sum(axis=1) * n_matches)
         return np.repeat(seekers, n_matches), partners.ravel(), weights.ravel(), starts
 
-    def assigned_matchings(self, block: Block, lanes: range, shortlists: list[Ints]) -> Matchings:
-        seekers, partners, weights, starts = self.assign(block, lanes, shortlists)
+    def assigned_matchings(self, block: Block, lanes: range, links: list[Ints]) -> Matchings:
+        seekers, partners, weights, starts = self.assign(block, lanes, links)
         return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)

@@ -163,7 +163,9 @@ def _nearest_free(
         n_hits = _scan(tree, queries, counts, block, scratch, state.axes, query, lane)
     else:
         need = REFILL // 2 if remembers else 1
-        n_hits = find_nearest(tree, queries, supply, block, scratch, query, 1 << lane, need)
+        n_hits = find_nearest(
+            tree, queries, supply, block, scratch, query, 1 << lane, need, scratch.hits[:0]
+        )
     points, distances, n_kept = scratch.hits, scratch.distances, 0
     for hit in range(n_hits):
         points[n_kept], distances[n_kept] = points[hit], -1.0

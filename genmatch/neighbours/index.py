@@ -10,7 +10,7 @@ from fitness.core.errors import DataError
 from genmatch.neighbours.links import PARTNER, SEEKER
 from genmatch.neighbours.metrics import Block
 from genmatch.neighbours.tree import FIRST, LAST, build_tree
-from genmatch.neighbours.walk import Queries, Supply, find_links
+from genmatch.neighbours.walk import Queries, Shortlists, Supply, find_links
 
 MOST_LINKS = 50_000_000
 TOO_MANY_TIES = (
@@ -59,6 +59,7 @@ class Index:
         queried, order = build_tree(coordinates[seekers], n_axes, strata[seekers], n_strata)
         self.seekers = seekers[order]
 
+        self._no_lists = Shortlists(np.zeros(len(seekers) + 1, dtype=np.int64), order[:0])
         counts = points.counts[self.partners]
         below, nodes = offsets(counts), self.tree.nodes
         self.supply = Supply(counts, below[nodes[:, LAST]] - below[nodes[:, FIRST]])
@@ -79,13 +80,27 @@ class Index:
         )
 
     def links(
-        self, block: Block, need: int, which: Ints | None = None, refusal: str = TOO_MANY_TIES
+        self,
+        block: Block,
+        need: int,
+        which: Ints | None = None,
+        refusal: str = TOO_MANY_TIES,
+        shortlists: Shortlists | None = None,
     ) -> Ints:
         """The links of some seekers, by default all, in the kernels' numbering."""
         which = np.arange(len(self.seekers)) if which is None else which
         most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
         most = max(most, 2 * need * len(which))
-        links: Ints = find_links(self.tree, self.queries, self.supply, block, need, which, most)
+        links: Ints = find_links(
+            self.tree,
+            self.queries,
+            self.supply,
+            block,
+            need,
+            which,
+            most,
+            shortlists or self._no_lists,
+        )
         if len(links) > most:
             raise DataError(refusal)
         return links
@@ -99,6 +114,8 @@ class Index:
     def can_have(self, block: Block, need: int, which: Ints, limits: Floats) -> Ints:
         """Those of some seekers that have `need` units within these calipers."""
         queries = self.queries._replace(limits=limits)
-        links = find_links(self.tree, queries, self.supply, block, need, which, 2**62)
+        links = find_links(
+            self.tree, queries, self.supply, block, need, which, 2**62, self._no_lists
+        )
         found = np.bincount(links[:, SEEKER], self.supply.at_point[links[:, PARTNER]])
         return np.flatnonzero(found >= need)

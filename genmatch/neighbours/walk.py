@@ -29,6 +29,13 @@ class Supply(NamedTuple):
     under_node: Ints
 
 
+class Shortlists(NamedTuple):
+    """For each query, points among which all of its neighbours are known to be; or none."""
+
+    starts: Ints
+    points: Ints
+
+
 class Scratch(NamedTuple):
     hits: Ints
     masks: Ints
@@ -135,11 +142,13 @@ def find_nearest(
     query: int,
     active: int,
     need: int,
+    shortlist: Ints,
 ) -> int:
     """Find the points that hold each active lane's `need` nearest units, and those that tie.
 
     They are left in `scratch.hits`, with their lanes in `scratch.masks`; their count is returned.
-    A lane that cannot have `need` units gets all that are allowed.
+    A lane that cannot have `need` units gets all that are allowed. A `shortlist` that is not
+    empty holds them all, and takes the place of the tree.
     """
     points, nodes, splits, low, high, n_axes, _ = tree
     hits, masks, distances, stack, best = scratch
@@ -156,21 +165,25 @@ def find_nearest(
     while height:
         height -= 1
         node = np.uint64(stack[height])
-        if under_node[node] == 0 or beyond_caliper(low, high, node, here, limits):
-            continue
-        least = lanes.spread(0.0)
-        for axis in range(n_axes):
-            gap = min(max(here[axis], low[node, axis]), high[node, axis]) - here[axis]
-            least = lanes.multiply_add(lanes.load(floor, axis), lanes.spread(gap * gap), least)
-        if not lanes.at_most(least, bound) & active:
-            continue
-        child = nodes[node, CHILD]
-        if child:
-            to_right = here[nodes[node, AXIS]] >= splits[node]
-            stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
-            height += 2
-            continue
-        for point in range(nodes[node, FIRST], nodes[node, LAST]):
+        first, last = 0, len(shortlist)
+        if not len(shortlist):
+            if under_node[node] == 0 or beyond_caliper(low, high, node, here, limits):
+                continue
+            least = lanes.spread(0.0)
+            for axis in range(n_axes):
+                gap = min(max(here[axis], low[node, axis]), high[node, axis]) - here[axis]
+                least = lanes.multiply_add(lanes.load(floor, axis), lanes.spread(gap * gap), least)
+            if not lanes.at_most(least, bound) & active:
+                continue
+            child = nodes[node, CHILD]
+            if child:
+                to_right = here[nodes[node, AXIS]] >= splits[node]
+                stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
+                height += 2
+                continue
+            first, last = nodes[node, FIRST], nodes[node, LAST]
+        for entry in range(first, last):
+            point = shortlist[entry] if len(shortlist) else entry
             value = _screened(points, point, here, n_axes, screen)
             if (
                 not lanes.at_most(value, bound) & active
@@ -226,13 +239,23 @@ def find_nearest(
 
 @kernel
 def find_links(
-    tree: Tree, queries: Queries, supply: Supply, block: Block, need: int, which: Ints, most: int
+    tree: Tree,
+    queries: Queries,
+    supply: Supply,
+    block: Block,
+    need: int,
+    which: Ints,
+    most: int,
+    shortlists: Shortlists,
 ) -> Ints:
     """The links from some queries to their nearest points. It stops early after `most` links."""
     scratch = new_scratch(tree, need)
     links, n_links = np.empty((4 * len(which), 3), dtype=np.int64), 0
     for query in which:
-        n_hits = find_nearest(tree, queries, supply, block, scratch, query, block.active, need)
+        listed = shortlists.points[shortlists.starts[query] : shortlists.starts[query + 1]]
+        n_hits = find_nearest(
+            tree, queries, supply, block, scratch, query, block.active, need, listed
+        )
         if n_links + n_hits > len(links):
             earlier, links = links, np.empty((2 * (n_links + n_hits), 3), dtype=np.int64)
             for link in range(n_links):

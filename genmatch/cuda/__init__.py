@@ -1,0 +1,1 @@
+"""Shortlisting neighbours on an NVIDIA GPU. It needs the `cuda` extra."""
