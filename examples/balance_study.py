@@ -125,9 +125,8 @@ def main(folder=Path(), replications=500, n_jobs=-1):
             n_jobs=n_jobs,
         ).table
         errors = tables[label][["rmse_mcse", "bias_mcse"]].max().round(4).to_dict()
-        print(
-            f"{label}: {time.perf_counter() - started:.0f} s, {tables[label]['n_failed'].sum()} failed, {errors}"
-        )
+        seconds, n_failed = time.perf_counter() - started, tables[label]["n_failed"].sum()
+        print(f"{label}: {seconds:.0f} s, {n_failed} failed, largest errors {errors}")
     for statistic in ("rmse", "bias"):
         for surface in PAPER:
             print(f"\n{statistic}, {surface} outcome: paper / weighted / unweighted\n")

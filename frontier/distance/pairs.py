@@ -105,9 +105,9 @@ class WithoutReplacement(PairDistance):
         """The units of the largest assignment. They hold a best assignment of every size."""
         from scipy.optimize import linear_sum_assignment
 
-        distances = self.geometry.between(self.scope.focal, self.scope.pool)
-        rows, columns = linear_sum_assignment(whole_costs(distances))
-        return self.scope.focal[rows], self.scope.pool[columns], distances[np.ix_(rows, columns)]
+        focal, pool, between = self.scope.focal, self.scope.pool, self.geometry.between
+        rows, columns = linear_sum_assignment(whole_costs(between(focal, pool), in_place=True))
+        return focal[rows], pool[columns], between(focal[rows], pool[columns])
 
     def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
         from scipy.optimize import linear_sum_assignment

@@ -19,8 +19,8 @@ from genmatch import Match
 # Solving first aims at brackets this narrow, as shares of their upper ends.
 WEIGHTED_TOLERANCE = 1e-7
 RELAXATION_TOLERANCE = 2e-4
-# Among many controls, a subset within this share of the measure's scale of its bound will do.
-NARROW_ENOUGH = 1e-5
+# Among many controls, a subset whose gaps are within this many SDs of their bound will do.
+NARROW_ENOUGH = 2e-4
 WIDE = 0.02
 MOST_RELAXED = 20_000
 FIRST_CORE, MOST_FREE = 300, 1_000
@@ -90,13 +90,17 @@ class Subsets(Optimised):
     def size_definition(self) -> str:  # type: ignore[override]
         return f"number of equally weighted {self.scope.pool_noun}"
 
+    @property
+    def _narrow(self) -> float:
+        return float(NARROW_ENOUGH * self.objective.scales.min() * isinstance(self.objective, Gaps))
+
     def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
         objective, generator = self.objective, np.random.default_rng(size)
         if (best := enumerated(objective, size, deadline.share(0.5))) is not None:
             return self._point(np.inf, best * 1.0)
         relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, deadline.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        goal, enough = objective.summary(relaxed.weights), lower + NARROW_ENOUGH * self.scale
+        goal, enough = objective.summary(relaxed.weights), lower + self._narrow
         limit = deadline.share(0.5)
         local = LocalSearch(objective, goal, enough, generator, limit)
         if start is not None:
@@ -148,7 +152,7 @@ class Subsets(Optimised):
             free = regret <= ceiling - relaxed.lower + 1e-9 * self.scale
             is_whole, kept = free.sum() <= core, favoured & ~free
             if not is_whole:
-                if upper - lower <= NARROW_ENOUGH * self.scale:
+                if upper - lower <= self._narrow:
                     break
                 free = np.zeros_like(free)
                 free[np.lexsort([regret, -doubt])[:core]] = True

@@ -17,6 +17,10 @@ from frontier.optimised.objective import Objective
 STEPS_PER_ROUND = 60
 FEWEST_ENTERING = 300
 MOST_ROUNDS = 100
+# After about this many rounds the stiffness stops swinging.
+SETTLING = 20
+# Projections are this exact, so a step that misses its promise by no more has not failed.
+ROUNDING = 1e-11
 # The bracket that counts as narrow enough widens each round, so that easy problems are solved
 # precisely and hard ones still end before the clock decides.
 LOOSENING, LOOSEST = 1.3, 0.01
@@ -65,8 +69,8 @@ def relax(
     upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros_like(weights)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
-    primal_pace = 0.0
-    for _ in range(MOST_ROUNDS):
+    primal_pace, averaged = 0.0, multipliers
+    for round_number in range(MOST_ROUNDS):
         penalties = stiffness * (largest / objective.scales) ** 2
         minorant = objective.minorant(summary)
         proposed = _next_multipliers(minorant, multipliers, penalties, groups)
@@ -74,6 +78,11 @@ def relax(
         unconverged = gradient @ weights - feasible.least(gradient)
         if (bound := proposed @ minorant - unconverged) > lower:
             lower, costs = bound, gradient
+        # Multipliers that circle their limit bound better on average.
+        averaged = averaged + (proposed - averaged) * 4 / (4 + round_number)
+        steady = objective.gradient(summary, averaged)
+        if (other := averaged @ minorant - steady @ weights + feasible.least(steady)) > lower:
+            lower, costs = other, steady
         if value < upper:
             upper, best = value, weights
         if decide is not None and not lower <= decide < upper:
@@ -88,7 +97,8 @@ def relax(
         # Stiffer penalties speed the multipliers and slow the weights, so keep their paces equal.
         dual_pace = ((proposed - multipliers) ** 2 / penalties).sum()
         if primal_pace > 0 and len(multipliers) > n_groups:
-            stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 0.5, 2)
+            most = 1 + 1 / (1 + (round_number / SETTLING) ** 2)
+            stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 1 / most, most)
         multipliers, penalties = proposed, stiffness * (largest / objective.scales) ** 2
 
         working = _working_set(weights, gradient)
@@ -152,7 +162,7 @@ def _descend(
             tried = feasible.project(ahead - step * ease * gradient, ease)
             change, summary_tried = tried - ahead, objective.summary(tried)
             promised = value + gradient @ change + change @ (change / ease) / (2 * step)
-            if smoothed(summary_tried)[0] <= promised + 1e-14 * objective.scales.max():
+            if smoothed(summary_tried)[0] <= promised + ROUNDING * objective.scale:
                 break
             step /= 2
         n_since_restart = 0 if (change / ease) @ (tried - weights) < 0 else n_since_restart + 1

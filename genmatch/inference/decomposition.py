@@ -31,8 +31,8 @@ class Decomposition:
     def __str__(self) -> str:
         return (
             f"The matched {self.feasible_share:.1%} of the focal units have an effect of "
-            f"{significant(self.feasible.estimate)}. For the rest, extrapolating by "
-            f"{self.extrapolation} gives {significant(self.non_feasible)}. Together that is "
+            f"{significant(self.feasible.estimate)}. For the rest it is {significant(self.non_feasible)}, extrapolated by "
+            f"{self.extrapolation}. Together that is "
             f"{significant(self.overall)}."
         )
 

@@ -24,8 +24,11 @@ class Edges(NamedTuple):
         return whole_costs(self.distances)
 
 
-def whole_costs(distances: Floats) -> Floats:
-    return np.round(distances * (COST_STEPS / (distances.max() or 1)))
+def whole_costs(distances: Floats, *, in_place: bool = False) -> Floats:
+    costs = np.multiply(
+        distances, COST_STEPS / (distances.max() or 1), out=distances if in_place else None
+    )
+    return np.rint(costs, out=costs)
 
 
 def blocks_of(rows: Ints, columns: Ints) -> Ints:

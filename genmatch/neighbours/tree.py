@@ -6,7 +6,7 @@ import numpy as np
 
 from fitness.core.arrays import Floats, Ints, kernel, offsets
 
-LEAF_SIZE = 8
+SMALL_LEAF = 8
 # The columns of `Tree.nodes`. A leaf has child 0, and a right child follows its left sibling.
 FIRST, LAST, CHILD, AXIS, PARENT = range(5)
 
@@ -57,11 +57,12 @@ def _split(points: Floats, order: Ints, n_axes: int, edges: Ints) -> tuple[Ints,
             -1,
         )
     sums, squares = np.zeros(n_axes), np.zeros(n_axes)
-    node, deepest = -1, 0
+    # Boxes rule out little among many axes, so fewer of them are tested.
+    node, deepest, leaf_size = -1, 0, max(SMALL_LEAF, n_axes * n_axes // 24)
     while node + 1 < n_nodes:
         node += 1
         first, last = nodes[node, FIRST], nodes[node, LAST]
-        if last - first <= LEAF_SIZE:
+        if last - first <= leaf_size:
             continue
         for axis in range(n_axes):
             sums[axis], squares[axis] = 0.0, 0.0
