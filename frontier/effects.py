@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from fitness.core.arrays import Floats
-from fitness.core.errors import OptionError
 from genmatch import Match, estimate
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.outcome import outcome_values
 
 
 def effect_row(matched: Match, outcome: Hashable, options: dict[str, Any]) -> dict[str, Any]:
-    if options.get("contrast", "difference") != "difference":
-        raise OptionError("Model dependence is defined for the difference in means alone.")
-    effect = estimate(matched, outcome, **options)
-    spread = model_dependence(matched, outcome_values(matched, outcome), effect.bias_adjusted)
+    effect, spread = estimate(matched, outcome, **options), np.nan
+    # Model dependence is defined for the difference in means alone.
+    if options.get("contrast", "difference") == "difference":
+        spread = model_dependence(matched, outcome_values(matched, outcome), effect.bias_adjusted)
     return {
         "estimate": effect.estimate,
         "se": effect.se,

@@ -35,6 +35,12 @@ def record(result: SearchResult | Match) -> dict[str, Any]:
     if isinstance(result, SearchResult):
         facts = ("fitness_name", "seed", "loss", "n_evaluations", "stop_reason")
         search = {**{fact: getattr(result, fact) for fact in facts}, "options": result.settings}
+        # Of the history, the steps at which a basis improved are enough to draw it.
+        history = result.history.reset_index()
+        is_step = ~history.duplicated(["basis", "basis_loss"]) | ~history.duplicated(
+            "basis", keep="last"
+        )
+        search["history"] = history[is_step].to_dict("list")
     contents = stamped(
         KIND,
         VERSION,
@@ -99,6 +105,22 @@ def rebuild(stored: Mapping[str, Any], sample: Sample) -> Match:
             matched, optimised=replace(measure, **{key: optimised[key] for key in vars(measure)})
         )
     return matched
+
+
+def recorded_search(stored: Mapping[str, Any], matched: Match) -> SearchResult | None:
+    """The search that a record describes, around its rebuilt matching."""
+    if not (search := stored.get("search")) or matched.metric is None:
+        return None
+    return SearchResult(
+        match=matched,
+        basis=matched.metric.basis,
+        metric_weights=matched.metric.weights,
+        tie_tolerance=matched.metric.tie_tolerance,
+        loss=tuple(map(float, search["loss"])),
+        history=pd.DataFrame(search["history"]).set_index("generation"),
+        settings=search["options"],
+        **{fact: search[fact] for fact in ("fitness_name", "seed", "n_evaluations", "stop_reason")},
+    )
 
 
 def stored_weights(weights: Mapping[str, Any]) -> Any:

@@ -27,7 +27,7 @@ Seed = Annotated[int, searching("One seed gives one result.")]
 Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
 Gammas = Annotated[
-    Names, effect("Rosenbaum's bounds at these Γ, such as 1,1.5,2. Needs disjoint pairs.")
+    Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint pairs.")
 ]
 
 
@@ -127,7 +127,7 @@ def frontier(
     trim: Annotated[bool, measuring("Drop units outside the overlap set first.", "--trim")] = False,
     at: Annotated[float | None, measuring("Also give the sample of this size.")] = None,
     gamma: Annotated[
-        float | None, effect("Rosenbaum's bounds at this Γ, along disjoint pairs.")
+        float | None, effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")
     ] = None,
 ) -> None:
     """The best balance possible at each sample size, and effects along it."""

@@ -44,6 +44,9 @@ class DataOptions:
     ] = False
     categorical: Annotated[Names, data("Columns whose values are labels, not quantities.")] = None
     numeric: Annotated[Names, data("Value-labelled columns to use by their codes.")] = None
+    na_is_label: Annotated[
+        bool, file("In text columns, NA and the like are labels, not gaps.", "--na-is-label")
+    ] = False
     encoding: Annotated[str, file("The text encoding, such as cp1252 or utf-16.")] = "utf-8"
     decimal: Annotated[str | None, file("The decimal mark, '.' or ',', where it is ambiguous.")] = (
         None

@@ -1,8 +1,10 @@
 """Everything that reaches the terminal. Users' text is never read as markup."""
 
+import io
 import json
 import os
 import re
+import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,13 +25,19 @@ from genmatch.storage import jsonable
 from genmatch_cli.options import OutputOptions
 
 WIDTH_WHEN_PIPED = 140
+UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 # The library's messages name Python's options; these are the same on the command line.
 TRANSLATIONS = {
+    r", unless it is a dict by column,": "",
+    r"Use Match\.from_weights": "Give its weights instead",
+    r"build it with Match\.from_pairs": "give --pairs",
+    r" Pass a dict that names each( measure)?\.": "",
+    r"'sample_weights'": "of --sample-weights",
     r" and require=.*\.$": ".",
     r"convert it with \.astype\('category'\)": "name it in --categorical",
     r"\b(replace|bias_adjust)=False": r"--no-\1",
     r"\b(replace|trim)=True": r"--\1",
-    r"\b(missing|method|order|covariance|distance|device|n_matches)='?(\w+)'?": r"--\1 \2",
+    r"\b(missing|method|contrast|order|covariance|distance|device|n_matches)='?(\w+)'?": r"--\1 \2",
     r"\b(treated|balance|exact|caliper|outcome)=(?=[ .,])": r"--\1",
     r"(?<![-'])\b(n_matches|n_jobs|tie_tolerance|raw_caliper|max_evaluations"
     r"|time_limit|metric_weights|variance_neighbors)\b": r"--\1",
@@ -86,12 +94,17 @@ def counting(label: str, output: OutputOptions) -> Iterator[Callable[[int, int],
 
 
 class Printer:
-    """Prints tables and sentences or, with `--json`, only the final object."""
+    """Prints tables and sentences or, with `--json`, one object.
+
+    Nothing appears before `finish`, so that a closed pipe cannot stop results being saved.
+    """
 
     def __init__(self, output: OutputOptions) -> None:
-        self.as_json = output.json
-        width = None if sys.stdout.isatty() else WIDTH_WHEN_PIPED
-        self.console = Console(width=width, quiet=output.json, highlight=False)
+        self.as_json, self._text, is_terminal = output.json, io.StringIO(), sys.stdout.isatty()
+        width = shutil.get_terminal_size().columns if is_terminal else WIDTH_WHEN_PIPED
+        self.console = Console(
+            file=self._text, width=width, force_terminal=is_terminal, highlight=False
+        )
 
     def say(self, text: object, style: str = "") -> None:
         for line in str(text).splitlines() or [""]:
@@ -102,7 +115,7 @@ class Printer:
 
     def table(self, title: str, frame: pd.DataFrame) -> None:
         header, *rows = cells(frame)
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table = Table(box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True)
         for position, name in enumerate(header):
             is_label = position < frame.index.nlevels or name == "size counts"
             table.add_column(Text(name), justify="left" if is_label else "right", overflow="fold")
@@ -112,8 +125,13 @@ class Printer:
         self.console.print(table)
 
     def finish(self, summary: dict[str, Any]) -> None:
-        if self.as_json:
-            print(as_json(summary), end="")
+        text = (
+            as_json(summary)
+            if self.as_json
+            else re.sub(r" +$", "", self._text.getvalue(), flags=re.M)
+        )
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
 
 
 def as_json(contents: Any) -> str:

@@ -90,6 +90,13 @@ def match_keywords(options: MatchingOptions) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
+def metric_weights(given: Names) -> dict[str, float] | None:
+    weights = numbers_by_column(given, "--metric-weights")
+    if not isinstance(weights, dict | None):
+        raise OptionError("--metric-weights takes name=weight items, such as age=9,educ=1.")
+    return weights
+
+
 def search_keywords(options: SearchOptions) -> dict[str, Any]:
     keywords = changed(options)
     if options.tie_tolerance not in (None, "search"):
@@ -105,7 +112,7 @@ def measure_and_keywords(options: MeasureOptions, default: str) -> tuple[Any, di
         measure = replace(MEASURES[measure], aggregate=aggregate)
     keywords = changed(options) | {
         "bins": bins(options.bins),
-        "metric_weights": numbers_by_column(options.metric_weights, "--metric-weights"),
+        "metric_weights": metric_weights(options.metric_weights),
         "measure": None,
         "aggregate": None,
     }

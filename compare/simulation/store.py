@@ -33,7 +33,7 @@ def resume(path: Path, options: dict[str, Any]) -> list[dict[str, Any]]:
     stored, records = read_study(path)
     if changed := [name for name in options if options[name] != stored.get(name)]:
         raise OptionError(
-            f"{path} holds a study with other {' and '.join(changed)}, so it cannot be resumed. "
+            f"{path} holds a study with other {changed[0]}, so it cannot be resumed. "
             "Restore those options, or choose another file."
         )
     os.truncate(path, path.read_bytes().rindex(b"\n") + 1)

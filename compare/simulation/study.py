@@ -117,5 +117,9 @@ def _workers(scheduler: str | None) -> Iterator[None]:
         from distributed import Client
     except ImportError as error:
         raise OptionError("A scheduler needs Dask. Install genmatch's 'dask' extra.") from error
-    with Client(scheduler) as client, parallel_config(backend="dask", client=client):
+    try:
+        client = Client(scheduler)
+    except (ValueError, OSError) as error:
+        raise OptionError(f"No Dask scheduler answers at {scheduler!r}: {error}") from error
+    with client, parallel_config(backend="dask", client=client):
         yield

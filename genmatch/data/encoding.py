@@ -101,9 +101,11 @@ def check_labels(column: pd.Series) -> None:
         codes, levels = pd.factorize(column)
         is_number = np.append(pd.to_numeric(pd.Series(levels), errors="coerce").notna(), False)
         words = present & ~is_number[codes]
-        if 0 < words.sum() < present.sum() / 2:
+        if words.any() and (
+            words.sum() < present.sum() / 2 or is_number.sum() > MOST_CODES_AS_TEXT
+        ):
             raise DataError(
-                f"Column {column.name!r} is mostly numbers, but {first(column, words)}. "
+                f"Column {column.name!r} looks like numbers, but {first(column, words)}. "
                 f"Correct that. {way_out}"
             )
         if not words.any() and n_levels > MOST_CODES_AS_TEXT:

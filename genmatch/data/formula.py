@@ -65,6 +65,13 @@ def parse_terms(text: str) -> list[Hashable]:
     source = re.sub(r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^", lambda found: found[1] or "**", text)
     if "." in re.split(r"[\s+\-*:()]+", re.sub(r"`[^`]*`", "", source)):
         raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
+    outside_calls, n_calls = re.sub(r"`[^`]*`|\{[^}]*\}", "x", source), 1
+    while n_calls:
+        outside_calls, n_calls = re.subn(r"[\w.]+\((?:[^()]|\([^()]*\))*\)", "x", outside_calls)
+    if re.search(r"\w\s*\*\*", outside_calls):
+        raise OptionError(
+            f"In {text!r}, a power would leave its term as it is. Write it as I(age**2)."
+        )
     try:
         parsed = Formula(source)
     except Exception as error:  # The parser raises Python's own errors beside its own.

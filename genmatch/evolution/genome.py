@@ -61,6 +61,8 @@ class Genome:
         genes = generator.uniform(
             self.bounds[0], self.bounds[1], size=(n_candidates, self.bounds.shape[1])
         )
+        # Among many axes, most widely spread weights leave all but a few out of the distance.
+        genes[:, : self.n_axes] *= min(1, 10 / self.n_axes) ** 0.75
         genes[:, self.mixing] *= generator.random((n_candidates, 1)) / self.n_axes
         return genes
 

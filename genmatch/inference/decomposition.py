@@ -31,7 +31,8 @@ class Decomposition:
     def __str__(self) -> str:
         return (
             f"The matched {self.feasible_share:.1%} of the focal units have an effect of "
-            f"{significant(self.feasible.estimate)}. For the rest it is {significant(self.non_feasible)}, extrapolated by "
+            f"{significant(self.feasible.estimate)}. For the rest it is "
+            f"{significant(self.non_feasible)}, extrapolated by "
             f"{self.extrapolation}. Together that is "
             f"{significant(self.overall)}."
         )

@@ -200,6 +200,8 @@ def check_estimate_options(**options: Any) -> None:
             "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). "
             "Use method='subsampling'."
         )
+    if options.get("quantile", 0.5) != 0.5 and options.get("contrast") != "quantile":
+        raise OptionError("A quantile is estimated only with contrast='quantile'.")
     choices = {"target": ("population", "sample"), "contrast": CONTRASTS, "method": METHODS}
     for name, value in options.items():
         if value is None and name in ("method", "variance_neighbors"):

@@ -206,7 +206,7 @@ class Match:
             *self.sample.notices,
             f"{self.n_lost} of the {FOCAL_NOUNS[self.requested_estimand]} were dropped, so the "
             f"estimand is the feasible one, {self.estimand}: the effect among those that remain. "
-            f"Dropped rows: {'; '.join(f'{reason} ({n})' for reason, n in counts.items())}.",
+            f"Rows dropped from both groups: {'; '.join(f'{reason} ({n})' for reason, n in counts.items())}.",
         )
 
     @cached_property

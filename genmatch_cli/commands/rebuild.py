@@ -9,12 +9,13 @@ import genmatch
 from compare.analysis import Analysis
 from fitness.core.errors import DataError, OptionError
 from genmatch.data.columns import listing
-from genmatch.records import KIND, VERSION
+from genmatch.records import KIND, VERSION, recorded_search
 from genmatch.storage import require_format
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, OutputOptions
+from genmatch_cli.terminal import warn
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -47,6 +48,11 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
     folder = Folder(output, RUN_FILES, source.path, record)
     study = load(source, stored["options"], may_evaluate=trust_formula)
     matched = genmatch.rebuild(stored, study.sample)
-    analysis = Analysis(matched, study.outcome, stored["estimate_options"])
-    again = {**genmatch.record(matched), "search": stored.get("search")}
-    present(study, analysis, again, stored["gammas"], folder, output)
+    if study.file_hash != stored["input"].get("sha256"):
+        warn(
+            f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
+            "and so the effect may differ."
+        )
+    result = recorded_search(stored, matched) or matched
+    analysis = Analysis(result, study.outcome, stored["estimate_options"])
+    present(study, analysis, genmatch.record(result), stored["gammas"], folder, output)

@@ -108,5 +108,5 @@ def _print(analysis: Analysis, bounds: genmatch.Sensitivity | None, printer: Pri
     if bounds is not None:
         printer.table(f"Rosenbaum's bounds ({bounds.test}, one-sided)", bounds.table)
         printer.say(
-            f"The greatest p-value reaches {bounds.alpha} at Γ = {bounds.critical_gamma:.2f}."
+            f"The greatest p-value reaches {bounds.alpha} at gamma = {bounds.critical_gamma:.2f}."
         )

@@ -63,10 +63,12 @@ def main(
         **values.search_keywords(search),
         **{name: value for name, value in others.items() if value != SEARCH_DEFAULTS[name]},
         "bins": values.bins(bins),
-        "metric_weights": values.numbers_by_column(metric_weights, "--metric-weights"),
-        **_learned(weights_from),
+        "metric_weights": values.metric_weights(metric_weights),
     }
     given = {name: value for name, value in given.items() if value is not None}
+    if weights_from is not None and given.keys() & set(METRIC):
+        raise OptionError("--weights-from takes the place of --basis and --metric-weights.")
+    given |= _learned(weights_from)
     if design == "optimal":
         given.pop("replace", None)
     for name in given:
@@ -78,6 +80,12 @@ def main(
             raise OptionError(f"--{name} does not apply to --design {design}.")
     estimate_options, bias_levels = values.changed(inference), values.numbers(gammas, "--gammas")
     check_estimate_options(**estimate_options)
+    is_paired = design == "optimal" or (given.get("replace") is False and design != "full")
+    if bias_levels and not (is_paired and "n_matches" not in given and min(bias_levels) >= 1):
+        raise OptionError(
+            "--gammas must be at least 1, and need disjoint 1:1 pairs: pass --no-replace or "
+            "--design optimal."
+        )
     folder = Folder(output, RUN_FILES, source.path, weights_from)
     study = load(source, given)
     if (estimate_options or bias_levels) and study.outcome is None:

@@ -1,10 +1,13 @@
 """`genmatch simulate`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import compare
-from fitness.core.errors import OptionError
+from fitness.core.errors import DataError, OptionError
 from genmatch_cli import values
 from genmatch_cli.files.folder import Folder, as_csv
 from genmatch_cli.files.study import load
@@ -42,9 +45,12 @@ def main(
             raise OptionError("Give either data, to plant an effect in, or --design.")
         study = load(source, options)
         designs = compare.Planted(study.sample, planted_effect, study.outcome)
-    if checkpoint is not None and output.overwrite:
-        checkpoint.unlink(missing_ok=True)
-    with counting("Replications", output) as advance:
+    elif source != DataOptions() or planted_effect != 1:
+        raise OptionError("Those options describe your own data, but no file was given.")
+    with (
+        _set_aside(checkpoint if resumes and output.overwrite else None),
+        counting("Replications", output) as advance,
+    ):
         simulation = compare.simulate(
             designs,
             values.split(measures) or None,
@@ -55,6 +61,8 @@ def main(
             **settings,
             **options,
         )
+    if len(simulation.failures) == len(simulation.replications):
+        raise DataError(f"Every fit failed. {simulation.failures['error'].iloc[0]}")
     table, printer = simulation.table, Printer(output)
     printer.table("Monte Carlo results, with their standard errors (mcse)", table[SHOWN])
     if folder.path is not None:
@@ -66,3 +74,14 @@ def main(
         )
         printer.say(f"\nThe results are in {folder.path}.")
     printer.finish({"table": records(table), "failures": records(simulation.failures)})
+
+
+@contextmanager
+def _set_aside(path: Path | None) -> Iterator[None]:
+    """Keep an earlier study until the new one has passed its checks and taken its place."""
+    earlier = path and path.replace(path.with_suffix(".earlier"))
+    try:
+        yield
+    finally:
+        if path and earlier:
+            earlier.unlink() if path.exists() else earlier.replace(path)

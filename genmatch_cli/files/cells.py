@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fitness.core.errors import DataError
+from fitness.core.errors import DataError, OptionError
 from genmatch.data.columns import first, is_text
+from genmatch.data.encoding import MOST_CODES_AS_TEXT
 from genmatch_cli.files.formats import Table
-from genmatch_cli.files.names import folded, tidy
+from genmatch_cli.files.names import MISSING, folded, tidy
 
-MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
-MISSING_NUMBER = r"none|-|–|—|\.[a-z]"
+MISSING_NUMBER = r"\.[a-z]"
 SPACES = " '’\u00a0\u202f\u2009"
 CURRENCIES = "$€£¥"
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -33,27 +33,29 @@ def _number_pattern(mark: str) -> str:
 NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 
 
-def present(column: pd.Series) -> pd.Series:
+def present(column: pd.Series, missing: tuple[str, ...] = MISSING) -> pd.Series:
     """Text without surrounding spaces, and with each spelling of a missing value as missing."""
     text = column.astype("string[pyarrow]").str.strip()
-    return text.mask(text.str.lower().isin(MISSING))
-
-
-def labels(column: pd.Series) -> pd.Series:
-    """Labels that differ only in spaces or letter case become the commonest of them."""
-    text = present(column)
-    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spelling: dict[str, str] = {}
-    return text.map(
-        {label: spelling.setdefault(folded(label), tidy(label)) for label in counts.index}
-    )
+    return text.mask(text.str.lower().isin(missing))
 
 
 class Interpreter:
     """Reads a table's text columns, taking the decimal mark from the file as a whole."""
 
-    def __init__(self, table: Table, decimal: str | None, date_format: str | None) -> None:
+    def __init__(
+        self, table: Table, decimal: str | None, date_format: str | None, na_is_label: bool = False
+    ) -> None:
         self.table, self.decimal, self.date_format = table, decimal, date_format
+        self.na_is_label = na_is_label
+
+    def labels(self, column: pd.Series) -> pd.Series:
+        """Labels that differ only in spaces or letter case become the commonest of them."""
+        text = present(column, ("",) if self.na_is_label else MISSING)
+        counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        spelling: dict[str, str] = {}
+        return text.map(
+            {label: spelling.setdefault(folded(label), tidy(label)) for label in counts.index}
+        )
 
     def typed(self, column: pd.Series) -> pd.Series:
         """Numbers if most values are numbers, dates if most are dates, and otherwise labels."""
@@ -65,17 +67,20 @@ class Interpreter:
             if not is_number.all():
                 wrong = text.index.isin(is_number.index[~is_number])
                 raise DataError(
-                    f"Column {column.name!r} is mostly numbers, but {first(text, wrong)}. Correct "
+                    f"Column {column.name!r} looks like numbers, but {first(text, wrong)}. Correct "
                     "that, or name the column in --categorical if its values are labels."
                 )
             values = _canonical(bare, self._mark(bare, fits)).astype(np.float64)
             return values / np.where(text.str.endswith("%").fillna(False), 100, 1)
         is_date = text.dropna().str.lower().str.fullmatch(f"{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE}")
-        return self._dates(text) if 2 * is_date.sum() > len(is_date) else labels(column)
+        return self._dates(text) if 2 * is_date.sum() > len(is_date) else self.labels(column)
 
     def for_output(self, column: pd.Series, was_read_as_numbers: bool) -> pd.Series:
         """A column as it was given, except that what are surely numbers are written plainly."""
-        if not is_text(column):
+        if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
+            # Statistical formats store whole numbers as floats.
+            return column.astype("Int64") if (column.dropna() % 1 == 0).all() else column
+        if not is_text(column) or pd.api.types.infer_dtype(column) != "string":
             return column
         text = present(column)
         if was_read_as_numbers:
@@ -83,8 +88,8 @@ class Interpreter:
             if not any(fit.all() for fit in fits.values()):
                 return column
             return _canonical(text, self._mark(text, fits)).fillna(column)
-        has_commas = self.table.separator != "," and text.str.contains(",").any()
-        if has_commas and (self.decimal or self._file_mark) == ",":
+        has_marks = self.table.separator != "," and text.str.contains("[.,]").any()
+        if has_marks and (self.decimal or self._file_mark) == ",":
             is_numeric = text.dropna().str.fullmatch(NUMBER[","]).all()
             return _canonical(text, ",").fillna(column) if is_numeric else column
         return column
@@ -96,9 +101,9 @@ class Interpreter:
             return possible[0]
         separator, has_commas = self.table.separator, bare.str.contains(",").any()
         # Elsewhere in a comma-separated file, "3,4" may be a list rather than a number.
-        if self._file_mark == "." or (self._file_mark == "," and separator in (";", "\t", "|")):
+        if self._file_mark == "." or (self._file_mark == "," and separator != ","):
             return self._file_mark
-        if self._file_mark is None and separator != ";" and not has_commas:
+        if self._file_mark is None and separator == "," and not has_commas:
             return "."
         raise DataError(
             f"In column {bare.name!r}, {first(bare, marked)}, which could have a decimal mark or a "
@@ -110,7 +115,7 @@ class Interpreter:
         """The decimal mark, if the columns that can be read in only one way agree on it."""
         marks = set()
         for _, column in self.table.rows.items():
-            if is_text(column):
+            if pd.api.types.infer_dtype(column) == "string":
                 fits = _fitting_marks(_bare(present(column.iloc[:5_000])).dropna(), None)
                 possible = [mark for mark in fits if fits[mark].all()]
                 marks.update(possible if len(possible) == 1 else [])
@@ -121,7 +126,10 @@ class Interpreter:
             return pd.to_datetime(source, format=pattern, errors="coerce", utc=True)
 
         if self.date_format is not None:
-            readings = [parsed(self.date_format)]
+            try:
+                readings = [parsed(self.date_format)]
+            except ValueError as error:
+                raise OptionError(f"--date-format cannot be used: {error}") from error
         elif text.str.fullmatch(NUMERIC_DATE).any():
             ordered = (
                 text.str.replace(r"^(\d+)[-/.](\d+)[-/.](\d{4})", order, regex=True)
@@ -144,7 +152,7 @@ class Interpreter:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Would-be numbers without their units, and with dashes that mean no value as missing."""
+    """Would-be numbers without their units, and with Stata's lettered gaps as missing."""
     text = text.mask(text.str.lower().str.fullmatch(MISSING_NUMBER).fillna(False)).str.replace(
         "−", "-"
     )
@@ -159,9 +167,14 @@ def _bare(text: pd.Series) -> pd.Series:
 
 
 def _is_number_like(bare: pd.Series) -> bool:
-    """Whether most values are numbers in some style, or with some unit."""
-    pattern = f"[{CURRENCIES}]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[{CURRENCIES}%]?"
-    return bool(2 * bare.str.fullmatch(pattern).sum() > len(bare))
+    """Whether most values are numbers in some style, or very many are, as with "<0.5" or "60 kg"."""
+    number = f"[{CURRENCIES}]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[{CURRENCIES}%]?"
+    n_measurements = bare[
+        bare.str.fullmatch(f"[<>≤≥~]? ?{number}(?: ?[A-Za-z/]{{1,6}})?")
+    ].nunique()
+    return bool(
+        2 * bare.str.fullmatch(number).sum() > len(bare) or n_measurements > MOST_CODES_AS_TEXT
+    )
 
 
 def _fitting_marks(text: pd.Series, decimal: str | None) -> dict[str, pd.Series]:

@@ -24,6 +24,7 @@ MATCH_FILES = (
     "balance.tex",
     "balance.md",
 )
+MAIN_FILES = ("run.json", "frontier.csv", "score.json", "comparison.csv")
 
 
 class Folder:
@@ -43,6 +44,12 @@ class Folder:
                 raise OptionError(
                     f"The results would replace the input {target}. Choose another --out."
                 )
+        if others := [
+            name for name in MAIN_FILES if name not in names and (self.path / name).exists()
+        ]:
+            raise OptionError(
+                f"{self.path} holds another command's {others[0]}. Choose another --out."
+            )
         self._refuse_to_replace()
         self.path.mkdir(parents=True, exist_ok=True)
 
@@ -80,7 +87,7 @@ def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
 
 
 def _defused(column: pd.Series) -> pd.Series:
-    text = column.astype("string[pyarrow]")
+    text = column.astype(object).map(str, na_action="ignore").astype("string[pyarrow]")
     is_risky = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.strip().str.fullmatch(
         f"{NUMBER['.']}|-"
     )

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fitness.core.errors import DataError, MatchingError, OptionError, suggestion
 from genmatch.data.encoding import check_size
-from genmatch_cli.files.names import folded, tidy
+from genmatch_cli.files.names import MISSING, folded, tidy
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -53,12 +53,15 @@ def read_table(path: Path, wanted: Sequence[str], encoding: str, sheet: str | No
         raise DataError(
             f"There is no file {path}. {near if near.startswith('Did') else ''}".strip()
         )
+    if sheet is not None and suffix not in WORKBOOKS:
+        raise OptionError(f"--sheet applies to workbooks, and {path} is not one.")
     try:
         if suffix in STATISTICAL:
             table = _statistical(path, STATISTICAL[suffix], encoding)
         elif suffix in (".parquet", ".pq"):
-            frame = pd.read_parquet(path)
-            table = Table(frame.reset_index(drop=frame.index.names == [None]).rename(columns=str))
+            frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+            is_own = [name is not None and name not in frame.columns for name in frame.index.names]
+            table = Table(frame.reset_index(drop=not all(is_own)).rename(columns=str))
         elif suffix in WORKBOOKS:
             table = _workbook(path, wanted, sheet)
         else:
@@ -87,12 +90,14 @@ def _statistical(path: Path, reader: str, encoding: str) -> Table:
 
 
 def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
-    sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
+    sheets = pd.read_excel(
+        path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
     if sheet is not None:
         if sheet not in sheets:
             raise OptionError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
         sheets = {sheet: sheets[sheet]}
-    grids = {name: frame.fillna("").to_numpy().tolist() for name, frame in sheets.items()}
+    grids = {name: frame.fillna("").map(str).to_numpy().tolist() for name, frame in sheets.items()}
     found = {name: _header_place(grid, wanted) for name, grid in grids.items()}
     fitting = [name for name in found if found[name][0][0] == max(found.values())[0][0]]
     if len(fitting) > 1 and found[fitting[0]][0][0]:
@@ -100,7 +105,14 @@ def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
             f"The sheets {', '.join(map(repr, fitting))} all have those columns. Choose one with --sheet."
         )
     numbered = list(enumerate(grids[fitting[0]], start=1))
-    return Table(_body(iter(numbered[found[fitting[0]][1] :]), "Row"))
+    header_row = found[fitting[0]][1]
+    # Cells that Excel stores as numbers have no decimal mark to be read.
+    stored = sheets[fitting[0]].iloc[header_row + 1 :].fillna("")
+    kinds = (
+        set(map(type, column[~column.map(folded).isin(MISSING)])) for _, column in stored.items()
+    )
+    numeric = [position for position, own in enumerate(kinds) if own and own <= {int, float}]
+    return Table(_body(iter(numbered[header_row:]), "Row", numeric))
 
 
 def _delimited(path: Path, wanted: Sequence[str], encoding: str) -> Table:
@@ -113,8 +125,25 @@ def _delimited(path: Path, wanted: Sequence[str], encoding: str) -> Table:
     places = {separator: _header_place(reader(separator), wanted) for separator in SEPARATORS}
     separator = max(SEPARATORS, key=lambda one: places[one][0])
     rows = reader(separator, whole=True)
-    numbered = ((rows.line_num, row) for row in islice(rows, places[separator][1], None))
-    return Table(_body(numbered, "Line"), separator)
+    return Table(_body(_numbered(rows, places[separator][1], separator), "Line"), separator)
+
+
+def _numbered(rows: Any, n_skipped: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line. A quoted value may span lines, but not swallow whole rows."""
+    line, width = 1, 0
+    for position, row in enumerate(rows):
+        width = len(row) if position == n_skipped else width
+        if rows.line_num > line and position > n_skipped:
+            for cell in row:
+                n_further = sum(map(bool, map(str.strip, cell.splitlines()[1:])))
+                if cell.count(separator) >= n_further * (width - 1) > 0:
+                    raise DataError(
+                        f"Line {line} opens a quotation mark that takes in the rows up to line "
+                        f"{rows.line_num}. Remove the mark, or close it."
+                    )
+        if position >= n_skipped:
+            yield line, row
+        line = rows.line_num + 1
 
 
 def _header_place(rows: Iterable[list[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
@@ -131,8 +160,10 @@ def _header_place(rows: Iterable[list[str]], wanted: Sequence[str]) -> tuple[tup
     return best
 
 
-def _body(rows: Iterator[tuple[int, list[str]]], unit: str) -> pd.DataFrame:
-    """The header, and below it every row that is not empty, as text."""
+def _body(
+    rows: Iterator[tuple[int, list[str]]], unit: str, numeric: Sequence[int] = ()
+) -> pd.DataFrame:
+    """The header, and below it every row that is not empty, as text unless `numeric`."""
     header = list(map(tidy, next(rows, (0, []))[1]))
     n_named = max((position + 1 for position, name in enumerate(header) if name), default=0)
     width, blocks, n_rows = len(header), [], 0
@@ -160,4 +191,6 @@ def _body(rows: Iterator[tuple[int, list[str]]], unit: str) -> pd.DataFrame:
         for position in range(width)
         if header[position] or frame[position].str.strip().ne("").any()
     ]
+    for position in numeric:
+        frame[position] = pd.to_numeric(frame[position], errors="coerce")
     return frame[used].set_axis([header[position] for position in used], axis=1)

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 
 from fitness.core.errors import DataError, suggestion
 
+MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
+
 
 def tidy(text: object) -> str:
     """Text without stray, doubled or invisible spaces."""
     return " ".join(
-        unicodedata.normalize("NFC", str(text)).replace("\ufeff", "").replace("\u200b", "").split()
+        unicodedata.normalize("NFC", str(text))
+        .replace("\ufeff", "")
+        .replace("\u200b", "")
+        .replace("\0", "")
+        .split()
     )
 
 

@@ -10,17 +10,16 @@ import pandas as pd
 
 import genmatch
 from fitness.core.errors import DataError, OptionError, require_choice
-from genmatch.data.columns import first, is_text, listing
+from genmatch.data.columns import first, listing
 from genmatch.data.encoding import variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
-from genmatch.data.treatment import treated_rows
 from genmatch.inference.outcome import check_outcome, constrained_columns
-from genmatch_cli.files.cells import Interpreter, labels, present
+from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import Table, read_table
-from genmatch_cli.files.names import folded, position_of, tidy
+from genmatch_cli.files.names import folded, position_of
+from genmatch_cli.files.variables import Role, variable
 from genmatch_cli.options import DataOptions
-from genmatch_cli.terminal import warn
 from genmatch_cli.values import split
 
 
@@ -43,6 +42,11 @@ class Study:
             self.interpreter.for_output(column, position in self.numeric_positions)
             for position, (_, column) in enumerate(self.interpreter.table.rows.items())
         ]
+        if self.options.id is not None:
+            position = position_of(self.options.id, list(self.interpreter.table.rows.columns))
+            columns[position] = pd.Series(
+                self.sample.data.index, columns[position].index, name=columns[position].name
+            )
         return pd.concat(columns, axis=1).set_axis(self.sample.data.index)
 
     @property
@@ -63,7 +67,6 @@ def load(
     covariates: list[Any] = split(options.covariates)
     if options.formula is not None:
         treatment, covariates = parse_formula(options.formula)
-    categorical, numeric = split(options.categorical), split(options.numeric)
     constrained = constrained_columns(design or {})
     named: list[Any] = [
         treatment,
@@ -91,6 +94,8 @@ def load(
     named += [
         name for name in variables_of(balance) if name != PROPENSITY or not options.propensity
     ]
+    if not options.propensity and PROPENSITY in constrained and PROPENSITY not in in_header:
+        raise OptionError("There is no propensity score to constrain. Pass --propensity.")
     named += [
         name
         for name in constrained
@@ -98,34 +103,35 @@ def load(
     ]
 
     positions = {name: position_of(name, header) for name in named}
+    variables = variables_of([*covariates, *balance])
     _refuse_double_roles(
-        positions, treatment, options.outcome, variables_of([*covariates, *balance])
+        header, variables, treatment=treatment, outcome=options.outcome, id=options.id
     )
-    interpreter = Interpreter(table, options.decimal, options.date_format)
-    as_labels = {position_of(name, header) for name in categorical}
-    as_codes = {
-        position_of(name, header)
-        for name in (*numeric, options.outcome, options.sample_weights, *also)
-        if name
+    named_as: dict[Role, list[Any]] = {
+        "stratum": [name for name in (design or {}).get("exact") or () if name in positions],
+        "covariate": variables,
+        "outcome": [options.outcome],
+        "treatment": [treatment],
+        "number": [*split(options.numeric), options.sample_weights, *also],
+        "label": split(options.categorical),
     }
-    only_strata = set((design or {}).get("exact") or ()) - set(
-        variables_of([*covariates, *balance])
-    )
+    # A later role overrides an earlier one.
+    roles = {
+        position_of(name, header): role
+        for role, names in named_as.items()
+        for name in names
+        if name is not None and (name in positions or role in ("number", "label"))
+    }
+    interpreter = Interpreter(table, options.decimal, options.date_format, options.na_is_label)
     data = pd.DataFrame(index=table.rows.index)
     for name, position in positions.items():
-        column = table.rows.iloc[:, position].rename(name)
-        if position not in as_codes and (by_code := table.value_labels.get(header[position])):
-            column = _labelled(column, by_code, name == treatment, options.treated)
-        elif is_text(column):
-            column = _typed(column, interpreter, position in as_labels, name in only_strata)
-        data[name] = column.astype("category") if position in as_labels else column
-    if (
-        options.outcome is not None
-        and is_text(data[options.outcome])
-        and data[options.outcome].nunique() == 2
-    ):
-        outcome = data[options.outcome]
-        data[options.outcome] = pd.Series(_yes(outcome) * 1.0, data.index).where(outcome.notna())
+        column, value_labels = (
+            table.rows.iloc[:, position].rename(name),
+            table.value_labels.get(header[position], {}),
+        )
+        data[name] = variable(
+            column, roles.get(position, "covariate"), value_labels, interpreter, options.treated
+        )
     if options.id is not None:
         data.index = ids_in(table.rows.iloc[:, position_of(options.id, header)])
 
@@ -191,64 +197,16 @@ def _balance_terms(item: str, in_header: set[str]) -> list[Hashable]:
     return [item] if is_name else parse_terms(item)
 
 
-def _refuse_double_roles(
-    positions: dict[Any, int], treatment: str, outcome: str | None, covariates: list[Any]
-) -> None:
+def _refuse_double_roles(header: list[str], covariates: list[Any], **single: str | None) -> None:
     """Two spellings can name one column, which the library could not know."""
-    for role, name in (("treatment", treatment), ("outcome", outcome)):
-        others = [
-            other for other in (treatment, *covariates) if other in positions and other != name
-        ]
-        if name is not None and positions[name] in [positions[other] for other in others]:
-            raise DataError(
-                f"The {role} {name!r} is also named as a covariate or the treatment. Remove it there."
-            )
-
-
-def _typed(
-    column: pd.Series, interpreter: Interpreter, is_label: bool, is_stratum: bool
-) -> pd.Series:
-    text = present(column)
-    # Leading zeros mark codes, in which 007 and 7 differ; as quantities they are still numbers.
-    if is_label or (is_stratum and not text.str.contains("[.,]").any()):
-        return labels(column)
-    return interpreter.typed(column)
-
-
-def _labelled(
-    column: pd.Series, by_code: dict[Any, str], is_treatment: bool, treated: str | None
-) -> pd.Series:
-    """A column with value labels is a category, unless some of its values have none."""
-    codes = column.dropna().unique()
-    named = column.map({code: tidy(label) for code, label in by_code.items()})
-    if not set(codes) <= set(by_code):
-        if marked := [
-            f"{code:g} = {by_code[code]}"
-            for code in codes
-            if code in by_code and not isinstance(code, str)
-        ]:
-            warn(
-                f"Column {column.name!r} is used as numbers, including the labelled {listing(marked)}."
-            )
-        return column
-    if is_treatment and treated is not None:
-        return named if folded(treated) in map(folded, named.dropna().unique()) else column
-    if is_treatment:
-        try:
-            treated_rows(named, None)
-        except DataError:
-            return column if set(codes) == {0, 1} else named
-        return named
-    return named.astype(
-        pd.CategoricalDtype(list(dict.fromkeys(tidy(by_code[code]) for code in sorted(codes))))
-    )
-
-
-def _yes(outcome: pd.Series) -> Any:
-    try:
-        return treated_rows(outcome, None)
-    except DataError:
-        raise DataError(
-            f"The outcome {outcome.name!r} must be numbers, or yes and no, but it holds "
-            f"{listing(outcome.dropna().unique())}."
-        ) from None
+    in_header = set(map(folded, header))
+    taken = {
+        position_of(name, header): "among the covariates"
+        for name in covariates
+        if folded(name) in in_header
+    }
+    for role, name in single.items():
+        if name is not None:
+            if (position := position_of(name, header)) in taken:
+                raise DataError(f"The {role} {name!r} is also {taken[position]}. Remove it there.")
+            taken[position] = f"the {role}"

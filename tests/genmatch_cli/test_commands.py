@@ -78,6 +78,12 @@ def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path
     assert as_json("rebuild", out / "run.json", "--out", again)["effect"] == summary["effect"]
     assert {path.name for path in again.iterdir()} == {path.name for path in out.iterdir()}
     assert (again / "pairs.csv").read_bytes() == (out / "pairs.csv").read_bytes()
+    assert "Convergence" in (again / "report.html").read_text(encoding="utf-8")
+    DATA.assign(re78=0).to_csv(source[0], index=False)
+    assert "has changed since the run" in invoke("rebuild", out / "run.json").stderr
+    assert "another command's run.json" in error_of(
+        "frontier", *source, "--out", out, "--overwrite"
+    )
     learned = as_json("run", *source, "--design", "optimal", "--weights-from", out / "run.json")
     assert learned["metric_weights"] == summary["metric_weights"]
     DATA.assign(age=DATA["age"][::-1].to_numpy()).to_csv(source[0], index=False)
@@ -192,8 +198,12 @@ def test_users_text_stays_text_and_their_columns_stay_whole(tmp_path):
     ("arguments", "message"),
     [
         (["--outcome", "re87"], "Did you mean 're78'"),
-        (["--outcome", "AGE"], "outcome 'AGE' is also named as a covariate"),
+        (["--outcome", "AGE"], "outcome 'AGE' is also among the covariates"),
         (["--outcome", "age"], "among the covariates"),
+        (["--id", "age"], "id 'age' is also among the covariates"),
+        (["--balance", "age^2"], "I(age**2)"),
+        (["--outcome", "re78", "--quantile", 0.9], "--contrast quantile"),
+        (["--outcome", "re78", "--gammas", "1,2"], "--no-replace"),
         (["--fitness", "kss"], "Did you mean 'ks'"),
         (["--caliper", "age=wide"], "needs a number, not 'wide'"),
         (["--order", "data"], "--order data applies only with --no-replace"),
@@ -322,6 +332,8 @@ def test_compare_and_simulate(source, tmp_path):
     assert [row["rmse"] for row in as_json(*study, "--replications", 4)["table"]] == pytest.approx(
         expected.table["rmse"].tolist()
     )
+    assert "Unknown fitness" in error_of(*study, "--overwrite", "--measures", "sdm")
+    assert len(compare.Simulation.load(tmp_path / "study" / "study.jsonl").replications) == 8
     assert "cannot be resumed" in error_of(*study, "--seed", 1)
 
 

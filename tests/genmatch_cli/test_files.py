@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pyreadstat
 import pytest
+from pyarrow import parquet
 
 from genmatch import DataError
+from genmatch_cli.files.folder import as_csv
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions
 
@@ -130,7 +133,7 @@ def test_value_labels_make_categories_and_name_the_treated(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("spelling", ["", "NA", ".", " ", "n/a", "#N/A", "NaN", "-"])
+@pytest.mark.parametrize("spelling", ["", "NA", ".", " ", "n/a", "#N/A", "NaN", ".a"])
 def test_spellings_of_a_missing_number(spelling, tmp_path):
     path = written(tmp_path, TEXT.replace("20.25", spelling))
     with pytest.raises(DataError, match=r"missing in 'pay' \(0 treated, 1 control\)"):
@@ -147,6 +150,9 @@ def test_spellings_of_a_missing_number(spelling, tmp_path):
         (TEXT.replace("20.25", '"20,25"'), "row 2 holds '20,25'", None),
         (TEXT.replace("20.25", "20,25"), "Line 3 has 6 fields", None),
         (TEXT.replace(",20.25", ""), "Line 3 has 4 fields", None),
+        (TEXT.replace("20.25", "-"), "row 2 holds '-'", None),
+        (TEXT.replace("2020-02-01", '"2020-02-01'), "Line 3 opens a quotation mark", None),
+        (TEXT.replace("Bonn", '"'), "Line 3 opens a quotation mark.*line 6", None),
         (TEXT.replace("id,", "pay,"), "both named 'pay'", None),
         (TEXT.replace("pay", "pays"), "Did you mean 'pays'", None),
         (TEXT.replace("2020-01-13", "2020-13-13"), "row 1 holds '2020-13-13'", None),
@@ -195,3 +201,60 @@ def test_codes_become_categories_on_request_and_ids_are_refused(tmp_path):
 def test_a_damaged_file_is_a_message(suffix, tmp_path):
     with pytest.raises(DataError, match="cannot be read"):
         read(written(tmp_path, TEXT, f"data.{suffix}"))
+
+
+def test_a_labelled_outcome_is_read_by_its_labels(tmp_path):
+    path, coded = (
+        tmp_path / "data.sav",
+        CLEAN[["treat", "pay"]].assign(died=[1.0, 2] * 3, mood=[0.0, 1, 9] * 2),
+    )
+    labels = {"died": {1: "Yes", 2: "No"}, "mood": {0: "No", 1: "Yes", 9: "Don't know"}}
+    pyreadstat.write_sav(coded, str(path), variable_value_labels=labels)
+    assert read(path, "pay", outcome="died").data["died"].tolist() == [1, 0] * 3
+    with pytest.raises(DataError, match=r"Don't know.*--numeric"):
+        read(path, "pay", outcome="mood")
+
+
+def test_excels_own_numbers_ignore_the_decimal_mark_and_its_text_does_not(tmp_path):
+    path = tmp_path / "data.xlsx"
+    pd.DataFrame({"treat": [1, 0], "bmi": [20.111, 23.942], "pay": ["7.003", "811"]}).to_excel(
+        path, index=False
+    )
+    assert read(path, "bmi").covariates.values.tolist() == [[20.111], [23.942]]
+    with pytest.raises(DataError, match="--decimal"):
+        read(path, "pay")
+    assert read(path, "bmi,pay", decimal=",").covariates.values.tolist() == [
+        [20.111, 7003],
+        [23.942, 811],
+    ]
+
+
+@pytest.mark.parametrize("cell", [lambda row: f"{row} kg", lambda row: "<0.5" if row % 3 else row])
+def test_measurements_with_words_never_become_categories(cell, tmp_path):
+    path = written(
+        tmp_path, "treat,lab\n" + "".join(f"{row % 2},{cell(row % 45)}\n" for row in range(90))
+    )
+    with pytest.raises(DataError, match="looks like numbers, but row"):
+        read(path, "lab")
+
+
+def test_na_is_a_label_on_request(tmp_path):
+    path = written(tmp_path, "treat,region\n1,NA\n0,EU\n1,EU\n")
+    assert read(path, "region", na_is_label=True).covariates.names == ("region[NA]",)
+
+
+def test_original_columns_keep_their_meaning_and_ids_their_spelling(tmp_path):
+    options = {"treatment": "treat", "covariates": ["x"], "id": "item"}
+    path = written(tmp_path, "item;treat;x;rent\n1,1;1;0,5;1.200\n1,10;0;1,5;950\n")
+    assert load(DataOptions(path=path, **options)).original.to_numpy().tolist() == [
+        ["1,1", "1", "0.5", "1200"],
+        ["1,10", "0", "1.5", "950"],
+    ]
+    table = pyarrow.table(
+        {"item": [1.0, 2], "treat": [1, 0], "x": [1, 2], "big": [2**60 + 1, None]}
+    )
+    parquet.write_table(table, path := tmp_path / "data.parquet")
+    assert (
+        as_csv(load(DataOptions(path=path, **options)).original, index=False).splitlines()[1]
+        == f"1,1,1,{2**60 + 1}"
+    )
