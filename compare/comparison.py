@@ -109,13 +109,13 @@ def measures(
     require_sample(sample)
     if "seed" in search_options:
         raise OptionError("Pass seeds=, a count or a list, rather than seed=.")
-    if isinstance(seeds, int):
+    if np.isscalar(seeds):
         require_count("seeds", seeds)
     if outcome is not None:
         check_outcome(sample, outcome, constrained_columns(search_options))
     fitnesses, rows, matches = named_measures(measures), [], {}
     judges = {**MEASURES, **fitnesses}
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
+    seeds = range(seeds) if np.ndim(seeds) == 0 else seeds
     solutions = [
         *((name, None) for name in BASELINES),
         *((name, seed) for name in fitnesses for seed in seeds),

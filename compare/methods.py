@@ -39,12 +39,14 @@ def baseline(name: str, sample: Sample, options: Mapping[str, Any]) -> Match:
         return Match.of_units(sample, sample.weights, MatchOptions(**shared).estimand, design=name)
     if name == "mahalanobis":
         return match(sample, **shared)
-    # One number would mean a caliper on the score alone there.
+    # There, one number or True would mean a constraint on the score alone.
     for option in ("caliper", "raw_caliper"):
-        if isinstance(shared.get(option), int | float):
+        if np.isscalar(shared.get(option)):
             shared[option] = dict.fromkeys(
                 [*sample.covariates.sources, *sample.distance.sources], shared[option]
             )
+    if shared.get("common_support") is True and sample.propensity is None:
+        shared["common_support"] = list(dict.fromkeys(sample.covariates.sources))
     return match_propensity(sample, **shared)
 
 

@@ -109,7 +109,7 @@ class Score:
         reach = (
             f"is {self.upper:.4g}"
             if self.exact
-            else f"lies in [{self.lower:.4g}, {self.upper:.4g}]"
+            else f"lies in [{self.lower:.6g}, {self.upper:.6g}]"
         )
         summary = (
             f"{self.measure} {self.value:.4g}; the best possible {reach} (gap {self.gap:.4g}) "
@@ -166,9 +166,10 @@ def _measures_to_score(
         notes.append(f"No built-in measure was optimised, so {measure} is scored.")
     elif optimised is not None and measure in (None, optimised.name):
         measure = optimised
-    assert measure is not None
+    if not isinstance(measure, str | Measure):
+        raise OptionError(f"measure must be one name, or a built-in measure, not {measure!r}.")
     name = measure.name if isinstance(measure, Measure) else measure
-    if isinstance(name, str) and name in STATISTICS_BEHIND:
+    if name in STATISTICS_BEHIND:
         behind = STATISTICS_BEHIND[name]
         aggregate = measure.aggregate if isinstance(measure, Measure) else "sorted"
         notes.append(
@@ -192,6 +193,10 @@ def _score(matched: Match, gauge: Gauge, time_limit: float) -> Score:
     if matched.n_lost and gauge.name not in DISTANCES:
         kept = f"{len(family.scope.focal)} {family.scope.focal_noun}"
         notes += (f"The frontier is that of the {kept} kept; {matched.n_lost} were dropped.",)
+    if gauge.name in DISTANCES and best.n_lost > matched.n_lost:
+        notes += (
+            f"The better sample drops {best.n_lost} focal units, so its estimand is {best.estimand}.",
+        )
     return Score(
         measure=gauge.yardstick.label,
         value=value,

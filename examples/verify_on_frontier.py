@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 import compare
 import genmatch
 
@@ -21,7 +23,12 @@ def main(folder=Path(), max_evaluations=None):
             f"  The frontier is as well balanced at an effective size of {score.larger_size:.0f}."
         )
     print(scores["genetic"].best.balance()[["ks_before", "ks"]])
-    scores["genetic"].plot().figure.savefig(folder / "verify_on_frontier.png")
+
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    matchings["genetic"].plot_balance(left, measure="ks")
+    scores["genetic"].plot(right)
+    figure.savefig(folder / "verify_on_frontier.png", dpi=110)
     return scores
 
 

@@ -3,10 +3,11 @@
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fitness import Measure
-from fitness.core.errors import DataError, MatchingWarning, require_choice
+from fitness.core.errors import DataError, MatchingWarning, OptionError, require_choice
 from frontier.curve import Curve
 from frontier.family import Scope
 from frontier.measures import DISTANCES, Yardstick
@@ -65,6 +66,12 @@ def compute(
     if kept is not None and not kept.any():
         raise DataError("No bin holds both groups, so the overlap set is empty. Pass coarser bins.")
     scope = Scope.of(sample, "ATT" if of_treated else "ATC", kept)
+    is_subset = not (weighted or prunes_focal or gauge.name in DISTANCES)
+    if is_subset and np.ptp(sample.weights[scope.available]) > 0:
+        raise OptionError(
+            f"This frontier weighs the {scope.pool_noun} that it keeps equally, but their sample "
+            "weights differ. Pass weighted=True."
+        )
     family = gauge.family(scope, prunes_focal=prunes_focal, weighted=weighted, replace=replace)
     curve = Curve(
         family, gauge, prunes_focal, None if sizes is None else as_list(sizes), time_limit

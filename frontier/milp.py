@@ -16,7 +16,6 @@ class Outcome(NamedTuple):
 
     bound: float
     solution: Floats | None
-    finished: bool
 
 
 def minimise(
@@ -31,7 +30,7 @@ def minimise(
     from scipy import sparse
 
     if deadline.left < LEAST_SECONDS:
-        return Outcome(-np.inf, None, False)
+        return Outcome(-np.inf, None)
     blocks = [
         sparse.csr_array(np.atleast_2d(rows) if isinstance(rows, np.ndarray) else rows)
         for rows, _, _ in constraints
@@ -64,10 +63,9 @@ def minimise(
         solver.getSolution(),
     )
     if status == statuses.kInfeasible:
-        return Outcome(np.inf, None, True)
+        return Outcome(np.inf, None)
     is_sound = status in (statuses.kOptimal, statuses.kTimeLimit)
     return Outcome(
         solver.getInfo().mip_dual_bound if is_sound else -np.inf,
         np.array(found.col_value) if is_sound and found.value_valid else None,
-        status == statuses.kOptimal,
     )

@@ -88,6 +88,12 @@ def rebuild(stored: Mapping[str, Any], sample: Sample) -> Match:
     require_choice("design", design, DESIGNS)
     if options.get("metric_weights"):
         options["metric_weights"] = stored_weights(options["metric_weights"])
+    if options.get("model") not in (None, "logit"):
+        if sample.propensity is None:
+            raise DataError(
+                f"The score came from {options['model']}. Pass it as the Sample's propensity=."
+            )
+        options["model"] = None
     for option in ("caliper", "raw_caliper"):
         if isinstance(widths := options.get(option), Mapping):
             options[option] = {name: float(width) for name, width in widths.items()}

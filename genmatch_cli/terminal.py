@@ -36,7 +36,7 @@ TRANSLATIONS = {
     r" and require=.*\.$": ".",
     r"convert it with \.astype\('category'\)": "name it in --categorical",
     r"\b(replace|bias_adjust)=False": r"--no-\1",
-    r"\b(replace|trim)=True": r"--\1",
+    r"\b(replace|trim|weighted)=True": r"--\1",
     r"\b(missing|method|contrast|order|covariance|distance|device|n_matches)='?(\w+)'?": r"--\1 \2",
     r"\b(treated|balance|exact|caliper|outcome)=(?=[ .,])": r"--\1",
     r"(?<![-'])\b(n_matches|n_jobs|tie_tolerance|raw_caliper|max_evaluations"

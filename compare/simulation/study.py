@@ -9,7 +9,7 @@ from typing import Any
 
 from compare.methods import BASELINES, named_measures
 from compare.simulation import store
-from compare.simulation.designs import named_designs
+from compare.simulation.designs import Frolich, Multivariate, Planted, named_designs
 from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
 from fitness.core.errors import (
@@ -72,6 +72,11 @@ def simulate(
     for name in as_list(baselines):
         require_choice("baseline", name, BASELINES)
     designs, fitnesses = named_designs(design, n), named_measures(measures)
+    is_built_in = any(isinstance(one, Frolich | Multivariate | Planted) for one in designs.values())
+    if is_built_in and (estimate_options or {}).get("contrast", "difference") != "difference":
+        raise OptionError(
+            "The built-in designs know only their difference in means. Write a design for another contrast."
+        )
     trial = Trial(
         seed,
         {**dict.fromkeys(as_list(baselines)), **fitnesses},

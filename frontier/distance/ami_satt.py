@@ -160,4 +160,5 @@ class AmiSatt(Family):
             found = np.zeros_like(is_open)
             found[possible] = outcome.solution
             is_open = found if self._total(found) < upper else is_open
-        return max(lower, outcome.bound), is_open
+        # The best subset so far is allowed, so "infeasible" would be the solver's failure.
+        return max(lower, outcome.bound) if outcome.bound < np.inf else lower, is_open

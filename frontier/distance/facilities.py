@@ -67,4 +67,4 @@ def choose_sites(
         deadline,
     )
     chosen = None if outcome.solution is None else outcome.solution[:n_sites].round()
-    return Outcome(outcome.bound / scale, chosen, outcome.finished)
+    return Outcome(outcome.bound / scale, chosen)

@@ -30,7 +30,11 @@ class PairDistance(Family):
                 "pair_distance needs pairs, and this matching has only weights. "
                 "Score it on 'ami', or build it with Match.from_pairs."
             )
-        cells = self.geometry.cells.of_unit[pairing.cells.first]
+        points = self.geometry.cells.of_unit
+        if (points != points[pairing.cells.first][pairing.cells.of_unit]).any():
+            # The cells are strata of unlike units, whose pairs must be measured one by one.
+            pairing = Pairing(Cells.of_single_units(matched.sample.weights), *pairing.unit_pairs())
+        cells = points[pairing.cells.first]
         distances = self.geometry.along(cells[pairing.seekers], cells[pairing.partners])
         totals = pairing.per_unit(pairing.seekers, pairing.weights * distances)
         weights = pairing.per_unit(pairing.seekers, pairing.weights)

@@ -21,6 +21,7 @@ WEIGHTED_TOLERANCE = 1e-7
 RELAXATION_TOLERANCE = 2e-4
 # Among many controls, a subset whose gaps are within this many SDs of their bound will do.
 NARROW_ENOUGH = 2e-4
+SOLVER_TOLERANCE = 1e-6
 WIDE = 0.02
 MOST_RELAXED = 20_000
 FIRST_CORE, MOST_FREE = 300, 1_000
@@ -168,9 +169,10 @@ class Subsets(Optimised):
                     gaps.value(gaps.summary(outcome.solution / size)),
                 )
             if is_whole:
-                if outcome.finished:
-                    return upper, best
-                return self._raised(max(lower, min(outcome.bound, upper)), size), best
+                # Without a step the best subset is itself allowed, so "infeasible" is a failure.
+                bound = outcome.bound if gaps.step(size) or outcome.bound < np.inf else lower
+                is_proven = bound >= upper * (1 - SOLVER_TOLERANCE)
+                return upper if is_proven else self._raised(max(lower, bound), size), best
             if core > MOST_FREE:
                 break
             core *= 4

@@ -68,8 +68,8 @@ class Objective(ABC):
 
     @property
     def scale(self) -> float:
-        """The value's natural size."""
-        return float(self.scales.max())
+        """The value's natural size: the finest term's, unless rounding in the coarsest hides it."""
+        return float(max(self.scales.min(), 1e-3 * self.scales.max()))
 
     @property
     def n_controls(self) -> int:

@@ -69,9 +69,10 @@ def relax(
     upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros_like(weights)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
+    evenness = np.minimum(largest / objective.scales, 1e6) ** 2
     primal_pace, averaged = 0.0, multipliers
     for round_number in range(MOST_ROUNDS):
-        penalties = stiffness * (largest / objective.scales) ** 2
+        penalties = stiffness * evenness
         minorant = objective.minorant(summary)
         proposed = _next_multipliers(minorant, multipliers, penalties, groups)
         gradient, value = objective.gradient(summary, proposed), objective.value(summary)
@@ -99,7 +100,7 @@ def relax(
         if primal_pace > 0 and len(multipliers) > n_groups:
             most = 1 + 1 / (1 + (round_number / SETTLING) ** 2)
             stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 1 / most, most)
-        multipliers, penalties = proposed, stiffness * (largest / objective.scales) ** 2
+        multipliers, penalties = proposed, stiffness * evenness
 
         working = _working_set(weights, gradient)
         narrow = objective.restricted(working) if len(working) < len(weights) else objective
@@ -162,7 +163,7 @@ def _descend(
             tried = feasible.project(ahead - step * ease * gradient, ease)
             change, summary_tried = tried - ahead, objective.summary(tried)
             promised = value + gradient @ change + change @ (change / ease) / (2 * step)
-            if smoothed(summary_tried)[0] <= promised + ROUNDING * objective.scale:
+            if smoothed(summary_tried)[0] <= promised + ROUNDING * objective.scales.max():
                 break
             step /= 2
         n_since_restart = 0 if (change / ease) @ (tried - weights) < 0 else n_since_restart + 1
@@ -184,7 +185,7 @@ def _next_multipliers(
         level = -np.inf
         for term in range(first, last):
             level = max(level, terms[term] + (multipliers[term] - total) / penalties[term])
-        while True:
+        for _ in range(last - first + 10):
             surplus, weight = -total, 0.0
             for term in range(first, last):
                 moved[term] = max(multipliers[term] + penalties[term] * (terms[term] - level), 0.0)
@@ -193,6 +194,12 @@ def _next_multipliers(
             if surplus <= 1e-13 * total or level + surplus / weight == level:
                 break
             level += surplus / weight
+        if not total + surplus > 0:  # Rounding swamped the step, so stay put.
+            for term in range(first, last):
+                moved[term] = multipliers[term]
+            continue
+        # Summed afresh, since the bound needs this total exactly.
+        held = moved[first:last].sum()
         for term in range(first, last):
-            moved[term] *= total / (total + surplus)
+            moved[term] *= total / held
     return moved

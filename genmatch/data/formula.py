@@ -1,5 +1,6 @@
 """R-style formulas and terms, evaluated by formulaic."""
 
+import ast
 import re
 import warnings
 from collections.abc import Hashable
@@ -83,8 +84,6 @@ def parse_terms(text: str) -> list[Hashable]:
 
 
 def _item(term: Any) -> Hashable:
-    from formulaic import SimpleFormula
-
     names = [factor.expr for factor in term.factors if factor.eval_method.value == "lookup"]
     if len(term.factors) == len(names) == 1:
         return names[0]
@@ -96,8 +95,17 @@ def _item(term: Any) -> Hashable:
         else f"{{{factor.expr}}}"
         for factor in term.factors
     )
-    variables = {*names, *map(str, SimpleFormula([term]).required_variables)}
-    return Term(text, tuple(sorted(variables)))
+    code = [factor.expr for factor in term.factors if factor.eval_method.value == "python"]
+    return Term(text, tuple(sorted({*names, *(name for one in code for name in _columns_in(one))})))
+
+
+def _columns_in(code: str) -> list[str]:
+    """The names in a Python expression that are neither functions nor modules."""
+    quoted = re.findall(r"`([^`]*)`", code)
+    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]*`", "(0)", code), mode="eval")))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return quoted + [name for name in names if name not in ("np", "contr")]
 
 
 def _widened(column: pd.Series) -> Any:

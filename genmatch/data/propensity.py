@@ -53,6 +53,8 @@ def _logit(values: Floats, treated: Flags, weights: Floats) -> Floats:
     )
     spreads, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
     real = spreads > DEPENDENT
+    if not real.any():
+        raise DataError("No covariate varies, so there is no propensity score to fit.")
     whitened = np.einsum("ij,jk->ik", scaled, axes[:, real] / np.sqrt(spreads[real]))
     model = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10, max_iter=500)
     model.fit(whitened, treated, sample_weight=weights)

@@ -83,6 +83,10 @@ class Sample:
         if not matched_on:
             raise OptionError("Name at least one covariate.")
         has_score = propensity is not None and propensity is not False
+        if has_score and PROPENSITY in data.columns:
+            raise DataError(
+                f"The data have a column {PROPENSITY!r}, the fitted score's name. Rename it."
+            )
         extra = [item for item in self._terms(balance, has_score) if item not in matched_on]
         self.variables = tuple(variables_of([*matched_on, *extra]))
         if treatment in self.variables:

@@ -81,7 +81,8 @@ def quantile_difference(
             weights=weights[used],
             method="inverted_cdf",
         )
-        if low == high:
+        at_middle = np.average(values[used] == middle, weights=weights[used])
+        if low == high or (at_middle > width and (values[used] == middle).sum() > 2):
             raise DataError(
                 f"Many outcomes equal {middle:g}, the {level:g} quantile of one group, so it has no "
                 "standard error. Choose another quantile, or estimate the share at or below it."

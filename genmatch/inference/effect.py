@@ -129,7 +129,7 @@ def estimate(
     values = outcome_values(matched, outcome)
     check_estimate_options(
         variance_neighbors=variance_neighbors, target=target, contrast=contrast, quantile=quantile,
-        method=method, level=level, n_subsamples=n_subsamples,
+        method=method, level=level, n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
     sample = matched.sample
     weighted = values, matched.unit_weights, sample.treated
@@ -210,7 +210,7 @@ def check_estimate_options(**options: Any) -> None:
             require_choice(name, value, choices[name])
         elif name in ("level", "quantile"):
             require_share(name, value)
-        elif name in ("variance_neighbors", "n_subsamples"):
+        elif name in ("variance_neighbors", "n_subsamples", "seed"):
             require_count(name, value, least=2 * (name == "n_subsamples"))
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from fitness.core.arrays import Floats
 from fitness.core.errors import DataError, OptionError, require_choice, require_share
+from genmatch.data.columns import as_list
 from genmatch.inference.outcome import outcome_values
 from genmatch.matching.result import Match
 
@@ -52,7 +53,7 @@ def sensitivity(
     """
     from scipy.optimize import brentq
 
-    values, gammas = outcome_values(matched, outcome), np.array(list(gammas), dtype=np.float64)
+    values, gammas = outcome_values(matched, outcome), np.array(as_list(gammas), dtype=np.float64)
     require_share("alpha", alpha)
     if not ((gammas >= 1) & np.isfinite(gammas)).all():
         raise OptionError(f"Every gamma must be at least 1, not {gammas.tolist()}.")
@@ -115,7 +116,9 @@ def _pair_differences(matched: Match, values: Floats) -> Floats:
 
 def _ranks(differences: Floats) -> Floats:
     """Average ranks of the absolute differences, among those that are not 0."""
-    return np.asarray(pd.Series(np.abs(differences)).mask(differences == 0).rank().fillna(0.0))
+    # Rounded, so that 0.3 − 0.1 ties with 0.2 − 0 in any units.
+    sizes = (np.abs(differences) / (np.abs(differences).max() or 1)).round(11)
+    return np.asarray(pd.Series(sizes).mask(differences == 0).rank().fillna(0.0))
 
 
 def _excess(differences: Floats, chance: float) -> float:

@@ -58,7 +58,8 @@ def assign_optimally(edges: Edges, n_rows: int, n_matches: int) -> Ints:
             return chosen
         # Keep as many of the short rows as their columns could complete, and solve again.
         fullest_first = short[np.argsort(-n_held[short], kind="stable")]
-        running[fullest_first[max(n_held[short].sum() // n_matches, 1) :]] = False
+        n_kept = min(max(n_held[short].sum() // n_matches, 1), len(short) - 1)
+        running[fullest_first[n_kept:]] = False
 
 
 def cover_optimally(edges: Edges) -> tuple[Ints, Ints]:

@@ -57,7 +57,11 @@ def match_propensity(sample: Sample, *, model: Any = None, **options: Any) -> Ma
             settings[option] = {column: options[option]}
     weights = {**dict.fromkeys(sample.distance.names, 0.0), PROPENSITY: 1.0}
     matched = match(sample, basis="standardized", metric_weights=weights, **settings)
-    return replace(matched, design="propensity", recipe=options)
+    return replace(
+        matched,
+        design="propensity",
+        recipe={"model": "logit" if model is True else model, **options},
+    )
 
 
 def match_exact(sample: Sample, on: Any = None, *, estimand: Estimand = "ATT") -> Match:

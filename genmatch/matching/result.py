@@ -13,7 +13,7 @@ from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import ESTIMANDS, Estimand, effective_size
 from fitness.core.errors import DataError, OptionError, require_choice
 from genmatch.data.columns import as_numbers, first, listing, per_row
-from genmatch.data.sample import Sample
+from genmatch.data.sample import Sample, require_sample
 from genmatch.matching.balance import balance_table
 from genmatch.matching.concerns import concerns_about
 from genmatch.matching.constraints import locate_pairs, pair_table
@@ -69,7 +69,9 @@ class Match:
 
         `pairs` is a list of (treated, control), or a DataFrame with the columns `treated`,
         `control` and optionally `weight`. Without weights, a focal unit's matches share its own.
+        Given weights are rescaled to the focal units' total.
         """
+        require_sample(sample)
         require_choice("estimand", estimand, ESTIMANDS)
         if estimand == "ATE":
             raise OptionError(
@@ -89,6 +91,8 @@ class Match:
             weights = share_out(seekers, partners, sample.weights)
         if not weights.any():
             raise DataError("pairs must hold at least one pair with a positive weight.")
+        # Tests take the total pair weight as the sample size, so its scale must be ours.
+        weights = weights * (sample.weights[np.unique(seekers[weights > 0])].sum() / weights.sum())
         # A pair that is listed twice is one pair, of their total weight.
         totals = pd.Series(weights).groupby([seekers, partners]).sum().loc[lambda total: total > 0]
         seekers, partners = (np.array(totals.index.get_level_values(end)) for end in (0, 1))
@@ -102,6 +106,7 @@ class Match:
 
         `weights` is a Series by index label, in which rows left out weigh 0, or a number per row.
         """
+        require_sample(sample)
         require_choice("estimand", estimand, ESTIMANDS)
         if isinstance(weights, pd.Series):
             _checked_weights(weights.rename("weights"))

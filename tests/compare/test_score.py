@@ -1,6 +1,7 @@
 import json
 import pickle
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -155,3 +156,12 @@ def test_the_larger_size_is_as_well_balanced_and_a_still_larger_one_is_not(name,
     assert score.share_achieved == pytest.approx(
         (score.before - score.value) / (score.before - score.upper)
     )
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATE"])
+@pytest.mark.parametrize("design", [genmatch.match_full, partial(genmatch.match_coarsened, bins=1)])
+def test_pairs_within_strata_are_measured_one_by_one(design, estimand):
+    score = compare.score(
+        design(on_line([0], [1, 5, 9]), estimand=estimand), "pair_distance", distance="euclidean"
+    )
+    assert (score.value, score.upper) == pytest.approx((5, 1 if estimand == "ATT" else 4))

@@ -295,3 +295,9 @@ def test_massive_ties_stay_small():
     curve = frontier.compute(genmatch.Sample(data, "t", ["x"]), "ami", distance="euclidean")
     assert curve.table["upper"].iloc[-1] == pytest.approx(data["x"].isin([0, 3]).mean())
     assert curve.table["exact"].all()
+
+
+def test_unequal_sample_weights_need_the_weighted_form():
+    sample = on_line([1, 2], [0, 3, 4], sample_weights=[1, 1, 1, 2, 3])
+    with pytest.raises(OptionError, match="weighted=True"):
+        frontier.compute(sample, "l1")

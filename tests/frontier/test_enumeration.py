@@ -3,6 +3,7 @@
 from itertools import combinations, permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 
@@ -17,6 +18,7 @@ class Small:
     def __init__(self, seed, n=10, weights=False):
         generator = np.random.default_rng(seed)
         self.frame = random_frame(generator, n, 1 + seed % 3 // 2, tied=seed % 2 == 0)
+        self.frame["u"] = self.frame["u"].where(self.frame["t"], 1.0)
         self.names = covariates_of(self.frame)
         self.sample = genmatch.Sample(
             self.frame, "t", self.names, sample_weights="u" if weights else None
@@ -230,3 +232,24 @@ def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed,
     rival = 0.999 * rival.x / rival.x.sum() + 0.001 / n
     assert rival @ rival <= 1 / size
     assert lower <= small.value(name, rival, aggregate) + 1e-9
+
+
+@pytest.mark.parametrize("magnitude", [1e4, 1e9, 1e15])
+@pytest.mark.parametrize("seed", range(10, 16))
+def test_mean_differences_in_very_unequal_units(seed, magnitude):
+    generator = np.random.default_rng(seed)
+    x = np.c_[
+        generator.lognormal(size=32) * magnitude,
+        generator.integers(0, 2, 32),
+        generator.integers(20, 60, 32),
+    ]
+    sample = genmatch.Sample(pd.DataFrame(x).assign(t=np.arange(32) < 8), "t", range(3))
+    subsets = np.array(list(combinations(range(8, 32), 5)))
+    truth = np.abs(x[subsets].mean(axis=1) - x[:8].mean(axis=0)).max(axis=1).min()
+    lower, upper, exact = frontier.compute(sample, "mean_difference", sizes=5).table.iloc[0]
+    assert lower <= truth + 1e-11 * magnitude
+    assert not exact or upper == pytest.approx(truth, abs=1e-11 * magnitude)
+    assert (
+        frontier.compute(sample, "mean_difference", sizes=5, weighted=True).table["lower"][5]
+        <= truth
+    )

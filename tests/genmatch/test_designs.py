@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
 import compare
 import genmatch
@@ -162,3 +163,21 @@ def test_massive_ties_need_no_list_of_pairs():
     assert matched.balance()["smd"][:5].tolist() == pytest.approx([0] * 5, abs=1e-11)
     with pytest.raises(genmatch.DataError, match="at most 10,000,000 can be listed"):
         _ = matched.pairs
+
+
+@pytest.mark.parametrize("options", [{}, {"caliper": 0.5}, {"exact": "educ"}])
+def test_optimal_matching_drops_the_units_that_it_cannot_complete(options):
+    matched = genmatch.match_optimal(SIX, n_matches=2, **options)
+    assert matched.pairs["control"].is_unique
+    assert set(matched.pairs["treated"].value_counts()) == {2}
+    assert matched.n_treated + len(matched.dropped) == 185
+    assert options or matched.n_treated == 130
+
+
+def test_a_classifiers_matching_is_repeated_with_that_classifier():
+    forest = RandomForestClassifier(10, min_samples_leaf=10)
+    matched = genmatch.match_propensity(SIX, model=forest)
+    assert pair_set(genmatch.rematch(matched, SIX)) == pair_set(matched)
+    with pytest.raises(genmatch.DataError, match="RandomForest"):
+        genmatch.rebuild(genmatch.record(matched), SIX)
+    assert pair_set(genmatch.rebuild(genmatch.record(matched), matched.sample)) == pair_set(matched)

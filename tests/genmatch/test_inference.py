@@ -250,3 +250,16 @@ def test_too_few_controls_without_replacement_drop_listed_units():
         2,
         1,
     ]
+
+
+def test_results_are_free_of_the_scale_of_outcomes_and_of_imported_weights():
+    data = simulated(0).assign(
+        count=lambda frame: frame["y"].round(), tenths=lambda frame: frame["count"] / 10
+    )
+    matched = match(genmatch.Sample(data, "t", ["x"]), replace=False)
+    gammas = [genmatch.sensitivity(matched, name).critical_gamma for name in ("count", "tenths")]
+    assert gammas[0] == pytest.approx(gammas[1])
+    imported = genmatch.Match.from_pairs(matched.sample, matched.pairs.assign(weight=100))
+    pd.testing.assert_frame_equal(imported.balance(), matched.balance())
+    with pytest.raises(DataError, match="Many outcomes equal"):
+        estimate(matched, "count", contrast="quantile")

@@ -261,3 +261,15 @@ def test_bad_data_gets_a_message_that_names_the_cause(build, message):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(OptionError, match=message):
         match(lalonde(), **options)
+
+
+def test_formulas_take_the_usual_functions_and_refuse_a_power_that_does_nothing():
+    data = genmatch.datasets.lalonde()
+    sample = Sample.from_formula(
+        "treat ~ scale(re74) + poly(educ, 2) + I(abs(age - 30)) + (u74 + u75)^2", data
+    )
+    assert set(sample.variables) == {"re74", "educ", "age", "u74", "u75"}
+    assert sample.covariates.values[:, 3].tolist() == (data["age"] - 30).abs().tolist()
+    assert sample.covariates.names[-1] == "u74:u75"
+    with pytest.raises(OptionError, match="Write it as I"):
+        Sample(data, "treat", ["age"], balance=["age^2"])

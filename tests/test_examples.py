@@ -1,0 +1,97 @@
+"""The examples at a small size, and the code in the README and the manual."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import genmatch
+from examples import (
+    balance_study,
+    chosen_measure,
+    compare_measures,
+    job_training,
+    verify_on_frontier,
+)
+from tests.genmatch_cli.running import invoke
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_each_chosen_measure_wins_on_itself():
+    tables = chosen_measure.main(1_000)
+    assert min(tables, key=lambda name: tables[name]["smd"].abs().max()) == "smd"
+    assert min(tables, key=lambda name: tables[name]["hellinger"].mean()) == "hellinger"
+    assert (
+        min(tables, key=lambda name: np.abs(np.log(tables[name]["variance_ratio"])).max())
+        == "variance_gaps"
+    )
+
+
+def test_compare_measures(tmp_path):
+    comparison, simulation = compare_measures.main(
+        tmp_path, ["ks"], 1, 3, max_evaluations=200, n_jobs=1
+    )
+    assert comparison.summary["ks"].idxmin() == "ks"
+    assert simulation.table["n_fitted"].tolist() == [3, 3]
+
+
+def test_verify_on_frontier(tmp_path):
+    scores = verify_on_frontier.main(tmp_path, 1_000)
+    assert 0 < scores["genetic"].gap < scores["Mahalanobis"].gap
+
+
+def test_job_training_estimates_rise_towards_the_experiment(tmp_path):
+    estimates = job_training.main(tmp_path)["estimate"]
+    assert estimates[16_252] == pytest.approx(-8_333, abs=1)
+    assert estimates.iloc[0] == pytest.approx(1_794, abs=900)
+    assert estimates.iloc[0] > estimates.iloc[len(estimates) // 2] > estimates.iloc[-1]
+
+
+def test_balance_study(tmp_path):
+    tables = balance_study.main(tmp_path, replications=2, n_jobs=1)
+    assert [(len(table), table["n_failed"].sum()) for table in tables.values()] == [(84, 0)] * 2
+    assert not tables["weighted"].equals(tables["unweighted"])
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("genmatch ")]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") or commands(page)],
+    ids=lambda page: page.name,
+)
+def test_the_docs_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    genmatch.datasets.lalonde().to_csv("study.csv", index=False)
+    names = {"__name__": "page"}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    pyplot.close("all")
+    for command in commands(page):
+        result = invoke(*command)
+        assert result.exit_code == 0, (command, result.stderr)
+
+
+def test_the_docs_link_to_files_that_exist_and_list_every_public_name():
+    import compare
+    import fitness
+    import frontier
+
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for package in (genmatch, frontier, compare, fitness):
+        assert [name for name in package.__all__ if not re.search(rf"`{name}\b", reference)] == []
