@@ -22,6 +22,7 @@ RELAXATION_TOLERANCE = 2e-4
 # Among many controls, a subset whose gaps are within this many SDs of their bound will do.
 NARROW_ENOUGH = 2e-4
 SOLVER_TOLERANCE = 1e-6
+MOST_RIVALS = 2_000
 WIDE = 0.02
 MOST_RELAXED = 20_000
 FIRST_CORE, MOST_FREE = 300, 1_000
@@ -96,24 +97,39 @@ class Subsets(Optimised):
         return float(NARROW_ENOUGH * self.objective.scales.min() * isinstance(self.objective, Gaps))
 
     def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
-        objective, generator = self.objective, np.random.default_rng(size)
+        objective = self.objective
         if (best := enumerated(objective, size, deadline.share(0.5))) is not None:
             return self._point(np.inf, best * 1.0)
         relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, deadline.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        goal, enough = objective.summary(relaxed.weights), lower + self._narrow
-        limit = deadline.share(0.5)
-        local = LocalSearch(objective, goal, enough, generator, limit)
-        if start is not None:
-            local.descend(start.unit_weights[self.scope.pool] > 0)
-        local.descend(rounded(relaxed.weights, size, generator))
-        local.anneal()
-        best = local.best
+        best = self._search_locally(size, relaxed, lower, start, deadline.share(0.5))
         if isinstance(objective, Gaps):
             lower, best = self._close_gap(objective, size, relaxed, lower, best, deadline)
-        elif isinstance(objective, HellingerTerms) and local.upper - lower > WIDE * local.upper:
-            lower = max(lower, self._whole_bound(objective, size, relaxed, local.upper, deadline))
+        elif isinstance(objective, HellingerTerms):
+            upper = objective.value(objective.summary(best / size))
+            if upper - lower > WIDE * upper:
+                lower = max(lower, self._whole_bound(objective, size, relaxed, upper, deadline))
         return self._point(lower, best * 1.0)
+
+    def _search_locally(
+        self, size: int, relaxed: Relaxed, lower: float, start: Match | None, deadline: Deadline
+    ) -> Flags:
+        """Improve on the rounded weights and on `start`, among the controls that promise most."""
+        generator = np.random.default_rng(size)
+        firsts = [] if start is None else [start.unit_weights[self.scope.pool] > 0]
+        firsts.append(rounded(relaxed.weights, size, generator))
+        # With a bound of 0 the costs say nothing, and the finest balance needs every control.
+        n_promising = size + MOST_RIVALS if relaxed.lower > 0 else len(relaxed.costs)
+        considered = np.any([*firsts, relaxed.weights > 0], axis=0)
+        considered[np.argsort(relaxed.costs, kind="stable")[:n_promising]] = True
+        objective = self.objective.restricted(np.flatnonzero(considered))
+        goal = objective.summary(relaxed.weights[considered])
+        local = LocalSearch(objective, goal, lower + self._narrow, generator, deadline)
+        for first in firsts:
+            local.descend(first[considered])
+        local.anneal()
+        considered[considered] = local.best
+        return np.asarray(considered)
 
     def _whole_bound(
         self,

@@ -11,7 +11,7 @@ from frontier.optimised.objective import SubsetObjective
 
 MOST_TO_ENUMERATE = 5_000
 MOST_PASSES = 30
-MOST_ANNEALING_STEPS = 10_000
+MOST_ANNEALING_STEPS = 20_000
 FIRST_HEAT = 1.0
 
 
@@ -56,8 +56,13 @@ class LocalSearch:
         chosen = self.best.copy()
         margin = self._pass(chosen, 0.0)[1]
         n_passes = min(MOST_ANNEALING_STEPS // chosen.sum(), 3 * len(chosen) // 10)
-        for heat in np.linspace(FIRST_HEAT, 0, n_passes, endpoint=False):
-            self._pass(chosen, heat * margin)
+        seconds = self.deadline.left
+        for share_left in np.linspace(1, 0, n_passes, endpoint=False):
+            # Cooling keeps up with the clock, so that a slow machine does not stop while hot.
+            share_left = min(share_left, 1.2 * self.deadline.left / max(seconds, 1e-9) - 0.2)
+            if share_left <= 0:
+                break
+            self._pass(chosen, FIRST_HEAT * share_left * margin)
         self.descend(chosen)
 
     def _pass(self, chosen: Flags, temperature: float) -> tuple[int, float]:

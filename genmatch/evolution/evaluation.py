@@ -1,7 +1,6 @@
 """Matching and scoring a whole generation."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from fitness import Loss, Matchings
 from fitness.core.arrays import Floats, Ints, offsets
 from fitness.core.errors import FitnessError
 from fitness.core.protocol import loss_rows
+from genmatch.evolution.workers import Workers
 from genmatch.matching.matcher import Direction, Matcher
 from genmatch.neighbours.lanes import LANES
 from genmatch.neighbours.links import count_pairs, list_pairs
@@ -21,20 +21,9 @@ from genmatch.neighbours.metrics import Block, Metrics, make_block
 # A batch of matchings is scored while its pairs are still in the processor's cache.
 PAIRS_PER_BATCH = 100_000
 # Small tasks share out evenly, and let a time limit or Ctrl-C take effect.
-SEEKERS_PER_TASK = 256
+SEEKERS_PER_TASK = 128
 # Losses are compared on this many bits, so that the order of a sum cannot rank candidates.
 IGNORED_BITS = 12
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Threads, or with a count of 1 the calling thread."""
-
-    count: int
-    pool: ThreadPoolExecutor | None
-
-    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        return map(function, items) if self.pool is None else self.pool.map(function, items)
 
 
 class OutOfTimeError(Exception):
@@ -87,7 +76,7 @@ class Evaluator:
     def _links(self, direction: Direction, block: Block) -> Ints:
         shortlists, per_task = None, SEEKERS_PER_TASK
         if self.uses_gpu and self.matcher.problem.options.order != "optimal":
-            shortlists, per_task = self._in_time(partial(direction.on_gpu, block)), 16 * per_task
+            shortlists, per_task = self._in_time(partial(direction.on_gpu, block)), 32 * per_task
         n_shares = max(self.workers.count, len(direction.matchable) // per_task)
         n_shares += -n_shares % self.workers.count
         tasks = [

@@ -23,9 +23,10 @@ from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
 from genmatch.evolution.budget import Limits, StopReason, default_evaluations
 from genmatch.evolution.genome import Genome
-from genmatch.evolution.plan import Plan, Run, all_cores
+from genmatch.evolution.plan import Plan, Run
 from genmatch.evolution.progress import ignore, observing
 from genmatch.evolution.race import Observer
+from genmatch.evolution.workers import all_cores
 from genmatch.matching.nearest import solve
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.result import Match

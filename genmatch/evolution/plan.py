@@ -13,11 +13,12 @@ from fitness.core.function import FunctionFitness
 from genmatch.data.sample import Sample
 from genmatch.evolution.budget import Budget, Limits, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
-from genmatch.evolution.evaluation import Evaluator, Workers
+from genmatch.evolution.evaluation import Evaluator
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Individual, Island
 from genmatch.evolution.plain import plain_matrices
 from genmatch.evolution.race import Observer, Race
+from genmatch.evolution.workers import Workers, all_cores
 from genmatch.matching.matcher import Matcher
 from genmatch.matching.options import MatchOptions
 from genmatch.matching.problem import Problem
@@ -119,10 +120,3 @@ class Plan:
             "stall": self.limits.stall,
             "restart": restart,
         }
-
-
-def all_cores() -> int:
-    """How many cores this process may use."""
-    from joblib import cpu_count
-
-    return int(cpu_count())

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import genmatch
-from genmatch.evolution.evaluation import Evaluator, Workers
+from genmatch.evolution.evaluation import Evaluator
+from genmatch.evolution.workers import Workers
 from genmatch.matching.matcher import Matcher
 from genmatch.matching.problem import Problem, tie_ranks
 from genmatch.matching.space import basis_transform
