@@ -184,11 +184,6 @@ def find_nearest(
             first, last = nodes[node, FIRST], nodes[node, LAST]
         for entry in range(first, last):
             point = shortlist[entry] if len(shortlist) else entry
-            if len(screen) > n_axes:
-                # A full matrix has many more terms than the diagonal that bounds it.
-                least = _screened(points, point, here, n_axes, floor)
-                if not lanes.at_most(least, bound) & active:
-                    continue
             value = _screened(points, point, here, n_axes, screen)
             if (
                 not lanes.at_most(value, bound) & active

@@ -1,5 +1,6 @@
 """Matching the names and labels that users type to those in their files."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -20,7 +21,8 @@ def tidy(text: object) -> str:
 
 
 def folded(text: object) -> str:
-    return tidy(text).casefold()
+    """Text without what only spells it differently: case, wide letters, a closing full stop."""
+    return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", tidy(text)).casefold())
 
 
 def position_of(name: str, header: Sequence[str]) -> int:

@@ -69,6 +69,7 @@ FORMS = {
     "spaces and case in labels": TEXT.replace("Bonn", " bonn ", 1)
     .replace("Köln", "KO\u0308LN", 1)
     .replace("KO\u0308LN", "Ko\u0308ln"),
+    "a full stop after a label": TEXT.replace("Ulm", "Ulm.", 1),
     "spaces after separators": TEXT.replace(",", ", "),
     "yes and no": CLEAN.assign(treat=["Yes", "no", "yes ", "NO", "no", "yes"]).to_csv(index=False),
     "thousands commas": with_pay("{:,.2f}".format),
