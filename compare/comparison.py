@@ -12,6 +12,7 @@ from compare.methods import BASELINES, baseline, first_loss, named_measures
 from compare.scoring import score
 from fitness import MEASURES
 from fitness.core.errors import DataError, MatchingWarning, OptionError, require_count
+from fitness.registry import is_built_in
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
@@ -165,7 +166,7 @@ def _described(matched: Match, outcome: Hashable | None) -> dict[str, Any]:
 
 
 def _judged(matched: Match, judge: Any, time_limit: float) -> dict[str, Any]:
-    name = judge.name if type(judge) in map(type, MEASURES.values()) else None
+    name = judge.name if is_built_in(judge) else None
     has_frontier = name in PER_COVARIATE and getattr(judge, "bandwidth", "fixed") == "fixed"
     if has_frontier and matched.requested_estimand != "ATE":
         scored = score(matched, judge, time_limit=time_limit)

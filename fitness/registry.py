@@ -51,6 +51,11 @@ def resolve(fitness: FitnessLike) -> Fitness:
     )
 
 
+def is_built_in(fitness: object) -> bool:
+    """Whether this is one of our measures. A subclass is not: it may compute anything."""
+    return type(fitness) in map(type, MEASURES.values())
+
+
 def name_of(fitness: Fitness) -> str:
     """What to call a fitness in a result."""
     return str(getattr(fitness, "name", type(fitness).__name__))

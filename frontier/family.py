@@ -13,6 +13,7 @@ from fitness.core.covariates import Estimand
 from fitness.core.errors import OptionError
 from genmatch import Match, Sample
 from genmatch.matching.problem import tie_ranks
+from genmatch.matching.result import FOCAL_NOUNS
 
 # Bounds meet when they differ by no more than this share of the measure's natural scale.
 EXACT = 1e-9
@@ -76,7 +77,7 @@ class Scope:
 
     @property
     def focal_noun(self) -> str:
-        return {"ATT": "treated units", "ATC": "controls", "ATE": "units"}[self.estimand]
+        return FOCAL_NOUNS[self.estimand]
 
     @property
     def pool_noun(self) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitness import MEASURES, Fitness
+from fitness import Fitness
 from fitness.core.function import FunctionFitness
+from fitness.registry import is_built_in
 from genmatch.data.sample import Sample
 from genmatch.evolution.budget import Budget, Limits, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
@@ -54,7 +55,7 @@ class Plan:
 
     @property
     def is_built_in(self) -> bool:
-        return type(self.fitness) in map(type, MEASURES.values())
+        return is_built_in(self.fitness)
 
     @cached_property
     def problem(self) -> Problem:
