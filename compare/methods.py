@@ -8,7 +8,7 @@ import numpy as np
 from fitness import MEASURES, Fitness, KSPValue, Matchings, PValues, TPValue, resolve
 from fitness.core.errors import OptionError
 from fitness.core.protocol import loss_rows
-from fitness.registry import name_of
+from fitness.registry import is_built_in, name_of
 from genmatch import Match, MatchOptions, Sample, match, match_propensity
 from genmatch.data.columns import as_list
 from genmatch.matching.pairing import as_matchings
@@ -63,7 +63,7 @@ def first_loss(matched: Match, fitness: Fitness) -> float:
         )
         with np.errstate(divide="ignore"):
             return float(fitness.summarise(np.log(np.concatenate(tests))[None])[0, 0])
-    if kind in map(type, MEASURES.values()):
+    if is_built_in(fitness):
         matchings = Matchings.from_weights(matched.unit_weights, covariates.treated)
     elif matched.pairing is None:
         return np.nan
