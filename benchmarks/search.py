@@ -18,7 +18,7 @@ import fitness
 import genmatch
 from benchmarks.data import STUDIES, nhefs, nsw, synthetic
 from benchmarks.measuring import Targets, isolated, show, timed
-from genmatch.matching.space import basis_transform
+from genmatch.distance.space import basis_transform
 
 SAME_WORK = {"fitness": "pvalues", "basis": "standardized", "n_jobs": 1}
 SHORT = "pop.size=40, max.generations=2, hard.generation.limit=TRUE"

@@ -12,8 +12,8 @@ import pandas as pd
 from compare.methods import BASELINES, baseline, first_loss
 from compare.scoring import Score, score
 from fitness import KS, SMD
-from fitness.core.errors import DataError, MatchingError
 from genmatch import Decomposition, Effect, Match, MatchOptions, SearchResult, decompose, estimate
+from genmatch_core.errors import DataError, MatchingError
 
 SCORE_SECONDS = 3.0
 

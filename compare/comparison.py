@@ -11,13 +11,14 @@ import pandas as pd
 from compare.methods import BASELINES, baseline, first_loss, named_measures
 from compare.scoring import score
 from fitness import MEASURES
-from fitness.core.errors import DataError, MatchingWarning, OptionError, require_count
 from fitness.registry import is_built_in
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
 from genmatch.inference.outcome import check_outcome, constrained_columns
 from genmatch.presentation.tables import for_notebook
+from genmatch_core.errors import DataError, MatchingWarning, OptionError
+from genmatch_core.options import require_count
 
 BOUNDS = ("lower", "upper", "gap", "exact", "size")
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fitness import MEASURES, Fitness, KSPValue, Matchings, PValues, TPValue, resolve
-from fitness.core.errors import OptionError
+from fitness.core.matchings import as_matchings
 from fitness.core.protocol import loss_rows
 from fitness.registry import is_built_in, name_of
 from genmatch import Match, MatchOptions, Sample, match, match_propensity
-from genmatch.data.columns import as_list
-from genmatch.matching.pairing import as_matchings
+from genmatch_core.errors import OptionError
+from genmatch_core.options import as_list
 
 BASELINES = ("unmatched", "mahalanobis", "propensity")
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import frontier
-from fitness.core.errors import OptionError, require_choice
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from frontier.plots import size_axis
 from genmatch.presentation import drawing
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
     from compare.comparison import Comparison

@@ -8,11 +8,13 @@ import numpy as np
 
 from fitness import MEASURES, Hellinger, Measure
 from fitness.core.covariates import effective_size
-from fitness.core.errors import DataError, OptionError, require_non_negative
 from frontier import Curve
-from frontier.family import Deadline, Family, Scope
+from frontier.family import Family, Scope
 from frontier.measures import DISTANCES, STATISTICS_BEHIND, Gauge, Yardstick
 from genmatch import Match, SearchResult
+from genmatch_core.budgets import Deadline
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.options import require_non_negative
 
 DEFAULT_SECONDS = 4.0
 # The larger size is sought until it is known to this share.

@@ -5,7 +5,6 @@ from types import MappingProxyType
 
 from numpy.typing import ArrayLike
 
-from fitness.core.errors import OptionError, require_choice
 from fitness.core.function import FunctionFitness, Pairs
 from fitness.core.protocol import Fitness, Measure
 from fitness.measures.hellinger import Hellinger
@@ -15,6 +14,8 @@ from fitness.measures.mean_difference import MeanDifference
 from fitness.measures.pvalues import PValues
 from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice
 
 FitnessLike = str | Fitness | Callable[[Pairs], ArrayLike]
 

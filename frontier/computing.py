@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure
-from fitness.core.errors import DataError, MatchingWarning, OptionError, require_choice
 from frontier.curve import Curve
 from frontier.family import Scope
 from frontier.measures import DISTANCES, Yardstick
 from genmatch import Sample
-from genmatch.data.columns import as_list
 from genmatch.data.sample import require_sample
+from genmatch_core.errors import DataError, MatchingWarning, OptionError
+from genmatch_core.options import as_list, require_choice
 
 ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "ATT", "ATC")
 

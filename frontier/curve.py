@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fitness import Matchings, means
-from fitness.core.errors import MatchingWarning, OptionError, require_non_negative
 from frontier.effects import effect_row
-from frontier.family import Deadline, Family, Point
+from frontier.family import Family, Point
 from frontier.measures import Gauge
 from genmatch import Match, sensitivity
 from genmatch.presentation.tables import for_notebook
+from genmatch_core.budgets import Deadline
+from genmatch_core.errors import MatchingWarning, OptionError
+from genmatch_core.options import require_non_negative
 
 SECONDS_PER_SIZE = 8.0
 MOST_SECONDS = 30.0

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fitness.core.arrays import Floats
 from genmatch import Match, estimate
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.outcome import outcome_values
+from genmatch_core.arrays import Floats
 
 
 def effect_row(matched: Match, outcome: Hashable, options: dict[str, Any]) -> dict[str, Any]:

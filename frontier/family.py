@@ -1,6 +1,5 @@
 """What every family of frontiers has in common."""
 
-import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,35 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import Estimand
-from fitness.core.errors import OptionError
 from genmatch import Match, Sample
-from genmatch.matching.problem import tie_ranks
-from genmatch.matching.result import FOCAL_NOUNS
+from genmatch.distance.problem import tie_ranks
+from genmatch.results.match import FOCAL_NOUNS
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.budgets import Deadline
+from genmatch_core.errors import OptionError
 
 # Bounds meet when they differ by no more than this share of the measure's natural scale.
 EXACT = 1e-9
 GRID_POINTS = 10
-
-
-@dataclass(frozen=True)
-class Deadline:
-    """A moment by which a solver returns the bracket that it has reached."""
-
-    at: float
-
-    @classmethod
-    def after(cls, seconds: float) -> Self:
-        return cls(time.perf_counter() + seconds)
-
-    @property
-    def left(self) -> float:
-        return max(self.at - time.perf_counter(), 0.0)
-
-    def share(self, fraction: float) -> "Deadline":
-        """An earlier deadline, after this fraction of the time that is left."""
-        return Deadline.after(self.left * fraction)
 
 
 @dataclass(frozen=True, eq=False)

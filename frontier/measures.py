@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from fitness import MEASURES, SMD, Hellinger, Matchings, Measure
-from fitness.core.arrays import Flags
-from fitness.core.errors import OptionError, require_choice, require_options
 from fitness.joint.binned import BINNED
 from fitness.joint.energy import energy
 from frontier.binned.families import BinnedFsatt, BinnedSatt, binned_value, fineness_notices
@@ -20,6 +18,9 @@ from frontier.family import Family, Scope
 from frontier.optimised.objective import Objective
 from genmatch import Match, Sample
 from genmatch.data.bins import Bins
+from genmatch_core.arrays import Flags
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice, require_options
 
 DISTANCES = ("ami", "pair_distance")
 PER_COVARIATE = ("mean_difference", "smd", "ks", "hellinger")

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Floats
-from frontier.family import Deadline
+from genmatch_core.arrays import Floats
+from genmatch_core.budgets import Deadline
 
 LEAST_SECONDS = 0.02
 OPTIONS: dict[str, Any] = {"output_flag": False, "mip_rel_gap": 0.0}

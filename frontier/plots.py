@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fitness.core.errors import require_choice
 from genmatch.presentation import drawing
+from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
     from frontier.curve import Curve

@@ -1,13 +1,9 @@
 """Genetic matching for causal inference: samples, matchings, the search and effect estimates."""
 
-from fitness.core.errors import DataError, FitnessError, MatchingError, MatchingWarning, OptionError
 from genmatch import datasets
 from genmatch.data.sample import Sample
-from genmatch.evolution.genetic import SearchResult, search
-from genmatch.inference.decomposition import Decomposition, decompose
-from genmatch.inference.effect import Effect, estimate
-from genmatch.inference.rosenbaum import Sensitivity, sensitivity
-from genmatch.matching.designs import (
+from genmatch.designs.nearest import match
+from genmatch.designs.registry import (
     match_coarsened,
     match_exact,
     match_full,
@@ -15,11 +11,21 @@ from genmatch.matching.designs import (
     match_propensity,
     rematch,
 )
-from genmatch.matching.nearest import match
-from genmatch.matching.options import MatchOptions
-from genmatch.matching.result import Match
+from genmatch.distance.options import MatchOptions
+from genmatch.evolution.genetic import SearchResult, search
+from genmatch.inference.decomposition import Decomposition, decompose
+from genmatch.inference.effect import Effect, estimate
+from genmatch.inference.rosenbaum import Sensitivity, sensitivity
 from genmatch.presentation.tables import to_latex, to_markdown
 from genmatch.records import rebuild, record
+from genmatch.results.match import Match
+from genmatch_core.errors import (
+    DataError,
+    FitnessError,
+    MatchingError,
+    MatchingWarning,
+    OptionError,
+)
 
 __all__ = [
     "DataError",

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fitness import MEASURES
-from fitness.core.errors import DataError, OptionError, require_choice
 from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.registry import DESIGNS
+from genmatch.distance.constraints import pair_table
 from genmatch.evolution.genetic import SearchResult
-from genmatch.matching.constraints import pair_table
-from genmatch.matching.designs import DESIGNS
-from genmatch.matching.result import Match
-from genmatch.storage import digest, jsonable, require_format, stamped
+from genmatch.results.match import Match
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.options import require_choice
+from genmatch_core.storage import digest, jsonable, require_format, stamped
 
 KIND, VERSION = "genmatch run", 1
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "deap", "scikit-learn")

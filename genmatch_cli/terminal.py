@@ -21,8 +21,8 @@ from rich.text import Text
 
 from genmatch import MatchingError, MatchingWarning
 from genmatch.presentation.tables import cells, printable
-from genmatch.storage import jsonable
 from genmatch_cli.options import OutputOptions
+from genmatch_core.storage import jsonable
 
 WIDTH_WHEN_PIPED = 140
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from fitness import MEASURES
-from fitness.core.errors import OptionError, require_choice
 from frontier.measures import PER_COVARIATE
 from genmatch_cli.options import (
     EffectOptions,
@@ -14,6 +13,8 @@ from genmatch_cli.options import (
     Names,
     SearchOptions,
 )
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice
 
 
 def split(given: Names) -> list[str]:

@@ -15,7 +15,7 @@ from compare.analysis import Analysis, scores_table
 from compare.reporting.prose import estimand_in_words, methods
 from genmatch import Match, SearchResult
 from genmatch.presentation import tables
-from genmatch.storage import write_atomically
+from genmatch_core.storage import write_atomically
 
 MOST_DISTRIBUTIONS = 12
 FRONTIER_SECONDS = 2.0

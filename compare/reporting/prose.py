@@ -6,8 +6,8 @@ from typing import Any
 
 from compare.analysis import Analysis
 from genmatch import Match
-from genmatch.data.columns import as_list
 from genmatch.presentation.tables import significant
+from genmatch_core.options import as_list
 
 REFERENCES = {
     "Abadie and Imbens 2006": "Abadie, A. and Imbens, G. W. (2006). Large sample properties of "

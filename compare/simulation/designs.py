@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fitness.core.arrays import Floats
-from fitness.core.errors import DataError, OptionError, require_choice, require_count
 from genmatch import Sample
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.outcome import check_outcome
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.options import require_choice, require_count
 
 FROLICH_SELECTION = ((0.15, 0.7), (0.0, 1.0), (0.0, 1.5), (0.0, 2.0), (0.0, 2.5), (0.0, 3.0))
 

@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fitness.core.errors import DataError, OptionError
-from genmatch.storage import require_format, stamped, write_atomically
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.storage import require_format, stamped, write_atomically
 
 KIND, VERSION = "genmatch study", 1
 

@@ -12,13 +12,8 @@ from compare.simulation import store
 from compare.simulation.designs import Frolich, Multivariate, Planted, named_designs
 from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
-from fitness.core.errors import (
-    MatchingWarning,
-    OptionError,
-    require_choice,
-    require_count,
-)
-from genmatch.data.columns import as_list
+from genmatch_core.errors import MatchingWarning, OptionError
+from genmatch_core.options import as_list, require_choice, require_count
 
 DEFAULT_EVALUATIONS = 2_000
 
@@ -68,7 +63,7 @@ def simulate(
     require_count("replications", replications)
     require_count("seed", seed, least=0)
     if n_jobs != -1:
-        require_count("n_jobs, unless it is -1,", n_jobs)
+        require_count("n_jobs", n_jobs, of=", unless it is -1,")
     for name in as_list(baselines):
         require_choice("baseline", name, BASELINES)
     designs, fitnesses = named_designs(design, n), named_measures(measures)

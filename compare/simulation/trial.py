@@ -11,13 +11,10 @@ import numpy as np
 from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
-from fitness.core.errors import (
-    DataError,
-    OptionError,
-)
 from genmatch import Sample, estimate, search
 from genmatch.evolution.checkpoint import fitness_digest
-from genmatch.storage import digest, jsonable
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.storage import digest, jsonable
 
 NUMBERS = ["effect", "estimate", "unadjusted", "se", "ci_lower", "ci_upper"]
 

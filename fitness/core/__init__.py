@@ -1,1 +1,1 @@
-"""What every measure is built on: arrays, errors, compiled kernels and the plug-in protocol."""
+"""What every measure is built on: the sample and matchings as arrays, and the protocol."""

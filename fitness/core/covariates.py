@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 
 Estimand = Literal["ATT", "ATC", "ATE"]
 ESTIMANDS = ("ATT", "ATC", "ATE")

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fitness.core.arrays import Floats, Ints, kernel, offsets
 from fitness.core.covariates import effective_size, weighted_sd
 from fitness.core.matchings import Matchings
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.kernels import kernel
 
 # Densities are read at every half bandwidth, where sums integrate a Gaussian to float precision.
 POINTS_PER_BANDWIDTH = 2

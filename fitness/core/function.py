@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fitness.core.arrays import Floats, Ints
 from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.protocol import Loss
+from genmatch_core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

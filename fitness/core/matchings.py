@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 
 
 class Group(NamedTuple):
@@ -64,3 +64,13 @@ class Matchings:
     def sizes(self) -> Floats:
         """Each matching's total pair weight."""
         return self.treated.sums(self.treated.weights)
+
+
+def as_matchings(
+    seekers: Ints, partners: Ints, weights: Floats, treated: Flags, starts: Ints | None = None
+) -> Matchings:
+    """Pairs as a fitness sees them, by group rather than by role. They are one matching by default."""
+    seeks = treated[seekers]
+    starts = np.array([0, len(weights)]) if starts is None else starts
+    ends = np.where(seeks, seekers, partners), np.where(seeks, partners, seekers)
+    return Matchings.from_pairs(starts, *ends, weights)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints, kernel
 from fitness.core.matchings import Group, Matchings
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.kernels import kernel
 
 
 def means(values: Floats, group: Group) -> Floats:

@@ -8,10 +8,11 @@ from typing import ClassVar, Literal, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fitness.core.arrays import Floats
 from fitness.core.covariates import Covariates
-from fitness.core.errors import FitnessError, require_choice
 from fitness.core.matchings import Matchings
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import FitnessError
+from genmatch_core.options import require_choice
 
 Loss = Callable[[Matchings], ArrayLike]
 Statistic = Callable[[Matchings], Floats]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats
+from genmatch_core.arrays import Floats
 
 
 def l1(one: Floats, other: Floats) -> float:

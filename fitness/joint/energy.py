@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, kernel
+from genmatch_core.arrays import Floats
+from genmatch_core.kernels import kernel
 
 
 def energy(one: Floats, one_shares: Floats, other: Floats, other_shares: Floats) -> float:

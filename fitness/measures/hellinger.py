@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from fitness.core.arrays import Floats, kernel
 from fitness.core.covariates import Covariates
 from fitness.core.density import POINTS_PER_BANDWIDTH, REACH, Grid, bandwidth, build_grid
-from fitness.core.errors import require_choice
 from fitness.core.matchings import Group, Matchings
 from fitness.core.protocol import DECIMALS, Measure, Statistic
+from genmatch_core.arrays import Floats
+from genmatch_core.kernels import kernel
+from genmatch_core.options import require_choice
 
 MOST_DISCRETE_LEVELS = 10
 

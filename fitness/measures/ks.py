@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fitness.core.arrays import Flags, Floats, Ints, kernel, offsets
 from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.protocol import DECIMALS, Measure, Statistic
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.kernels import kernel
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fitness.core.arrays import Floats
 from fitness.core.covariates import Covariates
 from fitness.core.protocol import DECIMALS, Measure, Statistic
 from fitness.measures.ks import KS
+from genmatch_core.arrays import Floats
 
 # From here on the series' first term, 2 exp(−2x²), is the whole p-value to float64.
 FIRST_TERM_SUFFICES = 4.0

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitness.core.arrays import Floats
 from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.protocol import Measure, Statistic
 from fitness.measures.ks import largest_gaps
 from fitness.measures.ks_pvalue import with_surprise
 from fitness.measures.t_pvalue import TPValue
+from genmatch_core.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fitness.core.arrays import Floats
 from fitness.core.covariates import Covariates
-from fitness.core.errors import require_choice
 from fitness.core.matchings import Matchings
 from fitness.core.moments import means
 from fitness.core.protocol import DECIMALS, Measure, Statistic
+from genmatch_core.arrays import Floats
+from genmatch_core.options import require_choice
 
 
 @dataclass(frozen=True, kw_only=True)

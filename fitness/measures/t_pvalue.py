@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fitness.core.arrays import Floats
 from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.moments import pair_moments
 from fitness.core.protocol import DECIMALS, Measure, Statistic
+from genmatch_core.arrays import Floats
 
 # A variance below this share of the mean square is rounding noise. Flooring it there keeps t
 # finite when every pair differs by the same amount.

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints, offsets
 from fitness.joint.binned import BINNED
 from frontier.binned.quotas import Classes, allocate, sweep_errors
-from frontier.family import Deadline, Family, Point, Scope
+from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.data.bins import Bins
-from genmatch.matching.strata import within_strata
+from genmatch.results.strata import within_strata
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.budgets import Deadline
 
 # With less of the focal group than this in bins that it shares, all samples look alike.
 LEAST_SHARED = 0.2

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints, kernel, offsets
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.kernels import kernel
 
 
 class Classes(NamedTuple):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
 from frontier.distance.facilities import Edges, choose_sites
 from frontier.distance.geometry import Geometry
 from frontier.distance.pruning import keeping_order, single_moves
-from frontier.family import Deadline, Family, Point, Scope
+from frontier.family import Family, Point, Scope
 from genmatch import Match
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.budgets import Deadline
 
 # Up to this many units every gap is filled at once; in larger samples, when it is asked for.
 MOST_UNITS_TO_FILL = 2_000

@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints, offsets
 from frontier.distance.facilities import Edges, choose_sites
 from frontier.distance.geometry import Geometry
 from frontier.distance.median import Lists, reduced_costs, service, swap_sites
-from frontier.family import Deadline, Family, Point, Scope
+from frontier.family import Family, Point, Scope
 from genmatch import Match
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.budgets import Deadline
 
 MOST_LISTED = 5_000_000
 MOST_EDGES_TO_SOLVE = 100_000

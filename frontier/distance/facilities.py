@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
-from frontier.family import Deadline
 from frontier.milp import Outcome, minimise
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.budgets import Deadline
 
 # Costs are scaled to this, so that the solver's absolute tolerance is negligible.
 COST_SCALE = 1e4

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import weighted_sd
-from fitness.core.errors import DataError, OptionError, require_choice
 from genmatch import Sample
+from genmatch.data.cells import Cells
 from genmatch.data.redundancy import correlation
-from genmatch.matching.metric import distance_weights, with_weights
-from genmatch.matching.space import BASES, Space, basis_transform, inverse_root
-from genmatch.neighbours.cells import Cells
-from genmatch.neighbours.index import Index, Points
-from genmatch.neighbours.links import PARTNER, SEEKER
-from genmatch.neighbours.metrics import RELATIVE_TIE
+from genmatch.distance.metric import distance_weights, with_weights
+from genmatch.distance.neighbours.index import Index, Points
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.neighbours.metrics import RELATIVE_TIE
+from genmatch.distance.space import BASES, Space, basis_transform, inverse_root
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.options import require_choice
 
 
 class Neighbours(NamedTuple):

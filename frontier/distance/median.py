@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints, kernel
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.kernels import kernel
 
 
 class Lists(NamedTuple):

@@ -4,15 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
-from fitness.core.errors import DataError
 from fitness.joint.energy import mean_distances
 from frontier.distance.geometry import Geometry
-from frontier.family import Deadline, Family, Point, Scope
+from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.matching.assignment import whole_costs
-from genmatch.matching.pairing import Pairing, share_out
-from genmatch.neighbours.cells import Cells
+from genmatch.data.cells import Cells
+from genmatch.distance.assignment import whole_costs
+from genmatch.results.pairing import Pairing, share_out
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.budgets import Deadline
+from genmatch_core.errors import DataError
 
 MOST_DISTANCES = 100_000_000
 MOST_SIZES_TO_ASSIGN = 300

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints, kernel
 from frontier.distance.geometry import Geometry
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.kernels import kernel
 
 # How far up the order to look for one unit to add.
 LOOK_AHEAD = 1000

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fitness.core.arrays import Floats, Ints
 from fitness.joint.energy import mean_distances
 from frontier.optimised.objective import SubsetObjective
+from genmatch_core.arrays import Floats, Ints
 
 # Up to this many controls their distances are stored; beyond, they are computed when needed.
 MOST_STORED = 3_000

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from frontier.family import Deadline, Family, Point, Scope
+from frontier.family import Family, Point, Scope
 from frontier.optimised.feasible import Capped, Spread
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.integer import best_subset
@@ -15,6 +14,8 @@ from frontier.optimised.relaxation import Relaxed, relax
 from frontier.optimised.subsets import LocalSearch, enumerated, rounded
 from frontier.optimised.whole import WholeHellinger
 from genmatch import Match
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.budgets import Deadline
 
 # Solving first aims at brackets this narrow, as shares of their upper ends.
 WEIGHTED_TOLERANCE = 1e-7

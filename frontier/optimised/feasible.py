@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from fitness.core.arrays import Floats, kernel
+from genmatch_core.arrays import Floats
+from genmatch_core.kernels import kernel
 
 
 class Feasible(Protocol):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitness.core.arrays import Floats, Ints, kernel, offsets
 from fitness.measures.ks import step_slots
 from frontier.family import Scope
 from frontier.optimised.objective import SubsetObjective
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.kernels import kernel
 
 
 class Gaps(SubsetObjective):

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from fitness.core.arrays import Flags
-from frontier.family import Deadline
 from frontier.milp import Outcome, minimise
 from frontier.optimised.gaps import Gaps, MeanGaps
+from genmatch_core.arrays import Flags
+from genmatch_core.budgets import Deadline
 
 # Without a step, the value is measured in these fractions of the bracket's upper end.
 RESOLUTION = 1e4

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
+from genmatch_core.arrays import Floats, Ints
 
 
 class Objective(ABC):

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitness.core.arrays import Floats, Ints, kernel
 from fitness.measures.hellinger import fixed_grid
 from frontier.family import Scope
 from frontier.optimised.gaps import indicator_matrix
 from frontier.optimised.objective import Objective, SubsetObjective
 from genmatch.data.bins import Bins
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.kernels import kernel
 
 FIRST_RATIO_CAP, LAST_RATIO_CAP = 4.0, 1e6
 

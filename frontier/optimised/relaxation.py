@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats, Ints, kernel
-from frontier.family import EXACT, Deadline
+from frontier.family import EXACT
 from frontier.optimised.feasible import Feasible
 from frontier.optimised.objective import Objective
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.budgets import Deadline
+from genmatch_core.kernels import kernel
 
 STEPS_PER_ROUND = 60
 FEWEST_ENTERING = 300

@@ -5,9 +5,9 @@ from math import comb
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from frontier.family import Deadline
 from frontier.optimised.objective import SubsetObjective
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.budgets import Deadline
 
 MOST_TO_ENUMERATE = 5_000
 MOST_PASSES = 30

@@ -14,9 +14,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from fitness.core.arrays import Floats, Ints, kernel
 from frontier.optimised.objective import Objective
 from frontier.optimised.overlaps import HellingerTerms
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.kernels import kernel
 
 
 class WholeHellinger(Objective):

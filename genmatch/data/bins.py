@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitness.core.arrays import EPSILON, Flags, Floats, Ints
-from fitness.core.errors import OptionError, require_choice, require_count, suggestion
 from fitness.joint.binned import l1
 from fitness.measures.hellinger import MOST_DISCRETE_LEVELS
+from genmatch.data.cells import combine_codes
 from genmatch.data.sample import Sample
-from genmatch.neighbours.cells import combine_codes
+from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
+from genmatch_core.errors import OptionError, suggestion
+from genmatch_core.options import require_choice, require_count
 
 N_RANDOM_BINNINGS = 51
 FEWEST_BINS, MOST_BINS = 2, 12

@@ -1,33 +1,14 @@
 """Finding a user's columns and rows, and saying what is wrong with them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from fitness.core.arrays import Flags, Floats
-from fitness.core.errors import DataError, suggestion
-
-
-def as_list(names: Any) -> list[Any]:
-    """Accept one name where several are allowed."""
-    if names is None:
-        return []
-    return list(names) if types.is_list_like(names) else [names]
-
-
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, quoted, for a message."""
-    shown = [repr(plain(item)) for item in items]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
-
-
-def plain(value: object) -> object:
-    """A numpy scalar as Python's own, which prints more simply."""
-    return value.item() if isinstance(value, np.generic) else value
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, listing, plain, suggestion
 
 
 def get_column(data: pd.DataFrame, name: Hashable) -> pd.Series:

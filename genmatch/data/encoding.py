@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fitness.core.arrays import Floats
-from fitness.core.errors import DataError
-from genmatch.data.columns import as_numbers, first, is_categorical, is_text, listing
+from genmatch.data.columns import as_numbers, first, is_categorical, is_text
 from genmatch.data.formula import Term
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import DataError, listing
 
 MOST_ROWS, MOST_COLUMNS, MOST_VALUES = 10_000_000, 1_000, 300_000_000
 MOST_LEVELS = 500

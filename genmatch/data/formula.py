@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitness.core.errors import DataError, OptionError
 from genmatch.data.columns import as_numbers, is_categorical
+from genmatch_core.errors import DataError, OptionError
 
 
 @dataclass(frozen=True)

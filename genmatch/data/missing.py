@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fitness.core.arrays import Flags
-from fitness.core.errors import DataError
 from genmatch.data.columns import as_numbers, count_by_group, is_categorical
+from genmatch_core.arrays import Flags
+from genmatch_core.errors import DataError
 
 Policy = Literal["raise", "drop", "indicator"]
 POLICIES = ("raise", "drop", "indicator")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from fitness.core.errors import DataError, OptionError
 from genmatch.data.redundancy import DEPENDENT
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, OptionError
 
 PROPENSITY, LOG_ODDS = "propensity", "propensity_logit"
 

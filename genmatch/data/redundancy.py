@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
 from genmatch.data.encoding import Columns
+from genmatch_core.arrays import Floats, Ints
 
 # A column is dependent when the others leave less than this share of its variance unexplained,
 # which is above the noise of data stored as float32.

@@ -11,16 +11,17 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from fitness import Covariates
-from fitness.core.arrays import Flags, Floats, Ints
 from fitness.core.covariates import Estimand
-from fitness.core.errors import DataError, MatchingWarning, OptionError, require_choice
 from genmatch.data import missing as gaps_in
-from genmatch.data.columns import as_list, first, get_column, is_categorical, listing, per_row
+from genmatch.data.columns import first, get_column, is_categorical, per_row
 from genmatch.data.encoding import Columns, check_labels, check_size, encode, variables_of
 from genmatch.data.formula import parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, log_odds, propensity_scores
 from genmatch.data.redundancy import find_originals
 from genmatch.data.treatment import treated_rows
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, MatchingWarning, OptionError, listing
+from genmatch_core.options import as_list, require_choice
 
 
 class Sample:

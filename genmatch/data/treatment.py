@@ -4,9 +4,8 @@ from collections.abc import Hashable
 
 import pandas as pd
 
-from fitness.core.arrays import Flags
-from fitness.core.errors import DataError
-from genmatch.data.columns import listing
+from genmatch_core.arrays import Flags
+from genmatch_core.errors import DataError, listing
 
 # Each treated spelling with its opposites. 1/2 is absent: surveys code "yes" both ways.
 EVIDENT = {

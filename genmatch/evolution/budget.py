@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from fitness.core.errors import require_count, require_non_negative
-from genmatch.matching.options import MatchOptions
+from genmatch.distance.options import MatchOptions
+from genmatch_core.options import require_count, require_non_negative
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fitness import Covariates, Fitness, Matchings
-from fitness.core.errors import DataError, OptionError
 from fitness.core.protocol import loss_rows
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
-from genmatch.storage import digest, require_format, stamped, write_atomically
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.storage import digest, require_format, stamped, write_atomically
 
 KIND, VERSION = "genmatch checkpoint", 1
 # Saving waits this long, and longer if it would otherwise take over a twentieth of the time.

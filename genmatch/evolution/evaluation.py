@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from fitness import Loss, Matchings
-from fitness.core.arrays import Floats, Ints, offsets
-from fitness.core.errors import FitnessError
 from fitness.core.protocol import loss_rows
+from genmatch.distance.matcher import Direction, Matcher
+from genmatch.distance.neighbours.lanes import LANES
+from genmatch.distance.neighbours.links import count_pairs, list_pairs
+from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
 from genmatch.evolution.workers import Workers
-from genmatch.matching.matcher import Direction, Matcher
-from genmatch.neighbours.lanes import LANES
-from genmatch.neighbours.links import count_pairs, list_pairs
-from genmatch.neighbours.metrics import Block, Metrics, make_block
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.errors import FitnessError
 
 # A batch of matchings is scored while its pairs are still in the processor's cache.
 PAIRS_PER_BATCH = 100_000

@@ -10,28 +10,22 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure, resolve
-from fitness.core.errors import (
-    MatchingWarning,
-    OptionError,
-    require_choice,
-    require_count,
-    require_non_negative,
-)
 from fitness.registry import FitnessLike, name_of
-from genmatch.cuda.shortlister import require_gpu
-from genmatch.data.columns import as_list
 from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.nearest import solve
+from genmatch.distance.cuda.shortlister import require_gpu
+from genmatch.distance.options import MatchOptions
+from genmatch.distance.space import BASES, Basis
 from genmatch.evolution.budget import Limits, StopReason, default_evaluations
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.plan import Plan, Run
 from genmatch.evolution.progress import ignore, observing
 from genmatch.evolution.race import Observer
 from genmatch.evolution.workers import all_cores
-from genmatch.matching.nearest import solve
-from genmatch.matching.options import MatchOptions
-from genmatch.matching.result import Match
-from genmatch.matching.space import BASES, Basis
 from genmatch.presentation import plots, tables
+from genmatch.results.match import Match
+from genmatch_core.errors import MatchingWarning, OptionError
+from genmatch_core.options import as_list, require_choice, require_count, require_non_negative
 
 STOPS = {
     "max_evaluations": "at the end of its budget",
@@ -171,7 +165,7 @@ def search(
     require_count("population", population, least=2)
     require_count("restarts", restarts)
     if n_jobs not in (None, -1):
-        require_count("n_jobs, unless it is -1,", n_jobs)
+        require_count("n_jobs", n_jobs, of=", unless it is -1,")
     plan = Plan(
         sample=sample,
         fitness=measure,
@@ -230,7 +224,7 @@ def _genome(
             "Ties share weight only with replacement, so there is no radius to search."
         )
     if tie_tolerance not in (None, "search"):
-        require_non_negative("tie_tolerance, unless it is 'search',", tie_tolerance)
+        require_non_negative("tie_tolerance", tie_tolerance, of=", unless it is 'search',")
     return Genome(
         n_axes=len(sample.distance.names),
         full_matrix=bool(full_matrix),

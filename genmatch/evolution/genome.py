@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
 from genmatch.data.redundancy import semidefinite_cholesky
-from genmatch.neighbours.metrics import Metrics
+from genmatch.distance.neighbours.metrics import Metrics
+from genmatch_core.arrays import Floats, Ints
 
 # Log weights lie within this of 0.
 LOG_WEIGHT_BOUND = np.log(2e3) / 2

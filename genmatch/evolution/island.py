@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from deap import base, tools
 
-from fitness.core.arrays import Floats
+from genmatch.distance.neighbours.metrics import Metrics
+from genmatch.distance.space import Basis
 from genmatch.evolution import operators
 from genmatch.evolution.evaluation import require_same_length
 from genmatch.evolution.genome import Genome
-from genmatch.matching.space import Basis
-from genmatch.neighbours.metrics import Metrics
+from genmatch_core.arrays import Floats
 
 
 class LexicographicLoss(base.Fitness):

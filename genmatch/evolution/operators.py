@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
+from genmatch_core.arrays import Floats, Ints
 
 # The share of children that take a differential step; the others are blended and mutated.
 DIFFERENTIAL = 0.7

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats
 from genmatch.data.redundancy import DEPENDENT
-from genmatch.matching.problem import Problem
-from genmatch.matching.space import Basis, basis_transform
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import Basis, basis_transform
+from genmatch_core.arrays import Floats
 
 
 def plain_matrices(problem: Problem, basis: Basis, full_matrix: bool) -> list[Floats]:

@@ -12,6 +12,11 @@ from fitness import Fitness
 from fitness.core.function import FunctionFitness
 from fitness.registry import is_built_in
 from genmatch.data.sample import Sample
+from genmatch.distance.matcher import Matcher
+from genmatch.distance.neighbours.lanes import LANES
+from genmatch.distance.options import MatchOptions
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import BASES, Basis, basis_transform
 from genmatch.evolution.budget import Budget, Limits, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
 from genmatch.evolution.evaluation import Evaluator
@@ -20,12 +25,7 @@ from genmatch.evolution.island import Individual, Island
 from genmatch.evolution.plain import plain_matrices
 from genmatch.evolution.race import Observer, Race
 from genmatch.evolution.workers import Workers, all_cores
-from genmatch.matching.matcher import Matcher
-from genmatch.matching.options import MatchOptions
-from genmatch.matching.problem import Problem
-from genmatch.matching.space import BASES, Basis, basis_transform
-from genmatch.neighbours.lanes import LANES
-from genmatch.storage import digest, jsonable
+from genmatch_core.storage import digest, jsonable
 
 # Below this many distinct units, handing work to a thread costs more than it saves.
 FEWEST_CELLS_FOR_THREADS = 1_200

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from deap import tools
 
-from fitness.core.arrays import Floats
 from genmatch.evolution.budget import Budget, StopReason
 from genmatch.evolution.island import Individual, Island
+from genmatch_core.arrays import Floats
 
 # The share of the budget for which every basis stays in the race.
 HEAT = 0.5

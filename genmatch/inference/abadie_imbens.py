@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Floats
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.local_variance import Neighbourhoods
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats
 
 LEAST_UNEXPLAINED = 0.1
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
 from genmatch.data.redundancy import DEPENDENT
+from genmatch_core.arrays import Flags, Floats
 
 
 class Fit(NamedTuple):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
 from fitness.core.covariates import effective_size
-from fitness.core.errors import DataError
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError
 
 Estimator = Callable[[Floats], float]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fitness.core.errors import OptionError
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.effect import Effect, estimate
 from genmatch.inference.outcome import outcome_values, warn_unreached
-from genmatch.matching.result import Match
 from genmatch.presentation.tables import significant
+from genmatch.results.match import Match
+from genmatch_core.errors import OptionError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,14 +9,6 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
-from fitness.core.arrays import Floats
-from fitness.core.errors import (
-    MatchingWarning,
-    OptionError,
-    require_choice,
-    require_count,
-    require_share,
-)
 from genmatch.inference import contrasts
 from genmatch.inference.abadie_imbens import abadie_imbens
 from genmatch.inference.adjustment import squared_predictions
@@ -24,7 +16,10 @@ from genmatch.inference.estimated_score import with_estimated_score
 from genmatch.inference.outcome import Estimated, Settings, outcome_values
 from genmatch.inference.regression import clustered, robust
 from genmatch.inference.subsampling import subsampled_se
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import MatchingWarning, OptionError
+from genmatch_core.options import require_choice, require_count, require_share
 
 Contrast = Literal["difference", "ratio", "quantile", "sd"]
 CONTRASTS = ("difference", "ratio", "quantile", "sd")

@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 
-from fitness.core.arrays import Floats
+from genmatch.designs.nearest import match
 from genmatch.inference.abadie_imbens import abadie_imbens, pair_effects
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.local_variance import Neighbourhoods
 from genmatch.inference.outcome import Estimated, Settings
-from genmatch.matching.nearest import match
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats
 
 
 def with_estimated_score(matched: Match, outcome: Floats, settings: Settings) -> Estimated:

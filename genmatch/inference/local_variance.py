@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from genmatch.matching.metric import Metric
-from genmatch.matching.result import Match
-from genmatch.matching.space import Space
-from genmatch.neighbours.cells import Cells
-from genmatch.neighbours.index import Index, Points
-from genmatch.neighbours.links import PARTNER, SEEKER
+from genmatch.data.cells import Cells
+from genmatch.distance.metric import Metric
+from genmatch.distance.neighbours.index import Index, Points
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.space import Space
+from genmatch.results.match import Match
+from genmatch_core.arrays import Flags, Floats
 
 
 class Neighbourhoods:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitness.core.arrays import Flags, Floats
-from fitness.core.errors import DataError, MatchingWarning
-from genmatch.data.columns import as_list, as_numbers, count_by_group, listing
+from genmatch.data.columns import as_numbers, count_by_group
 from genmatch.data.sample import Sample
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, MatchingWarning, listing
+from genmatch_core.options import as_list
 
 
 class Estimated(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
+from fitness.core.matchings import as_matchings
+from genmatch.distance.assignment import blocks_of
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
-from genmatch.matching.assignment import blocks_of
-from genmatch.matching.pairing import as_matchings
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats, Ints
 
 
 def robust(matched: Match, outcome: Floats, settings: Settings) -> Estimated:

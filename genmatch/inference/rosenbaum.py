@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fitness.core.arrays import Floats
-from fitness.core.errors import DataError, OptionError, require_choice, require_share
-from genmatch.data.columns import as_list
 from genmatch.inference.outcome import outcome_values
-from genmatch.matching.result import Match
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.options import as_list, require_choice, require_share
 
 GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
 

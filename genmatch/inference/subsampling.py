@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fitness.core.arrays import Floats, Ints
-from fitness.core.errors import DataError
-from genmatch.matching.designs import rematch
-from genmatch.matching.result import Match
+from genmatch.designs.registry import rematch
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError
 
 SIZE_EXPONENT = 0.8
 MOST_FAILURES = 0.05

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fitness import Covariates
-from fitness.core.arrays import Floats
-from fitness.core.errors import require_choice
 from genmatch.presentation import drawing
 from genmatch.presentation.drawing import BLUE, GREY, VERMILION, literal
+from genmatch_core.arrays import Floats
+from genmatch_core.options import require_choice
 
 LONGEST_LABEL = 40
 MOST_STEPS = 300

@@ -3,7 +3,6 @@
 from typing import Any
 
 import frontier
-from fitness.core.errors import OptionError
 from frontier.plots import plot_effects
 from genmatch.presentation.tables import for_print
 from genmatch_cli import values
@@ -11,6 +10,7 @@ from genmatch_cli.files.folder import MATCH_FILES, Folder, as_csv, as_png, match
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
 from genmatch_cli.terminal import Printer, records
+from genmatch_core.errors import OptionError
 
 FILES = (
     "frontier.csv",

@@ -7,15 +7,14 @@ from typing import Any
 
 import genmatch
 from compare.analysis import Analysis
-from fitness.core.errors import DataError, OptionError
-from genmatch.data.columns import listing
 from genmatch.records import KIND, VERSION, recorded_search
-from genmatch.storage import require_format
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, OutputOptions
 from genmatch_cli.terminal import warn
+from genmatch_core.errors import DataError, OptionError, listing
+from genmatch_core.storage import require_format
 
 
 def read_record(path: Path) -> dict[str, Any]:

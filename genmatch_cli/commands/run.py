@@ -5,9 +5,8 @@ from typing import Any
 
 import genmatch
 from compare.analysis import Analysis
-from fitness.core.errors import OptionError, require_choice
+from genmatch.designs.registry import DESIGNS
 from genmatch.inference.effect import check_estimate_options
-from genmatch.matching.designs import DESIGNS
 from genmatch.records import stored_weights
 from genmatch_cli import values
 from genmatch_cli.commands.rebuild import read_record
@@ -23,6 +22,8 @@ from genmatch_cli.options import (
     SearchOptions,
 )
 from genmatch_cli.terminal import wants_progress
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice
 
 LIMITS = ("estimand", "caliper", "raw_caliper", "exact", "common_support", "seed")
 PAIRING, METRIC = ("n_matches", "replace", "order"), ("basis", "metric_weights")

@@ -8,7 +8,6 @@ import pandas as pd
 
 import compare
 from compare.analysis import scores_table
-from fitness.core.errors import DataError, OptionError
 from genmatch import Match
 from genmatch.data.columns import as_numbers, first, is_text
 from genmatch_cli import values
@@ -20,6 +19,7 @@ from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.study import Study, ids_in, load
 from genmatch_cli.options import DataOptions, MeasureOptions, OutputOptions
 from genmatch_cli.terminal import Printer, as_json
+from genmatch_core.errors import DataError, OptionError
 
 WEIGHT_NAMES = ("match_weight", "weights", "weight")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import compare
-from fitness.core.errors import DataError, OptionError
 from genmatch_cli import values
 from genmatch_cli.files.folder import Folder, as_csv
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
 from genmatch_cli.terminal import Printer, counting, records
+from genmatch_core.errors import DataError, OptionError
 
 CHECKPOINT = "study.jsonl"
 SHOWN = ["bias", "bias_mcse", "rmse", "rmse_mcse", "coverage", "coverage_mcse", "width", "n_failed"]

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fitness.core.errors import DataError, OptionError
 from genmatch.data.columns import first, is_text
 from genmatch.data.encoding import MOST_CODES_AS_TEXT
 from genmatch_cli.files.formats import Table
 from genmatch_cli.files.names import MISSING, folded, tidy
+from genmatch_core.errors import DataError, OptionError
 
 MISSING_NUMBER = r"\.[a-z]"
 SPACES = " '’\u00a0\u202f\u2009"

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from fitness.core.errors import DataError, OptionError
 from genmatch import Match
 from genmatch.data.columns import is_categorical
-from genmatch.storage import write_atomically
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import warn
+from genmatch_core.errors import DataError, OptionError
+from genmatch_core.storage import write_atomically
 
 MATCH_FILES = (
     "matched.csv",

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from fitness.core.errors import DataError, MatchingError, OptionError, suggestion
 from genmatch.data.encoding import check_size
 from genmatch_cli.files.names import MISSING, folded, tidy
+from genmatch_core.errors import DataError, MatchingError, OptionError, suggestion
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from fitness.core.errors import DataError, suggestion
+from genmatch_core.errors import DataError, suggestion
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
 

@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 import genmatch
-from fitness.core.errors import DataError, OptionError, require_choice
-from genmatch.data.columns import first, listing
+from genmatch.data.columns import first
 from genmatch.data.encoding import variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
@@ -21,6 +20,8 @@ from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.variables import Role, variable
 from genmatch_cli.options import DataOptions
 from genmatch_cli.values import split
+from genmatch_core.errors import DataError, OptionError, listing
+from genmatch_core.options import require_choice
 
 
 @dataclass(frozen=True, eq=False)

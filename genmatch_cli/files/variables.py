@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from fitness.core.errors import DataError
-from genmatch.data.columns import as_numbers, is_categorical, is_text, listing
+from genmatch.data.columns import as_numbers, is_categorical, is_text
 from genmatch.data.treatment import treated_rows
 from genmatch_cli.files.cells import Interpreter, present
 from genmatch_cli.files.names import folded, tidy
 from genmatch_cli.terminal import warn
+from genmatch_core.errors import DataError, listing
 
 Role = Literal["treatment", "outcome", "number", "label", "stratum", "covariate"]
 

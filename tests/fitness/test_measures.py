@@ -7,8 +7,8 @@ from scipy import integrate, special, stats
 
 import fitness
 from fitness import Covariates, Matchings
-from fitness.core.errors import OptionError
 from fitness.measures.t_pvalue import t_surprise
+from genmatch_core.errors import OptionError
 from tests import plain
 
 EVERY_MEASURE = [*fitness.MEASURES.values(), fitness.Hellinger(bandwidth="refit")]

@@ -3,7 +3,7 @@ import pytest
 
 import genmatch
 from benchmarks.data import synthetic
-from genmatch.cuda.shortlister import Shortlister, require_gpu
+from genmatch.distance.cuda.shortlister import Shortlister, require_gpu
 from tests.genmatch.test_fast_path import Scenario
 from tests.samples import lalonde
 
@@ -56,7 +56,7 @@ def test_a_large_search_is_shortlisted_on_the_gpu_and_equals_the_cpus(capacity, 
         return lists
 
     monkeypatch.setattr(Shortlister, "__call__", watched)
-    monkeypatch.setattr("genmatch.cuda.shortlister.CAPACITY", capacity)
+    monkeypatch.setattr("genmatch.distance.cuda.shortlister.CAPACITY", capacity)
     results = [
         genmatch.search(sample, "ks", device=device, max_evaluations=1000)
         for device in ("cuda", "cpu")

@@ -101,13 +101,13 @@ def test_the_sparse_solver_agrees_with_the_dense_one(design, monkeypatch):
     frame = random_frame(np.random.default_rng(0), 400, 3, tied=False)
     sample = genmatch.Sample(frame, "t", covariates_of(frame))
     dense = design(sample, caliper=0.7, exact="g")
-    monkeypatch.setattr("genmatch.matching.assignment.SMALL_BLOCK", 0)
-    monkeypatch.setattr("genmatch.matching.assignment.DENSE_SHARE", 2)
+    monkeypatch.setattr("genmatch.distance.assignment.SMALL_BLOCK", 0)
+    monkeypatch.setattr("genmatch.distance.assignment.DENSE_SHARE", 2)
     assert pair_set(design(sample, caliper=0.7, exact="g")) == pair_set(dense)
 
 
 def test_too_many_possible_pairs_are_refused(monkeypatch):
-    monkeypatch.setattr("genmatch.matching.matcher.MOST_LINKS", 1000)
+    monkeypatch.setattr("genmatch.distance.matcher.MOST_LINKS", 1000)
     with pytest.raises(genmatch.DataError, match="caliper= or exact="):
         genmatch.match_full(SIX)
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import genmatch
+from genmatch.distance.matcher import Matcher
+from genmatch.distance.neighbours.metrics import Metrics
+from genmatch.distance.problem import Problem, tie_ranks
+from genmatch.distance.space import basis_transform
 from genmatch.evolution.evaluation import Evaluator
 from genmatch.evolution.workers import Workers
-from genmatch.matching.matcher import Matcher
-from genmatch.matching.problem import Problem, tie_ranks
-from genmatch.matching.space import basis_transform
-from genmatch.neighbours.metrics import Metrics
 from tests import plain
 from tests.samples import covariates_of, random_frame
 
@@ -98,7 +98,7 @@ class Scenario:
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("seed", range(120))
 def test_match_equals_the_plain_matcher(seed, replace, monkeypatch):
-    monkeypatch.setattr("genmatch.matching.matcher.MOST_SCANNED", 600 * (seed % 2))
+    monkeypatch.setattr("genmatch.distance.matcher.MOST_SCANNED", 600 * (seed % 2))
     scenario = Scenario(seed, replace)
     weights, radius = scenario.weights(full=seed % 4 == 0), 0.05 * (seed % 5 == 0)
     expected = scenario.expected(weights, radius)
@@ -218,7 +218,7 @@ def test_a_deep_tree_equals_the_plain_matcher():
 @pytest.mark.parametrize("order", ["closest", "data"])
 @pytest.mark.parametrize("seed", range(4))
 def test_scarce_controls_equal_the_plain_matcher(seed, order, most_scanned, monkeypatch):
-    monkeypatch.setattr("genmatch.matching.matcher.MOST_SCANNED", most_scanned)
+    monkeypatch.setattr("genmatch.distance.matcher.MOST_SCANNED", most_scanned)
     frame = random_frame(np.random.default_rng(seed), 200, 3, tied=seed % 2 == 0)
     frame["t"] = frame["x0"] + frame["u"] > (frame["x0"] + frame["u"]).quantile(0.6)
     sample, n_matches = genmatch.Sample(frame, "t", covariates_of(frame)), 1 + seed // 2

@@ -1,0 +1,1 @@
+"""The matching designs, a module each."""

@@ -1,0 +1,1 @@
+"""Distances between units, and the search for the nearest allowed ones."""

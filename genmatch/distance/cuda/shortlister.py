@@ -1,0 +1,71 @@
+"""An index's tree on the GPU, from which the shared float64 code gets short lists to decide."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from genmatch.distance.neighbours.index import Index
+from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.walk import Shortlists
+from genmatch_core.arrays import Ints, offsets
+from genmatch_core.errors import OptionError
+
+# A query with a longer list than this many points per needed neighbour is left to the CPU.
+CAPACITY = 256
+
+
+def require_gpu() -> None:
+    if not (find_spec("torch") and find_spec("triton")):
+        raise OptionError(
+            "device='cuda' needs PyTorch and Triton. Install genmatch's 'cuda' extra, or use "
+            "device='cpu', which gives the same result."
+        )
+    import torch
+
+    if not torch.cuda.is_available():
+        raise OptionError(
+            "device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Use device='cpu', which "
+            "gives the same result."
+        )
+
+
+def _on_gpu(array: Any) -> Any:
+    import torch
+
+    # Triton wants a real address even for an array that it never reads.
+    return torch.from_numpy(np.array(array if array.size else np.zeros(1, array.dtype))).cuda()
+
+
+class Shortlister:
+    """Shortlists for some of an index's seekers. Those with forbidden pairs are left to the CPU."""
+
+    def __init__(self, index: Index, which: Ints, need: int) -> None:
+        tree, queries = index.tree, index.queries
+        self.which = which[np.diff(queries.forbidden_starts)[which] == 0]
+        self.tree, self.need, self.n_queries = tree, need, len(queries.points)
+        fixed = (*tree[:5], queries.points, queries.strata, queries.limits, self.which)
+        self._fixed = list(map(_on_gpu, fixed))
+
+    def __call__(self, block: Block) -> Shortlists:
+        import torch
+
+        from genmatch.distance.cuda.kernel import shortlist
+
+        tree, n_slots, capacity = self.tree, len(self.which), CAPACITY * min(self.need, 4)
+        stacks = torch.empty((n_slots, tree.depth + 2), dtype=torch.int64, device="cuda")
+        listed = torch.empty((n_slots, capacity), dtype=torch.int32, device="cuda")
+        counts = torch.zeros(n_slots, dtype=torch.int32, device="cuda")
+        if n_slots:
+            shortlist[n_slots,](
+                *self._fixed, *map(_on_gpu, (block.screen, block.floor, block.margins)),
+                len(block.ties), stacks, listed, counts, tree.depth + 2,
+                n_axes=tree.n_axes, width=tree.points.shape[1], node_width=tree.nodes.shape[1],
+                is_full=len(block.screen) > tree.n_axes, need=self.need,
+                ranks=1 << (self.need - 1).bit_length(), capacity=capacity, num_warps=1,
+            )  # fmt: skip
+        counts[counts > capacity] = 0
+        points = listed[torch.arange(capacity, device="cuda") < counts[:, None]]
+        lengths = np.zeros(self.n_queries, dtype=np.int64)
+        lengths[self.which] = counts.cpu().numpy()
+        return Shortlists(offsets(lengths), points.cpu().numpy().astype(np.int64))

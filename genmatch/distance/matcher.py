@@ -1,0 +1,195 @@
+"""Matching one problem in one space, under a block of metrics at a time."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fitness import Matchings
+from fitness.core.matchings import as_matchings
+from genmatch.distance.assignment import Edges, assign_optimally
+from genmatch.distance.cuda.shortlister import Shortlister
+from genmatch.distance.neighbours.greedy import Units, match_greedily
+from genmatch.distance.neighbours.index import MOST_LINKS, Index
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.tree import leaves_of
+from genmatch.distance.neighbours.walk import Shortlists, distances_along
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import Space
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.errors import DataError
+
+# Without replacement, each unit first lists this many more neighbours than it needs.
+SPARE_NEIGHBOURS = 3
+MOST_SCANNED = 600
+TOO_MANY_EDGES = (
+    f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some out with "
+    "caliper= or exact=, or match closest pair first."
+)
+
+
+class Direction:
+    """One group seeking matches in the other."""
+
+    def __init__(self, problem: Problem, space: Space, treated_seek: bool) -> None:
+        self.problem, self.space = problem, space
+        self.partner_noun = "control" if treated_seek else "treated unit"
+        seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
+        self.index = Index(problem.points(space), seekers, partners)
+        index, constraints = self.index, problem.constraints
+        in_stratum = index.supply.under_node[index.queries.strata]
+        self._in_strata = np.flatnonzero(in_stratum >= problem.options.n_matches)
+        # Constraints do not depend on the metric, so neither does who can be matched.
+        self.matchable = self._in_strata
+        if len(constraints.limits) or len(constraints.forbidden):
+            self.matchable = self._within(self.matchable, len(constraints.limits))
+
+    def unmatchable(self) -> pd.Series:
+        """By cell, the first constraint that leaves it too few matches."""
+        constraints, n_matches = self.problem.constraints, self.problem.options.n_matches
+        none = f"no {self.partner_noun}" if n_matches == 1 else f"too few {self.partner_noun}s"
+        reasons = pd.Series(None, index=np.arange(len(self.index.seekers)), dtype=object)
+        reasons[:] = (
+            f"{none} in its exact stratum of {', '.join(map(str, constraints.exact_names))}"
+        )
+        lost = np.setdiff1d(self._in_strata, self.matchable)
+        reasons[lost] = f"{none} outside its forbidden pairs"
+        for n_calipers, name in enumerate(constraints.caliper_names):
+            lost = self._within(lost, n_calipers)
+            reasons[lost] = f"{none} within the caliper on {name}"
+        return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
+
+    @cached_property
+    def on_gpu(self) -> Shortlister:
+        return Shortlister(self.index, self.matchable, self.need)
+
+    @property
+    def need(self) -> int:
+        """How many neighbours each seeker lists."""
+        options = self.problem.options
+        return options.n_matches + (0 if options.replace else SPARE_NEIGHBOURS)
+
+    def links(
+        self, block: Block, share: int = 0, n_shares: int = 1, shortlists: Shortlists | None = None
+    ) -> Ints:
+        """For one share of the seekers, their matches; without replacement, those to try first."""
+        size = 0 if self.problem.options.order == "optimal" else len(self.matchable)
+        which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
+        return self.index.links(block, self.need, which, shortlists=shortlists)
+
+    def assign(self, block: Block, lanes: range, links: Ints) -> Ints:
+        """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
+        options, index = self.problem.options, self.index
+        seekers, partners, units = self._units
+        if options.order == "optimal":
+            edges = (self.edges(block, lane) for lane in lanes)
+            chosen = np.array(
+                [assign_optimally(one, len(seekers), options.n_matches) for one in edges]
+            )
+            return np.where(chosen < 0, -1, self.ranked_partners[chosen])
+        chosen = match_greedily(
+            index.tree, index.queries, index.supply, block, units, links, np.array(lanes),
+            options.n_matches, options.order == "closest", self._axes(block),
+        )  # fmt: skip
+        return np.where(chosen < 0, -1, partners[chosen])
+
+    @property
+    def ranked_seekers(self) -> Ints:
+        return self._units[0]
+
+    @cached_property
+    def ranked_partners(self) -> Ints:
+        _, partners, units = self._units
+        return partners[np.argsort(units.ranks)]
+
+    def edges(self, block: Block, lane: int) -> Edges:
+        """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
+        rows, columns = self._allowed_pairs
+        cell_of, points = self.problem.cells.of_unit, self.space.coordinates
+        ends = cell_of[self.ranked_seekers][rows], cell_of[self.ranked_partners][columns]
+        return Edges(rows, columns, distances_along(points, *ends, block.exact, lane))
+
+    @cached_property
+    def _allowed_pairs(self) -> tuple[Ints, Ints]:
+        from scipy.sparse import csr_array
+
+        cells, index = self.problem.cells, self.index
+        everywhere = self.space.euclidean(tie_radius=np.inf)
+        links = index.renumbered(index.links(everywhere, 1, self.matchable, TOO_MANY_EDGES))
+        ends = links[:, SEEKER], links[:, PARTNER]
+        if (
+            cells.counts[ends[0]] @ cells.counts[ends[1]] * self.problem.options.n_matches
+            > MOST_LINKS
+        ):
+            raise DataError(TOO_MANY_EDGES)
+        joined = csr_array((np.ones(len(links), dtype=bool), ends), shape=(len(cells), len(cells)))
+        allowed = joined[cells.of_unit[self.ranked_seekers]][:, cells.of_unit[self.ranked_partners]]
+        allowed.sort_indices()
+        rows, columns = allowed.nonzero()
+        return rows.astype(np.int64), columns.astype(np.int64)
+
+    def _axes(self, block: Block) -> Floats:
+        tree = self.index.tree
+        is_small = len(tree.points) <= MOST_SCANNED and block.exact.shape[1] < tree.n_axes
+        return np.array(tree.points.T[: tree.n_axes * is_small], order="C")
+
+    def _within(self, which: Ints, n_calipers: int) -> Ints:
+        limits = self.problem.constraints.limits.copy()
+        limits[n_calipers:] = np.inf
+        need = self.problem.options.n_matches
+        return self.index.can_have(self.space.euclidean(), need, which, limits)
+
+    @cached_property
+    def _units(self) -> tuple[Ints, Ints, Units]:
+        cells, ranks, index = self.problem.cells, self.problem.ranks, self.index
+        seekers, owners = cells.members(index.seekers[self.matchable])
+        turns = np.argsort(seekers if self.problem.options.order == "data" else ranks[seekers])
+        partners, points = cells.members(index.partners)
+        partners = partners[np.lexsort([ranks[partners], points])]
+        starts = offsets(index.supply.at_point)
+        units = Units(self.matchable[owners[turns]], starts, ranks[partners], leaves_of(index.tree))
+        return seekers[turns], partners, units
+
+
+class Matcher:
+    """Every direction that the estimand needs."""
+
+    def __init__(self, problem: Problem, transform: Floats) -> None:
+        self.problem, self.space = problem, Space.of(problem.cell_values, transform)
+        self.directions = [Direction(problem, self.space, seek) for seek in problem.directions]
+        cells = [direction.index.seekers[direction.matchable] for direction in self.directions]
+        self.n_matchable = int(problem.cells.counts[np.concatenate(cells)].sum())
+        if not self.n_matchable:
+            counts = self.unmatchable().value_counts()
+            causes = "; ".join(f"{count} with {reason}" for reason, count in counts.items())
+            raise DataError(f"No unit can be matched: {causes}. Loosen that constraint.")
+
+    def unmatchable(self) -> pd.Series:
+        """By unit, the constraint that leaves it too few matches."""
+        by_cell = pd.concat([direction.unmatchable() for direction in self.directions])
+        units, owners = self.problem.cells.members(by_cell.index.to_numpy(np.int64))
+        return pd.Series(by_cell.to_numpy()[owners], index=units, dtype=object)
+
+    def assign(
+        self, block: Block, lanes: range, links: list[Ints]
+    ) -> tuple[Ints, Ints, Floats, Ints]:
+        """Without replacement: some lanes' seekers, partners and weights, and where each starts."""
+        sample, directions = self.problem.sample, zip(self.directions, links, strict=True)
+        chosen = [
+            one.assign(block, lanes, listed) for one, listed in directions if len(one.matchable)
+        ]
+        ranked = np.concatenate(
+            [one.ranked_seekers for one in self.directions if len(one.matchable)]
+        )
+        partners = np.concatenate(chosen, axis=1)
+        found, n_matches = partners[:, :, 0] >= 0, partners.shape[2]
+        seekers, partners = np.broadcast_to(ranked, found.shape)[found], partners[found]
+        mass = sample.weights[partners]
+        weights = mass * (sample.weights[seekers] / mass.sum(axis=1))[:, None]
+        starts = offsets(found.sum(axis=1) * n_matches)
+        return np.repeat(seekers, n_matches), partners.ravel(), weights.ravel(), starts
+
+    def assigned_matchings(self, block: Block, lanes: range, links: list[Ints]) -> Matchings:
+        seekers, partners, weights, starts = self.assign(block, lanes, links)
+        return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)

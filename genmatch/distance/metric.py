@@ -1,0 +1,137 @@
+"""One distance: a basis, the user's weights on it, and a radius for ties."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.propensity import PROPENSITY
+from genmatch.data.redundancy import CONSTANT, semidefinite_cholesky
+from genmatch.data.sample import Sample
+from genmatch.distance.space import BASES, Basis, basis_transform
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import OptionError, listing, suggestion
+from genmatch_core.options import require_choice, require_non_negative
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """The squared distance ‖δ `transform`‖² between units whose covariates differ by δ.
+
+    `transform` and `tie_radius` are rescaled together so that the largest weight is 1.
+    """
+
+    basis: Basis
+    weights: pd.Series | pd.DataFrame
+    tie_tolerance: float | None
+    transform: Floats
+    tie_radius: float
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        basis: Basis = "mahalanobis",
+        metric_weights: Any = None,
+        tie_tolerance: float | None = None,
+        units: Flags | slice = slice(None),
+    ) -> Self:
+        """Check the user's options, and fit the basis to some of the sample's units."""
+        require_choice("basis", basis, BASES)
+        if tie_tolerance is not None:
+            require_non_negative("tie_tolerance", tie_tolerance)
+        weights = distance_weights(sample, metric_weights)
+        transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
+        largest, names = weights.max(), list(sample.distance.names)
+        if weights.ndim == 1:
+            labelled = pd.Series(weights, index=names, name="metric_weight")
+        else:
+            labelled = pd.DataFrame(weights, index=names, columns=names)
+        transform = with_weights(transform, weights / largest)
+        return cls(basis, labelled, tie_tolerance, transform, (tie_tolerance or 0.0) / largest)
+
+
+def with_weights(transform: Floats, weights: Floats) -> Floats:
+    """A transform under which Euclidean distance applies these weights, or this matrix."""
+    if weights.ndim == 1:
+        return transform * np.sqrt(weights)
+    return transform @ semidefinite_cholesky(weights)
+
+
+def distance_weights(sample: Sample, given: Any) -> Floats:
+    """A weight for each column of the distance, or a matrix over them."""
+    distance = sample.distance
+    if given is None:
+        return np.ones(len(distance.names))
+    names, sources = list(sample.covariates.names), list(sample.covariates.sources)
+    originals = sample.originals.tolist()
+    if sample.propensity is not None:
+        originals, names, sources = (
+            [*originals, len(names)],
+            [*names, PROPENSITY],
+            [*sources, PROPENSITY],
+        )
+    kept = [position for position, original in enumerate(originals) if original == position]
+
+    if isinstance(given, Mapping | pd.Series):
+        weights = np.full(len(names), np.nan)
+        # A level's own weight overrides its category's, whichever comes first.
+        for name, weight in sorted(given.items(), key=lambda item: str(item[0]) in names):
+            require_non_negative("metric_weights", weight, of=f" for {name!r}")
+            named = [str(name) in labels for labels in zip(names, sources, strict=True)]
+            if not any(named):
+                raise OptionError(
+                    f"metric_weights names {name!r}, which is not a covariate. "
+                    + suggestion(name, dict.fromkeys([*sources, *names]))
+                )
+            weights[named] = weight
+    else:
+        weights = _as_array(given, names, distance.names)
+
+    if weights.ndim == 2:
+        weights = weights if len(weights) == len(kept) else weights[np.ix_(kept, kept)]
+        _check_matrix(weights)
+    elif len(weights) == len(names):
+        # Copies of a column count once, with the largest weight that any of them was given.
+        merged = pd.Series(weights).groupby(originals).max().drop(CONSTANT, errors="ignore")
+        weights = merged.fillna(1.0).to_numpy()
+    if not np.isfinite(weights).all() or weights.max() <= 0:
+        raise OptionError("metric_weights must be finite, and positive for a column that varies.")
+    return np.array(weights)
+
+
+def _as_array(given: Any, all_names: list[str], kept_names: tuple[str, ...]) -> Floats:
+    if isinstance(given, pd.DataFrame):
+        given = given.rename(index=str, columns=str)
+        order = all_names if len(given) == len(all_names) else list(kept_names)
+        if not sorted(given.index) == sorted(given.columns) == sorted(order):
+            raise OptionError(f"Label the rows and columns of metric_weights {listing(order)}.")
+        given = given.loc[order, order]
+    try:
+        weights = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"metric_weights must hold numbers: {error}.") from error
+    sizes = len(all_names), len(kept_names)
+    if weights.shape not in [shape for size in sizes for shape in ((size,), (size, size))]:
+        raise OptionError(
+            f"metric_weights has shape {weights.shape}, but needs a weight, or a row and a column, "
+            f"for each of {len(all_names)} columns: {listing(all_names)}."
+        )
+    if not np.isfinite(weights).all() or (weights.ndim == 1 and weights.min() < 0):
+        raise OptionError("metric_weights must be finite, and not negative.")
+    return weights
+
+
+def _check_matrix(matrix: Floats) -> None:
+    roots = np.sqrt(np.abs(np.diag(matrix)))
+    roots = np.where(roots > 0, roots, 1e-150)
+    unit = matrix / roots / roots[:, None]
+    if not np.allclose(unit, unit.T, rtol=0, atol=1e-8):
+        raise OptionError("A matrix of metric_weights must be symmetric.")
+    if np.linalg.eigvalsh(unit)[0] < -1e-9:
+        raise OptionError(
+            "A matrix of metric_weights must be positive definite or semidefinite, but its "
+            f"smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}."
+        )

@@ -1,0 +1,332 @@
+"""Matching without replacement, from short lists that are extended when they run out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from genmatch.distance.neighbours.links import MASK, PARTNER, SEEKER
+from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.tree import FIRST, LAST, PARENT, Tree
+from genmatch.distance.neighbours.walk import (
+    Queries,
+    Scratch,
+    Supply,
+    beyond_caliper,
+    exact_distance,
+    find_nearest,
+    is_listed,
+    new_scratch,
+    tie_cutoff,
+)
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.kernels import inner_kernel, kernel
+
+# How many points a unit can remember from a walk after its first list has run out.
+REFILL = 4
+
+
+class Units(NamedTuple):
+    """The units behind the queries and points, for matching without replacement."""
+
+    queries: Ints  # each seeker's query, in the order in which seekers win ties
+    starts: Ints  # point p holds the partners `starts[p]` up to `starts[p + 1]`
+    ranks: Ints  # the order in which partners win ties, rising within a point
+    leaves: Ints  # each point's leaf
+
+
+class Greedy(NamedTuple):
+    """The working state of one greedy matching."""
+
+    starts: Ints  # query q lists the entries `starts[q]` up to `starts[q + 1]`
+    points: Ints
+    distances: Floats
+    n_refilled: Ints  # by query: how many points its last walk left after the end of all lists
+    taken: Ints  # by seeker and slot: a point, and the turn on which it was taken
+    turns: Ints
+    n_taken: Ints
+    keys: Floats  # a heap of waiting seekers, by their distance when they last looked
+    waiting: Ints
+    tied: Ints
+    axes: Floats  # the tree's points by axis, where scanning them is quicker than walking
+
+
+@inner_kernel
+def _list_nearest(
+    tree: Tree, queries: Queries, block: Block, links: Ints, lane: int, state: Greedy
+) -> None:
+    link, n_listed = 0, 0
+    for query in range(len(queries.points)):
+        first = n_listed
+        while link < len(links) and links[link, SEEKER] == query:
+            state.points[n_listed] = links[link, PARTNER]
+            n_listed += links[link, MASK] >> lane & 1
+            link += 1
+        # Many are taken before anyone needs their distances.
+        for entry in range(first, n_listed):
+            state.distances[entry] = -1.0
+        state.starts[query + 1], state.n_refilled[query] = n_listed, 0
+
+
+@inner_kernel
+def _choose(
+    tree: Tree,
+    here: Floats,
+    points: Ints,
+    distances: Floats,
+    counts: Ints,
+    units: Units,
+    block: Block,
+    lane: int,
+) -> tuple[int, float]:
+    """Of some points, the nearest with a unit left (−1 if none), and the least distance."""
+    chosen, least, runner_up = -1, np.inf, np.inf
+    for entry in range(len(points)):
+        if counts[points[entry]]:
+            if distances[entry] < 0:
+                distances[entry] = exact_distance(
+                    tree.points, points[entry], here, block.exact, lane
+                )
+            runner_up = min(runner_up, max(least, distances[entry]))
+            if distances[entry] < least:
+                chosen, least = points[entry], distances[entry]
+    cutoff = tie_cutoff(least, block.ties, lane)
+    for entry in range(len(points) if chosen >= 0 and runner_up <= cutoff else 0):
+        point = points[entry]
+        if counts[point] and distances[entry] <= cutoff:
+            rank = units.ranks[units.starts[point + 1] - counts[point]]
+            if rank < units.ranks[units.starts[chosen + 1] - counts[chosen]]:
+                chosen = point
+    return chosen, least
+
+
+@inner_kernel
+def _scan(
+    tree: Tree,
+    queries: Queries,
+    counts: Ints,
+    block: Block,
+    scratch: Scratch,
+    axes: Floats,
+    query: int,
+    lane: int,
+) -> int:
+    """`find_nearest` for one lane and one unit, by measuring a whole stratum in a diagonal metric."""
+    root, here, distances = queries.strata[query], queries.points[query], scratch.distances
+    first, last = np.uint64(tree.nodes[root, FIRST]), np.uint64(tree.nodes[root, LAST])
+    banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
+    for point in range(first, last):
+        distances[point] = 0.0 if counts[point] else np.inf
+    for axis in range(tree.n_axes):
+        weight, value = block.exact[lane, 0, axis], here[axis]
+        for point in range(first, last):
+            gap = axes[axis, point] - value
+            distances[point] += weight * gap * gap
+    n_hits, cutoff = 0, 1e300
+    for point in range(first, last):
+        if distances[point] <= cutoff and not (
+            beyond_caliper(tree.points, tree.points, point, here, queries.limits)
+            or is_listed(queries.forbidden, banned[0], banned[1], point)
+        ):
+            scratch.hits[n_hits] = point
+            n_hits, cutoff = n_hits + 1, min(cutoff, tie_cutoff(distances[point], block.ties, lane))
+    for hit in range(n_hits):
+        scratch.masks[hit] = distances[scratch.hits[hit]] <= cutoff
+    return n_hits
+
+
+@inner_kernel
+def _nearest_free(
+    tree: Tree,
+    queries: Queries,
+    supply: Supply,
+    block: Block,
+    scratch: Scratch,
+    units: Units,
+    state: Greedy,
+    query: int,
+    lane: int,
+    remembers: bool,
+) -> tuple[int, float]:
+    """A query's nearest point with a unit left: from its list, or else by walking the tree.
+
+    What a walk finds can be remembered only while no unit is given back.
+    """
+    here, counts = queries.points[query], supply.at_point
+    refill = len(state.points) - (query + 1) * REFILL
+    first, last = state.starts[query], state.starts[query + 1]
+    if remembers and state.n_refilled[query]:
+        first, last = refill, refill + state.n_refilled[query]
+    points, distances = state.points[first:last], state.distances[first:last]
+    choice = _choose(tree, here, points, distances, counts, units, block, lane)
+    if choice[0] >= 0 or first == last:
+        return choice
+    if len(state.axes):
+        n_hits = _scan(tree, queries, counts, block, scratch, state.axes, query, lane)
+    else:
+        need = REFILL // 2 if remembers else 1
+        n_hits = find_nearest(
+            tree, queries, supply, block, scratch, query, 1 << lane, need, scratch.hits[:0]
+        )
+    points, distances, n_kept = scratch.hits, scratch.distances, 0
+    for hit in range(n_hits):
+        points[n_kept], distances[n_kept] = points[hit], -1.0
+        n_kept += scratch.masks[hit] != 0
+    if remembers and n_kept <= REFILL:
+        for hit in range(n_kept):
+            state.points[refill + hit], state.distances[refill + hit] = points[hit], -1.0
+        points, distances = state.points[refill:], state.distances[refill:]
+        state.n_refilled[query] = n_kept
+    return _choose(tree, here, points[:n_kept], distances[:n_kept], counts, units, block, lane)
+
+
+@inner_kernel
+def _adjust(nodes: Ints, leaves: Ints, supply: Supply, point: int, change: int) -> None:
+    supply.at_point[point] += change
+    node = leaves[point]
+    while node >= 0:
+        supply.under_node[node] += change
+        node = nodes[node, PARENT]
+
+
+@inner_kernel
+def _give_back(nodes: Ints, leaves: Ints, supply: Supply, state: Greedy, seeker: int) -> None:
+    for slot in range(state.n_taken[seeker]):
+        _adjust(nodes, leaves, supply, state.taken[seeker, slot], 1)
+    state.n_taken[seeker] = 0
+
+
+@inner_kernel
+def _push(keys: Floats, waiting: Ints, place: int, key: float, seeker: int) -> None:
+    while place and key < keys[(place - 1) >> 1]:
+        keys[place], waiting[place] = keys[(place - 1) >> 1], waiting[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    keys[place], waiting[place] = key, seeker
+
+
+@inner_kernel
+def _pop(keys: Floats, waiting: Ints, n_left: int) -> int:
+    """Remove the first of `n_left + 1` entries: sink the hole, then fill it with the last."""
+    first, place = waiting[0], 0
+    while 2 * place + 1 < n_left:
+        child = 2 * place + 1
+        child += (child + 1 < n_left) & (keys[child + 1] < keys[child])
+        keys[place], waiting[place], place = keys[child], waiting[child], child
+    _push(keys, waiting, place, keys[n_left], waiting[n_left])
+    return first
+
+
+@inner_kernel
+def _match_one_lane(
+    tree: Tree,
+    queries: Queries,
+    supply: Supply,
+    block: Block,
+    scratch: Scratch,
+    units: Units,
+    state: Greedy,
+    lane: int,
+    closest_first: bool,
+) -> int:
+    """Fill `state.taken`, and return how many turns that took."""
+    _, _, _, _, taken, turns, n_taken, keys, waiting, tied, _ = state
+    (n_seekers, n_matches), turn, n_waiting = taken.shape, 0, 0
+    # At first everyone looks, and nobody is near enough to take.
+    level, n_tied, is_last_round = -1.0, n_seekers if closest_first else 0, False
+    for seeker in range(n_seekers):
+        tied[seeker] = seeker
+    while True:
+        for position in range(n_tied):
+            seeker = tied[position]
+            while n_taken[seeker] < n_matches:
+                query, remembers = units.queries[seeker], not is_last_round
+                point, distance = _nearest_free(
+                    tree, queries, supply, block, scratch, units, state, query, lane, remembers
+                )
+                if point < 0:
+                    if is_last_round:
+                        _give_back(tree.nodes, units.leaves, supply, state, seeker)
+                    break
+                if distance > level:
+                    _push(keys, waiting, n_waiting, distance, seeker)
+                    n_waiting += 1
+                    break
+                taken[seeker, n_taken[seeker]], turns[seeker, n_taken[seeker]] = point, turn
+                n_taken[seeker] += 1
+                turn += 1
+                _adjust(tree.nodes, units.leaves, supply, point, -1)
+        if n_waiting:
+            # Taking partners only raises distances, so nobody is closer than the first key.
+            level, n_tied = tie_cutoff(keys[0], block.ties, lane), 0
+            while n_waiting and keys[0] <= level:
+                n_waiting -= 1
+                seeker = _pop(keys, waiting, n_waiting)
+                _push(keys[n_seekers:], waiting[n_seekers:], n_tied, float(seeker), seeker)
+                n_tied += 1
+            # The arrays' second halves are a heap that puts the tied seekers in order of rank.
+            for position in range(n_tied):
+                tied[position] = _pop(keys[n_seekers:], waiting[n_seekers:], n_tied - position - 1)
+        elif is_last_round or (closest_first and n_matches == 1):
+            return turn
+        else:
+            level, n_tied, is_last_round = np.inf, n_seekers, True
+            for seeker in range(n_seekers):
+                tied[seeker] = seeker
+                if n_taken[seeker] < n_matches:
+                    _give_back(tree.nodes, units.leaves, supply, state, seeker)
+
+
+@kernel
+def match_greedily(
+    tree: Tree,
+    queries: Queries,
+    full_supply: Supply,
+    block: Block,
+    units: Units,
+    links: Ints,
+    chosen_lanes: Ints,
+    n_matches: int,
+    closest_first: bool,
+    axes: Floats,
+) -> Ints:
+    """For each of some lanes, each seeker's partners or a row of −1. No partner is used twice.
+
+    With `closest_first` the closest free pair is joined until none is left. Seekers that are
+    still short then give their partners back. In a last round, which is the only one otherwise,
+    each waiting seeker in turn takes its nearest free partners, or none if there are too few.
+    """
+    n_seekers, n_queries = len(units.queries), len(queries.points)
+    n_entries, scratch = len(links) + 1 + n_queries * REFILL, new_scratch(tree, REFILL // 2)
+    partners = np.full((len(chosen_lanes), n_seekers, n_matches), -1, dtype=np.int64)
+    state = Greedy(
+        np.zeros(n_queries + 1, dtype=np.int64),
+        np.empty(n_entries, dtype=np.int64),
+        np.empty(n_entries),
+        np.empty(n_queries, dtype=np.int64),
+        np.empty((n_seekers, n_matches), dtype=np.int64),
+        np.empty((n_seekers, n_matches), dtype=np.int64),
+        np.empty(n_seekers, dtype=np.int64),
+        np.empty(2 * n_seekers + 1),
+        np.empty(2 * n_seekers + 1, dtype=np.int64),
+        np.empty(n_seekers, dtype=np.int64),
+        axes,
+    )
+    for position in range(len(chosen_lanes)):
+        lane = chosen_lanes[position]
+        supply = Supply(full_supply.at_point.copy(), full_supply.under_node.copy())
+        state.n_taken.fill(0)
+        _list_nearest(tree, queries, block, links, lane, state)
+        n_turns = _match_one_lane(
+            tree, queries, supply, block, scratch, units, state, lane, closest_first
+        )
+        # A point's units go out in order of rank, to seekers in the order in which they came.
+        by_turn = np.full(n_turns, -1, dtype=np.int64)
+        for seeker in range(n_seekers):
+            for slot in range(state.n_taken[seeker]):
+                by_turn[state.turns[seeker, slot]] = seeker * n_matches + slot
+        for turn in range(n_turns - 1, -1, -1):
+            if by_turn[turn] >= 0:
+                seeker, slot = by_turn[turn] // n_matches, by_turn[turn] % n_matches
+                point = state.taken[seeker, slot]
+                supply.at_point[point] += 1
+                partners[position, seeker, slot] = units.starts[point + 1] - supply.at_point[point]
+    return partners

@@ -1,0 +1,121 @@
+"""One set of points that seek neighbours among another."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.tree import FIRST, LAST, build_tree
+from genmatch.distance.neighbours.walk import Queries, Shortlists, Supply, find_links
+from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.errors import DataError
+
+MOST_LINKS = 50_000_000
+TOO_MANY_TIES = (
+    f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower tie_tolerance, or give "
+    "weight to a covariate that tells the units apart."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Points:
+    """Coordinates with counts, and the rules for which of them may be joined.
+
+    Attributes
+    ----------
+    coordinates
+        The distance's axes, followed by a column for each of `limits`.
+    limits
+        The largest difference allowed in each of those last columns.
+    forbidden
+        Pairs of points, listed in both orders.
+    """
+
+    coordinates: Floats
+    counts: Ints
+    strata: Ints
+    limits: Floats = field(default_factory=lambda: np.zeros(0))
+    forbidden: Ints = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
+
+    @classmethod
+    def unconstrained(cls, coordinates: Floats, counts: Ints) -> Self:
+        return cls(coordinates=coordinates, counts=counts, strata=np.zeros_like(counts))
+
+
+class Index:
+    """Finds, for each of the `seekers`, its nearest among the `partners`.
+
+    Both are positions in `points`, and are kept in the order that the kernels number them.
+    """
+
+    def __init__(self, points: Points, seekers: Ints, partners: Ints) -> None:
+        coordinates, strata = points.coordinates, points.strata
+        n_axes, n_strata = coordinates.shape[1] - len(points.limits), int(strata.max()) + 1
+        self.tree, order = build_tree(coordinates[partners], n_axes, strata[partners], n_strata)
+        self.partners = partners[order]
+        # Seekers that follow each other then walk the same branches, which stay in the cache.
+        queried, order = build_tree(coordinates[seekers], n_axes, strata[seekers], n_strata)
+        self.seekers = seekers[order]
+
+        self._no_lists = Shortlists(np.zeros(len(seekers) + 1, dtype=np.int64), order[:0])
+        counts = points.counts[self.partners]
+        below, nodes = offsets(counts), self.tree.nodes
+        self.supply = Supply(counts, below[nodes[:, LAST]] - below[nodes[:, FIRST]])
+        as_query, as_point = np.full((2, len(strata)), -1)
+        as_query[self.seekers] = np.arange(len(seekers))
+        as_point[self.partners] = np.arange(len(partners))
+        banned = np.column_stack(
+            [as_query[points.forbidden[:, 0]], as_point[points.forbidden[:, 1]]]
+        )
+        banned = banned[(banned >= 0).all(axis=1)]
+        banned = banned[np.lexsort(banned.T[::-1])]
+        self.queries = Queries(
+            points=queried.points,
+            strata=strata[self.seekers],
+            limits=points.limits,
+            forbidden_starts=offsets(np.bincount(banned[:, 0], minlength=len(seekers))),
+            forbidden=banned[:, 1].copy(),
+        )
+
+    def links(
+        self,
+        block: Block,
+        need: int,
+        which: Ints | None = None,
+        refusal: str = TOO_MANY_TIES,
+        shortlists: Shortlists | None = None,
+    ) -> Ints:
+        """The links of some seekers, by default all, in the kernels' numbering."""
+        which = np.arange(len(self.seekers)) if which is None else which
+        most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
+        most = max(most, 2 * need * len(which))
+        links: Ints = find_links(
+            self.tree,
+            self.queries,
+            self.supply,
+            block,
+            need,
+            which,
+            most,
+            shortlists or self._no_lists,
+        )
+        if len(links) > most:
+            raise DataError(refusal)
+        return links
+
+    def renumbered(self, links: Ints) -> Ints:
+        """Rewrite links, in place, to hold positions in `points`."""
+        links[:, SEEKER] = self.seekers[links[:, SEEKER]]
+        links[:, PARTNER] = self.partners[links[:, PARTNER]]
+        return links
+
+    def can_have(self, block: Block, need: int, which: Ints, limits: Floats) -> Ints:
+        """Those of some seekers that have `need` units within these calipers."""
+        queries = self.queries._replace(limits=limits)
+        links = find_links(
+            self.tree, queries, self.supply, block, need, which, 2**62, self._no_lists
+        )
+        found = np.bincount(links[:, SEEKER], self.supply.at_point[links[:, PARTNER]])
+        return np.flatnonzero(found >= need)

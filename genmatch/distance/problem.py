@@ -1,0 +1,88 @@
+"""What stays the same for every metric that is tried on a sample."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array, hash_pandas_object
+
+from genmatch.data.cells import Cells
+from genmatch.data.sample import Sample
+from genmatch.distance.constraints import Constraints
+from genmatch.distance.neighbours.index import Points
+from genmatch.distance.options import MatchOptions
+from genmatch.distance.space import Space
+from genmatch_core.arrays import Flags, Ints
+from genmatch_core.errors import DataError
+
+
+class Problem:
+    """A sample with its options, its constraints and its cells of interchangeable units.
+
+    `keep_apart` lists further columns on which the units of a cell must agree.
+    """
+
+    def __init__(
+        self, sample: Sample, options: MatchOptions, keep_apart: Iterable[Any] = ()
+    ) -> None:
+        self.sample, self.options = sample, options
+        self.constraints = Constraints(sample, options)
+        columns = [sample.treated, *sample.distance.values.T, *keep_apart]
+        columns += self.constraints.distinguishing_columns()
+        self.cells = Cells.of_equal(columns, sample.weights)
+        self.cell_values = sample.distance.values[self.cells.first]
+        self.cell_is_treated: Flags = sample.treated[self.cells.first]
+        # For each direction of matching, whether the treated are the ones that seek.
+        self.directions = {"ATT": [True], "ATC": [False], "ATE": [True, False]}[options.estimand]
+        for treated_seek in self.directions:
+            n_partners = self.cells.counts[self.cells_of_group(not treated_seek)].sum()
+            if n_partners < options.n_matches:
+                raise DataError(
+                    f"Each unit needs {options.n_matches} matches, but there are only {n_partners} "
+                    f"{'controls' if treated_seek else 'treated units'}. Lower n_matches."
+                )
+
+    def cells_of_group(self, treated: bool) -> Ints:
+        """One group's cells on the common support."""
+        eligible = self.constraints.eligible[self.cells.first]
+        return np.flatnonzero(eligible & (self.cell_is_treated == treated))
+
+    def points(self, space: Space) -> Points:
+        """The cells, at their coordinates in a space, under the constraints."""
+        constraints, first = self.constraints, self.cells.first
+        forbidden = self.cells.of_unit[constraints.forbidden]
+        return Points(
+            coordinates=np.hstack([space.coordinates, constraints.caliper_values[first]]),
+            counts=self.cells.counts,
+            strata=constraints.strata[first],
+            limits=constraints.limits,
+            forbidden=np.vstack([forbidden, forbidden[:, ::-1]]),
+        )
+
+    @cached_property
+    def ranks(self) -> Ints:
+        return tie_ranks(self.sample, self.options.seed)
+
+
+def tie_ranks(sample: Sample, seed: int = 0) -> Ints:
+    """The order in which units win ties: a seeded hash of the covariates, then of the label.
+
+    Values enter by rank and columns by name, so row order, column order and units are irrelevant.
+    """
+
+    def salt(text: str) -> Any:
+        return hash_array(np.array([f"{seed}:{text}"], dtype=object))
+
+    of_values = np.zeros(len(sample), dtype=np.uint64)
+    for name, column in zip(sample.distance.names, sample.distance.values.T, strict=True):
+        # An estimated score says nothing new, and its last digits depend on row order.
+        if name in sample.covariates.names:
+            levels = pd.factorize(column, sort=True)[0].astype(np.uint64)
+            of_values += hash_array(levels + salt(name))
+    ids = sample.ids.map(repr) if sample.ids.dtype == object else sample.ids
+    of_labels = hash_array(hash_pandas_object(ids).to_numpy() + salt(""))
+    ranks = np.empty(len(sample), dtype=np.int64)
+    ranks[np.lexsort([of_labels, of_values])] = np.arange(len(sample))
+    return ranks

@@ -1,0 +1,64 @@
+"""The bases, and the coordinates in which a metric is Euclidean."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from fitness.core.covariates import weighted_sd
+from genmatch.data.redundancy import DEPENDENT, correlation, semidefinite_cholesky
+from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
+from genmatch_core.arrays import EPSILON, Floats
+
+Basis = Literal["mahalanobis", "standardized", "cholesky"]
+BASES = ("mahalanobis", "standardized", "cholesky")
+
+
+def basis_transform(values: Floats, weights: Floats, basis: Basis) -> Floats:
+    """The matrix that takes rows of covariates to the axes on which metric weights act."""
+    n_units, n_columns = values.shape
+    if basis == "standardized":
+        return np.diag(_inverse(weighted_sd(values, weights, ddof=0))) * np.sqrt(1 - 1 / n_units)
+    sd = weighted_sd(values, np.ones(n_units))
+    if basis == "mahalanobis":
+        return inverse_root(correlation(values), sd)
+    factor = semidefinite_cholesky(correlation(values))
+    kept = np.ix_(*[np.diag(factor) > 0] * 2)
+    whitening = np.zeros((n_columns, n_columns))
+    whitening[kept] = np.linalg.inv(factor[kept]).T
+    return _inverse(sd)[:, None] * whitening
+
+
+def inverse_root(correlations: Floats, sd: Floats) -> Floats:
+    """Standardise, then apply the correlation matrix's symmetric pseudo-inverse root."""
+    spreads, axes = np.linalg.eigh(correlations)
+    real = spreads > DEPENDENT
+    return _inverse(sd)[:, None] * ((axes[:, real] / np.sqrt(spreads[real])) @ axes[:, real].T)
+
+
+def _inverse(sd: Floats) -> Floats:
+    return 1 / np.where(sd > 0, sd, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Rows after a linear transform, with a bound on each axis's rounding error."""
+
+    coordinates: Floats
+    noise: Floats
+
+    @classmethod
+    def of(cls, values: Floats, transform: Floats) -> Self:
+        centred = values - (values.min(axis=0) + values.max(axis=0)) / 2
+        # Whole numbers are stored exactly; others carry an error in proportion to their size.
+        stored = np.where((values == values.round()).all(axis=0), 0, np.abs(values).max(axis=0))
+        n_roundings = 1 + np.count_nonzero(transform, axis=0)
+        magnitudes = np.abs(transform)
+        noise = stored @ magnitudes + n_roundings * (np.abs(centred).max(axis=0) @ magnitudes)
+        # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
+        return cls(np.einsum("ij,jk->ik", centred, transform, order="C"), 2 * EPSILON * noise)
+
+    def euclidean(self, tie_radius: float = 0.0) -> Block:
+        """The block whose only metric is this space's own."""
+        metrics = Metrics(np.ones((1, len(self.noise))), np.array([tie_radius]))
+        return make_block(metrics, self.noise)

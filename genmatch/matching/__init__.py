@@ -1,1 +1,0 @@
-"""Nearest-neighbour matching, and the matched sample that it gives."""

@@ -1,0 +1,1 @@
+"""A matched sample: its pairs, its weights and its balance."""

@@ -1,0 +1,72 @@
+"""Who is matched to whom, stored between cells so that massive ties stay small."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genmatch.data.cells import Cells
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError
+
+MOST_PAIRS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """Weighted links from seeking cells to partner cells.
+
+    A link stands for every pair of their units, weighted by the two units' shares of their cells.
+    """
+
+    cells: Cells
+    seekers: Ints
+    partners: Ints
+    weights: Floats
+
+    @cached_property
+    def as_seeker(self) -> Floats:
+        """Each unit's total weight in the pairs that it sought."""
+        return self.per_unit(self.seekers, self.weights) * self.cells.shares
+
+    @cached_property
+    def as_partner(self) -> Floats:
+        """Each unit's total weight as the match of others."""
+        return self.per_unit(self.partners, self.weights) * self.cells.shares
+
+    @property
+    def n_pairs(self) -> int:
+        return int(self.cells.counts[self.seekers] @ self.cells.counts[self.partners])
+
+    @property
+    def reuses_matches(self) -> bool:
+        """Whether any unit is the match of more than one other."""
+        return bool(np.bincount(self.partners, self.cells.counts[self.seekers]).max() > 1)
+
+    def per_unit(self, ends: Ints, values: Floats) -> Floats:
+        """For each unit, the sum of a value per link over the links that end in its cell."""
+        totals = np.bincount(ends, values, minlength=len(self.cells))
+        return np.asarray(totals[self.cells.of_unit], dtype=np.float64)
+
+    def scatter_within_cells(self, values: Floats, unit_weights: Floats) -> float:
+        """What differences between cell means leave out of the pairs' weighted sum of squares."""
+        return float(unit_weights @ (values - self.cells.mean(values)[self.cells.of_unit]) ** 2)
+
+    def unit_pairs(self) -> tuple[Ints, Ints, Floats]:
+        """Every pair's seeker, partner and weight, ordered by seeker and then by partner."""
+        if self.n_pairs > MOST_PAIRS:
+            raise DataError(
+                f"Ties make {self.n_pairs:,} pairs, and at most {MOST_PAIRS:,} can be listed. "
+                "The weights, the matched data, the balance table and estimates need no list."
+            )
+        seekers, links = self.cells.members(self.seekers)
+        partners, owners = self.cells.members(self.partners[links])
+        seekers, shares = seekers[owners], self.cells.shares
+        weights = self.weights[links[owners]] * shares[seekers] * shares[partners]
+        order = np.lexsort([partners, seekers])
+        return seekers[order], partners[order], weights[order]
+
+
+def share_out(seekers: Ints, partners: Ints, mass: Floats) -> Floats:
+    """Each link's weight: its seeker's mass, shared among its partners in proportion to theirs."""
+    return mass[seekers] * (mass[partners] / np.bincount(seekers, mass[partners])[seekers])

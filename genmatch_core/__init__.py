@@ -1,0 +1,1 @@
+"""What every package stands on: errors, option checks, arrays, kernels, budgets and storage."""

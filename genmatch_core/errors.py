@@ -1,0 +1,110 @@
+"""The errors and the warning that every package raises.
+
+A message is given in parts, so that each interface can spell the options in it its own way
+without touching the rest, which may quote a user's text:
+
+    raise DataError("Values are missing. Pass ", Option("missing", "drop"), ".")
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+PACKAGES = ("genmatch_core", "fitness", "genmatch", "frontier", "compare", "genmatch_cli")
+
+
+@dataclass(frozen=True)
+class Option:
+    """A message's mention of an option, perhaps with a value.
+
+    `python` is what a Python caller writes instead, where that is not the keyword.
+    """
+
+    name: str
+    value: object = None
+    python: str | None = None
+
+    def __str__(self) -> str:
+        return self.python or (self.name if self.value is None else f"{self.name}={self.value!r}")
+
+
+class _Message(Exception):
+    """Text and `Option`s, and any other messages that it quotes."""
+
+    def spelled(self, spell: Callable[[Option], str] = str) -> str:
+        """The message, with `spell` deciding how each option reads."""
+        return "".join(spell(part) if isinstance(part, Option) else part for part in self._parts())
+
+    @property
+    def option(self) -> str | None:
+        """The name of the first option that the message mentions."""
+        return next((part.name for part in self._parts() if isinstance(part, Option)), None)
+
+    def _parts(self) -> Iterable[str | Option]:
+        for part in self.args:
+            if isinstance(part, _Message):
+                yield from part._parts()
+            else:
+                yield part if isinstance(part, Option) else str(part)
+
+    def __str__(self) -> str:
+        return self.spelled()
+
+
+class MatchingError(_Message, ValueError):
+    """The base of every error that the library raises on purpose.
+
+    Attributes
+    ----------
+    option : str or None
+        The option at fault, or the one that offers a way out.
+    """
+
+
+class DataError(MatchingError):
+    """The data cannot support what was asked."""
+
+
+class OptionError(MatchingError):
+    """An option has a value that means nothing, conflicts with another, or could not act."""
+
+
+class FitnessError(MatchingError):
+    """A fitness returned something that cannot be ranked."""
+
+
+class MatchingWarning(_Message, UserWarning):
+    """A result is valid, but differs from what the user may assume."""
+
+
+def warn(*parts: object) -> None:
+    """Issue a `MatchingWarning` at the line that called into the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(MatchingWarning(*parts), stacklevel=level)
+
+
+def plain(value: object) -> object:
+    """A numpy scalar as Python's own, which prints more simply."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, quoted."""
+    shown = [repr(plain(item)) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(name: object, known: Collection[Hashable], closeness: float = 0.6) -> str:
+    """A sentence offering the nearest known names, or else the first few."""
+    names = [str(candidate) for candidate in known]
+    by_folded = {candidate.casefold().strip(): candidate for candidate in names}
+    if near := get_close_matches(str(name).casefold().strip(), by_folded, cutoff=closeness):
+        return f"Did you mean {' or '.join(repr(by_folded[key]) for key in near)}?"
+    return f"Choose from {listing(names, 20)}."
