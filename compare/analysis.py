@@ -1,10 +1,9 @@
 """Everything that is said about one matching, computed once for the terminal and the report."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,11 @@ import pandas as pd
 from compare.methods import BASELINES, baseline, first_loss
 from compare.scoring import Score, score
 from fitness import KS, SMD
-from genmatch import Decomposition, Effect, Match, MatchOptions, SearchResult, decompose, estimate
+from genmatch import Decomposition, Effect, Match, SearchResult, estimate
+from genmatch.inference.decomposition import split_effect
+from genmatch.inference.options import AllEstimateKeywords
+from genmatch.results.match import Matched, as_match
+from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
 
 SCORE_SECONDS = 3.0
@@ -22,15 +25,12 @@ SCORE_SECONDS = 3.0
 class Analysis:
     """A matching, or a search's, with its checks and its effect."""
 
-    result: SearchResult | Match
+    result: Matched
     outcome: Hashable | None = None
-    estimate_options: Mapping[str, Any] = field(default_factory=dict)
+    estimate_options: AllEstimateKeywords = field(default_factory=AllEstimateKeywords)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.result, SearchResult | Match):
-            raise DataError(
-                f"Expected a search's result or a Match, not a {type(self.result).__name__}."
-            )
+        as_match(self.result)
 
     @property
     def search(self) -> SearchResult | None:
@@ -38,11 +38,11 @@ class Analysis:
 
     @property
     def matched(self) -> Match:
-        return self.result.match if isinstance(self.result, SearchResult) else self.result
+        return as_match(self.result)
 
     @cached_property
     def balance(self) -> pd.DataFrame:
-        optimised = self.matched.optimised
+        optimised = self.matched.design.optimised
         return self.matched.balance(
             denominator=optimised.denominator if isinstance(optimised, SMD) else "focal"
         )
@@ -52,7 +52,7 @@ class Analysis:
         """How many rows of each group were given, dropped for each reason, unused and matched."""
         matched, sample = self.matched, self.matched.sample
 
-        def count(units: Any) -> list[int]:
+        def count(units: slice | Flags | pd.Index) -> list[int]:
             treated = sample.treated[units]
             return [int(treated.sum()), int((~treated).sum())]
 
@@ -80,10 +80,10 @@ class Analysis:
     @cached_property
     def decomposition(self) -> Decomposition | None:
         """The split of the effect, where units were dropped and their outcomes allow one."""
-        if self.outcome is None or not self.matched.composition()["left"].notna().any():
+        if self.effect is None or not self.matched.composition()["left"].notna().any():
             return None
         try:
-            return decompose(self.matched, self.outcome, **self.estimate_options)
+            return split_effect(self.matched, self.effect)
         except MatchingError:
             return None
 
@@ -96,7 +96,7 @@ class Analysis:
             scores += [own, *own.related]
         names = (
             ["ami"]
-            if matched.pairing is None or matched.sets is not None
+            if matched.pairing is None or matched.design.has_sets
             else ["ami", "pair_distance"]
         )
         return scores + [score(matched, name, time_limit=SCORE_SECONDS) for name in names]
@@ -105,11 +105,10 @@ class Analysis:
     def baselines(self) -> dict[str, Match]:
         """Plain matchings under the same constraints. One that cannot be had is left out."""
         matched, found = self.matched, {}
-        options = vars(matched.options or MatchOptions(estimand=matched.requested_estimand))
         for name in BASELINES:
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    found[name] = baseline(name, matched.sample, options)
+                    found[name] = baseline(name, matched.sample, matched.design.options)
             except DataError:
                 continue
         return found
@@ -130,7 +129,11 @@ class Analysis:
     @cached_property
     def concerns(self) -> tuple[str, ...]:
         """Reasons not to trust the result, a baseline that beats the search among them."""
-        found, search, measure = list(self.matched.concerns), self.search, self.matched.optimised
+        found, search, measure = (
+            list(self.matched.concerns),
+            self.search,
+            self.matched.design.optimised,
+        )
         if search is not None and search.stop_reason in ("interrupted", "time_limit"):
             cause = "was interrupted" if search.stop_reason == "interrupted" else "ran out of time"
             found.append(

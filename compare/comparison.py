@@ -15,7 +15,8 @@ from fitness.registry import is_built_in
 from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
-from genmatch.inference.outcome import check_outcome, constrained_columns
+from genmatch.distance.options import match_options
+from genmatch.inference.outcome import check_outcome
 from genmatch.presentation.tables import for_notebook
 from genmatch_core.errors import DataError, MatchingWarning, OptionError
 from genmatch_core.options import require_count
@@ -114,7 +115,7 @@ def measures(
     if np.isscalar(seeds):
         require_count("seeds", seeds)
     if outcome is not None:
-        check_outcome(sample, outcome, constrained_columns(search_options))
+        check_outcome(sample, outcome, match_options(search_options).columns)
     fitnesses, rows, matches = named_measures(measures), [], {}
     judges = {**MEASURES, **fitnesses}
     seeds = range(seeds) if np.ndim(seeds) == 0 else seeds
@@ -125,10 +126,10 @@ def measures(
     for position, (name, seed) in enumerate(solutions):
         try:
             if seed is None:
-                matched = baseline(name, sample, search_options)
+                matched = baseline(name, sample, match_options(search_options))
             else:
                 matched = search(sample, fitnesses[name], seed=seed, **search_options).match
-            own = _described(matched, outcome)
+            own = _described(matched, outcome, adjusts=name != "unmatched")
         except DataError as error:
             # A baseline can fail for reasons of its own, such as a score that separates.
             if name not in ("unmatched", "propensity"):
@@ -150,7 +151,7 @@ def measures(
     return Comparison(table, matches, outcome)
 
 
-def _described(matched: Match, outcome: Hashable | None) -> dict[str, Any]:
+def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[str, Any]:
     sizes = matched.effective_sizes
     row: dict[str, Any] = {
         "effective_size": {"ATT": sizes[1], "ATC": sizes[0], "ATE": sum(sizes)}[
@@ -161,7 +162,7 @@ def _described(matched: Match, outcome: Hashable | None) -> dict[str, Any]:
     }
     if outcome is None:
         return row
-    effect = estimate(matched, outcome, bias_adjust=matched.design != "unmatched")
+    effect = estimate(matched, outcome, bias_adjust=adjusts)
     low, high = effect.ci
     return {**row, "estimate": effect.estimate, "se": effect.se, "ci_lower": low, "ci_upper": high}
 

@@ -9,7 +9,10 @@ from fitness import MEASURES, Fitness, KSPValue, Matchings, PValues, TPValue, re
 from fitness.core.matchings import as_matchings
 from fitness.core.protocol import loss_rows
 from fitness.registry import is_built_in, name_of
-from genmatch import Match, MatchOptions, Sample, match, match_propensity
+from genmatch import Match, MatchOptions, Sample
+from genmatch.designs.nearest import Nearest
+from genmatch.designs.propensity import Propensity
+from genmatch.designs.unmatched import Unmatched
 from genmatch_core.errors import OptionError
 from genmatch_core.options import as_list
 
@@ -32,22 +35,13 @@ def named_measures(measures: Any) -> dict[str, Fitness]:
     return dict(named)
 
 
-def baseline(name: str, sample: Sample, options: Mapping[str, Any]) -> Match:
+def baseline(name: str, sample: Sample, options: MatchOptions) -> Match:
     """A plain matching, under those of a search's options that say who may be matched."""
-    shared = {key: value for key, value in options.items() if key in vars(MatchOptions())}
     if name == "unmatched":
-        return Match.of_units(sample, sample.weights, MatchOptions(**shared).estimand, design=name)
-    if name == "mahalanobis":
-        return match(sample, **shared)
-    # There, one number or True would mean a constraint on the score alone.
-    for option in ("caliper", "raw_caliper"):
-        if np.isscalar(shared.get(option)):
-            shared[option] = dict.fromkeys(
-                [*sample.covariates.sources, *sample.distance.sources], shared[option]
-            )
-    if shared.get("common_support") is True and sample.propensity is None:
-        shared["common_support"] = list(dict.fromkeys(sample.covariates.sources))
-    return match_propensity(sample, **shared)
+        return Unmatched(estimand=options.estimand).apply(sample)
+    # On a score, one number or True would mean a constraint on the score alone.
+    design = Nearest if name == "mahalanobis" else Propensity
+    return design(**vars(options.by_column(sample))).apply(sample)
 
 
 def first_loss(matched: Match, fitness: Fitness) -> float:

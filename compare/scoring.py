@@ -12,8 +12,9 @@ from frontier import Curve
 from frontier.family import Family, Scope
 from frontier.measures import DISTANCES, STATISTICS_BEHIND, Gauge, Yardstick
 from genmatch import Match, SearchResult
+from genmatch.results.match import as_match
 from genmatch_core.budgets import Deadline
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import OptionError
 from genmatch_core.options import require_non_negative
 
 DEFAULT_SECONDS = 4.0
@@ -140,12 +141,7 @@ def score(
     **yardstick
         `bins`, `distance`, `metric_weights` and `covariance`, as in `frontier.compute`.
     """
-    matched = matched.match if isinstance(matched, SearchResult) else matched
-    if not isinstance(matched, Match):
-        raise DataError(
-            f"Expected a Match, not a {type(matched).__name__}. Another tool's pairs or weights "
-            "become one through genmatch.Match.from_pairs or from_weights."
-        )
+    matched = as_match(matched)
     require_non_negative("time_limit", time_limit)
     measures, notes = _measures_to_score(matched, measure)
     first, *others = (
@@ -162,7 +158,7 @@ def score(
 def _measures_to_score(
     matched: Match, measure: str | Measure | None
 ) -> tuple[list[str | Measure], list[str]]:
-    optimised, notes = matched.optimised, []
+    optimised, notes = matched.design.optimised, []
     if measure is None and optimised is None:
         measure = "ami" if matched.requested_estimand == "ATE" else "smd"
         notes.append(f"No built-in measure was optimised, so {measure} is scored.")
@@ -223,7 +219,7 @@ def _feasible_set(matched: Match, gauge: Gauge) -> tuple[Family, Any]:
         size, pairing, is_disjoint = int(np.count_nonzero(weights)), matched.pairing, False
         if gauge.name == "pair_distance" and pairing is not None:
             size = int(np.count_nonzero(pairing.as_seeker))
-            may_reuse = matched.options.replace if matched.options else pairing.reuses_matches
+            may_reuse = matched.design.may_reuse(pairing)
             is_disjoint = not may_reuse and estimand != "ATE" and pairing.n_pairs == size
         scope = Scope.of(sample, estimand)
         return gauge.family(scope, prunes_focal=True, weighted=False, replace=not is_disjoint), size

@@ -1,6 +1,7 @@
 """Measures by name."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
 from genmatch_core.errors import OptionError
 from genmatch_core.options import require_choice
+from genmatch_core.storage import Json
 
 FitnessLike = str | Fitness | Callable[[Pairs], ArrayLike]
 
@@ -60,3 +62,18 @@ def is_built_in(fitness: object) -> bool:
 def name_of(fitness: Fitness) -> str:
     """What to call a fitness in a result."""
     return str(getattr(fitness, "name", type(fitness).__name__))
+
+
+def measure_to_json(measure: Measure | None) -> Json | None:
+    """A measure's name and, if it is built in, its options."""
+    if measure is None:
+        return None
+    return {"name": measure.name, **(vars(measure) if is_built_in(measure) else {"own": True})}
+
+
+def measure_from_json(stored: Json | None) -> Measure | None:
+    """The built-in measure that `measure_to_json` describes. A user's own is code, and not stored."""
+    if not stored or stored.get("own") or stored["name"] not in MEASURES:
+        return None
+    measure = MEASURES[stored["name"]]
+    return replace(measure, **{option: stored[option] for option in vars(measure)})

@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from fitness.core.covariates import Estimand
+from frontier.design import OnFrontier
 from genmatch import Match, Sample
 from genmatch.distance.problem import tie_ranks
 from genmatch.results.match import FOCAL_NOUNS
+from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Deadline
 from genmatch_core.errors import OptionError
@@ -80,10 +82,9 @@ class Scope:
         weights[self.pool] = pool_weights
         return weights
 
-    def match(self, unit_weights: Floats) -> Match:
-        return Match.of_units(
-            self.sample, unit_weights, self.estimand, reason="pruned", design="frontier"
-        )
+    def match(self, unit_weights: Floats, pairing: Pairing | None = None) -> Match:
+        design = OnFrontier(estimand=self.estimand)
+        return Match.of_units(self.sample, design, unit_weights, pairing, "pruned")
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """Genetic matching for causal inference: samples, matchings, the search and effect estimates."""
 
+from importlib.metadata import version
+
 from genmatch import datasets
 from genmatch.data.sample import Sample
+from genmatch.designs.coarsened import match_coarsened
+from genmatch.designs.exact import match_exact
+from genmatch.designs.full import match_full
 from genmatch.designs.nearest import match
-from genmatch.designs.registry import (
-    match_coarsened,
-    match_exact,
-    match_full,
-    match_optimal,
-    match_propensity,
-    rematch,
-)
+from genmatch.designs.optimal import match_optimal
+from genmatch.designs.propensity import match_propensity
+from genmatch.designs.registry import register_design, rematch
 from genmatch.distance.options import MatchOptions
 from genmatch.evolution.genetic import SearchResult, search
 from genmatch.inference.decomposition import Decomposition, decompose
@@ -18,6 +18,7 @@ from genmatch.inference.effect import Effect, estimate
 from genmatch.inference.rosenbaum import Sensitivity, sensitivity
 from genmatch.presentation.tables import to_latex, to_markdown
 from genmatch.records import rebuild, record
+from genmatch.results.design import Design
 from genmatch.results.match import Match
 from genmatch_core.errors import (
     DataError,
@@ -27,9 +28,12 @@ from genmatch_core.errors import (
     OptionError,
 )
 
+__version__ = version("genmatch")
+
 __all__ = [
     "DataError",
     "Decomposition",
+    "Design",
     "Effect",
     "FitnessError",
     "Match",
@@ -51,6 +55,7 @@ __all__ = [
     "match_propensity",
     "rebuild",
     "record",
+    "register_design",
     "rematch",
     "search",
     "sensitivity",

@@ -1,47 +1,59 @@
 """A matching as plain JSON, from which it is rebuilt without searching again."""
 
 import platform
-from collections.abc import Mapping
-from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fitness import MEASURES
+from fitness.registry import measure_to_json
 from genmatch.data.sample import Sample, require_sample
-from genmatch.designs.registry import DESIGNS
-from genmatch.distance.constraints import pair_table
+from genmatch.designs.registry import design_from_json, design_named
 from genmatch.evolution.genetic import SearchResult
-from genmatch.results.match import Match
+from genmatch.results.match import Match, Matched, as_match
+from genmatch.results.units import units_from_json, units_to_json
 from genmatch_core.errors import DataError, OptionError
-from genmatch_core.options import require_choice
-from genmatch_core.storage import digest, jsonable, require_format, stamped
+from genmatch_core.options import strict
+from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
 
-KIND, VERSION = "genmatch run", 1
+KIND, VERSION = "genmatch run", 2
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "deap", "scikit-learn")
+SEARCH_FACTS = ("fitness_name", "seed", "n_evaluations", "stop_reason")
 
 
-def record(result: SearchResult | Match) -> dict[str, Any]:
-    """The design, options, learned weights and seed, with versions and hashes to check them by."""
-    matched = result.match if isinstance(result, SearchResult) else result
-    if matched.recipe is None:
-        raise OptionError(f"A matching of the kind {matched.design!r} has no recipe to record.")
-    sample, options = matched.sample, dict(matched.recipe)
-    if options.get("forbidden") is not None:
-        pairs = pair_table(options["forbidden"], "forbidden")
-        options["forbidden"] = list(zip(pairs["treated"], pairs["control"], strict=True))
-    search, measure = None, matched.optimised
-    if isinstance(result, SearchResult):
-        facts = ("fitness_name", "seed", "loss", "n_evaluations", "stop_reason")
-        search = {**{fact: getattr(result, fact) for fact in facts}, "options": result.settings}
-        # Of the history, the steps at which a basis improved are enough to draw it.
-        history = result.history.reset_index()
-        is_step = ~history.duplicated(["basis", "basis_loss"]) | ~history.duplicated(
-            "basis", keep="last"
+@strict
+def record(result: Matched) -> Json:
+    """The design, options, learned weights and seed, with versions and hashes to check them by.
+
+    Where a design cannot be replayed exactly, the record holds the matched units too.
+
+    Parameters
+    ----------
+    result
+        A `Match`, or a search's result.
+
+    Returns
+    -------
+    dict
+        Only JSON's types, ready for `json.dump`.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> stored = genmatch.record(matched)
+    >>> stored["design"], stored["matching"]["n_treated"]
+    ('nearest', 185)
+    """
+    matched = as_match(result)
+    sample, design = matched.sample, matched.design
+    if design_named(design.name) is not type(design):
+        raise OptionError(
+            f"{type(design).__name__} would be rebuilt as {design.name!r}. Give it a name of its "
+            "own, and pass it to genmatch.register_design."
         )
-        search["history"] = history[is_step].to_dict("list")
     contents = stamped(
         KIND,
         VERSION,
@@ -56,12 +68,11 @@ def record(result: SearchResult | Match) -> dict[str, Any]:
             "missing": sample.missing,
             "propensity": sample.propensity_model,
             "n_units": len(sample),
-            "hash": sample_hash(sample),
+            "hash": _sample_hash(sample),
         },
-        design=matched.design,
-        options=options,
-        optimised=measure and {"name": measure.name, **jsonable(measure)},
-        search=search,
+        **design.to_json(),
+        optimised=measure_to_json(design.optimised),
+        search=_search_to_json(result) if isinstance(result, SearchResult) else None,
         matching={
             "estimand": matched.estimand,
             "n_treated": matched.n_treated,
@@ -69,82 +80,104 @@ def record(result: SearchResult | Match) -> dict[str, Any]:
             "hash": _matching_hash(matched),
         },
     )
-    return dict(jsonable(contents))
+    return {**jsonable(contents), "units": None if design.replays else units_to_json(matched)}
 
 
-def rebuild(stored: Mapping[str, Any], sample: Sample) -> Match:
-    """The matching of a record, on the same sample. Any difference in either is an error."""
-    require_format(stored, KIND, VERSION, "The record")
+@strict
+def rebuild(stored: Json, sample: Sample) -> Match:
+    """The matching of a record, on the same sample. Any difference in either is an error.
+
+    Parameters
+    ----------
+    stored
+        What `record` returned, or a `run.json`, from this release or an earlier one.
+    sample
+        The sample that was recorded.
+
+    Returns
+    -------
+    Match
+        The recorded matching.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> genmatch.rebuild(genmatch.record(matched), sample).pairs.equals(matched.pairs)
+    True
+    """
     require_sample(sample)
     try:
-        design, options, optimised = stored["design"], dict(stored["options"]), stored["optimised"]
-        hashes = stored["sample"]["hash"], stored["matching"]["hash"]
-    except (KeyError, TypeError) as error:
-        raise DataError(f"The record is damaged: it lacks {error}.") from error
-    if hashes[0] != sample_hash(sample):
-        raise DataError(
-            "The sample is not the one that was recorded: its units, treatment, covariates or "
-            "sample weights differ."
-        )
-    require_choice("design", design, DESIGNS)
-    if options.get("metric_weights"):
-        options["metric_weights"] = stored_weights(options["metric_weights"])
-    if options.get("model") not in (None, "logit"):
-        if sample.propensity is None:
+        stored = upgraded(stored, "The record")
+        recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]
+        if recorded_sample != _sample_hash(sample):
             raise DataError(
-                f"The score came from {options['model']}. Pass it as the Sample's propensity=."
+                "The sample is not the one that was recorded: its units, treatment, covariates or "
+                "sample weights differ."
             )
-        options["model"] = None
-    for option in ("caliper", "raw_caliper"):
-        if isinstance(widths := options.get(option), Mapping):
-            options[option] = {name: float(width) for name, width in widths.items()}
-    if options.get("forbidden"):
-        options["forbidden"] = _labels(options["forbidden"], sample)
-    matched = DESIGNS[design](sample, **options)
-    if hashes[1] != _matching_hash(matched):
+        design = design_from_json(stored, sample)
+        matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
+    matched = matched or design.apply(sample)
+    if recorded_matching != _matching_hash(matched):
         raise DataError(
             "The recorded options give another matching here. A column that only a caliper or "
-            "stratum uses may have changed, or the propensity model, or the record itself."
-        )
-    if optimised and optimised["name"] in MEASURES:
-        measure = MEASURES[optimised["name"]]
-        matched = replace(
-            matched, optimised=replace(measure, **{key: optimised[key] for key in vars(measure)})
+            "stratum uses may have changed, or the propensity model, or the record itself. Or "
+            f"genmatch {stored.get('genmatch')} made it with a fault that the changelog lists."
         )
     return matched
 
 
-def recorded_search(stored: Mapping[str, Any], matched: Match) -> SearchResult | None:
+def upgraded(stored: Json, source: Path | str) -> Json:
+    """A record of any released format, in the current one."""
+    require_format(stored, KIND, VERSION, source)
+    if stored["format_version"] == VERSION:
+        return stored
+    design, options = stored["design"], dict(stored["options"])
+    if stored["search"] or stored["optimised"]:
+        design, options["measure"] = "genetic", stored["optimised"]
+    if design == "full":
+        options["spreads_ties"] = False
+    return {
+        **stored,
+        "format_version": VERSION,
+        "design": design,
+        "options": options,
+        "units": None,
+    }
+
+
+def recorded_search(stored: Json, matched: Match) -> SearchResult | None:
     """The search that a record describes, around its rebuilt matching."""
-    if not (search := stored.get("search")) or matched.metric is None:
+    if not (search := stored.get("search")):
         return None
     return SearchResult(
         match=matched,
-        basis=matched.metric.basis,
-        metric_weights=matched.metric.weights,
-        tie_tolerance=matched.metric.tie_tolerance,
         loss=tuple(map(float, search["loss"])),
         history=pd.DataFrame(search["history"]).set_index("generation"),
         settings=search["options"],
-        **{fact: search[fact] for fact in ("fitness_name", "seed", "n_evaluations", "stop_reason")},
+        **{fact: search[fact] for fact in SEARCH_FACTS},
     )
 
 
-def stored_weights(weights: Mapping[str, Any]) -> Any:
-    """Metric weights from their JSON form, in which a matrix is a dict of rows."""
-    is_matrix = isinstance(next(iter(weights.values())), Mapping)
-    return pd.DataFrame.from_dict(weights, "index") if is_matrix else weights
+def _search_to_json(result: SearchResult) -> Json:
+    # Of the history, the steps at which a basis improved are enough to draw it.
+    history = result.history.reset_index()
+    improves = ~history.duplicated(["basis", "basis_loss"])
+    is_last = ~history.duplicated("basis", keep="last")
+    return {
+        **{fact: getattr(result, fact) for fact in SEARCH_FACTS},
+        "loss": result.loss,
+        "options": result.settings,
+        "history": history[improves | is_last].to_dict("list"),
+    }
 
 
-def sample_hash(sample: Sample) -> str:
+def _sample_hash(sample: Sample) -> str:
     return digest(sample.covariates.values, sample.treated, sample.weights)
 
 
 def _matching_hash(matched: Match) -> str:
     return digest(np.round(matched.unit_weights * np.pi, 6))
-
-
-def _labels(pairs: list[Any], sample: Sample) -> list[Any]:
-    """JSON has no tuples or dates, so labels are found again by their JSON form."""
-    by_form = {str(jsonable(label)): label for label in sample.data.index}
-    return [[by_form.get(str(label), label) for label in pair] for pair in pairs]

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from genmatch_core.errors import DataError
 
+Json = dict[str, Any]
 
-def stamped(kind: str, format_version: int, **contents: Any) -> dict[str, Any]:
+
+def stamped(kind: str, format_version: int, **contents: object) -> Json:
     """Contents, under the name and version of their format."""
     return {
         "format": kind,
@@ -25,14 +28,14 @@ def stamped(kind: str, format_version: int, **contents: Any) -> dict[str, Any]:
     }
 
 
-def require_format(stored: Any, kind: str, format_version: int, path: Path | str) -> None:
+def require_format(stored: object, kind: str, format_version: int, path: Path | str) -> None:
     """Refuse another kind of file, or one from a later release."""
     if not isinstance(stored, Mapping) or stored.get("format") != kind:
         raise DataError(f"{path} is not a {kind} file.")
-    if stored.get("format_version") != format_version:
+    if stored.get("format_version") not in range(1, format_version + 1):
         raise DataError(
             f"{path} has format version {stored.get('format_version')}, and this release reads "
-            f"version {format_version}. Upgrade genmatch."
+            f"up to version {format_version}. Upgrade genmatch."
         )
 
 
@@ -50,7 +53,7 @@ def write_atomically(path: Path, contents: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: object) -> Any:
     """Options and results as strict JSON's types. NaN becomes null, and infinity text."""
     if isinstance(value, pd.DataFrame):
         return jsonable(value.to_dict("index"))
@@ -69,7 +72,7 @@ def jsonable(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def digest(*arrays: Any) -> str:
+def digest(*arrays: ArrayLike) -> str:
     """A short hash of numbers, on enough digits to tell them apart and few enough to be portable."""
     hashed = hashlib.sha256()
     for array in arrays:

@@ -4,35 +4,67 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Hashable
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
 from compare.analysis import Analysis, scores_table
 from compare.reporting.prose import estimand_in_words, methods
-from genmatch import Match, SearchResult
+from genmatch import Match, __version__, estimate
+from genmatch.inference.options import AllEstimateKeywords
 from genmatch.presentation import tables
+from genmatch.results.match import Matched
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import forwards_to
 from genmatch_core.storage import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_DISTRIBUTIONS = 12
 FRONTIER_SECONDS = 2.0
 WIDTH = 7.2
 
 
+@forwards_to(estimate)
 def report(
-    result: SearchResult | Match,
+    result: Matched,
     path: str | PathLike[str],
     *,
     outcome: Hashable | None = None,
-    **estimate_options: Any,
+    **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
     """Write the sample flow, balance, frontier, baselines, effect and methods to one HTML file.
 
-    With `outcome` the page has the effect, for which the options are those of `genmatch.estimate`.
+    Parameters
+    ----------
+    result
+        A `Match`, or a search's result.
+    path
+        The file to write.
+    outcome
+        The column on which to estimate the effect. Without it the page has none.
+    bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
+        As in `genmatch.estimate`. They need `outcome`.
+
+    Returns
+    -------
+    pathlib.Path
+        The file written.
+
+    Examples
+    --------
+    >>> import compare
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> compare.report(matched, "report.html", outcome="re78").name
+    'report.html'
     """
+    if outcome is None and estimate_options:
+        raise OptionError(Option(next(iter(estimate_options))), " needs ", Option("outcome"), ".")
     write_atomically(Path(path), render(Analysis(result, outcome, estimate_options)))
     return Path(path)
 
@@ -62,11 +94,11 @@ def render(analysis: Analysis) -> str:
             lambda figure: analysis.scores[0].plot(figure.subplots(), time_limit=FRONTIER_SECONDS),
         ),
     }
-    weights: Any = None
+    weights = None
     if search is not None:
         figures["weights"] = _image(tall, lambda figure: search.plot_weights(figure.subplots()))
         figures["history"] = _image(3.0, lambda figure: search.plot_history(figure.subplots()))
-    elif matched.optimised is not None and matched.metric is not None:
+    elif matched.design.optimised is not None:
         weights = pd.DataFrame(matched.metric.weights)
     return environment.get_template("report.html").render(
         analysis=analysis,
@@ -81,16 +113,16 @@ def render(analysis: Analysis) -> str:
         weights=weights,
         paragraph=paragraph,
         references=references,
-        version=version("genmatch"),
+        version=__version__,
     )
 
 
-def _distributions(figure: Any, matched: Match, names: list[str]) -> None:
+def _distributions(figure: "Figure", matched: Match, names: list[str]) -> None:
     for position, name in enumerate(names):
         ax = matched.plot_distribution(
             name, figure.add_subplot(-(-len(names) // 3), 3, position + 1)
         )
-        ax.get_legend().remove()
+        ax.legend().remove()
         ax.locator_params(nbins=3)
         ax.set_ylabel("" if position % 3 else ax.get_ylabel())
     figure.legend(
@@ -98,7 +130,7 @@ def _distributions(figure: Any, matched: Match, names: list[str]) -> None:
     )
 
 
-def _image(height: float, draw: Callable[[Any], Any]) -> str:
+def _image(height: float, draw: Callable[["Figure"], object]) -> str:
     """A figure as an SVG data address. Inside an image, no text can become part of the page."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure

@@ -12,7 +12,9 @@ from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
 from genmatch import Sample, estimate, search
+from genmatch.distance.options import match_options
 from genmatch.evolution.checkpoint import fitness_digest
+from genmatch.inference.options import EstimateOptions
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.storage import digest, jsonable
 
@@ -87,8 +89,9 @@ class Trial:
         settings = self.estimate_options
         try:
             if fitness is None:
-                matched = baseline(method, draw.sample, options)
+                matched = baseline(method, draw.sample, match_options(options))
                 settings = {**settings, "bias_adjust": False} if method == "unmatched" else settings
+                settings = dict(EstimateOptions(**settings).acting_on(matched))
             else:
                 matched = search(draw.sample, fitness, n_jobs=1, **options).match
             effect = estimate(matched, draw.outcome, **settings)

@@ -47,6 +47,11 @@ class Measure(ABC):
     label: ClassVar[str]
     aggregate: Aggregate = "sorted"
 
+    def __init_subclass__(cls) -> None:
+        # A subclass may compute anything, so it never goes by its parent's name.
+        cls.name = vars(cls).get("name", cls.__name__)
+        cls.label = vars(cls).get("label", cls.name)
+
     def __post_init__(self) -> None:
         require_choice("aggregate", self.aggregate, ("sorted", "mean", "max"))
 

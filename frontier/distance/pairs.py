@@ -49,10 +49,7 @@ class PairDistance(Family):
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))
-        weights = pairing.as_seeker + pairing.as_partner
-        return Match.of_units(
-            self.scope.sample, weights, self.scope.estimand, pairing, "pruned", "frontier"
-        )
+        return self.scope.match(pairing.unit_weights, pairing)
 
 
 class WithReplacement(PairDistance):

@@ -1,6 +1,6 @@
 """Coarsening the covariates into the bins of a multivariate histogram."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -17,6 +17,9 @@ from genmatch_core.options import require_choice, require_count
 
 N_RANDOM_BINNINGS = 51
 FEWEST_BINS, MOST_BINS = 2, 12
+
+BinRule = str | int | Sequence[float]
+BinRules = BinRule | Mapping[Hashable, BinRule]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Estimated probabilities of treatment."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,6 +9,12 @@ from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, OptionError
 
 PROPENSITY, LOG_ODDS = "propensity", "propensity_logit"
+
+
+class Classifier(Protocol):
+    """A scikit-learn classifier."""
+
+    def predict_proba(self, values: Floats, /) -> Floats: ...
 
 
 def log_odds(scores: Floats) -> Floats:

@@ -1,32 +1,53 @@
-"""`match`: nearest-neighbour matching under one metric."""
+"""Nearest-neighbour matching under one metric."""
 
-import warnings
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
-from fitness import Measure
-from genmatch.data.cells import Cells
-from genmatch.data.sample import Sample, require_sample
-from genmatch.distance.matcher import Matcher
-from genmatch.distance.metric import Metric
-from genmatch.distance.neighbours.links import PARTNER, SEEKER
-from genmatch.distance.options import MatchOptions
-from genmatch.distance.problem import Problem
+from fitness.core.covariates import Estimand
+from genmatch.data.sample import Sample
+from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.distance.metric import Metric, MetricWeights
+from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order
 from genmatch.distance.space import Basis
 from genmatch.results.match import Match
-from genmatch.results.pairing import Pairing, share_out
-from genmatch_core.errors import MatchingWarning
+from genmatch_core.options import strict
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Nearest(Paired, MatchOptions):
+    """The design of `match`."""
+
+    name = "nearest"
+    basis: Basis = "mahalanobis"
+    metric_weights: MetricWeights = None
+    tie_tolerance: float | None = None
+
+    def metric(self, sample: Sample) -> Metric:
+        return self.metric_of(sample, self.basis, self.metric_weights, self.tie_tolerance)
+
+    def describe(self, matched: Match) -> str:
+        return (
+            f"We used nearest-neighbour matching on {covariates_in_words(matched.sample)}, in the "
+            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules()}"
+        )
+
+
+@strict
 def match(
     sample: Sample,
     *,
     basis: Basis = "mahalanobis",
-    metric_weights: Any = None,
+    metric_weights: MetricWeights = None,
     tie_tolerance: float | None = None,
-    **options: Any,
+    estimand: Estimand = "ATT",
+    n_matches: int = 1,
+    replace: bool = True,
+    order: Order = "closest",
+    caliper: Caliper = None,
+    raw_caliper: Caliper = None,
+    exact: Names | None = None,
+    forbidden: LabelPairs | None = None,
+    common_support: bool | Names = False,
+    seed: int = 0,
 ) -> Match:
     """Match each focal unit to its nearest units in the other group.
 
@@ -35,6 +56,8 @@ def match(
 
     Parameters
     ----------
+    sample
+        The units, with their covariates.
     basis
         `"mahalanobis"` whitens symmetrically, so unit weights give Mahalanobis matching and column
         order is irrelevant. `"cholesky"` whitens in column order, as the papers do.
@@ -45,75 +68,42 @@ def match(
     tie_tolerance
         With replacement, units within this much of the last needed squared distance share the
         weight. By default only distances equal up to rounding do.
-    **options
-        `estimand`, `n_matches`, `replace`, `order`, `caliper`, `raw_caliper`, `exact`,
-        `forbidden`, `common_support` and `seed`, as described in `MatchOptions`.
+    estimand
+        Who seeks matches: the treated (`"ATT"`), the controls (`"ATC"`) or both (`"ATE"`).
+    n_matches
+        How many matches each needs. A unit that cannot have them all is dropped, and listed.
+    replace
+        Whether a unit may be the match of several others.
+    order
+        Without replacement: `"closest"` pair first, focal units in `"data"` order, or the
+        `"optimal"` assignment, which has the least total distance.
+    caliper, raw_caliper
+        The largest difference allowed within a pair, in whole-sample SDs or in raw units: one
+        number for every covariate, or a number per named column.
+    exact
+        Columns on which a pair must agree. They need not be covariates.
+    forbidden
+        Pairs of index labels that may not be matched.
+    common_support
+        Drop units outside the range that both groups cover, before anything else. Name the
+        columns, or pass `True` for the propensity score if there is one and otherwise every
+        covariate.
+    seed
+        Settles equal distances without replacement.
+
+    Returns
+    -------
+    Match
+        The pairs, each row's weight, and the reason for each dropped row.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample, n_matches=2, exact=["married"])
+    >>> matched.estimand, matched.n_treated
+    ('ATT', 185)
     """
-    require_sample(sample)
-    problem = Problem(sample, MatchOptions.from_keywords(options))
-    return solve(problem, basis, metric_weights, tie_tolerance)
-
-
-def solve(
-    problem: Problem,
-    basis: Basis,
-    metric_weights: Any,
-    tie_tolerance: float | None,
-    optimised: Measure | None = None,
-) -> Match:
-    """Match a prepared problem."""
-    sample, options, constraints = problem.sample, problem.options, problem.constraints
-    metric = Metric.of(sample, basis, metric_weights, tie_tolerance, constraints.eligible)
-    matcher = Matcher(problem, metric.transform)
-    if options.replace:
-        block = matcher.space.euclidean(metric.tie_radius)
-        links = np.vstack([one.index.renumbered(one.links(block)) for one in matcher.directions])
-        seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
-        weights = share_out(seekers, partners, problem.cells.mass)
-        pairing = Pairing(problem.cells, seekers, partners, weights)
-    else:
-        block = matcher.space.euclidean()
-        shortlists = [direction.links(block) for direction in matcher.directions]
-        cells = Cells.of_single_units(sample.weights)
-        pairing = Pairing(cells, *matcher.assign(block, range(1), shortlists)[:3])
-
-    return assemble(matcher, metric, pairing, "nearest", optimised=optimised)
-
-
-def assemble(
-    matcher: Matcher, metric: Metric, pairing: Pairing, design: str, **extras: Any
-) -> Match:
-    """The Match of some pairs, with the reason for each dropped unit."""
-    problem = matcher.problem
-    sample, options, constraints = problem.sample, problem.options, problem.constraints
-    reasons = pd.Series(None, index=np.arange(len(sample)), dtype=object)
-    lost = sample.to_balance(options.estimand).focal & (pairing.as_seeker == 0)
-    if lost.any():
-        reasons[lost] = "its possible matches were all taken"
-        reasons.update(matcher.unmatchable())
-    outside = ~constraints.eligible
-    reasons[outside] = "outside the common support on " + constraints.off_support[outside]
-    recipe = {"basis": metric.basis, "metric_weights": metric.weights, **vars(options)}
-    if metric.tie_tolerance is not None:
-        recipe["tie_tolerance"] = metric.tie_tolerance
-    matched = Match(
-        sample=sample,
-        requested_estimand=options.estimand,
-        unit_weights=pairing.as_seeker + pairing.as_partner,
-        pairing=pairing,
-        reasons=reasons.dropna(),
-        metric=metric,
-        options=options,
-        on_support=constraints.eligible,
-        design=design,
-        recipe=recipe,
-        **extras,
-    )
-    return announced(matched)
-
-
-def announced(matched: Match) -> Match:
-    """Warn if matching lost focal units, which changes the estimand."""
-    if matched.sample.to_balance(matched.requested_estimand).focal[matched.reasons.index].any():
-        warnings.warn(matched.notices[-1], MatchingWarning, stacklevel=5)
-    return matched
+    options = dict(locals())
+    del options["sample"]
+    return Nearest(**options).apply(sample)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.kernels import kernel
 
 # Distances become whole numbers up to this, so that rounding noise cannot choose among equals.
 COST_STEPS = 2.0**36
@@ -62,7 +63,7 @@ def assign_optimally(edges: Edges, n_rows: int, n_matches: int) -> Ints:
         running[fullest_first[n_kept:]] = False
 
 
-def cover_optimally(edges: Edges) -> tuple[Ints, Ints]:
+def cover_optimally(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
     """The stars of least total distance that hold every row and column: a full matching.
 
     Every unit could take its nearest edge. An edge saves its ends' nearest costs less its own, so
@@ -84,7 +85,46 @@ def cover_optimally(edges: Edges) -> tuple[Ints, Ints]:
             row_degrees[rows[edge]] -= 1
             column_degrees[columns[edge]] -= 1
             kept[edge] = False
-    return rows[kept], columns[kept]
+    if not spreads_ties:
+        return rows[kept], columns[kept]
+    first_column = len(nearest[0])
+    stars = np.column_stack([rows[kept], columns[kept] + first_column])
+    for side, ends in enumerate((edges.rows, edges.columns)):
+        tied = np.flatnonzero(costs == costs[nearest[side][ends]])
+        tied = tied[np.argsort(ends[tied], kind="stable")]
+        choices = np.column_stack([edges.rows[tied], edges.columns[tied] + first_column])
+        starts = offsets(np.bincount(choices[:, side]))
+        _spread_leaves(stars, side, starts, choices[:, 1 - side].copy())
+    return stars[:, 0], stars[:, 1] - first_column
+
+
+@kernel
+def _spread_leaves(stars: Ints, side: int, starts: Ints, choices: Ints) -> None:
+    """Move leaves, in place, to equally near centres of smaller stars, until none can move.
+
+    `stars` has a row per edge, with the leaves in column `side`. A unit's nearest are its
+    `choices`, from `starts[unit]` on. In a best cover, every leaf of a larger star has one of them.
+    """
+    degrees = np.zeros(max(stars.max(), choices.max()) + 1, dtype=np.int64)
+    for unit in stars.ravel():
+        degrees[unit] += 1
+    is_centre = np.zeros(len(degrees), dtype=np.bool_)
+    for edge in range(len(stars)):
+        is_centre[stars[edge, 1 - side]] = degrees[stars[edge, side]] == 1
+    has_moved = True
+    while has_moved:
+        has_moved = False
+        for edge in range(len(stars)):
+            leaf, centre = stars[edge, side], stars[edge, 1 - side]
+            smallest = centre
+            for choice in choices[starts[leaf] : starts[leaf + 1]]:
+                if is_centre[choice] and degrees[choice] < degrees[smallest]:
+                    smallest = choice
+            if degrees[smallest] + 1 < degrees[centre]:
+                stars[edge, 1 - side] = smallest
+                degrees[centre] -= 1
+                degrees[smallest] += 1
+                has_moved = True
 
 
 def _cheapest_edges(ends: Ints, costs: Floats) -> Ints:

@@ -1,14 +1,14 @@
 """Calipers, exact strata, forbidden pairs and common support, fixed before any distance is."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fitness.core.covariates import weighted_sd
 from genmatch.data.cells import number_distinct
-from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
 from genmatch.distance.options import Caliper, MatchOptions
 from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
@@ -34,13 +34,9 @@ class Constraints:
     """
 
     def __init__(self, sample: Sample, options: MatchOptions) -> None:
-        self.off_support = _off_support(sample, options.common_support)
+        options = options.by_column(sample)
+        self.off_support = off_support(sample, options)
         self.eligible: Flags = self.off_support == ""
-        if len(np.unique(sample.treated[self.eligible])) < 2:
-            columns = listing(np.unique(self.off_support[~self.eligible]))
-            raise DataError(
-                f"No unit can be matched: the groups have no common support on {columns}."
-            )
         self.exact_names = as_list(options.exact)
         self.strata = number_distinct(exact_columns(sample, self.exact_names), len(sample))
         calipers = [
@@ -66,12 +62,7 @@ class Constraints:
     def _calipers(
         self, sample: Sample, caliper: Caliper, option: str
     ) -> Iterator[tuple[str, Floats, float]]:
-        if caliper is None:
-            return
-        widths: Any = caliper
-        if not isinstance(caliper, Mapping | pd.Series):
-            require_non_negative(option, caliper)
-            widths = dict.fromkeys([*sample.covariates.sources, *sample.distance.sources], caliper)
+        widths: Any = {} if caliper is None else caliper
         for name, width in widths.items():
             require_non_negative(option, width, of=f" on {name!r}")
             for values in sample.numbers(name).values.T:
@@ -140,11 +131,9 @@ def exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[Any]:
             yield from sample.numbers(name).values.T
 
 
-def _off_support(sample: Sample, common_support: Any) -> Any:
-    if common_support is True:
-        names = [PROPENSITY] if sample.propensity is not None else list(sample.covariates.sources)
-    else:
-        names = [] if common_support is False else as_list(common_support)
+def off_support(sample: Sample, options: MatchOptions) -> NDArray[np.object_]:
+    """For each unit, the column whose common support it lies outside, or `""`."""
+    names = as_list(options.by_column(sample).common_support)
     outside = np.full(len(sample), "", dtype=object)
     for name in reversed(dict.fromkeys(names)):
         values = sample.numbers(name).values
@@ -152,4 +141,7 @@ def _off_support(sample: Sample, common_support: Any) -> Any:
         low = np.maximum(*(group.min(axis=0) for group in groups))
         high = np.minimum(*(group.max(axis=0) for group in groups))
         outside[((values < low) | (values > high)).any(axis=1)] = str(name)
+    if names and len(np.unique(sample.treated[outside == ""])) < 2:
+        columns = listing(np.unique(outside[outside != ""]))
+        raise DataError(f"No unit can be matched: the groups have no common support on {columns}.")
     return outside

@@ -1,8 +1,8 @@
 """One distance: a basis, the user's weights on it, and a radius for ties."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,17 @@ from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import OptionError, listing, suggestion
 from genmatch_core.options import require_choice, require_non_negative
 
+MetricWeights: TypeAlias = (
+    Mapping[str, float] | Sequence[float] | np.ndarray | pd.Series | pd.DataFrame | None
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Metric:
     """The squared distance ‖δ `transform`‖² between units whose covariates differ by δ.
 
-    `transform` and `tie_radius` are rescaled together so that the largest weight is 1.
+    `transform` and `tie_radius` are rescaled together so that the largest weight is 1. `units`
+    marks those to which the basis was fitted.
     """
 
     basis: Basis
@@ -28,29 +33,35 @@ class Metric:
     tie_tolerance: float | None
     transform: Floats
     tie_radius: float
+    units: Flags
 
     @classmethod
     def of(
         cls,
         sample: Sample,
         basis: Basis = "mahalanobis",
-        metric_weights: Any = None,
+        metric_weights: MetricWeights = None,
         tie_tolerance: float | None = None,
-        units: Flags | slice = slice(None),
+        units: Flags | None = None,
     ) -> Self:
         """Check the user's options, and fit the basis to some of the sample's units."""
         require_choice("basis", basis, BASES)
         if tie_tolerance is not None:
             require_non_negative("tie_tolerance", tie_tolerance)
         weights = distance_weights(sample, metric_weights)
+        units = np.ones(len(sample), dtype=bool) if units is None else units
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
-        largest, names = weights.max(), list(sample.distance.names)
-        if weights.ndim == 1:
-            labelled = pd.Series(weights, index=names, name="metric_weight")
-        else:
-            labelled = pd.DataFrame(weights, index=names, columns=names)
-        transform = with_weights(transform, weights / largest)
-        return cls(basis, labelled, tie_tolerance, transform, (tie_tolerance or 0.0) / largest)
+        transform = with_weights(transform, weights / weights.max())
+        radius = (tie_tolerance or 0.0) / weights.max()
+        return cls(basis, labelled(sample, weights), tie_tolerance, transform, radius, units)
+
+
+def labelled(sample: Sample, weights: Floats) -> pd.Series | pd.DataFrame:
+    """Weights, or a matrix of them, under the names of the distance's columns."""
+    names = list(sample.distance.names)
+    if weights.ndim == 1:
+        return pd.Series(weights, index=names, name="metric_weight")
+    return pd.DataFrame(weights, index=names, columns=names)
 
 
 def with_weights(transform: Floats, weights: Floats) -> Floats:
@@ -75,6 +86,8 @@ def distance_weights(sample: Sample, given: Any) -> Floats:
         )
     kept = [position for position, original in enumerate(originals) if original == position]
 
+    if isinstance(given, Mapping) and any(isinstance(row, Mapping) for row in given.values()):
+        given = pd.DataFrame.from_dict(given, "index")  # A matrix, as records hold it.
     if isinstance(given, Mapping | pd.Series):
         weights = np.full(len(names), np.nan)
         # A level's own weight overrides its category's, whichever comes first.

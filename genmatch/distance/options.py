@@ -1,69 +1,131 @@
 """The options that `match` and `search` share."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self, TypeAlias, TypedDict
+
+import pandas as pd
 
 from fitness.core.covariates import ESTIMANDS, Estimand
-from genmatch_core.errors import OptionError
-from genmatch_core.options import require_choice, require_count, require_options
+from genmatch.data.propensity import PROPENSITY
+from genmatch.data.sample import Sample
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import as_list, require_choice, require_count, require_flag
 
 Order = Literal["closest", "data", "optimal"]
-Caliper = float | Mapping[Hashable, float] | None
+Names: TypeAlias = Hashable | Iterable[Hashable]
+Caliper: TypeAlias = float | Mapping[Hashable, float] | None
+LabelPairs: TypeAlias = Iterable[tuple[Hashable, Hashable]] | pd.DataFrame
 
 
-@dataclass(frozen=True, kw_only=True)
-class MatchOptions:
-    """Who is matched to whom, whatever the distance.
+class RuleKeywords(TypedDict, total=False):
+    """`PairRules` but for the seed, for functions that hand them on."""
 
-    Parameters
-    ----------
-    estimand
-        Who seeks matches: the treated (`"ATT"`), the controls (`"ATC"`) or both (`"ATE"`).
-    n_matches
-        How many matches each needs. A unit that cannot have them all is dropped, and listed.
-    replace
-        Whether a unit may be the match of several others.
-    order
-        Without replacement: `"closest"` pair first, focal units in `"data"` order, or the
-        `"optimal"` assignment, which has the least total distance.
-    caliper, raw_caliper
-        The largest difference allowed within a pair, in whole-sample SDs or in raw units: one
-        number for every covariate, or a number per named column.
-    exact
-        Columns on which a pair must agree. They need not be covariates.
-    forbidden
-        Pairs of index labels that may not be matched.
-    common_support
-        Drop units outside the range that both groups cover, before anything else. Name the
-        columns, or pass `True` for the propensity score if there is one and otherwise every
-        covariate.
-    seed
-        Settles equal distances without replacement, and drives a search.
-    """
+    estimand: Estimand
+    caliper: Caliper
+    raw_caliper: Caliper
+    exact: Names | None
+    forbidden: LabelPairs | None
+    common_support: bool | Names
+
+
+class MatchKeywords(RuleKeywords, total=False):
+    """The same for `MatchOptions`."""
+
+    n_matches: int
+    replace: bool
+    order: Order
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PairRules:
+    """Who seeks matches, and which pairs are allowed."""
 
     estimand: Estimand = "ATT"
-    n_matches: int = 1
-    replace: bool = True
-    order: Order = "closest"
     caliper: Caliper = None
     raw_caliper: Caliper = None
-    exact: Any = None
-    forbidden: Any = None
-    common_support: Any = False
+    exact: Names | None = None
+    forbidden: LabelPairs | None = None
+    common_support: bool | Names = False
     seed: int = 0
 
     def __post_init__(self) -> None:
         require_choice("estimand", self.estimand, ESTIMANDS)
+        require_count("seed", self.seed, least=0)
+        # Options are read again for the record, by when the caller may have changed or spent them.
+        for name, value in vars(self).items():
+            object.__setattr__(
+                self, name, list(value) if isinstance(value, Iterator) else copy(value)
+            )
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The columns that the rules name."""
+        named = self.caliper, self.raw_caliper, self.exact, self.common_support
+        lists = (names for names in named if not isinstance(names, int | float))
+        return tuple(
+            name
+            for names in lists
+            for name in as_list(names.index if isinstance(names, pd.Series) else names)
+        )
+
+    def by_column(self, sample: Sample) -> Self:
+        """The same rules, naming the columns that one number, or True, stands for."""
+        every: list[Hashable] = list(
+            dict.fromkeys([*sample.covariates.sources, *sample.distance.sources])
+        )
+
+        def widths(caliper: Caliper) -> Caliper:
+            if caliper is None or isinstance(caliper, Mapping | pd.Series):
+                return caliper
+            return dict.fromkeys(every, caliper)
+
+        support = self.common_support
+        if support is True:
+            support = every if sample.propensity is None else [PROPENSITY]
+        return replace(
+            self,
+            caliper=widths(self.caliper),
+            raw_caliper=widths(self.raw_caliper),
+            common_support=[] if support is False else as_list(support),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchOptions(PairRules):
+    """Who is matched to whom, whatever the distance.
+
+    Parameters
+    ----------
+    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support, seed
+        As in `match`.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> shared = genmatch.MatchOptions(n_matches=2, exact=["married"])
+    >>> genmatch.match(sample, **vars(shared)).n_treated
+    185
+    """
+
+    n_matches: int = 1
+    replace: bool = True
+    order: Order = "closest"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("order", self.order, ("closest", "data", "optimal"))
         require_count("n_matches", self.n_matches)
-        require_count("seed", self.seed, least=0)
-        if self.replace not in (True, False):
-            raise OptionError(f"replace must be True or False, not {self.replace!r}.")
+        require_flag("replace", self.replace)
         if self.replace and self.order != "closest":
-            raise OptionError(f"order={self.order!r} applies only with replace=False.")
+            raise OptionError(
+                Option("order", self.order), " applies only with ", Option("replace", False), "."
+            )
 
-    @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        require_options(keywords, [field.name for field in fields(cls)])
-        return cls(**keywords)
+
+def match_options(keywords: Mapping[str, Any]) -> MatchOptions:
+    """Those of some keywords that say who is matched to whom."""
+    own = (field.name for field in fields(MatchOptions))
+    return MatchOptions(**{name: keywords[name] for name in own if name in keywords})

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure, resolve
+from fitness.core.covariates import Estimand
 from fitness.registry import FitnessLike, name_of
 from genmatch.data.sample import Sample, require_sample
-from genmatch.designs.nearest import solve
+from genmatch.designs.genetic import Genetic
+from genmatch.designs.paired import warn_if_ties_are_idle
 from genmatch.distance.cuda.shortlister import require_gpu
-from genmatch.distance.options import MatchOptions
+from genmatch.distance.metric import labelled
+from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order, match_options
 from genmatch.distance.space import BASES, Basis
 from genmatch.evolution.budget import Limits, StopReason, default_evaluations
 from genmatch.evolution.genome import Genome
@@ -25,7 +28,13 @@ from genmatch.evolution.workers import all_cores
 from genmatch.presentation import plots, tables
 from genmatch.results.match import Match
 from genmatch_core.errors import MatchingWarning, OptionError
-from genmatch_core.options import as_list, require_choice, require_count, require_non_negative
+from genmatch_core.options import (
+    as_list,
+    require_choice,
+    require_count,
+    require_non_negative,
+    strict,
+)
 
 STOPS = {
     "max_evaluations": "at the end of its budget",
@@ -43,8 +52,6 @@ class SearchResult:
 
     Attributes
     ----------
-    basis, metric_weights, tie_tolerance
-        With the search's other options, these give `match` again. The weights have mean 1.
     loss
         The fitness of `match`; for the built-in measures, worst covariate first.
     history
@@ -60,9 +67,6 @@ class SearchResult:
     """
 
     match: Match
-    basis: Basis
-    metric_weights: pd.Series | pd.DataFrame
-    tie_tolerance: float | None
     loss: tuple[float, ...]
     fitness_name: str
     history: pd.DataFrame
@@ -70,6 +74,21 @@ class SearchResult:
     stop_reason: StopReason
     seed: int
     settings: dict[str, Any]
+
+    @property
+    def basis(self) -> Basis:
+        """The basis in which the weights apply."""
+        return self.match.metric.basis
+
+    @property
+    def metric_weights(self) -> pd.Series | pd.DataFrame:
+        """The learned weights, of mean 1. With `basis` and `tie_tolerance` they give `match` again."""
+        return self.match.metric.weights
+
+    @property
+    def tie_tolerance(self) -> float | None:
+        """The radius within which matches tie, as given or as learned."""
+        return self.match.metric.tie_tolerance
 
     @property
     def stopped(self) -> str:
@@ -95,6 +114,7 @@ class SearchResult:
         )
 
 
+@strict
 def search(
     sample: Sample,
     fitness: FitnessLike = "smd",
@@ -111,7 +131,16 @@ def search(
     device: Literal["cpu", "cuda"] = "cpu",
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Observer = False,
-    **options: Any,
+    estimand: Estimand = "ATT",
+    n_matches: int = 1,
+    replace: bool = True,
+    order: Order = "closest",
+    caliper: Caliper = None,
+    raw_caliper: Caliper = None,
+    exact: Names | None = None,
+    forbidden: LabelPairs | None = None,
+    common_support: bool | Names = False,
+    seed: int = 0,
 ) -> SearchResult:
     """Search for the metric weights whose matching is best balanced (Diamond and Sekhon 2013).
 
@@ -151,7 +180,7 @@ def search(
         `seed` and the other options of `match`, as described in `MatchOptions`.
     """
     require_sample(sample)
-    settings, measure = MatchOptions.from_keywords(options), resolve(fitness)
+    settings, measure = match_options(locals()), resolve(fitness)
     genome = _genome(sample, settings, full_matrix, tie_tolerance)
     if max_evaluations is None:
         n_focal = int(sample.to_balance(settings.estimand).focal.sum())
@@ -225,6 +254,7 @@ def _genome(
         )
     if tie_tolerance not in (None, "search"):
         require_non_negative("tie_tolerance", tie_tolerance, of=", unless it is 'search',")
+    warn_if_ties_are_idle(settings, tie_tolerance)
     return Genome(
         n_axes=len(sample.distance.names),
         full_matrix=bool(full_matrix),
@@ -236,19 +266,17 @@ def _result(plan: Plan, runs: list[Run]) -> SearchResult:
     winner = max(runs, key=lambda run: run.best.fitness)
     best = winner.best
     (weights,), (radius,) = plan.genome.decode(np.frombuffer(best.genes)[None])
-    matched = solve(
-        plan.problem,
-        best.basis,
-        weights @ weights.T if plan.genome.full_matrix else weights,
-        float(radius) or None,
-        optimised=plan.fitness if isinstance(plan.fitness, Measure) else None,
-    )
-    assert matched.metric is not None
-    return SearchResult(
-        match=matched,
+    design = Genetic(
         basis=best.basis,
-        metric_weights=matched.metric.weights,
-        tie_tolerance=matched.metric.tie_tolerance,
+        metric_weights=labelled(
+            plan.sample, weights @ weights.T if plan.genome.full_matrix else weights
+        ),
+        tie_tolerance=float(radius) or None,
+        measure=plan.fitness if isinstance(plan.fitness, Measure) else None,
+        **vars(plan.options),
+    )
+    return SearchResult(
+        match=design.solve(plan.problem),
         loss=best.fitness.values[1:],
         fitness_name=name_of(plan.fitness),
         history=pd.DataFrame(winner.history).set_index("generation"),

@@ -77,7 +77,7 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
         exposure = np.where(np.abs(exposure - counted) > 1e-12 * exposure, exposure - counted, 0.0)
     if settings.variance_neighbors:
         # Neighbours on a score differ in the covariates, whose effect the adjustment has removed.
-        noisy = effects.residuals if matched.design == "propensity" else np.nan_to_num(outcome)
+        noisy = effects.residuals if matched.design.matches_on_score else np.nan_to_num(outcome)
         around = Neighbourhoods(
             matched, ~np.isnan(outcome), exposure != 0, settings.variance_neighbors
         )
@@ -87,7 +87,7 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
     method = (
         f"Abadie-Imbens, {'population' if settings.of_population else 'sample'}, "
         f"{'local' if settings.variance_neighbors else 'constant'} variance"
-        f"{', regression-corrected' * settings.corrected}"
+        f"{', regression-corrected' if settings.corrected else ''}"
     )
     return Estimated(
         effects.estimate, float(np.sqrt(between + np.maximum(noise, 0)) / seeking.sum()), method

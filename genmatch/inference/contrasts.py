@@ -12,7 +12,7 @@ import numpy as np
 
 from fitness.core.covariates import effective_size
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError
+from genmatch_core.errors import DataError, Option
 
 Estimator = Callable[[Floats], float]
 
@@ -47,8 +47,9 @@ def log_ratio(values: Floats, weights: Floats, treated: Flags, effect_on: Estima
     means = np.array([effect_on(values * treated), -effect_on(values * ~treated)])
     if means.min() <= 0:
         raise DataError(
-            "The bias adjustment takes one group's mean to 0 or below, so it has no ratio. "
-            "Pass bias_adjust=False."
+            "The bias adjustment takes one group's mean to 0 or below, so it has no ratio. Pass ",
+            Option("bias_adjust", False),
+            ".",
         )
     log_ratios = (float(np.log(one / other)) for one, other in (means, plain))
     return Linearised(values / np.where(treated, *means), *log_ratios)

@@ -2,24 +2,44 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.effect import Effect, estimate
+from genmatch.inference.options import AllEstimateKeywords
 from genmatch.inference.outcome import outcome_values, warn_unreached
 from genmatch.presentation.tables import significant
-from genmatch.results.match import Match
+from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.errors import OptionError
+from genmatch_core.options import forwards_to
+
+MEAN_DIFFERENCES = ("difference in means", "risk difference")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decomposition:
     """overall = feasible_share × feasible + (1 − feasible_share) × non_feasible.
 
-    This is equation 1 of King, Lucas and Nielsen (2017). Only `feasible` rests on matching;
-    `non_feasible` rests on the model that `extrapolation` states, and is NaN if nobody was dropped.
+    This is equation 1 of King, Lucas and Nielsen (2017).
+
+    Parameters
+    ----------
+    feasible, feasible_share
+        The effect on the focal units that were matched, and their share. Only this rests on matching.
+    non_feasible, extrapolation
+        The effect on the others, NaN if there are none, and the model on which it rests.
+    overall
+        The effect on all focal units.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> genmatch.decompose(matched, "re78").feasible_share
+    1.0
     """
 
     feasible: Effect
@@ -38,19 +58,45 @@ class Decomposition:
         )
 
 
-def decompose(matched: Match, outcome: Hashable, **options: Any) -> Decomposition:
+@forwards_to(estimate)
+def decompose(
+    matched: Matched, outcome: Hashable, **options: Unpack[AllEstimateKeywords]
+) -> Decomposition:
     """Split SATT, or SATC, into the effect on the units that remain and on those that left.
 
-    The options are those of `estimate`. Rows dropped as incomplete are outside the sample, and so
-    outside both parts.
+    Rows dropped as incomplete are outside the sample, and so outside both parts.
+
+    Parameters
+    ----------
+    matched, outcome, bias_adjust, variance_neighbors, target, contrast, quantile, method, level
+        As in `estimate`, which gives the feasible part. The contrast must be the difference.
+    n_subsamples, seed
+        The same.
+
+    Returns
+    -------
+    Decomposition
+        Both parts, and their weighted mean.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> split = genmatch.decompose(genmatch.match(sample, caliper=0.2), "re78")
+    >>> round(split.feasible_share, 2)
+    0.73
     """
-    feasible = estimate(matched, outcome, **options)
-    if matched.requested_estimand == "ATE" or options.get("contrast", "difference") != "difference":
+    return split_effect(as_match(matched), estimate(matched, outcome, **options))
+
+
+def split_effect(matched: Match, feasible: Effect) -> Decomposition:
+    """The decomposition around an effect that is already estimated."""
+    if matched.requested_estimand == "ATE" or feasible.contrast not in MEAN_DIFFERENCES:
         raise OptionError("Only a difference in means, for ATT or ATC, splits into two parts.")
     sample = matched.sample
     focal = sample.to_balance(matched.requested_estimand).focal
     left = focal & (matched.unit_weights == 0)
-    values = outcome_values(matched, outcome, needed=left)
+    values = outcome_values(matched, feasible.outcome, needed=left)
     share, non_feasible = 1 - sample.weights[left].sum() / sample.weights[focal].sum(), np.nan
     informative = ~focal & ~np.isnan(values)
     if left.any():

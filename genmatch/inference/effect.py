@@ -1,46 +1,57 @@
 """`estimate`: the treatment effect in a matched sample, by the method that fits its design."""
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
+from genmatch.distance.neighbours.index import MOST_LINKS
 from genmatch.inference import contrasts
 from genmatch.inference.abadie_imbens import abadie_imbens
 from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.estimated_score import with_estimated_score
+from genmatch.inference.options import Contrast, EstimateOptions, Method, Target
 from genmatch.inference.outcome import Estimated, Settings, outcome_values
 from genmatch.inference.regression import clustered, robust
 from genmatch.inference.subsampling import subsampled_se
-from genmatch.results.match import Match
-from genmatch_core.arrays import Floats
-from genmatch_core.errors import MatchingWarning, OptionError
-from genmatch_core.options import require_choice, require_count, require_share
+from genmatch.results.design import Inference
+from genmatch.results.match import Match, Matched, as_match
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.options import strict
 
-Contrast = Literal["difference", "ratio", "quantile", "sd"]
-CONTRASTS = ("difference", "ratio", "quantile", "sd")
 DEFAULT_NEIGHBOURS = 2
-METHODS = ("abadie_imbens", "clustered", "regression", "subsampling")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Effect:
     """An estimated treatment effect.
 
-    Attributes
+    Parameters
     ----------
-    se
-        The standard error; for a ratio, that of its logarithm.
-    unadjusted
-        The same contrast between the weighted groups, without bias adjustment.
+    outcome
+        The outcome's column.
     estimand
         Whose effect it is; `"FSATT"` and its like mean that focal units were dropped.
     contrast, method
         What is compared, and how the standard error was computed.
+    estimate, se
+        The effect and its standard error, which for a ratio is that of its logarithm.
+    unadjusted, bias_adjusted
+        The same contrast without bias adjustment, and whether `estimate` has it.
+    level
+        The coverage of `ci`.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> effect = genmatch.estimate(matched, "re78")
+    >>> effect.contrast, effect.ci[0] < effect.estimate < effect.ci[1]
+    ('difference in means', True)
     """
 
     outcome: Hashable
@@ -75,23 +86,25 @@ class Effect:
 
     def __repr__(self) -> str:
         low, high = self.ci
+        scale = " of the log" if self.is_ratio else ""
         return (
             f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}\n"
-            f"standard error{' of the log' * self.is_ratio} {self.se:.4g} ({self.method})\n"
+            f"standard error{scale} {self.se:.4g} ({self.method})\n"
             f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}"
         )
 
 
+@strict
 def estimate(
-    matched: Match,
+    matched: Matched,
     outcome: Hashable,
     *,
     bias_adjust: bool = True,
     variance_neighbors: int | None = None,
-    target: Literal["population", "sample"] = "population",
+    target: Target = "population",
     contrast: Contrast = "difference",
     quantile: float = 0.5,
-    method: str | None = None,
+    method: Method | None = None,
     level: float = 0.95,
     n_subsamples: int = 200,
     seed: int = 0,
@@ -100,6 +113,8 @@ def estimate(
 
     Parameters
     ----------
+    matched
+        A `Match`, or a search's result.
     outcome
         A column of the sample's data. It may be missing only in rows that are unused.
     bias_adjust
@@ -117,33 +132,56 @@ def estimate(
     method
         By default `"abadie_imbens"` with replacement, adjusted for an estimated propensity score;
         `"clustered"` on the matched set without replacement; and robust `"regression"` for strata
-        and weights. `"subsampling"` matches again on `n_subsamples` draws from `seed`.
+        and weights. `"subsampling"` matches again on parts of the sample.
     level
         The coverage of `Effect.ci`.
+    n_subsamples, seed
+        How many parts subsampling draws, and from which seed.
+
+    Returns
+    -------
+    Effect
+        The estimate, with its standard error, interval and p-value.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> round(genmatch.estimate(matched, "re78", bias_adjust=False).estimate)
+    1705
     """
-    values = outcome_values(matched, outcome)
-    check_estimate_options(
-        variance_neighbors=variance_neighbors, target=target, contrast=contrast, quantile=quantile,
-        method=method, level=level, n_subsamples=n_subsamples, seed=seed,
+    options = EstimateOptions(
+        bias_adjust=bias_adjust, variance_neighbors=variance_neighbors, target=target,
+        contrast=contrast, quantile=quantile, method=method, level=level,
+        n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
-    sample = matched.sample
+    matched = as_match(matched)
+    values, sample = outcome_values(matched, outcome), matched.sample
+    chosen = options.method_for(matched)
+    for name, needed in options.idle(matched).items():
+        raise OptionError(
+            Option(name), " cannot act on this estimate, whose standard error is of the kind "
+            f"{chosen!r}. Leave it out, or pass ", needed, ".",
+        )  # fmt: skip
+    if variance_neighbors:
+        _require_neighbours(matched, values, variance_neighbors)
     weighted = values, matched.unit_weights, sample.treated
     is_binary = np.isin(values[matched.unit_weights > 0], (0, 1)).all()
     regressors = sample.covariates.values if bias_adjust else None
     if regressors is not None and (is_binary or contrast in ("quantile", "sd")):
-        groups = {"ATT": [~sample.treated], "ATC": [sample.treated]}
-        supplying = groups.get(matched.requested_estimand, [sample.treated, ~sample.treated])
-        regressors = np.hstack([regressors, squared_predictions(regressors, values, supplying)])
+        regressors = np.hstack(
+            [regressors, squared_predictions(regressors, values, _supplying(matched))]
+        )
     settings = Settings(
         regressors=regressors,
         variance_neighbors=DEFAULT_NEIGHBOURS if variance_neighbors is None else variance_neighbors,
         of_population=target == "population",
         corrected=variance_neighbors is None and regressors is not None,
     )
-    chosen = _checked_method(matched, method)
-    estimator = fitting_method(matched) if chosen == "subsampling" else chosen
+    estimator = matched.design.inference(matched.pairing) if chosen == "subsampling" else chosen
 
-    def point(of: Match, transformed: Floats, units: Any = slice(None)) -> float:
+    def point(of: Match, transformed: Floats, units: Ints | slice = slice(None)) -> float:
         own = None if regressors is None else regressors[units]
         quick = replace(settings, regressors=own, variance_neighbors=0, of_population=False)
         return _difference(of, transformed[units], quick, estimator).estimate
@@ -172,8 +210,7 @@ def estimate(
         described = f"subsampling, {n_subsamples} draws"
     if np.isnan(se) or min(matched.n_treated, matched.n_controls) < 2:
         se = np.nan
-        message = "There are too few matched units for a standard error, so it is NaN."
-        warnings.warn(message, MatchingWarning, stacklevel=2)
+        warn("There are too few matched units for a standard error, so it is NaN.")
     finish = np.exp if contrast == "ratio" else float
     return Effect(
         outcome=outcome,
@@ -188,50 +225,29 @@ def estimate(
     )
 
 
-def check_estimate_options(**options: Any) -> None:
-    """Refuse any of `estimate`'s options that no matching could make valid."""
-    if options.get("method") == "bootstrap":
+def _supplying(matched: Match) -> list[Flags]:
+    """The groups from which matches come."""
+    treated = matched.sample.treated
+    return {"ATT": [~treated], "ATC": [treated], "ATE": [treated, ~treated]}[
+        matched.requested_estimand
+    ]
+
+
+def _require_neighbours(matched: Match, values: Floats, n_neighbours: int) -> None:
+    most = min(int((group & ~np.isnan(values)).sum()) - 1 for group in _supplying(matched))
+    most = min(most, MOST_LINKS // len(values))
+    if n_neighbours > max(most, DEFAULT_NEIGHBOURS):
         raise OptionError(
-            "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). "
-            "Use method='subsampling'."
+            Option("variance_neighbors"),
+            f" can be at most {most:,} in a sample of this size, not {n_neighbours:,}. For one "
+            "variance in the whole sample, pass 0.",
         )
-    if options.get("quantile", 0.5) != 0.5 and options.get("contrast") != "quantile":
-        raise OptionError("A quantile is estimated only with contrast='quantile'.")
-    choices = {"target": ("population", "sample"), "contrast": CONTRASTS, "method": METHODS}
-    for name, value in options.items():
-        if value is None and name in ("method", "variance_neighbors"):
-            continue
-        if name in choices:
-            require_choice(name, value, choices[name])
-        elif name in ("level", "quantile"):
-            require_share(name, value)
-        elif name in ("variance_neighbors", "n_subsamples", "seed"):
-            require_count(name, value, least=2 * (name == "n_subsamples"))
 
 
-def fitting_method(matched: Match) -> str:
-    """The inference that a matching's design calls for."""
-    if matched.pairing is None or matched.design in ("exact", "coarsened"):
-        return "regression"
-    if matched.design == "full":
-        return "clustered"
-    if matched.requested_estimand == "ATE":
-        # Even without replacement a unit appears twice: seeking, and as a match.
-        return "abadie_imbens"
-    reuses = matched.options.replace if matched.options else matched.pairing.reuses_matches
-    return "abadie_imbens" if reuses else "clustered"
-
-
-def _checked_method(matched: Match, method: str | None) -> str:
-    if method is None:
-        return fitting_method(matched)
-    if matched.pairing is None and method in ("abadie_imbens", "clustered"):
-        raise OptionError(f"method={method!r} needs pairs, and this matching has only weights.")
-    return method
-
-
-def _difference(matched: Match, outcome: Floats, settings: Settings, method: str) -> Estimated:
+def _difference(
+    matched: Match, outcome: Floats, settings: Settings, method: Inference
+) -> Estimated:
     if method != "abadie_imbens":
         return (robust if method == "regression" else clustered)(matched, outcome, settings)
-    on_score = matched.design == "propensity"
+    on_score = matched.design.matches_on_score
     return (with_estimated_score if on_score else abadie_imbens)(matched, outcome, settings)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from genmatch.data.cells import Cells
-from genmatch.distance.metric import Metric
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.space import Space
@@ -20,8 +19,8 @@ class Neighbourhoods:
 
     def __init__(self, matched: Match, observed: Flags, wanted: Flags, n_neighbours: int) -> None:
         sample = matched.sample
-        metric = matched.metric or Metric.of(sample)
-        usable = observed if matched.on_support is None else observed & matched.on_support
+        metric = matched.metric
+        usable = observed & metric.units
         columns = [usable, sample.treated, *sample.distance.values.T]
         self.cells = cells = Cells.of_equal(columns, sample.weights)
         space = Space.of(sample.distance.values[cells.first], metric.transform)

@@ -1,7 +1,6 @@
 """Reading an outcome, and what every estimator needs to know about it."""
 
-import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ from genmatch.data.columns import as_numbers, count_by_group
 from genmatch.data.sample import Sample
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, MatchingWarning, listing
-from genmatch_core.options import as_list
+from genmatch_core.errors import DataError, Option, listing, warn
 
 
 class Estimated(NamedTuple):
@@ -35,7 +33,7 @@ class Settings:
     corrected: bool
 
 
-def check_outcome(sample: Sample, outcome: Hashable, constrained: list[Hashable]) -> Floats:
+def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hashable]) -> Floats:
     """The units' outcomes, NaN where missing. A column that shapes the design is refused."""
     column = sample.column(outcome)
     if outcome == sample.treatment:
@@ -48,28 +46,17 @@ def check_outcome(sample: Sample, outcome: Hashable, constrained: list[Hashable]
     return as_numbers(column)
 
 
-def constrained_columns(recipe: Mapping[str, object]) -> list[Hashable]:
-    """The columns that a design's options name."""
-    options = ("caliper", "raw_caliper", "exact", "common_support", "on")
-    named = [recipe.get(option) for option in options]
-    return [
-        name for names in named if not isinstance(names, int | float) for name in as_list(names)
-    ]
-
-
 def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = None) -> Floats:
     """An outcome that must be observed for the `needed` units, by default the matched ones."""
-    if not isinstance(matched, Match):
-        raise DataError(
-            f"Expected a Match, not a {type(matched).__name__}. A search's is result.match."
-        )
-    values = check_outcome(matched.sample, outcome, constrained_columns(matched.recipe or {}))
+    values = check_outcome(matched.sample, outcome, matched.design.columns)
     kind = "matched units" if needed is None else "of the units needed"
     if (gaps := np.isnan(values) & (matched.unit_weights > 0 if needed is None else needed)).any():
         raise DataError(
             f"The outcome {outcome!r} is missing for {gaps.sum()} {kind} "
             f"({count_by_group(gaps, matched.sample.treated)}). Impute it, or match again "
-            f"with missing='drop' and require={outcome!r}."
+            "without the rows that lack it: ",
+            Option("require", outcome),
+            ".",
         )
     return values
 
@@ -77,9 +64,7 @@ def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = Non
 def warn_unreached(sample: Sample, unreached: Flags) -> None:
     names = [name for name, flag in zip(sample.covariates.names, unreached, strict=False) if flag]
     if names:
-        warnings.warn(
+        warn(
             f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
-            "every difference there.",
-            MatchingWarning,
-            stacklevel=2,
+            "every difference there."
         )

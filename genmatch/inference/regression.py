@@ -2,40 +2,29 @@
 
 import numpy as np
 
-from fitness.core.matchings import as_matchings
-from genmatch.distance.assignment import blocks_of
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
 from genmatch.results.match import Match
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Floats
 
 
 def robust(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
     """The treatment's coefficient, with its HC3 standard error."""
     estimate, influence = _regress(matched, outcome, settings, leverage_power=1.0)
-    return Estimated(estimate, float(np.linalg.norm(influence)), "weighted regression, HC3")
+    return Estimated(estimate, float(np.linalg.norm(influence)), _named("HC3", settings))
 
 
 def clustered(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
     """The same coefficient, with errors clustered on the matched set (Abadie and Spiess 2022)."""
     estimate, influence = _regress(matched, outcome, settings, leverage_power=0.5)
-    sets = matched_sets(matched)[matched.unit_weights > 0]
-    se = np.linalg.norm(np.bincount(sets, influence)) if np.ptp(sets) else np.nan
-    return Estimated(estimate, float(se), "weighted regression, clustered on the matched set")
-
-
-def matched_sets(matched: Match) -> Ints:
-    """Each used unit's set: its stratum, or the units that pairs link it to."""
-    if matched.sets is not None:
-        return matched.sets
     assert matched.pairing is not None
-    pairing, cells = matched.pairing, matched.pairing.cells
-    links = as_matchings(
-        pairing.seekers, pairing.partners, pairing.weights, matched.sample.treated[cells.first]
-    )
-    sets, ends = np.zeros(len(cells), dtype=np.int64), (links.treated.rows, links.controls.rows)
-    sets[ends[0]] = sets[ends[1]] = blocks_of(*ends)
-    return sets[pairing.cells.of_unit]
+    sets = matched.pairing.sets[matched.unit_weights > 0]
+    se = np.linalg.norm(np.bincount(sets, influence)) if np.ptp(sets) else np.nan
+    return Estimated(estimate, float(se), _named("clustered on the matched set", settings))
+
+
+def _named(errors: str, settings: Settings) -> str:
+    return f"weighted regression, {errors}" + ("" if settings.of_population else ", sample")
 
 
 def _regress(

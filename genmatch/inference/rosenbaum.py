@@ -2,16 +2,18 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from genmatch.inference.outcome import outcome_values
-from genmatch.results.match import Match
+from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.arrays import Floats
-from genmatch_core.errors import DataError, OptionError
-from genmatch_core.options import as_list, require_choice, require_share
+from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.options import as_list, require_choice, require_share, strict
 
 GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
 
@@ -20,13 +22,22 @@ GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
 class Sensitivity:
     """Bounds for a hidden covariate that multiplies the odds of treatment within a pair by Γ.
 
-    Attributes
+    Parameters
     ----------
     table
         By `gamma`: the least and greatest one-sided p-value of no effect and, unless the outcome
         is binary, the least and greatest Hodges-Lehmann estimate of a constant effect.
     critical_gamma
         The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
+    alternative, alpha, test, n_pairs
+        What was tested, at which level, how, and on how many pairs.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.sensitivity(genmatch.match_optimal(sample), "re78").test
+    'Wilcoxon signed-rank'
     """
 
     table: pd.DataFrame
@@ -37,26 +48,50 @@ class Sensitivity:
     n_pairs: int
 
 
+@strict
 def sensitivity(
-    matched: Match,
+    matched: Matched,
     outcome: Hashable,
     *,
     gammas: Iterable[float] = GAMMAS,
-    alternative: str | None = None,
+    alternative: Literal["greater", "less"] | None = None,
     alpha: float = 0.05,
 ) -> Sensitivity:
     """Sensitivity bounds for disjoint 1:1 pairs.
 
     The test is Wilcoxon's signed-rank test in its normal approximation, or McNemar's exact test
-    for a binary outcome. `alternative` is `"greater"` or `"less"`; by default it is the direction
-    that the data point in, and then a two-sided p-value is twice the one given.
+    for a binary outcome.
+
+    Parameters
+    ----------
+    matched, outcome
+        As in `estimate`.
+    gammas
+        The factors Γ, each at least 1, by which hidden bias may multiply the odds of treatment.
+    alternative
+        By default the direction that the data point in, and then a two-sided p-value is twice the
+        one given.
+    alpha
+        The level at which the critical Γ is found.
+
+    Returns
+    -------
+    Sensitivity
+        The bounds at each Γ.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> bounds = genmatch.sensitivity(genmatch.match_optimal(sample), "re78", gammas=[1, 1.5])
+    >>> bounds.table.index.tolist()
+    [1.0, 1.5]
     """
     from scipy.optimize import brentq
 
-    values, gammas = outcome_values(matched, outcome), np.array(as_list(gammas), dtype=np.float64)
+    matched, gammas = as_match(matched), checked_gammas(gammas)
+    values = outcome_values(matched, outcome)
     require_share("alpha", alpha)
-    if not ((gammas >= 1) & np.isfinite(gammas)).all():
-        raise OptionError(f"Every gamma must be at least 1, not {gammas.tolist()}.")
     differences = _pair_differences(matched, values)
     is_binary = bool(np.isin(values[matched.unit_weights > 0], (0, 1)).all())
     alternative = alternative or ("greater" if _excess(differences, 0.5) >= 0 else "less")
@@ -97,6 +132,16 @@ def sensitivity(
     )
 
 
+def checked_gammas(gammas: Iterable[float]) -> list[float]:
+    """Refuse a Γ that is no finite number of at least 1."""
+    given = as_list(gammas)
+    if not given or not all(
+        isinstance(gamma, Real) and 1 <= float(gamma) < np.inf for gamma in given
+    ):
+        raise OptionError("Each of ", Option("gammas"), f" must be at least 1, not {given}.")
+    return list(map(float, given))
+
+
 def _pair_differences(matched: Match, values: Floats) -> Floats:
     pairing = matched.pairing
     if (
@@ -106,7 +151,11 @@ def _pair_differences(matched: Match, values: Floats) -> Floats:
     ):
         raise DataError(
             "Rosenbaum's bounds need disjoint pairs of one treated unit and one control. Match "
-            "with replace=False and n_matches=1, for ATT or ATC."
+            "with ",
+            Option("replace", False),
+            " and ",
+            Option("n_matches", 1),
+            ", for ATT or ATC.",
         )
     seekers, partners, weights = pairing.unit_pairs()
     if np.ptp(weights) > 1e-9 * weights.max():

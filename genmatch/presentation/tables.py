@@ -67,7 +67,25 @@ def printable(text: object) -> str:
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    """A `tabular` that needs no package."""
+    r"""A table for LaTeX, with its text escaped.
+
+    Parameters
+    ----------
+    table
+        Any DataFrame. Its index becomes the first column.
+
+    Returns
+    -------
+    str
+        A `tabular` that needs no package.
+
+    Examples
+    --------
+    >>> import genmatch, pandas
+    >>> table = pandas.DataFrame({"share %": [0.5]}, index=["a"])
+    >>> genmatch.to_latex(table).splitlines()[2]
+    ' & share \\% \\\\'
+    """
     header, *rows = (
         " & ".join(cell.translate(str.maketrans(LATEX)) for cell in row) + r" \\"
         for row in cells(table)
@@ -79,7 +97,25 @@ def to_latex(table: pd.DataFrame) -> str:
 
 
 def to_markdown(table: pd.DataFrame) -> str:
-    """A pipe table."""
+    """A table for Markdown, with its text escaped.
+
+    Parameters
+    ----------
+    table
+        Any DataFrame. Its index becomes the first column.
+
+    Returns
+    -------
+    str
+        A pipe table.
+
+    Examples
+    --------
+    >>> import genmatch, pandas
+    >>> table = pandas.DataFrame({"share %": [0.5]}, index=["a"])
+    >>> genmatch.to_markdown(table).splitlines()[2]
+    '| a | 0.500 |'
+    """
     header, *rows = (
         "| "
         + " | ".join(

@@ -1,6 +1,6 @@
 """The balance table."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ def balance_table(
     unit_weights: Floats,
     pairing: Pairing | None,
     *,
-    denominator: Any,
+    denominator: Literal["focal", "pooled"],
     ks_simulations: int,
     seed: int,
 ) -> pd.DataFrame:
@@ -72,7 +72,7 @@ def _paired_surprise(covariates: Covariates, pairing: Pairing) -> Floats:
     links = as_matchings(
         pairing.seekers, pairing.partners, pairing.weights, covariates.treated[cells.first]
     )
-    columns, unit_weights = covariates.values.T, pairing.as_seeker + pairing.as_partner
+    columns, unit_weights = covariates.values.T, pairing.unit_weights
     mean, mean_square = pair_moments(np.column_stack([cells.mean(x) for x in columns]), links)
     mean_square += np.array([pairing.scatter_within_cells(x, unit_weights) for x in columns]) / size
     return paired_surprise(mean[0], mean_square[0], size)

@@ -1,29 +1,32 @@
 """`Match`: a matched sample, whoever made it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from fitness import Measure
-from fitness.core.covariates import ESTIMANDS, Estimand, effective_size
+from fitness.core.covariates import Estimand, effective_size
 from fitness.core.matchings import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
 from genmatch.distance.metric import Metric
-from genmatch.distance.options import MatchOptions
+from genmatch.distance.options import LabelPairs
 from genmatch.presentation import plots, tables
 from genmatch.results.balance import balance_table
 from genmatch.results.concerns import concerns_about
+from genmatch.results.design import Design, Imported
 from genmatch.results.pairing import Pairing, share_out
-from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError, OptionError, listing
-from genmatch_core.options import require_choice
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError, Option, OptionError, listing, warn
+from genmatch_core.options import strict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
 
@@ -32,54 +35,72 @@ FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
 class Match:
     """A matched sample.
 
-    Attributes
+    Parameters
     ----------
-    requested_estimand
-        What was asked for; `estimand` says what was feasible.
+    sample
+        The units that were matched.
+    design
+        How they were matched. `genmatch.rematch` applies it to another sample.
     unit_weights
-        A weight for each unit of the sample.
-    pairing
-        The pairs, in compact form. A matching that is only weights has none.
+        A weight for each unit of the sample; `weights` has them by index label.
     reasons
-        Why units were dropped, by their position in the sample.
-    metric, options, on_support
-        How the matching was made, if it was made here.
-    optimised
-        The built-in measure that a search optimised to find it, if any.
-    design, recipe
-        The kind of matching, and the options with which `genmatch.rematch` repeats it.
-    sets
-        Each unit's stratum or matched set, in the designs that have them.
+        Why units were dropped, by their position in the sample; `dropped` has them by label.
+    pairing
+        The pairs in compact form, or None for a matching that is only weights.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> matched.estimand, matched.n_treated, list(matched.pairs.columns)
+    ('ATT', 185, ['treated', 'control', 'weight'])
     """
 
     sample: Sample
-    requested_estimand: Estimand
+    design: Design
     unit_weights: Floats
     reasons: pd.Series
-    pairing: Pairing | None = None
-    metric: Metric | None = None
-    options: MatchOptions | None = None
-    on_support: Flags | None = None
-    optimised: Measure | None = None
-    design: str = "imported"
-    recipe: Mapping[str, Any] | None = None
-    sets: Ints | None = None
+    pairing: Pairing | None
+
+    def __post_init__(self) -> None:
+        self.design.confirm(self)
 
     @classmethod
-    def from_pairs(cls, sample: Sample, pairs: Any, *, estimand: Estimand = "ATT") -> Self:
-        """A matching from another tool's pairs of index labels.
+    @strict
+    def from_pairs(cls, sample: Sample, pairs: LabelPairs, *, estimand: Estimand = "ATT") -> Self:
+        """A matching from another tool's pairs.
 
-        `pairs` is a list of (treated, control), or a DataFrame with the columns `treated`,
-        `control` and optionally `weight`. Without weights, a focal unit's matches share its own.
-        Given weights are rescaled to the focal units' total.
+        Parameters
+        ----------
+        sample
+            The units that were matched.
+        pairs
+            A list of (treated, control) index labels, or a DataFrame with the columns `treated`,
+            `control` and optionally `weight`. Without weights, a focal unit's matches share its
+            own. Given weights are rescaled to the focal units' total.
+        estimand
+            `"ATT"` if the treated sought the controls, or `"ATC"`.
+
+        Returns
+        -------
+        Match
+            The matching, in which focal units without a pair are dropped.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> genmatch.Match.from_pairs(sample, [(0, 200), (1, 300)]).estimand
+        'FSATT'
         """
         require_sample(sample)
-        require_choice("estimand", estimand, ESTIMANDS)
+        design = Imported(estimand=estimand)
         if estimand == "ATE":
             raise OptionError(
-                "Pairs do not say which of their units sought the other, which ATE needs. "
-                "Use Match.from_weights."
-            )
+                "Pairs do not say which of their units sought the other, which ATE needs. Give the "
+                "matching's weights, with ", Option("weights", python="Match.from_weights"), ".",
+            )  # fmt: skip
         table = pair_table(pairs, "pairs")
         units = locate_pairs(sample, table["treated"], table["control"])
         for column, found in zip(("treated", "control"), units.T, strict=True):
@@ -87,10 +108,132 @@ class Match:
                 labels = listing(table[column][found < 0].unique())
                 raise DataError(f"These are not {column} units of the sample: {labels}.")
         seekers, partners = units.T if estimand == "ATT" else units.T[::-1]
-        if "weight" in table.columns:
-            weights = _checked_weights(table["weight"])
-        else:
-            weights = share_out(seekers, partners, sample.weights)
+        weights = _checked_weights(table["weight"]) if "weight" in table.columns else None
+        return cls.of_pairs(sample, design, seekers, partners, weights)
+
+    @classmethod
+    @strict
+    def from_weights(
+        cls,
+        sample: Sample,
+        weights: pd.Series | Sequence[float] | np.ndarray,
+        *,
+        estimand: Estimand = "ATT",
+    ) -> Self:
+        """A matching from another tool's weights.
+
+        Parameters
+        ----------
+        sample
+            The units that were matched.
+        weights
+            A Series by index label, in which rows left out weigh 0, or a number per row. They
+            include any sample weights.
+        estimand
+            Whose effect the weights are for: `"ATT"`, `"ATC"` or `"ATE"`.
+
+        Returns
+        -------
+        Match
+            A matching without pairs.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> genmatch.Match.from_weights(sample, matched.weights).n_treated
+        185
+        """
+        require_sample(sample)
+        if isinstance(weights, pd.Series):
+            _checked_weights(weights.rename("weights"))
+            weights = per_row(sample.data, weights, "weights").fillna(0.0)
+        by_row = _checked_weights(per_row(sample.data, weights, "weights"))
+        if np.delete(by_row, sample.rows).any():
+            raise DataError("weights are positive for rows that the sample drops as incomplete.")
+        return cls.of_units(sample, Imported(estimand=estimand), by_row[sample.rows])
+
+    @classmethod
+    def of_units(
+        cls,
+        sample: Sample,
+        design: Design,
+        unit_weights: Floats,
+        pairing: Pairing | None = None,
+        reason: str = "not in the matching",
+    ) -> Self:
+        """What a design returns when it has a weight for each unit.
+
+        Parameters
+        ----------
+        sample, design, unit_weights, pairing
+            As in `Match`.
+        reason
+            Why the focal units without weight are dropped.
+
+        Returns
+        -------
+        Match
+            The design's matching.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> genmatch.Match.of_units(sample, matched.design, matched.unit_weights).n_treated
+        185
+        """
+        weights, treated = np.asarray(unit_weights, dtype=np.float64), sample.treated
+        if weights.shape != treated.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError(f"A matching needs {len(sample)} weights of at least 0, one per unit.")
+        if not (weights[treated].any() and weights[~treated].any()):
+            raise DataError("weights must be positive for at least one unit in each group.")
+        lost = np.flatnonzero(sample.to_balance(design.estimand).focal & (weights == 0))
+        reasons = pd.Series(reason, index=lost, dtype=object)
+        return cls(
+            sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
+        )
+
+    @classmethod
+    def of_pairs(
+        cls,
+        sample: Sample,
+        design: Design,
+        seekers: Ints,
+        partners: Ints,
+        weights: Floats | None = None,
+    ) -> Self:
+        """What a design returns when it has pairs.
+
+        Parameters
+        ----------
+        sample, design
+            As in `Match`.
+        seekers, partners
+            The positions in the sample of each pair's focal unit, and of its match.
+        weights
+            Each pair's weight, on any scale. By default a focal unit's matches share its own.
+
+        Returns
+        -------
+        Match
+            The design's matching.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> len(genmatch.Match.of_pairs(sample, matched.design, [0, 1], [200, 300]).pairs)
+        2
+        """
+        seekers, partners = np.asarray(seekers, np.int64), np.asarray(partners, np.int64)
+        is_focal = sample.to_balance(design.estimand).focal[seekers]
+        if not (is_focal & (sample.treated[seekers] != sample.treated[partners])).all():
+            raise DataError("Each pair needs a focal unit first, and then one of the other group.")
+        weights = share_out(seekers, partners, sample.weights) if weights is None else weights
         if not weights.any():
             raise DataError("pairs must hold at least one pair with a positive weight.")
         # Tests take the total pair weight as the sample size, so its scale must be ours.
@@ -98,49 +241,20 @@ class Match:
         # A pair that is listed twice is one pair, of their total weight.
         totals = pd.Series(weights).groupby([seekers, partners]).sum().loc[lambda total: total > 0]
         seekers, partners = (np.array(totals.index.get_level_values(end)) for end in (0, 1))
-        cells = Cells.of_single_units(sample.weights)
-        pairing = Pairing(cells, seekers, partners, np.array(totals))
-        return cls.of_units(sample, pairing.as_seeker + pairing.as_partner, estimand, pairing)
-
-    @classmethod
-    def from_weights(cls, sample: Sample, weights: Any, *, estimand: Estimand = "ATT") -> Self:
-        """A matching from another tool's weights, which include any sample weights.
-
-        `weights` is a Series by index label, in which rows left out weigh 0, or a number per row.
-        """
-        require_sample(sample)
-        require_choice("estimand", estimand, ESTIMANDS)
-        if isinstance(weights, pd.Series):
-            _checked_weights(weights.rename("weights"))
-            weights = per_row(sample.data, weights, "weights").fillna(0.0)
-        by_row = _checked_weights(per_row(sample.data, weights, "weights"))
-        if np.delete(by_row, sample.rows).any():
-            raise DataError("weights are positive for rows that the sample drops as incomplete.")
-        unit_weights = by_row[sample.rows]
-        if not (unit_weights[sample.treated].any() and unit_weights[~sample.treated].any()):
-            raise DataError("weights must be positive for at least one unit in each group.")
-        return cls.of_units(sample, unit_weights, estimand)
-
-    @classmethod
-    def of_units(
-        cls,
-        sample: Sample,
-        unit_weights: Floats,
-        estimand: Estimand,
-        pairing: Pairing | None = None,
-        reason: str = "not in the matching",
-        design: str = "imported",
-    ) -> Self:
-        """A matching from checked weights; focal units without any are dropped for `reason`."""
-        lost = np.flatnonzero(sample.to_balance(estimand).focal & (unit_weights == 0))
-        return cls(
-            sample=sample,
-            requested_estimand=estimand,
-            unit_weights=unit_weights,
-            reasons=pd.Series(reason, index=lost, dtype=object),
-            pairing=pairing,
-            design=design,
+        pairing = Pairing(
+            Cells.of_single_units(sample.weights), seekers, partners, np.array(totals)
         )
+        return cls.of_units(sample, design, pairing.unit_weights, pairing)
+
+    @property
+    def requested_estimand(self) -> Estimand:
+        """What was asked for; `estimand` says what was feasible."""
+        return self.design.estimand
+
+    @cached_property
+    def metric(self) -> Metric:
+        """The design's distance, on this sample."""
+        return self.design.metric(self.sample)
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -178,8 +292,8 @@ class Match:
     def n_lost(self) -> int:
         """How many focal units are dropped, incomplete rows included."""
         sample, estimand = self.sample, self.requested_estimand
-        n_incomplete = sample.n_excluded_treated * (estimand != "ATC")
-        n_incomplete += sample.n_excluded_controls * (estimand != "ATT")
+        n_incomplete = sample.n_excluded_treated if estimand != "ATC" else 0
+        n_incomplete += sample.n_excluded_controls if estimand != "ATT" else 0
         return n_incomplete + int(sample.to_balance(estimand).focal[self.reasons.index].sum())
 
     @property
@@ -221,8 +335,28 @@ class Match:
         """Reasons not to trust the matching: poor balance, or weight that rests on a few units."""
         return concerns_about(self.sample.to_balance(self.requested_estimand), self.unit_weights)
 
+    @strict
     def data(self, weight_column: str = "weight") -> pd.DataFrame:
-        """The rows that are used, with all of their columns and their weights."""
+        """The rows that are used, with all of their columns and their weights.
+
+        Parameters
+        ----------
+        weight_column
+            The name of the new column, which the data must not have already.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The matched rows, under their own index labels.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> int(matched.data().query("treat == 0")["weight"].sum().round())
+        185
+        """
         # Renaming silently would let a regression run on body weight instead.
         if weight_column in self.sample.data.columns:
             raise DataError(
@@ -233,8 +367,13 @@ class Match:
         rows = self.sample.data.iloc[self.sample.rows[used]]
         return rows.assign(**{weight_column: self.unit_weights[used]})
 
+    @strict
     def balance(
-        self, *, denominator: Any = "focal", ks_simulations: int = 0, seed: int = 0
+        self,
+        *,
+        denominator: Literal["focal", "pooled"] = "focal",
+        ks_simulations: int = 0,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """Each balance term's statistics after matching and, as `*_before`, before it.
 
@@ -244,6 +383,19 @@ class Match:
             The SMD's: `"focal"` or `"pooled"`. Its value is the column `smd_denominator`.
         ks_simulations, seed
             With a positive count, `p_ks` is simulated, which is right for tied values too.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per balance term.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> matched.balance().loc["educ", ["smd_before", "smd"]].round(2).tolist()
+        [0.13, 0.03]
         """
         return balance_table(
             self.sample.to_balance(self.requested_estimand),
@@ -255,7 +407,21 @@ class Match:
         )
 
     def composition(self) -> pd.DataFrame:
-        """Who remains against who left: the focal units' means, and their difference in SDs."""
+        """Who remains against who left: the focal units' means, and their difference in SDs.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per balance term. `left` and `smd` are NaN if nobody was dropped.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> list(matched.composition().columns)
+        ['remained', 'left', 'smd']
+        """
         covariates = self.sample.to_balance(self.requested_estimand)
         table = pd.DataFrame(index=pd.Index(covariates.names, name="covariate"))
         is_used = self.unit_weights > 0
@@ -265,19 +431,93 @@ class Match:
         return table.assign(smd=(table["remained"] - table["left"]) / covariates.focal_sd)
 
     def balance_latex(self) -> str:
-        """The balance table's main columns, as a LaTeX `tabular`."""
+        """The balance table's main columns, for LaTeX.
+
+        Returns
+        -------
+        str
+            A `tabular` that needs no package.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> "SMD after" in matched.balance_latex()
+        True
+        """
         return tables.to_latex(tables.for_print(self.balance()))
 
     def balance_markdown(self) -> str:
-        """The balance table's main columns, as a Markdown table."""
+        """The balance table's main columns, for Markdown.
+
+        Returns
+        -------
+        str
+            A pipe table.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> matched.balance_markdown()[:13]
+        '| Covariate |'
+        """
         return tables.to_markdown(tables.for_print(self.balance()))
 
-    def plot_balance(self, ax: Any = None, *, measure: str = "smd") -> Any:
-        """Draw a Love plot of `smd`, `ks` or `hellinger`. Returns the matplotlib axes."""
+    @strict
+    def plot_balance(
+        self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
+    ) -> "Axes":
+        """Draw a Love plot.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+        measure
+            The statistic to show for each balance term.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> matched.plot_balance(measure="ks").get_xlabel()
+        'KS statistic'
+        """
         return plots.love_plot(self.balance(), measure, ax)
 
-    def plot_distribution(self, covariate: Hashable, ax: Any = None) -> Any:
-        """Draw each group's distribution function before and after matching."""
+    @strict
+    def plot_distribution(self, covariate: Hashable, ax: "Axes | None" = None) -> "Axes":
+        """Draw each group's distribution function before and after matching.
+
+        Parameters
+        ----------
+        covariate
+            A balance term, as the balance table names it.
+        ax
+            The matplotlib axes to draw on; by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> matched.plot_distribution("re74").get_xlabel()
+        're74'
+        """
         covariates = self.sample.to_balance(self.requested_estimand)
         return plots.distribution_plot(covariates, self.unit_weights, covariate, ax)
 
@@ -290,6 +530,34 @@ class Match:
             f"{len(self.reasons) + len(self.sample.excluded)} rows dropped)"
         )
         return "\n".join([summary, *self.notices, *self.concerns])
+
+
+class HoldsMatch(Protocol):
+    """A result with a matching in it, such as a search's."""
+
+    @property
+    def match(self) -> Match: ...
+
+
+Matched = Match | HoldsMatch
+
+
+def as_match(result: Matched) -> Match:
+    """A matching itself, or the one that a result holds."""
+    matched = getattr(result, "match", result)
+    if not isinstance(matched, Match):
+        raise DataError(
+            f"Expected a Match or a search's result, not a {type(result).__name__}. Another tool's "
+            "pairs or weights become one through genmatch.Match.from_pairs or from_weights."
+        )
+    return matched
+
+
+def announced(matched: Match) -> Match:
+    """Warn if matching lost focal units, which changes the estimand."""
+    if matched.sample.to_balance(matched.requested_estimand).focal[matched.reasons.index].any():
+        warn(matched.notices[-1])
+    return matched
 
 
 def _checked_weights(column: pd.Series) -> Floats:

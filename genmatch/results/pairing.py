@@ -35,6 +35,21 @@ class Pairing:
         return self.per_unit(self.partners, self.weights) * self.cells.shares
 
     @property
+    def unit_weights(self) -> Floats:
+        """Each unit's weight in all of its pairs."""
+        return self.as_seeker + self.as_partner
+
+    @cached_property
+    def sets(self) -> Ints:
+        """For each unit, a number that it shares with all that links join it to; −1 if unused."""
+        from scipy.sparse import coo_array, csgraph
+
+        links = np.ones(len(self.seekers), dtype=bool), (self.seekers, self.partners)
+        graph = coo_array(links, shape=(len(self.cells), len(self.cells)))
+        of_cell = csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+        return np.where(self.unit_weights > 0, of_cell[self.cells.of_unit], -1)
+
+    @property
     def n_pairs(self) -> int:
         return int(self.cells.counts[self.seekers] @ self.cells.counts[self.partners])
 

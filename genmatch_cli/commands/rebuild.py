@@ -7,6 +7,7 @@ from typing import Any
 
 import genmatch
 from compare.analysis import Analysis
+from genmatch.inference.options import EstimateOptions
 from genmatch.records import KIND, VERSION, recorded_search
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
@@ -53,5 +54,10 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             "and so the effect may differ."
         )
     result = recorded_search(stored, matched) or matched
-    analysis = Analysis(result, study.outcome, stored["estimate_options"])
+    # Format 1 accepted options that could not act.
+    idle = EstimateOptions(**stored["estimate_options"]).idle(matched)
+    options: Any = {
+        key: value for key, value in stored["estimate_options"].items() if key not in idle
+    }
+    analysis = Analysis(result, study.outcome, options)
     present(study, analysis, genmatch.record(result), stored["gammas"], folder, output)

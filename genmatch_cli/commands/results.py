@@ -58,8 +58,8 @@ def present(
         "estimate_options": analysis.estimate_options,
         "gammas": gammas,
         "estimand": matched.estimand,
-        "basis": matched.metric and matched.metric.basis,
-        "metric_weights": matched.metric and matched.metric.weights,
+        "basis": stored["options"].get("basis"),
+        "metric_weights": matched.metric.weights if "basis" in stored["options"] else None,
         "stop_reason": search and search.stop_reason,
         "flow": analysis.flow,
         "balance": analysis.balance,
@@ -88,7 +88,7 @@ def _print(analysis: Analysis, bounds: genmatch.Sensitivity | None, printer: Pri
     printer.table(f"Sample ({matched.estimand})", analysis.flow)
     if (composition := matched.composition())["left"].notna().any():
         printer.table("Who remained, against who left", composition)
-    if matched.optimised is not None and matched.metric is not None:
+    if matched.design.optimised is not None:
         weights = pd.DataFrame(matched.metric.weights).rename(columns={"metric_weight": "weight"})
         printer.table(f"Learned weights, in the {matched.metric.basis} basis", weights)
     printer.table("Balance", for_print(analysis.balance))

@@ -1,13 +1,15 @@
 """`genmatch run`."""
 
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import genmatch
 from compare.analysis import Analysis
-from genmatch.designs.registry import DESIGNS
-from genmatch.inference.effect import check_estimate_options
-from genmatch.records import stored_weights
+from genmatch.designs.genetic import Genetic
+from genmatch.designs.optimal import Optimal
+from genmatch.designs.registry import design_named
+from genmatch.inference.options import EstimateOptions
 from genmatch_cli import values
 from genmatch_cli.commands.rebuild import read_record
 from genmatch_cli.commands.results import RUN_FILES, present
@@ -22,19 +24,9 @@ from genmatch_cli.options import (
     SearchOptions,
 )
 from genmatch_cli.terminal import wants_progress
-from genmatch_core.errors import OptionError
-from genmatch_core.options import require_choice
+from genmatch_core.errors import Option, OptionError
 
-LIMITS = ("estimand", "caliper", "raw_caliper", "exact", "common_support", "seed")
-PAIRING, METRIC = ("n_matches", "replace", "order"), ("basis", "metric_weights")
-ACCEPTED = {
-    "nearest": (*LIMITS, *PAIRING, *METRIC, "tie_tolerance"),
-    "propensity": (*LIMITS, *PAIRING, "tie_tolerance"),
-    "exact": ("estimand",),
-    "coarsened": ("estimand", "bins"),
-    "optimal": (*LIMITS, *METRIC, "n_matches"),
-    "full": (*LIMITS, *METRIC),
-}
+METRIC = ("basis", "metric_weights")
 SEARCH_DEFAULTS = {
     "fitness": "smd",
     "seed": 0,
@@ -58,7 +50,8 @@ def main(
     gammas: Names,
     **others: Any,
 ) -> None:
-    require_choice("design", design, ("genetic", *ACCEPTED))
+    kind = design_named(design)
+    searches = kind is Genetic
     given = {
         **values.match_keywords(constraints),
         **values.search_keywords(search),
@@ -70,18 +63,16 @@ def main(
     if weights_from is not None and given.keys() & set(METRIC):
         raise OptionError("--weights-from takes the place of --basis and --metric-weights.")
     given |= _learned(weights_from)
-    if design == "optimal":
+    if kind is Optimal:
         given.pop("replace", None)
+    accepted = signature(genmatch.search if searches else kind).parameters
     for name in given:
-        if (
-            name in ("bins", "metric_weights")
-            if design == "genetic"
-            else name not in ACCEPTED[design]
-        ):
-            raise OptionError(f"--{name} does not apply to --design {design}.")
-    estimate_options, bias_levels = values.changed(inference), values.numbers(gammas, "--gammas")
-    check_estimate_options(**estimate_options)
-    is_paired = design == "optimal" or (given.get("replace") is False and design != "full")
+        if name not in accepted:
+            raise OptionError(Option(name), " does not apply to ", Option("design", design), ".")
+    estimate_options: Any = values.changed(inference)
+    bias_levels = values.numbers(gammas, "--gammas")
+    EstimateOptions(**estimate_options)
+    is_paired = kind is Optimal or given.get("replace") is False
     if bias_levels and not (is_paired and "n_matches" not in given and min(bias_levels) >= 1):
         raise OptionError(
             "--gammas must be at least 1, and need disjoint 1:1 pairs: pass --no-replace or "
@@ -93,10 +84,10 @@ def main(
         raise OptionError("The options for the effect need --outcome.")
 
     result: Any
-    if design == "genetic":
+    if searches:
         result = genmatch.search(study.sample, progress=wants_progress(output), **given)
     else:
-        result = DESIGNS[design](study.sample, **given)
+        result = kind(**given).apply(study.sample)
     analysis = Analysis(result, study.outcome, estimate_options)
     present(study, analysis, genmatch.record(result), bias_levels, folder, output)
 
@@ -105,6 +96,6 @@ def _learned(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     stored = read_record(path)
-    if not (weights := stored["options"].get("metric_weights")):
+    if "basis" not in stored["options"]:
         raise OptionError(f"{path} records no metric weights.")
-    return {"basis": stored["options"]["basis"], "metric_weights": stored_weights(weights)}
+    return {name: stored["options"][name] for name in METRIC}

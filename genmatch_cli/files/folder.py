@@ -107,10 +107,12 @@ def match_files(study: Study, matched: Match) -> dict[str, str | bytes]:
     """The matched rows with all of their columns, the pairs, the dropped rows and the balance."""
     original, weights = study.original, matched.weights
     extras = {"weight": weights}
-    if matched.sets is not None:
+    if matched.pairing is not None and matched.design.has_sets:
         extras["set"] = pd.Series(pd.NA, weights.index, "Int64")
         used = matched.unit_weights > 0
-        extras["set"].iloc[matched.sample.rows[used]] = pd.factorize(matched.sets[used])[0] + 1
+        extras["set"].iloc[matched.sample.rows[used]] = (
+            pd.factorize(matched.pairing.sets[used])[0] + 1
+        )
     if study.options.id is None:
         extras = {"row": weights.index.to_series(), **extras}
     taken = {str(name).casefold() for name in original.columns}

@@ -13,7 +13,8 @@ from genmatch.data.columns import first
 from genmatch.data.encoding import variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
-from genmatch.inference.outcome import check_outcome, constrained_columns
+from genmatch.distance.options import match_options
+from genmatch.inference.outcome import check_outcome
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import Table, read_table
 from genmatch_cli.files.names import folded, position_of
@@ -68,7 +69,7 @@ def load(
     covariates: list[Any] = split(options.covariates)
     if options.formula is not None:
         treatment, covariates = parse_formula(options.formula)
-    constrained = constrained_columns(design or {})
+    constrained = match_options(design or {}).columns
     named: list[Any] = [
         treatment,
         *variables_of(covariates),

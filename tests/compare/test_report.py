@@ -3,7 +3,6 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -13,6 +12,7 @@ import compare
 import fitness
 import genmatch
 from compare.analysis import Analysis
+from genmatch.designs.genetic import Genetic
 from tests.samples import lalonde
 
 MARKUP, MATH, TEX = "<script>document.title='run'</script>", r"$\frac{a$ | _b_", r"[50%] & #1_{x}~^"
@@ -125,7 +125,7 @@ def test_any_matching_has_a_report(tmp_path):
 def test_a_baseline_that_beats_the_search_is_a_concern():
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "nodegr"])
     poor = genmatch.match(sample, basis="standardized", metric_weights=[0, 0, 1])
-    analysis = Analysis(replace(poor, optimised=fitness.SMD()))
+    analysis = Analysis(Genetic(**vars(poor.design), measure=fitness.SMD()).apply(poor.sample))
     smds = analysis.beside_baselines["largest SMD"]
     better = smds.index[smds < smds["this matching"]].tolist()
     assert better

@@ -100,7 +100,7 @@ class Case:
             self.matched,
             self.outcome,
             bias_adjust=self.options["bias_adjust"],
-            variance_neighbors=self.options["var_calc"],
+            variance_neighbors=self.options["var_calc"] if self.options["replace"] else None,
             target="sample" if self.options["sample"] else "population",
         )
 

@@ -89,7 +89,7 @@ def test_full_matching_equals_enumeration(seed):
         (covers * distances).sum(axis=(1, 2)).min()
     )
     assert (matched.weights > 0).tolist() == [*allowed.any(1), *allowed.any(0)]
-    sizes = pd.crosstab(matched.sets, frame["t"])
+    sizes = pd.crosstab(matched.pairing.sets, frame["t"])
     assert sizes.min(axis=1).max() == 1, "every set has one unit of some group"
     assert pairs.groupby("treated")["weight"].sum().tolist() == pytest.approx(
         [1] * matched.n_treated

@@ -283,6 +283,7 @@ def test_poor_balance_and_heavy_weights_are_warned_of():
         search(genmatch.Sample(data, "t", ["x", "z"]), max_evaluations=100)
     assert [str(one.message)[:21] for one in caught] == [
         "Balance is still poor",
+        "The groups differ in ",
         "A few controls carry ",
     ]
     assert not search(SAMPLE, max_evaluations=2000).match.concerns

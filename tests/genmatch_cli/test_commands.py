@@ -159,7 +159,7 @@ def test_nothing_is_overwritten_unasked_and_the_input_never(source, tmp_path):
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
-    from genmatch import storage
+    from genmatch_core import storage
 
     (tmp_path / "run.json").write_text("earlier")
     monkeypatch.setattr(storage.os, "fsync", lambda _: 1 / 0)

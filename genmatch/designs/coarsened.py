@@ -1,0 +1,63 @@
+"""Coarsened exact matching."""
+
+from dataclasses import dataclass
+
+from fitness.core.covariates import Estimand
+from genmatch.data.bins import BinRules, Bins
+from genmatch.data.sample import Sample
+from genmatch.designs.stratified import Stratified
+from genmatch.results.design import in_words
+from genmatch.results.match import Match
+from genmatch_core.arrays import Ints
+from genmatch_core.options import strict
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Coarsened(Stratified):
+    """The design of `match_coarsened`."""
+
+    name = "coarsened"
+    references = (
+        "Iacus, S. M., King, G. and Porro, G. (2011). Multivariate matching methods that are "
+        "monotonic imbalance bounding. Journal of the American Statistical Association 106(493), "
+        "345-361.",
+    )
+    bins: BinRules = "sturges"
+
+    def strata(self, sample: Sample) -> Ints:
+        return Bins.of(sample, self.bins).of_unit
+
+    def describe(self, matched: Match) -> str:
+        names = in_words(dict.fromkeys(matched.sample.covariates.sources))
+        return f"We used coarsened exact matching (Iacus, King and Porro 2011) on {names}."
+
+
+@strict
+def match_coarsened(
+    sample: Sample, bins: BinRules = "sturges", *, estimand: Estimand = "ATT"
+) -> Match:
+    """Coarsened exact matching (Iacus, King and Porro 2011).
+
+    Parameters
+    ----------
+    sample
+        The units, with their covariates.
+    bins
+        `"sturges"`, `"median"`, a count of equal-width bins, or a dict of counts or cut points by
+        covariate. A value on a cut point lies in the bin above it.
+    estimand
+        As in `match`.
+
+    Returns
+    -------
+    Match
+        The bins that hold both groups.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.match_coarsened(sample, {"age": [25], "educ": 2, "re74": 1}).estimand
+    'ATT'
+    """
+    return Coarsened(bins=bins, estimand=estimand).apply(sample)

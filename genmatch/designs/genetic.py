@@ -1,0 +1,46 @@
+"""Nearest-neighbour matching under the weights that a search learned."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fitness import Measure
+from fitness.registry import measure_from_json, measure_to_json
+from genmatch.data.sample import Sample
+from genmatch.designs.nearest import Nearest
+from genmatch.designs.paired import covariates_in_words
+from genmatch.results.match import Match
+from genmatch_core.storage import Json
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Genetic(Nearest):
+    """The design of a search's result. Applying it again keeps the weights, and does not search."""
+
+    name = "genetic"
+    references = (
+        "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
+        "Review of Economics and Statistics 95(3), 932-945.",
+    )
+    measure: Measure | None = None
+
+    @property
+    def optimised(self) -> Measure | None:
+        return self.measure
+
+    def describe(self, matched: Match) -> str:
+        return (
+            "We used genetic matching (Diamond and Sekhon 2013) on "
+            f"{covariates_in_words(matched.sample)}, with weights in the {self.basis} basis. "
+            f"{self.describe_pairing()}{self.describe_rules()}"
+        )
+
+    def to_json(self) -> Json:
+        stored = super().to_json()
+        stored["options"]["measure"] = measure_to_json(self.measure)
+        return stored
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        return super().from_json(
+            options | {"measure": measure_from_json(options["measure"])}, sample
+        )

@@ -1,0 +1,72 @@
+"""Optimal pairs."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+from genmatch.data.sample import Sample
+from genmatch.designs.nearest import match
+from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.distance.metric import Metric, MetricWeights
+from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
+from genmatch.distance.space import Basis
+from genmatch.results.match import Match
+from genmatch_core.options import forwards_to
+
+
+class OptimalKeywords(RuleKeywords, total=False):
+    basis: Basis
+    metric_weights: MetricWeights
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Optimal(Paired):
+    """The design of `match_optimal`."""
+
+    name = "optimal"
+    n_matches: int = 1
+    basis: Basis = "mahalanobis"
+    metric_weights: MetricWeights = None
+
+    @property
+    def options(self) -> MatchOptions:
+        return match_options(vars(self) | {"replace": False, "order": "optimal"})
+
+    def metric(self, sample: Sample) -> Metric:
+        return self.metric_of(sample, self.basis, self.metric_weights)
+
+    def describe(self, matched: Match) -> str:
+        return (
+            f"We used optimal matching on {covariates_in_words(matched.sample)}, in the "
+            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules()}"
+        )
+
+
+@forwards_to(match)
+def match_optimal(
+    sample: Sample, *, n_matches: int = 1, **options: Unpack[OptimalKeywords]
+) -> Match:
+    """Give each focal unit matches of its own, at the least total distance.
+
+    Parameters
+    ----------
+    sample
+        The units, with their covariates.
+    n_matches, estimand, caliper, raw_caliper, exact, forbidden, common_support, seed
+        As in `match`.
+    basis, metric_weights
+        As in `match`; they can come from a search.
+
+    Returns
+    -------
+    Match
+        Disjoint sets of one focal unit and `n_matches` others.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> len(genmatch.match_optimal(sample).pairs)
+    185
+    """
+    return Optimal(n_matches=n_matches, **options).apply(sample)

@@ -1,0 +1,169 @@
+"""What the designs that pair units by a distance have in common."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.cells import Cells
+from genmatch.data.sample import Sample, require_sample
+from genmatch.distance.constraints import off_support, pair_table
+from genmatch.distance.matcher import Matcher
+from genmatch.distance.metric import Metric, MetricWeights
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.options import Caliper, MatchOptions, PairRules, match_options
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import Basis
+from genmatch.results.design import Design, in_words
+from genmatch.results.match import Match, announced
+from genmatch.results.pairing import Pairing, share_out
+from genmatch_core.errors import Option, warn
+from genmatch_core.options import as_list
+from genmatch_core.storage import Json, jsonable
+
+ORDERS = {
+    "closest": "closest pair first",
+    "data": "in data order",
+    "optimal": "at the least total distance",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Paired(PairRules, Design):
+    """Focal units take their nearest allowed matches."""
+
+    __eq__ = Design.__eq__
+
+    @property
+    def options(self) -> MatchOptions:
+        return match_options(vars(self))
+
+    def apply(self, sample: Sample) -> Match:
+        require_sample(sample)
+        warn_if_ties_are_idle(self.options, getattr(self, "tie_tolerance", None))
+        return self.solve(Problem(sample, self.options))
+
+    def solve(self, problem: Problem) -> Match:
+        """Match a sample whose constraints are already worked out."""
+        sample, metric = problem.sample, self.metric(problem.sample)
+        matcher = Matcher(problem, metric.transform)
+        pairing = self.pair(matcher, metric)
+        reasons = pd.Series(None, index=np.arange(len(sample)), dtype=object)
+        lost = sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
+        if lost.any():
+            reasons[lost] = "its possible matches were all taken"
+            reasons.update(matcher.unmatchable())
+        outside = ~metric.units
+        reasons[outside] = (
+            "outside the common support on " + problem.constraints.off_support[outside]
+        )
+        matched = Match(
+            sample=sample,
+            design=self,
+            unit_weights=pairing.unit_weights,
+            reasons=reasons.dropna(),
+            pairing=pairing,
+        )
+        return announced(matched)
+
+    def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
+        """Who is matched to whom."""
+        problem = matcher.problem
+        radius = metric.tie_radius if problem.options.replace else 0.0
+        block = matcher.space.euclidean(radius)
+        found = [direction.links(block) for direction in matcher.directions]
+        if not problem.options.replace:
+            seekers, partners, weights, _ = matcher.assign(block, range(1), found)
+            return Pairing(
+                Cells.of_single_units(problem.sample.weights), seekers, partners, weights
+            )
+        indexes = (direction.index for direction in matcher.directions)
+        links = np.vstack(
+            [index.renumbered(own) for index, own in zip(indexes, found, strict=True)]
+        )
+        seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
+        weights = share_out(seekers, partners, problem.cells.mass)
+        return Pairing(problem.cells, seekers, partners, weights)
+
+    def metric_of(
+        self,
+        sample: Sample,
+        basis: Basis,
+        weights: MetricWeights,
+        tie_tolerance: float | None = None,
+    ) -> Metric:
+        """A metric that is fitted to the units on the common support."""
+        on_support = off_support(sample, self.options) == ""
+        return Metric.of(sample, basis, weights, tie_tolerance, on_support)
+
+    def may_reuse(self, pairing: Pairing) -> bool:
+        return self.options.replace
+
+    def describe_pairing(self) -> str:
+        """How many matches each unit took, and how."""
+        options = self.options
+        count = "1 match" if options.n_matches == 1 else f"{options.n_matches} matches"
+        if options.replace:
+            return f"Each unit took {count} with replacement, and ties shared weight."
+        return f"Each unit took {count} without replacement, {ORDERS[options.order]}."
+
+    def describe_rules(self) -> str:
+        """The constraints as a further sentence, if there are any."""
+        options, rules = self.options, []
+        if exact := as_list(options.exact):
+            rules.append(f"agree exactly on {in_words(exact)}")
+        rules += _calipers(options.caliper, " SD") + _calipers(options.raw_caliper, "")
+        if options.forbidden is not None:
+            rules.append("avoid a list of forbidden pairs")
+        if options.common_support is not False:
+            rules.append("lie on the common support")
+        return f" Pairs had to {in_words(rules)}." if rules else ""
+
+    def to_json(self) -> Json:
+        stored = super().to_json()
+        if self.forbidden is not None:
+            pairs = pair_table(self.forbidden, "forbidden")
+            labels = zip(pairs["treated"], pairs["control"], strict=True)
+            stored["options"]["forbidden"] = jsonable(list(labels))
+        return stored
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        options = dict(options)
+        for name in ("caliper", "raw_caliper"):  # An infinite width is stored as text.
+            if isinstance(widths := options.get(name), Mapping):
+                options[name] = {column: float(width) for column, width in widths.items()}
+            elif widths is not None:
+                options[name] = float(widths)
+        if options.get("forbidden"):
+            options["forbidden"] = _labels(options["forbidden"], sample)
+        return cls(**options)
+
+
+def warn_if_ties_are_idle(options: MatchOptions, tie_tolerance: object) -> None:
+    """R's defaults pass a tolerance either way, and the manual has always let them."""
+    if tie_tolerance and not options.replace:
+        warn(Option("tie_tolerance"), " has no effect with ", Option("replace", False), ".")
+
+
+def covariates_in_words(sample: Sample) -> str:
+    """The columns of the distance, for a methods paragraph."""
+    covariates = in_words(dict.fromkeys(sample.covariates.sources))
+    if sample.propensity is None:
+        return covariates
+    return f"{covariates}, together with their estimated propensity score"
+
+
+def _calipers(caliper: Caliper, unit: str) -> list[str]:
+    if caliper is None:
+        return []
+    widths = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
+    return [f"differ by at most {width:g}{unit} on {name}" for name, width in widths.items()]
+
+
+def _labels(pairs: Sequence[Sequence[Hashable]], sample: Sample) -> list[list[Hashable]]:
+    """JSON has no tuples or dates, so labels are found again by their JSON form."""
+    by_form = {str(jsonable(label)): label for label in sample.data.index}
+    return [[by_form.get(str(label), label) for label in pair] for pair in pairs]

@@ -1,0 +1,112 @@
+"""Matching on the propensity score."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self, Unpack
+
+import numpy as np
+
+from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Classifier
+from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.nearest import match
+from genmatch.designs.paired import Paired
+from genmatch.distance.metric import Metric
+from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions
+from genmatch.results.design import in_words
+from genmatch.results.match import Match
+from genmatch_core.errors import DataError, Option
+from genmatch_core.options import forwards_to
+from genmatch_core.storage import Json
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Propensity(Paired, MatchOptions):
+    """The design of `match_propensity`."""
+
+    name = "propensity"
+    matches_on_score = True
+    references = (
+        "Rosenbaum, P. R. and Rubin, D. B. (1983). The central role of the propensity score in "
+        "observational studies for causal effects. Biometrika 70(1), 41-55.",
+    )
+    model: Literal["logit", True] | Classifier | None = None
+    tie_tolerance: float | None = None
+
+    @property
+    def options(self) -> MatchOptions:
+        return replace(
+            super().options,
+            caliper=_on(LOG_ODDS, self.caliper),
+            raw_caliper=_on(PROPENSITY, self.raw_caliper),
+        )
+
+    def apply(self, sample: Sample) -> Match:
+        require_sample(sample)
+        if self.model is not None or sample.propensity is None:
+            sample = sample.with_propensity("logit" if self.model is None else self.model)
+        return super().apply(sample)
+
+    def metric(self, sample: Sample) -> Metric:
+        weights = {name: float(name == PROPENSITY) for name in sample.distance.names}
+        return self.metric_of(sample, "standardized", weights, self.tie_tolerance)
+
+    def describe(self, matched: Match) -> str:
+        model = matched.sample.propensity_model
+        fit = "logistic regression" if isinstance(model, str) else type(model).__name__
+        covariates = in_words(dict.fromkeys(matched.sample.covariates.sources))
+        return (
+            "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from a "
+            f"{fit} on {covariates}. {self.describe_pairing()}{self.describe_rules()}"
+        )
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        if options.get("model") in (None, "logit", True):
+            return super().from_json(options, sample)
+        if sample.propensity is None:
+            raise DataError(
+                f"The score came from {options['model']}. Give that to the Sample as ",
+                Option("propensity"),
+                ".",
+            )
+        return super().from_json(options | {"model": None}, sample)
+
+
+def _on(column: str, caliper: Caliper) -> Caliper:
+    return {column: caliper} if np.isscalar(caliper) else caliper  # type: ignore[dict-item]
+
+
+@forwards_to(match)
+def match_propensity(
+    sample: Sample,
+    *,
+    model: Literal["logit"] | Classifier | None = None,
+    tie_tolerance: float | None = None,
+    seed: int = 0,
+    **options: Unpack[MatchKeywords],
+) -> Match:
+    """Match on the estimated probability of treatment alone (Rosenbaum and Rubin 1983).
+
+    Parameters
+    ----------
+    sample
+        The units, with the covariates on which the score is fitted.
+    model
+        `"logit"` or a scikit-learn classifier; by default the sample's own score, or else a logit.
+    caliper, raw_caliper
+        As in `match`, except that one number is in SDs of the score's logit, or in probability.
+    tie_tolerance, seed, estimand, exact, forbidden, common_support, n_matches, replace, order
+        As in `match`.
+
+    Returns
+    -------
+    Match
+        The matching, whose sample holds the score.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.match_propensity(sample, replace=False).n_controls
+    185
+    """
+    return Propensity(model=model, tie_tolerance=tie_tolerance, seed=seed, **options).apply(sample)

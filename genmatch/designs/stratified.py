@@ -1,0 +1,38 @@
+"""What the designs that match within strata have in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from genmatch.data.sample import Sample, require_sample
+from genmatch.results.design import Design, Inference
+from genmatch.results.match import Match, announced
+from genmatch.results.pairing import Pairing
+from genmatch.results.strata import within_strata
+from genmatch_core.arrays import Ints
+from genmatch_core.errors import DataError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Stratified(Design):
+    """Each focal unit is matched to all of the other group in its stratum."""
+
+    has_sets = True
+
+    @abstractmethod
+    def strata(self, sample: Sample) -> Ints:
+        """Each unit's stratum, counting from 0."""
+
+    def apply(self, sample: Sample) -> Match:
+        require_sample(sample)
+        strata = self.strata(sample)
+        pairing = within_strata(sample, strata, self.estimand)
+        if not len(pairing.weights):
+            raise DataError(
+                f"No unit can be matched: none of the {strata.max() + 1} strata holds both groups. "
+                "Use fewer columns, or coarser bins."
+            )
+        reason = "its stratum lacks the other group"
+        return announced(Match.of_units(sample, self, pairing.unit_weights, pairing, reason))
+
+    def inference(self, pairing: Pairing | None) -> Inference:
+        return "regression"

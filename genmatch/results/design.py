@@ -1,0 +1,146 @@
+"""What every design can say and do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from fitness import Measure
+from fitness.core.covariates import ESTIMANDS, Estimand
+from genmatch.data.sample import Sample
+from genmatch.distance.metric import Metric
+from genmatch.distance.options import MatchOptions
+from genmatch.results.pairing import Pairing
+from genmatch_core.errors import OptionError
+from genmatch_core.options import require_choice
+from genmatch_core.storage import Json, jsonable
+
+if TYPE_CHECKING:
+    from genmatch.results.match import Match
+
+Inference = Literal["abadie_imbens", "clustered", "regression"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Design(ABC):
+    """A way of matching, with its options as frozen fields.
+
+    A subclass sets `name`, writes `apply` and `describe`, and is given to `register_design`. A field
+    may hold another design to build on.
+
+    Parameters
+    ----------
+    estimand
+        Whose effect the design is for: `"ATT"`, `"ATC"` or `"ATE"`.
+
+    Attributes
+    ----------
+    name
+        What records and `--design` call it.
+    replays
+        Whether `apply` gives the same matching on any machine. If not, records hold the units.
+    has_sets
+        Whether it forms strata or sets, within which all units are matched to each other.
+    matches_on_score
+        Whether its distance is an estimated propensity score, for which the variance allows.
+    references
+        The works that `describe` cites, in full.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.match_exact(sample, ["married"]).design
+    Exact(estimand='ATT', on=['married'])
+    """
+
+    name: ClassVar[str]
+    replays: ClassVar[bool] = True
+    has_sets: ClassVar[bool] = False
+    matches_on_score: ClassVar[bool] = False
+    references: ClassVar[tuple[str, ...]] = ()
+
+    estimand: Estimand = "ATT"
+
+    def __post_init__(self) -> None:
+        require_choice("estimand", self.estimand, ESTIMANDS)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Design) and self.to_json() == other.to_json()
+
+    @abstractmethod
+    def apply(self, sample: Sample) -> "Match":
+        """The matching of a sample, made by `Match.of_units` or `Match.of_pairs`."""
+
+    @abstractmethod
+    def describe(self, matched: "Match") -> str:
+        """The sentences with which a methods paragraph opens."""
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The columns that the options name. None of them can be an outcome."""
+        return self.options.columns
+
+    @property
+    def options(self) -> MatchOptions:
+        """The rules that its pairs obey, and that a fair baseline obeys too."""
+        return MatchOptions(estimand=self.estimand)
+
+    @property
+    def optimised(self) -> Measure | None:
+        """The balance measure that it minimised, if any."""
+        return None
+
+    def metric(self, sample: Sample) -> Metric:
+        """The distance by which units count as near each other."""
+        return Metric.of(sample)
+
+    def may_reuse(self, pairing: Pairing) -> bool:
+        """Whether a unit was free to be the match of several others."""
+        return pairing.reuses_matches
+
+    def inference(self, pairing: Pairing | None) -> Inference:
+        """The kind of standard error that fits."""
+        if pairing is None:
+            return "regression"
+        # For ATE a unit appears twice even without replacement: seeking, and as a match.
+        return "abadie_imbens" if self.estimand == "ATE" or self.may_reuse(pairing) else "clustered"
+
+    def confirm(self, matched: "Match") -> None:  # noqa: B027
+        """Raise if a matching breaks the design's constraints. Every `Match` calls this."""
+
+    def to_json(self) -> Json:
+        """The design's name, and its options in JSON's types."""
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            "design": self.name,
+            "options": {
+                name: value.to_json() if isinstance(value, Design) else jsonable(value)
+                for name, value in options.items()
+            },
+        }
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        """The design with the options that `to_json` gave, any inner design already restored."""
+        return cls(**options)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Imported(Design):
+    """Pairs or weights that another tool chose."""
+
+    name = "imported"
+    replays = False
+
+    def apply(self, sample: Sample) -> "Match":
+        raise OptionError("A matching that another tool made cannot be repeated here.")
+
+    def describe(self, matched: "Match") -> str:
+        return "The matching was made with another tool."
+
+
+def in_words(items: Iterable[object]) -> str:
+    """Items as a sentence lists them."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,49 @@
+"""A matching's units as JSON, for designs that cannot be replayed."""
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.cells import Cells
+from genmatch.data.sample import Sample
+from genmatch.results.design import Design
+from genmatch.results.match import Match
+from genmatch.results.pairing import Pairing
+from genmatch_core.storage import Json
+
+
+def units_to_json(matched: Match) -> Json:
+    """The weights, the reasons for dropping, and any pairs. Units are positions in the sample."""
+    used, pairing = np.flatnonzero(matched.unit_weights), matched.pairing
+    return {
+        "used": used.tolist(),
+        "weights": matched.unit_weights[used].tolist(),
+        "dropped": {
+            reason: units.tolist()
+            for reason, units in matched.reasons.groupby(matched.reasons).groups.items()
+        },
+        "links": pairing
+        and {
+            "cells": pairing.cells.of_unit.tolist(),
+            "seekers": pairing.seekers.tolist(),
+            "partners": pairing.partners.tolist(),
+            "weights": pairing.weights.tolist(),
+        },
+    }
+
+
+def units_from_json(stored: Json, sample: Sample, design: Design) -> Match:
+    """The matching that `units_to_json` describes."""
+    weights, pairing = np.zeros(len(sample)), None
+    weights[stored["used"]] = stored["weights"]
+    if links := stored["links"]:
+        cells, seekers, partners = (
+            np.array(links[part], dtype=np.int64) for part in ("cells", "seekers", "partners")
+        )
+        pairing = Pairing(
+            Cells(cells, sample.weights), seekers, partners, np.array(links["weights"], dtype=float)
+        )
+    by_unit = {unit: reason for reason, units in stored["dropped"].items() for unit in units}
+    reasons = pd.Series(by_unit, index=np.array(sorted(by_unit), dtype=np.int64), dtype=object)
+    return Match(
+        sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
+    )
