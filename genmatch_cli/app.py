@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from genmatch_cli.invocation import Command
 from genmatch_cli.options import (
     DataOptions,
     EffectOptions,
@@ -32,10 +33,7 @@ Gammas = Annotated[
 
 
 def _execute(command: str, arguments: dict[str, Any]) -> None:
-    from genmatch_cli.terminal import friendly_errors
-
-    with friendly_errors():
-        import_module(f"genmatch_cli.commands.{command}").main(**arguments)
+    import_module(f"genmatch_cli.commands.{command}").main(**arguments)
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,7 +53,7 @@ def main(
     """Genetic matching for causal inference, verified against the exact balance frontier."""
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def run(
     source: DataOptions,
@@ -91,7 +89,7 @@ def run(
     _execute("run", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def rebuild(
     record: Annotated[Path, typer.Argument(help="The run.json of an earlier run.")],
@@ -107,7 +105,7 @@ def rebuild(
     _execute("rebuild", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def frontier(
     source: DataOptions,
@@ -134,7 +132,7 @@ def frontier(
     _execute("frontier", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def score(
     source: DataOptions,
@@ -155,7 +153,7 @@ def score(
     _execute("score", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def compare(
     source: DataOptions,
@@ -170,7 +168,7 @@ def compare(
     _execute("compare", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 @with_groups
 def simulate(
     source: DataOptions,

@@ -4,10 +4,11 @@ import io
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,42 +23,40 @@ from rich.text import Text
 from genmatch import MatchingError, MatchingWarning
 from genmatch.presentation.tables import cells, printable
 from genmatch_cli.options import OutputOptions
+from genmatch_core.errors import Option
+from genmatch_core.options import as_list
 from genmatch_core.storage import jsonable
 
 WIDTH_WHEN_PIPED = 140
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
-# The library's messages name Python's options; these are the same on the command line.
-TRANSLATIONS = {
-    r", unless it is a dict by column,": "",
-    r"Use Match\.from_weights": "Give its weights instead",
-    r"build it with Match\.from_pairs": "give --pairs",
-    r" Pass a dict that names each( measure)?\.": "",
-    r"'sample_weights'": "of --sample-weights",
-    r" and require=.*\.$": ".",
-    r"convert it with \.astype\('category'\)": "name it in --categorical",
-    r"\b(replace|bias_adjust)=False": r"--no-\1",
-    r"\b(replace|trim|weighted)=True": r"--\1",
-    r"\b(missing|method|contrast|order|covariance|distance|device|n_matches)='?(\w+)'?": r"--\1 \2",
-    r"\b(treated|balance|exact|caliper|outcome)=(?=[ .,])": r"--\1",
-    r"(?<![-'])\b(n_matches|n_jobs|tie_tolerance|raw_caliper|max_evaluations"
-    r"|time_limit|metric_weights|variance_neighbors)\b": r"--\1",
-}
 
 
-def in_flags(message: object) -> str:
-    text = str(message)
-    for pattern, replacement in TRANSLATIONS.items():
-        text = re.sub(pattern, replacement, text)
-    return printable(re.sub(r"--[\w-]+", lambda flag: flag[0].replace("_", "-"), text))
+def as_flag(option: Option, flags: Collection[str]) -> str:
+    """An option as it is typed, if the running command has it."""
+    name, value = option.name.replace("_", "-"), option.value
+    if f"--{name}" not in flags:
+        return option.name if value is None and not option.python else f"{option} (in Python)"
+    if value is None or value is True:
+        return f"--{name}"
+    if value is False:
+        return f"--no-{name}" if f"--no-{name}" in flags else f"no --{name}"
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    return f"--{name} {shlex.quote(','.join(map(str, as_list(value))))}"
 
 
 @contextmanager
-def friendly_errors() -> Iterator[None]:
+def friendly_errors(flags: Collection[str]) -> Iterator[None]:
     """Show each distinct warning once, and an error as one message with a non-zero exit."""
     shown: set[str] = set()
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := in_flags(message)) not in shown:
+    def spelled(message: object) -> str:
+        if isinstance(message, MatchingError | MatchingWarning):
+            message = message.spelled(lambda option: as_flag(option, flags))
+        return printable(str(message))
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := spelled(message)) not in shown:
             shown.add(text)
             print(f"Warning: {text}", file=sys.stderr)
 
@@ -70,12 +69,12 @@ def friendly_errors() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(1) from None
         except (MatchingError, OSError, MemoryError) as error:
-            print(f"Error: {in_flags(error) or 'The machine ran out of memory.'}", file=sys.stderr)
+            print(f"Error: {spelled(error) or 'The machine ran out of memory.'}", file=sys.stderr)
             raise typer.Exit(1) from None
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, MatchingWarning, stacklevel=2)
+def warn(*parts: object) -> None:
+    warnings.warn(MatchingWarning(*parts), stacklevel=2)
 
 
 def wants_progress(output: OutputOptions) -> bool:

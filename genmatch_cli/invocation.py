@@ -1,0 +1,41 @@
+"""What happens around every command: which options were given, and how it may end."""
+
+import sys
+from collections import Counter
+
+import typer
+from typer.core import TyperCommand
+
+INTERRUPTED = 130
+
+
+class Command(TyperCommand):
+    """Refuses a repeated option, and ends any failure with one line."""
+
+    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        counts = Counter(option for option in in_order if not option.multiple)
+        ctx.meta["repeated"] = [option.opts[0] for option, count in counts.items() if count > 1]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: typer.Context) -> None:  # type: ignore[override]
+        try:
+            from genmatch_cli.terminal import friendly_errors
+            from genmatch_core.errors import Option, OptionError
+
+            with friendly_errors(
+                {flag for option in self.params for flag in (*option.opts, *option.secondary_opts)}
+            ):
+                for flag in ctx.meta["repeated"]:
+                    option = Option(flag.removeprefix("--").replace("-", "_"))
+                    raise OptionError(option, " is given more than once, and takes one value.")
+                super().invoke(ctx)
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            raise typer.Exit(INTERRUPTED) from None
+
+
+def given_in(context: typer.Context) -> list[str]:
+    """The options that the command line holds, even where they repeat a default."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
