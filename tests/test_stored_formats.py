@@ -1,5 +1,6 @@
 """Files written by each released format version must keep opening. Never regenerate them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,10 +8,14 @@ import pytest
 
 import compare
 import genmatch
+from tests.data.format_1.clinic import make
 from tests.genmatch_cli.running import as_json, error_of
 from tests.samples import lalonde
 
 STORED = Path(__file__).parent / "data" / "format_1"
+CLINIC = STORED / "clinic"
+RECORDS = [json.loads(line) for line in (CLINIC / "records.jsonl").read_text().splitlines()]
+FINISHED = json.loads((CLINIC / "finished.json").read_text())
 
 
 def test_a_run_record_rebuilds(tmp_path):
@@ -43,3 +48,75 @@ def test_a_study_loads_and_resumes(tmp_path):
         "frolich-1-linear", ["ks"], replications=3, n_jobs=1, checkpoint=path
     )
     assert resumed.table["n_fitted"].tolist() == [3, 3]
+
+
+def clinic(name):
+    return make.samples(make.read(CLINIC / "clinic.csv"))[name]()
+
+
+def assert_as_stored(matched, stored):
+    assert matched.weights.tolist() == pytest.approx(stored["weights"], abs=1e-8)
+    assert sorted(matched.dropped.index) == stored["dropped"]
+    effect = genmatch.estimate(matched, "y", bias_adjust=True)
+    assert (effect.estimate, effect.se) == pytest.approx((stored["estimate"], stored["se"]), 1e-8)
+
+
+@pytest.mark.parametrize("case", RECORDS, ids=lambda case: case["name"])
+def test_a_record_rebuilds_to_its_matching_and_effect_and_can_be_recorded_again(case):
+    sample = clinic(case["sample"])
+    matched = genmatch.rebuild(case["record"], sample)
+    assert_as_stored(matched, case)
+    again = genmatch.rebuild(json.loads(json.dumps(genmatch.record(matched))), sample)
+    assert again.weights.equals(matched.weights)
+
+
+@pytest.mark.parametrize("name", ["variance_neighbors", "tie_tolerance", "constrained", "full"])
+def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
+    path = CLINIC / f"run_{name}.json"
+    stored, rebuilt = json.loads(path.read_text()), as_json("rebuild", path, CLINIC / "clinic.csv")
+    for fact in ("estimand", "n_treated", "n_controls"):
+        assert rebuilt["matching"][fact] == stored["matching"][fact]
+    for fact in ("estimate", "se", "unadjusted", "ci"):
+        assert rebuilt["effect"][fact] == pytest.approx(stored["effect"][fact], rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [
+        ("formula", "treat ~ age + I(age**2) + income + site"),
+        ("coarsened", "treat ~ age + smoker"),
+    ],
+)
+def test_the_library_rebuilds_a_run_of_the_command(name, formula):
+    stored = json.loads((CLINIC / f"run_{name}.json").read_text())
+    data = make.read(CLINIC / "clinic.csv")
+    sample = genmatch.Sample.from_formula(formula, data, missing=stored["input"]["missing"])
+    effect = genmatch.estimate(genmatch.rebuild(stored, sample), "y", bias_adjust=True)
+    expected = stored["effect"]["estimate"], stored["effect"]["se"]
+    assert (effect.estimate, effect.se) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_half_finished_checkpoint_resumes_to_the_uninterrupted_result(tmp_path):
+    path, counts, whole = shutil.copy(CLINIC / "half.npz", tmp_path), [], FINISHED["search"]
+    result = genmatch.search(
+        clinic("kinds"),
+        **make.CHECKPOINTED,
+        checkpoint=path,
+        progress=lambda share, n_evaluations, loss: counts.append(n_evaluations),
+    )
+    assert counts[0] > 258  # where the file left off
+    assert result.n_evaluations == whole["n_evaluations"]
+    assert result.loss == pytest.approx(whole["loss"], abs=1e-10)
+    assert result.metric_weights.tolist() == pytest.approx(whole["metric_weights"], rel=1e-8)
+    assert_as_stored(result.match, whole)
+
+
+def test_a_study_with_estimate_options_resumes_to_the_uninterrupted_result(tmp_path):
+    path, counts = shutil.copy(CLINIC / "half.jsonl", tmp_path), []
+    study = compare.simulate(
+        **make.STUDY, replications=3, checkpoint=path, progress=lambda done, _: counts.append(done)
+    )
+    assert counts[-1] == 3
+    assert 1 not in counts
+    for column, values in FINISHED["study"].items():
+        assert study.replications[column].tolist() == pytest.approx(values, rel=1e-8)
