@@ -1,5 +1,10 @@
 """Scoring matchings against the frontier, comparing balance measures, simulation and reports."""
 
+# ruff: noqa: E402
+from genmatch_core.shadowing import require_own
+
+require_own("fitness", "frontier")
+
 from compare.comparison import Comparison, measures
 from compare.reporting.page import report
 from compare.scoring import Score, score

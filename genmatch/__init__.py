@@ -1,5 +1,10 @@
 """Genetic matching for causal inference: samples, matchings, the search and effect estimates."""
 
+# ruff: noqa: E402
+from genmatch_core.shadowing import require_own
+
+require_own("fitness", mention=("frontier", "compare"))
+
 from importlib.metadata import version
 
 from genmatch import datasets
