@@ -2,19 +2,23 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from genmatch_cli.invocation import Command
 from genmatch_cli.options import (
     DataOptions,
+    DesignOptions,
     EffectOptions,
+    Jobs,
     MatchingOptions,
     MeasureOptions,
     Names,
     OutputOptions,
     SearchOptions,
+    Seed,
+    SingleSearchOptions,
     data,
     effect,
     matching,
@@ -24,15 +28,13 @@ from genmatch_cli.options import (
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-Seed = Annotated[int, searching("One seed gives one result.")]
-Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
 Gammas = Annotated[
     Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint pairs.")
 ]
 
 
-def _execute(command: str, arguments: dict[str, Any]) -> None:
+def _execute(command: str, arguments: dict[str, object]) -> None:
     import_module(f"genmatch_cli.commands.{command}").main(**arguments)
 
 
@@ -56,33 +58,15 @@ def main(
 @app.command(cls=Command)
 @with_groups
 def run(
+    context: typer.Context,
     source: DataOptions,
+    plan: DesignOptions,
     constraints: MatchingOptions,
     search: SearchOptions,
+    single_search: SingleSearchOptions,
     inference: EffectOptions,
     output: OutputOptions,
-    design: Annotated[
-        str, matching("genetic, nearest, propensity, exact, coarsened, optimal or full.")
-    ] = "genetic",
-    bins: Annotated[
-        Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16.")
-    ] = None,
-    metric_weights: Annotated[
-        Names, matching("For nearest, optimal and full: age=9,educ=1.")
-    ] = None,
-    weights_from: Annotated[
-        Path | None, matching("Or take them, with their basis, from a run.json.")
-    ] = None,
-    fitness: Annotated[
-        str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
-    ] = "smd",
     seed: Seed = 0,
-    restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1,
-    n_jobs: Jobs = None,
-    device: Annotated[str, searching("cpu or cuda.")] = "cpu",
-    checkpoint: Annotated[
-        Path | None, searching("A file to save the search in, and resume it from.")
-    ] = None,
     gammas: Gammas = None,
 ) -> None:
     """Match, check balance against the frontier, and estimate the effect."""
@@ -108,8 +92,9 @@ def rebuild(
 @app.command(cls=Command)
 @with_groups
 def frontier(
+    context: typer.Context,
     source: DataOptions,
-    yardstick: MeasureOptions,
+    measuring_by: MeasureOptions,
     inference: EffectOptions,
     output: OutputOptions,
     estimand: Annotated[
@@ -127,6 +112,7 @@ def frontier(
     gamma: Annotated[
         float | None, effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")
     ] = None,
+    seed: Annotated[int, effect("The seed for subsampling.")] = 0,
 ) -> None:
     """The best balance possible at each sample size, and effects along it."""
     _execute("frontier", locals())
@@ -136,7 +122,7 @@ def frontier(
 @with_groups
 def score(
     source: DataOptions,
-    yardstick: MeasureOptions,
+    measuring_by: MeasureOptions,
     output: OutputOptions,
     pairs: Annotated[
         Path | None, matching("A table with columns treated, control and perhaps weight.")
@@ -150,12 +136,17 @@ def score(
     estimand: Annotated[str, matching("ATT, ATC or ATE.")] = "ATT",
 ) -> None:
     """How far another tool's matching lies from the best one of its size."""
-    _execute("score", locals())
+    from genmatch_cli.commands.score import main
+    from genmatch_cli.terminal import announce
+
+    announce("Scoring the matching", output)
+    main(source, measuring_by, output, pairs, matched, weights, estimand)
 
 
 @app.command(cls=Command)
 @with_groups
 def compare(
+    context: typer.Context,
     source: DataOptions,
     constraints: MatchingOptions,
     search: SearchOptions,
@@ -171,6 +162,7 @@ def compare(
 @app.command(cls=Command)
 @with_groups
 def simulate(
+    context: typer.Context,
     source: DataOptions,
     constraints: MatchingOptions,
     search: SearchOptions,

@@ -6,6 +6,8 @@ from collections import Counter
 import typer
 from typer.core import TyperCommand
 
+from genmatch_core.shadowing import ShadowedError, require_own
+
 INTERRUPTED = 130
 
 
@@ -20,6 +22,7 @@ class Command(TyperCommand):
 
     def invoke(self, ctx: typer.Context) -> None:  # type: ignore[override]
         try:
+            require_own("fitness", "frontier", "compare")
             from genmatch_cli.terminal import friendly_errors
             from genmatch_core.errors import Option, OptionError
 
@@ -30,6 +33,9 @@ class Command(TyperCommand):
                     option = Option(flag.removeprefix("--").replace("-", "_"))
                     raise OptionError(option, " is given more than once, and takes one value.")
                 super().invoke(ctx)
+        except ShadowedError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(1) from None
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             raise typer.Exit(INTERRUPTED) from None

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 
-def _panel(title: str) -> Callable[..., Any]:
+def _panel(title: str) -> Callable[..., object]:
     return lambda text, *flags, **settings: Option(
         *flags, help=text, rich_help_panel=title, **settings
     )
@@ -20,6 +20,8 @@ data, file, matching, searching, effect, measuring, output = map(
     _panel, ("Data", "File format", "Matching", "Search", "Effect", "Measure", "Output")
 )
 Names = list[str] | None
+Seed = Annotated[int, searching("One seed gives one result.")]
+Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,36 @@ class SearchOptions:
 
 
 @dataclass(frozen=True)
+class DesignOptions:
+    design: Annotated[
+        str,
+        matching("genetic, nearest, propensity, exact, coarsened, optimal, full, or a plug-in's."),
+    ] = "genetic"
+    bins: Annotated[
+        Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
+    ] = None
+    metric_weights: Annotated[Names, matching("For nearest, optimal and full: age=9,educ=1.")] = (
+        None
+    )
+    weights_from: Annotated[
+        Path | None, matching("Or take them, with their basis, from a run.json.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class SingleSearchOptions:
+    fitness: Annotated[
+        str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
+    ] = "smd"
+    restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1
+    n_jobs: Jobs = None
+    device: Annotated[str, searching("cpu or cuda.")] = "cpu"
+    checkpoint: Annotated[
+        Path | None, searching("A file to save the search in, and resume it from.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class EffectOptions:
     bias_adjust: Annotated[
         bool | None,
@@ -148,10 +180,11 @@ class OutputOptions:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a command's dataclass parameters as an option of its own."""
-    groups: dict[str, Any] = {}
-    flat, keyword = [], inspect.Parameter.KEYWORD_ONLY
+    groups: dict[str, type] = {}
+    flat = []
+    keyword = inspect.Parameter.KEYWORD_ONLY
     for name, parameter in inspect.signature(command).parameters.items():
-        if is_dataclass(parameter.annotation):
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
             flat += [
                 inspect.Parameter(field.name, keyword, default=field.default, annotation=field.type)
@@ -161,7 +194,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             flat.append(parameter.replace(kind=keyword))
 
     @wraps(command)
-    def regrouped(**values: Any) -> None:
+    def regrouped(**values: object) -> None:
         for name, kind in groups.items():
             values[name] = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
         command(**values)

@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from itertools import chain, starmap
 
 import pandas as pd
 import typer
@@ -25,9 +25,10 @@ from genmatch.presentation.tables import cells, printable
 from genmatch_cli.options import OutputOptions
 from genmatch_core.errors import Option
 from genmatch_core.options import as_list
-from genmatch_core.storage import jsonable
+from genmatch_core.storage import Json, jsonable
 
 WIDTH_WHEN_PIPED = 140
+OUT_OF_MEMORY = "The machine ran out of memory."
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 
 
@@ -53,7 +54,7 @@ def friendly_errors(flags: Collection[str]) -> Iterator[None]:
     def spelled(message: object) -> str:
         if isinstance(message, MatchingError | MatchingWarning):
             message = message.spelled(lambda option: as_flag(option, flags))
-        return printable(str(message))
+        return printable(str(message)).rstrip()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
         if (text := spelled(message)) not in shown:
@@ -69,7 +70,7 @@ def friendly_errors(flags: Collection[str]) -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(1) from None
         except (MatchingError, OSError, MemoryError) as error:
-            print(f"Error: {spelled(error) or 'The machine ran out of memory.'}", file=sys.stderr)
+            print(f"Error: {spelled(error) or OUT_OF_MEMORY}", file=sys.stderr)
             raise typer.Exit(1) from None
 
 
@@ -79,6 +80,12 @@ def warn(*parts: object) -> None:
 
 def wants_progress(output: OutputOptions) -> bool:
     return sys.stderr.isatty() if output.progress is None else output.progress
+
+
+def announce(stage: str, output: OutputOptions) -> None:
+    """Progress, for work that cannot be counted."""
+    if wants_progress(output):
+        print(f"{stage}...", file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -99,11 +106,22 @@ class Printer:
     """
 
     def __init__(self, output: OutputOptions) -> None:
-        self.as_json, self._text, is_terminal = output.json, io.StringIO(), sys.stdout.isatty()
+        self.as_json = output.json
+        self.failures: dict[str, Exception] = {}
+        self._text = io.StringIO()
+        is_terminal = sys.stdout.isatty()
         width = shutil.get_terminal_size().columns if is_terminal else WIDTH_WHEN_PIPED
         self.console = Console(
             file=self._text, width=width, force_terminal=is_terminal, highlight=False
         )
+
+    @contextmanager
+    def attempt(self, step: str) -> Iterator[None]:
+        """Carry on if a step fails, for whatever reason. `finish` then ends with its error."""
+        try:
+            yield
+        except Exception as error:
+            self.failures[step] = error
 
     def say(self, text: object, style: str = "") -> None:
         for line in str(text).splitlines() or [""]:
@@ -123,7 +141,7 @@ class Printer:
         self.heading(title)
         self.console.print(table)
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: Json) -> None:
         text = (
             as_json(summary)
             if self.as_json
@@ -131,13 +149,20 @@ class Printer:
         )
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+        if self.failures:
+            raise MatchingError(*chain(*starmap(_failure, self.failures.items())))
 
 
-def as_json(contents: Any) -> str:
+def _failure(step: str, error: Exception) -> tuple[object, ...]:
+    cause = error if isinstance(error, MatchingError) else f"{type(error).__name__}: {error}."
+    return f"Could not {step}. ", OUT_OF_MEMORY if isinstance(error, MemoryError) else cause, " "
+
+
+def as_json(contents: object) -> str:
     return json.dumps(jsonable(contents), indent=2, allow_nan=False) + "\n"
 
 
-def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+def records(frame: pd.DataFrame) -> list[Json]:
     """A table's rows, with its index, as JSON objects."""
     flat = frame.reset_index(drop=frame.index.names == [None])
     return list(flat.astype(object).where(flat.notna(), None).to_dict("records"))

@@ -1,27 +1,31 @@
 """Turning the text of options into the library's arguments."""
 
 import re
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
-from fitness import MEASURES
+from fitness import MEASURES, Measure
 from frontier.measures import PER_COVARIATE
+from genmatch.inference.options import EstimateOptions
 from genmatch_cli.options import (
     EffectOptions,
-    MatchingOptions,
     MeasureOptions,
     Names,
-    SearchOptions,
 )
-from genmatch_core.errors import OptionError
-from genmatch_core.options import require_choice
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.storage import Json
+
+DATE = r"\d{4}-\d\d-\d\d"
+BinRule = str | int | list[float | str]
 
 
 def split(given: Names) -> list[str]:
     """The items of a repeatable option, split at commas outside brackets and double quotes."""
     items = []
     for text in given or []:
-        depth, is_quoted, current = 0, False, ""
+        depth = 0
+        is_quoted = False
+        current = ""
         for character in f"{text},":
             is_quoted ^= character == '"'
             depth += 0 if is_quoted else (character in "([") - (character in ")]")
@@ -38,92 +42,114 @@ def number(text: str, option: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise OptionError(f"{option} needs a number, not {text!r}.") from None
+        raise OptionError(Option(option), f" needs a number, not {text!r}.") from None
 
 
 def numbers(given: Names, option: str) -> list[float]:
     return [number(item, option) for item in split(given)]
 
 
-def by_column(given: Names, option: str) -> Any:
+def by_column(given: Names, option: str) -> str | dict[str, str] | None:
     """None, one bare value as text, or a dict of text from name=value items."""
     items = split(given)
     if len(items) == 1 and "=" not in items[0]:
         return items[0]
     if not all("=" in item for item in items):
         raise OptionError(
-            f"{option} takes one value, or name=value items, not {','.join(items)!r}."
+            Option(option), f" takes one value, or name=value items, not {','.join(items)!r}."
         )
     return {
         name.strip(): value for name, _, value in (item.rpartition("=") for item in items)
     } or None
 
 
-def numbers_by_column(given: Names, option: str) -> Any:
+def numbers_by_column(given: Names, option: str) -> float | dict[str, float] | None:
     values = by_column(given, option)
     if isinstance(values, dict):
         return {name: number(value, option) for name, value in values.items()}
     return None if values is None else number(values, option)
 
 
-def bins(given: Names) -> Any:
-    def rule(text: str) -> Any:
-        if ":" in text:
-            return [number(cut, "--bins") for cut in text.split(":") if cut.strip()]
-        return int(text) if text.strip().isdecimal() else text.strip()
-
-    rules = by_column(given, "--bins")
-    return (
-        {name: rule(text) for name, text in rules.items()}
-        if isinstance(rules, dict)
-        else rules and rule(rules)
-    )
+def bins(given: Names) -> BinRule | dict[str, BinRule] | None:
+    rules = by_column(given, "bins")
+    if isinstance(rules, dict):
+        return {name: _bin_rule(text.strip()) for name, text in rules.items()}
+    return None if rules is None else _bin_rule(rules)
 
 
-def match_keywords(options: MatchingOptions) -> dict[str, Any]:
-    """The options that differ from their defaults."""
-    keywords = changed(options)
-    for option in ("caliper", "raw_caliper"):
-        keywords[option] = numbers_by_column(getattr(options, option), f"--{option}")
-    keywords["exact"] = split(options.exact) or None
-    if "estimand" in keywords:
-        keywords["estimand"] = options.estimand.upper()
-    return {name: value for name, value in keywords.items() if value is not None}
+def _bin_rule(text: str) -> BinRule:
+    if ":" in text or re.fullmatch(DATE, text):
+        return [_cut_point(cut.strip()) for cut in text.split(":") if cut.strip()]
+    return int(text) if text.isdecimal() else text
+
+
+def _cut_point(text: str) -> float | str:
+    """A number, or else text that the library reads by the kind of its column."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def metric_weights(given: Names) -> dict[str, float] | None:
-    weights = numbers_by_column(given, "--metric-weights")
+    weights = numbers_by_column(given, "metric_weights")
     if not isinstance(weights, dict | None):
-        raise OptionError("--metric-weights takes name=weight items, such as age=9,educ=1.")
+        raise OptionError(
+            Option("metric_weights"), " takes name=weight items, such as age=9,educ=1."
+        )
     return weights
 
 
-def search_keywords(options: SearchOptions) -> dict[str, Any]:
-    keywords = changed(options)
-    if options.tie_tolerance not in (None, "search"):
-        keywords["tie_tolerance"] = number(str(options.tie_tolerance), "--tie-tolerance")
-    return keywords
+PARSERS: dict[str, Callable[..., object]] = {
+    "bins": bins,
+    "caliper": lambda given: numbers_by_column(given, "caliper"),
+    "raw_caliper": lambda given: numbers_by_column(given, "raw_caliper"),
+    "estimand": str.upper,
+    "exact": lambda given: split(given) or None,
+    "metric_weights": metric_weights,
+    "tie_tolerance": lambda text: text if text == "search" else number(text, "tie_tolerance"),
+}
 
 
-def measure_and_keywords(options: MeasureOptions, default: str) -> tuple[Any, dict[str, Any]]:
-    measure: Any = options.measure or default
-    if options.aggregate is not None:
-        require_choice("measure for --aggregate", measure, PER_COVARIATE)
-        aggregate: Any = options.aggregate
-        measure = replace(MEASURES[measure], aggregate=aggregate)
-    keywords = changed(options) | {
-        "bins": bins(options.bins),
-        "metric_weights": metric_weights(options.metric_weights),
-        "measure": None,
-        "aggregate": None,
+def keywords(given: Collection[str], *groups: object) -> Json:
+    """The given options of some groups, as the library takes them."""
+    found = {
+        name: PARSERS[name](value) if name in PARSERS else value
+        for group in groups
+        for name, value in vars(group).items()
+        if name in given
     }
-    return measure, {name: value for name, value in keywords.items() if value is not None}
+    if "order" in found and found.get("replace", True):
+        raise OptionError(
+            Option("order", found["order"]), " applies only with ", Option("replace", False), "."
+        )
+    return found
 
 
-def changed(
-    options: MatchingOptions | SearchOptions | EffectOptions | MeasureOptions,
-) -> dict[str, Any]:
-    defaults = asdict(type(options)())
-    return {
-        name: value for name, value in asdict(options).items() if value not in (defaults[name], [])
-    }
+def effect_keywords(given: Collection[str], options: EffectOptions, seed: int) -> Json:
+    """The same for the effect, refusing what no matching could make valid."""
+    found = keywords(given, options)
+    if options.method == "subsampling":
+        found["seed"] = seed
+    EstimateOptions(**found)
+    if "quantile" in found and options.contrast != "quantile":
+        raise OptionError(Option("quantile"), " needs ", Option("contrast", "quantile"), ".")
+    return found
+
+
+def require_outcome(outcome: str | None, names: Iterable[str]) -> None:
+    """Refuse options for an effect that will not be estimated."""
+    if outcome is None and (name := next(iter(names), None)):
+        raise OptionError(Option(name), " needs ", Option("outcome"), ".")
+
+
+def measure_and_keywords(options: MeasureOptions, default: str) -> tuple[str | Measure, Json]:
+    found = keywords([name for name, value in vars(options).items() if value is not None], options)
+    measure = found.pop("measure", default)
+    if "aggregate" in found:
+        if measure not in PER_COVARIATE:
+            raise OptionError(
+                Option("aggregate"), " does not apply to ", Option("measure", measure), "."
+            )
+        measure = replace(MEASURES[measure], aggregate=found.pop("aggregate"))
+    return measure, found

@@ -2,10 +2,14 @@
 
 from functools import partial
 
+import typer
+
 import compare
 from genmatch_cli import values
-from genmatch_cli.files.folder import Folder, as_csv, as_png
+from genmatch_cli.commands.run import check_effect
+from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
 from genmatch_cli.files.study import load
+from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
 from genmatch_cli.terminal import Printer, counting, records
 
@@ -13,6 +17,7 @@ FILES = ("comparison.csv", "summary.csv", "heatmap.png", "frontier.png", "estima
 
 
 def main(
+    context: typer.Context,
     source: DataOptions,
     constraints: MatchingOptions,
     search: SearchOptions,
@@ -21,9 +26,10 @@ def main(
     seeds: int,
     n_jobs: int | None,
 ) -> None:
-    options = values.match_keywords(constraints) | values.search_keywords(search)
+    options = values.keywords(given_in(context), constraints, search)
     folder = Folder(output, FILES, source.path)
-    study, printer = load(source, options), Printer(output)
+    study = load(source, options)
+    check_effect(study, options, {}, [])
     with counting("Solutions", output) as advance:
         comparison = compare.measures(
             study.sample,
@@ -34,21 +40,26 @@ def main(
             progress=advance,
             **options,
         )
-    summary, judged_on = comparison.summary, list(comparison.table["measure"].unique())
+    printer = Printer(output)
+    summary = comparison.summary
+    judged_on = list(comparison.table["measure"].unique())
     printer.table(
         "Each solution on each measure (worst covariate; median over seeds)", summary[judged_on]
     )
     printer.table("Size and effect", summary.drop(columns=judged_on))
-    if folder.path is not None:
-        files: dict[str, str | bytes] = {
+
+    def files() -> Files:
+        found: Files = {
             "comparison.csv": as_csv(comparison.table, index=False),
             "summary.csv": as_csv(summary),
-            "heatmap.png": as_png(comparison.plot_heatmap, 8, 5),
         }
-        if options.get("estimand") != "ATE":
-            files["frontier.png"] = as_png(partial(comparison.plot_frontier, "smd"))
-        if study.outcome is not None:
-            files["estimates.png"] = as_png(comparison.plot_estimates, height=5)
-        folder.write(files)
-        printer.say(f"\nThe results are in {folder.path}.")
+        with printer.attempt("draw the comparison"):
+            found["heatmap.png"] = as_png(comparison.plot_heatmap, 8, 5)
+            if options.get("estimand") != "ATE":
+                found["frontier.png"] = as_png(partial(comparison.plot_frontier, "smd"))
+            if study.outcome is not None:
+                found["estimates.png"] = as_png(comparison.plot_estimates, height=5)
+        return found
+
+    folder.save(printer, files)
     printer.finish({"summary": records(summary), "table": records(comparison.table)})

@@ -1,16 +1,20 @@
 """`genmatch frontier`."""
 
-from typing import Any
+from math import ceil
+
+import pandas as pd
+import typer
 
 import frontier
 from frontier.plots import plot_effects
 from genmatch.presentation.tables import for_print
 from genmatch_cli import values
-from genmatch_cli.files.folder import MATCH_FILES, Folder, as_csv, as_png, match_files
+from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, as_png, match_files
 from genmatch_cli.files.study import load
+from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
-from genmatch_cli.terminal import Printer, records
-from genmatch_core.errors import OptionError
+from genmatch_cli.terminal import Printer, announce, records
+from genmatch_core.errors import Option, OptionError
 
 FILES = (
     "frontier.csv",
@@ -25,70 +29,88 @@ MOST_PRINTED = 20
 
 
 def main(
+    context: typer.Context,
     source: DataOptions,
-    yardstick: MeasureOptions,
+    measuring_by: MeasureOptions,
     inference: EffectOptions,
     output: OutputOptions,
     estimand: str | None,
     sizes: Names,
+    weighted: bool,
+    replace: bool,
+    trim: bool,
     at: float | None,
     gamma: float | None,
-    **options: Any,
+    seed: int,
 ) -> None:
-    measure, keywords = values.measure_and_keywords(yardstick, "ami")
+    given = given_in(context)
+    measure, keywords = values.measure_and_keywords(measuring_by, "ami")
+    if "replace" in given and measure != "pair_distance":
+        raise OptionError(
+            Option("replace", replace), " applies only to ", Option("measure", "pair_distance"), "."
+        )
+    effect_options = values.effect_keywords(given, inference, seed)
     folder = Folder(output, (*FILES, *MATCH_FILES), source.path)
-    study, printer = load(source), Printer(output)
-    if (gamma is not None or values.changed(inference)) and study.outcome is None:
-        raise OptionError("The options for the effect need --outcome.")
-    wanted = values.numbers(sizes, "--sizes") or None
+    study = load(source)
+    values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
+    announce("Solving the frontier", output)
+    keywords |= {"estimand": estimand and estimand.upper()}
     curve = frontier.compute(
         study.sample,
         measure,
-        estimand=estimand and estimand.upper(),
-        sizes=wanted,
-        **options,
+        sizes=values.numbers(sizes, "sizes") or None,
+        weighted=weighted,
+        replace=replace,
+        trim=trim,
         **keywords,
     )
-    chosen = None if at is None else curve.match_at(at)
+
+    printer = Printer(output)
     tables = {"frontier": curve.table}
     if study.outcome is not None:
-        tables["effects"] = curve.effects(study.outcome, **values.changed(inference))
+        with printer.attempt("estimate the effects"):
+            tables["effects"] = curve.effects(study.outcome, **effect_options)
     if gamma is not None:
-        tables["sensitivity"] = curve.sensitivity(study.outcome, gamma=gamma)
+        with printer.attempt("bound the effects"):
+            tables["sensitivity"] = curve.sensitivity(study.outcome, gamma=gamma)
+    _print(curve, tables, printer)
+    chosen = None
+    if at is not None:
+        with printer.attempt(f"give the sample of size {at:g}"):
+            chosen = curve.match_at(at)
+            balance = for_print(chosen.balance())
+            printer.table(f"Balance at size {at:g} ({chosen.estimand})", balance)
 
-    printer.say(repr(curve).partition("\n")[0])
-    for name, table in tables.items():
-        shown = (
-            table.iloc[:: -(-len(table) // MOST_PRINTED)]
-            if name != "frontier"
-            else table.loc[curve.spread_sizes(most=MOST_PRINTED)]
-        )
-        shown = (
-            shown.map("{:.5g}".format).assign(exact=shown["exact"]) if name == "frontier" else shown
-        )
-        printer.table(
-            name.capitalize()
-            + f" ({len(shown)} of {len(table):,} sizes)" * (len(shown) < len(table)),
-            shown,
-        )
-    if chosen is not None:
-        printer.table(f"Balance at size {at:g} ({chosen.estimand})", for_print(chosen.balance()))
-    if folder.path is not None:
-        files: dict[str, str | bytes] = {
-            f"{name}.csv": as_csv(table) for name, table in tables.items()
-        }
-        means = curve.means()
-        files["means.csv"] = as_csv(
-            means.set_axis([f"{group}: {name}" for group, name in means], axis=1)
-        )
-        files |= {"frontier.png": as_png(curve.plot), "means.png": as_png(curve.plot_means)}
-        if "effects" in tables:
-            files["effects.png"] = as_png(
-                lambda ax: plot_effects(curve, tables["effects"], study.outcome, ax)
-            )
-        folder.write(files if chosen is None else files | match_files(study, chosen))
-        printer.say(f"\nThe results are in {folder.path}.")
+    def files() -> Files:
+        found: Files = {f"{name}.csv": as_csv(table) for name, table in tables.items()}
+        with printer.attempt("draw the frontier"):
+            means = curve.means()
+            names = [f"{group}: {name}" for group, name in means]
+            found["means.csv"] = as_csv(means.set_axis(names, axis=1))
+            found["frontier.png"] = as_png(curve.plot)
+            found["means.png"] = as_png(curve.plot_means)
+            if "effects" in tables:
+                found["effects.png"] = as_png(
+                    lambda ax: plot_effects(curve, tables["effects"], study.outcome, ax)
+                )
+        return found if chosen is None else found | match_files(study, chosen)
+
+    folder.save(printer, files)
     facts = {
         fact: getattr(curve, fact) for fact in ("measure", "estimand", "size_definition", "notices")
     }
     printer.finish(facts | {name: records(table) for name, table in tables.items() if output.json})
+
+
+def _print(curve: frontier.Curve, tables: dict[str, pd.DataFrame], printer: Printer) -> None:
+    printer.say(repr(curve).partition("\n")[0])
+    for name, table in tables.items():
+        if name == "frontier":
+            shown = table.loc[curve.spread_sizes(most=MOST_PRINTED)]
+            shown = shown.map("{:.5g}".format).assign(exact=shown["exact"])
+        else:
+            shown = table.iloc[:: ceil(len(table) / MOST_PRINTED)]
+        title = name.capitalize()
+        if len(shown) < len(table):
+            title += f" ({len(shown)} of {len(table):,} sizes)"
+        printer.table(title, shown)

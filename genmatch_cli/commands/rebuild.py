@@ -1,9 +1,10 @@
 """`genmatch rebuild`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
 import genmatch
 from compare.analysis import Analysis
@@ -14,50 +15,65 @@ from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, OutputOptions
 from genmatch_cli.terminal import warn
-from genmatch_core.errors import DataError, OptionError, listing
-from genmatch_core.storage import require_format
+from genmatch_core.errors import DataError, MatchingError, OptionError, listing
+from genmatch_core.storage import Json, require_format
 
 
-def read_record(path: Path) -> dict[str, Any]:
+@contextmanager
+def reading_record(path: Path) -> Iterator[Json]:
+    """A record's contents. Whatever their shape breaks is reported as damage."""
     try:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
-    except ValueError as error:
+        stored = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not a {KIND} file: {error}") from error
     require_format(stored, KIND, VERSION, path)
-    if absent := [
-        key for key in ("input", "options", "estimate_options", "gammas") if key not in stored
-    ]:
-        raise DataError(
-            f"{path} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
-        )
-    return stored
+    try:
+        yield stored
+    except MatchingError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise DataError(f"{path} is damaged: {type(error).__name__} {error}.") from error
 
 
 def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOptions) -> None:
-    stored = read_record(record)
-    known = {field.name for field in fields(DataOptions)}
-    source = DataOptions(
-        **{name: value for name, value in stored["input"].items() if name in known}
-    )
-    if source.example is None:
-        source = replace(source, path=path or Path(str(source.path)))
-    elif path is not None:
-        raise OptionError(
-            f"{record} is a run on the bundled {source.example} data, so it takes no file."
-        )
-    folder = Folder(output, RUN_FILES, source.path, record)
-    study = load(source, stored["options"], may_evaluate=trust_formula)
-    matched = genmatch.rebuild(stored, study.sample)
+    with reading_record(record) as stored:
+        if absent := [key for key in ("input", "estimate_options", "gammas") if key not in stored]:
+            raise DataError(
+                f"{record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
+            )
+        source = _source(stored["input"], record, path)
+        folder = Folder(output, RUN_FILES, source.path, record)
+        study = load(source, stored["options"], may_evaluate=trust_formula)
+        matched = genmatch.rebuild(stored, study.sample)
+        result = recorded_search(stored, matched) or matched
+        # A damaged history would otherwise surface only when the new record is made.
+        genmatch.record(result)
+        # Format 1 accepted options that could not act.
+        acting = EstimateOptions(**stored["estimate_options"]).acting_on(matched)
+        options = stored["estimate_options"]
+        for name in options.keys() - acting.keys():
+            del options[name]
+        gammas = list(map(float, stored["gammas"]))
     if study.file_hash != stored["input"].get("sha256"):
         warn(
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    result = recorded_search(stored, matched) or matched
-    # Format 1 accepted options that could not act.
-    idle = EstimateOptions(**stored["estimate_options"]).idle(matched)
-    options: Any = {
-        key: value for key, value in stored["estimate_options"].items() if key not in idle
-    }
-    analysis = Analysis(result, study.outcome, options)
-    present(study, analysis, genmatch.record(result), stored["gammas"], folder, output)
+    present(study, Analysis(result, study.outcome, options), gammas, folder, output)
+
+
+def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:
+    known = {field.name for field in fields(DataOptions)}
+    source = DataOptions(**{name: value for name, value in stored.items() if name in known})
+    if source.example is not None:
+        if path is not None:
+            raise OptionError(
+                f"{record} is a run on the bundled {source.example} data, so it takes no file."
+            )
+        return source
+    # A record that was only printed holds the path as it was typed.
+    places = record.parent / stored["path"], Path(stored["path"])
+    path = path or next(filter(Path.exists, places), None)
+    if path is None:
+        raise DataError(f"The data are no longer at {places[0]}. Give their file after the record.")
+    return replace(source, path=path)

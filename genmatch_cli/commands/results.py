@@ -1,7 +1,9 @@
 """Printing and saving one matching, for `run` and `rebuild`."""
 
+import os
 from dataclasses import asdict
-from typing import Any
+from html import escape
+from pathlib import Path
 
 import pandas as pd
 
@@ -9,12 +11,17 @@ import genmatch
 from compare import Score
 from compare.analysis import Analysis, scores_table
 from compare.reporting.page import render
-from genmatch.presentation.tables import for_print, significant
-from genmatch_cli.files.folder import MATCH_FILES, Folder, as_csv, match_files
+from genmatch.presentation.tables import for_print, significant, to_html
+from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer, as_json, records, warn
+from genmatch_cli.terminal import Printer, announce, as_json, records, warn
+from genmatch_core.storage import Json
 
+CUT_SHORT = (
+    "The search was interrupted, so this is only the best matching that it had found. It was cut "
+    "short before scoring; `genmatch rebuild` on its record does the rest."
+)
 RUN_FILES = (*MATCH_FILES, "sensitivity.csv", "run.json", "report.html")
 SCORE_FACTS = (
     "measure",
@@ -29,57 +36,101 @@ SCORE_FACTS = (
 )
 
 
-def score_facts(score: Score) -> dict[str, Any]:
+def score_facts(score: Score) -> Json:
     return {fact: getattr(score, fact) for fact in SCORE_FACTS}
 
 
 def present(
     study: Study,
     analysis: Analysis,
-    stored: dict[str, Any],
     gammas: list[float],
     folder: Folder,
     output: OutputOptions,
+    *,
+    hurry: bool = False,
 ) -> None:
-    """Show the analysis, and write it with its record."""
-    matched, effect, printer = analysis.matched, analysis.effect, Printer(output)
-    bounds = genmatch.sensitivity(matched, study.outcome, gammas=gammas) if gammas else None
-    for concern in analysis.concerns:
+    """Show the analysis, and write it with its record, whichever of its steps fail.
+
+    `hurry` leaves out the slow steps, for a user who has just pressed Ctrl-C.
+    """
+    printer = Printer(output)
+    summary = _summary(study, analysis, gammas, folder)
+    files: Files = {}
+    with printer.attempt("describe the matching"):
+        summary |= _describe(analysis, printer)
+    if hurry:
+        summary["warnings"] = (CUT_SHORT, *analysis.matched.concerns)
+    else:
+        announce("Scoring the matching", output)
+        with printer.attempt("compare with the baselines"):
+            summary["warnings"] = analysis.concerns
+            printer.table("Beside plain baselines", analysis.beside_baselines)
+        with printer.attempt("score the matching"):
+            summary |= _score(analysis, printer)
+    if not (hurry and analysis.estimate_options.get("method") == "subsampling"):
+        with printer.attempt("estimate the effect"):
+            summary |= _estimate(analysis, printer)
+    if gammas:
+        with printer.attempt("bound the effect"):
+            bounds = genmatch.sensitivity(analysis.matched, study.outcome, gammas=gammas)
+            summary["sensitivity"] = {**vars(bounds), "table": records(bounds.table)}
+            files["sensitivity.csv"] = as_csv(bounds.table)
+            printer.table(f"Rosenbaum's bounds ({bounds.test}, one-sided)", bounds.table)
+            printer.say(
+                f"The greatest p-value reaches {bounds.alpha} at gamma = "
+                f"{bounds.critical_gamma:.2f}."
+            )
+    for concern in summary["warnings"]:
         warn(concern)
-    _print(analysis, bounds, printer)
-    search, options = analysis.search, study.options
-    summary = {
+    if folder.path is not None:
+        with printer.attempt("draw the report"):
+            is_whole = not (hurry or printer.failures)
+            files["report.html"] = (
+                render(analysis) if is_whole else _short_report(analysis, summary, printer)
+            )
+    summary["failed"] = list(printer.failures)
+    folder.save(
+        printer,
+        lambda: match_files(study, analysis.matched) | files | {"run.json": as_json(summary)},
+    )
+    printer.finish(summary)
+
+
+def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Folder) -> Json:
+    """The record, with a blank for what each later step finds."""
+    stored = genmatch.record(analysis.result)
+    basis = stored["options"].get("basis")
+    return {
         **stored,
         "input": {
-            **asdict(options),
-            "path": options.path and str(options.path.resolve()),
+            **asdict(study.options),
+            "path": study.options.path and _seen_from(folder.path, study.options.path),
             "sha256": study.file_hash,
         },
         "estimate_options": analysis.estimate_options,
         "gammas": gammas,
-        "estimand": matched.estimand,
-        "basis": stored["options"].get("basis"),
-        "metric_weights": matched.metric.weights if "basis" in stored["options"] else None,
-        "stop_reason": search and search.stop_reason,
-        "flow": analysis.flow,
-        "balance": analysis.balance,
-        "scores": list(map(score_facts, analysis.scores)),
-        "effect": effect and {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value},
-        "decomposition": analysis.decomposition,
-        "sensitivity": bounds and {**vars(bounds), "table": records(bounds.table)},
-        "notices": matched.notices,
-        "warnings": analysis.concerns,
+        "estimand": analysis.matched.estimand,
+        "basis": basis,
+        "metric_weights": analysis.matched.metric.weights if basis else None,
+        "stop_reason": analysis.search and analysis.search.stop_reason,
+        **dict.fromkeys(("flow", "balance", "effect", "decomposition", "sensitivity")),
+        "scores": [],
+        "notices": analysis.matched.notices,
+        "warnings": (),
     }
-    if folder.path is not None:
-        files = {**match_files(study, matched), "report.html": render(analysis)}
-        files |= {"sensitivity.csv": as_csv(bounds.table)} if bounds else {}
-        folder.write({**files, "run.json": as_json(summary)})
-        printer.say(f"\nThe results are in {folder.path}. Start with report.html.")
-    printer.finish(summary)
 
 
-def _print(analysis: Analysis, bounds: genmatch.Sensitivity | None, printer: Printer) -> None:
-    matched, search, effect = analysis.matched, analysis.search, analysis.effect
+def _seen_from(folder: Path | None, path: Path) -> str:
+    if folder is None:
+        return str(path)
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    # No relative path leads to another drive.
+    is_reachable = path.anchor == folder.anchor
+    return Path(os.path.relpath(path, folder)).as_posix() if is_reachable else path.name
+
+
+def _describe(analysis: Analysis, printer: Printer) -> Json:
+    matched, search = analysis.matched, analysis.search
     if search is not None:
         printer.say(
             f"Genetic search on {search.fitness_name}: {search.n_evaluations:,} candidates in "
@@ -92,21 +143,43 @@ def _print(analysis: Analysis, bounds: genmatch.Sensitivity | None, printer: Pri
         weights = pd.DataFrame(matched.metric.weights).rename(columns={"metric_weight": "weight"})
         printer.table(f"Learned weights, in the {matched.metric.basis} basis", weights)
     printer.table("Balance", for_print(analysis.balance))
-    printer.table("Beside plain baselines", analysis.beside_baselines)
-    printer.table(
-        "Against the frontier: the best balance at the same size", scores_table(analysis.scores)
-    )
+    return {"flow": analysis.flow, "balance": analysis.balance}
+
+
+def _score(analysis: Analysis, printer: Printer) -> Json:
+    title = "Against the frontier: the best balance at the same size"
+    printer.table(title, scores_table(analysis.scores))
     for note in analysis.scores[0].notes:
         printer.say(note)
-    if effect is not None:
-        printer.heading("Effect")
-        printer.say(effect)
-        if effect.bias_adjusted:
-            printer.say(f"without bias adjustment {significant(effect.unadjusted, 6)}")
-        if analysis.decomposition is not None:
-            printer.say(analysis.decomposition)
-    if bounds is not None:
-        printer.table(f"Rosenbaum's bounds ({bounds.test}, one-sided)", bounds.table)
-        printer.say(
-            f"The greatest p-value reaches {bounds.alpha} at gamma = {bounds.critical_gamma:.2f}."
-        )
+    return {"scores": list(map(score_facts, analysis.scores))}
+
+
+def _estimate(analysis: Analysis, printer: Printer) -> Json:
+    if (effect := analysis.effect) is None:
+        return {}
+    printer.heading("Effect")
+    printer.say(effect)
+    if effect.bias_adjusted:
+        printer.say(f"without bias adjustment {significant(effect.unadjusted, 6)}")
+    if analysis.decomposition is not None:
+        printer.say(analysis.decomposition)
+    return {
+        "effect": {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value},
+        "decomposition": analysis.decomposition,
+    }
+
+
+def _short_report(analysis: Analysis, summary: Json, printer: Printer) -> str:
+    """A page without figures or scores, which says why it is incomplete."""
+    notes = [*(f"The run could not {step}." for step in printer.failures), *summary["warnings"]]
+    if summary["effect"]:
+        notes.append(analysis.effect)
+    return "\n".join(
+        [
+            '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
+            "<title>Incomplete matching report</title><h1>Incomplete matching report</h1>",
+            *(f"<p>{escape(str(note))}</p>" for note in notes),
+            f"<h2>Sample</h2>{to_html(analysis.flow)}",
+            f"<h2>Balance</h2>{to_html(for_print(analysis.balance))}</html>",
+        ]
+    )

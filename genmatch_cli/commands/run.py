@@ -1,101 +1,159 @@
 """`genmatch run`."""
 
-from inspect import signature
+import warnings
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any
+
+import numpy as np
+import typer
 
 import genmatch
 from compare.analysis import Analysis
+from genmatch import Design, Match, MatchOptions
 from genmatch.designs.genetic import Genetic
-from genmatch.designs.optimal import Optimal
 from genmatch.designs.registry import design_named
+from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
+from genmatch.inference.outcome import check_outcome, outcome_values
 from genmatch_cli import values
-from genmatch_cli.commands.rebuild import read_record
+from genmatch_cli.commands.rebuild import reading_record
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
-from genmatch_cli.files.study import load
+from genmatch_cli.files.study import Study, load
+from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
     DataOptions,
+    DesignOptions,
     EffectOptions,
     MatchingOptions,
     Names,
     OutputOptions,
     SearchOptions,
+    SingleSearchOptions,
 )
-from genmatch_cli.terminal import wants_progress
-from genmatch_core.errors import Option, OptionError
+from genmatch_cli.terminal import announce, wants_progress, warn
+from genmatch_core.errors import Option, OptionError, listing
+from genmatch_core.options import require_count
+from genmatch_core.storage import Json
 
 METRIC = ("basis", "metric_weights")
-SEARCH_DEFAULTS = {
-    "fitness": "smd",
-    "seed": 0,
-    "restarts": 1,
-    "n_jobs": None,
-    "device": "cpu",
-    "checkpoint": None,
-}
 
 
 def main(
+    context: typer.Context,
     source: DataOptions,
+    plan: DesignOptions,
     constraints: MatchingOptions,
     search: SearchOptions,
+    single_search: SingleSearchOptions,
     inference: EffectOptions,
     output: OutputOptions,
-    design: str,
-    bins: Names,
-    metric_weights: Names,
-    weights_from: Path | None,
+    seed: int,
     gammas: Names,
-    **others: Any,
 ) -> None:
-    kind = design_named(design)
-    searches = kind is Genetic
-    given = {
-        **values.match_keywords(constraints),
-        **values.search_keywords(search),
-        **{name: value for name, value in others.items() if value != SEARCH_DEFAULTS[name]},
-        "bins": values.bins(bins),
-        "metric_weights": values.metric_weights(metric_weights),
-    }
-    given = {name: value for name, value in given.items() if value is not None}
-    if weights_from is not None and given.keys() & set(METRIC):
-        raise OptionError("--weights-from takes the place of --basis and --metric-weights.")
-    given |= _learned(weights_from)
-    if kind is Optimal:
-        given.pop("replace", None)
-    accepted = signature(genmatch.search if searches else kind).parameters
-    for name in given:
-        if name not in accepted:
-            raise OptionError(Option(name), " does not apply to ", Option("design", design), ".")
-    estimate_options: Any = values.changed(inference)
-    bias_levels = values.numbers(gammas, "--gammas")
-    EstimateOptions(**estimate_options)
-    is_paired = kind is Optimal or given.get("replace") is False
-    if bias_levels and not (is_paired and "n_matches" not in given and min(bias_levels) >= 1):
+    given = given_in(context)
+    kind = design_named(plan.design)
+    require_count("seed", seed, least=0)
+    options = values.keywords(given, plan, constraints, search, single_search)
+    options.pop("design", None)
+    design = None if kind is Genetic else _design(kind, options, seed)
+    if design is None:
+        _refuse_others(kind, [name for name in options if name in vars(plan)])
+    rules = design.options if design else match_options(options)
+    effect_options = values.effect_keywords(given, inference, seed)
+    bias_levels = values.numbers(gammas, "gammas")
+    if bias_levels and (rules.replace or rules.n_matches > 1 or not min(bias_levels) >= 1):
         raise OptionError(
-            "--gammas must be at least 1, and need disjoint 1:1 pairs: pass --no-replace or "
-            "--design optimal."
-        )
-    folder = Folder(output, RUN_FILES, source.path, weights_from)
-    study = load(source, given)
-    if (estimate_options or bias_levels) and study.outcome is None:
-        raise OptionError("The options for the effect need --outcome.")
+            Option("gammas"), " must be at least 1, and need disjoint 1:1 pairs: pass ",
+            Option("replace", False), " or ", Option("design", "optimal"), ".",
+        )  # fmt: skip
+    folder = Folder(output, RUN_FILES, source.path, plan.weights_from)
+    study = load(source, options)
+    values.require_outcome(study.outcome, ["gammas"] if bias_levels else effect_options)
 
-    result: Any
-    if searches:
-        result = genmatch.search(study.sample, progress=wants_progress(output), **given)
+    if design is None:
+        check_effect(study, options | {"seed": seed}, effect_options, bias_levels)
+        found = genmatch.search(study.sample, seed=seed, progress=wants_progress(output), **options)
+        analysis = Analysis(found, study.outcome, effect_options)  # type: ignore[arg-type]
     else:
-        result = kind(**given).apply(study.sample)
-    analysis = Analysis(result, study.outcome, estimate_options)
-    present(study, analysis, genmatch.record(result), bias_levels, folder, output)
+        announce("Matching", output)
+        matched = design.apply(study.sample)
+        _refuse_idle(matched, effect_options)
+        analysis = Analysis(matched, study.outcome, effect_options)  # type: ignore[arg-type]
+    hurry = analysis.search is not None and analysis.search.stop_reason == "interrupted"
+    present(study, analysis, bias_levels, folder, output, hurry=hurry)
 
 
-def _learned(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    stored = read_record(path)
-    if "basis" not in stored["options"]:
-        raise OptionError(f"{path} records no metric weights.")
-    return {name: stored["options"][name] for name in METRIC}
+def _design(kind: type[Design], given: Json, seed: int) -> Design:
+    """A design with the options that are its fields. Others must only repeat what it does anyway."""
+    own = {field.name: field for field in fields(kind) if field.init}
+    options = dict(given)
+    if (path := options.pop("weights_from", None)) is not None:
+        if not own.keys() >= set(METRIC):
+            _refuse_others(kind, ["weights_from"])
+        options |= _learned(path, options)
+    if "seed" in own:
+        options["seed"] = seed
+    if lacking := [
+        name
+        for name, field in own.items()
+        if name not in options and field.default is field.default_factory is MISSING
+    ]:
+        raise OptionError(
+            Option("design", kind.name), f" needs {listing(lacking)}, which was not given. Where "
+            "the command has no such option, apply the design from Python.",
+        )  # fmt: skip
+    design = kind(**{name: value for name, value in options.items() if name in own})
+    usual = vars(MatchOptions())
+    fixed = {
+        name: value for name, value in vars(design.options).items() if value != usual.get(name)
+    }
+    _refuse_others(
+        kind,
+        [name for name in options if name not in own and options[name] != fixed.get(name, MISSING)],
+    )
+    return design
+
+
+def _refuse_others(kind: type[Design], names: list[str]) -> None:
+    if names:
+        raise OptionError(Option(names[0]), " does not apply to ", Option("design", kind.name), ".")
+
+
+def _learned(path: Path, options: Json) -> Json:
+    if clashes := [name for name in METRIC if name in options]:
+        raise OptionError(Option("weights_from"), " takes the place of ", Option(clashes[0]), ".")
+    with reading_record(path) as stored:
+        if "basis" not in stored["options"]:
+            raise OptionError(Option("weights_from", path), " records no metric weights.")
+        return {name: stored["options"][name] for name in METRIC}
+
+
+def check_effect(study: Study, options: Json, effect_options: Json, gammas: list[float]) -> None:
+    """Estimate after a plain matching, so that what must fail does so before a long search."""
+    if study.outcome is None:
+        return
+    sample = study.sample
+    with warnings.catch_warnings(action="ignore"):
+        plain = genmatch.match(sample, **vars(match_options(options)))
+        _refuse_idle(plain, effect_options)
+        focal = sample.to_balance(plain.requested_estimand).focal
+        outcome_values(plain, study.outcome, focal & (plain.unit_weights > 0))
+        n_gaps = np.isnan(check_outcome(sample, study.outcome, ()))[~focal].sum()
+        if not n_gaps:
+            few: Json = {"n_subsamples": 2} if effect_options.get("method") == "subsampling" else {}
+            genmatch.estimate(plain, study.outcome, **(effect_options | few))
+            if gammas:
+                genmatch.sensitivity(plain, study.outcome, gammas=gammas)
+    if n_gaps:
+        warn(
+            f"The outcome {study.outcome!r} is missing for {n_gaps:,} possible matches. If the "
+            "search uses any of them, there will be a matching but no effect."
+        )
+
+
+def _refuse_idle(matched: Match, effect_options: Json) -> None:
+    for name, needed in EstimateOptions(**effect_options).idle(matched).items():
+        raise OptionError(
+            Option(name), " cannot act on this estimate. Leave it out, or pass ", needed, "."
+        )

@@ -1,24 +1,36 @@
 """The folder of results."""
 
 import io
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from genmatch import Match
 from genmatch.data.columns import is_categorical
+from genmatch.results.pairing import MOST_PAIRS, Pairing
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import warn
-from genmatch_core.errors import DataError, OptionError
-from genmatch_core.storage import write_atomically
+from genmatch_cli.terminal import Printer, warn
+from genmatch_core.arrays import Ints
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.storage import write_atomically, write_together
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Files = dict[str, str | bytes]
+OUT = Option("out")
+MOST_TIED_PAIRS = 100_000
 MATCH_FILES = (
     "matched.csv",
     "pairs.csv",
+    "links.csv",
     "dropped.csv",
     "balance.csv",
     "balance.tex",
@@ -31,37 +43,43 @@ class Folder:
     """Checks, before any work is done, that these files can be written without losing anything."""
 
     def __init__(self, output: OutputOptions, names: tuple[str, ...], *inputs: Path | None) -> None:
-        self.path, self.names, self.overwrite = output.out, names, output.overwrite
+        self.path = output.out
+        self.names = names
+        self.overwrite = output.overwrite
         if self.path is None:
+            if self.overwrite:
+                raise OptionError(Option("overwrite"), " needs ", OUT, ".")
             return
-        if self.path.exists() and not self.path.is_dir():
-            raise OptionError(f"--out needs a folder, but {self.path} is a file.")
-        for target in self._existing():
-            if any(
-                source is not None and source.exists() and target.samefile(source)
-                for source in inputs
-            ):
-                raise OptionError(
-                    f"The results would replace the input {target}. Choose another --out."
-                )
-        if others := [
-            name for name in MAIN_FILES if name not in names and (self.path / name).exists()
-        ]:
+        try:
+            _try_writing(self.path)
+        except OSError as error:
             raise OptionError(
-                f"{self.path} holds another command's {others[0]}. Choose another --out."
-            )
+                Option("out", self.path), f" cannot be written as a folder: {error.strerror}."
+            ) from error
+        sources = [source for source in inputs if source is not None and source.exists()]
+        for target in self._existing():
+            if target.is_dir():
+                raise _choose_another(f"{target} is a folder, where a result would go.")
+            if any(map(target.samefile, sources)):
+                raise _choose_another(f"The results would replace the input {target}.")
+        for name in MAIN_FILES:
+            if name not in names and (self.path / name).exists():
+                raise _choose_another(f"{self.path} holds another command's {name}.")
         self._refuse_to_replace()
-        self.path.mkdir(parents=True, exist_ok=True)
 
-    def write(self, contents: Mapping[str, str | bytes]) -> None:
+    def write(self, contents: Files) -> None:
         """Write the files, and remove earlier ones that would not belong with them."""
         assert self.path is not None
         self._refuse_to_replace()
-        for stale in self._existing():
-            if stale.name not in contents:
-                stale.unlink()
-        for name, content in contents.items():
-            write_atomically(self.path / name, content)
+        stale = [name for name in self.names if os.path.lexists(self.path / name)]
+        write_together(self.path, contents, stale)
+
+    def save(self, printer: Printer, make_files: Callable[[], Files]) -> None:
+        """Write the files if a folder was named. A failure waits until the result is printed."""
+        if self.path is not None:
+            with printer.attempt(f"write the results to {self.path}"):
+                self.write(make_files())
+                printer.say(f"\nThe results are in {self.path}.")
 
     def _existing(self) -> list[Path]:
         assert self.path is not None
@@ -69,10 +87,23 @@ class Folder:
 
     def _refuse_to_replace(self) -> None:
         if not self.overwrite and (existing := self._existing()):
+            held = ", ".join(path.name for path in existing)
             raise OptionError(
-                f"{self.path} already holds {', '.join(one.name for one in existing)}. Choose another "
-                "--out, or pass --overwrite."
-            )
+                f"{self.path} already holds {held}. Choose another ", OUT, ", or pass ",
+                Option("overwrite"), ".",
+            )  # fmt: skip
+
+
+def _choose_another(fault: str) -> OptionError:
+    return OptionError(f"{fault} Choose another ", OUT, ".")
+
+
+def _try_writing(folder: Path) -> None:
+    """Write a file in the folder, or in the one that would hold it, and leave no trace."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    with TemporaryDirectory(prefix=".", dir=nearest) as trial:
+        inner = Path(trial, *(part for part in folder.relative_to(nearest).parts if part != ".."))
+        write_atomically(inner / "trial", "trial")
 
 
 def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
@@ -88,13 +119,13 @@ def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
 
 def _defused(column: pd.Series) -> pd.Series:
     text = column.astype(object).map(str, na_action="ignore").astype("string[pyarrow]")
-    is_risky = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.strip().str.fullmatch(
-        f"{NUMBER['.']}|-"
-    )
+    # pandas 2.2 anchors a pattern without grouping it, so each alternative would keep one anchor.
+    is_harmless = text.str.strip().str.fullmatch(f"(?:{NUMBER['.']}|-)")
+    is_risky = text.str.contains(r"^(?:\s*[=+\-@]|[\t\r])") & ~is_harmless
     return text.mask(is_risky.fillna(False), "'" + text)
 
 
-def as_png(draw: Callable[[Any], Any], width: float = 7.2, height: float = 4.2) -> bytes:
+def as_png(draw: Callable[["Axes"], object], width: float = 7.2, height: float = 4.2) -> bytes:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height), layout="constrained")
@@ -103,16 +134,24 @@ def as_png(draw: Callable[[Any], Any], width: float = 7.2, height: float = 4.2) 
     return stream.getvalue()
 
 
-def match_files(study: Study, matched: Match) -> dict[str, str | bytes]:
+def match_files(study: Study, matched: Match) -> Files:
     """The matched rows with all of their columns, the pairs, the dropped rows and the balance."""
-    original, weights = study.original, matched.weights
+    original = study.original
+    weights = matched.weights
     extras = {"weight": weights}
-    if matched.pairing is not None and matched.design.has_sets:
-        extras["set"] = pd.Series(pd.NA, weights.index, "Int64")
-        used = matched.unit_weights > 0
-        extras["set"].iloc[matched.sample.rows[used]] = (
-            pd.factorize(matched.pairing.sets[used])[0] + 1
-        )
+    files: Files = {}
+    if (pairing := matched.pairing) is not None:
+        if matched.design.has_sets:
+            extras["set"] = _numbered(matched, pairing.sets)
+        if pairing.n_pairs > min(MOST_PAIRS, max(MOST_TIED_PAIRS, 2 * len(pairing.seekers))):
+            extras["group"] = _numbered(matched, pairing.cells.of_unit)
+            files["links.csv"] = as_csv(_links(matched, pairing, extras["group"]), index=False)
+            warn(
+                f"Ties make {pairing.n_pairs:,} pairs. In place of pairs.csv, links.csv lists them "
+                "between the groups of identical rows in matched.csv."
+            )
+        else:
+            files["pairs.csv"] = as_csv(matched.pairs, index=False)
     if study.options.id is None:
         extras = {"row": weights.index.to_series(), **extras}
     taken = {str(name).casefold() for name in original.columns}
@@ -125,16 +164,36 @@ def match_files(study: Study, matched: Match) -> dict[str, str | bytes]:
                 f"The data have a column {name!r}, so the matching's own is {free!r} in matched.csv."
             )
         original.insert(0 if name == "row" else original.shape[1], free, column)
-    files: dict[str, str | bytes] = {
+    return files | {
         "matched.csv": as_csv(original[weights > 0], index=False),
         "dropped.csv": as_csv(matched.dropped),
         "balance.csv": as_csv(matched.balance()),
         "balance.tex": matched.balance_latex(),
         "balance.md": matched.balance_markdown(),
     }
-    if matched.pairing is not None:
-        try:
-            files["pairs.csv"] = as_csv(matched.pairs, index=False)
-        except DataError as error:
-            warn(f"pairs.csv is left out. {error}")
-    return files
+
+
+def _numbered(matched: Match, of_unit: Ints) -> pd.Series:
+    """For each matched row, its unit's code, renumbered from 1."""
+    used = matched.unit_weights > 0
+    numbers = pd.Series(pd.NA, matched.sample.data.index, "Int64")
+    numbers.iloc[matched.sample.rows[used]] = pd.factorize(of_unit[used])[0] + 1
+    return numbers
+
+
+def _links(matched: Match, pairing: Pairing, groups: pd.Series) -> pd.DataFrame:
+    """The total weight of the pairs between each group of treated rows and each of controls."""
+    units = pd.DataFrame(
+        {"group": groups.iloc[matched.sample.rows].array, "treated": matched.sample.treated}
+    )
+    cells = units.groupby(pairing.cells.of_unit).first()
+    treated_seeks = cells["treated"].to_numpy()[pairing.seekers]
+    group = cells["group"].array
+    links = pd.DataFrame(
+        {
+            "treated_group": group[np.where(treated_seeks, pairing.seekers, pairing.partners)],
+            "control_group": group[np.where(treated_seeks, pairing.partners, pairing.seekers)],
+            "weight": pairing.weights,
+        }
+    )
+    return links.groupby(["treated_group", "control_group"], as_index=False).sum()
