@@ -51,7 +51,9 @@ def test_a_study_loads_and_resumes(tmp_path):
 
 
 def clinic(name):
-    return make.samples(make.read(CLINIC / "clinic.csv"))[name]()
+    data = make.read(CLINIC / "clinic.csv")
+    # The labels that settled ties had a string dtype, which pandas 2 does not give by itself.
+    return make.samples(data.set_axis(data.index.astype("string")))[name]()
 
 
 def assert_as_stored(matched, stored):
@@ -70,7 +72,7 @@ def test_a_record_rebuilds_to_its_matching_and_effect_and_can_be_recorded_again(
     assert again.weights.equals(matched.weights)
 
 
-@pytest.mark.parametrize("name", ["variance_neighbors", "tie_tolerance", "constrained", "full"])
+@pytest.mark.parametrize("name", ["variance_neighbors", "tie_tolerance", "constrained"])
 def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
     path = CLINIC / f"run_{name}.json"
     stored, rebuilt = json.loads(path.read_text()), as_json("rebuild", path, CLINIC / "clinic.csv")
@@ -84,12 +86,14 @@ def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
     ("name", "formula"),
     [
         ("formula", "treat ~ age + I(age**2) + income + site"),
+        ("full", "treat ~ smoker + site"),
         ("coarsened", "treat ~ age + smoker"),
     ],
 )
 def test_the_library_rebuilds_a_run_of_the_command(name, formula):
     stored = json.loads((CLINIC / f"run_{name}.json").read_text())
     data = make.read(CLINIC / "clinic.csv")
+    data.index = data.index.astype(object)  # as the command held its ids
     sample = genmatch.Sample.from_formula(formula, data, missing=stored["input"]["missing"])
     effect = genmatch.estimate(genmatch.rebuild(stored, sample), "y", bias_adjust=True)
     expected = stored["effect"]["estimate"], stored["effect"]["se"]

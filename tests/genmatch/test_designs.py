@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 from sklearn.ensemble import RandomForestClassifier
 
 import compare
 import genmatch
 from tests import plain
-from tests.samples import covariates_of, lalonde, pair_set, random_frame
+from tests.samples import covariates_of, lalonde, on_line, pair_set, random_frame
 
 MATCHIT = json.loads((Path(__file__).parents[1] / "data" / "matchit_lalonde.json").read_text())
 DATA = genmatch.datasets.lalonde()
@@ -181,3 +182,30 @@ def test_a_classifiers_matching_is_repeated_with_that_classifier():
     with pytest.raises(genmatch.DataError, match="RandomForest"):
         genmatch.rebuild(genmatch.record(matched), SIX)
     assert pair_set(genmatch.rebuild(genmatch.record(matched), matched.sample)) == pair_set(matched)
+
+
+def test_full_matching_spreads_tied_units_evenly():
+    matched = genmatch.match_full(on_line([1] * 70 + [0] * 30, [1] * 30 + [0] * 70))
+    controls = matched.weights[100:]
+    assert controls.max() == pytest.approx(3)
+    assert controls.sum() ** 2 / (controls**2).sum() == pytest.approx(54.5, abs=0.05)
+    assert matched.effective_sizes[1] == pytest.approx(54.5, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_spreading_ties_keeps_the_least_total_distance(seed):
+    frame = random_frame(np.random.default_rng(seed), 30, 1 + seed % 2, tied=True)
+    treated, covariates = frame["t"].to_numpy(), covariates_of(frame)
+    distances = np.sqrt(plain.squared_distances(frame[covariates]))
+    costs = distances[treated][:, ~treated]
+    # The least edge cover of a bipartite graph is a linear program with a whole solution.
+    ends = np.indices(costs.shape).reshape(2, -1)
+    touches = np.vstack([np.unique(end)[:, None] == end for end in ends])
+    least = linprog(costs.ravel(), A_ub=-1.0 * touches, b_ub=-np.ones(len(frame))).fun
+
+    matched = genmatch.match_full(genmatch.Sample(frame, "t", covariates))
+    pairs = matched.pairs
+    assert distances[pairs["treated"], pairs["control"]].sum() == pytest.approx(least, abs=1e-9)
+    assert (matched.weights > 0).all()
+    partners = [pairs.groupby(end)[end].transform("size") for end in ("treated", "control")]
+    assert (np.minimum(*partners) == 1).all(), "every set has one unit of some group"
