@@ -17,9 +17,10 @@ class Study(NamedTuple):
     data: pd.DataFrame
     covariates: list[str]
     outcome: str
+    missing: str = "raise"
 
     def sample(self, **options) -> genmatch.Sample:
-        return genmatch.Sample(self.data, "treat", self.covariates, **options)
+        return genmatch.Sample(self.data, "treat", self.covariates, missing=self.missing, **options)
 
 
 def nsw(*, cps: bool = False, zero_indicators: bool = True) -> Study:
@@ -54,6 +55,61 @@ def synthetic(n_rows: int, n_continuous: int = 6, n_binary: int = 4, seed: int =
     names = [f"x{position}" for position in range(n_columns)]
     outcome = treat + risk + generator.standard_normal(n_rows)
     return Study(pd.DataFrame(values, columns=names).assign(treat=treat * 1, y=outcome), names, "y")
+
+
+def nhefs_wide() -> Study:
+    """NHEFS with every column from the 1971 survey, categories as categories, and its gaps."""
+    from causaldata import nhefs_complete
+
+    data = nhefs_complete.load_pandas().data.rename(columns={"qsmk": "treat"})
+    numbers = [
+        "age", "income", "school", "ht", "wt71", "smokeintensity", "smokeyrs", "alcoholhowmuch",
+        "pregnancies", "cholesterol", "price71", "tax71",
+    ]  # fmt: skip
+    categories = [
+        "sex", "race", "marital", "education", "asthma", "bronch", "tb", "hf", "hbp", "pepticulcer",
+        "colitis", "hepatitis", "chroniccough", "hayfever", "diabetes", "polio", "tumor",
+        "nervousbreak", "alcoholpy", "alcoholfreq", "alcoholtype", "pica", "headache", "otherpain",
+        "weakheart", "allergies", "nerves", "lackpep", "hbpmed", "boweltrouble", "wtloss",
+        "infection", "active", "exercise", "birthcontrol",
+    ]  # fmt: skip
+    data = data[["treat", "wt82_71", *numbers, *categories]].astype(float)
+    data = data.astype(dict.fromkeys(categories, "category"))
+    return Study(data, numbers + categories, "wt82_71", missing="indicator")
+
+
+def cohort(n_rows: int = 6_000, seed: int = 0) -> Study:
+    """Twenty skewed, correlated numbers and thirty categories, with strong selection; 38% treated."""
+    generator = np.random.default_rng(seed)
+    factors = generator.standard_normal((n_rows, 4))
+    latent = factors @ generator.normal(0, 0.4, (4, 50)) + generator.standard_normal((n_rows, 50))
+    latent /= latent.std(axis=0)
+    skews = generator.uniform(0.05, 0.8, 20)
+    columns = {f"x{at}": np.expm1(skew * latent[:, at]) / skew for at, skew in enumerate(skews)}
+    for at, n_levels in enumerate([2] * 20 + [3] * 4 + [4] * 3 + [5, 6, 8]):
+        shares = generator.dirichlet(np.ones(n_levels)) + 0.01
+        cuts = np.quantile(latent[:, 20 + at], np.cumsum(shares / shares.sum())[:-1])
+        columns[f"c{at}"] = pd.Categorical(np.searchsorted(cuts, latent[:, 20 + at]))
+    data = pd.DataFrame(columns)
+    seen = data.astype(float).rank().to_numpy()
+    seen = (seen - seen.mean(axis=0)) / seen.std(axis=0)
+    risk = seen @ (generator.standard_normal(50) * generator.random(50) ** 3)
+    risk /= risk.std()
+    odds = 1.45 * risk + generator.logistic(size=n_rows)
+    treat = odds > np.quantile(odds, 0.62)
+    outcome = treat + risk + 0.3 * seen[:, 0] ** 2 + generator.standard_normal(n_rows)
+    return Study(data.assign(treat=treat * 1, y=outcome), list(columns), "y")
+
+
+def poor_overlap(n_rows: int = 1_500, seed: int = 0) -> Study:
+    """Eight covariates, and a logit of treatment whose SD is 2.5."""
+    study = synthetic(n_rows, 5, 3, seed)
+    generator, values = np.random.default_rng([seed, 1]), study.data[study.covariates].to_numpy()
+    risk = values @ generator.standard_normal(values.shape[1])
+    risk = (risk - risk.mean()) / risk.std()
+    treat = 2.5 * risk + generator.logistic(size=n_rows) > 1.8
+    outcome = treat + risk + generator.standard_normal(n_rows)
+    return study._replace(data=study.data.assign(treat=treat * 1, y=outcome))
 
 
 STUDIES = {"NSW": nsw, "NHEFS": nhefs, "NSW+CPS": lambda: nsw(cps=True)}

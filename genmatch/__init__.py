@@ -15,6 +15,7 @@ from genmatch.designs.full import match_full
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import match_optimal
 from genmatch.designs.propensity import match_propensity
+from genmatch.designs.refined import refine
 from genmatch.designs.registry import register_design, rematch
 from genmatch.distance.options import MatchOptions
 from genmatch.evolution.genetic import SearchResult, search
@@ -60,6 +61,7 @@ __all__ = [
     "match_propensity",
     "rebuild",
     "record",
+    "refine",
     "register_design",
     "rematch",
     "search",

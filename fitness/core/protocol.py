@@ -59,6 +59,11 @@ class Measure(ABC):
     def statistic(self, covariates: Covariates) -> Statistic:
         """A function that gives the statistic with a row per matching and a column per term."""
 
+    @property
+    def behind(self) -> tuple["Measure", ...]:
+        """The statistics of the two distributions on which it rests; for most, itself."""
+        return (self,)
+
     def bind(self, covariates: Covariates) -> Statistic:
         statistic = self.statistic(covariates)
         return lambda matchings: self.summarise(statistic(matchings))

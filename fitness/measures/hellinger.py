@@ -1,6 +1,6 @@
 """The entropy measure of Oyenubi and Wittenberg (2020): a squared Hellinger distance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -39,6 +39,10 @@ class Hellinger(Measure):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("bandwidth", self.bandwidth, ("fixed", "refit"))
+
+    @property
+    def behind(self) -> tuple[Measure, ...]:
+        return (replace(self, bandwidth="fixed"),)
 
     def statistic(self, covariates: Covariates) -> Statistic:
         grid, widths = fixed_grid(covariates), fixed_bandwidths(covariates)

@@ -20,7 +20,10 @@ class KS(Measure):
     label = "Kolmogorov-Smirnov statistic"
 
     def statistic(self, covariates: Covariates) -> Statistic:
-        return largest_gaps(covariates.values, covariates.treated)
+        # For ATE a group is also compared with everybody, so no run of values is one side's own.
+        return largest_gaps(
+            covariates.values, None if covariates.estimand == "ATE" else covariates.treated
+        )
 
 
 def steps(column: Floats, treated: Flags) -> Ints:
@@ -38,16 +41,18 @@ def steps(column: Floats, treated: Flags) -> Ints:
     return np.searchsorted(levels[1:][opens_step], column, side="right")
 
 
-def step_slots(values: Floats, treated: Flags) -> tuple[NDArray[np.uint32], Ints]:
+def step_slots(values: Floats, treated: Flags | None) -> tuple[NDArray[np.uint32], Ints]:
     """Each value's step, with all columns' steps laid end to end, and where each column starts."""
     ranks = np.empty(values.shape, dtype=np.int64)
     for position, column in enumerate(values.T):
-        ranks[:, position] = steps(column, treated)
+        ranks[:, position] = (
+            np.unique(column, return_inverse=True)[1] if treated is None else steps(column, treated)
+        )
     edges = offsets(ranks.max(axis=0) + 1)
     return (ranks + edges[:-1]).astype(np.uint32), edges
 
 
-def largest_gaps(values: Floats, treated: Flags) -> Statistic:
+def largest_gaps(values: Floats, treated: Flags | None) -> Statistic:
     """A function that gives the KS statistic of each column."""
     slots, edges = step_slots(values, treated)
 

@@ -22,6 +22,10 @@ class KSPValue(Measure):
     name = "ks_pvalue"
     label = "−log p of the Kolmogorov-Smirnov test"
 
+    @property
+    def behind(self) -> tuple[Measure, ...]:
+        return (KS(aggregate=self.aggregate),)
+
     def statistic(self, covariates: Covariates) -> Statistic:
         return with_surprise(KS().statistic(covariates))
 

@@ -7,8 +7,9 @@ import numpy as np
 from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.protocol import Measure, Statistic
-from fitness.measures.ks import largest_gaps
+from fitness.measures.ks import KS, largest_gaps
 from fitness.measures.ks_pvalue import with_surprise
+from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
 from genmatch_core.arrays import Floats
 
@@ -22,6 +23,10 @@ class PValues(Measure):
 
     name = "pvalues"
     label = "−log p of the t and KS tests"
+
+    @property
+    def behind(self) -> tuple[Measure, ...]:
+        return SMD(aggregate=self.aggregate), KS(aggregate=self.aggregate)
 
     def statistic(self, covariates: Covariates) -> Statistic:
         has_shape = np.flatnonzero(covariates.n_levels > 2)

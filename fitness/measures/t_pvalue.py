@@ -9,6 +9,7 @@ from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.moments import pair_moments
 from fitness.core.protocol import DECIMALS, Measure, Statistic
+from fitness.measures.smd import SMD
 from genmatch_core.arrays import Floats
 
 # A variance below this share of the mean square is rounding noise. Flooring it there keeps t
@@ -27,6 +28,10 @@ class TPValue(Measure):
 
     name = "t_pvalue"
     label = "−log p of the paired t-test"
+
+    @property
+    def behind(self) -> tuple[Measure, ...]:
+        return (SMD(aggregate=self.aggregate),)
 
     def statistic(self, covariates: Covariates) -> Statistic:
         def surprise(matchings: Matchings) -> Floats:

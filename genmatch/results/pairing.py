@@ -67,19 +67,26 @@ class Pairing:
         """What differences between cell means leave out of the pairs' weighted sum of squares."""
         return float(unit_weights @ (values - self.cells.mean(values)[self.cells.of_unit]) ** 2)
 
-    def unit_pairs(self) -> tuple[Ints, Ints, Floats]:
-        """Every pair's seeker, partner and weight, ordered by seeker and then by partner."""
-        if self.n_pairs > MOST_PAIRS:
+    def split(self, cells: Cells) -> "Pairing":
+        """The same pairs, as links between smaller cells."""
+        parents = Cells(self.cells.of_unit[cells.first], cells.mass)
+        n_links = int(parents.counts[self.seekers] @ parents.counts[self.partners])
+        if n_links > MOST_PAIRS:
             raise DataError(
-                f"Ties make {self.n_pairs:,} pairs, and at most {MOST_PAIRS:,} can be listed. "
+                f"Ties make {n_links:,} pairs, and at most {MOST_PAIRS:,} can be listed. "
                 "The weights, the matched data, the balance table and estimates need no list."
             )
-        seekers, links = self.cells.members(self.seekers)
-        partners, owners = self.cells.members(self.partners[links])
-        seekers, shares = seekers[owners], self.cells.shares
-        weights = self.weights[links[owners]] * shares[seekers] * shares[partners]
-        order = np.lexsort([partners, seekers])
-        return seekers[order], partners[order], weights[order]
+        seekers, links = parents.members(self.seekers)
+        partners, owners = parents.members(self.partners[links])
+        seekers = seekers[owners]
+        weights = self.weights[links[owners]] * parents.shares[seekers] * parents.shares[partners]
+        return Pairing(cells, seekers, partners, weights)
+
+    def unit_pairs(self) -> tuple[Ints, Ints, Floats]:
+        """Every pair's seeker, partner and weight, ordered by seeker and then by partner."""
+        pairs = self.split(Cells.of_single_units(self.cells.unit_weights))
+        order = np.lexsort([pairs.partners, pairs.seekers])
+        return pairs.seekers[order], pairs.partners[order], pairs.weights[order]
 
 
 def share_out(seekers: Ints, partners: Ints, mass: Floats) -> Floats:

@@ -29,6 +29,10 @@ def imported(sample, estimand):
     return genmatch.Match.from_weights(sample, made.weights, estimand=estimand)
 
 
+def refined(sample, estimand):
+    return genmatch.refine(genmatch.match(sample, estimand=estimand, **RULES), "ks")
+
+
 def unmatched(sample, estimand):
     return DESIGNS["unmatched"](estimand=estimand).apply(sample)
 
@@ -43,6 +47,7 @@ EXAMPLES = {
     "coarsened": (partial(genmatch.match_coarsened, bins={"x0": [0], "x1": 2}), ALL, (), "HC3"),
     "optimal": (partial(genmatch.match_optimal, **RULES), ALL, NAMED, "clustered"),
     "full": (partial(genmatch.match_full, **RULES), ALL, NAMED, "clustered"),
+    "refined": (refined, ALL, NAMED, "Abadie"),
     "unmatched": (unmatched, ALL, (), "HC3"),
     "imported": (imported, ALL, (), "HC3"),
     "frontier": (on_frontier, ("ATT",), (), "Abadie"),

@@ -1,0 +1,1 @@
+"""Accuracy of the effect, on simulated studies whose truth is known."""

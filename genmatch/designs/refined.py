@@ -1,0 +1,156 @@
+"""A matching whose partners were re-chosen for balance."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Self
+
+from fitness import SMD, Measure, resolve
+from fitness.core.covariates import Estimand
+from fitness.registry import is_built_in, measure_from_json, measure_to_json, name_of
+from genmatch.data.sample import Sample
+from genmatch.designs.genetic import Genetic
+from genmatch.distance.metric import Metric
+from genmatch.distance.options import MatchOptions
+from genmatch.distance.problem import Problem
+from genmatch.refinement.descent import Descent
+from genmatch.refinement.state import State
+from genmatch.results.design import Design, Inference
+from genmatch.results.match import Match, Matched, as_match
+from genmatch.results.pairing import Pairing
+from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.options import strict
+from genmatch_core.storage import Json
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Refined(Design):
+    """The design of `refine`: another design, and then swaps within its constraints."""
+
+    name = "refined"
+    replays = False
+    estimand: Estimand = field(init=False)
+    base: Design
+    measure: Measure
+    max_stretch: float = 1.5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "estimand", self.base.estimand)
+        stretch = self.max_stretch
+        if isinstance(stretch, bool) or not isinstance(stretch, Real) or not stretch >= 1:
+            raise OptionError(Option("max_stretch"), f" must be at least 1, not {stretch!r}.")
+        if not is_built_in(self.measure):
+            raise OptionError(
+                f"Refining needs a built-in measure, and {name_of(self.measure)} is not one. Name "
+                "one, as in ", Option("fitness", "ks"), ".",
+            )  # fmt: skip
+
+    def apply(self, sample: Sample) -> Match:
+        return self.improve(self.base.apply(sample))
+
+    def improve(self, start: Match) -> Match:
+        """Refine a matching that the base design made."""
+        sample, pairing = start.sample, start.pairing
+        if pairing is None or start.design.has_sets:
+            held = "only weights" if pairing is None else "whole sets, in which every unit is used"
+            raise DataError(
+                f"Refining re-chooses the partners in pairs, and this matching has {held}."
+            )
+        problem = Problem(sample, self.options, [pairing.cells.of_unit, *sample.balance.values.T])
+        links = pairing.split(problem.cells)
+        state = State(problem, start.metric.transform, links, self.may_reuse(pairing))
+        refined = Descent(state, self.measure, self.max_stretch).run()
+        return replace(start, design=self, pairing=refined, unit_weights=refined.unit_weights)
+
+    def describe(self, matched: Match) -> str:
+        worst = "mean" if self.measure.aggregate == "mean" else "largest"
+        return (
+            f"{self.base.describe(matched)} We then re-chose each unit's partners among those near "
+            f"it, to lower the {worst} {self.measure.label}, under the same constraints, with no "
+            "loss of effective sample size, and with the mean distance within pairs allowed to grow "
+            f"by a factor of at most {self.max_stretch:g}."
+        )
+
+    @property
+    def references(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.base.references
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return self.base.columns
+
+    @property
+    def options(self) -> MatchOptions:
+        return self.base.options
+
+    @property
+    def optimised(self) -> Measure:
+        return self.measure
+
+    def metric(self, sample: Sample) -> Metric:
+        return self.base.metric(sample)
+
+    def may_reuse(self, pairing: Pairing) -> bool:
+        return self.base.may_reuse(pairing)
+
+    def inference(self, pairing: Pairing | None) -> Inference:
+        return self.base.inference(pairing)
+
+    def confirm(self, matched: Match) -> None:
+        self.base.confirm(matched)
+
+    def to_json(self) -> Json:
+        stored = super().to_json()
+        stored["options"]["measure"] = measure_to_json(self.measure)
+        return stored
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        measure = measure_from_json(options["measure"])
+        assert measure is not None
+        return cls(base=options["base"], measure=measure, max_stretch=float(options["max_stretch"]))
+
+
+@strict
+def refine(
+    result: Matched, fitness: str | Measure | None = None, *, max_stretch: float = 1.5
+) -> Match:
+    """Re-choose each focal unit's partners among those near it, to improve balance.
+
+    Every constraint and every focal unit is kept, and neither the measure nor either group's
+    effective size gets worse. Nearness is in the matching's own metric, so refine a search's
+    result where you can: its learned weights say which covariates should stay close.
+
+    Parameters
+    ----------
+    result
+        A search's result, or any `Match` with pairs.
+    fitness
+        A built-in measure, by name or as an instance. By default it is the one that the search
+        optimised, and else `"smd"`. A p-value is improved through the statistics behind it.
+    max_stretch
+        The most by which the mean distance within pairs may be multiplied. It grows by less where
+        more would buy little.
+
+    Returns
+    -------
+    Match
+        The refined matching.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> refined = genmatch.refine(genmatch.search(sample, max_evaluations=500))
+    >>> bool(refined.balance()["smd"].abs().max() < 0.001)
+    True
+    """
+    start = as_match(result)
+    measure = start.design.optimised if fitness is None else resolve(fitness)
+    if measure is None and isinstance(start.design, Genetic):
+        raise OptionError(
+            "The search optimised a fitness of your own, which refining cannot follow. Name a "
+            "built-in measure, as in ", Option("fitness", "smd"), ".",
+        )  # fmt: skip
+    design = Refined(base=start.design, measure=measure or SMD(), max_stretch=max_stretch)  # type: ignore[arg-type]
+    return design.improve(start)

@@ -1,0 +1,1 @@
+"""Re-choosing the partners of a matching, to improve its balance."""

@@ -1,0 +1,90 @@
+"""A matching while its partners are being re-chosen."""
+
+import numpy as np
+
+from fitness import Matchings
+from fitness.core.matchings import as_matchings
+from genmatch.distance.neighbours.lists import STEP
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import Space
+from genmatch.refinement.candidates import Candidates
+from genmatch.refinement.swaps import Links, Pool
+from genmatch.results.pairing import Pairing
+from genmatch_core.arrays import Floats, Ints, offsets
+
+
+class State:
+    """Links between a problem's cells, in an order that does not depend on the order of the rows.
+
+    A link keeps its seeker and its weight, so ties that share a unit's weight go on doing so.
+
+    Attributes
+    ----------
+    rows
+        Each link's seeker, counted among the seekers.
+    focal
+        Each cell's share of the weight that seeks matches.
+    """
+
+    def __init__(self, problem: Problem, transform: Floats, start: Pairing, reuses: bool) -> None:
+        self.problem, cells = problem, problem.cells
+        least_ranks = np.full(len(cells), len(cells.of_unit))
+        np.minimum.at(least_ranks, cells.of_unit, problem.ranks)
+        ranks = np.argsort(np.argsort(least_ranks))
+        order = np.lexsort([ranks[start.partners], ranks[start.seekers]])
+        self._seekers, self._weights = start.seekers[order], start.weights[order]
+        partners = start.partners[order]
+        _, first_links, self.rows, n_links = np.unique(
+            ranks[self._seekers], return_index=True, return_inverse=True, return_counts=True
+        )
+        space = Space.of(problem.cell_values, transform)
+        self.candidates = Candidates(problem, space, self._seekers[first_links], ranks)
+        gaps = space.coordinates[self._seekers] - space.coordinates[partners]
+        n_partners = np.bincount(self.rows, cells.counts[partners]).astype(np.int64)
+        self.links = Links(
+            starts=offsets(n_links),
+            partners=partners,
+            weights=self._weights / self._weights.sum(),
+            distances=np.rint(np.linalg.norm(gaps, axis=1) / STEP) * STEP,
+            fewest_partners=np.minimum(n_partners, problem.options.n_matches),
+        )
+        self.focal = np.asarray(np.bincount(self._seekers, self.links.weights, len(cells)), float)
+        holders = np.full(0 if reuses else len(cells), -1)
+        if not reuses:
+            holders[partners] = np.arange(len(partners))
+        self.pool = Pool(
+            loads=np.zeros(len(cells)),
+            crowding=cells.total(cells.shares**2),
+            counts=cells.counts,
+            groups=problem.cell_is_treated.astype(np.int64),
+            holders=holders,
+        )
+        self.count_loads()
+
+    def count_loads(self) -> None:
+        """Add up each cell's weight afresh, so that no rounding error builds up."""
+        as_partner = np.bincount(self.links.partners, self.links.weights, len(self.focal))
+        self.pool.loads[:] = self.focal + as_partner
+
+    @property
+    def distance(self) -> float:
+        """The mean distance within pairs."""
+        return float((self.links.weights * self.links.distances).sum())
+
+    @property
+    def crowding(self) -> Floats:
+        """The controls' and the treated units' Σw², which is 1 over their effective size."""
+        squares = self.pool.loads**2 * self.pool.crowding
+        return np.asarray(np.bincount(self.pool.groups, squares, 2), float)
+
+    @property
+    def matchings(self) -> Matchings:
+        """The pairs, as a fitness takes them."""
+        first, treated = self.problem.cells.first, self.problem.sample.treated
+        return as_matchings(
+            first[self._seekers], first[self.links.partners], self._weights, treated
+        )
+
+    def pairing(self, partners: Ints) -> Pairing:
+        """The links, with these partners."""
+        return Pairing(self.problem.cells, self._seekers, partners, self._weights)

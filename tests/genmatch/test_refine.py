@@ -1,0 +1,127 @@
+"""Refinement keeps its promises, as checked on the listed pairs by plain code."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fitness
+import genmatch
+from tests import plain
+from tests.samples import covariates_of, lalonde, line, pair_set, random_frame
+
+MEASURES = [*fitness.MEASURES, fitness.KS(aggregate="mean"), fitness.SMD(aggregate="max")]
+
+
+def loss_of(matched, measure):
+    """The measure on the listed pairs. The index labels are the rows' positions."""
+    pairs, sample = matched.pairs, matched.sample
+    listed = fitness.Matchings.from_pairs(
+        np.array([0, len(pairs)]), *(np.array(pairs[name]) for name in pairs.columns)
+    )
+    covariates = sample.to_balance(matched.requested_estimand)
+    return fitness.resolve(measure).bind(covariates)(listed)[0, 0]
+
+
+def mean_distance(matched, frame):
+    roots = np.sqrt(plain.squared_distances(frame[covariates_of(frame)]))
+    pairs = matched.pairs
+    return np.average(roots[pairs["treated"], pairs["control"]], weights=pairs["weight"])
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_nothing_gets_worse_and_every_constraint_holds(seed):
+    generator = np.random.default_rng(seed)
+    frame = random_frame(generator, 90, 3, tied=seed % 4 == 0)
+    weights = "u" if generator.random() < 0.3 else None
+    sample = genmatch.Sample(frame, "t", covariates_of(frame), sample_weights=weights)
+    banned = generator.integers(0, 90, (200, 2))
+    options = {
+        "estimand": str(generator.choice(["ATT", "ATC", "ATE"])),
+        "n_matches": int(generator.choice([1, 1, 2])),
+        "replace": bool(generator.random() < 0.65),
+    }
+    is_constrained = generator.random() < 0.5
+    if is_constrained:
+        options |= {"exact": ["g"], "raw_caliper": {"u": 1.5}, "forbidden": banned.tolist()}
+    measure, stretch = MEASURES[seed % len(MEASURES)], float(generator.choice([1, 1.1, 1.5]))
+    start = genmatch.match(sample, **options)
+    refined = genmatch.refine(start, measure, max_stretch=stretch)
+
+    assert loss_of(refined, measure) <= loss_of(start, measure) + 1e-9
+    assert (np.array(refined.effective_sizes) >= np.array(start.effective_sizes) - 1e-9).all()
+    assert mean_distance(refined, frame) <= stretch * mean_distance(start, frame) + 1e-9
+    assert refined.dropped.equals(start.dropped)
+    pairs = refined.pairs
+    one, other = (frame.loc[pairs[end]].reset_index(drop=True) for end in ("treated", "control"))
+    assert one["t"].all()
+    assert not other["t"].any()
+    if is_constrained:
+        assert one["g"].equals(other["g"])
+        assert ((one["u"] - other["u"]).abs() <= 1.5).all()
+        made = set(map(frozenset, pairs[["treated", "control"]].to_numpy()))
+        assert not made & set(map(frozenset, banned))
+    if options["estimand"] != "ATE":
+        seeks, serves = pairs.columns[:2] if options["estimand"] == "ATT" else pairs.columns[1::-1]
+        before, after = (made.pairs.groupby(seeks) for made in (start, refined))
+        pd.testing.assert_series_equal(after["weight"].sum(), before["weight"].sum())
+        assert (after[serves].nunique() >= options["n_matches"]).all()
+        assert options["replace"] or pairs[serves].is_unique
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
+@pytest.mark.parametrize(("measure", "share"), [("smd", 0.1), ("ks", 0.7), ("hellinger", 0.6)])
+def test_balance_improves(estimand, measure, share):
+    frame = random_frame(np.random.default_rng(1), 500, 5, tied=False)
+    start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), estimand=estimand)
+    assert loss_of(genmatch.refine(start, measure), measure) < share * loss_of(start, measure)
+
+
+def test_the_one_swap_that_balances_is_found_unless_it_stretches_too_far():
+    start = genmatch.match(genmatch.Sample(line([0, 10], [1, 11, -1.2, 7]), "t", ["x"]))
+    assert pair_set(genmatch.refine(start)) == {(0, 4, 1), (1, 3, 1)}
+    assert pair_set(genmatch.refine(start, max_stretch=1.09)) == pair_set(start)
+
+
+@pytest.mark.parametrize("measure", ["smd", "ks", "hellinger"])
+def test_row_order_is_irrelevant(measure):
+    data, names = genmatch.datasets.lalonde(), genmatch.datasets.LALONDE_COVARIATES
+    one, other = (
+        genmatch.refine(genmatch.match(genmatch.Sample(rows, "treat", names)), measure)
+        for rows in (data, data.sample(frac=1, random_state=0))
+    )
+    assert pair_set(one) == pair_set(other)
+
+
+def test_a_search_is_refined_on_its_own_measure_to_a_tenth():
+    result = genmatch.search(lalonde(), max_evaluations=2_000)
+    assert genmatch.refine(result).balance()["smd"].abs().max() <= result.loss[0] / 10
+    assert genmatch.refine(genmatch.search(lalonde(), "ks", max_evaluations=70)).design.measure == (
+        fitness.KS()
+    )
+
+
+def test_imported_disjoint_pairs_stay_disjoint_and_reach_the_bound():
+    sample = lalonde()
+    start = genmatch.Match.from_pairs(sample, genmatch.match(sample, replace=False).pairs)
+    refined = genmatch.refine(start)
+    assert refined.pairs["control"].is_unique
+    # Too few controls have a degree, so the best sample takes them all.
+    treated, controls = (1 - sample.data.query(f"treat == {side}")["nodegr"] for side in (1, 0))
+    shortfall = (treated.sum() - controls.sum()) / len(treated) / treated.std()
+    assert loss_of(refined, "smd") == pytest.approx(shortfall)
+    assert shortfall < loss_of(start, "smd")
+
+
+def test_what_cannot_be_refined_is_refused():
+    sample = lalonde()
+    matched = genmatch.match(sample)
+    own = genmatch.search(sample, lambda pairs: pairs.weights.max(), max_evaluations=2)
+    for refused, cause in (
+        (lambda: genmatch.refine(genmatch.Match.from_weights(sample, matched.weights)), "weights"),
+        (lambda: genmatch.refine(genmatch.match_full(sample)), "whole sets"),
+        (lambda: genmatch.refine(own), "of your own"),
+        (lambda: genmatch.refine(matched, len), "built-in"),
+        (lambda: genmatch.refine(matched, max_stretch=0.9), "at least 1"),
+    ):
+        with pytest.raises(genmatch.MatchingError, match=cause):
+            refused()
