@@ -26,12 +26,14 @@ class KS(Measure):
         )
 
 
-def steps(column: Floats, treated: Flags) -> Ints:
+def steps(column: Floats, treated: Flags | None) -> Ints:
     """Rank a column as coarsely as any weighting's KS statistic allows.
 
     While only one group's distribution function rises the gap moves one way, so a run of values
-    that belong to one group needs a single step.
+    that belong to one group needs a single step. Without groups, every value is a step.
     """
+    if treated is None:
+        return np.unique(column, return_inverse=True)[1]
     in_treated, in_controls = np.unique(column[treated]), np.unique(column[~treated])
     levels = np.union1d(in_treated, in_controls)
     owner = np.zeros(len(levels), dtype=np.int64)
@@ -45,9 +47,7 @@ def step_slots(values: Floats, treated: Flags | None) -> tuple[NDArray[np.uint32
     """Each value's step, with all columns' steps laid end to end, and where each column starts."""
     ranks = np.empty(values.shape, dtype=np.int64)
     for position, column in enumerate(values.T):
-        ranks[:, position] = (
-            np.unique(column, return_inverse=True)[1] if treated is None else steps(column, treated)
-        )
+        ranks[:, position] = steps(column, treated)
     edges = offsets(ranks.max(axis=0) + 1)
     return (ranks + edges[:-1]).astype(np.uint32), edges
 

@@ -47,7 +47,8 @@ class Objective:
         self._units = np.full(len(self._parts), np.inf)
 
     def _lay_out(self) -> None:
-        values, bins, signs, sizes = [np.zeros((len(self._rows), 0))], [], [np.zeros((2, 0))], []
+        values, signs, bins = [np.zeros((len(self._rows), 0))], [np.zeros((2, 0))], []
+        sizes: list[int] = []
         for part, comparison in self._parts:
             sign = np.subtract(comparison.one, comparison.other)
             if isinstance(part, MeanGaps):
