@@ -44,7 +44,8 @@ class Shortlister:
         tree, queries = index.tree, index.queries
         self.which = which[np.diff(queries.forbidden_starts)[which] == 0]
         self.tree, self.need, self.n_queries = tree, need, len(queries.points)
-        fixed = (*tree[:5], queries.points, queries.strata, queries.limits, self.which)
+        boxes = tree.points, tree.nodes, tree.splits, tree.low, tree.high
+        fixed = (*boxes, queries.points, queries.strata, queries.limits, self.which)
         self._fixed = list(map(_on_gpu, fixed))
 
     def __call__(self, block: Block) -> Shortlists:

@@ -64,7 +64,8 @@ def _list_nearest(
         # Many are taken before anyone needs their distances.
         for entry in range(first, n_listed):
             state.distances[entry] = -1.0
-        state.starts[query + 1], state.n_refilled[query] = n_listed, 0
+        state.starts[query + 1] = n_listed
+        state.n_refilled[query] = 0
 
 
 @inner_kernel
@@ -128,7 +129,8 @@ def _scan(
             or is_listed(queries.forbidden, banned[0], banned[1], point)
         ):
             scratch.hits[n_hits] = point
-            n_hits, cutoff = n_hits + 1, min(cutoff, tie_cutoff(distances[point], block.ties, lane))
+            n_hits += 1
+            cutoff = min(cutoff, tie_cutoff(distances[point], block.ties, lane))
     for hit in range(n_hits):
         scratch.masks[hit] = distances[scratch.hits[hit]] <= cutoff
     return n_hits
@@ -167,7 +169,8 @@ def _nearest_free(
         n_hits = find_nearest(
             tree, queries, supply, block, scratch, query, 1 << lane, need, scratch.hits[:0]
         )
-    points, distances, n_kept = scratch.hits, scratch.distances, 0
+    points, distances = scratch.hits, scratch.distances
+    n_kept = 0
     for hit in range(n_hits):
         points[n_kept], distances[n_kept] = points[hit], -1.0
         n_kept += scratch.masks[hit] != 0
@@ -210,7 +213,8 @@ def _pop(keys: Floats, waiting: Ints, n_left: int) -> int:
     while 2 * place + 1 < n_left:
         child = 2 * place + 1
         child += (child + 1 < n_left) & (keys[child + 1] < keys[child])
-        keys[place], waiting[place], place = keys[child], waiting[child], child
+        keys[place], waiting[place] = keys[child], waiting[child]
+        place = child
     _push(keys, waiting, place, keys[n_left], waiting[n_left])
     return first
 
@@ -228,17 +232,22 @@ def _match_one_lane(
     closest_first: bool,
 ) -> int:
     """Fill `state.taken`, and return how many turns that took."""
-    _, _, _, _, taken, turns, n_taken, keys, waiting, tied, _ = state
-    (n_seekers, n_matches), turn, n_waiting = taken.shape, 0, 0
+    n_seekers, n_matches = state.taken.shape
+    keys, waiting = state.keys, state.waiting
+    n_taken, tied = state.n_taken, state.tied
+    turn = n_waiting = 0
     # At first everyone looks, and nobody is near enough to take.
-    level, n_tied, is_last_round = -1.0, n_seekers if closest_first else 0, False
+    level = -1.0
+    n_tied = n_seekers if closest_first else 0
+    is_last_round = False
     for seeker in range(n_seekers):
         tied[seeker] = seeker
     while True:
         for position in range(n_tied):
             seeker = tied[position]
             while n_taken[seeker] < n_matches:
-                query, remembers = units.queries[seeker], not is_last_round
+                query = units.queries[seeker]
+                remembers = not is_last_round
                 point, distance = _nearest_free(
                     tree, queries, supply, block, scratch, units, state, query, lane, remembers
                 )
@@ -250,13 +259,15 @@ def _match_one_lane(
                     _push(keys, waiting, n_waiting, distance, seeker)
                     n_waiting += 1
                     break
-                taken[seeker, n_taken[seeker]], turns[seeker, n_taken[seeker]] = point, turn
+                state.taken[seeker, n_taken[seeker]] = point
+                state.turns[seeker, n_taken[seeker]] = turn
                 n_taken[seeker] += 1
                 turn += 1
                 _adjust(tree.nodes, units.leaves, supply, point, -1)
         if n_waiting:
             # Taking partners only raises distances, so nobody is closer than the first key.
-            level, n_tied = tie_cutoff(keys[0], block.ties, lane), 0
+            level = tie_cutoff(keys[0], block.ties, lane)
+            n_tied = 0
             while n_waiting and keys[0] <= level:
                 n_waiting -= 1
                 seeker = _pop(keys, waiting, n_waiting)
@@ -268,7 +279,9 @@ def _match_one_lane(
         elif is_last_round or (closest_first and n_matches == 1):
             return turn
         else:
-            level, n_tied, is_last_round = np.inf, n_seekers, True
+            is_last_round = True
+            level = np.inf
+            n_tied = n_seekers
             for seeker in range(n_seekers):
                 tied[seeker] = seeker
                 if n_taken[seeker] < n_matches:
@@ -295,20 +308,21 @@ def match_greedily(
     each waiting seeker in turn takes its nearest free partners, or none if there are too few.
     """
     n_seekers, n_queries = len(units.queries), len(queries.points)
-    n_entries, scratch = len(links) + 1 + n_queries * REFILL, new_scratch(tree, REFILL // 2)
+    n_entries = len(links) + 1 + n_queries * REFILL
+    scratch = new_scratch(tree, REFILL // 2)
     partners = np.full((len(chosen_lanes), n_seekers, n_matches), -1, dtype=np.int64)
     state = Greedy(
-        np.zeros(n_queries + 1, dtype=np.int64),
-        np.empty(n_entries, dtype=np.int64),
-        np.empty(n_entries),
-        np.empty(n_queries, dtype=np.int64),
-        np.empty((n_seekers, n_matches), dtype=np.int64),
-        np.empty((n_seekers, n_matches), dtype=np.int64),
-        np.empty(n_seekers, dtype=np.int64),
-        np.empty(2 * n_seekers + 1),
-        np.empty(2 * n_seekers + 1, dtype=np.int64),
-        np.empty(n_seekers, dtype=np.int64),
-        axes,
+        starts=np.zeros(n_queries + 1, dtype=np.int64),
+        points=np.empty(n_entries, dtype=np.int64),
+        distances=np.empty(n_entries),
+        n_refilled=np.empty(n_queries, dtype=np.int64),
+        taken=np.empty((n_seekers, n_matches), dtype=np.int64),
+        turns=np.empty((n_seekers, n_matches), dtype=np.int64),
+        n_taken=np.empty(n_seekers, dtype=np.int64),
+        keys=np.empty(2 * n_seekers + 1),
+        waiting=np.empty(2 * n_seekers + 1, dtype=np.int64),
+        tied=np.empty(n_seekers, dtype=np.int64),
+        axes=axes,
     )
     for position in range(len(chosen_lanes)):
         lane = chosen_lanes[position]

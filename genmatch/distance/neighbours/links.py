@@ -40,10 +40,14 @@ def list_pairs(
     n_lanes = len(starts) - 1
     wanted = -1 if n_lanes == LANES else (1 << n_lanes) - 1
     treated, controls = np.empty(starts[-1], dtype=np.int64), np.empty(starts[-1], dtype=np.int64)
-    weights, filled, totals = np.empty(starts[-1]), starts.copy(), np.zeros(LANES)
+    weights = np.empty(starts[-1])
+    filled = starts.copy()
+    totals = np.zeros(LANES)
     first = 0
     while first < len(links):
-        seeker, last, seen, tied = links[first, SEEKER], first, 0, 0
+        seeker = links[first, SEEKER]
+        last = first
+        seen = tied = 0
         while last < len(links) and links[last, SEEKER] == seeker:
             mask = links[last, MASK] >> first_lane & wanted
             tied |= seen & mask
@@ -61,7 +65,8 @@ def list_pairs(
         for link in range(first, last):
             mask, partner = links[link, MASK] >> first_lane & wanted, links[link, PARTNER]
             one, other = (seeker, partner) if is_treated[seeker] else (partner, seeker)
-            treated_row, control_row, product = row_of[one], row_of[other], whole * mass[partner]
+            treated_row, control_row = row_of[one], row_of[other]
+            product = whole * mass[partner]
             while mask:
                 own = np.uint64(lanes.lowest_lane(mask))
                 pair = np.uint64(filled[own])

@@ -52,14 +52,13 @@ def _split(points: Floats, order: Ints, n_axes: int, edges: Ints) -> tuple[Ints,
     splits = np.zeros(len(nodes))
     depths = np.zeros(len(nodes), dtype=np.int64)
     for root in range(n_nodes):
-        nodes[root, FIRST], nodes[root, LAST], nodes[root, PARENT] = (
-            edges[root],
-            edges[root + 1],
-            -1,
-        )
+        nodes[root, FIRST], nodes[root, LAST] = edges[root], edges[root + 1]
+        nodes[root, PARENT] = -1
     sums, squares = np.zeros(n_axes), np.zeros(n_axes)
     # Boxes rule out little among many axes, so fewer of them are tested.
-    node, deepest, leaf_size = -1, 0, max(SMALL_LEAF, n_axes * n_axes // 24)
+    leaf_size = max(SMALL_LEAF, n_axes * n_axes // 24)
+    node = -1
+    deepest = 0
     while node + 1 < n_nodes:
         node += 1
         first, last = nodes[node, FIRST], nodes[node, LAST]
@@ -110,9 +109,7 @@ def _boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
                 most = max(high[child, column], high[child + 1, column])
             else:
                 for point in range(nodes[node, FIRST], nodes[node, LAST]):
-                    least, most = (
-                        min(least, points[point, column]),
-                        max(most, points[point, column]),
-                    )
+                    least = min(least, points[point, column])
+                    most = max(most, points[point, column])
             low[node, column], high[node, column] = least, most
     return low, high

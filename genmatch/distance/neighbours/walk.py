@@ -1,6 +1,6 @@
 """Walking the tree for a block of metrics at once: float32 screens, and float64 decides."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,9 @@ def new_scratch(tree: Tree, need: int) -> Scratch:
 
 
 @inner_kernel
-def _screened(points: Floats, point: int, here: Floats, n_axes: int, screen: Table) -> Any:
+def _screened(
+    points: Floats, point: int, here: Floats, n_axes: int, screen: Table
+) -> lanes.LanesType:
     """Every lane's squared distance, in float32."""
     total = lanes.spread(0.0)
     for axis in range(n_axes):
@@ -159,24 +161,28 @@ def find_nearest(
     A lane that cannot have `need` units gets all that are allowed. A `shortlist` that is not
     empty holds them all, and takes the place of the tree.
     """
-    points, nodes, splits, low, high, n_axes, _ = tree
-    hits, masks, distances, stack, best = scratch
-    exact, ties, screen, floor, margins, _ = block
-    counts, under_node = supply
+    points, nodes, n_axes = tree.points, tree.nodes, tree.n_axes
+    low, high = tree.low, tree.high
+    hits, masks, distances = scratch.hits, scratch.masks, scratch.distances
+    stack, best = scratch.stack, scratch.best
+    screen, floor = block.screen, block.floor
+    counts = supply.at_point
     here, limits, forbidden = queries.points[query], queries.limits, queries.forbidden
     first_banned, last_banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
-    stretch, pad = lanes.load(margins, STRETCH), lanes.load(margins, PAD)
+    stretch, pad = lanes.load(block.margins, STRETCH), lanes.load(block.margins, PAD)
     bound = lanes.spread(np.inf)
     for rank in range(need):
         lanes.store(best, rank, bound)
 
-    n_hits, height, stack[0] = 0, 1, queries.strata[query]
+    n_hits = 0
+    stack[0] = queries.strata[query]
+    height = 1
     while height:
         height -= 1
         node = np.uint64(stack[height])
         first, last = 0, len(shortlist)
         if not len(shortlist):
-            if under_node[node] == 0 or beyond_caliper(low, high, node, here, limits):
+            if supply.under_node[node] == 0 or beyond_caliper(low, high, node, here, limits):
                 continue
             least = lanes.spread(0.0)
             for axis in range(n_axes):
@@ -186,7 +192,7 @@ def find_nearest(
                 continue
             child = nodes[node, CHILD]
             if child:
-                to_right = here[nodes[node, AXIS]] >= splits[node]
+                to_right = here[nodes[node, AXIS]] >= tree.splits[node]
                 stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
                 height += 2
                 continue
@@ -212,7 +218,8 @@ def find_nearest(
             bound = lanes.multiply_add(lanes.load(best, need - 1), stretch, pad)
 
     # A lane is settled unless two points are too near its last needed distance for float32.
-    last_needed, n_kept, once, unsettled = lanes.load(best, need - 1), 0, 0, 0
+    last_needed = lanes.load(best, need - 1)
+    n_kept = once = unsettled = 0
     for hit in range(n_hits):
         value = _screened(points, hits[hit], here, n_axes, screen)
         mask = lanes.at_most(value, bound) & active
@@ -228,18 +235,19 @@ def find_nearest(
         for hit in range(n_kept):
             in_lane = masks[hit] >> lane & 1
             distances[hit] = (
-                exact_distance(points, hits[hit], here, exact, lane) if in_lane else np.inf
+                exact_distance(points, hits[hit], here, block.exact, lane) if in_lane else np.inf
             )
         reached, n_units = -1.0, 0
         while n_units < need:
-            passed, reached, n_there = reached, np.inf, 0
+            passed = reached
+            reached, n_there = np.inf, 0
             for hit in range(n_kept):
                 if passed < distances[hit] < reached:
                     reached, n_there = distances[hit], counts[hits[hit]]
                 elif distances[hit] == reached:
                     n_there += counts[hits[hit]]
             n_units += n_there
-        cutoff = tie_cutoff(reached, ties, lane)
+        cutoff = tie_cutoff(reached, block.ties, lane)
         for hit in range(n_kept):
             if distances[hit] > cutoff:
                 masks[hit] &= ~(1 << lane)
