@@ -1,25 +1,38 @@
 """The ways of matching that a comparison sets side by side."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
-from fitness import MEASURES, Fitness, KSPValue, Matchings, PValues, TPValue, resolve
+from fitness import (
+    KS,
+    MEASURES,
+    Fitness,
+    KSPValue,
+    Matchings,
+    MeanDifference,
+    PValues,
+    TPValue,
+    resolve,
+)
 from fitness.core.matchings import as_matchings
 from fitness.core.protocol import loss_rows
-from fitness.registry import is_built_in, name_of
+from fitness.measures.pvalues import both_tests, with_shape
+from fitness.registry import FitnessLike, is_built_in, name_of
 from genmatch import Match, MatchOptions, Sample
 from genmatch.designs.nearest import Nearest
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.unmatched import Unmatched
-from genmatch_core.errors import OptionError
+from genmatch.results.balance import Tests
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list
 
 BASELINES = ("unmatched", "mahalanobis", "propensity")
+Measures: TypeAlias = FitnessLike | Iterable[FitnessLike] | Mapping[str, FitnessLike] | None
 
 
-def named_measures(measures: Any) -> dict[str, Fitness]:
+def named_measures(measures: Measures) -> dict[str, Fitness]:
     """Fitnesses by name, from a list or a dict of them; by default, every built-in one."""
     if isinstance(measures, Mapping):
         named = [(str(name), resolve(one)) for name, one in measures.items()]
@@ -30,7 +43,9 @@ def named_measures(measures: Any) -> dict[str, Fitness]:
     for name in names:
         if names.count(name) > 1:
             raise OptionError(
-                f"Two methods are named {name!r}. Pass a dict that names each measure."
+                f"Two methods are named {name!r}. Give each of ",
+                Option("measures"),
+                " a name of its own, as a dict does.",
             )
     return dict(named)
 
@@ -47,20 +62,21 @@ def baseline(name: str, sample: Sample, options: MatchOptions) -> Match:
 def first_loss(matched: Match, fitness: Fitness) -> float:
     """The first entry of a fitness's loss, for any matching; NaN if it needs pairs and has none."""
     covariates = matched.sample.to_balance(matched.requested_estimand)
-    kind: Any = type(fitness)
-    if isinstance(fitness, PValues | TPValue | KSPValue):
-        # The table knows the right test with and without pairs, and needs no list of them.
-        table = matched.balance()
-        for_shape = table["p_ks"].where(covariates.n_levels > 2, table["p_t"])
-        tests = {TPValue: [table["p_t"]], KSPValue: [table["p_ks"]]}.get(
-            kind, [table["p_t"], for_shape]
-        )
-        with np.errstate(divide="ignore"):
-            return float(fitness.summarise(np.log(np.concatenate(tests))[None])[0, 0])
-    if is_built_in(fitness):
-        matchings = Matchings.from_weights(matched.unit_weights, covariates.treated)
-    elif matched.pairing is None:
-        return np.nan
-    else:
-        matchings = as_matchings(*matched.pairing.unit_pairs(), covariates.treated)
-    return float(loss_rows(fitness.bind(covariates)(matchings), 1)[0, 0])
+    if not is_built_in(fitness):
+        if matched.pairing is None:
+            return np.nan
+        pairs = as_matchings(*matched.pairing.unit_pairs(), covariates.treated)
+        return float(loss_rows(fitness.bind(covariates)(pairs), 1)[0, 0])
+    matching = Matchings.from_weights(matched.unit_weights, covariates.treated)
+    if not isinstance(fitness, PValues | TPValue | KSPValue):
+        return float(loss_rows(fitness.bind(covariates)(matching), 1)[0, 0])
+    # These are the right tests with and without pairs, and need no list of them.
+    gap, ks = (one.statistic(covariates)(matching)[0] for one in (MeanDifference(), KS()))
+    tests = Tests.of(covariates, matching, matched.pairing, gap, ks)
+    has_shape = with_shape(covariates)
+    statistics = {
+        TPValue: tests.t[None],
+        KSPValue: tests.ks[None],
+        PValues: both_tests(tests.t[None], tests.ks[None, has_shape], has_shape),
+    }
+    return float(fitness.summarise(statistics[type(fitness)])[0, 0])

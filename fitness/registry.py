@@ -15,7 +15,7 @@ from fitness.measures.mean_difference import MeanDifference
 from fitness.measures.pvalues import PValues
 from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
 from genmatch_core.storage import Json
 
@@ -43,14 +43,17 @@ def resolve(fitness: FitnessLike) -> Fitness:
         require_choice("fitness", fitness, MEASURES)
         return MEASURES[fitness]
     if isinstance(fitness, type):
-        raise OptionError(f"fitness needs an instance, not a class: pass {fitness.__name__}().")
+        raise OptionError(
+            Option("fitness"), f" needs an instance, not a class: pass {fitness.__name__}()."
+        )
     if isinstance(fitness, Fitness):
         return fitness
     if callable(fitness):
         return FunctionFitness(fitness)
     raise OptionError(
-        "fitness must be a name, a function of the matched pairs or an object with a bind "
-        f"method, not {fitness!r}."
+        Option("fitness"),
+        " must be a name, a function of the matched pairs or an object with a bind "
+        f"method, not {fitness!r}.",
     )
 
 

@@ -1,7 +1,7 @@
 """The entropy measure of Oyenubi and Wittenberg (2020): a squared Hellinger distance."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -79,22 +79,30 @@ def fixed_grid(covariates: Covariates) -> Grid:
     return build_grid(columns, fixed_bandwidths(covariates))
 
 
+class _Density(NamedTuple):
+    levels: Floats
+    shares: Floats
+    width: float
+
+
 def _refitted(column: Floats, fixed_width: float, matchings: Matchings) -> Floats:
-    def fit(group: Group, matching: int) -> tuple[Floats, Floats, float]:
+    def fit(group: Group, matching: int) -> _Density:
         rows, weights = group.of(matching)
         levels, level_of = np.unique(column[rows], return_inverse=True)
         # Units, not pairs, so that the order and splitting of pairs cannot matter.
         units, unit_of = np.unique(rows, return_inverse=True)
         width = bandwidth(column[units], np.bincount(unit_of, weights).astype(np.float64))
-        return levels, np.bincount(level_of, weights) / weights.sum(), width or fixed_width
+        return _Density(
+            levels, np.bincount(level_of, weights) / weights.sum(), width or fixed_width
+        )
 
     result = np.empty(len(matchings))
     for matching in range(len(matchings)):
         fits = fit(matchings.treated, matching), fit(matchings.controls, matching)
-        narrow, wide = sorted(fits, key=lambda fitted: fitted[2])
+        narrow, wide = sorted(fits, key=lambda fitted: fitted.width)
         # The product of the densities vanishes wherever the narrower one does.
-        step = narrow[2] / POINTS_PER_BANDWIDTH
-        nearest = np.unique(np.round(narrow[0] / step))
+        step = narrow.width / POINTS_PER_BANDWIDTH
+        nearest = np.unique(np.round(narrow.levels / step))
         points = np.unique(nearest[:, None] + np.arange(-REACH, REACH + 1)) * step
         one, other = _density(points, *narrow) * step, _density(points, *wide) * step
         # The wider density's mass off these points counts in full.

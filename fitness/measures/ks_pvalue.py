@@ -27,15 +27,15 @@ class KSPValue(Measure):
         return (KS(aggregate=self.aggregate),)
 
     def statistic(self, covariates: Covariates) -> Statistic:
-        return with_surprise(KS().statistic(covariates))
+        return ks_tests(KS().statistic(covariates))
 
 
-def with_surprise(gaps: Statistic) -> Statistic:
+def ks_tests(gaps: Statistic) -> Statistic:
     """Turn a function that gives KS statistics into one that gives −log p."""
-    return lambda batch: ks_surprise(gaps(batch), batch.sizes[:, None], batch.sizes[:, None])
+    return lambda batch: ks_neg_log_p(gaps(batch), batch.sizes[:, None], batch.sizes[:, None])
 
 
-def ks_surprise(gap: Floats, n_treated: Floats, n_controls: Floats) -> Floats:
+def ks_neg_log_p(gap: Floats, n_treated: Floats, n_controls: Floats) -> Floats:
     """−log p, with p = 2 Σ_r (−1)^(r−1) exp(−2r²x²) at x = gap √(n_t n_c / (n_t + n_c))."""
     x = gap * np.sqrt(n_treated * n_controls / (n_treated + n_controls))
     near = np.abs(np.log(special.kolmogorov(np.minimum(x, FIRST_TERM_SUFFICES))))

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitness.core.covariates import Covariates
-from fitness.core.matchings import Matchings
 from fitness.core.protocol import Measure, Statistic
 from fitness.measures.ks import KS, largest_gaps
-from fitness.measures.ks_pvalue import with_surprise
+from fitness.measures.ks_pvalue import ks_tests
 from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,14 +28,20 @@ class PValues(Measure):
         return SMD(aggregate=self.aggregate), KS(aggregate=self.aggregate)
 
     def statistic(self, covariates: Covariates) -> Statistic:
-        has_shape = np.flatnonzero(covariates.n_levels > 2)
+        has_shape = with_shape(covariates)
         t_test = TPValue().statistic(covariates)
-        ks_test = with_surprise(largest_gaps(covariates.values[:, has_shape], covariates.treated))
+        ks_test = ks_tests(largest_gaps(covariates.values[:, has_shape], covariates.treated))
 
-        def surprise(matchings: Matchings) -> Floats:
-            of_means = t_test(matchings)
-            both = np.concatenate([of_means, of_means], axis=1)
-            both[:, len(covariates.names) + has_shape] = ks_test(matchings)
-            return both
+        return lambda matchings: both_tests(t_test(matchings), ks_test(matchings), has_shape)
 
-        return surprise
+
+def with_shape(covariates: Covariates) -> Ints:
+    """The columns that can differ in more than their mean."""
+    return np.flatnonzero(covariates.n_levels > 2)
+
+
+def both_tests(of_means: Floats, of_shapes: Floats, has_shape: Ints) -> Floats:
+    """Rows of every t-test, then of the KS test where a column has one and else its t-test again."""
+    both = np.concatenate([of_means, of_means], axis=1)
+    both[:, of_means.shape[1] + has_shape] = of_shapes
+    return both

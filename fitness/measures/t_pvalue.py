@@ -34,31 +34,31 @@ class TPValue(Measure):
         return (SMD(aggregate=self.aggregate),)
 
     def statistic(self, covariates: Covariates) -> Statistic:
-        def surprise(matchings: Matchings) -> Floats:
+        def neg_log_p(matchings: Matchings) -> Floats:
             mean, mean_square = pair_moments(covariates.values, matchings)
-            return paired_surprise(mean, mean_square, matchings.sizes[:, None])
+            return paired_neg_log_p(mean, mean_square, matchings.sizes[:, None])
 
-        return surprise
+        return neg_log_p
 
 
-def paired_surprise(mean: Floats, mean_square: Floats, size: Floats) -> Floats:
+def paired_neg_log_p(mean: Floats, mean_square: Floats, size: Floats) -> Floats:
     """−log p of the paired test, from the differences' weighted mean and mean square."""
     squared_mean = mean * mean
     variance = np.maximum(mean_square - squared_mean, LEAST_VARIANCE * mean_square)
-    return t_surprise(_ratio(size * squared_mean, variance), size - 1)
+    return t_neg_log_p(_ratio(size * squared_mean, variance), size - 1)
 
 
-def welch_surprise(gap: Floats, variances: Floats, sizes: Floats) -> Floats:
+def welch_neg_log_p(gap: Floats, variances: Floats, sizes: Floats) -> Floats:
     """−log p of Welch's test, from each group's (a row each) mean squared deviations and size."""
     dof = np.maximum(sizes - 1, 0)[:, None]
     errors = _ratio(variances, dof)
     error = errors.sum(axis=0)
     welch_dof = _ratio(error**2, _ratio(errors**2, dof).sum(axis=0))
     t_squared = _ratio(gap**2, np.maximum(error, LEAST_VARIANCE * gap**2))
-    return t_surprise(t_squared, np.where(error > 0, welch_dof, dof.sum()) * dof.all())
+    return t_neg_log_p(t_squared, np.where(error > 0, welch_dof, dof.sum()) * dof.all())
 
 
-def t_surprise(t_squared: Floats, dof: Floats) -> Floats:
+def t_neg_log_p(t_squared: Floats, dof: Floats) -> Floats:
     """−log of the two-sided p-value of Student's t, which is I_x(dof/2, 1/2) at x = dof/(dof + t²).
 
     Without degrees of freedom there is no evidence, and p is 1.
@@ -66,14 +66,14 @@ def t_surprise(t_squared: Floats, dof: Floats) -> Floats:
     t_squared = np.where(dof > 0, t_squared, 0.0)
     dof = np.where(dof > 0, dof, 1.0)
     p = 2 * special.stdtr(dof, -np.sqrt(t_squared))
-    surprise = -np.log(np.maximum(p, SMALLEST_DIRECT_P))
+    neg_log_p = -np.log(np.maximum(p, SMALLEST_DIRECT_P))
     if (far := p < SMALLEST_DIRECT_P).any():
         half = np.broadcast_to(dof, p.shape)[far] / 2
-        surprise[far] = _far_tail_surprise(half, 2 * half / t_squared[far])
-    return np.abs(surprise).round(DECIMALS)
+        neg_log_p[far] = _far_tail_neg_log_p(half, 2 * half / t_squared[far])
+    return np.abs(neg_log_p).round(DECIMALS)
 
 
-def _far_tail_surprise(half_dof: Floats, odds: Floats) -> Floats:
+def _far_tail_neg_log_p(half_dof: Floats, odds: Floats) -> Floats:
     """The incomplete beta function's series in odds = dof/t², whose terms fall by 1/t² here."""
     term, series = np.ones_like(odds), np.ones_like(odds)
     for order in range(8):

@@ -1,6 +1,6 @@
 """The balance table."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,44 @@ from fitness import KS, SMD, Covariates, Hellinger, Matchings, means, variances
 from fitness.core.covariates import effective_size
 from fitness.core.matchings import as_matchings
 from fitness.core.moments import pair_moments
-from fitness.measures.ks_pvalue import ks_surprise, simulated_ks_pvalues
-from fitness.measures.t_pvalue import paired_surprise, welch_surprise
+from fitness.measures.ks_pvalue import ks_neg_log_p, simulated_ks_pvalues
+from fitness.measures.t_pvalue import paired_neg_log_p, welch_neg_log_p
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats
 from genmatch_core.options import require_count
+
+
+class Tests(NamedTuple):
+    """−log p of each column's t and KS tests, with the two groups' sizes and variances.
+
+    With pairs, the t-test is paired and each group's size is the total pair weight. Otherwise,
+    and so before matching, it is Welch's and the sizes are the effective ones.
+    """
+
+    t: Floats
+    ks: Floats
+    sizes: Floats
+    variances: Floats
+
+    @classmethod
+    def of(
+        cls,
+        covariates: Covariates,
+        matching: Matchings,
+        pairing: Pairing | None,
+        gap: Floats,
+        ks: Floats,
+    ) -> Self:
+        """The tests of one matching, from its differences in means and its KS statistics."""
+        groups = matching.treated, matching.controls
+        spreads = np.vstack([variances(covariates.values, group) for group in groups])
+        if pairing is None:
+            sizes = np.array([effective_size(group.weights) for group in groups])
+            t = welch_neg_log_p(gap, spreads, sizes)
+        else:
+            sizes = np.full(2, pairing.weights.sum())
+            t = _paired_neg_log_p(covariates, pairing)
+        return cls(t, ks_neg_log_p(ks, *sizes), sizes, spreads)
 
 
 def balance_table(
@@ -25,36 +58,27 @@ def balance_table(
     ks_simulations: int,
     seed: int,
 ) -> pd.DataFrame:
-    """A row per balance term. Differences are treated minus control.
-
-    With pairs, the t-test is paired and each group's size is the total pair weight. Otherwise,
-    and so before matching, it is Welch's and the sizes are the effective ones.
-    """
+    """A row per balance term. Differences are treated minus control."""
     require_count("ks_simulations", ks_simulations, least=0)
     smd = SMD(denominator=denominator)
     measured = {one.name: one.statistic(covariates) for one in (smd, KS(), Hellinger())}
-    treated, generator = covariates.treated, np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
 
     def describe(weights: Floats, pairs: Pairing | None) -> pd.DataFrame:
-        matching = Matchings.from_weights(weights, treated)
+        matching = Matchings.from_weights(weights, covariates.treated)
         groups = matching.treated, matching.controls
         table = {name: statistic(matching)[0] for name, statistic in measured.items()}
         gap = table["smd"] * smd.scale(covariates)
-        spreads = np.vstack([variances(covariates.values, group) for group in groups])
-        if pairs is None:
-            sizes = np.array([effective_size(group.weights) for group in groups])
-            t_surprise = welch_surprise(gap, spreads, sizes)
-        else:
-            sizes = np.full(2, pairs.weights.sum())
-            t_surprise = _paired_surprise(covariates, pairs)
+        tests = Tests.of(covariates, matching, pairs, gap, table["ks"])
+        spreads, sizes = tests.variances, tests.sizes
         with np.errstate(divide="ignore", invalid="ignore"):
             unbiased = spreads if pairs is not None else spreads / (1 - 1 / sizes[:, None])
             table["variance_ratio"] = np.where(spreads.any(axis=0), unbiased[0] / unbiased[1], 1.0)
-        table["p_t"] = np.exp(-t_surprise)
+        table["p_t"] = np.exp(-tests.t)
         table["p_ks"] = (
             simulated_ks_pvalues(covariates, weights, table["ks"], sizes, ks_simulations, generator)
             if ks_simulations
-            else np.exp(-ks_surprise(table["ks"], *sizes))
+            else np.exp(-tests.ks)
         )
         table["mean_treated"], table["mean_control"] = (
             means(covariates.values, group)[0] for group in groups
@@ -67,7 +91,7 @@ def balance_table(
     return table.assign(smd_denominator=smd.scale(covariates))
 
 
-def _paired_surprise(covariates: Covariates, pairing: Pairing) -> Floats:
+def _paired_neg_log_p(covariates: Covariates, pairing: Pairing) -> Floats:
     cells, size = pairing.cells, pairing.weights.sum()
     links = as_matchings(
         pairing.seekers, pairing.partners, pairing.weights, covariates.treated[cells.first]
@@ -75,4 +99,4 @@ def _paired_surprise(covariates: Covariates, pairing: Pairing) -> Floats:
     columns, unit_weights = covariates.values.T, pairing.unit_weights
     mean, mean_square = pair_moments(np.column_stack([cells.mean(x) for x in columns]), links)
     mean_square += np.array([pairing.scatter_within_cells(x, unit_weights) for x in columns]) / size
-    return paired_surprise(mean[0], mean_square[0], size)
+    return paired_neg_log_p(mean[0], mean_square[0], size)

@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 
 import fitness
 from fitness import Covariates, Matchings
-from fitness.measures.t_pvalue import t_surprise
+from fitness.measures.t_pvalue import t_neg_log_p
 from genmatch_core.errors import OptionError
 from tests import plain
 
@@ -193,7 +193,7 @@ def test_log_pvalues_do_not_underflow(dof, t):
         lambda step: np.exp(log_density(t + scale * step) - log_density(t)), 0, np.inf
     )[0]
     expected = -(np.log(2 * area * scale) + log_density(t))
-    assert t_surprise(np.array([t * t]), np.array([float(dof)]))[0] == pytest.approx(
+    assert t_neg_log_p(np.array([t * t]), np.array([float(dof)]))[0] == pytest.approx(
         expected, rel=1e-7
     )
 
