@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from genmatch.distance.stopping import never, stoppable
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
@@ -11,6 +12,8 @@ from genmatch_core.kernels import kernel
 COST_STEPS = 2.0**36
 # A block of the graph is solved densely if it is this small, or has this share of its edges.
 SMALL_BLOCK, DENSE_SHARE = 4_000_000, 0.1
+# Solving for one edge can take as long as this many products in a distance.
+WORK_PER_EDGE = 1_000
 
 
 class Edges(NamedTuple):
@@ -69,6 +72,11 @@ def cover_optimally(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
     Every unit could take its nearest edge. An edge saves its ends' nearest costs less its own, so
     the best cover is the matching that saves most, plus the nearest edges of the rest.
     """
+    work = len(edges.rows) * WORK_PER_EDGE
+    return stoppable(lambda _: _cover(edges, spreads_ties), work, never)
+
+
+def _cover(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
     rows, columns, costs = edges.rows, edges.columns, edges.costs
     nearest = [_cheapest_edges(ends, costs) for ends in (rows, columns)]
     savings = costs[nearest[0][rows]] + costs[nearest[1][columns]] - costs
@@ -79,7 +87,8 @@ def cover_optimally(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
     added = np.setdiff1d(np.concatenate(extra), [-1])
     rows, columns = np.append(matched[0], rows[added]), np.append(matched[1], columns[added])
     # Only at distance 0 can an edge join two stars, and then it is not needed.
-    row_degrees, column_degrees, kept = np.bincount(rows), np.bincount(columns), rows >= 0
+    row_degrees, column_degrees = np.bincount(rows), np.bincount(columns)
+    kept = np.ones(len(rows), dtype=bool)
     for edge in np.flatnonzero((row_degrees[rows] > 1) & (column_degrees[columns] > 1)):
         if min(row_degrees[rows[edge]], column_degrees[columns[edge]]) > 1:
             row_degrees[rows[edge]] -= 1
@@ -142,10 +151,8 @@ def _heaviest_matching(rows: Ints, columns: Ints, gains: Floats) -> tuple[Ints, 
     order, starts = np.argsort(blocks, kind="stable"), np.unique(offsets(np.bincount(blocks)))
     found = []
     for block in np.split(order, starts[1:-1]):
-        (own_rows, at_row), (own_columns, at_column) = (
-            _compact(rows[block]),
-            _compact(columns[block]),
-        )
+        own_rows, at_row = _compact(rows[block])
+        own_columns, at_column = _compact(columns[block])
         shape = len(own_rows), len(own_columns)
         is_dense = shape[0] * shape[1] <= max(SMALL_BLOCK, len(block) / DENSE_SHARE)
         one, other = (_dense if is_dense else _sparse)(at_row, at_column, gains[block], shape)

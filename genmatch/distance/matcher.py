@@ -1,13 +1,14 @@
 """Matching one problem in one space, under a block of metrics at a time."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from fitness import Matchings
 from fitness.core.matchings import as_matchings
-from genmatch.distance.assignment import Edges, assign_optimally
+from genmatch.distance.assignment import WORK_PER_EDGE, Edges, assign_optimally
 from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import MOST_LINKS, Index
@@ -17,29 +18,29 @@ from genmatch.distance.neighbours.tree import leaves_of
 from genmatch.distance.neighbours.walk import Shortlists, distances_along
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
-from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.errors import DataError
+from genmatch.distance.stopping import never, stoppable
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.errors import DataError, Option
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
 MOST_SCANNED = 600
-TOO_MANY_EDGES = (
-    f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some out with "
-    "caliper= or exact=, or match closest pair first."
-)
 
 
 class Direction:
     """One group seeking matches in the other."""
 
-    def __init__(self, problem: Problem, space: Space, treated_seek: bool) -> None:
+    def __init__(
+        self, problem: Problem, space: Space, treated_seek: bool, is_late: Callable[[], bool]
+    ) -> None:
         self.problem, self.space = problem, space
         self.partner_noun = "control" if treated_seek else "treated unit"
         seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
-        self.index = Index(problem.points(space), seekers, partners)
+        self.index = Index(problem.points(space), seekers, partners, is_late=is_late)
         index, constraints = self.index, problem.constraints
         in_stratum = index.supply.under_node[index.queries.strata]
         self._in_strata = np.flatnonzero(in_stratum >= problem.options.n_matches)
+        self._require_few_matches()
         # Constraints do not depend on the metric, so neither does who can be matched.
         self.matchable = self._in_strata
         if len(constraints.limits) or len(constraints.forbidden):
@@ -83,15 +84,22 @@ class Direction:
         options, index = self.problem.options, self.index
         seekers, partners, units = self._units
         if options.order == "optimal":
-            edges = (self.edges(block, lane) for lane in lanes)
-            chosen = np.array(
-                [assign_optimally(one, len(seekers), options.n_matches) for one in edges]
-            )
+
+            def solve(abandoned: Flags) -> Ints:
+                edges = (self.edges(block, lane) for lane in lanes if not abandoned[0])
+                return np.array(
+                    [assign_optimally(one, len(seekers), options.n_matches) for one in edges]
+                )
+
+            n_edges = len(self._allowed_pairs[0]) * options.n_matches
+            chosen = stoppable(solve, len(lanes) * n_edges * WORK_PER_EDGE, index.is_late)
             return np.where(chosen < 0, -1, self.ranked_partners[chosen])
-        chosen = match_greedily(
-            index.tree, index.queries, index.supply, block, units, links, np.array(lanes),
-            options.n_matches, options.order == "closest", self._axes(block),
+        task = partial(
+            match_greedily, index.tree, index.queries, index.supply, block, units, links,
+            np.array(lanes), options.n_matches, options.order == "closest", self._axes(block),
         )  # fmt: skip
+        work = len(lanes) * len(seekers) * options.n_matches * len(partners) * len(block.screen)
+        chosen = stoppable(task, work, index.is_late)
         return np.where(chosen < 0, -1, partners[chosen])
 
     @property
@@ -115,14 +123,17 @@ class Direction:
         from scipy.sparse import csr_array
 
         cells, index = self.problem.cells, self.index
+        n_allowed = index.n_allowed(self.matchable, MOST_LINKS)
+        n_pairs = int(cells.counts[index.seekers[self.matchable]] @ n_allowed)
+        if n_pairs * self.problem.options.n_matches > MOST_LINKS:
+            raise DataError(
+                f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some "
+                "out with ", Option("caliper"), " or ", Option("exact"),
+                ", or match closest pair first.",
+            )  # fmt: skip
         everywhere = self.space.euclidean(tie_radius=np.inf)
-        links = index.renumbered(index.links(everywhere, 1, self.matchable, TOO_MANY_EDGES))
+        links = index.renumbered(index.links(everywhere, 1, self.matchable, n_expected=n_pairs))
         ends = links[:, SEEKER], links[:, PARTNER]
-        if (
-            cells.counts[ends[0]] @ cells.counts[ends[1]] * self.problem.options.n_matches
-            > MOST_LINKS
-        ):
-            raise DataError(TOO_MANY_EDGES)
         joined = csr_array((np.ones(len(links), dtype=bool), ends), shape=(len(cells), len(cells)))
         allowed = joined[cells.of_unit[self.ranked_seekers]][:, cells.of_unit[self.ranked_partners]]
         allowed.sort_indices()
@@ -132,13 +143,28 @@ class Direction:
     def _axes(self, block: Block) -> Floats:
         tree = self.index.tree
         is_small = len(tree.points) <= MOST_SCANNED and block.exact.shape[1] < tree.n_axes
-        return np.array(tree.points.T[: tree.n_axes * is_small], order="C")
+        return np.array(tree.points.T[: tree.n_axes if is_small else 0], order="C")
+
+    def _require_few_matches(self) -> None:
+        options, index = self.problem.options, self.index
+        if options.replace:
+            # Identical units share a link, so this is the fewest that there can be.
+            fullest = index.supply.at_point.max(initial=1)
+            n_pairs = len(self._in_strata) * options.n_matches // fullest
+        else:
+            n_seekers = self.problem.cells.counts[index.seekers[self._in_strata]].sum()
+            n_pairs = n_seekers * options.n_matches
+        if n_pairs > MOST_LINKS:
+            raise DataError(
+                Option("n_matches", options.n_matches),
+                f" asks for at least {n_pairs:,} pairs, and the limit is {MOST_LINKS:,}. Lower it.",
+            )
 
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()
         limits[n_calipers:] = np.inf
         need = self.problem.options.n_matches
-        return self.index.can_have(self.space.euclidean(), need, which, limits)
+        return self.index.can_have(need, which, limits)
 
     @cached_property
     def _units(self) -> tuple[Ints, Ints, Units]:
@@ -155,9 +181,13 @@ class Direction:
 class Matcher:
     """Every direction that the estimand needs."""
 
-    def __init__(self, problem: Problem, transform: Floats) -> None:
+    def __init__(
+        self, problem: Problem, transform: Floats, is_late: Callable[[], bool] = never
+    ) -> None:
         self.problem, self.space = problem, Space.of(problem.cell_values, transform)
-        self.directions = [Direction(problem, self.space, seek) for seek in problem.directions]
+        self.directions = [
+            Direction(problem, self.space, seek, is_late) for seek in problem.directions
+        ]
         cells = [direction.index.seekers[direction.matchable] for direction in self.directions]
         self.n_matchable = int(problem.cells.counts[np.concatenate(cells)].sum())
         if not self.n_matchable:

@@ -1,36 +1,54 @@
 """An index's tree on the GPU, from which the shared float64 code gets short lists to decide."""
 
+import os
+import shutil
+import sys
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genmatch.distance.neighbours.index import Index
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.walk import Shortlists
 from genmatch_core.arrays import Ints, offsets
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import Option, OptionError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # A query with a longer list than this many points per needed neighbour is left to the CPU.
 CAPACITY = 256
 
 
 def require_gpu() -> None:
-    if not (find_spec("torch") and find_spec("triton")):
+    """Refuse a machine on which Triton cannot compile and run the kernel."""
+    if lacking := _lacking():
         raise OptionError(
-            "device='cuda' needs PyTorch and Triton. Install genmatch's 'cuda' extra, or use "
-            "device='cpu', which gives the same result."
-        )
+            Option("device", "cuda"), f" needs {lacking}. ",
+            Option("device", "cpu"), " gives the same result.",
+        )  # fmt: skip
+
+
+def _lacking() -> str | None:
+    if sys.platform != "linux":
+        return "Linux"
+    if not (find_spec("torch") and find_spec("triton")):
+        return "PyTorch and Triton: install genmatch's 'cuda' extra"
     import torch
 
     if not torch.cuda.is_available():
-        raise OptionError(
-            "device='cuda' needs an NVIDIA GPU, and PyTorch finds none. Use device='cpu', which "
-            "gives the same result."
-        )
+        return "an NVIDIA GPU, and PyTorch finds none"
+    major, minor = torch.cuda.get_device_capability()
+    if major < 8:
+        return f"a GPU of compute capability 8.0 or more, and this one has {major}.{minor}"
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "a C compiler for Triton: install gcc or clang, or name one in the variable CC"
+    return None
 
 
-def _on_gpu(array: Any) -> Any:
+def _on_gpu(array: NDArray[np.generic]) -> "Tensor":
     import torch
 
     # Triton wants a real address even for an array that it never reads.

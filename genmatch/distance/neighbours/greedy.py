@@ -18,7 +18,7 @@ from genmatch.distance.neighbours.walk import (
     new_scratch,
     tie_cutoff,
 )
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
 # How many points a unit can remember from a walk after its first list has run out.
@@ -48,6 +48,7 @@ class Greedy(NamedTuple):
     waiting: Ints
     tied: Ints
     axes: Floats  # the tree's points by axis, where scanning them is quicker than walking
+    abandoned: Flags  # raised by another thread when the result is no longer wanted
 
 
 @inner_kernel
@@ -244,6 +245,8 @@ def _match_one_lane(
         tied[seeker] = seeker
     while True:
         for position in range(n_tied):
+            if state.abandoned[0]:
+                return turn
             seeker = tied[position]
             while n_taken[seeker] < n_matches:
                 query = units.queries[seeker]
@@ -300,6 +303,7 @@ def match_greedily(
     n_matches: int,
     closest_first: bool,
     axes: Floats,
+    abandoned: Flags,
 ) -> Ints:
     """For each of some lanes, each seeker's partners or a row of −1. No partner is used twice.
 
@@ -323,6 +327,7 @@ def match_greedily(
         waiting=np.empty(2 * n_seekers + 1, dtype=np.int64),
         tied=np.empty(n_seekers, dtype=np.int64),
         axes=axes,
+        abandoned=abandoned,
     )
     for position in range(len(chosen_lanes)):
         lane = chosen_lanes[position]

@@ -1,6 +1,8 @@
 """One set of points that seek neighbours among another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -8,15 +10,14 @@ import numpy as np
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.tree import FIRST, LAST, build_tree
-from genmatch.distance.neighbours.walk import Queries, Shortlists, Supply, find_links
+from genmatch.distance.neighbours.walk import Queries, Shortlists, Supply, count_allowed, find_links
+from genmatch.distance.stopping import never, stoppable
 from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.errors import DataError
+from genmatch_core.errors import DataError, Option
 
 MOST_LINKS = 50_000_000
-TOO_MANY_TIES = (
-    f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower tie_tolerance, or give "
-    "weight to a covariate that tells the units apart."
-)
+# More links than this are counted before they are stored.
+MOST_UNCOUNTED = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,9 +49,13 @@ class Index:
     """Finds, for each of the `seekers`, its nearest among the `partners`.
 
     Both are positions in `points`, and are kept in the order that the kernels number them.
+    Once `is_late`, a long walk ends with `OutOfTimeError`.
     """
 
-    def __init__(self, points: Points, seekers: Ints, partners: Ints) -> None:
+    def __init__(
+        self, points: Points, seekers: Ints, partners: Ints, *, is_late: Callable[[], bool] = never
+    ) -> None:
+        self.is_late = is_late
         coordinates, strata = points.coordinates, points.strata
         n_axes, n_strata = coordinates.shape[1] - len(points.limits), int(strata.max()) + 1
         self.tree, order = build_tree(coordinates[partners], n_axes, strata[partners], n_strata)
@@ -84,26 +89,28 @@ class Index:
         block: Block,
         need: int,
         which: Ints | None = None,
-        refusal: str = TOO_MANY_TIES,
         shortlists: Shortlists | None = None,
+        n_expected: int = 0,
     ) -> Ints:
         """The links of some seekers, by default all, in the kernels' numbering."""
         which = np.arange(len(self.seekers)) if which is None else which
         most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
-        most = max(most, 2 * need * len(which))
-        links: Ints = find_links(
-            self.tree,
-            self.queries,
-            self.supply,
-            block,
-            need,
-            which,
-            most,
-            shortlists or self._no_lists,
-        )
-        if len(links) > most:
-            raise DataError(refusal)
-        return links
+        most = max(most, n_expected, 2 * need * len(which))
+        walk = partial(find_links, self.tree, self.queries, self.supply, block, need, which)
+        work = len(which) * len(self.partners) * (len(block.screen) + need)
+
+        def find(room: int) -> tuple[Ints, int]:
+            task = partial(walk, room, most, shortlists or self._no_lists)
+            return stoppable(task, work, self.is_late)
+
+        links, n_links = find(max(MOST_UNCOUNTED, n_expected, 2 * need * len(which)))
+        if n_links > most:
+            raise DataError(
+                f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower ",
+                Option("tie_tolerance"),
+                ", or give weight to a covariate that tells the units apart.",
+            )
+        return links if len(links) == n_links else find(n_links)[0]
 
     def renumbered(self, links: Ints) -> Ints:
         """Rewrite links, in place, to hold positions in `points`."""
@@ -111,11 +118,11 @@ class Index:
         links[:, PARTNER] = self.partners[links[:, PARTNER]]
         return links
 
-    def can_have(self, block: Block, need: int, which: Ints, limits: Floats) -> Ints:
+    def can_have(self, need: int, which: Ints, limits: Floats) -> Ints:
         """Those of some seekers that have `need` units within these calipers."""
         queries = self.queries._replace(limits=limits)
-        links = find_links(
-            self.tree, queries, self.supply, block, need, which, 2**62, self._no_lists
-        )
-        found = np.bincount(links[:, SEEKER], self.supply.at_point[links[:, PARTNER]])
-        return np.flatnonzero(found >= need)
+        return which[count_allowed(self.tree, queries, self.supply, which, need, 2**62) >= need]
+
+    def n_allowed(self, which: Ints, most: int) -> Ints:
+        """How many units each of some seekers may be joined to, until the total passes `most`."""
+        return count_allowed(self.tree, self.queries, self.supply, which, most + 1, most)

@@ -17,7 +17,7 @@ from genmatch.distance.neighbours.metrics import (
     Table,
 )
 from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
 
@@ -262,28 +262,73 @@ def find_links(
     block: Block,
     need: int,
     which: Ints,
+    room: int,
     most: int,
     shortlists: Shortlists,
-) -> Ints:
-    """The links from some queries to their nearest points. It stops early after `most` links."""
+    abandoned: Flags,
+) -> tuple[Ints, int]:
+    """The links from some queries to their nearest points, and their count.
+
+    Those beyond `room` are only counted, and counting stops after `most`.
+    """
     scratch = new_scratch(tree, need)
-    links, n_links = np.empty((4 * len(which), 3), dtype=np.int64), 0
+    links = np.empty((min(4 * len(which), room), 3), dtype=np.int64)
+    n_links = 0
     for query in which:
         listed = shortlists.points[shortlists.starts[query] : shortlists.starts[query + 1]]
         n_hits = find_nearest(
             tree, queries, supply, block, scratch, query, block.active, need, listed
         )
-        if n_links + n_hits > len(links):
-            earlier, links = links, np.empty((2 * (n_links + n_hits), 3), dtype=np.int64)
+        if len(links) < min(n_links + n_hits, room):
+            earlier = links
+            links = np.empty((min(2 * (n_links + n_hits), room), 3), dtype=np.int64)
             for link in range(n_links):
                 for column in range(3):
                     links[link, column] = earlier[link, column]
         for hit in range(n_hits):
             mask = scratch.masks[hit]
             if mask:
-                links[n_links, SEEKER], links[n_links, PARTNER] = query, scratch.hits[hit]
-                links[n_links, MASK] = mask
+                if n_links < room:
+                    links[n_links, SEEKER], links[n_links, PARTNER] = query, scratch.hits[hit]
+                    links[n_links, MASK] = mask
                 n_links += 1
-        if n_links > most:
+        if n_links > most or abandoned[0]:
             break
-    return links[:n_links]
+    return links[:n_links], n_links
+
+
+@kernel
+def count_allowed(
+    tree: Tree, queries: Queries, supply: Supply, which: Ints, enough: int, most: int
+) -> Ints:
+    """How many units each of some queries may be joined to, whatever the distance.
+
+    A query's count stops at `enough`, and all counting after a total of `most`.
+    """
+    counts = np.zeros(len(which), dtype=np.int64)
+    stack = np.empty(tree.depth + 2, dtype=np.int64)
+    total = 0
+    for position, query in enumerate(which):
+        here = queries.points[query]
+        banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
+        stack[0] = queries.strata[query]
+        height = 1
+        while height and counts[position] < enough and total <= most:
+            height -= 1
+            node = stack[height]
+            if beyond_caliper(tree.low, tree.high, node, here, queries.limits):
+                continue
+            child = tree.nodes[node, CHILD]
+            if child:
+                to_right = here[tree.nodes[node, AXIS]] >= tree.splits[node]
+                stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
+                height += 2
+                continue
+            for point in range(tree.nodes[node, FIRST], tree.nodes[node, LAST]):
+                if not (
+                    beyond_caliper(tree.points, tree.points, point, here, queries.limits)
+                    or is_listed(queries.forbidden, banned[0], banned[1], point)
+                ):
+                    counts[position] += supply.at_point[point]
+        total += counts[position]
+    return counts
