@@ -16,7 +16,7 @@ from fitness.measures.pvalues import PValues
 from fitness.measures.smd import SMD
 from fitness.measures.t_pvalue import TPValue
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import require_choice
+from genmatch_core.options import require_choice, strict
 from genmatch_core.storage import Json
 
 FitnessLike = str | Fitness | Callable[[Pairs], ArrayLike]
@@ -37,8 +37,26 @@ MEASURES: Mapping[str, Measure] = MappingProxyType(
 )
 
 
+@strict
 def resolve(fitness: FitnessLike) -> Fitness:
-    """The fitness that a name, an instance or a plain function stands for."""
+    """The fitness that a name, an instance or a plain function stands for.
+
+    Parameters
+    ----------
+    fitness
+        A name in `MEASURES`, an object with a `bind` method, or a function of `Pairs`.
+
+    Returns
+    -------
+    Fitness
+        An object with a `bind` method.
+
+    Examples
+    --------
+    >>> import fitness
+    >>> fitness.resolve("ks")
+    KS(aggregate='sorted')
+    """
     if isinstance(fitness, str):
         require_choice("fitness", fitness, MEASURES)
         return MEASURES[fitness]

@@ -1,4 +1,4 @@
-"""The columns to balance, and the yardsticks that are fixed on them before matching."""
+"""The columns to balance, and the scales that are fixed on them before matching."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +31,7 @@ def weighted_sd(values: Floats, weights: Floats, ddof: int = 1) -> Floats:
 class Covariates:
     """The unmatched sample, as a fitness sees it in `bind`.
 
-    Attributes
+    Parameters
     ----------
     values
         Finite float64, a row per unit and a column per balance term.
@@ -45,6 +45,18 @@ class Covariates:
         Decides the focal group: the treated (ATT), the controls (ATC) or both (ATE).
     categories
         For each category with three or more levels, the positions of its indicator columns.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> covariates = fitness.Covariates(
+    ...     values=np.array([[1.0], [3.0], [4.0]]),
+    ...     treated=np.array([True, False, False]),
+    ...     names=("x",),
+    ...     sample_weights=np.ones(3),
+    ... )
+    >>> covariates.centred.ravel().tolist()
+    [0.0, 2.0, 3.0]
     """
 
     values: Floats

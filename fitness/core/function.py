@@ -16,14 +16,27 @@ from genmatch_core.arrays import Floats, Ints
 class Pairs:
     """One matching, with a row per pair.
 
-    Attributes
+    Parameters
     ----------
     weights
         Each pair's weight. A unit tied between three matches has three rows of weight 1/3.
     treated_rows, control_rows
         The two units' positions in `covariates.values`.
     covariates
-        The sample before matching, for fixed yardsticks such as `focal_sd`.
+        The sample before matching, for fixed scales such as `focal_sd`.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> covariates = fitness.Covariates(
+    ...     values=np.array([[1.0], [3.0], [4.0]]),
+    ...     treated=np.array([True, False, False]),
+    ...     names=("x",),
+    ...     sample_weights=np.ones(3),
+    ... )
+    >>> pairs = fitness.Pairs(np.array([0]), np.array([1]), np.ones(1), covariates)
+    >>> (pairs.treated - pairs.controls).tolist()
+    [[-2.0]]
     """
 
     treated_rows: Ints

@@ -14,6 +14,20 @@ class Group(NamedTuple):
 
     Matching `m` owns entries `starts[m]` up to `starts[m + 1]`. A row may appear more than once,
     and its weights then add.
+
+    Parameters
+    ----------
+    starts
+        Where each matching's entries start, and then where the last one's end.
+    rows, weights
+        Each entry's position in the sample, and its weight.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+    >>> group.of(0)[0].tolist()
+    [0, 1]
     """
 
     starts: Ints
@@ -22,17 +36,70 @@ class Group(NamedTuple):
 
     @classmethod
     def from_weights(cls, weights: Floats) -> Self:
-        """One matching, from a weight for every row of the sample."""
+        """One matching, from a weight for every row of the sample.
+
+        Parameters
+        ----------
+        weights
+            0 for a row that is not in the group.
+
+        Returns
+        -------
+        Group
+            The rows that have weight.
+
+        Examples
+        --------
+        >>> import fitness, numpy as np
+        >>> fitness.Group.from_weights(np.array([0.0, 2.0, 1.0])).rows.tolist()
+        [1, 2]
+        """
         rows = np.flatnonzero(weights)
         return cls(np.array([0, len(rows)]), rows, weights[rows])
 
     def of(self, matching: int) -> tuple[Ints, Floats]:
-        """The rows and weights of one matching."""
+        """The rows and weights of one matching.
+
+        Parameters
+        ----------
+        matching
+            Its position in the batch.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            Its rows, and their weights.
+
+        Examples
+        --------
+        >>> import fitness, numpy as np
+        >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+        >>> group.of(1)
+        (array([1]), array([1.]))
+        """
         span = slice(self.starts[matching], self.starts[matching + 1])
         return self.rows[span], self.weights[span]
 
     def sums(self, entries: Floats) -> Floats:
-        """Add up, within each matching, an array that has one element or row per entry."""
+        """Add up, within each matching, an array that has one element or row per entry.
+
+        Parameters
+        ----------
+        entries
+            As long as `rows`.
+
+        Returns
+        -------
+        numpy.ndarray
+            An element or row per matching.
+
+        Examples
+        --------
+        >>> import fitness, numpy as np
+        >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+        >>> group.sums(group.weights).tolist()
+        [2.0, 1.0]
+        """
         return np.add.reduceat(entries, self.starts[:-1])
 
 
@@ -42,6 +109,18 @@ class Matchings:
 
     In a search the groups are aligned: entry `i` of `treated` is paired with entry `i` of
     `controls`, and both carry the pair's weight.
+
+    Parameters
+    ----------
+    treated, controls
+        The two groups' weighted rows.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+    >>> len(fitness.Matchings(group, group._replace(rows=np.array([2, 3, 3]))))
+    2
     """
 
     treated: Group
@@ -49,12 +128,52 @@ class Matchings:
 
     @classmethod
     def from_pairs(cls, starts: Ints, treated: Ints, controls: Ints, weights: Floats) -> Self:
-        """Matchings whose pairs are listed end to end."""
+        """Matchings whose pairs are listed end to end.
+
+        Parameters
+        ----------
+        starts
+            Where each matching's entries start, and then where the last one's end.
+        treated, controls, weights
+            Each pair's two rows, and its weight.
+
+        Returns
+        -------
+        Matchings
+            With the groups aligned.
+
+        Examples
+        --------
+        >>> import fitness, numpy as np
+        >>> rows = np.array([0, 1]), np.array([2, 2])
+        >>> fitness.Matchings.from_pairs(np.array([0, 2]), *rows, np.ones(2)).sizes.tolist()
+        [2.0]
+        """
         return cls(Group(starts, treated, weights), Group(starts, controls, weights))
 
     @classmethod
     def from_weights(cls, weights: Floats, treated: Flags) -> Self:
-        """One matching without pairs, from a weight for every row of the sample."""
+        """One matching without pairs, from a weight for every row of the sample.
+
+        Parameters
+        ----------
+        weights
+            0 for a row that is not used.
+        treated
+            Which rows are treated.
+
+        Returns
+        -------
+        Matchings
+            A batch of one, whose groups are not aligned.
+
+        Examples
+        --------
+        >>> import fitness, numpy as np
+        >>> treated = np.array([True, False, False])
+        >>> fitness.Matchings.from_weights(np.ones(3), treated).controls.rows.tolist()
+        [1, 2]
+        """
         return cls(Group.from_weights(weights * treated), Group.from_weights(weights * ~treated))
 
     def __len__(self) -> int:

@@ -8,12 +8,52 @@ from genmatch_core.kernels import kernel
 
 
 def means(values: Floats, group: Group) -> Floats:
-    """A group's mean, by matching and column."""
+    """A group's mean, by matching and column.
+
+    Parameters
+    ----------
+    values
+        A row per unit of the sample.
+    group
+        The treated, or the controls, of some `Matchings`.
+
+    Returns
+    -------
+    numpy.ndarray
+        A row per matching, and a column for each of those of `values`.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+    >>> fitness.means(np.array([[1.0], [3.0]]), group).tolist()
+    [[2.0], [3.0]]
+    """
     return _means(values, *group)
 
 
 def variances(values: Floats, group: Group) -> Floats:
-    """A group's mean squared deviation, by matching and column."""
+    """A group's mean squared deviation, by matching and column.
+
+    Parameters
+    ----------
+    values
+        A row per unit of the sample.
+    group
+        The treated, or the controls, of some `Matchings`.
+
+    Returns
+    -------
+    numpy.ndarray
+        A row per matching, and a column for each of those of `values`.
+
+    Examples
+    --------
+    >>> import fitness, numpy as np
+    >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
+    >>> fitness.variances(np.array([[1.0], [3.0]]), group).tolist()
+    [[1.0], [0.0]]
+    """
     owners = np.repeat(np.arange(len(group.starts) - 1), np.diff(group.starts))
     listed = group._replace(rows=np.arange(len(owners)))
     # Measured from a member, so that a constant column gives exactly 0.

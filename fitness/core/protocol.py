@@ -35,12 +35,28 @@ class Fitness(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(ABC):
-    """A built-in fitness: a statistic per covariate, whose magnitude is the loss.
+    """A fitness with a statistic per covariate, whose magnitude is the loss.
+
+    Subclass it and write `statistic`. The `name` is the class's unless you set one. For options of
+    your own, write `__init__` or decorate the class with `@dataclass(frozen=True)`.
 
     Parameters
     ----------
     aggregate
         `"sorted"` keeps every covariate's loss, worst first; `"mean"` and `"max"` keep one number.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> class Squares(fitness.Measure):
+    ...     def statistic(self, covariates):
+    ...         squares = (covariates.centred / covariates.focal_sd) ** 2
+    ...         return lambda batch: (
+    ...             fitness.means(squares, batch.treated) - fitness.means(squares, batch.controls)
+    ...         )
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.search(sample, Squares(aggregate="max"), max_evaluations=100).fitness_name
+    'Squares'
     """
 
     name: ClassVar[str]
@@ -71,6 +87,11 @@ class Measure(ABC):
     def summarise(self, statistics: Floats) -> Floats:
         """Turn rows of statistics into rows of losses."""
         losses = np.abs(statistics)
+        if losses.ndim != 2:
+            raise FitnessError(
+                f"The statistic of {self.name} has shape {losses.shape}. It needs a row per "
+                "matching and a column per term."
+            )
         if self.aggregate == "mean":
             return losses.mean(axis=1, keepdims=True)
         if self.aggregate == "max":

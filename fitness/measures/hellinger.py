@@ -30,6 +30,16 @@ class Hellinger(Measure):
         `"fixed"` gives both groups the bandwidth of the focal group before matching. `"refit"`
         fits one to each group of each matching, as the paper does; it is slower, and has no
         frontier.
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.Hellinger(), max_evaluations=100)
+    >>> len(result.loss)
+    3
     """
 
     name = "hellinger"

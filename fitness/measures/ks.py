@@ -14,7 +14,21 @@ from genmatch_core.kernels import kernel
 
 @dataclass(frozen=True, kw_only=True)
 class KS(Measure):
-    """max over x of |F_treated(x) − F_controls(x)|, for the weighted distribution functions."""
+    """max over x of |F_treated(x) − F_controls(x)|, for the weighted distribution functions.
+
+    Parameters
+    ----------
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.KS(aggregate="mean"), max_evaluations=100)
+    >>> len(result.loss)
+    1
+    """
 
     name = "ks"
     label = "Kolmogorov-Smirnov statistic"

@@ -17,7 +17,21 @@ MOST_SIMULATED_COUNTS = 2_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class KSPValue(Measure):
-    """−log p of the asymptotic KS test, with the total pair weight as each group's size."""
+    """−log p of the asymptotic KS test, with the total pair weight as each group's size.
+
+    Parameters
+    ----------
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.KSPValue(), max_evaluations=100)
+    >>> len(result.loss)
+    3
+    """
 
     name = "ks_pvalue"
     label = "−log p of the Kolmogorov-Smirnov test"

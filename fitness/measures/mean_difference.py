@@ -9,7 +9,21 @@ from fitness.measures.smd import SMD
 
 @dataclass(frozen=True, kw_only=True)
 class MeanDifference(Measure):
-    """Treated mean − control mean. The column with the largest units dominates."""
+    """Treated mean − control mean. The column with the largest units dominates.
+
+    Parameters
+    ----------
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.MeanDifference(), max_evaluations=100)
+    >>> len(result.loss)
+    3
+    """
 
     name = "mean_difference"
     label = "mean difference"

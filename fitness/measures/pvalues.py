@@ -18,6 +18,19 @@ class PValues(Measure):
     """−log p of every column's paired t-test, then of its KS test (Diamond and Sekhon 2013).
 
     A column with two values has nothing to differ in but its mean, so its t-test counts twice.
+
+    Parameters
+    ----------
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.PValues(), max_evaluations=100)
+    >>> len(result.loss)
+    6
     """
 
     name = "pvalues"

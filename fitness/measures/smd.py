@@ -19,6 +19,16 @@ class SMD(Measure):
     ----------
     denominator
         `"focal"` is the focal group's SD, `"pooled"` the root of both groups' mean variance.
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.SMD(denominator="pooled"), max_evaluations=100)
+    >>> len(result.loss)
+    3
     """
 
     name = "smd"

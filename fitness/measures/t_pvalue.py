@@ -24,6 +24,19 @@ class TPValue(Measure):
 
     With total pair weight n, and differences of weighted mean m and mean squared deviation v,
     t = m / √(v / n) on n − 1 degrees of freedom. The test ignores how large the differences are.
+
+    Parameters
+    ----------
+    aggregate
+        As in `Measure`.
+
+    Examples
+    --------
+    >>> import fitness, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> result = genmatch.search(sample, fitness.TPValue(), max_evaluations=100)
+    >>> len(result.loss)
+    3
     """
 
     name = "t_pvalue"

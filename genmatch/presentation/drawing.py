@@ -1,9 +1,14 @@
 """What all plots share: colours and markers that survive print, and text that stays text."""
 
+from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING
 
 from genmatch.presentation.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which readers with colour-vision deficiencies can tell apart.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
@@ -13,7 +18,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">")
 DASHES = ("-", "--", "-.", ":")
 
 
-def axes(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
+def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
     """The user's axes, or new ones."""
     if ax is None:
         from matplotlib import pyplot
@@ -23,7 +28,7 @@ def axes(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
     return ax
 
 
-def styles() -> Any:
+def styles() -> Iterator[tuple[str, str, str]]:
     """Endless (colour, marker, dashes), no two alike for longer than any legend."""
     return zip(cycle(COLOURS), cycle(MARKERS), cycle(DASHES))
 
@@ -33,7 +38,7 @@ def literal(text: object) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def legend(ax: Any, handles: list[Any], labels: list[Any]) -> None:
+def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[object]) -> None:
     """A legend beside the axes. Labels are passed apart, since a leading _ would hide one."""
     drawn = ax.legend(
         handles, ["label"] * len(labels), frameon=False, loc="upper left", bbox_to_anchor=(1, 1),
