@@ -1,33 +1,54 @@
 """Data-generating designs with a known effect on the treated."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from numbers import Real
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from genmatch import Sample
+from genmatch.data.sample import require_sample
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.outcome import check_outcome
 from genmatch_core.arrays import Floats
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice, require_count
 
 FROLICH_SELECTION = ((0.15, 0.7), (0.0, 1.0), (0.0, 1.5), (0.0, 2.0), (0.0, 2.5), (0.0, 3.0))
 
 
 class Draw(NamedTuple):
-    """One simulated study: its sample, the name of its outcome column, and the true effect."""
+    """One simulated study: its sample, the name of its outcome column, and the true effect.
+
+    Parameters
+    ----------
+    sample
+        The simulated units.
+    outcome
+        A column of their data.
+    effect
+        What an estimate should recover.
+
+    Examples
+    --------
+    >>> import compare, numpy as np
+    >>> draw = compare.Multivariate()(np.random.default_rng(0))
+    >>> draw.outcome, draw.effect
+    ('y', 1.0)
+    """
 
     sample: Sample
     outcome: Hashable
     effect: float
 
 
-Design = Callable[[np.random.Generator], Draw]
+Design = Callable[[np.random.Generator], tuple[Sample, Hashable, float]]
+DesignLike: TypeAlias = str | Sample | Design
+Designs: TypeAlias = DesignLike | Sequence[DesignLike] | Mapping[str, DesignLike]
 
 
 @dataclass(frozen=True)
@@ -36,6 +57,21 @@ class Frolich:
 
     The one covariate is z = logistic(√2 x) for a standard normal x, and a unit is treated with
     probability α + βz. The noise is uniform with variance 0.1.
+
+    Parameters
+    ----------
+    number
+        From 1 to 6, in order of stronger selection.
+    surface
+        The outcome's shape in z.
+    n
+        How many units a draw has.
+
+    Examples
+    --------
+    >>> import compare, numpy as np
+    >>> len(compare.Frolich(3, "nonlinear")(np.random.default_rng(0)).sample)
+    300
     """
 
     number: int
@@ -46,6 +82,7 @@ class Frolich:
         if self.number not in range(1, 7):
             raise OptionError(f"Frölich's designs are numbered 1 to 6, not {self.number!r}.")
         require_choice("surface", self.surface, ("linear", "nonlinear"))
+        require_count("n", self.n, least=2)
 
     def __call__(self, generator: np.random.Generator) -> Draw:
         alpha, beta = FROLICH_SELECTION[self.number - 1]
@@ -66,6 +103,19 @@ class Multivariate:
 
     Both selection and outcome have squares, thresholds and interactions that no linear model
     holds. `surface="linear"` removes them from the outcome.
+
+    Parameters
+    ----------
+    n
+        How many units a draw has.
+    surface
+        The outcome's shape in the covariates.
+
+    Examples
+    --------
+    >>> import compare, numpy as np
+    >>> len(compare.Multivariate(n=200)(np.random.default_rng(0)).sample)
+    200
     """
 
     n: int = 500
@@ -73,6 +123,7 @@ class Multivariate:
 
     def __post_init__(self) -> None:
         require_choice("surface", self.surface, ("linear", "nonlinear"))
+        require_count("n", self.n, least=2)
 
     def __call__(self, generator: np.random.Generator) -> Draw:
         shared = generator.standard_normal((self.n, 1))
@@ -89,11 +140,9 @@ class Multivariate:
                 "smoker": latent[7] > 0.8,
             }
         )
-        age, school, income = (
-            (data["age"] - 40) / 11,
-            (data["schooling"] - 12) / 2.5,
-            data["income"] / 20,
-        )
+        age = (data["age"] - 40) / 11
+        school = (data["schooling"] - 12) / 2.5
+        income = data["income"] / 20
         health, visits, female, married, smoker = (data[name] * 1.0 for name in data.columns[3:])
         odds = -1.1 - 0.4 * age + 0.3 * school - 0.4 * income + 0.4 * health + 0.15 * visits
         odds += 0.4 * female - 0.3 * married + 0.5 * smoker - 0.2 * age**2 + 0.4 * (income == 0)
@@ -116,14 +165,35 @@ class Planted:
     terms and their squares, and the noise is drawn from its residuals. No treated outcome is
     used. Without it, each replication draws a surface of that form with variance 1, and adds
     standard normal noise.
+
+    Parameters
+    ----------
+    sample
+        Your units.
+    effect
+        What treatment adds to every outcome.
+    outcome
+        The column to imitate.
+
+    Examples
+    --------
+    >>> import compare, genmatch, numpy as np
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> compare.Planted(sample, 1000, "re78")(np.random.default_rng(0)).effect
+    1000
     """
 
     sample: Sample
     effect: float = 1.0
     outcome: Hashable | None = None
 
+    def __post_init__(self) -> None:
+        require_sample(self.sample)
+        if not isinstance(self.effect, Real) or not np.isfinite(self.effect):
+            raise OptionError(f"The planted effect must be a finite number, not {self.effect!r}.")
+
     @cached_property
-    def _scores(self) -> Any:
+    def _scores(self) -> Floats | None:
         return (
             self.sample.with_propensity() if self.sample.propensity is None else self.sample
         ).propensity
@@ -146,7 +216,7 @@ class Planted:
 
     def __call__(self, generator: np.random.Generator) -> Draw:
         n_units = len(self.sample)
-        treated = generator.random(n_units) < self._scores
+        treated = generator.random(n_units) < np.asarray(self._scores)
         if self.outcome is None:
             mean = self._terms @ generator.standard_normal(self._terms.shape[1])
             outcome = mean / mean.std() + generator.standard_normal(n_units)
@@ -160,7 +230,7 @@ class Planted:
         )
 
 
-def named_designs(design: Any, n: int | None) -> dict[str, Design]:
+def named_designs(design: Designs, n: int | None) -> dict[str, Design]:
     """The designs that a name, a sample, a function, or a list or dict of those stands for."""
     if isinstance(design, Mapping):
         return {str(name): _single(one, n) for name, one in design.items()}
@@ -174,35 +244,34 @@ def named_designs(design: Any, n: int | None) -> dict[str, Design]:
     if not isinstance(design, str):
         one = _single(design, n)
         return {getattr(one, "__name__", type(one).__name__.lower()): one}
-    size: dict[str, Any] = {} if n is None else {"n": n}
-    require_count("n", 300 if n is None else n, least=20)
+    if n is not None:
+        require_count("n", n, least=20)
     frolich: dict[str, Design] = {
-        f"frolich-{number}-{surface}": Frolich(number, surface, **size)
+        f"frolich-{number}-{surface}": Frolich(number, surface, n or Frolich.n)
         for surface in ("linear", "nonlinear")
         for number in range(1, 7)
     }
     known: dict[str, Design] = {
         **frolich,
-        "multivariate": Multivariate(**size),
-        "multivariate-linear": Multivariate(surface="linear", **size),
+        "multivariate": Multivariate(n or Multivariate.n),
+        "multivariate-linear": Multivariate(n or Multivariate.n, "linear"),
     }
     require_choice("design", design, ["frolich", *known])
     return frolich if design == "frolich" else {design: known[design]}
 
 
-def _single(design: Any, n: int | None) -> Design:
+def _single(design: object, n: int | None) -> Design:
     if isinstance(design, str):
         first, *others = named_designs(design, n).values()
         if others:
             raise OptionError(f"{design!r} is several designs, and so cannot take one name.")
         return first
     if n is not None:
-        raise OptionError("n applies only to the designs that are given by name.")
+        raise OptionError(Option("n"), " applies only to the designs that are given by name.")
     if isinstance(design, Sample):
         return Planted(design)
     if not callable(design):
         raise OptionError(
             f"A design is a name, a Sample or a function of a generator, not {design!r}."
         )
-    function: Design = design
-    return function
+    return design

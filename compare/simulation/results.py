@@ -1,36 +1,63 @@
 """A study's replications, and their summary."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from compare.simulation import store
 from compare.simulation.trial import NUMBERS
+from genmatch_core.options import strict
+from genmatch_core.storage import Json
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
     """A Monte Carlo study.
 
-    Attributes
+    Parameters
     ----------
     replications
         A row per design, replication and method: the true `effect`, the `estimate` with its `se`
-        and interval, the `unadjusted` estimate, and the `error` message if it failed.
+        and interval, the `unadjusted` estimate, the `error` message if it failed, and whether its
+        search `timed_out`.
     options
         What was simulated.
+
+    Examples
+    --------
+    >>> import compare
+    >>> study = compare.simulate("frolich-1-linear", ["ks"], replications=2, n_jobs=1)
+    >>> study.table["n_fitted"].tolist()
+    [2, 2]
     """
 
     replications: pd.DataFrame
-    options: Mapping[str, Any]
+    options: Json
 
     @classmethod
+    @strict
     def load(cls, path: str | PathLike[str]) -> "Simulation":
-        """A saved study, finished or not."""
+        """A saved study, finished or not.
+
+        Parameters
+        ----------
+        path
+            The `checkpoint` of `simulate`.
+
+        Returns
+        -------
+        Simulation
+            The replications that had finished.
+
+        Examples
+        --------
+        >>> import compare
+        >>> study = compare.simulate(measures=[], replications=2, n_jobs=1, checkpoint="study.jsonl")
+        >>> len(compare.Simulation.load("study.jsonl").replications)
+        2
+        """
         options, records = store.read_study(Path(path))
         return assembled(records, options)
 
@@ -56,7 +83,7 @@ class Simulation:
         return str(self.table.to_string(float_format="{:.4f}".format))
 
 
-def assembled(records: list[dict[str, Any]], options: Mapping[str, Any]) -> Simulation:
+def assembled(records: list[Json], options: Json) -> Simulation:
     order = {name: position for position, (name, _) in enumerate(options["designs"])}
     unique = {(order[record["design"]], record["replication"]): record for record in records}
     rows = [
@@ -64,12 +91,15 @@ def assembled(records: list[dict[str, Any]], options: Mapping[str, Any]) -> Simu
             "design": record["design"],
             "replication": record["replication"],
             "method": method,
+            "timed_out": False,
             **result,
         }
         for _, record in sorted(unique.items())
         for method, result in record["results"].items()
     ]
-    table = pd.DataFrame(rows, columns=["design", "replication", "method", *NUMBERS, "error"])
+    table = pd.DataFrame(
+        rows, columns=["design", "replication", "method", *NUMBERS, "error", "timed_out"]
+    )
     return Simulation(table.astype(dict.fromkeys(NUMBERS, float)), options)
 
 
@@ -80,11 +110,10 @@ def _summary(rows: pd.DataFrame) -> dict[str, float]:
     for column, suffix in (("estimate", ""), ("unadjusted", "_unadjusted")):
         errors = fitted[column] - fitted["effect"]
         rmse = (errors**2).mean() ** 0.5
-        summary[f"bias{suffix}"], summary[f"bias{suffix}_mcse"] = errors.mean(), errors.sem()
-        summary[f"rmse{suffix}"], summary[f"rmse{suffix}_mcse"] = (
-            rmse,
-            (errors**2).sem() / (2 * rmse or 1),
-        )
+        summary[f"bias{suffix}"] = errors.mean()
+        summary[f"bias{suffix}_mcse"] = errors.sem()
+        summary[f"rmse{suffix}"] = rmse
+        summary[f"rmse{suffix}_mcse"] = (errors**2).sem() / (2 * rmse or 1)
         if not suffix:
             summary["coverage"], summary["coverage_mcse"] = covers.mean(), (covers * 1.0).sem()
             summary["width"] = (fitted["ci_upper"] - fitted["ci_lower"]).mean()

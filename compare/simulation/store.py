@@ -5,41 +5,74 @@ The file has a JSON object per line: first the study's options, then one per rep
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from genmatch_core.errors import DataError, OptionError
-from genmatch_core.storage import require_format, stamped, write_atomically
+from genmatch.evolution.checkpoint import writing
+from genmatch_core.errors import DataError, Option, OptionError, warn
+from genmatch_core.storage import Json, require_format, stamped, write_atomically
 
 KIND, VERSION = "genmatch study", 1
+OPENING = f'{{"format": "{KIND}"'.encode()
 
 
-def read_study(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def read_study(path: Path) -> tuple[Json, list[Json]]:
     """The options and the replications. A last line that a kill cut short is left out."""
     try:
-        header, *records = map(json.loads, path.read_bytes().split(b"\n")[:-1])
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path} is not a readable {KIND} file: {error}") from error
+        *lines, unfinished = path.read_bytes().split(b"\n")
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}.") from error
+    if not lines and OPENING.startswith(unfinished[: len(OPENING)]):
+        raise DataError(
+            f"{path} is cut short inside its header, so it holds no replications. Delete it to "
+            "start again."
+        )
+    if not lines or KIND.encode() not in lines[0]:
+        raise DataError(f"{path} is not a {KIND} file.")
+    header = _entry(path, lines[0], 1, {"options"})
     require_format(header, KIND, VERSION, path)
-    return header["options"], records
+    fields = {"design", "replication", "results"}
+    return header["options"], [
+        _entry(path, line, at, fields) for at, line in enumerate(lines[1:], start=2)
+    ]
 
 
-def resume(path: Path, options: dict[str, Any]) -> list[dict[str, Any]]:
+def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
+    with suppress(ValueError):
+        if isinstance(entry := json.loads(line), dict) and fields <= entry.keys():
+            return entry
+    remedy = (
+        "the file to start again" if number == 1 else "that line, and its replication is redone"
+    )
+    raise DataError(f"{path} is damaged at line {number}. Delete {remedy}.")
+
+
+def resume(path: Path, options: Json) -> list[Json]:
     """The replications already finished, after starting the file or checking its options."""
     options = json.loads(json.dumps(options))
     if not path.exists():
-        write_atomically(path, json.dumps(stamped(KIND, VERSION, options=options)) + "\n")
+        with writing(path):
+            write_atomically(path, json.dumps(stamped(KIND, VERSION, options=options)) + "\n")
         return []
     stored, records = read_study(path)
     if changed := [name for name in options if options[name] != stored.get(name)]:
         raise OptionError(
             f"{path} holds a study with other {changed[0]}, so it cannot be resumed. "
-            "Restore those options, or choose another file."
+            "Restore those options, or choose another ",
+            Option("checkpoint"),
+            ".",
         )
-    os.truncate(path, path.read_bytes().rindex(b"\n") + 1)
+    with writing(path):
+        os.truncate(path, path.read_bytes().rindex(b"\n") + 1)
     return records
 
 
-def append(path: Path, record: dict[str, Any]) -> None:
-    with path.open("a", encoding="utf-8") as stream:
-        stream.write(json.dumps(record) + "\n")
+def append(path: Path, record: Json) -> bool:
+    """Whether it could be saved. After a failure nothing may follow the partial line."""
+    try:
+        with path.open("a", encoding="utf-8") as stream:
+            stream.write(json.dumps(record) + "\n")
+    except OSError as error:
+        warn(f"{path} cannot be written: {error.strerror}. The study goes on without saving.")
+        return False
+    return True

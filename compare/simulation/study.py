@@ -1,37 +1,57 @@
 """`simulate`: bias, RMSE and coverage of each balance measure, by Monte Carlo."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from compare.methods import BASELINES, named_measures
+from compare.methods import BASELINES, Measures, named_measures
 from compare.simulation import store
-from compare.simulation.designs import Frolich, Multivariate, Planted, named_designs
+from compare.simulation.designs import (
+    Design,
+    Designs,
+    Frolich,
+    Multivariate,
+    Planted,
+    named_designs,
+)
 from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
-from genmatch_core.errors import MatchingWarning, OptionError
-from genmatch_core.options import as_list, require_choice, require_count
+from fitness import Fitness
+from genmatch import search
+from genmatch.distance.options import MatchKeywords
+from genmatch.evolution.options import SerialSearchKeywords, checkpoint_path, require_n_jobs
+from genmatch.evolution.workers import as_finished
+from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
+from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.options import (
+    as_list,
+    forwards_to,
+    require_choice,
+    require_count,
+    require_options,
+)
+from genmatch_core.storage import Json
 
 DEFAULT_EVALUATIONS = 2_000
 
 
+@forwards_to(search)
 def simulate(
-    design: Any = "multivariate",
-    measures: Any = None,
+    design: Designs = "multivariate",
+    measures: Measures = None,
     *,
     replications: int = 200,
     n: int | None = None,
     seed: int = 0,
-    baselines: Any = ("mahalanobis",),
-    estimate_options: Mapping[str, Any] | None = None,
+    baselines: str | Iterable[str] | None = ("mahalanobis",),
+    estimate_options: AllEstimateKeywords | None = None,
     n_jobs: int = -1,
     scheduler: str | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **search_options: Any,
+    **search_options: Unpack[SerialSearchKeywords],
 ) -> Simulation:
     """Search under each measure in many simulated studies, and compare the estimates with the truth.
 
@@ -47,9 +67,10 @@ def simulate(
         The sample size of designs that are given by name.
     baselines
         Any of `"unmatched"`, `"mahalanobis"` and `"propensity"`.
-    estimate_options, **search_options
-        For `genmatch.estimate` and `genmatch.search`. Each search gets 2,000 evaluations unless
-        `max_evaluations` is given.
+    estimate_options
+        Keywords for `genmatch.estimate`.
+    replications, seed
+        How many studies to draw from each design, and the seed of them all.
     n_jobs, scheduler
         Local processes, or the address of a Dask scheduler. The results depend on neither.
     checkpoint
@@ -57,53 +78,115 @@ def simulate(
         may ask for more replications; any other change is refused.
     progress
         Called with the counts of finished and of all replications.
-    """
-    from joblib import Parallel, delayed
+    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+        As in `genmatch.match`, for the searches and the baselines.
+    basis, full_matrix, tie_tolerance, population, stall, time_limit, restarts, device
+        As in `genmatch.search`.
+    max_evaluations
+        For each search; 2,000 unless it is given.
 
+    Returns
+    -------
+    Simulation
+        Every replication, and their summary. Ctrl-C raises `KeyboardInterrupt` instead, and the
+        checkpoint then holds only whole replications.
+
+    Examples
+    --------
+    >>> import compare
+    >>> study = compare.simulate("frolich-1-linear", ["ks"], replications=2, n_jobs=1)
+    >>> study.table["n_fitted"].tolist()
+    [2, 2]
+    """
     require_count("replications", replications)
     require_count("seed", seed, least=0)
-    if n_jobs != -1:
-        require_count("n_jobs", n_jobs, of=", unless it is -1,")
-    for name in as_list(baselines):
-        require_choice("baseline", name, BASELINES)
-    designs, fitnesses = named_designs(design, n), named_measures(measures)
-    is_built_in = any(isinstance(one, Frolich | Multivariate | Planted) for one in designs.values())
-    if is_built_in and (estimate_options or {}).get("contrast", "difference") != "difference":
+    require_n_jobs(n_jobs)
+    if scheduler is not None and n_jobs != -1:
         raise OptionError(
-            "The built-in designs know only their difference in means. Write a design for another contrast."
+            Option("n_jobs"),
+            " cannot act with ",
+            Option("scheduler"),
+            ", whose workers are all used.",
         )
+    if progress is not None and not callable(progress):
+        raise OptionError(Option("progress"), f" must be a function, not {progress!r}.")
+    path = checkpoint_path(checkpoint)
+    designs = named_designs(design, n)
+    if not designs:
+        raise OptionError(Option("design"), " is empty. Give at least one.")
     trial = Trial(
         seed,
-        {**dict.fromkeys(as_list(baselines)), **fitnesses},
+        _methods(baselines, measures, search_options),
         {"max_evaluations": DEFAULT_EVALUATIONS, **search_options},
-        dict(estimate_options or {}),
+        _checked(estimate_options, designs),
     )
-    options, path = trial.describe(designs), None if checkpoint is None else Path(checkpoint)
+    options = trial.describe(designs)
     records = [] if path is None else store.resume(path, options)
     done = {(record["design"], record["replication"]) for record in records}
     if any(replication >= replications for _, replication in done):
         raise OptionError(
-            f"{path} already holds more than {replications} replications of a design."
-        )
-    waiting = [
-        (name, at) for at in range(replications) for name in designs if (name, at) not in done
-    ]
-    with _workers(scheduler):
-        run = Parallel(n_jobs=n_jobs, return_as="generator_unordered")
-        for record in run(delayed(trial.run)(name, designs[name], at) for name, at in waiting):
+            f"{path} already holds more than {replications} replications of a design. Raise ",
+            Option("replications"), ".",
+        )  # fmt: skip
+    tasks = (
+        partial(trial.run, name, designs[name], replication)
+        for replication in range(replications)
+        for name in designs
+        if (name, replication) not in done
+    )
+    n_tasks = len(designs) * replications
+    with _workers(scheduler), as_finished(tasks, min(n_jobs, n_tasks)) as finished:
+        for record in finished:
             records.append(record)
-            if path is not None:
-                store.append(path, record)
+            if path is not None and not store.append(path, record):
+                path = None
             if progress is not None:
-                progress(len(records), len(designs) * replications)
+                progress(len(records), n_tasks)
     study = assembled(records, options)
     if len(failures := study.failures):
-        message = (
+        warn(
             f"{len(failures)} of {len(study.replications)} fits failed and are left out of the "
             f"summary. The first: {failures['error'].iloc[0]}"
         )
-        warnings.warn(message, MatchingWarning, stacklevel=2)
+    if n_timed_out := study.replications["timed_out"].sum():
+        warn(
+            Option("time_limit"),
+            f" cut {n_timed_out} of the searches short, so their results depend on the machine.",
+        )
     return study
+
+
+def _methods(
+    baselines: str | Iterable[str] | None, measures: Measures, search_options: Iterable[str]
+) -> dict[str, Fitness | None]:
+    methods: dict[str, Fitness | None] = {}
+    for name in as_list(baselines):
+        require_choice("baselines", name, BASELINES)
+        methods[name] = None
+    if fitnesses := named_measures(measures):
+        return methods | fitnesses
+    if not methods:
+        raise OptionError(Option("measures"), " and ", Option("baselines"), " are both empty.")
+    for name in search_options:
+        if name not in MatchKeywords.__annotations__:
+            raise OptionError(
+                Option(name), " acts on a search, and ", Option("measures"), " is empty."
+            )
+    return methods
+
+
+def _checked(estimate_options: AllEstimateKeywords | None, designs: dict[str, Design]) -> Json:
+    given = {} if estimate_options is None else estimate_options
+    if not isinstance(given, Mapping):
+        raise OptionError(Option("estimate_options"), f" must be a dict, not {given!r}.")
+    require_options(given, AllEstimateKeywords.__annotations__)
+    is_built_in = any(isinstance(one, Frolich | Multivariate | Planted) for one in designs.values())
+    if EstimateOptions(**given).contrast != "difference" and is_built_in:
+        raise OptionError(
+            "The built-in designs know only their difference in means. Write a design for another ",
+            Option("contrast"), ".",
+        )  # fmt: skip
+    return dict(given)
 
 
 @contextmanager
@@ -116,7 +199,9 @@ def _workers(scheduler: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise OptionError("A scheduler needs Dask. Install genmatch's 'dask' extra.") from error
+        raise OptionError(
+            Option("scheduler"), " needs Dask. Install genmatch's 'dask' extra."
+        ) from error
     try:
         client = Client(scheduler)
     except (ValueError, OSError) as error:

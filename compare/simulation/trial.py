@@ -1,9 +1,9 @@
 """One replication: a draw, and every method's estimate on it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
@@ -14,9 +14,14 @@ from fitness import Fitness
 from genmatch import Sample, estimate, search
 from genmatch.distance.options import match_options
 from genmatch.evolution.checkpoint import fitness_digest
+from genmatch.evolution.workers import plain_interrupts
 from genmatch.inference.options import EstimateOptions
 from genmatch_core.errors import DataError, OptionError
-from genmatch_core.storage import digest, jsonable
+from genmatch_core.options import require_count
+from genmatch_core.storage import Json, digest, jsonable
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 NUMBERS = ["effect", "estimate", "unadjusted", "se", "ci_lower", "ci_upper"]
 
@@ -27,10 +32,10 @@ class Trial:
 
     seed: int
     methods: dict[str, Fitness | None]
-    search_options: dict[str, Any]
-    estimate_options: dict[str, Any]
+    search_options: Json
+    estimate_options: Json
 
-    def run(self, name: str, design: Design, replication: int) -> dict[str, Any]:
+    def run(self, name: str, design: Design, replication: int) -> Json:
         # One thread everywhere, so that sums round alike whatever the number of workers.
         with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
             try:
@@ -40,7 +45,7 @@ class Trial:
                 results = dict.fromkeys(self.methods, _failure(error))
         return {"design": name, "replication": replication, "results": results}
 
-    def describe(self, designs: dict[str, Design]) -> dict[str, Any]:
+    def describe(self, designs: dict[str, Design]) -> Json:
         """The options, with designs and measures identified by what they compute.
 
         Each method is tried once here, so that a wrong option stops the study before it starts.
@@ -48,14 +53,11 @@ class Trial:
         with warnings.catch_warnings(action="ignore"):
             draws = {name: self._first_draw(name, design) for name, design in designs.items()}
             first = next(iter(draws.values()))
-            brief = Trial(
-                self.seed,
-                self.methods,
-                {**self.search_options, "max_evaluations": 1},
-                self.estimate_options,
-            )
+            if (budget := self.search_options["max_evaluations"]) is not None:
+                require_count("max_evaluations", budget)
+            brief = replace(self, search_options={**self.search_options, "max_evaluations": 1})
             for method in self.methods:
-                brief._attempt(method, first, 0, passed_on=OptionError)
+                brief._attempt(method, first, 0, passed_on=(OptionError,))
             return {
                 "seed": self.seed,
                 "designs": [[name, _draw_digest(draw)] for name, draw in draws.items()],
@@ -77,42 +79,60 @@ class Trial:
 
     def _draw(self, name: str, design: Design, replication: int) -> tuple[Draw, int]:
         generator = np.random.default_rng([self.seed, crc32(name.encode()), replication])
-        search_seed, drawn = int(generator.integers(2**31)), design(generator)
+        search_seed = int(generator.integers(2**31))
+        with plain_interrupts():
+            drawn = design(generator)
         if not (isinstance(drawn, tuple) and len(drawn) == 3 and isinstance(drawn[0], Sample)):
             raise OptionError(
                 "A design must return (a Sample, its outcome's name, the true effect)."
             )
         return Draw(*drawn), search_seed
 
-    def _attempt(self, method: str, draw: Draw, seed: int, passed_on: Any = ()) -> dict[str, Any]:
-        fitness, options = self.methods[method], {**self.search_options, "seed": seed}
-        settings = self.estimate_options
+    def _attempt(
+        self, method: str, draw: Draw, seed: int, passed_on: tuple[type[Exception], ...] = ()
+    ) -> Json:
         try:
-            if fitness is None:
-                matched = baseline(method, draw.sample, match_options(options))
-                settings = {**settings, "bias_adjust": False} if method == "unmatched" else settings
-                settings = dict(EstimateOptions(**settings).acting_on(matched))
-            else:
-                matched = search(draw.sample, fitness, n_jobs=1, **options).match
-            effect = estimate(matched, draw.outcome, **settings)
-            numbers = draw.effect, effect.estimate, effect.unadjusted, effect.se, *effect.ci
-            if not np.isfinite(numbers).all():
-                raise DataError("The estimate or its standard error is not a finite number.")
+            with plain_interrupts():
+                return self._fit(method, draw, seed)
         except passed_on:
             raise
         except Exception as error:  # So can a user's fitness.
             return _failure(error)
-        return dict(zip(NUMBERS, map(float, numbers), strict=True))
+
+    def _fit(self, method: str, draw: Draw, seed: int) -> Json:
+        fitness = self.methods[method]
+        options = {**self.search_options, "seed": seed}
+        settings = self.estimate_options
+        flags = {}
+        if fitness is None:
+            matched = baseline(method, draw.sample, match_options(options))
+            # Options are shared, so one may be meant for the other methods alone.
+            if len(self.methods) > 1:
+                settings = dict(EstimateOptions(**settings).acting_on(matched))
+            if method == "unmatched":
+                settings = {**settings, "bias_adjust": False}
+        else:
+            result = search(draw.sample, fitness, n_jobs=1, **options)
+            if result.stop_reason == "interrupted":
+                raise KeyboardInterrupt
+            if result.stop_reason == "time_limit":
+                flags["timed_out"] = True
+            matched = result.match
+        effect = estimate(matched, draw.outcome, **settings)
+        numbers = draw.effect, effect.estimate, effect.unadjusted, effect.se, *effect.ci
+        if not np.isfinite(numbers).all():
+            raise DataError("The estimate or its standard error is not a finite number.")
+        return dict(zip(NUMBERS, map(float, numbers), strict=True)) | flags
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
-def _failure(error: Exception) -> dict[str, Any]:
+def _failure(error: Exception) -> Json:
     return {"error": f"{type(error).__name__}: {error}"}
 
 

@@ -9,6 +9,7 @@ from genmatch.distance.options import MatchOptions
 from genmatch_core.options import require_count, require_non_negative
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
+CUT_SHORT: tuple[StopReason, ...] = ("interrupted", "time_limit")
 
 
 def default_evaluations(n_focal: int, n_genes: int, options: MatchOptions) -> int:
@@ -39,14 +40,20 @@ class Budget:
     """Limits with a running clock. Time counts only once `arm` is called, but from the start."""
 
     def __init__(self, limits: Limits) -> None:
-        self.limits, self.max_evaluations = limits, limits.max_evaluations
-        self._started, self._allowed = time.perf_counter(), math.inf
+        self.limits = limits
+        self.max_evaluations = limits.max_evaluations
+        self._started = time.perf_counter()
+        self._allowed = math.inf
         self.earlier_seconds = 0.0
 
     def arm(self, reserve: float) -> None:
         """Enforce the time limit from now on, less the seconds that the result will need."""
         if self.limits.time_limit is not None:
             self._allowed = max(self.limits.time_limit - reserve, 1e-9)
+
+    def close(self) -> None:
+        """Be late from now on, so that any thread still at work gives up."""
+        self._allowed = 1e-9
 
     @property
     def seconds(self) -> float:

@@ -3,8 +3,10 @@
 import io
 import json
 import time
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from fitness import Covariates, Fitness, Matchings
 from fitness.core.protocol import loss_rows
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
-from genmatch_core.errors import DataError, OptionError
-from genmatch_core.storage import digest, require_format, stamped, write_atomically
+from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.storage import Json, digest, require_format, stamped, write_atomically
 
 KIND, VERSION = "genmatch checkpoint", 1
 # Saving waits this long, and longer if it would otherwise take over a twentieth of the time.
@@ -30,11 +32,30 @@ def fitness_digest(fitness: Fitness, covariates: Covariates) -> str:
     return digest(loss_rows(fitness.bind(covariates)(arbitrary), 1))
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Refuse a checkpoint that cannot be written."""
+    try:
+        yield
+    except OSError as error:
+        raise OptionError(
+            f"{path} cannot be written: {error.strerror}. Choose another ",
+            Option("checkpoint"),
+            ".",
+        ) from error
+
+
 class Checkpoint:
     """An .npz file of plain arrays, one of which is a JSON header."""
 
-    def __init__(self, path: Path, options: dict[str, Any]) -> None:
-        self.path, self.options, self._due = path, json.loads(json.dumps(options)), 0.0
+    def __init__(self, path: Path, options: Json) -> None:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=path.parent).close()
+        self.path = path
+        self.options = json.loads(json.dumps(options))
+        self.failure: str | None = None  # why the last save failed
+        self._due = 0.0
 
     def save_if_due(self, race: Race) -> None:
         if (started := time.perf_counter()) >= self._due:
@@ -65,24 +86,41 @@ class Checkpoint:
         for island in race.islands:
             arrays[f"{island.basis}_seen"] = np.fromiter(island.seen, np.int64)
         np.savez(stream := io.BytesIO(), **arrays)
-        write_atomically(self.path, stream.getvalue())
+        try:
+            write_atomically(self.path, stream.getvalue())
+            self.failure = None
+        except OSError as error:
+            self.failure = f"{self.path}: {error.strerror}"
 
     def restore(self, race: Race) -> bool:
         """Put a new race where the saved one was, if there is one."""
         if not self.path.exists():
             return False
+        contents = b""
         try:
-            arrays = dict(np.load(io.BytesIO(self.path.read_bytes()), allow_pickle=False))
+            contents = self.path.read_bytes()
+            arrays = dict(np.load(io.BytesIO(contents), allow_pickle=False))
             header = json.loads(arrays["header"].tobytes())
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise DataError(f"{self.path} is not a {KIND} file, so it is left alone.") from error
+        except Exception as error:  # Damage to a zip archive shows as errors of many kinds.
+            if isinstance(error, OSError) and error.filename:
+                fault = f"cannot be read ({error.strerror})"
+            elif b"PK".startswith(contents[:2]) and not isinstance(error, KeyError):
+                fault = "is cut short or damaged"
+            else:
+                fault = f"is not a {KIND} file"
+            raise DataError(
+                f"{self.path} {fault}, so it is left alone. Delete it to start again, or choose "
+                "another ", Option("checkpoint"), ".",
+            ) from error  # fmt: skip
         require_format(header, KIND, VERSION, self.path)
         if changed := [
             key for key in self.options if self.options[key] != header["options"].get(key)
         ]:
             raise OptionError(
                 f"{self.path} is the checkpoint of a search with other {' and '.join(changed)}. "
-                "Restore those, or choose another file."
+                "Restore those, or choose another ",
+                Option("checkpoint"),
+                ".",
             )
         by_basis = {island.basis: island for island in race.islands}
         for (basis, island), state in zip(by_basis.items(), header["generators"], strict=True):

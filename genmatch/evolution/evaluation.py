@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,20 +13,17 @@ from genmatch.distance.matcher import Direction, Matcher
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.neighbours.links import count_pairs, list_pairs
 from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
-from genmatch.evolution.workers import Workers
+from genmatch.distance.stopping import OutOfTimeError, never
+from genmatch.evolution.workers import Result, Workers
 from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.errors import FitnessError
+from genmatch_core.errors import DataError, FitnessError, Option
 
 # A batch of matchings is scored while its pairs are still in the processor's cache.
 PAIRS_PER_BATCH = 100_000
 # Small tasks share out evenly, and let a time limit or Ctrl-C take effect.
-SEEKERS_PER_TASK = 128
+SEEKERS_PER_TASK, SEEKERS_PER_GPU_TASK = 128, 4096
 # Losses are compared on this many bits, so that the order of a sum cannot rank candidates.
 IGNORED_BITS = 12
-
-
-class OutOfTimeError(Exception):
-    """Ends a generation early."""
 
 
 @dataclass(frozen=True)
@@ -42,29 +38,30 @@ class Evaluator:
     loss: Loss
     workers: Workers
     thread_safe: bool
-    is_late: Callable[[], bool] = bool
+    is_late: Callable[[], bool] = never
     most_at_once: int = LANES
     uses_gpu: bool = False
 
     def __call__(self, metrics: Metrics) -> Floats:
-        rows, noise = [], self.matcher.space.noise
+        rows = []
         prepare = self._linked if self.matcher.problem.options.replace else self._assigned
         with suppress(OutOfTimeError):
             for first in range(0, len(metrics.radii), LANES):
                 part = metrics.part(first, first + LANES)
-                batches = prepare(make_block(part, noise), len(part.radii))
+                batches = prepare(make_block(part, self.matcher.space.noise), len(part.radii))
                 for scored in (self.workers.map if self.thread_safe else map)(self._score, batches):
                     rows.append(scored)
         require_same_length(row.shape[1] for row in rows)
         return _rounded(np.concatenate(rows)) if rows else np.zeros((0, 0))
 
-    def _in_time(self, task: Callable[[], Any]) -> Any:
+    def _in_time(self, task: Callable[[], Result]) -> Result:
         if self.is_late():
             raise OutOfTimeError
         return task()
 
     def _score(self, batch: Callable[[], Matchings]) -> Floats:
-        matchings, options = self._in_time(batch), self.matcher.problem.options
+        matchings = self._in_time(batch)
+        options = self.matcher.problem.options
         losses = loss_rows(self.loss(matchings), len(matchings))
         rows = np.zeros((len(losses), 1 + losses.shape[1]))
         rows[:, 1:] = losses
@@ -74,24 +71,32 @@ class Evaluator:
         return rows
 
     def _links(self, direction: Direction, block: Block) -> Ints:
-        shortlists, per_task = None, SEEKERS_PER_TASK
-        if self.uses_gpu and self.matcher.problem.options.order != "optimal":
-            shortlists, per_task = self._in_time(partial(direction.on_gpu, block)), 32 * per_task
+        shortlists = self._in_time(partial(direction.on_gpu, block)) if self.uses_gpu else None
+        per_task = SEEKERS_PER_GPU_TASK if self.uses_gpu else SEEKERS_PER_TASK
         n_shares = max(self.workers.count, len(direction.matchable) // per_task)
         n_shares += -n_shares % self.workers.count
         tasks = [
             partial(direction.links, block, share, n_shares, shortlists)
             for share in range(n_shares)
         ]
-        return np.concatenate(list(self.workers.map(self._in_time, tasks)))
+        try:
+            return np.concatenate(list(self.workers.map(self._in_time, tasks)))
+        except DataError as error:
+            if self.thread_safe:
+                raise
+            raise DataError(
+                error, " Or use a built-in ", Option("fitness"),
+                ", which merges identical units; one of your own sees every pair.",
+            ) from None  # fmt: skip
 
     def _linked(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
         found = [one.index.renumbered(self._links(one, block)) for one in self.matcher.directions]
-        links, problem = np.concatenate(found), self.matcher.problem
+        links = np.concatenate(found) if len(found) > 1 else found[0]
+        problem, cells = self.matcher.problem, self.matcher.problem.cells
         counts = count_pairs(links)
 
         def listed(lanes: range) -> Matchings:
-            starts, cells = offsets(counts[lanes.start : lanes.stop]), problem.cells
+            starts = offsets(counts[lanes.start : lanes.stop])
             pairs = list_pairs(
                 links, cells.mass, cells.first, problem.cell_is_treated, lanes.start, starts
             )

@@ -1,13 +1,14 @@
 """How a row of genes stands for a metric."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from genmatch.data.redundancy import semidefinite_cholesky
 from genmatch.distance.neighbours.metrics import Metrics
+from genmatch.evolution.options import TieTolerance
 from genmatch_core.arrays import Floats, Ints
 
 # Log weights lie within this of 0.
@@ -26,12 +27,13 @@ class Genome:
 
     n_axes: int
     full_matrix: bool
-    tie_tolerance: float | Literal["search"] | None
+    tie_tolerance: TieTolerance
 
     @cached_property
     def mixing(self) -> slice:
         """Where the mixing genes are."""
-        return slice(self.n_axes, self.n_axes + self.full_matrix * sum(range(self.n_axes)))
+        n_mixing = math.comb(self.n_axes, 2) if self.full_matrix else 0
+        return slice(self.n_axes, self.n_axes + n_mixing)
 
     @cached_property
     def bounds(self) -> Floats:

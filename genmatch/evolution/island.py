@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import islice
 from operator import attrgetter
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from deap import base, tools
@@ -38,7 +38,7 @@ class Individual:
     def __init__(self, basis: Basis, genes: bytes, fitness: LexicographicLoss) -> None:
         self.basis, self.genes, self.fitness = basis, genes, fitness
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
@@ -53,7 +53,10 @@ class Island:
         size: int,
         generator: np.random.Generator,
     ) -> None:
-        self.basis, self.genome, self.size, self.generator = basis, genome, size, generator
+        self.basis = basis
+        self.genome = genome
+        self.size = size
+        self.generator = generator
         self.population: list[Individual] = []
         self.seen: set[int] = set()
         self.toolbox = toolbox = base.Toolbox()
@@ -69,7 +72,8 @@ class Island:
 
     def breed(self, n_children: int) -> Floats:
         """The genes of the next generation."""
-        toolbox, (least, most) = self.toolbox, self.genome.bounds
+        toolbox = self.toolbox
+        least, most = self.genome.bounds
         packed = b"".join(map(attrgetter("genes"), self.population))
         genes = np.maximum(np.frombuffer(packed).reshape(len(self.population), -1), least)
         n_moved = int(operators.DIFFERENTIAL * n_children)

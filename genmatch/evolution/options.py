@@ -1,16 +1,20 @@
-"""The options of `search`, for functions that hand them on."""
+"""The options of `search`, for functions that hand them on or share them."""
 
+from os import PathLike
+from pathlib import Path
 from typing import Literal
 
 from genmatch.distance.options import MatchKeywords
 from genmatch.distance.space import Basis
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import require_count
 
 Device = Literal["cpu", "cuda"]
 TieTolerance = float | Literal["search"] | None
 
 
-class SearchKeywords(MatchKeywords, total=False):
-    """The keywords of `search` but for `seed`, `progress` and `checkpoint`."""
+class SerialSearchKeywords(MatchKeywords, total=False):
+    """`SearchKeywords` for a function with an `n_jobs` of its own."""
 
     basis: Basis | list[Basis] | None
     full_matrix: bool
@@ -20,5 +24,23 @@ class SearchKeywords(MatchKeywords, total=False):
     stall: int | None
     time_limit: float | None
     restarts: int
-    n_jobs: int | None
     device: Device
+
+
+class SearchKeywords(SerialSearchKeywords, total=False):
+    """The keywords of `search` but for `seed`, `progress` and `checkpoint`."""
+
+    n_jobs: int | None
+
+
+def require_n_jobs(n_jobs: int) -> None:
+    if n_jobs != -1:
+        require_count("n_jobs", n_jobs, of=", unless it is -1,")
+
+
+def checkpoint_path(checkpoint: str | PathLike[str] | None) -> Path | None:
+    if checkpoint is None:
+        return None
+    if not isinstance(checkpoint, str | PathLike) or Path(checkpoint).is_dir():
+        raise OptionError(Option("checkpoint"), f" must name a file, not {str(checkpoint)!r}.")
+    return Path(checkpoint)

@@ -1,10 +1,12 @@
 """One run of a search, from checked options to the best genes."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -12,32 +14,44 @@ from fitness import Fitness
 from fitness.core.function import FunctionFitness
 from fitness.registry import is_built_in
 from genmatch.data.sample import Sample
+from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import BASES, Basis, basis_transform
-from genmatch.evolution.budget import Budget, Limits, StopReason
+from genmatch.evolution.budget import CUT_SHORT, Budget, Limits, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
 from genmatch.evolution.evaluation import Evaluator
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Individual, Island
+from genmatch.evolution.options import Device
 from genmatch.evolution.plain import plain_matrices
-from genmatch.evolution.race import Observer, Race
-from genmatch.evolution.workers import Workers, all_cores
-from genmatch_core.storage import digest, jsonable
+from genmatch.evolution.race import Observer, Race, n_survivors
+from genmatch.evolution.workers import Workers, all_cores, plain_interrupts
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import require_choice, require_count
+from genmatch_core.storage import Json, digest, jsonable
 
 # Below this many distinct units, handing work to a thread costs more than it saves.
 FEWEST_CELLS_FOR_THREADS = 1_200
 # From this many, the final matching takes long enough to set time aside for it.
-FEWEST_CELLS_TO_RESERVE = 20_000
+FEWEST_CELLS_TO_RESERVE = 2_000
+MOST_THREADS = 256
+# Breeding holds several copies of every gene, and a candidate costs as much as 16 genes more.
+MOST_GENES, GENES_PER_CANDIDATE = 30_000_000, 16
 
 
 class Run(NamedTuple):
     best: Individual
-    history: list[dict[str, Any]]
+    history: list[Json]
     n_evaluations: int
     stop_reason: StopReason
+    save_failure: str | None
+
+    @classmethod
+    def of(cls, race: Race, reason: StopReason, save_failure: str | None = None) -> Self:
+        return cls(race.best, list(race.logbook), race.n_evaluations, reason, save_failure)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,7 +65,31 @@ class Plan:
     bases: tuple[Basis, ...]
     population: int
     limits: Limits
-    device: str
+    device: Device
+
+    def __post_init__(self) -> None:
+        if not self.bases:
+            raise OptionError(Option("basis"), " is empty. Name at least one.")
+        for basis in self.bases:
+            require_choice("basis", basis, BASES)
+        require_choice("device", self.device, get_args(Device))
+        if self.device == "cuda":
+            if self.options.order == "optimal":
+                raise OptionError(
+                    Option("device", "cuda"), " shortlists neighbours, and ",
+                    Option("order", "optimal"), " weighs every pair. Leave one out.",
+                )  # fmt: skip
+            require_gpu()
+        require_count("population", self.population, least=2)
+        budget = self.limits.max_evaluations
+        n_held = min(self.population, budget) + n_survivors(self.population, budget)
+        most = MOST_GENES // (self.genome.bounds.shape[1] + GENES_PER_CANDIDATE)
+        if n_held > most:
+            raise OptionError(
+                Option("population", self.population),
+                f" would hold {n_held:,} candidates at once, and at most {most:,} of this size "
+                "fit. Lower it.",
+            )
 
     @property
     def is_built_in(self) -> bool:
@@ -65,49 +103,75 @@ class Plan:
         keep_apart = sample.balance.values.T if self.is_built_in else [np.arange(len(sample))]
         return Problem(sample, self.options, keep_apart)
 
-    def run(self, restart: int, n_threads: int | None, observe: Observer, path: Path | None) -> Run:
+    def run(
+        self,
+        restart: int,
+        n_threads: int | None,
+        observe: Observer,
+        path: Path | None,
+        publish: Callable[[Race], None] | None = None,
+    ) -> Run:
         """Evolve from one restart's random stream. Without a count, threads follow the size."""
-        budget, problem, sample = Budget(self.limits), self.problem, self.sample
+        budget = Budget(self.limits)
+        checkpoint = None if path is None else Checkpoint(path, self._identity(restart))
         if n_threads is None:
-            n_threads = all_cores() if len(problem.cells) >= FEWEST_CELLS_FOR_THREADS else 1
-        loss = self.fitness.bind(sample.to_balance(self.options.estimand))
-        at_once = 4 if isinstance(self.fitness, FunctionFitness) else LANES
-        units, prepared = problem.constraints.eligible, budget.seconds
-        with ThreadPoolExecutor(n_threads) as pool:
-            workers, islands = Workers(n_threads, pool if n_threads > 1 else None), []
-            for basis in self.bases:
-                transform = basis_transform(
-                    sample.distance.values[units], sample.weights[units], basis
-                )
-                matcher = Matcher(problem, transform)
-                evaluate = Evaluator(
-                    matcher,
-                    loss,
-                    workers,
-                    self.is_built_in,
-                    budget.is_late,
-                    at_once,
-                    self.device == "cuda",
-                )
-                generator = np.random.default_rng([self.options.seed, BASES.index(basis), restart])
-                islands.append(Island(basis, self.genome, evaluate, self.population, generator))
-            race = Race(islands, budget, observe)
-            checkpoint = None if path is None else Checkpoint(path, self._identity(restart))
-            if checkpoint is None or not checkpoint.restore(race):
-                for island in islands:
-                    matrices = plain_matrices(problem, island.basis, self.genome.full_matrix)
-                    race.start(island, np.vstack([self.genome.encode(one) for one in matrices]))
-            one_matching = (budget.seconds - budget.earlier_seconds - prepared) / len(islands)
-            budget.arm(
-                one_matching * n_threads**0.5 * (len(problem.cells) >= FEWEST_CELLS_TO_RESERVE)
-            )
-            reason = race.run(lambda: checkpoint.save_if_due(race) if checkpoint else None)
-        # A generation that was cut short leaves a state that no full run passes through.
-        if checkpoint is not None and reason not in ("interrupted", "time_limit"):
-            checkpoint.save(race)
-        return Run(race.best, list(race.logbook), race.n_evaluations, reason)
+            n_threads = all_cores() if len(self.problem.cells) >= FEWEST_CELLS_FOR_THREADS else 1
+        n_threads = min(n_threads, MOST_THREADS)
 
-    def _identity(self, restart: int) -> dict[str, Any]:
+        def between_generations() -> None:
+            if publish is not None:
+                publish(race)
+            if checkpoint is not None:
+                checkpoint.save_if_due(race)
+
+        with ThreadPoolExecutor(n_threads) as pool, closing(budget):
+            workers = Workers(n_threads, pool if n_threads > 1 else None)
+            race = Race(self._islands(restart, workers, budget), budget, observe)
+            is_resumed = checkpoint is not None and checkpoint.restore(race)
+            try:
+                with plain_interrupts():
+                    budget.arm(0.0 if is_resumed else self._start(race) * n_threads**0.5)
+                    reason = race.run(between_generations)
+                    # A generation cut short leaves a state that no full run passes through.
+                    if checkpoint is not None and reason not in CUT_SHORT:
+                        checkpoint.save(race)
+            except KeyboardInterrupt:
+                if not race.logbook:
+                    raise
+                reason = "interrupted"
+        return Run.of(race, reason, checkpoint.failure if checkpoint else None)
+
+    def _islands(self, restart: int, workers: Workers, budget: Budget) -> list[Island]:
+        sample, units = self.sample, self.problem.constraints.eligible
+        loss = self.fitness.bind(sample.to_balance(self.options.estimand))
+        islands = []
+        for basis in self.bases:
+            transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
+            evaluate = Evaluator(
+                Matcher(self.problem, transform, budget.is_late),
+                loss,
+                workers,
+                thread_safe=self.is_built_in,
+                is_late=budget.is_late,
+                most_at_once=4 if isinstance(self.fitness, FunctionFitness) else LANES,
+                uses_gpu=self.device == "cuda",
+            )
+            generator = np.random.default_rng([self.options.seed, BASES.index(basis), restart])
+            islands.append(Island(basis, self.genome, evaluate, self.population, generator))
+        return islands
+
+    def _start(self, race: Race) -> float:
+        """Score the plain matchings, and return the seconds to set aside for the final one."""
+        durations = []
+        for island in race.islands:
+            started = race.budget.seconds
+            matrices = plain_matrices(self.problem, island.basis, self.genome.full_matrix)
+            race.start(island, np.vstack([self.genome.encode(one) for one in matrices]))
+            durations.append(race.budget.seconds - started)
+        # The first may also have loaded the kernels.
+        return min(durations) if len(self.problem.cells) >= FEWEST_CELLS_TO_RESERVE else 0.0
+
+    def _identity(self, restart: int) -> Json:
         sample, constraints = self.sample, self.problem.constraints
         columns = sample.distance.values, sample.balance.values, sample.treated, sample.weights
         return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from genmatch.evolution.race import Observer
+from genmatch_core.options import require_flag
 
 
 def ignore(spent: float, n_evaluations: int, loss: float) -> None:
@@ -16,6 +17,7 @@ def observing(progress: bool | Observer, name: str) -> Iterator[Observer]:
     if callable(progress):
         yield progress
         return
+    require_flag("progress", progress)
     if not progress:
         yield ignore
         return

@@ -15,6 +15,12 @@ EVALUATIONS_PER_SURVIVOR, FEWEST_SURVIVORS, MOST_GENERATIONS_KEPT = 200, 16, 4
 Observer = Callable[[float, int, float], None]
 
 
+def n_survivors(population: int, max_evaluations: int) -> int:
+    """Many survivors explore and few refine, so a small budget gets few."""
+    affordable = max_evaluations // EVALUATIONS_PER_SURVIVOR
+    return min(max(affordable, FEWEST_SURVIVORS), MOST_GENERATIONS_KEPT * population)
+
+
 class Race:
     """Evolves islands within one budget, and records the best individual and the history.
 
@@ -23,8 +29,11 @@ class Race:
     """
 
     def __init__(self, islands: list[Island], budget: Budget, observe: Observer) -> None:
-        self.islands, self.budget, self.observe = islands, budget, observe
-        self.hall_of_fame, self.logbook = tools.HallOfFame(1), tools.Logbook()
+        self.islands = islands
+        self.budget = budget
+        self.observe = observe
+        self.hall_of_fame = tools.HallOfFame(1)
+        self.logbook = tools.Logbook()
         self.running = list(islands)
         self.n_evaluations = self.n_stalled = 0
 
@@ -38,13 +47,10 @@ class Race:
         self._generation(island, plain_genes)
 
     def run(self, between_generations: Callable[[], None]) -> StopReason:
-        """Evolve until the budget is spent, or Ctrl-C is pressed."""
-        try:
-            while not (reason := self._stop_reason()):
-                between_generations()
-                self._take_turn()
-        except KeyboardInterrupt:
-            return "interrupted"
+        """Evolve until the budget is spent."""
+        while not (reason := self._stop_reason()):
+            between_generations()
+            self._take_turn()
         return reason
 
     def _stop_reason(self) -> StopReason | None:
@@ -57,17 +63,12 @@ class Race:
         island = self.running.pop(0)
         n_children = min(island.size, self.budget.max_evaluations - self.n_evaluations)
         has_variety = len(island.seen) >= island.size // 2
-        n_new = has_variety and self._generation(island, island.breed(n_children))
+        n_new = self._generation(island, island.breed(n_children)) if has_variety else 0
         if n_new or self._generation(island, island.toolbox.random(n_children)):
             self.running.append(island)
 
-    def _n_survivors(self, island: Island) -> int:
-        """Many survivors explore and few refine, so a small budget gets few."""
-        affordable = self.budget.max_evaluations // EVALUATIONS_PER_SURVIVOR
-        return min(max(affordable, FEWEST_SURVIVORS), MOST_GENERATIONS_KEPT * island.size)
-
     def _generation(self, island: Island, genes: Floats) -> int:
-        n_new = island.admit(genes, self._n_survivors(island))
+        n_new = island.admit(genes, n_survivors(island.size, self.budget.max_evaluations))
         if not n_new:
             return 0
         self.n_evaluations += n_new
