@@ -1,7 +1,7 @@
 """Finding a user's columns and rows, and saying what is wrong with them."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,31 @@ from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, listing, plain, suggestion
 
 
+class ArrowStream(Protocol):
+    """A polars frame, an Arrow table, or any other table that offers Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+def own_frame(data: pd.DataFrame | ArrowStream) -> pd.DataFrame:
+    """The data as a DataFrame that later edits to them do not reach."""
+    if isinstance(data, pd.DataFrame):
+        return data.copy()
+    if isinstance(data, pd.Series) or not hasattr(data, "__arrow_c_stream__"):
+        raise DataError(
+            "The data must be a pandas DataFrame, a polars DataFrame or an Arrow table, not a "
+            f"{type(data).__name__}."
+        )
+    import pyarrow as pa
+
+    # As floats, long whole numbers with gaps would lose digits.
+    whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    frame: pd.DataFrame = pa.table(data).to_pandas(types_mapper=whole.get, date_as_object=False)
+    return frame.copy()
+
+
 def get_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
-    """One column, with blank text as missing and objects in their natural type."""
+    """One column, as the data hold it."""
     if not types.is_hashable(name):
         raise DataError(f"Expected the name of a column, not a {type(name).__name__}.")
     if name not in data.columns:
@@ -20,19 +43,7 @@ def get_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
     column = data[name]
     if isinstance(column, pd.DataFrame):
         raise DataError(f"{column.shape[1]} columns are named {name!r}. Rename all but one.")
-    if types.is_numeric_dtype(column):
-        return column
-    if is_text(column) or isinstance(column.dtype, pd.CategoricalDtype):
-        blanks = [
-            value for value in column.unique() if isinstance(value, str) and not value.strip()
-        ]
-        column = column.mask(column.isin(blanks))
-    if not types.is_object_dtype(column):
-        return column
-    kind = types.infer_dtype(column)
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
-        return column.where(column.notna(), np.nan).astype(np.float64)
-    return pd.to_datetime(column, utc=True) if kind in ("date", "datetime") else column
+    return column
 
 
 def is_text(column: pd.Series) -> bool:

@@ -1,21 +1,23 @@
 """Columns and formula terms as named float64 columns."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import as_numbers, first, is_categorical, is_text
+from genmatch.data.columns import first, is_text
 from genmatch.data.formula import Term
-from genmatch_core.arrays import Floats
-from genmatch_core.errors import DataError, listing
+from genmatch.data.kinds import NUMERIC, Kind, Variable
+from genmatch.data.limits import check_size as check_size
+from genmatch.data.missing import filled_levels, filled_numbers
+from genmatch.data.terms import evaluate
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError, Option, listing
 
-MOST_ROWS, MOST_COLUMNS, MOST_VALUES = 10_000_000, 1_000, 300_000_000
 MOST_LEVELS = 500
 MOST_CODES_AS_TEXT = 10
-FEWEST_IDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,9 @@ class Columns:
             tuple(self.sources[position] for position in positions),
         )
 
+    def of_units(self, units: Ints) -> Self:
+        return replace(self, values=self.values[units])
+
     def find(self, name: Hashable) -> list[int]:
         """The positions of one encoded column, or of all that came from one covariate."""
         return [
@@ -72,31 +77,57 @@ def variables_of(items: Iterable[Hashable]) -> list[Hashable]:
     return list(dict.fromkeys(name for names in needed for name in names))
 
 
-def encode(item: Hashable, frame: pd.DataFrame) -> Columns:
+def encode_all(
+    covariates: list[Hashable], extra: list[Hashable], variables: Mapping[Hashable, Variable]
+) -> tuple[Columns, list[Columns]]:
+    """The covariates, and the further columns to balance. A number with gaps gains a marker."""
+    for name, variable in variables.items():
+        if variable.unknown.all():
+            raise DataError(f"Column {name!r} has no values at all. Leave it out.")
+    encoded: list[Columns] = []
+    for item in (*covariates, *extra):
+        encoded.append(_encode(item, variables, sum(len(part.names) for part in encoded)))
+    parts, others = encoded[: len(covariates)], encoded[len(covariates) :]
+    of_covariates = variables_of(covariates)
+    for name, variable in variables.items():
+        if not variable.has_levels and variable.unknown.any():
+            marker = Columns.single(f"{name}[missing]", variable.unknown.astype(np.float64))
+            (parts if name in of_covariates else others).append(marker)
+    return Columns.join(parts), others
+
+
+def _encode(item: Hashable, variables: Mapping[Hashable, Variable], n_before: int) -> Columns:
     """A number as itself, and a category as an indicator per level (one, for two levels)."""
     if isinstance(item, Term):
-        table = item.evaluate(frame)
-        for _, column in table.items():
-            if (wrong := ~np.isfinite(column.to_numpy())).any():
-                raise DataError(f"The term {item.text!r} is not finite: {first(column, wrong)}.")
-        values, names = table.to_numpy(), [str(name) for name in table.columns]
-    elif is_categorical(frame[item]):
-        labels = frame[item].astype("category").cat.remove_unused_categories().cat
-        values = (labels.codes.to_numpy()[:, None] == np.arange(len(labels.categories))) * 1.0
+        values, names = evaluate(item, variables, n_before)
+    elif variables[item].has_levels:
+        labels = filled_levels(variables[item]).cat
+        n_levels = len(labels.categories)
+        check_size(len(labels.codes), n_before + (1 if n_levels == 2 else n_levels))
+        values = (labels.codes.to_numpy()[:, None] == np.arange(n_levels)).astype(np.float64)
         names = [f"{item}[{level}]" for level in labels.categories]
     else:
-        return Columns.single(str(item), as_numbers(frame[item]))
+        return Columns.single(str(item), filled_numbers(variables[item].numbers()))
     if len(names) == 2 and _is_partition(values):
         values, names = values[:, 1:], names[1:]
     return Columns(values, tuple(names), (str(item),) * len(names))
 
 
-def check_labels(column: pd.Series) -> None:
+def check_encodable(variables: Iterable[Variable], n_rows: int) -> None:
+    """Refuse variables that should not become indicators, or would become too many."""
+    widths = [_n_levels(variable) for variable in variables]
+    check_size(n_rows, sum(1 if width == 2 else width for width in widths))
+
+
+def _n_levels(variable: Variable) -> int:
     """Refuse labels that are more probably damaged numbers, or ids, than a category."""
-    if not is_categorical(column):
-        return
-    n_levels, present = column.nunique(), column.notna().to_numpy()
-    way_out = "If it really is a category, convert it with .astype('category')."
+    column, present = variable.values, ~variable.unknown
+    is_text_id = variable.kind == Kind.ID and pd.api.types.infer_dtype(column) not in NUMERIC
+    if not (variable.has_levels or is_text_id):
+        return 1
+    n_levels = column.nunique()
+    convert = Option("categorical", python=".astype('category')")
+    way_out = "If it really is a category, say so with ", convert, "."
     if is_text(column):
         codes, levels = pd.factorize(column)
         is_number = np.append(pd.to_numeric(pd.Series(levels), errors="coerce").notna(), False)
@@ -106,37 +137,31 @@ def check_labels(column: pd.Series) -> None:
         ):
             raise DataError(
                 f"Column {column.name!r} looks like numbers, but {first(column, words)}. "
-                f"Correct that. {way_out}"
+                "Correct that. ",
+                *way_out,
             )
         if not words.any() and n_levels > MOST_CODES_AS_TEXT:
             raise DataError(
                 f"Column {column.name!r} holds {n_levels} different numbers as text. "
-                f"Convert it with pandas.to_numeric. {way_out}"
+                "Convert it with ",
+                Option("numeric", python="pandas.to_numeric"),
+                ". ",
+                *way_out,
             )
-        if n_levels >= FEWEST_IDS and n_levels > present.sum() / 2:
+        if is_text_id:
             raise DataError(
                 f"Column {column.name!r} looks like an id: it has {n_levels} different values in "
-                f"{present.sum()} rows. Leave it out. {way_out}"
+                f"{present.sum()} rows. Leave it out. ",
+                *way_out,
             )
     if n_levels > MOST_LEVELS:
         raise DataError(
             f"Column {column.name!r} has {n_levels} levels, and the limit is {MOST_LEVELS}. "
-            "Merge levels, or leave it out of the covariates and match on it with exact=."
+            "Merge levels, or leave it out of the covariates and match on it with ",
+            Option("exact"),
+            ".",
         )
-
-
-def check_size(n_rows: int, n_columns: int) -> None:
-    """Refuse a sample that is too large, before any memory is spent on it."""
-    for count, most, what in (
-        (n_rows, MOST_ROWS, "rows"),
-        (n_columns, MOST_COLUMNS, "encoded columns"),
-        (n_rows * n_columns, MOST_VALUES, "values (rows times encoded columns)"),
-    ):
-        if count > most:
-            raise DataError(
-                f"The sample has {count:,} {what}, and the limit is {most:,}. Use fewer rows or "
-                "covariates, or merge the levels of categories."
-            )
+    return n_levels
 
 
 def _is_partition(values: Floats) -> bool:

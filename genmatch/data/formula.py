@@ -1,17 +1,14 @@
-"""R-style formulas and terms, evaluated by formulaic."""
+"""R-style formulas and terms, parsed by formulaic."""
 
 import ast
 import re
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import pandas as pd
+from genmatch_core.errors import OptionError
 
-from genmatch.data.columns import as_numbers, is_categorical
-from genmatch_core.errors import DataError, OptionError
+NOT_COLUMNS = ("np", "contr", "TRUE", "FALSE")
 
 
 @dataclass(frozen=True)
@@ -23,27 +20,6 @@ class Term:
 
     def __str__(self) -> str:
         return self.text
-
-    def evaluate(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The term's columns, with every level of a category."""
-        from formulaic import model_matrix
-
-        # Small integer types would overflow in a square, and nullable text goes unencoded.
-        inputs = pd.DataFrame({name: _widened(frame[name]) for name in self.variables})
-        try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                columns = model_matrix(
-                    f"0 + {self.text}",
-                    inputs.reset_index(drop=True),
-                    context={},
-                    na_action="ignore",
-                    ensure_full_rank=False,
-                )
-            return pd.DataFrame(
-                np.asarray(columns, dtype=np.float64), index=frame.index, columns=columns.columns
-            )
-        except Exception as error:  # A term is the user's own code, and can raise anything.
-            raise DataError(f"The term {self.text!r} cannot be evaluated: {error}") from error
 
 
 def parse_formula(formula: str) -> tuple[Hashable, list[Hashable]]:
@@ -62,8 +38,13 @@ def parse_terms(text: str) -> list[Hashable]:
     """The columns, by name, and the other terms in a sum of terms."""
     from formulaic import Formula, SimpleFormula
 
-    # Python would read ^ as exclusive or.
-    source = re.sub(r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^", lambda found: found[1] or "**", text)
+    # Python would read ^ as exclusive or, and cannot read R's as.factor.
+    spellings = {"^": "**", "as.": "as_"}
+    source = re.sub(
+        r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^|\bas\.(?=\w+\()",
+        lambda found: found[1] or spellings[found[0]],
+        text,
+    )
     if "." in re.split(r"[\s+\-*:()]+", re.sub(r"`[^`]*`", "", source)):
         raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
     outside_calls, n_calls = re.sub(r"`[^`]*`|\{[^}]*\}", "x", source), 1
@@ -105,10 +86,4 @@ def _columns_in(code: str) -> list[str]:
     nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]*`", "(0)", code), mode="eval")))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    return quoted + [name for name in names if name not in ("np", "contr")]
-
-
-def _widened(column: pd.Series) -> Any:
-    if is_categorical(column):
-        return column.astype("category").cat.remove_unused_categories()
-    return pd.Series(as_numbers(column), index=column.index)
+    return quoted + [name for name in names if name not in NOT_COLUMNS]

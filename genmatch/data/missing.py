@@ -1,56 +1,68 @@
-"""The missing-value policies."""
+"""The missing-value policies: which rows stay, and what stands in for a gap."""
 
+from collections.abc import Hashable, Mapping
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import as_numbers, count_by_group, is_categorical
-from genmatch_core.arrays import Flags
-from genmatch_core.errors import DataError
+from genmatch.data.columns import count_by_group
+from genmatch.data.kinds import Variable
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, Option
 
 Policy = Literal["raise", "drop", "indicator"]
 POLICIES = ("raise", "drop", "indicator")
+Gaps = Mapping[Hashable, Flags]
 
 
-def refuse_gaps(gaps: pd.DataFrame, treated: Flags, way_out: str) -> None:
+def exclusions(
+    policy: Policy, essential: Gaps, required: Gaps, fillable: Gaps, treated: Flags
+) -> pd.Series:
+    """For each row that the policy drops, by position, the first column that it lacks."""
+    drop = Option("missing", "drop")
+    if policy == "drop":
+        return _reasons({**essential, **required, **fillable})
+    for name, absent in {**essential, **required}.items():
+        if absent.any() and (policy == "raise" or name not in required):
+            count = f"{name!r} is missing in {absent.sum()} of {len(absent)} rows."
+            raise DataError(f"{count} Pass ", drop, " to leave those rows out.")
+    if policy == "raise":
+        fill = Option("missing", "indicator")
+        refuse_gaps(fillable, treated, "Pass ", drop, " to leave those rows out, or ", fill, ".")
+    return _reasons({**essential, **required})
+
+
+def refuse_gaps(gaps: Gaps, treated: Flags, *way_out: str | Option) -> None:
     """Raise if any column has a gap, counting the gaps in each group."""
     counts = [
-        f"{name!r} ({count_by_group(gaps[name].to_numpy(), treated)})"
-        for name in gaps.columns
-        if gaps[name].any()
+        f"{name!r} ({count_by_group(absent, treated)})"
+        for name, absent in gaps.items()
+        if absent.any()
     ]
     if counts:
-        raise DataError(f"Values are missing in {', '.join(counts)}. {way_out}")
+        raise DataError(f"Values are missing in {', '.join(counts)}. ", *way_out)
 
 
-def drop_reasons(gaps: pd.DataFrame) -> pd.Series:
-    """For each incomplete row, by position, the first column that it lacks."""
-    flags = gaps.to_numpy()
-    rows = np.flatnonzero(flags.any(axis=1))
-    reasons = np.array([f"missing {name}" for name in gaps.columns], dtype=object)
-    return pd.Series(reasons[flags[rows].argmax(axis=1)], index=rows, dtype=object)
+def filled_numbers(values: Floats) -> Floats:
+    """Numbers with their mean in each gap."""
+    gaps = np.isnan(values)
+    if gaps.all():
+        return np.zeros(len(values))
+    return np.where(gaps, np.nanmean(values), values) if gaps.any() else values
 
 
-def fill(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Fill the gaps, and return an indicator for each number that had any.
+def filled_levels(variable: Variable) -> pd.Series:
+    """The levels in use, with one more for any gaps."""
+    labels = variable.values.astype("category").cat.remove_unused_categories()
+    if not labels.hasnans:
+        return labels
+    levels = list(dict.fromkeys([*labels.cat.categories, "missing"]))
+    return labels.cat.set_categories(levels).fillna("missing")
 
-    A number takes its mean. A category gains a level, which is its own indicator.
-    """
-    filled, indicators = frame.copy(), pd.DataFrame(index=frame.index)
-    for name, column in frame.items():
-        gaps = column.isna().to_numpy()
-        if gaps.all():
-            raise DataError(f"Column {name!r} has no values at all. Leave it out.")
-        if not gaps.any():
-            continue
-        if is_categorical(column):
-            labels = column.astype("category").cat.remove_unused_categories()
-            filled[name] = labels.cat.set_categories(
-                list(dict.fromkeys([*labels.cat.categories, "missing"]))
-            ).fillna("missing")
-        else:
-            values = as_numbers(column)
-            filled[name] = np.where(gaps, np.nanmean(values), values)
-            indicators[f"{name}[missing]"] = gaps.astype(np.float64)
-    return filled, indicators
+
+def _reasons(gaps: Gaps) -> pd.Series:
+    flags = np.array(list(gaps.values()))
+    rows = np.flatnonzero(flags.any(axis=0))
+    reasons = np.array([f"missing {name}" for name in gaps], dtype=object)
+    return pd.Series(reasons[flags[:, rows].argmax(axis=0)], index=rows, dtype=object)

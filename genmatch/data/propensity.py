@@ -1,14 +1,19 @@
 """Estimated probabilities of treatment."""
 
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from genmatch.data.redundancy import DEPENDENT
+from genmatch.data.columns import count_by_group
+from genmatch.data.encoding import Columns
+from genmatch.data.redundancy import principal_axes
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import DataError, Option, OptionError, listing
 
 PROPENSITY, LOG_ODDS = "propensity", "propensity_logit"
+LEAST_SCORE = 1e-12
+MOST_STEPS = 200
 
 
 class Classifier(Protocol):
@@ -17,29 +22,51 @@ class Classifier(Protocol):
     def predict_proba(self, values: Floats, /) -> Floats: ...
 
 
+Model: TypeAlias = Literal["logit", True] | Classifier
+
+
 def log_odds(scores: Floats) -> Floats:
     """The logit of scores, kept finite where a classifier is certain."""
-    scores = scores.clip(1e-12, 1 - 1e-12)
+    scores = scores.clip(LEAST_SCORE, 1 - LEAST_SCORE)
     return np.log(scores) - np.log1p(-scores)
 
 
-def propensity_scores(model: Any, values: Floats, treated: Flags, weights: Floats) -> Floats:
-    """Fit a logit (`"logit"`) or a copy of a scikit-learn classifier, and predict."""
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A model's probabilities. `certain` marks the units whose log-odds are infinite."""
+
+    model: Literal["logit"] | Classifier
+    values: Floats
+    certain: Flags
+    notices: tuple[str, ...] = ()
+
+    @classmethod
+    def fit(cls, model: Model, columns: Columns, treated: Flags, weights: Floats) -> Self:
+        """Fit a logit, or a copy of a scikit-learn classifier."""
+        if model is True or model == "logit":
+            values, certain = _logit(columns.values, treated, weights)
+            return cls("logit", values, certain, _separation(columns, treated, certain))
+        values = _classify(model, columns.values, treated, weights)
+        return cls(model, values, np.minimum(values, 1 - values) < LEAST_SCORE)
+
+
+def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats) -> Floats:
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    if isinstance(model, str) and model == "logit":
-        return _logit(values, treated, weights)
     if not hasattr(model, "predict_proba"):
         raise OptionError(
-            "propensity must be True, 'logit' or a scikit-learn classifier with predict_proba, "
-            f"not {model!r}."
+            Option("propensity"),
+            f" must be True, 'logit' or a scikit-learn classifier with predict_proba, not {model!r}.",
         )
     classifier = clone(model)
-    # An unseeded forest would give another matching on every run.
+    # An unseeded forest, or shuffled folds, would give another matching on every run.
     parameters = classifier.get_params()
     unseeded = [key for key in parameters if key.endswith("random_state")]
     classifier.set_params(**{key: 0 for key in unseeded if parameters[key] is None})
+    for folds in parameters.values():
+        if hasattr(folds, "get_n_splits") and getattr(folds, "random_state", 0) is None:
+            folds.random_state = 0
     options = {} if np.ptp(weights) == 0 else {"sample_weight": weights}
     if options and not has_fit_parameter(classifier, "sample_weight"):
         raise OptionError(
@@ -50,24 +77,48 @@ def propensity_scores(model: Any, values: Floats, treated: Flags, weights: Float
     return np.asarray(fitted.predict_proba(values)[:, 1], dtype=np.float64)
 
 
-def _logit(values: Floats, treated: Flags, weights: Floats) -> Floats:
-    """Unpenalised maximum likelihood, on whitened columns so that units and repeats are harmless."""
-    from sklearn.linear_model import LogisticRegression
+def _logit(values: Floats, treated: Flags, weights: Floats) -> tuple[Floats, Flags]:
+    """Maximum likelihood by Newton's method, and the units whose log-odds run off without end.
 
-    scaled = (values - values.mean(axis=0)) / np.where(
-        np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf
-    )
-    spreads, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-    real = spreads > DEPENDENT
-    if not real.any():
+    The columns are whitened, so that their units and any repeats are harmless.
+    """
+    sd = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    scaled = (values - values.mean(axis=0)) / sd
+    whitening, _, _ = principal_axes(scaled.T @ scaled / len(scaled))
+    if not whitening.size:
         raise DataError("No covariate varies, so there is no propensity score to fit.")
-    whitened = np.einsum("ij,jk->ik", scaled, axes[:, real] / np.sqrt(spreads[real]))
-    model = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10, max_iter=500)
-    model.fit(whitened, treated, sample_weight=weights)
-    linear = np.einsum("ij,j->i", whitened, model.coef_[0]) + model.intercept_[0]
-    if linear[treated].min() > linear[~treated].max():
-        raise DataError(
-            "The covariates separate treated units from controls perfectly, so no propensity "
-            "score exists. Leave out the covariate that reveals the treatment."
-        )
-    return np.exp(-np.logaddexp(0, -linear))
+    # Unlike BLAS, einsum rounds every row alike, so that equal rows get equal scores.
+    axes = np.column_stack([np.einsum("ij,jk->ik", scaled, whitening), np.ones(len(scaled))])
+    shares, signs = weights / weights.sum(), np.where(treated, 1.0, -1.0)
+    linear, log_losses = np.zeros(len(axes)), np.full(len(axes), np.log(2))
+    for _ in range(MOST_STEPS):
+        misses = -np.expm1(-log_losses)
+        gradient = (shares * signs * misses) @ axes
+        information = axes.T * (shares * misses * np.exp(-log_losses)) @ axes
+        step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
+        change, loss = np.einsum("ij,j->i", axes, step), shares @ log_losses
+        while shares @ (log_losses := np.logaddexp(0, -signs * (linear + change))) > loss + 1e-12:
+            change /= 2
+        linear += change
+        if linear[treated].min() > linear[~treated].max():
+            raise DataError(
+                "The covariates separate treated units from controls perfectly, so no propensity "
+                "score exists. Leave out the covariate that reveals the treatment."
+            )
+        if gradient @ step < 1e-13:
+            break
+    # Once the likelihood has settled, only log-odds with no finite optimum still move.
+    return np.exp(-np.logaddexp(0, -linear)), np.abs(change) > 0.01
+
+
+def _separation(columns: Columns, treated: Flags, certain: Flags) -> tuple[str, ...]:
+    if not certain.any():
+        return ()
+    rest = columns.values[~certain]
+    reveals = (rest == rest[:1]).all(axis=0) & (np.ptp(columns.values, axis=0) > 0)
+    names = [name for name, flag in zip(columns.names, reveals, strict=True) if flag]
+    cause = f"Column {listing(names)}" if names else "A combination of the covariates"
+    return (
+        f"{cause} reveals the group of {certain.sum()} units ({count_by_group(certain, treated)}), "
+        "so their propensity score is 0 or 1. The SD of the score's logit leaves them out.",
+    )

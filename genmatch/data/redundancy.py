@@ -4,6 +4,7 @@ import numpy as np
 
 from genmatch.data.encoding import Columns
 from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError, listing
 
 # A column is dependent when the others leave less than this share of its variance unexplained,
 # which is above the noise of data stored as float32.
@@ -19,6 +20,13 @@ def correlation(values: Floats) -> Floats:
     lengths = np.sqrt(np.diag(products))
     lengths = np.where(lengths > 0, lengths, np.inf)
     return products / lengths / lengths[:, None]
+
+
+def principal_axes(covariance: Floats) -> tuple[Floats, Floats, Floats]:
+    """For standardised columns: a whitening matrix, the axes that vary, and those that do not."""
+    variances, axes = np.linalg.eigh(covariance)
+    varies = variances > DEPENDENT
+    return axes[:, varies] / np.sqrt(variances[varies]), axes[:, varies], axes[:, ~varies]
 
 
 def semidefinite_cholesky(matrix: Floats) -> Floats:
@@ -38,6 +46,11 @@ def find_originals(columns: Columns) -> tuple[Ints, list[str]]:
     """
     related = correlation(columns.values)
     varies = np.diag(related) > 0
+    if not varies.any():
+        raise DataError(
+            f"Every covariate ({listing(columns.names)}) is constant, so there is nothing to "
+            "match on."
+        )
     originals = np.where(varies, (1 - related**2 < DEPENDENT).argmax(axis=0), CONSTANT)
     independent = np.diag(semidefinite_cholesky(related)) > 0
     last_levels = {category[-1] for category in columns.categories}

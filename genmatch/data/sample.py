@@ -1,36 +1,39 @@
 """A study's units, checked and converted once."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from copy import copy
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import FrozenInstanceError
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from fitness import Covariates
 from fitness.core.covariates import Estimand
-from genmatch.data import missing as gaps_in
-from genmatch.data.columns import first, get_column, is_categorical, per_row
-from genmatch.data.encoding import Columns, check_labels, check_size, encode, variables_of
-from genmatch.data.formula import parse_formula, parse_terms
-from genmatch.data.propensity import LOG_ODDS, PROPENSITY, log_odds, propensity_scores
+from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
+from genmatch.data.formula import Term, parse_formula, parse_terms
+from genmatch.data.kinds import Variable, read_column
+from genmatch.data.limits import check_size
+from genmatch.data.missing import POLICIES, Policy
+from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score
 from genmatch.data.redundancy import find_originals
-from genmatch.data.treatment import treated_rows
+from genmatch.data.units import SampleWeights, Units
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError, MatchingWarning, OptionError, listing
-from genmatch_core.options import as_list, require_choice
+from genmatch_core.errors import DataError, OptionError, listing, warn
+from genmatch_core.options import as_list, require_choice, strict
 
 
 class Sample:
     """Treated and control units with their covariates. The outcome plays no part in it.
 
+    A sample cannot be changed once it is made.
+
     Parameters
     ----------
     data
-        A DataFrame with any index; results name units by its labels.
+        A DataFrame with any index; results name units by its labels. A polars frame or an Arrow
+        table is read too, and its rows count from 0.
     treatment
         A column with two levels.
     covariates
@@ -49,7 +52,7 @@ class Sample:
         `True` or `"logit"`, or a scikit-learn classifier, adds the fitted probability of treatment
         to the distance as the column `"propensity"`.
     require
-        Further columns, such as the outcome, without which `missing="drop"` drops a row.
+        Further columns, such as the outcome, without which `"drop"` and `"indicator"` drop a row.
 
     Attributes
     ----------
@@ -57,91 +60,139 @@ class Sample:
         The positions in `data` of the units. All arrays here have one entry per unit.
     covariates, distance, balance
         The encoded covariates; those that the distance uses; and all columns to balance.
+    treated, weights
+        Which units are treated, and their sample weights.
+    propensity, propensity_model
+        Any fitted score, and the model that gave it.
+    variables
+        The columns of the data that the covariates and balance terms use.
+    excluded, n_excluded_treated, n_excluded_controls
+        By position in `data`, why each incomplete row was dropped; and their counts.
     notices
         What was unusual in the data. Each is also issued as a `MatchingWarning`.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"], balance=["re74"])
+    Sample(185 treated, 260 controls; covariates 'age', 'educ')
     """
 
+    treatment: Hashable
+    missing: Policy
+    variables: tuple[Hashable, ...]
+    rows: Ints
+    treated: Flags
+    weights: Floats
+    excluded: pd.Series
+    n_excluded_treated: int
+    n_excluded_controls: int
+    covariates: Columns
+    distance: Columns
+    balance: Columns
+    propensity: Floats | None
+    propensity_model: Literal["logit"] | Classifier | None
+    notices: tuple[str, ...]
+    _data: pd.DataFrame
+    _read: dict[Hashable, Variable]
+    _terms: tuple[Term, ...]
+    _units: Units
+    _originals: Ints
+    _others: list[Columns]
+    _balances_score: bool
+    _data_notices: tuple[str, ...]
+    _score: Score | None
+    _bound: dict[Estimand, Covariates]
+
+    @strict
     def __init__(
         self,
-        data: pd.DataFrame,
+        data: pd.DataFrame | ArrowStream,
         treatment: Hashable,
         covariates: Iterable[Hashable],
         *,
         treated: Hashable | None = None,
         balance: Iterable[Hashable] | None = None,
-        missing: gaps_in.Policy = "raise",
-        sample_weights: Any = None,
-        propensity: Any = None,
-        require: Any = None,
+        missing: Policy = "raise",
+        sample_weights: SampleWeights = None,
+        propensity: bool | Model | None = None,
+        require: Hashable | Iterable[Hashable] = None,
     ) -> None:
-        if not isinstance(data, pd.DataFrame):
-            raise DataError(f"data must be a pandas DataFrame, not a {type(data).__name__}.")
-        require_choice("missing", missing, gaps_in.POLICIES)
+        require_choice("missing", missing, POLICIES)
+        data = own_frame(data)
         check_size(len(data), 1)
-        self.data, self.treatment, self.missing = data.copy(), treatment, missing
-        named = as_list(covariates)
-        matched_on = list(dict.fromkeys(named))
-        if not matched_on:
-            raise OptionError("Name at least one covariate.")
-        has_score = propensity is not None and propensity is not False
-        if has_score and PROPENSITY in data.columns:
-            raise DataError(
-                f"The data have a column {PROPENSITY!r}, the fitted score's name. Rename it."
-            )
-        extra = [item for item in self._terms(balance, has_score) if item not in matched_on]
-        self.variables = tuple(variables_of([*matched_on, *extra]))
-        if treatment in self.variables:
+        model = None if propensity is False else propensity
+        named, balance = as_list(covariates), as_list(balance)
+        matched_on, extra = _items(data, named, balance, has_score=model is not None)
+        names = variables_of([*matched_on, *extra])
+        if treatment in names:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
-
-        frame = self._complete_rows(treated, sample_weights, as_list(require))
-        self._frame, indicators = gaps_in.fill(frame)
-        parts = [encode(item, self._frame) for item in matched_on]
-        others = [encode(item, self._frame) for item in extra]
-        of_covariates = {f"{name}[missing]" for name in variables_of(matched_on)}
-        for name, marks in indicators.items():
-            column = Columns.single(name, marks.to_numpy())
-            (parts if name in of_covariates else others).append(column)
-        self.covariates = Columns.join(parts)
-
-        self.originals, notices = find_originals(self.covariates)
-        kept = np.flatnonzero(self.originals == np.arange(len(self.originals))).tolist()
-        if not kept:
-            raise DataError(
-                f"Every covariate ({listing(self.covariates.names)}) is constant, so there is "
-                "nothing to match on."
-            )
-        self.distance = self.covariates.take(kept)
-        self.propensity: Floats | None = None
-        self.propensity_model: Any = None
-        if has_score:
-            score = self._fit_score(propensity)
-            others += [score] if PROPENSITY in as_list(balance) else []
-        self.balance = Columns.join([self.covariates, *others])
-
-        notices += [
-            f"Column {str(name)!r} is named twice, and counts once."
-            for name in matched_on
-            if named.count(name) > 1
-        ]
-        if self.ids[self.treated].has_duplicates or self.ids[~self.treated].has_duplicates:
-            notices.append(
-                "The index repeats labels, so a label in the results can mean several rows. "
-                "data.reset_index() gives each row its own."
-            )
-        self.notices = tuple(notices)
-        for notice in notices:
-            warnings.warn(notice, MatchingWarning, stacklevel=2)
-        self._bound: dict[Estimand, Covariates] = {}
+        read = {name: read_column(data, name) for name in names}
+        check_encodable(read.values(), len(data))
+        units = Units.of(data, treatment, treated, sample_weights, read, as_list(require), missing)
+        variables = {name: variable.take(units.rows) for name, variable in read.items()}
+        encoded, others = encode_all(matched_on, extra, variables)
+        originals, notices = find_originals(encoded)
+        notices += _repeats(named, data.index[units.rows], units.treated)
+        self._set(
+            treatment=treatment,
+            missing=missing,
+            variables=tuple(names),
+            _data=data,
+            _read=read,
+            _terms=tuple(item for item in (*matched_on, *extra) if isinstance(item, Term)),
+            _originals=originals,
+            _balances_score=PROPENSITY in balance,
+            _data_notices=tuple(notices),
+        )
+        self._assemble(units, encoded, others, model)
+        for notice in self.notices:
+            warn(notice)
 
     @classmethod
-    def from_formula(cls, formula: str, data: pd.DataFrame, **options: Any) -> Self:
-        """A sample from a formula such as `"treat ~ age + I(age**2) + educ:re74"`.
+    @strict
+    def from_formula(
+        cls,
+        formula: str,
+        data: pd.DataFrame | ArrowStream,
+        *,
+        treated: Hashable | None = None,
+        balance: Iterable[Hashable] | None = None,
+        missing: Policy = "raise",
+        sample_weights: SampleWeights = None,
+        propensity: bool | Model | None = None,
+        require: Hashable | Iterable[Hashable] = None,
+    ) -> Self:
+        """A sample from a formula, which is Python code: never build one from untrusted text.
 
-        A formula is Python code, so never build one from text that you do not trust. Other
-        options are those of `Sample`.
+        Parameters
+        ----------
+        formula
+            The treatment, `~`, and a sum of columns and terms.
+        data, treated, balance, missing, sample_weights, propensity, require
+            As in `Sample`.
+
+        Returns
+        -------
+        Sample
+            The units, with a covariate for each term.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> genmatch.Sample.from_formula("treat ~ age + sqrt(re74)", genmatch.datasets.lalonde())
+        Sample(185 treated, 260 controls; covariates 'age', 'sqrt(re74)')
         """
-        treatment, covariates = parse_formula(formula)
-        return cls(data, treatment, covariates, **options)
+        return cls(
+            data,
+            *parse_formula(formula),
+            treated=treated,
+            balance=balance,
+            missing=missing,
+            sample_weights=sample_weights,
+            propensity=propensity,
+            require=require,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -153,156 +204,212 @@ class Sample:
             f"covariates {listing(self.covariates.names, 12)})"
         )
 
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"A Sample cannot be changed. Make a new one to set {name!r}.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self._set(**state)
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """Every row and column that was given, as a copy."""
+        return self._data.copy(deep=False)
+
     @property
     def ids(self) -> pd.Index:
         """The units' index labels."""
-        return self.data.index[self.rows]
+        return self._data.index[self.rows]
 
-    def with_propensity(self, model: Any = "logit") -> Self:
-        """The same sample, with this model's propensity score in the distance."""
-        scored = copy(self)
-        scored._fit_score(model)
+    @strict
+    def with_propensity(self, model: Model = "logit") -> Self:
+        """The same sample, with this model's propensity score in place of any other.
+
+        Parameters
+        ----------
+        model
+            `"logit"` or a scikit-learn classifier.
+
+        Returns
+        -------
+        Sample
+            A sample whose distance has the column `"propensity"`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> sample.with_propensity().distance.names
+        ('age', 'educ', 'propensity')
+        """
+        scored = copy(self)._assemble(self._units, self.covariates, self._others, model)
+        for notice in scored.notices:
+            if notice not in self.notices:
+                warn(notice)
         return scored
 
+    @strict
     def subsample(self, units: Ints, *, scored: bool = True) -> Self:
-        """Some of the units, under the same encoding. Any score is fitted again, or left out."""
-        part = copy(self)
-        part.rows, part.treated, part._bound = self.rows[units], self.treated[units], {}
-        part.weights, part._frame = (
-            self.weights[units] / self.weights[units].mean(),
-            self._frame.iloc[units],
-        )
-        part.covariates, part.distance, part.balance = (
-            replace(columns, values=columns.values[units])
-            for columns in (self.covariates, self.distance, self.balance)
-        )
-        if self.propensity is None:
-            return part
-        part.distance, part.propensity = (
-            part.distance.take(range(len(part.distance.names) - 1)),
-            None,
-        )
-        return part.with_propensity(self.propensity_model) if scored else part
+        """Some of the units, under the same encoding.
 
+        Parameters
+        ----------
+        units
+            Their positions among this sample's units.
+        scored
+            Whether any score is fitted again, or left out.
+
+        Returns
+        -------
+        Sample
+            A sample of the same data, with only these units.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> sample.subsample([0, 1, 200])
+        Sample(2 treated, 1 controls; covariates 'age', 'educ')
+        """
+        return copy(self)._assemble(
+            self._units.take(units),
+            self.covariates.of_units(units),
+            [columns.of_units(units) for columns in self._others],
+            self.propensity_model if scored else None,
+        )
+
+    @strict
     def reassigned(self, treated: Flags, name: Hashable, outcome: Floats) -> Self:
-        """The same units with another treatment and one more column, as a simulation draws them."""
+        """The same units with another treatment and one more column, as a simulation draws them.
+
+        Parameters
+        ----------
+        treated
+            Whether each unit is now treated.
+        name, outcome
+            The new column's name, and its value for each unit.
+
+        Returns
+        -------
+        Sample
+            A sample with the same covariates, in which any score is fitted again.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> sample.reassigned(~sample.treated, "y", sample.weights)
+        Sample(260 treated, 185 controls; covariates 'age', 'educ')
+        """
         if treated.all() or not treated.any():
             raise DataError("Every unit was drawn into the same group.")
+        data = self._data.iloc[self.rows].copy()
+        data[self.treatment] = treated
+        data[name] = outcome
+        read = {own: self._variable(own) for own in self.variables if own != name}
+        weights = self.weights / self.weights.mean()
+        units = Units(np.arange(len(self)), treated.copy(), weights, self.excluded[:0])
         drawn = copy(self)
-        drawn.data = self.data.iloc[self.rows].copy()
-        drawn.data[self.treatment], drawn.data[name] = treated, outcome
-        drawn.rows, drawn.treated, drawn.excluded = np.arange(len(self)), treated, self.excluded[:0]
-        drawn.n_excluded_treated = drawn.n_excluded_controls = 0
-        return drawn.subsample(drawn.rows)
+        drawn._set(_data=data, _read=read)
+        return drawn._assemble(units, self.covariates, self._others, self.propensity_model)
 
-    def _fit_score(self, model: Any) -> Columns:
-        covariates = self.distance.take(
-            range(len(self.distance.names) - (self.propensity is not None))
-        )
-        self.propensity_model = "logit" if model is True else model
-        self.propensity = propensity_scores(
-            self.propensity_model, covariates.values, self.treated, self.weights
-        )
-        score = Columns.single(PROPENSITY, self.propensity)
-        self.distance = Columns.join([covariates, score])
-        return score
-
+    @strict
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
-        """The balance columns, as a fitness takes them."""
+        """The balance columns, as a fitness takes them.
+
+        Parameters
+        ----------
+        estimand
+            Decides the focal group.
+
+        Returns
+        -------
+        fitness.Covariates
+            The columns with their groups and weights.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> sample.to_balance().values.shape
+        (445, 2)
+        """
         if estimand not in self._bound:
+            # Copies, since kernels would compile a second time for read-only arrays.
             self._bound[estimand] = Covariates(
-                values=self.balance.values,
-                treated=self.treated,
+                values=self.balance.values.copy(),
+                treated=self.treated.copy(),
                 names=self.balance.names,
-                sample_weights=self.weights,
+                sample_weights=self.weights.copy(),
                 estimand=estimand,
                 categories=self.balance.categories,
             )
         return self._bound[estimand]
 
+    @strict
     def column(self, name: Hashable) -> pd.Series:
-        """The units' values in any column of the data, gaps included."""
-        return get_column(self.data, name).iloc[self.rows]
+        """The units' values in any column of the data, gaps included.
 
-    def numbers(self, name: Hashable) -> Columns:
-        """The encoded columns of a covariate, a term, the score, or any column of the data."""
-        for columns in (self.balance, self.distance):
-            if positions := columns.find(name):
-                return columns.take(positions)
-        if name == LOG_ODDS and self.propensity is not None:
-            return Columns.single(LOG_ODDS, log_odds(self.propensity))
-        if name in self.variables:
-            return encode(name, self._frame)
-        return encode(name, self.complete_column(name).to_frame(name))
+        Parameters
+        ----------
+        name
+            The column.
 
-    def complete_column(self, name: Hashable) -> pd.Series:
-        """A column whose gaps, if it has any, the missing-value policy covers."""
-        column = self.column(name)
-        if name not in self.variables:
-            way_out = "Drop those rows, or name it in balance= and choose a policy with missing=."
-            gaps_in.refuse_gaps(column.isna().to_frame(name), self.treated, way_out)
-        return column
+        Returns
+        -------
+        pandas.Series
+            Its values, with blank text as missing and ISO text as dates.
 
-    def _terms(self, balance: Iterable[Hashable] | None, has_score: bool) -> list[Hashable]:
-        terms: list[Hashable] = []
-        for item in as_list(balance):
-            if not (has_score and item == PROPENSITY):
-                is_formula = isinstance(item, str) and item not in self.data.columns
-                terms += parse_terms(item) if is_formula else [item]
-        return list(dict.fromkeys(terms))
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> len(sample.column("re78"))
+        445
+        """
+        return self._variable(name).values
 
-    def _complete_rows(
-        self, treated_level: Hashable | None, sample_weights: Any, require: list[Hashable]
-    ) -> pd.DataFrame:
-        """Apply the missing-value policy, fix the units, and return their variables."""
-        data = self.data
-        assignment = get_column(data, self.treatment)
-        treated = treated_rows(assignment, treated_level)
-        weights = _weight_column(data, sample_weights)
-        frame = pd.DataFrame({name: get_column(data, name).array for name in self.variables})
-        frame.index = data.index
-        for _, column in frame.items():
-            check_labels(column)
-        widths = (column.nunique() if is_categorical(column) else 1 for _, column in frame.items())
-        check_size(len(data), sum(width - (width == 2) for width in widths))
+    def _variable(self, name: Hashable) -> Variable:
+        if not pd.api.types.is_hashable(name) or name not in self._read:
+            self._read[name] = read_column(self._data, name)
+        return self._read[name].take(self.rows)
 
-        required = pd.DataFrame(
-            {
-                self.treatment: assignment.isna().to_numpy(),
-                "sample weight": weights.isna().to_numpy(),
-                **{name: get_column(data, name).isna().to_numpy() for name in require},
-            }
+    def _assemble(
+        self, units: Units, covariates: Columns, others: list[Columns], model: Model | None
+    ) -> Self:
+        """Finish a sample that nobody has seen yet: fit its score, and lay its columns out."""
+        is_original = self._originals == np.arange(len(self._originals))
+        distance = covariates.take(np.flatnonzero(is_original).tolist())
+        balanced, score = list(others), None
+        if model is not None:
+            score = Score.fit(model, distance, units.treated, units.weights)
+            column = Columns.single(PROPENSITY, score.values)
+            distance = Columns.join([distance, column])
+            if self._balances_score and PROPENSITY not in self.variables:
+                balanced.append(column)
+        self._set(
+            **vars(units),
+            covariates=covariates,
+            distance=distance,
+            balance=Columns.join([covariates, *balanced]) if balanced else covariates,
+            propensity=score.values if score else None,
+            propensity_model=score.model if score else None,
+            notices=self._data_notices + (score.notices if score else ()),
+            _units=units,
+            _others=others,
+            _score=score,
+            _bound={},
         )
-        gaps = frame.isna().reset_index(drop=True)
-        if self.missing != "drop":
-            for name, absent in required.items():
-                if absent.any():
-                    raise DataError(
-                        f"{name!r} is missing in {absent.sum()} of {len(data)} rows. "
-                        "Pass missing='drop' to leave those rows out."
-                    )
-        if self.missing == "raise":
-            way_out = "Pass missing='drop' to leave those rows out, or missing='indicator'."
-            gaps_in.refuse_gaps(gaps, treated, way_out)
-        self.excluded: pd.Series = gaps_in.drop_reasons(
-            pd.concat([required, gaps], axis=1) if self.missing == "drop" else required
-        )
-        self.rows: Ints = np.delete(np.arange(len(data)), self.excluded.index)
-        self.treated: Flags = treated[self.rows]
-        excluded = np.array(self.excluded.index, dtype=np.int64)
-        assigned = ~required.iloc[:, 0].to_numpy()[excluded]
-        self.n_excluded_treated = int(treated[excluded].sum())
-        self.n_excluded_controls = int((assigned & ~treated[excluded]).sum())
-        if self.treated.all() or not self.treated.any():
-            raise DataError(
-                f"Dropping incomplete rows leaves {self.treated.sum()} treated units and "
-                f"{(~self.treated).sum()} controls. Try missing='indicator'."
-            )
-        kept_weights = weights.to_numpy()[self.rows]
-        self.weights: Floats = (
-            kept_weights / kept_weights.mean() if np.ptp(kept_weights) else np.ones(len(self.rows))
-        )
-        return frame.iloc[self.rows]
+        return self
+
+    def _set(self, **attributes: object) -> None:
+        for value in attributes.values():
+            array = value.values if isinstance(value, Columns) else value
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        vars(self).update(attributes)
 
 
 def require_sample(sample: object) -> None:
@@ -314,13 +421,34 @@ def require_sample(sample: object) -> None:
         )
 
 
-def _weight_column(data: pd.DataFrame, sample_weights: Any) -> pd.Series:
-    if sample_weights is None:
-        return pd.Series(1.0, index=data.index)
-    given = sample_weights if is_list_like(sample_weights) else get_column(data, sample_weights)
-    weights = per_row(data, given, "sample_weights")
-    if (wrong := (weights <= 0).to_numpy()).any():
+def _items(
+    data: pd.DataFrame, covariates: list[Hashable], balance: list[Hashable], has_score: bool
+) -> tuple[list[Hashable], list[Hashable]]:
+    """The columns and terms to match on, and the further ones to balance, each once."""
+    if not covariates:
+        raise OptionError("Name at least one covariate.")
+    if has_score and PROPENSITY in data.columns:
         raise DataError(
-            f"Sample weights must be positive, but {first(weights, wrong)}. Remove such rows first."
+            f"The data have a column {PROPENSITY!r}, the fitted score's name. Rename it."
         )
-    return weights
+    extra: list[Hashable] = []
+    for item in balance:
+        if not (has_score and item == PROPENSITY):
+            is_formula = isinstance(item, str) and item not in data.columns
+            extra += parse_terms(str(item)) if is_formula else [item]
+    matched_on = list(dict.fromkeys(covariates))
+    return matched_on, [item for item in dict.fromkeys(extra) if item not in matched_on]
+
+
+def _repeats(covariates: list[Hashable], ids: pd.Index, treated: Flags) -> list[str]:
+    notices = [
+        f"Column {str(name)!r} is named twice, and counts once."
+        for name in dict.fromkeys(covariates)
+        if covariates.count(name) > 1
+    ]
+    if ids[treated].has_duplicates or ids[~treated].has_duplicates:
+        notices.append(
+            "The index repeats labels, so a label in the results can mean several rows. "
+            "data.reset_index() gives each row its own."
+        )
+    return notices

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from genmatch_core.arrays import Flags
-from genmatch_core.errors import DataError, listing
+from genmatch_core.errors import DataError, Option, listing
 
 # Each treated spelling with its opposites. 1/2 is absent: surveys code "yes" both ways.
 EVIDENT = {
@@ -40,7 +40,9 @@ def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
     if not chosen:
         raise DataError(
             f"{problem} of {column.name!r} means treated: its levels are {listing(levels)}. "
-            "Name one with treated=."
+            "Name one with ",
+            Option("treated"),
+            ".",
         )
     return column.isin([level for level in levels if spellings[level] == chosen[0]]).to_numpy(bool)
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from fitness.core.covariates import Estimand
-from genmatch.data.bins import BinRules, Bins
+from genmatch.data.bins import BinRules, Bins, rules_by_name
+from genmatch.data.cuts import storable
 from genmatch.data.sample import Sample
+from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
 from genmatch.results.design import in_words
 from genmatch.results.match import Match
@@ -23,6 +25,15 @@ class Coarsened(Stratified):
         "345-361.",
     )
     bins: BinRules = "sturges"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "bins", storable(self.bins))
+
+    def confirm(self, matched: Match) -> None:
+        # The median binning is drawn at random, and so promises no bin in particular.
+        if matched.pairing is not None and self.bins != "median":
+            Audit(matched.sample, matched.pairing).bins(rules_by_name(matched.sample, self.bins))
 
     def strata(self, sample: Sample) -> Ints:
         return Bins.of(sample, self.bins).of_unit
@@ -44,7 +55,8 @@ def match_coarsened(
         The units, with their covariates.
     bins
         `"sturges"`, `"median"`, a count of equal-width bins, or a dict of counts or cut points by
-        covariate. A value on a cut point lies in the bin above it.
+        covariate. A value on a cut point lies in the bin above it. Dates are cut at dates or ISO
+        text, and an ordered category at its levels.
     estimand
         As in `match`.
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from fitness.core.covariates import Estimand
 from genmatch.data.cells import number_distinct
+from genmatch.data.named import exact_columns
 from genmatch.data.sample import Sample
+from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
-from genmatch.distance.constraints import exact_columns
 from genmatch.distance.options import Names
 from genmatch.results.design import in_words
 from genmatch.results.match import Match
@@ -27,9 +28,14 @@ class Exact(Stratified):
         return tuple(as_list(self.on))
 
     def strata(self, sample: Sample) -> Ints:
-        if self.on is None:
-            return number_distinct(sample.covariates.values.T, len(sample))
-        return number_distinct(exact_columns(sample, as_list(self.on)), len(sample))
+        return number_distinct(exact_columns(sample, self._names(sample)), len(sample))
+
+    def confirm(self, matched: Match) -> None:
+        if matched.pairing is not None:
+            Audit(matched.sample, matched.pairing).exact(self._names(matched.sample))
+
+    def _names(self, sample: Sample) -> list[Hashable]:
+        return as_list(dict.fromkeys(sample.covariates.sources) if self.on is None else self.on)
 
     def describe(self, matched: Match) -> str:
         names = self.columns or dict.fromkeys(matched.sample.covariates.sources)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.audit import Audit
 from genmatch.distance.constraints import off_support, pair_table
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
@@ -98,6 +100,10 @@ class Paired(PairRules, Design):
         on_support = off_support(sample, self.options) == ""
         return Metric.of(sample, basis, weights, tie_tolerance, on_support)
 
+    def confirm(self, matched: Match) -> None:
+        if matched.pairing is not None:
+            Audit(matched.sample, matched.pairing).rules(self.options)
+
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.options.replace
 
@@ -132,11 +138,11 @@ class Paired(PairRules, Design):
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:
         options = dict(options)
-        for name in ("caliper", "raw_caliper"):  # An infinite width is stored as text.
+        for name in ("caliper", "raw_caliper"):
             if isinstance(widths := options.get(name), Mapping):
-                options[name] = {column: float(width) for column, width in widths.items()}
+                options[name] = {column: _width(width) for column, width in widths.items()}
             elif widths is not None:
-                options[name] = float(widths)
+                options[name] = _width(widths)
         if options.get("forbidden"):
             options["forbidden"] = _labels(options["forbidden"], sample)
         return cls(**options)
@@ -160,7 +166,15 @@ def _calipers(caliper: Caliper, unit: str) -> list[str]:
     if caliper is None:
         return []
     widths = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
-    return [f"differ by at most {width:g}{unit} on {name}" for name, width in widths.items()]
+    return [
+        f"differ by at most {f'{width:g}' if isinstance(width, Real) else width}{unit} on {name}"
+        for name, width in widths.items()
+    ]
+
+
+def _width(stored: float | str) -> float | str:
+    """JSON holds infinity, like a duration, as text."""
+    return np.inf if stored == "inf" else stored
 
 
 def _labels(pairs: Sequence[Sequence[Hashable]], sample: Sample) -> list[list[Hashable]]:

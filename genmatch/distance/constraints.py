@@ -1,7 +1,8 @@
 """Calipers, exact strata, forbidden pairs and common support, fixed before any distance is."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,23 @@ from numpy.typing import NDArray
 
 from fitness.core.covariates import weighted_sd
 from genmatch.data.cells import number_distinct
+from genmatch.data.cuts import width_number
+from genmatch.data.kinds import Kind
+from genmatch.data.named import exact_columns, has_finite, look_up
+from genmatch.data.rounding import caliper_limit
 from genmatch.data.sample import Sample
-from genmatch.distance.options import Caliper, MatchOptions
-from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
-from genmatch_core.errors import DataError, OptionError, listing
-from genmatch_core.options import as_list, require_non_negative
+from genmatch.distance.options import LabelPairs, MatchOptions, Width
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, Option, OptionError, listing
+from genmatch_core.options import as_list
+
+
+class Limit(NamedTuple):
+    """The largest difference that a pair may have in some values."""
+
+    name: str
+    values: Floats
+    limit: float
 
 
 class Constraints:
@@ -39,42 +52,53 @@ class Constraints:
         self.eligible: Flags = self.off_support == ""
         self.exact_names = as_list(options.exact)
         self.strata = number_distinct(exact_columns(sample, self.exact_names), len(sample))
-        calipers = [
-            *self._calipers(sample, options.caliper, "caliper"),
-            *self._calipers(sample, options.raw_caliper, "raw_caliper"),
-        ]
-        self.caliper_names = [name for name, _, _ in calipers]
-        self.caliper_values = (
-            np.array([values for _, values, _ in calipers]).reshape(-1, len(sample)).T
-        )
-        self.limits: Floats = np.array([limit for _, _, limit in calipers], dtype=np.float64)
-        self.forbidden = _forbidden(sample, options.forbidden)
+        calipers = self._calipers(sample, options)
+        self.caliper_names = [caliper.name for caliper in calipers]
+        columns = np.array([caliper.values for caliper in calipers])
+        self.caliper_values = columns.reshape(-1, len(sample)).T
+        self.limits: Floats = np.array([caliper.limit for caliper in calipers], dtype=np.float64)
+        self.forbidden = forbidden_units(sample, options.forbidden)
 
-    def distinguishing_columns(self) -> list[Any]:
+    def distinguishing_columns(self) -> list[Flags | Ints | Floats]:
         """Columns on which two units agree only if the same pairs are allowed to both."""
-        columns = [self.eligible, self.strata, *self.caliper_values.T]
+        columns: list[Flags | Ints | Floats] = [self.eligible, self.strata, *self.caliper_values.T]
         if len(self.forbidden):
             named = np.full(len(self.strata), -1)
             named[self.forbidden] = self.forbidden
             columns.append(named)
         return columns
 
-    def _calipers(
-        self, sample: Sample, caliper: Caliper, option: str
-    ) -> Iterator[tuple[str, Floats, float]]:
-        widths: Any = {} if caliper is None else caliper
-        for name, width in widths.items():
-            require_non_negative(option, width, of=f" on {name!r}")
-            for values in sample.numbers(name).values.T:
-                limit = float(width)
-                if option == "caliper" and np.isfinite(limit):
-                    inside = values[self.eligible, None], sample.weights[self.eligible]
-                    limit *= weighted_sd(*inside, ddof=0)[0]
-                # 0.8 − 0.6 exceeds 0.2 in floating point, and must still pass a caliper of 0.2.
-                yield str(name), values, limit + 2 * EPSILON * np.abs(values).max()
+    def _calipers(self, sample: Sample, options: MatchOptions) -> list[Limit]:
+        calipers, gaps = [], []
+        for option, name, given in named_widths(options):
+            named = look_up(sample, name)
+            width = width_number(named, option, given)
+            named.require_order(option)
+            own = sample.covariates.find(name)
+            source = sample.covariates.sources[own[0]] if own else str(name)
+            for values in named.numbers().T:
+                scale = 1.0
+                if option == "caliper" and np.isfinite(width):
+                    inside = self.eligible & has_finite(sample, name)
+                    scale = weighted_sd(values[inside, None], sample.weights[inside], ddof=0)[0]
+                calipers.append(Limit(source, values, caliper_limit(values, width * scale)))
+            if np.isfinite(width) and named.unknown.any():
+                gaps.append(Limit(source, named.unknown.astype(np.float64), 0.0))
+        # An unknown value meets a caliper only against another unknown.
+        for gap in gaps:
+            if not any(one.limit < 1 and (one.values == gap.values).all() for one in calipers):
+                calipers.append(gap)
+        return calipers
 
 
-def locate_pairs(sample: Sample, treated: Any, controls: Any) -> Ints:
+def named_widths(options: MatchOptions) -> Iterator[tuple[str, Hashable, Width]]:
+    """Each caliper's option, column and width, once `by_column` has named the columns."""
+    for option in ("caliper", "raw_caliper"):
+        if (widths := getattr(options, option)) is not None:
+            yield from ((option, name, width) for name, width in widths.items())
+
+
+def locate_pairs(sample: Sample, treated: Iterable[Hashable], controls: Iterable[Hashable]) -> Ints:
     """The units behind pairs of labels, a row per pair; −1 where a group lacks the label."""
     found = []
     for labels, group in ((treated, sample.treated), (controls, ~sample.treated)):
@@ -102,18 +126,22 @@ def pair_table(pairs: Any, option: str) -> pd.DataFrame:
         if all(pd.api.types.is_list_like(row) and len(row) == 2 for row in rows):
             return pd.DataFrame([tuple(row) for row in rows], columns=["treated", "control"])
     raise OptionError(
-        f"{option} must be a list of (treated, control) index labels, or a DataFrame with the "
-        "columns 'treated' and 'control'."
+        Option(option),
+        " must be a list of (treated, control) index labels, or a DataFrame with the "
+        "columns 'treated' and 'control'.",
     )
 
 
-def _forbidden(sample: Sample, forbidden: Any) -> Ints:
+def forbidden_units(sample: Sample, forbidden: LabelPairs | None) -> Ints:
+    """The forbidden pairs as units, the treated one first."""
     if forbidden is None:
         return np.zeros((0, 2), dtype=np.int64)
     table = pair_table(forbidden, "forbidden")
     known = set(sample.data.index)
     if unknown := [label for label in (*table["treated"], *table["control"]) if label not in known]:
-        raise DataError(f"forbidden names labels that the data lack: {listing(unknown)}.")
+        raise DataError(
+            Option("forbidden"), f" names labels that the data lack: {listing(unknown)}."
+        )
     pairs = locate_pairs(sample, table["treated"], table["control"])
     # Either order is accepted. Two units of one group could never be matched anyway.
     swapped = table[(pairs < 0).any(axis=1)]
@@ -121,27 +149,34 @@ def _forbidden(sample: Sample, forbidden: Any) -> Ints:
     return pairs[(pairs >= 0).all(axis=1)]
 
 
-def exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[Any]:
-    for name in names:
-        if name == sample.treatment:
-            raise DataError(f"No unit can be matched exactly on the treatment, {name!r}.")
-        if name in sample.data.columns:
-            yield sample.complete_column(name)
-        else:
-            yield from sample.numbers(name).values.T
-
-
 def off_support(sample: Sample, options: MatchOptions) -> NDArray[np.object_]:
     """For each unit, the column whose common support it lies outside, or `""`."""
-    names = as_list(options.by_column(sample).common_support)
+    names = as_list(
+        replace(options, caliper=None, raw_caliper=None).by_column(sample).common_support
+    )
     outside = np.full(len(sample), "", dtype=object)
     for name in reversed(dict.fromkeys(names)):
-        values = sample.numbers(name).values
-        groups = values[sample.treated], values[~sample.treated]
-        low = np.maximum(*(group.min(axis=0) for group in groups))
-        high = np.minimum(*(group.max(axis=0) for group in groups))
-        outside[((values < low) | (values > high)).any(axis=1)] = str(name)
+        outside[~_supported(sample, name)] = str(name)
     if names and len(np.unique(sample.treated[outside == ""])) < 2:
         columns = listing(np.unique(outside[outside != ""]))
         raise DataError(f"No unit can be matched: the groups have no common support on {columns}.")
     return outside
+
+
+def _supported(sample: Sample, name: Hashable) -> Flags:
+    """Labels and gaps must occur in both groups, and other values lie in the range of both."""
+    named, groups = look_up(sample, name), (sample.treated, ~sample.treated)
+    if named.kind == Kind.ID:
+        named.require_order("common_support")
+    levels = number_distinct(
+        named.identities() if named.is_unordered else [named.unknown], len(sample)
+    )
+    inside: Flags = np.isin(levels, np.intersect1d(levels[groups[0]], levels[groups[1]]))
+    if named.is_unordered:
+        return inside
+    values = named.numbers()
+    for group in groups:
+        known = values[group & ~named.unknown]
+        low, high = known.min(axis=0, initial=np.inf), known.max(axis=0, initial=-np.inf)
+        inside &= named.unknown | ((values >= low) & (values <= high)).all(axis=1)
+    return inside

@@ -7,17 +7,17 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from genmatch.data.propensity import PROPENSITY
 from genmatch.data.redundancy import CONSTANT, semidefinite_cholesky
 from genmatch.data.sample import Sample
 from genmatch.distance.space import BASES, Basis, basis_transform
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import OptionError, listing, suggestion
+from genmatch_core.errors import Option, OptionError, listing, suggestion
 from genmatch_core.options import require_choice, require_non_negative
 
 MetricWeights: TypeAlias = (
     Mapping[str, float] | Sequence[float] | np.ndarray | pd.Series | pd.DataFrame | None
 )
+WEIGHTS = Option("metric_weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +77,12 @@ def distance_weights(sample: Sample, given: Any) -> Floats:
     if given is None:
         return np.ones(len(distance.names))
     names, sources = list(sample.covariates.names), list(sample.covariates.sources)
-    originals = sample.originals.tolist()
-    if sample.propensity is not None:
-        originals, names, sources = (
-            [*originals, len(names)],
-            [*names, PROPENSITY],
-            [*sources, PROPENSITY],
-        )
+    originals = sample._originals.tolist()
+    for name in distance.names:
+        if name not in names:  # A fitted score.
+            originals.append(len(names))
+            names.append(name)
+            sources.append(name)
     kept = [position for position, original in enumerate(originals) if original == position]
 
     if isinstance(given, Mapping) and any(isinstance(row, Mapping) for row in given.values()):
@@ -96,8 +95,9 @@ def distance_weights(sample: Sample, given: Any) -> Floats:
             named = [str(name) in labels for labels in zip(names, sources, strict=True)]
             if not any(named):
                 raise OptionError(
-                    f"metric_weights names {name!r}, which is not a covariate. "
-                    + suggestion(name, dict.fromkeys([*sources, *names]))
+                    WEIGHTS,
+                    f" names {name!r}, which is not a covariate. ",
+                    suggestion(name, dict.fromkeys([*sources, *names])),
                 )
             weights[named] = weight
     else:
@@ -111,7 +111,7 @@ def distance_weights(sample: Sample, given: Any) -> Floats:
         merged = pd.Series(weights).groupby(originals).max().drop(CONSTANT, errors="ignore")
         weights = merged.fillna(1.0).to_numpy()
     if not np.isfinite(weights).all() or weights.max() <= 0:
-        raise OptionError("metric_weights must be finite, and positive for a column that varies.")
+        raise OptionError(WEIGHTS, " must be finite, and positive for a column that varies.")
     return np.array(weights)
 
 
@@ -120,20 +120,21 @@ def _as_array(given: Any, all_names: list[str], kept_names: tuple[str, ...]) -> 
         given = given.rename(index=str, columns=str)
         order = all_names if len(given) == len(all_names) else list(kept_names)
         if not sorted(given.index) == sorted(given.columns) == sorted(order):
-            raise OptionError(f"Label the rows and columns of metric_weights {listing(order)}.")
+            raise OptionError("Label the rows and columns of ", WEIGHTS, f" {listing(order)}.")
         given = given.loc[order, order]
     try:
         weights = np.array(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise OptionError(f"metric_weights must hold numbers: {error}.") from error
+        raise OptionError(WEIGHTS, f" must hold numbers: {error}.") from error
     sizes = len(all_names), len(kept_names)
     if weights.shape not in [shape for size in sizes for shape in ((size,), (size, size))]:
         raise OptionError(
-            f"metric_weights has shape {weights.shape}, but needs a weight, or a row and a column, "
-            f"for each of {len(all_names)} columns: {listing(all_names)}."
+            WEIGHTS,
+            f" has shape {weights.shape}, but needs a weight, or a row and a column, "
+            f"for each of {len(all_names)} columns: {listing(all_names)}.",
         )
     if not np.isfinite(weights).all() or (weights.ndim == 1 and weights.min() < 0):
-        raise OptionError("metric_weights must be finite, and not negative.")
+        raise OptionError(WEIGHTS, " must be finite, and not negative.")
     return weights
 
 
@@ -142,9 +143,11 @@ def _check_matrix(matrix: Floats) -> None:
     roots = np.where(roots > 0, roots, 1e-150)
     unit = matrix / roots / roots[:, None]
     if not np.allclose(unit, unit.T, rtol=0, atol=1e-8):
-        raise OptionError("A matrix of metric_weights must be symmetric.")
+        raise OptionError("A matrix of ", WEIGHTS, " must be symmetric.")
     if np.linalg.eigvalsh(unit)[0] < -1e-9:
         raise OptionError(
-            "A matrix of metric_weights must be positive definite or semidefinite, but its "
-            f"smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}."
+            "A matrix of ",
+            WEIGHTS,
+            " must be positive definite or semidefinite, but its "
+            f"smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}.",
         )

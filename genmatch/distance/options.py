@@ -3,11 +3,16 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from typing import Any, Literal, Self, TypeAlias, TypedDict
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from fitness.core.covariates import ESTIMANDS, Estimand
+from genmatch.data.cuts import storable
+from genmatch.data.named import look_up
 from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
 from genmatch_core.errors import Option, OptionError
@@ -15,7 +20,8 @@ from genmatch_core.options import as_list, require_choice, require_count, requir
 
 Order = Literal["closest", "data", "optimal"]
 Names: TypeAlias = Hashable | Iterable[Hashable]
-Caliper: TypeAlias = float | Mapping[Hashable, float] | None
+Width: TypeAlias = float | timedelta | np.timedelta64 | str
+Caliper: TypeAlias = Width | Mapping[Hashable, Width] | None
 LabelPairs: TypeAlias = Iterable[tuple[Hashable, Hashable]] | pd.DataFrame
 
 
@@ -58,11 +64,18 @@ class PairRules:
             object.__setattr__(
                 self, name, list(value) if isinstance(value, Iterator) else copy(value)
             )
+        object.__setattr__(self, "raw_caliper", storable(self.raw_caliper))
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """The columns that the rules name."""
-        named = self.caliper, self.raw_caliper, self.exact, self.common_support
+        is_width = self.raw_caliper is not None and not is_list_like(self.raw_caliper)
+        named = (
+            self.caliper,
+            None if is_width else self.raw_caliper,
+            self.exact,
+            self.common_support,
+        )
         lists = (names for names in named if not isinstance(names, int | float))
         return tuple(
             name
@@ -79,7 +92,12 @@ class PairRules:
         def widths(caliper: Caliper) -> Caliper:
             if caliper is None or isinstance(caliper, Mapping | pd.Series):
                 return caliper
-            return dict.fromkeys(every, caliper)
+            # Labels have no distances of their own, so the width applies to their indicators.
+            names: list[Hashable] = []
+            for source in every:
+                indicators = [sample.covariates.names[at] for at in sample.covariates.find(source)]
+                names += indicators if look_up(sample, source).is_unordered else [source]
+            return dict.fromkeys(names, caliper)
 
         support = self.common_support
         if support is True:

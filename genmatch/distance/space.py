@@ -6,7 +6,8 @@ from typing import Literal, Self
 import numpy as np
 
 from fitness.core.covariates import weighted_sd
-from genmatch.data.redundancy import DEPENDENT, correlation, semidefinite_cholesky
+from genmatch.data.redundancy import correlation, principal_axes, semidefinite_cholesky
+from genmatch.data.rounding import LEAST_FILL, without_fill_values
 from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
 from genmatch_core.arrays import EPSILON, Floats
 
@@ -31,9 +32,8 @@ def basis_transform(values: Floats, weights: Floats, basis: Basis) -> Floats:
 
 def inverse_root(correlations: Floats, sd: Floats) -> Floats:
     """Standardise, then apply the correlation matrix's symmetric pseudo-inverse root."""
-    spreads, axes = np.linalg.eigh(correlations)
-    real = spreads > DEPENDENT
-    return _inverse(sd)[:, None] * ((axes[:, real] / np.sqrt(spreads[real])) @ axes[:, real].T)
+    whitening, axes, _ = principal_axes(correlations)
+    return _inverse(sd)[:, None] * (whitening @ axes.T)
 
 
 def _inverse(sd: Floats) -> Floats:
@@ -49,12 +49,18 @@ class Space:
 
     @classmethod
     def of(cls, values: Floats, transform: Floats) -> Self:
-        centred = values - (values.min(axis=0) + values.max(axis=0)) / 2
+        low, high = values.min(axis=0), values.max(axis=0)
+        # Centred on a fill value, or allowed its rounding, all other values would tie.
+        for column in np.flatnonzero(np.maximum(-low, high) >= LEAST_FILL):
+            ordinary = without_fill_values(values[:, column])
+            low[column], high[column] = ordinary.min(), ordinary.max()
+        centre = (low + high) / 2
+        centred, reach = values - centre, np.maximum(high - centre, centre - low)
         # Whole numbers are stored exactly; others carry an error in proportion to their size.
-        stored = np.where((values == values.round()).all(axis=0), 0, np.abs(values).max(axis=0))
+        stored = np.where((values == values.round()).all(axis=0), 0, np.maximum(-low, high))
         n_roundings = 1 + np.count_nonzero(transform, axis=0)
         magnitudes = np.abs(transform)
-        noise = stored @ magnitudes + n_roundings * (np.abs(centred).max(axis=0) @ magnitudes)
+        noise = stored @ magnitudes + n_roundings * (reach @ magnitudes)
         # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
         return cls(np.einsum("ij,jk->ik", centred, transform, order="C"), 2 * EPSILON * noise)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from genmatch.data.propensity import PROPENSITY
 from genmatch.data.redundancy import DEPENDENT
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis, basis_transform
@@ -12,7 +13,7 @@ def plain_matrices(problem: Problem, basis: Basis, full_matrix: bool) -> list[Fl
     """The weights of Mahalanobis, inverse-variance and propensity matching, where expressible."""
     sample, units = problem.sample, problem.constraints.eligible
     n_axes, has_score = len(sample.distance.names), sample.propensity is not None
-    only_score = np.diag(np.arange(n_axes) == n_axes - 1) * 1.0
+    only_score = np.diag([float(name == PROPENSITY) for name in sample.distance.names])
     matrices: list[Floats] = [np.eye(n_axes)]
     if has_score and basis == "standardized":
         matrices.append(only_score)
@@ -26,10 +27,9 @@ def plain_matrices(problem: Problem, basis: Basis, full_matrix: bool) -> list[Fl
     if basis == "standardized":
         others = [coordinates("mahalanobis")]
     else:
-        others = [
-            coordinates("standardized"),
-            *[coordinates("standardized") @ only_score] * has_score,
-        ]
+        others = [coordinates("standardized")]
+        if has_score:
+            others.append(others[0] @ only_score)
     own = coordinates(basis)
     inverse = np.linalg.pinv(own, rcond=np.sqrt(DEPENDENT))
     # No two units differ outside the data's span, so weight there is free, and keeps pruning on.

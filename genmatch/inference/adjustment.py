@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genmatch.data.redundancy import DEPENDENT
+from genmatch.data.redundancy import principal_axes
 from genmatch_core.arrays import Flags, Floats
 
 
@@ -41,10 +41,9 @@ def varying_axes(values: Floats, weights: Floats, targets: Floats) -> tuple[Floa
     centred -= shares @ centred[used]
     spread = np.sqrt(shares @ centred[used] ** 2 + targets @ centred**2 / targets.sum())
     scaled = centred / np.where(spread > 0, spread, np.inf)
-    variances, axes = np.linalg.eigh(scaled[used].T * shares @ scaled[used])
-    real = variances > DEPENDENT
-    unreached = np.abs(scaled[is_target] @ (axes[:, ~real] @ axes[:, ~real].T)).max(axis=0) > 1e-3
-    return scaled @ (axes[:, real] / np.sqrt(variances[real])), unreached
+    whitening, _, flat = principal_axes(scaled[used].T * shares @ scaled[used])
+    unreached = np.abs(scaled[is_target] @ (flat @ flat.T)).max(axis=0) > 1e-3
+    return scaled @ whitening, unreached
 
 
 def linear_fit(values: Floats, outcome: Floats, weights: Floats, targets: Floats) -> Fit:

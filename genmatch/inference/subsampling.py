@@ -43,5 +43,5 @@ def subsampled_se(
         except DataError as error:
             failures.append(error)
     if len(failures) > MOST_FAILURES * n_subsamples:
-        raise DataError(f"{len(failures)} of {n_subsamples} subsamples failed. One: {failures[0]}")
+        raise DataError(f"{len(failures)} of {n_subsamples} subsamples failed. One: ", failures[0])
     return float(np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1)))

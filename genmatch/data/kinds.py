@@ -1,0 +1,146 @@
+"""What a column holds, decided once, whichever library stored it."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from genmatch.data.columns import as_numbers, get_column, is_categorical, is_text
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError
+
+FEWEST_IDS = 20
+NUMERIC = ("floating", "boolean", "integer", "mixed-integer-float", "decimal")
+ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]* ?(Z|[+-]\d\d(?::?\d\d)?)?)?\s*")
+
+
+class Kind(StrEnum):
+    """The kinds of column, as messages name them."""
+
+    NUMBER = "numbers"
+    DATE = "dates"
+    DURATION = "durations"
+    ORDERED = "ordered categories"
+    LABEL = "unordered labels"
+    ID = "ids"
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column of the data with its kind. Values that differ there differ here too.
+
+    Ids are text that is mostly distinct, or whole numbers too long for a float to tell apart.
+    """
+
+    values: pd.Series
+    kind: Kind
+
+    @classmethod
+    def of(cls, column: pd.Series) -> Self:
+        """Read a column, with blank text as missing and objects in their natural type."""
+        if isinstance(column.dtype, pd.ArrowDtype):
+            import pyarrow as pa
+
+            native = pa.array(column.array).to_pandas(integer_object_nulls=True)
+            column = native.set_axis(column.index).rename(column.name)
+        if is_categorical(column):
+            column = _without_blanks(column)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return cls(column, Kind.ORDERED if column.cat.ordered else Kind.LABEL)
+        held = types.infer_dtype(column)
+        if held in NUMERIC:
+            return cls(*_numbers(column))
+        if held in ("timedelta", "timedelta64"):
+            return cls(pd.to_timedelta(column), Kind.DURATION)
+        if (dates := _dates(column, held)) is not None:
+            return cls(dates, Kind.DATE)
+        if not is_text(column):
+            return cls(column, Kind.NUMBER)
+        n_levels = column.nunique()
+        is_id = n_levels >= FEWEST_IDS and n_levels > column.count() / 2
+        return cls(column, Kind.ID if is_id else Kind.LABEL)
+
+    @property
+    def unknown(self) -> Flags:
+        return self.values.isna().to_numpy()
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether it is encoded as indicators."""
+        return self.kind in (Kind.ORDERED, Kind.LABEL)
+
+    def take(self, rows: Ints) -> "Variable":
+        return Variable(self.values.iloc[rows], self.kind)
+
+    def numbers(self) -> Floats:
+        """Its values on a line, NaN where unknown.
+
+        Ordered categories count their declared levels. Durations are in days, and so are dates,
+        from the earliest. Ids count from the least, which keeps them apart.
+        """
+        values = self.values
+        if self.kind == Kind.ORDERED:
+            return np.where(self.unknown, np.nan, values.cat.codes)
+        if self.kind == Kind.ID:
+            exact = values.astype(object).where(values.notna(), values.dropna().iloc[0])
+            return np.where(self.unknown, np.nan, (exact - exact.min()).to_numpy(np.float64))
+        return as_numbers(values)
+
+
+def read_column(data: pd.DataFrame, name: Hashable) -> Variable:
+    """One column of the data, with its kind."""
+    return Variable.of(get_column(data, name))
+
+
+def _without_blanks(column: pd.Series) -> pd.Series:
+    try:
+        distinct = column.unique()
+    except TypeError as error:
+        raise DataError(
+            f"Column {column.name!r} holds lists or other collections. Give it one value per row."
+        ) from error
+    blanks = [value for value in distinct if isinstance(value, str) and not value.strip()]
+    return column.mask(column.isin(blanks)) if blanks else column
+
+
+def _numbers(column: pd.Series) -> tuple[pd.Series, Kind]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fb":
+        return column, Kind.NUMBER
+    # Nullable floats can hold a NaN that they do not count as missing.
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    floats = pd.Series(values, index=column.index, name=column.name)
+    if (np.abs(values) >= 2**53).any() and floats.nunique() < column[floats.notna()].nunique():
+        return column, Kind.ID
+    is_whole = types.is_integer_dtype(column) or types.is_bool_dtype(column.dtype)
+    return column if is_whole else floats, Kind.NUMBER
+
+
+def _dates(column: pd.Series, held: str) -> pd.Series | None:
+    """Dates, if all values are dates or ISO text. They keep a time zone that all of them share."""
+    if types.is_datetime64_any_dtype(column):
+        return column
+    if held not in ("date", "datetime", "datetime64", "string") or not column.count():
+        return None
+    if held == "string" and not ISO_DATE.fullmatch(column.iloc[column.notna().argmax()]):
+        return None
+    distinct = column.dropna().unique()
+    if held != "string":
+        zones = {getattr(value, "tzinfo", None) for value in distinct}
+        dates = pd.to_datetime(column, utc=True)
+        return dates.dt.tz_convert(zones.pop()) if len(zones) == 1 else dates
+    offsets = set()
+    for text in distinct:
+        if not (found := ISO_DATE.fullmatch(text)):
+            return None
+        offsets.add(found[1])
+    if None in offsets and len(offsets) > 1:
+        return None
+    dates = pd.to_datetime(
+        column.str.strip(), format="ISO8601", utc=len(offsets) > 1, errors="coerce"
+    )
+    return dates if dates.count() == column.count() else None

@@ -1,0 +1,109 @@
+"""What a name in a caliper, a stratum or a support stands for: a column, a term or the score."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.formula import Term
+from genmatch.data.kinds import Kind, Variable
+from genmatch.data.missing import filled_numbers, refuse_gaps
+from genmatch.data.propensity import LOG_ODDS, log_odds
+from genmatch.data.sample import Sample
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, Option, OptionError
+
+
+class Named(NamedTuple):
+    """The units' values under a name: a column of the data, or else encoded columns."""
+
+    name: Hashable
+    kind: Kind
+    unknown: Flags
+    variable: Variable | None = None
+    encoded: Floats | None = None
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.kind in (Kind.LABEL, Kind.ID)
+
+    def numbers(self) -> Floats:
+        """Its values, a column or several, in which all unknown ones stand at the same place."""
+        if self.variable is not None:
+            return filled_numbers(self.variable.numbers())[:, None]
+        assert self.encoded is not None
+        if not self.unknown.any():
+            return self.encoded
+        return np.apply_along_axis(
+            filled_numbers, 0, np.where(self.unknown[:, None], np.nan, self.encoded)
+        )
+
+    def identities(self) -> list[pd.Series | Floats | Flags]:
+        """Columns on which two units agree only if their values are the same."""
+        if self.variable is not None:
+            return [self.variable.values]
+        return [*self.numbers().T, self.unknown]
+
+    def require_order(self, option: str) -> None:
+        """Refuse an option that needs distances between values that have none."""
+        if self.is_unordered:
+            raise OptionError(
+                Option(option),
+                f" cannot apply to {self.name!r}, which holds {self.kind}. Match on it with ",
+                Option("exact"),
+                ", or convert it to numbers, dates or an ordered category.",
+            )
+
+
+def look_up(sample: Sample, name: Hashable) -> Named:
+    """A covariate, a term, one encoded column, the score, or any other column of the data."""
+    # Records hold every name as text.
+    name = next((own for own in sample.variables if str(own) == str(name)), name)
+    known = np.zeros(len(sample), dtype=bool)
+    if name not in sample.variables:
+        for columns in (sample.balance, sample.distance):
+            if positions := columns.find(name):
+                values, term = columns.values[:, positions], term_named(sample, name)
+                if term is None:
+                    return Named(name, Kind.NUMBER, known, encoded=values)
+                inputs = [sample._variable(own) for own in term.variables]
+                kind = Kind.NUMBER
+                if any(one.kind in (Kind.DATE, Kind.DURATION) for one in inputs):
+                    kind = Kind.DURATION
+                if str(name) not in columns.names and np.isin(values, (0, 1)).all():
+                    kind = Kind.LABEL
+                unknown = np.any([known, *(one.unknown for one in inputs)], axis=0)
+                return Named(name, kind, unknown, encoded=values)
+        if name == LOG_ODDS and sample.propensity is not None:
+            return Named(name, Kind.NUMBER, known, encoded=log_odds(sample.propensity)[:, None])
+    variable = sample._variable(name)
+    if name not in sample.variables:
+        refuse_gaps(
+            {name: variable.unknown},
+            sample.treated,
+            "Name it in ", Option("require"), " to drop those rows, or in ", Option("balance"),
+            " to keep them, and choose a policy with ", Option("missing"), ".",
+        )  # fmt: skip
+    return Named(name, variable.kind, variable.unknown, variable)
+
+
+def term_named(sample: Sample, name: Hashable) -> Term | None:
+    """The term with this text, or from which this encoded column came."""
+    sources = {sample.balance.sources[position] for position in sample.balance.find(name)}
+    return next((term for term in sample._terms if term.text in sources), None)
+
+
+def exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[pd.Series | Floats | Flags]:
+    """Columns on which two units agree only if they agree on all of these names."""
+    for name in names:
+        if name == sample.treatment:
+            raise DataError(f"No unit can be matched exactly on the treatment, {name!r}.")
+        yield from look_up(sample, name).identities()
+
+
+def has_finite(sample: Sample, name: Hashable) -> Flags:
+    """The units that count towards an SD. A certain treatment has no finite log-odds."""
+    if name == LOG_ODDS and sample._score is not None:
+        return ~sample._score.certain
+    return np.ones(len(sample), dtype=bool)

@@ -1,0 +1,91 @@
+"""Which rows of the data become units, in which group and with what weight."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.types import is_list_like
+
+from genmatch.data.columns import first, per_row
+from genmatch.data.kinds import Kind, Variable, read_column
+from genmatch.data.missing import Policy, exclusions
+from genmatch.data.treatment import treated_rows
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, Option
+
+SampleWeights: TypeAlias = Hashable | ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The rows that stay, and an account of those that do not."""
+
+    rows: Ints
+    treated: Flags
+    weights: Floats
+    excluded: pd.Series
+    n_excluded_treated: int = 0
+    n_excluded_controls: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        data: pd.DataFrame,
+        treatment: Hashable,
+        treated_level: Hashable | None,
+        sample_weights: SampleWeights,
+        variables: Mapping[Hashable, Variable],
+        require: list[Hashable],
+        policy: Policy,
+    ) -> Self:
+        """Apply the missing-value policy."""
+        assignment, weights = read_column(data, treatment), _weights(data, sample_weights)
+        # A level is named as the data spell it, even if it is a date.
+        levels = assignment.values
+        if assignment.kind == Kind.DATE:
+            levels = data[treatment].mask(assignment.unknown)
+        treated = treated_rows(levels, treated_level)
+        excluded = exclusions(
+            policy,
+            essential={treatment: assignment.unknown, "sample weight": np.isnan(weights)},
+            required={name: read_column(data, name).unknown for name in require},
+            fillable={name: variable.unknown for name, variable in variables.items()},
+            treated=treated,
+        )
+        lost = excluded.index.to_numpy(np.int64)
+        rows = np.delete(np.arange(len(data)), lost)
+        if treated[rows].all() or not treated[rows].any():
+            raise DataError(
+                f"Dropping incomplete rows leaves {treated[rows].sum()} treated units and "
+                f"{(~treated[rows]).sum()} controls.",
+                *([" Try ", Option("missing", "indicator"), "."] if policy == "drop" else []),
+            )
+        kept = weights[rows]
+        return cls(
+            rows=rows,
+            treated=treated[rows],
+            weights=kept / kept.mean() if np.ptp(kept) else np.ones(len(rows)),
+            excluded=excluded,
+            n_excluded_treated=int(treated[lost].sum()),
+            n_excluded_controls=int((~treated & ~assignment.unknown)[lost].sum()),
+        )
+
+    def take(self, units: Ints) -> Self:
+        weights = self.weights[units] / self.weights[units].mean()
+        return replace(self, rows=self.rows[units], treated=self.treated[units], weights=weights)
+
+
+def _weights(data: pd.DataFrame, given: SampleWeights) -> Floats:
+    if given is None:
+        return np.ones(len(data))
+    is_name = not is_list_like(given)
+    numbers = read_column(data, cast(Hashable, given)).values if is_name else given
+    weights = per_row(data, numbers, "sample_weights")
+    if (wrong := (weights <= 0).to_numpy()).any():
+        raise DataError(
+            f"Sample weights must be positive, but {first(weights, wrong)}. Remove such rows first."
+        )
+    return weights.to_numpy()
