@@ -41,7 +41,7 @@ def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
         raise DataError(
             f"{problem} of {column.name!r} means treated: its levels are {listing(levels)}. "
             "Name one with ",
-            Option("treated"),
+            Option("treated", python="treated="),
             ".",
         )
     return column.isin([level for level in levels if spellings[level] == chosen[0]]).to_numpy(bool)

@@ -199,7 +199,8 @@ def test_a_sample_cannot_be_changed_even_after_pickling():
         for array in (sample.treated, sample.weights, sample.distance.values, sample.propensity):
             with pytest.raises(ValueError, match="read-only"):
                 array[0] = 0
-        sample.data["age"] = 0
+        data = sample.data
+        data["age"] = 0
         assert sample.data["age"].min() == 17
 
 
