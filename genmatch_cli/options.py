@@ -27,7 +27,8 @@ Jobs = Annotated[int | None, searching("Threads or processes; by default as many
 @dataclass(frozen=True)
 class DataOptions:
     path: Annotated[
-        Path | None, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
+        Path | None,
+        Argument(metavar="FILE", help="Text, Excel, Parquet, Feather, Stata, SPSS, SAS or R."),
     ] = None
     example: Annotated[str | None, data("Use bundled data instead of a file: lalonde.")] = None
     treatment: Annotated[str | None, data("The column with two levels.")] = None
@@ -40,6 +41,8 @@ class DataOptions:
         None
     )
     missing: Annotated[str, data("raise, drop or indicator.")] = "raise"
+    missing_codes: Annotated[Names, data("Values that mark a gap: -99, or income=-99.")] = None
+    require: Annotated[Names, data("Drop, and list, the rows that lack these columns.")] = None
     sample_weights: Annotated[str | None, data("A column of sample weights.")] = None
     propensity: Annotated[
         bool, data("Add a logit propensity score to the distance.", "--propensity")
@@ -49,12 +52,14 @@ class DataOptions:
     na_is_label: Annotated[
         bool, file("In text columns, NA and the like are labels, not gaps.", "--na-is-label")
     ] = False
-    encoding: Annotated[str, file("The text encoding, such as cp1252 or utf-16.")] = "utf-8"
+    encoding: Annotated[str | None, file("The text encoding, such as cp1252, if not UTF-8.")] = None
     decimal: Annotated[str | None, file("The decimal mark, '.' or ',', where it is ambiguous.")] = (
         None
     )
     date_format: Annotated[str | None, file("Such as %d/%m/%Y, where dates are ambiguous.")] = None
-    sheet: Annotated[str | None, file("The worksheet, where several fit.")] = None
+    sheet: Annotated[
+        str | None, file("The worksheet, R data frame or zipped file, where several fit.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,23 @@
 """`genmatch score`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import compare
 from compare.analysis import scores_table
-from genmatch import Match
-from genmatch.data.columns import as_numbers, first, is_text
+from genmatch import Match, estimate
 from genmatch_cli import values
 from genmatch_cli.commands.results import score_facts
-from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.folder import MATCH_FILES, Folder, as_png, match_files
-from genmatch_cli.files.formats import Table, read_table
-from genmatch_cli.files.names import folded, position_of
-from genmatch_cli.files.study import Study, ids_in, load
+from genmatch_cli.files.formats import TYPED
+from genmatch_cli.files.matchings import read_pairs, read_weights
+from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, MeasureOptions, OutputOptions
 from genmatch_cli.terminal import Printer, as_json
-from genmatch_core.errors import DataError, OptionError
-
-WEIGHT_NAMES = ("match_weight", "weights", "weight")
+from genmatch_core.errors import Option, OptionError
 
 
 def main(
@@ -35,19 +31,34 @@ def main(
 ) -> None:
     if (pairs is None) == (matched is None and weights is None):
         raise OptionError(
-            "Give the matching in one way: --pairs FILE, --matched FILE or --weights COLUMN."
+            "Give the matching in one way: ",
+            Option("pairs"),
+            ", ",
+            Option("matched"),
+            " or ",
+            Option("weights"),
+            ".",
         )
     estimand = estimand.upper()
     measure, keywords = values.measure_and_keywords(
         yardstick, "ami" if estimand == "ATE" else "smd"
     )
     folder = Folder(output, ("score.json", "score.png", *MATCH_FILES), source.path, pairs, matched)
-    study = load(source, also=[weights] if weights and matched is None else [])
+    listed = pairs or matched
+    is_text = listed is not None and listed.suffix.lower() not in TYPED
+    study = load(
+        source,
+        also=[weights] if weights and matched is None else [],
+        may_idle=("encoding", "decimal") if is_text else (),
+    )
     if pairs is not None:
-        outside = Match.from_pairs(study.sample, _pairs(pairs, study), estimand=estimand)
+        outside = Match.from_pairs(study.sample, read_pairs(pairs, study), estimand=estimand)
     else:
-        given = study.sample.data[weights] if matched is None else _weights(matched, weights, study)
+        given = (
+            study.sample.data[weights] if matched is None else read_weights(matched, weights, study)
+        )
         outside = Match.from_weights(study.sample, given, estimand=estimand)
+    effects = {} if source.outcome is None else {"given": estimate(outside, source.outcome)}
     main_score = compare.score(outside, measure, **keywords)
     scores, printer = [main_score, *main_score.related], Printer(output)
 
@@ -65,12 +76,21 @@ def main(
     )
     for note in main_score.notes:
         printer.say(note)
+    if source.outcome is not None:
+        effects["better"] = estimate(main_score.best, source.outcome)
+    for which, effect in effects.items():
+        printer.heading(f"Effect, in the {which} matching")
+        printer.say(effect)
     summary = score_facts(main_score) | {
         "estimand": outside.estimand,
         "before": main_score.before,
         "share_achieved": share,
         "larger_size": main_score.larger_size,
         "related": list(map(score_facts, main_score.related)),
+        "effects": {
+            which: {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value}
+            for which, effect in effects.items()
+        },
     }
     if folder.path is not None:
         files: dict[str, str | bytes] = {
@@ -80,74 +100,3 @@ def main(
         folder.write(files | match_files(study, main_score.best))
         printer.say(f"\nThe better matching is in {folder.path}.")
     printer.finish(summary)
-
-
-def _column(table: Table, name: str) -> pd.Series:
-    return table.rows.iloc[:, position_of(name, list(table.rows.columns))]
-
-
-def _numbers(table: Table, name: str, study: Study) -> pd.Series:
-    column = _column(table, name)
-    column = (
-        Interpreter(table, study.options.decimal, None).typed(column) if is_text(column) else column
-    )
-    return pd.Series(as_numbers(column), column.index, name=name)
-
-
-def _labels(column: pd.Series, known: pd.Index, study: Study, path: Path) -> pd.Index:
-    """The sample's labels for a column of another file's ids, which `known` lists for the data."""
-    ids = ids_in(column, unique=False)
-    places = known.astype(str).get_indexer(ids)
-    if (places < 0).any():
-        kind = (
-            "ids"
-            if study.options.id
-            else "row numbers, counted from 1; name an id column with --id"
-        )
-        raise DataError(
-            f"In {path}, {first(column, places < 0)}, which is not one of the data's {kind}."
-        )
-    return study.sample.data.index[places]
-
-
-def _pairs(path: Path, study: Study) -> pd.DataFrame:
-    table = read_table(path, ["treated", "control"], study.options.encoding, None)
-    known = study.sample.data.index
-    pairs = pd.DataFrame(
-        {role: _labels(_column(table, role), known, study, path) for role in ("treated", "control")}
-    )
-    for name in set(WEIGHT_NAMES) & set(map(folded, table.rows.columns)):
-        pairs["weight"] = _numbers(table, name, study).to_numpy()
-    return pairs
-
-
-def _weights(path: Path, name: str | None, study: Study) -> pd.Series:
-    """Weights by id. R's write.csv leaves the row names in a first column without a header."""
-    sample, own = study.sample, study.interpreter.table.rows
-    table = read_table(path, [name] if name else WEIGHT_NAMES, study.options.encoding, None)
-    header, known = list(map(folded, table.rows.columns)), sample.data.index
-    # A column that the data have too, such as body weight, cannot be the matching's.
-    added = [one for one in WEIGHT_NAMES if one in header and one not in map(folded, own.columns)]
-    key = study.options.id or next((one for one in ("", "match_row", "row") if one in header), None)
-    if key is None or not (name or added):
-        wanted = "its id column with --id" if key is None else "its weights with --weights"
-        raise OptionError(f"It is not evident how {path} lists the matching. Name {wanted}.")
-    if key == "" == own.columns[0]:
-        known = ids_in(own.iloc[:, 0])
-    labels = _labels(_column(table, key), known, study, path)
-    for covariate in sample.variables:
-        if folded(covariate) in header and pd.api.types.is_numeric_dtype(sample.data[covariate]):
-            theirs, ours = (
-                _numbers(table, str(covariate), study),
-                sample.data.loc[labels, covariate],
-            )
-            if (
-                differs := ~np.isclose(theirs, ours.astype(float), rtol=1e-4, equal_nan=True)
-            ).any():
-                raise DataError(
-                    f"The ids in {path} do not point at the same units as the data's: for "
-                    f"{covariate!r}, its {first(theirs, differs)}. Name a shared column with --id."
-                )
-    return (
-        _numbers(table, name or added[0], study).set_axis(labels).groupby(level=0).sum(min_count=1)
-    )

@@ -1,18 +1,23 @@
 """What the text in a column means: numbers, dates or labels. Ambiguity is an error."""
 
 import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta
 from functools import cached_property
+from numbers import Number
 
 import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import first, is_text
 from genmatch.data.encoding import MOST_CODES_AS_TEXT
-from genmatch_cli.files.formats import Table
 from genmatch_cli.files.names import MISSING, folded, tidy
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import DataError, Option, OptionError
 
 MISSING_NUMBER = r"\.[a-z]"
+SHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+MARK_NAMES = {".": "point", ",": "comma"}
 SPACES = " '’\u00a0\u202f\u2009"
 CURRENCIES = "$€£¥"
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -39,17 +44,48 @@ def present(column: pd.Series, missing: tuple[str, ...] = MISSING) -> pd.Series:
     return text.mask(text.str.lower().isin(missing))
 
 
-class Interpreter:
-    """Reads a table's text columns, taking the decimal mark from the file as a whole."""
+def settled(column: pd.Series) -> pd.Series:
+    """Stored objects in their own type if, gaps aside, they are all of one kind."""
+    if column.dtype != object or pd.api.types.infer_dtype(column) in ("string", "empty"):
+        return column
+    cells = column[present(column).notna()]
+    kinds = set(map(type, cells))
+    if any(issubclass(kind, list | dict | np.ndarray) for kind in kinds):
+        raise DataError(f"Column {column.name!r} holds lists, where it needs one value in a row.")
+    if not kinds or bool in kinds:
+        return column
+    if all(issubclass(kind, Number) for kind in kinds):
+        is_whole = float not in kinds and all(abs(one) < 2**63 and one % 1 == 0 for one in cells)
+        cells = cells.map(int).astype("Int64") if is_whole else cells.astype(np.float64)
+    elif all(issubclass(kind, date) for kind in kinds):
+        cells = pd.to_datetime(cells, utc=True)
+    elif all(issubclass(kind, time | timedelta) for kind in kinds):
+        cells = pd.to_timedelta(cells.map(lambda one: str(one) if isinstance(one, time) else one))
+    else:
+        return column
+    return cells.reindex(column.index)
 
-    def __init__(
-        self, table: Table, decimal: str | None, date_format: str | None, na_is_label: bool = False
-    ) -> None:
-        self.table, self.decimal, self.date_format = table, decimal, date_format
-        self.na_is_label = na_is_label
+
+@dataclass(eq=False)
+class Interpreter:
+    """Reads columns of text, or of text among stored values.
+
+    Only the `evidence` columns can settle a decimal mark. `inferred` collects what was inferred,
+    and `acted` the options that had something to act on.
+    """
+
+    evidence: Sequence[pd.Series]
+    separator: str | None
+    decimal: str | None
+    date_format: str | None = None
+    na_is_label: bool = False
+    inferred: list[str] = field(default_factory=list)
+    acted: set[str] = field(default_factory=set)
+    marks: dict[Hashable, str] = field(default_factory=dict)
 
     def labels(self, column: pd.Series) -> pd.Series:
         """Labels that differ only in spaces or letter case become the commonest of them."""
+        self.acted.add("na_is_label")
         text = present(column, ("",) if self.na_is_label else MISSING)
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         spelling: dict[str, str] = {}
@@ -57,97 +93,164 @@ class Interpreter:
             {label: spelling.setdefault(folded(label), tidy(label)) for label in counts.index}
         )
 
+    def codes(self, column: pd.Series) -> pd.Series:
+        """Labels, among which Stata's lettered gaps are missing."""
+        _refuse_sheet_errors(text := present(column))
+        return self.labels(column.mask(text.str.fullmatch(MISSING_NUMBER, na=False)))
+
     def typed(self, column: pd.Series) -> pd.Series:
         """Numbers if most values are numbers, dates if most are dates, and otherwise labels."""
-        text = present(column)
+        stored, text = _stored_and_text(column)
         bare = _bare(text)
         fits = _fitting_marks(bare.dropna(), self.decimal)
-        is_number = max(fits.values(), key=pd.Series.sum)
-        if 2 * is_number.sum() > len(is_number) or _is_number_like(bare.dropna()):
-            if not is_number.all():
-                wrong = text.index.isin(is_number.index[~is_number])
-                raise DataError(
-                    f"Column {column.name!r} looks like numbers, but {first(text, wrong)}. Correct "
-                    "that, or name the column in --categorical if its values are labels."
-                )
-            values = _canonical(bare, self._mark(bare, fits)).astype(np.float64)
-            return values / np.where(text.str.endswith("%").fillna(False), 100, 1)
-        is_date = text.dropna().str.lower().str.fullmatch(f"{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE}")
-        return self._dates(text) if 2 * is_date.sum() > len(is_date) else self.labels(column)
+        is_number = _joined(max(fits.values(), key=pd.Series.sum), _are(stored, Number))
+        if 2 * is_number.sum() > len(is_number) or _is_number_like(bare.dropna(), stored):
+            _require_all(is_number, column, "numbers")
+            self.acted.add("decimal")
+            mark = self.marks[column.name] = self._mark(bare, fits)
+            digits = _canonical(bare, mark).str.lstrip("+").astype("float64[pyarrow]")
+            values = pd.Series(digits.to_numpy(np.float64, na_value=np.nan), text.index)
+            values /= np.where(text.str.endswith("%", na=False), 100, 1)
+            return _joined(values, stored.astype(np.float64)).rename(column.name)
+        filled = text.dropna().str.lower()
+        is_date = filled.str.fullmatch(f"{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE}").astype(bool)
+        if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
+            _require_all(_are(stored, date), column, "dates")
+            return _joined(self._dates(text), pd.to_datetime(stored, utc=True)).rename(column.name)
+        if _are(stored, time, timedelta).any():
+            is_duration = _joined(pd.Series(False, filled.index), _are(stored, time, timedelta))
+            _require_all(is_duration, column, "durations")
+        _refuse_sheet_errors(text)
+        return self.labels(column)
 
-    def for_output(self, column: pd.Series, was_read_as_numbers: bool) -> pd.Series:
-        """A column as it was given, except that what are surely numbers are written plainly."""
+    def plain(self, column: pd.Series, name: Hashable) -> pd.Series:
+        """A column as it was given, but with the numbers that were read from it written plainly."""
         if pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**53).all():
             # Statistical formats store whole numbers as floats.
             return column.astype("Int64") if (column.dropna() % 1 == 0).all() else column
-        if not is_text(column) or pd.api.types.infer_dtype(column) != "string":
+        if name not in self.marks:
             return column
-        text = present(column)
-        if was_read_as_numbers:
-            fits = _fitting_marks(text.dropna(), self.decimal)
-            if not any(fit.all() for fit in fits.values()):
-                return column
-            return _canonical(text, self._mark(text, fits)).fillna(column)
-        has_marks = self.table.separator != "," and text.str.contains("[.,]").any()
-        if has_marks and (self.decimal or self._file_mark) == ",":
-            is_numeric = text.dropna().str.fullmatch(NUMBER[","]).all()
-            return _canonical(text, ",").fillna(column) if is_numeric else column
-        return column
+        text = _stored_and_text(column)[1].dropna()
+        text = text[text.str.fullmatch(NUMBER[self.marks[name]])]
+        return column.mask(column.index.isin(text.index), _canonical(text, self.marks[name]))
 
     def _mark(self, bare: pd.Series, fits: dict[str, pd.Series]) -> str:
         possible = [mark for mark in fits if fits[mark].all()]
-        marked = bare.str.contains("[.,]").fillna(False).to_numpy(bool)
-        if len(possible) == 1 or not marked.any():
+        marked = bare.str.contains("[.,]", na=False).to_numpy(bool)
+        if self.decimal or not marked.any():
             return possible[0]
-        separator, has_commas = self.table.separator, bare.str.contains(",").any()
-        # Elsewhere in a comma-separated file, "3,4" may be a list rather than a number.
-        if self._file_mark == "." or (self._file_mark == "," and separator != ","):
-            return self._file_mark
-        if self._file_mark is None and separator == "," and not has_commas:
+        has_commas = bare.str.contains(",", regex=False).any()
+        if possible == ["."] and not has_commas:
             return "."
-        raise DataError(
-            f"In column {bare.name!r}, {first(bare, marked)}, which could have a decimal mark or a "
-            "thousands separator. Name the decimal mark: --decimal . or --decimal ,"
+        if len(possible) == 1:
+            mark, reason = possible[0], "its own values show"
+        # Elsewhere in a comma-separated file, "3,4" may be a list rather than a number.
+        elif self._shared_mark == "." or (self._shared_mark == "," and self.separator != ","):
+            mark, reason = self._shared_mark, "other columns in use show"
+        elif self._shared_mark is None and self.separator == "," and not has_commas:
+            mark, reason = ".", "commas separate the fields"
+        else:
+            raise DataError(
+                f"In column {bare.name!r}, {first(bare, marked)}, which could have a decimal mark "
+                "or a thousands separator. Name the decimal mark: ",
+                Option("decimal", "."),
+                " or ",
+                Option("decimal", ","),
+            )
+        example = bare[marked].iloc[:1]
+        self.inferred.append(
+            f"Column {bare.name!r} is read with a decimal {MARK_NAMES[mark]}, as {reason}: "
+            f"{example.iloc[0]!r} is {_canonical(example, mark).iloc[0]}."
         )
+        return mark
 
     @cached_property
-    def _file_mark(self) -> str | None:
+    def _shared_mark(self) -> str | None:
         """The decimal mark, if the columns that can be read in only one way agree on it."""
         marks = set()
-        for _, column in self.table.rows.items():
-            if pd.api.types.infer_dtype(column) == "string":
-                fits = _fitting_marks(_bare(present(column.iloc[:5_000])).dropna(), None)
-                possible = [mark for mark in fits if fits[mark].all()]
-                marks.update(possible if len(possible) == 1 else [])
+        for column in filter(is_text, self.evidence):
+            text = _stored_and_text(column.iloc[:5_000])[1]
+            fits = _fitting_marks(_bare(text).dropna(), None)
+            possible = [mark for mark in fits if fits[mark].all()]
+            marks.update(possible if len(possible) == 1 else [])
         return marks.pop() if len(marks) == 1 else None
 
     def _dates(self, text: pd.Series) -> pd.Series:
-        def parsed(pattern: str, source: pd.Series = text) -> pd.Series:
+        def parsed(pattern: str, source: pd.Series) -> pd.Series:
             return pd.to_datetime(source, format=pattern, errors="coerce", utc=True)
 
+        text = text.mask(text.str.fullmatch(MISSING_NUMBER, na=False))
         if self.date_format is not None:
+            self.acted.add("date_format")
             try:
-                readings = [parsed(self.date_format)]
+                readings = {"": parsed(self.date_format, text)}
             except ValueError as error:
-                raise OptionError(f"--date-format cannot be used: {error}") from error
+                raise OptionError(Option("date_format"), f" cannot be used: {error}") from error
         elif text.str.fullmatch(NUMERIC_DATE).any():
-            ordered = (
-                text.str.replace(r"^(\d+)[-/.](\d+)[-/.](\d{4})", order, regex=True)
-                for order in (r"\3-\2-\1", r"\3-\1-\2")
-            )
-            readings = [
-                parsed("ISO8601", one.where(one.str.fullmatch(ISO_DATE))) for one in ordered
-            ]
+            readings = {}
+            for order, parts in (("day", r"\3-\2-\1"), ("month", r"\3-\1-\2")):
+                iso = text.str.replace(r"^(\d+)[-/.](\d+)[-/.](\d{4})", parts, regex=True)
+                readings[order] = parsed("ISO8601", iso.where(iso.str.fullmatch(ISO_DATE)))
         else:
-            readings = [parsed("mixed", text.where(text.str.contains(r"\d{4}")))]
-        whole = [reading for reading in readings if reading.count() == text.count()]
-        if len(whole) == 1 or (whole and whole[0].equals(whole[1])):
-            return whole[0]
-        wrong = whole[0] != whole[1] if whole else max(readings, key=pd.Series.count).isna()
+            # Left to itself, the parser takes a month above 12 for the day.
+            is_swapped = text.str.contains(r"^\d{4}[-/.](?:1[3-9]|[2-9]\d)")
+            readings = {"": parsed("mixed", text.where(text.str.contains(r"\d{4}") & ~is_swapped))}
+        whole = [order for order in readings if readings[order].count() == text.count()]
+        if len(whole) == 1 and whole[0]:
+            self.inferred.append(
+                f"Column {text.name!r} is read with the {whole[0]} first, as only that order fits "
+                "all of its dates."
+            )
+        if whole and readings[whole[0]].equals(readings[whole[-1]]):
+            return readings[whole[0]]
+        if whole:
+            wrong = readings["day"] != readings["month"]
+        else:
+            wrong = max(readings.values(), key=pd.Series.count).isna()
         raise DataError(
             f"Column {text.name!r} has dates, but {first(text, (wrong & text.notna()).to_numpy(bool))}, "
-            "which cannot be read in just one way. Correct it, or give a format, as in "
-            "--date-format %d/%m/%Y."
+            "which cannot be read in just one way. Correct it, or give a format, as in ",
+            Option("date_format", "%d/%m/%Y"),
+            ".",
+        )
+
+
+def _stored_and_text(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The cells that the file stores with a type, and the others."""
+    if pd.api.types.infer_dtype(column) == "string":
+        return column.iloc[:0].astype(object), present(column)
+    is_stored = column.notna() & ~_are(column, str, bool)
+    return column[is_stored], present(column[~is_stored])
+
+
+def _are(cells: pd.Series, *kinds: type) -> pd.Series:
+    return cells.map(lambda cell: isinstance(cell, kinds)).astype(bool)
+
+
+def _joined(from_text: pd.Series, from_stored: pd.Series) -> pd.Series:
+    return pd.concat([from_text, from_stored]).sort_index() if len(from_stored) else from_text
+
+
+def _require_all(fits: pd.Series, column: pd.Series, kind: str) -> None:
+    if not fits.all():
+        wrong = column.index.isin(fits.index[~fits])
+        raise DataError(
+            f"Column {column.name!r} looks like {kind}, but {first(present(column), wrong)}. "
+            "Correct that, declare it in ",
+            Option("missing_codes"),
+            ", or name the column in ",
+            Option("categorical"),
+            " if its values are labels.",
+        )
+
+
+def _refuse_sheet_errors(text: pd.Series) -> None:
+    if (wrong := text.str.fullmatch(SHEET_ERROR, na=False).to_numpy(bool)).any():
+        raise DataError(
+            f"In column {text.name!r}, {first(text, wrong)}, a spreadsheet's error. Correct that, "
+            "or declare it in ",
+            Option("missing_codes"),
+            ".",
         )
 
 
@@ -166,14 +269,14 @@ def _bare(text: pd.Series) -> pd.Series:
     return text
 
 
-def _is_number_like(bare: pd.Series) -> bool:
+def _is_number_like(bare: pd.Series, stored: pd.Series) -> bool:
     """Whether most values are numbers in some style, or very many are, as with "<0.5" or "60 kg"."""
     number = f"[{CURRENCIES}]?(?:{NUMBER['.']}|{NUMBER[',']}) ?[{CURRENCIES}%]?"
-    n_measurements = bare[
-        bare.str.fullmatch(f"[<>≤≥~]? ?{number}(?: ?[A-Za-z/]{{1,6}})?")
-    ].nunique()
+    measurements = bare[bare.str.fullmatch(f"[<>≤≥~]? ?{number}(?: ?[A-Za-z/]{{1,6}})?")]
+    numbers = stored[_are(stored, Number)]
     return bool(
-        2 * bare.str.fullmatch(number).sum() > len(bare) or n_measurements > MOST_CODES_AS_TEXT
+        2 * (bare.str.fullmatch(number).sum() + len(numbers)) > len(bare) + len(stored)
+        or measurements.nunique() + numbers.nunique() > MOST_CODES_AS_TEXT
     )
 
 

@@ -1,10 +1,11 @@
 """Matching the names and labels that users type to those in their files."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Sequence
 
-from genmatch_core.errors import DataError, suggestion
+from genmatch_core.errors import DataError, Option, OptionError, suggestion
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
@@ -37,3 +38,12 @@ def position_of(name: str, header: Sequence[str]) -> int:
     raise DataError(
         f"There is no column {name!r}. {suggestion(name, [own for own in header if own])}"
     )
+
+
+def codec_named(encoding: str) -> codecs.CodecInfo:
+    try:
+        return codecs.lookup(encoding)
+    except LookupError:
+        raise OptionError(
+            Option("encoding", encoding), " is not a known encoding, such as cp1252 or latin-1."
+        ) from None

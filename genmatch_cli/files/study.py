@@ -1,8 +1,7 @@
 """From the data options to a Sample."""
 
-import hashlib
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +15,16 @@ from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.distance.options import match_options
 from genmatch.inference.outcome import check_outcome
 from genmatch_cli.files.cells import Interpreter
-from genmatch_cli.files.formats import Table, read_table
+from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of
-from genmatch_cli.files.variables import Role, variable
+from genmatch_cli.files.table import Table
+from genmatch_cli.files.variables import Role, Use, has_code, variable
 from genmatch_cli.options import DataOptions
 from genmatch_cli.values import split
-from genmatch_core.errors import DataError, OptionError, listing
+from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_choice
+
+FILE_OPTIONS = ("sheet", "encoding", "decimal", "date_format", "na_is_label")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,9 @@ class Study:
 
     sample: genmatch.Sample
     options: DataOptions
+    table: Table
     interpreter: Interpreter
-    numeric_positions: set[int]
+    names: Mapping[int, Hashable]
 
     @property
     def outcome(self) -> str | None:
@@ -41,11 +44,11 @@ class Study:
     @property
     def original(self) -> pd.DataFrame:
         columns = [
-            self.interpreter.for_output(column, position in self.numeric_positions)
-            for position, (_, column) in enumerate(self.interpreter.table.rows.items())
+            self.interpreter.plain(column, self.names.get(position))
+            for position, (_, column) in enumerate(self.table.rows.items())
         ]
         if self.options.id is not None:
-            position = position_of(self.options.id, list(self.interpreter.table.rows.columns))
+            position = position_of(self.options.id, self.table.header)
             columns[position] = pd.Series(
                 self.sample.data.index, columns[position].index, name=columns[position].name
             )
@@ -53,8 +56,13 @@ class Study:
 
     @property
     def file_hash(self) -> str | None:
-        path = self.options.path
-        return None if path is None else hashlib.sha256(path.read_bytes()).hexdigest()
+        """The SHA-256 of the bytes that were read."""
+        return self.table.sha256
+
+    @property
+    def inferred(self) -> list[str]:
+        """A sentence for each decimal mark, date order or layout that had to be inferred."""
+        return [*self.table.inferred, *self.interpreter.inferred]
 
 
 def load(
@@ -62,27 +70,43 @@ def load(
     design: Mapping[str, Any] | None = None,
     also: Iterable[str] = (),
     may_evaluate: bool = True,
+    *,
+    legacy: bool = False,
+    may_idle: Collection[str] = (),
 ) -> Study:
-    """Read the columns that the data options, the design's options and `also` name."""
+    """Read the columns that the data options, the design's options and `also` name.
+
+    An option that cannot act is refused, unless it `may_idle` because it acts on another file.
+    `legacy` reads as version 1 of the run record did, which refused less and guessed more.
+    """
+    if legacy:
+        may_idle = (*FILE_OPTIONS, "categorical", "numeric")
+        # That version stored this for no encoding.
+        if options.encoding == "utf-8":
+            options = replace(options, encoding=None)
     options = _completed(options)
     treatment: Any = options.treatment
     covariates: list[Any] = split(options.covariates)
     if options.formula is not None:
         treatment, covariates = parse_formula(options.formula)
-    constrained = match_options(design or {}).columns
+    design = design or {}
+    constrained = match_options(design).columns
+    required = split(options.require)
     named: list[Any] = [
         treatment,
         *variables_of(covariates),
         options.outcome,
         options.sample_weights,
         *also,
+        *required,
     ]
     named = [name for name in named if name is not None]
     if options.path is None:
+        _refuse_idle(options, FILE_OPTIONS, may_idle, "the bundled data")
         table = Table(genmatch.datasets.lalonde())
     else:
-        table = read_table(options.path, named, options.encoding, options.sheet)
-    header = list(table.rows.columns)
+        table = read_table(options.path, named, options.encoding, options.sheet, may_idle)
+    header = table.header
     in_header = set(map(folded, header))
     balance = [term for item in split(options.balance) for term in _balance_terms(item, in_header)]
     if not may_evaluate and (
@@ -90,14 +114,18 @@ def load(
     ):
         raise OptionError(
             f"The record has formula terms, which run as code: {listing(terms, len(terms))}. "
-            "If you trust them, pass --trust-formula."
+            "If you trust them, pass ",
+            Option("trust_formula"),
+            ".",
         )
     generated = {PROPENSITY, LOG_ODDS, *map(str, [*covariates, *balance])}
     named += [
         name for name in variables_of(balance) if name != PROPENSITY or not options.propensity
     ]
     if not options.propensity and PROPENSITY in constrained and PROPENSITY not in in_header:
-        raise OptionError("There is no propensity score to constrain. Pass --propensity.")
+        raise OptionError(
+            "There is no propensity score to constrain. Pass ", Option("propensity"), "."
+        )
     named += [
         name
         for name in constrained
@@ -109,34 +137,37 @@ def load(
     _refuse_double_roles(
         header, variables, treatment=treatment, outcome=options.outcome, id=options.id
     )
+    exact = [name for name in design.get("exact") or () if name in positions]
+    measured = match_options({**design, "exact": ()}).columns
     named_as: dict[Role, list[Any]] = {
-        "stratum": [name for name in (design or {}).get("exact") or () if name in positions],
-        "covariate": variables,
+        "presence": required,
+        "stratum": exact,
+        "covariate": [*variables, *measured],
         "outcome": [options.outcome],
         "treatment": [treatment],
-        "number": [*split(options.numeric), options.sample_weights, *also],
-        "label": split(options.categorical),
+        "weight": [options.sample_weights, *also],
     }
     # A later role overrides an earlier one.
     roles = {
-        position_of(name, header): role
+        positions[name]: role
         for role, names in named_as.items()
         for name in names
-        if name is not None and (name in positions or role in ("number", "label"))
+        if name in positions
     }
-    interpreter = Interpreter(table, options.decimal, options.date_format, options.na_is_label)
-    data = pd.DataFrame(index=table.rows.index)
-    for name, position in positions.items():
-        column, value_labels = (
-            table.rows.iloc[:, position].rename(name),
-            table.value_labels.get(header[position], {}),
-        )
-        data[name] = variable(
-            column, roles.get(position, "covariate"), value_labels, interpreter, options.treated
-        )
+    roles |= _declared_roles(options, header, positions.values(), may_idle)
+    data, interpreter = _variables(table, positions, roles, exact, options, legacy)
+    idle = {"decimal", "date_format", "na_is_label"} - interpreter.acted
+    # These two describe a text file as a whole, whichever of its columns are in use.
+    idle -= {"decimal", "na_is_label"} if table.separator else set()
+    _refuse_idle(options, sorted(idle), may_idle, "any column in use")
     if options.id is not None:
-        data.index = ids_in(table.rows.iloc[:, position_of(options.id, header)])
+        data.index = ids_in(table.column(options.id))
 
+    if options.missing == "drop":
+        required += [name for name in (options.outcome, *constrained) if name in positions]
+        required = [name for name in dict.fromkeys(required) if name not in variables]
+    for sentence in (*table.inferred, *interpreter.inferred):
+        warn(sentence)
     sample = genmatch.Sample(
         data,
         treatment,
@@ -146,12 +177,90 @@ def load(
         missing=options.missing,  # type: ignore[arg-type]
         sample_weights=options.sample_weights,
         propensity=options.propensity,
-        require=options.outcome if options.missing == "drop" else None,
+        require=required or None,
     )
     if options.outcome is not None:
         check_outcome(sample, options.outcome, constrained)
-    numbers = {at for name, at in positions.items() if pd.api.types.is_float_dtype(data[name])}
-    return Study(sample, options, interpreter, numbers)
+    return Study(sample, options, table, interpreter, {at: name for name, at in positions.items()})
+
+
+def _variables(
+    table: Table,
+    positions: Mapping[Hashable, int],
+    roles: Mapping[int, Role],
+    exact: Collection[Hashable],
+    options: DataOptions,
+    legacy: bool,
+) -> tuple[pd.DataFrame, Interpreter]:
+    """The columns in use, under the names that the user gave them."""
+    header, rows = table.header, table.rows
+    quantities = [
+        at for at in positions.values() if roles.get(at) not in ("label", "stratum", "presence")
+    ]
+    evidence = [rows.iloc[:, at] for at in (range(len(header)) if legacy else quantities)]
+    interpreter = Interpreter(
+        evidence, table.separator, options.decimal, options.date_format, options.na_is_label
+    )
+    codes = _missing_codes(options, table, positions.values())
+    data = pd.DataFrame(index=rows.index)
+    for name, position in positions.items():
+        use = Use(
+            role=roles.get(position, "covariate"),
+            is_exact=name in exact,
+            missing_codes=codes[position],
+            value_labels=table.value_labels.get(header[position], {}),
+            is_ordinal=header[position] in table.ordinal,
+        )
+        column = rows.iloc[:, position].rename(name)
+        data[name] = variable(column, use, interpreter, options.treated, legacy)
+    return data, interpreter
+
+
+def _declared_roles(
+    options: DataOptions, header: list[str], in_use: Collection[int], may_idle: Collection[str]
+) -> dict[int, Role]:
+    declared: dict[int, Role] = {}
+    meanings: dict[str, Role] = {"numeric": "number", "categorical": "label"}
+    for option, role in meanings.items():
+        for name in split(getattr(options, option)):
+            position = position_of(name, header)
+            if option not in may_idle:
+                _require_in_use(option, name, position in in_use)
+                if declared.get(position, role) != role:
+                    raise OptionError(
+                        Option("numeric"), " and ", Option("categorical"), f" both name {name!r}."
+                    )
+            declared[position] = role
+    return declared
+
+
+def _missing_codes(
+    options: DataOptions, table: Table, in_use: Collection[int]
+) -> dict[int, list[str]]:
+    """The codes that mark a gap in each column. One without a column's name is for them all."""
+    codes: dict[int, list[str]] = {position: [] for position in in_use}
+    for item in split(options.missing_codes):
+        name, _, code = item.rpartition("=")
+        positions = [position_of(name, table.header)] if name else list(codes)
+        _require_in_use("missing_codes", name, positions[0] in codes)
+        for position in positions:
+            codes[position].append(code.strip())
+    if not any(has_code(table.rows.iloc[:, at], own).any() for at, own in codes.items()):
+        _refuse_idle(options, ["missing_codes"], (), "any value in the columns in use")
+    return codes
+
+
+def _require_in_use(option: str, name: str, is_in_use: bool) -> None:
+    if not is_in_use:
+        raise OptionError(Option(option), f" names {name!r}, which is not in use. Remove it there.")
+
+
+def _refuse_idle(
+    options: DataOptions, idle: Iterable[str], may_idle: Collection[str], what: str
+) -> None:
+    for name in idle:
+        if getattr(options, name) and name not in may_idle:
+            raise OptionError(Option(name), f" does not apply to {what}. Leave it out.")
 
 
 def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
@@ -174,12 +283,17 @@ def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
 
 def _completed(options: DataOptions) -> DataOptions:
     if (options.path is None) == (options.example is None):
-        raise OptionError("Give either a data file or --example lalonde.")
+        raise OptionError("Give either a data file or ", Option("example", "lalonde"), ".")
     if options.decimal is not None:
         require_choice("decimal mark", options.decimal, (".", ","))
     if options.formula is not None and (options.treatment or options.covariates):
         raise OptionError(
-            "--formula takes the place of --treatment and --covariates. Give one or the other."
+            Option("formula"),
+            " takes the place of ",
+            Option("treatment"),
+            " and ",
+            Option("covariates"),
+            ". Give one or the other.",
         )
     if options.example is not None:
         require_choice("example", options.example, ("lalonde",))
@@ -190,7 +304,13 @@ def _completed(options: DataOptions) -> DataOptions:
                 options, treatment=options.treatment or "treat", covariates=covariates
             )
     if options.formula is None and not (options.treatment and split(options.covariates)):
-        raise OptionError("Name the columns, as in --treatment treat --covariates age,educ.")
+        raise OptionError(
+            "Name the columns, as in ",
+            Option("treatment", "treat"),
+            " ",
+            Option("covariates", "age,educ"),
+            ".",
+        )
     return options
 
 

@@ -1,67 +1,126 @@
 """A file's column as the variable that its role needs."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
 from genmatch.data.columns import as_numbers, is_categorical, is_text
 from genmatch.data.treatment import treated_rows
-from genmatch_cli.files.cells import Interpreter, present
+from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
-from genmatch_cli.terminal import warn
-from genmatch_core.errors import DataError, listing
+from genmatch_cli.files.table import ValueLabels
+from genmatch_core.errors import DataError, Option, listing, warn
 
-Role = Literal["treatment", "outcome", "number", "label", "stratum", "covariate"]
+# "number" and "label" are what the user declared. A "presence" matters only where it is missing.
+Role = Literal[
+    "treatment", "outcome", "weight", "number", "label", "stratum", "covariate", "presence"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """What is known of a column in use, besides its cells."""
+
+    role: Role
+    is_exact: bool
+    missing_codes: Collection[str]
+    value_labels: ValueLabels
+    is_ordinal: bool
+
+
+def has_code(column: pd.Series, codes: Collection[str]) -> pd.Series:
+    """Which cells hold one of these codes, as the same number or the same text."""
+    if not codes:
+        return pd.Series(False, column.index)
+    text = column.astype("string[pyarrow]").str.strip().str.lower()
+    numbers = pd.to_numeric(pd.Series(list(codes)), errors="coerce").dropna()
+    is_number = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
+    # In text, 99.000 may be ninety-nine thousand.
+    if is_text(column):
+        is_number &= ~text.str.contains(r"[.,]\d{3}$", na=False)
+    return (is_number | text.isin([code.lower() for code in codes])).astype(bool)
 
 
 def variable(
-    column: pd.Series,
-    role: Role,
-    value_labels: Mapping[Any, str],
-    interpreter: Interpreter,
-    treated: str | None,
+    column: pd.Series, use: Use, interpreter: Interpreter, treated: str | None, legacy: bool
 ) -> pd.Series:
-    codes = column
-    if value_labels and role != "number":
-        column = _labelled(column, value_labels)
+    if use.missing_codes:
+        column = column.mask(has_code(column, use.missing_codes))
+    codes = column = settled(column)
+    if use.value_labels and use.role not in ("number", "presence"):
+        column = _labelled(column, use, legacy)
     elif is_text(column):
-        # As strata, 007 and 7 are different codes.
-        is_code = role == "stratum" and not present(column).str.contains("[.,]").any()
-        column = (interpreter.labels if role == "label" or is_code else interpreter.typed)(column)
-    if role == "label":
+        column = _interpreted(column, use, interpreter, legacy)
+    if use.role == "label":
         return column.astype("category")
-    if role == "number":
-        return pd.Series(as_numbers(column), column.index)
-    if role not in ("treatment", "outcome") or not is_categorical(column):
+    if use.role in ("number", "weight"):
+        return pd.Series(as_numbers(codes if use.value_labels else column), column.index)
+    if use.role not in ("treatment", "outcome") or not is_categorical(column):
         return column
-    if role == "treatment" and treated is not None:
-        return (
-            column if not value_labels or folded(treated) in map(folded, column.dropna()) else codes
-        )
+    if use.role == "treatment" and treated is not None:
+        is_label = not use.value_labels or folded(treated) in map(folded, column.dropna())
+        return column if is_label else codes
     try:
         is_yes = pd.Series(treated_rows(column, None) * 1.0, column.index)
     except DataError:
-        if value_labels and set(codes.dropna()) == {0, 1}:
+        if use.value_labels and set(codes.dropna()) == {0, 1}:
             return codes
-        if role == "treatment":
+        if use.role == "treatment":
             return column
+        advice = (" Name it in ", Option("numeric"), " to use its codes.")
         raise DataError(
             f"The outcome {column.name!r} must be numbers, or yes and no, but it holds "
-            f"{listing(column.dropna().unique())}."
-            + " Name it in --numeric to use its codes."
-            * bool(value_labels)
+            f"{listing(column.dropna().unique())}.",
+            *(advice if use.value_labels else ()),
         ) from None
     return is_yes.where(column.notna())
 
 
-def _labelled(column: pd.Series, by_code: Mapping[Any, str]) -> pd.Series:
-    """A column with value labels is a category, unless some of its values have none."""
+def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter, legacy: bool) -> pd.Series:
+    """Text as values. In strata, 007 and 7 are different codes, and so are 1.1 and 1.10."""
+    if use.role == "label":
+        return interpreter.labels(column)
+    was_typed = legacy and present(column).str.contains("[.,]").any()
+    if use.role in ("stratum", "presence") and not was_typed:
+        return interpreter.codes(column)
+    values = interpreter.typed(column)
+    if use.missing_codes:
+        values = values.mask(has_code(values, use.missing_codes))
+    if use.is_exact and use.role != "number" and not legacy and values.dtype.kind == "f":
+        spellings = present(column)[values.notna()].drop_duplicates()
+        numbers = values[spellings.index]
+        if (repeated := numbers[numbers.duplicated()]).size:
+            raise DataError(
+                f"Column {column.name!r} is matched exactly, but "
+                f"{listing(spellings[numbers == repeated.iloc[0]])} would be one number. Name it in ",
+                Option("categorical"),
+                " to keep them apart, or in ",
+                Option("numeric"),
+                " if they are the same.",
+            )
+    return values
+
+
+def _labelled(column: pd.Series, use: Use, legacy: bool) -> pd.Series:
+    """A column whose values all have labels is a category. Among numbers, a label is ambiguous."""
     codes = sorted(column.dropna().unique())
-    if set(codes) <= set(by_code):
-        named = {code: tidy(by_code[code]) for code in codes}
-        return column.map(named).astype(pd.CategoricalDtype(list(dict.fromkeys(named.values()))))
-    if not is_text(column) and (marked := [code for code in codes if code in by_code]):
-        meanings = listing(f"{code:g} = {by_code[code]}" for code in marked)
-        warn(f"Column {column.name!r} is used as numbers, including the labelled {meanings}.")
+    labels = {code: tidy(use.value_labels[code]) for code in codes if code in use.value_labels}
+    if len(labels) == len(codes):
+        levels = list(dict.fromkeys(labels.values()))
+        return column.map(labels).astype(pd.CategoricalDtype(levels, ordered=use.is_ordinal))
+    if not labels or is_text(column) or use.role in ("label", "treatment"):
+        return column
+    meanings = listing(f"{code:.15g} = {label}" for code, label in labels.items())
+    if not legacy:
+        raise DataError(
+            f"Column {column.name!r} holds numbers, but also the labelled {meanings}. If a code "
+            "marks a gap, declare it, as in ",
+            Option("missing_codes", f"{column.name}={next(iter(labels)):.15g}"),
+            ". If the codes are real values, pass ",
+            Option("numeric", column.name),
+            ".",
+        )
+    warn(f"Column {column.name!r} is used as numbers, including the labelled {meanings}.")
     return column

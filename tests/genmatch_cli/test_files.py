@@ -1,5 +1,7 @@
 """A table as people really save it gives the clean one's sample, or a message naming the cause."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -83,6 +85,15 @@ FORMS = {
     "day first": CLEAN.to_csv(index=False, date_format="%d.%m.%Y"),
     "month first": CLEAN.to_csv(index=False, date_format="%m/%d/%Y"),
     "month names": CLEAN.to_csv(index=False, date_format="%d %b %Y"),
+    "unicode text": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
+    "big-endian unicode": f"\ufeff{TEXT}".encode("utf-16-be"),
+    "spaces before quotes": CLEAN.assign(note='a, "b"')
+    .to_csv(index=False, quoting=1, sep=";")
+    .replace(";", "; "),
+    "separators after the header only": TEXT.replace("\n", ",,\n", 1),
+    "separators after some rows": TEXT.replace("-01\n", "-01,\n").replace("-31\n", "-31,,,\n"),
+    "a note of several lines": CLEAN.assign(note="one,\ntwo").to_csv(index=False),
+    "a very long cell": CLEAN.assign(note=["x" * 2_100_000, *"abcde"]).to_csv(index=False),
     "row names from R": CLEAN.to_csv(quoting=2),
 }
 
@@ -122,8 +133,9 @@ def test_value_labels_make_categories_and_name_the_treated(tmp_path):
         "age": {99: "refused"},
     }
     pyreadstat.write_sav(coded, str(path), variable_value_labels=labels)
-    with pytest.warns(UserWarning, match="99 = refused"):
-        sample = read(path, "town,age")
+    with pytest.raises(DataError, match="99 = refused"):
+        read(path, "town,age")
+    sample = read(path, "town,age", numeric=["age"])
     assert sample.treated.tolist() == [True, False, True, False]
     assert sample.covariates.names == ("town[Ulm]", "town[Bonn]", "town[Kiel]", "age")
     assert read(path, "town", numeric=["town"], treated="2").covariates.values.ravel().tolist() == [
@@ -145,12 +157,15 @@ def test_spellings_of_a_missing_number(spelling, tmp_path):
 @pytest.mark.parametrize(
     ("contents", "message", "remedy"),
     [
-        (TEXT.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-        (TEXT.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+        (TEXT.encode("cp1252"), "encoding", {"encoding": "cp1252"}),
+        (TEXT.encode("utf-16-le"), "encoding", {"encoding": "utf-16-le"}),
         (TEXT.replace("20.25", "twenty"), "row 2 holds 'twenty'", None),
         (TEXT.replace("20.25", '"20,25"'), "row 2 holds '20,25'", None),
         (TEXT.replace("20.25", "20,25"), "Line 3 has 6 fields", None),
         (TEXT.replace(",20.25", ""), "Line 3 has 4 fields", None),
+        (re.sub(r"(\d)\.(\d)", r"\1,\2", TEXT), "Line 2 has 6 fields", None),
+        ("Title\n\n" + TEXT.replace("Köln", '"a\nb"', 1) + "\nSource: x", "Line 12 has 1", None),
+        (TEXT.replace("2020-01-13", "2020-13-01"), "row 1 holds '2020-13-01'", None),
         (TEXT.replace("20.25", "-"), "row 2 holds '-'", None),
         (TEXT.replace("2020-02-01", '"2020-02-01'), "Line 3 opens a quotation mark", None),
         (TEXT.replace("Bonn", '"'), "Line 3 opens a quotation mark.*line 6", None),
@@ -172,13 +187,13 @@ def test_what_cannot_be_read_names_its_cause(contents, message, remedy, tmp_path
 
 def test_ambiguous_numbers_and_dates_need_an_option(tmp_path):
     path = written(tmp_path, "treat;pay;day\n1;1.234;01/02/2020\n0;2.500;01/03/2020\n")
-    with pytest.raises(DataError, match=r"'1\.234'.*--decimal"):
+    with pytest.raises(DataError, match=r"'1\.234'.*decimal"):
         read(path, "pay")
     assert [read(path, "pay", decimal=mark).covariates.values[0, 0] for mark in ".,"] == [
         1.234,
         1234,
     ]
-    with pytest.raises(DataError, match=r"'01/02/2020'.*--date-format"):
+    with pytest.raises(DataError, match=r"'01/02/2020'.*date_format"):
         read(path, "day")
     assert [
         read(path, "day", date_format=form).covariates.values[1, 0]
@@ -212,7 +227,7 @@ def test_a_labelled_outcome_is_read_by_its_labels(tmp_path):
     labels = {"died": {1: "Yes", 2: "No"}, "mood": {0: "No", 1: "Yes", 9: "Don't know"}}
     pyreadstat.write_sav(coded, str(path), variable_value_labels=labels)
     assert read(path, "pay", outcome="died").data["died"].tolist() == [1, 0] * 3
-    with pytest.raises(DataError, match=r"Don't know.*--numeric"):
+    with pytest.raises(DataError, match=r"Don't know.*numeric"):
         read(path, "pay", outcome="mood")
 
 
@@ -222,7 +237,7 @@ def test_excels_own_numbers_ignore_the_decimal_mark_and_its_text_does_not(tmp_pa
         path, index=False
     )
     assert read(path, "bmi").covariates.values.tolist() == [[20.111], [23.942]]
-    with pytest.raises(DataError, match="--decimal"):
+    with pytest.raises(DataError, match="decimal"):
         read(path, "pay")
     assert read(path, "bmi,pay", decimal=",").covariates.values.tolist() == [
         [20.111, 7003],
@@ -248,7 +263,7 @@ def test_original_columns_keep_their_meaning_and_ids_their_spelling(tmp_path):
     options = {"treatment": "treat", "covariates": ["x"], "id": "item"}
     path = written(tmp_path, "item;treat;x;rent\n1,1;1;0,5;1.200\n1,10;0;1,5;950\n")
     assert load(DataOptions(path=path, **options)).original.to_numpy().tolist() == [
-        ["1,1", "1", "0.5", "1200"],
+        ["1,1", "1", "0.5", "1.200"],
         ["1,10", "0", "1.5", "950"],
     ]
     table = pyarrow.table(

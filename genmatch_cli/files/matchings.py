@@ -1,0 +1,100 @@
+"""Another tool's matching, read from a table of pairs or of matched rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.columns import as_numbers, first, is_text
+from genmatch_cli.files.cells import Interpreter, settled
+from genmatch_cli.files.formats import read_table
+from genmatch_cli.files.names import folded
+from genmatch_cli.files.study import Study, ids_in
+from genmatch_cli.files.table import Table
+from genmatch_core.errors import DataError, Option, OptionError, warn
+
+# Where a table has several of these, the first holds the matching's weights.
+WEIGHT_NAMES = ("match_weight", "weights", "weight")
+ROLES = ("treated", "control")
+
+
+def read_pairs(path: Path, study: Study) -> pd.DataFrame:
+    """The pairs, by the sample's labels, with their weights if the table has any."""
+    table, known = _table(path, ROLES, study), study.sample.data.index
+    pairs = pd.DataFrame({role: _labels(table.column(role), known, study, path) for role in ROLES})
+    if names := [name for name in WEIGHT_NAMES if name in map(folded, table.header)]:
+        if len(names) > 1:
+            warn(f"The pairs' weights are taken from {names[0]!r}, not from {names[1]!r}.")
+        pairs["weight"] = _numbers(table, names[0], study).to_numpy()
+    return pairs
+
+
+def read_weights(path: Path, name: str | None, study: Study) -> pd.Series:
+    """Weights by id. R's write.csv leaves the row names in a first column without a header."""
+    own, known = study.table, study.sample.data.index
+    wanted = [name] if name else list(WEIGHT_NAMES)
+    table = _table(path, [*wanted, study.options.id or str(study.sample.treatment)], study)
+    header = list(map(folded, table.header))
+    # A column that the data have too, such as body weight, cannot be the matching's.
+    added = [one for one in WEIGHT_NAMES if one in header and one not in map(folded, own.header)]
+    key = study.options.id or next((one for one in ("", "match_row", "row") if one in header), None)
+    if key is None or not (name or added):
+        what, option = ("id column", "id") if key is None else ("weights", "weights")
+        raise OptionError(
+            f"It is not evident how {path} lists the matching. Name its {what} with ",
+            Option(option),
+            ".",
+        )
+    if key == "" == own.header[0]:
+        known = ids_in(own.rows.iloc[:, 0])
+    labels = _labels(table.column(key), known, study, path)
+    if study.options.id is None:
+        _require_same_units(table, labels, study, path)
+    weights = _numbers(table, name or added[0], study)
+    return weights.set_axis(labels).groupby(level=0).sum(min_count=1)
+
+
+def _table(path: Path, wanted: Sequence[str], study: Study) -> Table:
+    return read_table(path, wanted, study.options.encoding, may_idle=["encoding"])
+
+
+def _numbers(table: Table, name: str, study: Study) -> pd.Series:
+    column = settled(table.column(name))
+    if is_text(column):
+        in_use = {name, *map(str, study.sample.variables)}
+        evidence = [one for own, one in table.rows.items() if folded(own) in map(folded, in_use)]
+        interpreter = Interpreter(evidence, table.separator, study.options.decimal)
+        column = interpreter.typed(column)
+        for sentence in interpreter.inferred:
+            warn(sentence)
+    return pd.Series(as_numbers(column), column.index, name=name)
+
+
+def _labels(column: pd.Series, known: pd.Index, study: Study, path: Path) -> pd.Index:
+    """The sample's labels for a column of another file's ids, which `known` lists for the data."""
+    places = known.astype(str).get_indexer(ids_in(column, unique=False))
+    if (places < 0).any():
+        by_number = ("row numbers, counted from 1. Name an id column with ", Option("id"))
+        raise DataError(
+            f"In {path}, {first(column, places < 0)}, which is not one of the data's ",
+            *(("ids",) if study.options.id else by_number),
+            ".",
+        )
+    return study.sample.data.index[places]
+
+
+def _require_same_units(table: Table, labels: pd.Index, study: Study, path: Path) -> None:
+    """Row numbers shift when a file is sorted, so the covariates that are known must agree."""
+    data, header = study.sample.data, set(map(folded, table.header))
+    for covariate in study.sample.variables:
+        if folded(covariate) in header and pd.api.types.is_numeric_dtype(data[covariate]):
+            theirs = _numbers(table, str(covariate), study)
+            ours = as_numbers(data.loc[labels, covariate])
+            if (differs := ~np.isclose(theirs, ours, rtol=1e-4) & ~np.isnan(ours)).any():
+                raise DataError(
+                    f"The ids in {path} do not point at the same units as the data's: for "
+                    f"{covariate!r}, its {first(theirs, differs)}. Name a shared column with ",
+                    Option("id"),
+                    ".",
+                )

@@ -1,0 +1,98 @@
+"""A file's rows, and finding them by the names that the user gave."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import pandas as pd
+
+from genmatch_cli.files.names import folded, position_of, tidy
+from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
+
+MOST_TITLE_ROWS = 200
+ValueLabels = Mapping[float | str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The data rows, numbered from 1, as the file has them.
+
+    `separator` is that of a text file. `value_labels` are by column name and code, and `ordinal`
+    names the columns whose labels have an order. `inferred` says what the reader had to infer.
+    """
+
+    rows: pd.DataFrame
+    separator: str | None = None
+    value_labels: Mapping[str, ValueLabels] = field(default_factory=dict)
+    ordinal: frozenset[str] = frozenset()
+    inferred: tuple[str, ...] = ()
+    sha256: str | None = None
+
+    def __post_init__(self) -> None:
+        self.rows.index = pd.RangeIndex(1, len(self.rows) + 1, name="row")
+
+    @property
+    def header(self) -> list[str]:
+        return list(self.rows.columns)
+
+    def column(self, name: str) -> pd.Series:
+        return self.rows.iloc[:, position_of(name, self.header)]
+
+
+class Header(NamedTuple):
+    """A row that may be the header, with how many wanted names and filled cells it has."""
+
+    n_wanted: int = 0
+    n_filled: int = 0
+    position: int = 0
+
+
+def find_header(rows: Iterable[Sequence[object]], wanted: Sequence[str]) -> Header:
+    """The first row with the most wanted names. Failing any, the fullest, for the error to list."""
+    names, best = set(map(folded, wanted)), Header()
+    for position, row in enumerate(islice(rows, MOST_TITLE_ROWS)):
+        cells = [folded(cell) for cell in row if str(cell).strip()]
+        header = Header(len(names.intersection(cells)), len(cells), position)
+        if header[:2] > best[:2]:
+            best = header
+    return best
+
+
+def choose(headers: Mapping[str, Header], sheet: str | None, noun: str) -> str:
+    """Which of a file's tables to read: the one that was named, or that has the wanted columns."""
+    if not headers:
+        raise DataError(f"The file holds no {noun}.")
+    if sheet is not None:
+        if sheet not in headers:
+            raise OptionError(f"There is no {noun} {sheet!r}. {suggestion(sheet, headers)}")
+        return sheet
+    most = max(header.n_wanted for header in headers.values())
+    fitting = [name for name, header in headers.items() if header.n_wanted == most]
+    if len(fitting) > 1 and most:
+        raise DataError(
+            f"The {noun}s {listing(fitting)} all have those columns. Choose one with ",
+            Option("sheet"),
+            ".",
+        )
+    return fitting[0]
+
+
+def is_blank(column: pd.Series) -> pd.Series:
+    return column.astype("string[pyarrow]").str.strip().fillna("").eq("").astype(bool)
+
+
+def without_empty_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    empty = cells
+    for position in cells.columns:
+        empty = empty[is_blank(empty[position])]
+        if empty.empty:
+            return cells
+    return cells.drop(empty.index)
+
+
+def under_header(cells: pd.DataFrame, header: Sequence[object]) -> pd.DataFrame:
+    """The cells under their names, without the columns that have neither a name nor a value."""
+    names = list(map(tidy, header))
+    kept = [at for at, name in enumerate(names) if name or not is_blank(cells[at]).all()]
+    return cells[kept].set_axis([names[at] for at in kept], axis=1)
