@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow
-import webencodings
+import webencodings  # type: ignore[import-untyped]
 from pyarrow import csv as arrow_csv
 
 from genmatch.data.encoding import MOST_ROWS, check_size

@@ -45,7 +45,7 @@ def _data_frames(node: Any, converter: Any) -> Iterator[tuple[str, Table]]:
 
 def _floats(vector: Any) -> pd.Series:
     """NA is a NaN with a payload, on which arithmetic warns, so it is replaced."""
-    values = pd.Series(np.ma.asarray(vector).astype(np.float64).filled(np.nan))
+    values = pd.Series(np.ma.filled(np.ma.asarray(vector, np.float64), np.nan))
     return values.where(values.notna())
 
 

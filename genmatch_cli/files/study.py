@@ -36,6 +36,7 @@ class Study:
     table: Table
     interpreter: Interpreter
     names: Mapping[int, Hashable]
+    legacy: bool
 
     @property
     def outcome(self) -> str | None:
@@ -91,7 +92,7 @@ def load(
         treatment, covariates = parse_formula(options.formula)
     design = design or {}
     constrained = match_options(design).columns
-    required = split(options.require)
+    required: list[Any] = split(options.require)
     named: list[Any] = [
         treatment,
         *variables_of(covariates),
@@ -181,7 +182,8 @@ def load(
     )
     if options.outcome is not None:
         check_outcome(sample, options.outcome, constrained)
-    return Study(sample, options, table, interpreter, {at: name for name, at in positions.items()})
+    names = {position: name for name, position in positions.items()}
+    return Study(sample, options, table, interpreter, names, legacy)
 
 
 def _variables(
