@@ -112,7 +112,6 @@ def frontier(
     gamma: Annotated[
         float | None, effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")
     ] = None,
-    seed: Annotated[int, effect("The seed for subsampling.")] = 0,
 ) -> None:
     """The best balance possible at each sample size, and effects along it."""
     _execute("frontier", locals())

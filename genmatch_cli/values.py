@@ -126,7 +126,7 @@ def keywords(given: Collection[str], *groups: object) -> Json:
     return found
 
 
-def effect_keywords(given: Collection[str], options: EffectOptions, seed: int) -> Json:
+def effect_keywords(given: Collection[str], options: EffectOptions, seed: int = 0) -> Json:
     """The same for the effect, refusing what no matching could make valid."""
     found = keywords(given, options)
     if options.method == "subsampling":

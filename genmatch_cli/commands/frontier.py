@@ -41,7 +41,6 @@ def main(
     trim: bool,
     at: float | None,
     gamma: float | None,
-    seed: int,
 ) -> None:
     given = given_in(context)
     measure, keywords = values.measure_and_keywords(measuring_by, "ami")
@@ -49,7 +48,11 @@ def main(
         raise OptionError(
             Option("replace", replace), " applies only to ", Option("measure", "pair_distance"), "."
         )
-    effect_options = values.effect_keywords(given, inference, seed)
+    if inference.method == "subsampling":
+        raise OptionError(
+            Option("method", "subsampling"), " matches again, which a frontier's samples do not."
+        )
+    effect_options = values.effect_keywords(given, inference)
     folder = Folder(output, (*FILES, *MATCH_FILES), source.path)
     study = load(source)
     values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
