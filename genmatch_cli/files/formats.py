@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 
 import pandas as pd
 
-from genmatch.data.encoding import check_size
+from genmatch.data.limits import check_size
 from genmatch_cli.files.delimited import read_delimited
 from genmatch_cli.files.table import Table
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing, suggestion
