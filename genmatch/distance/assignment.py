@@ -14,6 +14,8 @@ COST_STEPS = 2.0**36
 SMALL_BLOCK, DENSE_SHARE = 4_000_000, 0.1
 # Solving for one edge can take as long as this many products in a distance.
 WORK_PER_EDGE = 1_000
+# What an edge takes at the peak of solving.
+BYTES_PER_EDGE = 120
 
 
 class Edges(NamedTuple):

@@ -8,10 +8,10 @@ import pandas as pd
 
 from fitness import Matchings
 from fitness.core.matchings import as_matchings
-from genmatch.distance.assignment import WORK_PER_EDGE, Edges, assign_optimally
+from genmatch.distance.assignment import BYTES_PER_EDGE, WORK_PER_EDGE, Edges, assign_optimally
 from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
-from genmatch.distance.neighbours.index import MOST_LINKS, Index
+from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.tree import leaves_of
@@ -125,12 +125,16 @@ class Direction:
         cells, index = self.problem.cells, self.index
         n_allowed = index.n_allowed(self.matchable, MOST_LINKS)
         n_pairs = int(cells.counts[index.seekers[self.matchable]] @ n_allowed)
-        if n_pairs * self.problem.options.n_matches > MOST_LINKS:
+        n_edges = n_pairs * self.problem.options.n_matches
+        remedy = (
+            "Rule some out with ", Option("caliper"), " or ", Option("exact"),
+            ", or match closest pair first.",
+        )  # fmt: skip
+        if n_edges > MOST_LINKS:
             raise DataError(
-                f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. Rule some "
-                "out with ", Option("caliper"), " or ", Option("exact"),
-                ", or match closest pair first.",
-            )  # fmt: skip
+                f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. ", *remedy
+            )
+        require_memory(n_edges, BYTES_PER_EDGE, *remedy)
         everywhere = self.space.euclidean(tie_radius=np.inf)
         links = index.renumbered(index.links(everywhere, 1, self.matchable, n_expected=n_pairs))
         ends = links[:, SEEKER], links[:, PARTNER]
@@ -159,6 +163,8 @@ class Direction:
                 Option("n_matches", options.n_matches),
                 f" asks for at least {n_pairs:,} pairs, and the limit is {MOST_LINKS:,}. Lower it.",
             )
+        if options.n_matches > 1:
+            require_memory(n_pairs, BYTES_PER_LINK, "Lower ", Option("n_matches"), ".")
 
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()

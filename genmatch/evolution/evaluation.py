@@ -10,6 +10,7 @@ import numpy as np
 from fitness import Loss, Matchings
 from fitness.core.protocol import loss_rows
 from genmatch.distance.matcher import Direction, Matcher
+from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_UNCOUNTED, require_memory
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.neighbours.links import count_pairs, list_pairs
 from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
@@ -80,7 +81,10 @@ class Evaluator:
             for share in range(n_shares)
         ]
         try:
-            return np.concatenate(list(self.workers.map(self._in_time, tasks)))
+            shares = list(self.workers.map(self._in_time, tasks))
+            if (n_links := sum(map(len, shares))) > MOST_UNCOUNTED:
+                require_memory(n_links, BYTES_PER_LINK, "Lower ", Option("tie_tolerance"), ".")
+            return np.concatenate(shares)
         except DataError as error:
             if self.thread_safe:
                 raise

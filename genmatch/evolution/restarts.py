@@ -25,12 +25,14 @@ def restarted(
 
     n_jobs = min(n_jobs, restarts)
     limit = inf if plan.limits.time_limit is None else plan.limits.time_limit
-    n_waves = -(-restarts // effective_n_jobs(n_jobs))
+    n_workers = effective_n_jobs(n_jobs)
+    n_waves = -(-restarts // n_workers)
     # By the wall clock, which other processes share, so that their start-up counts too.
     deadline = time.time() + limit
     runs: dict[int, Run] = {}
     with TemporaryDirectory(prefix="genmatch-", ignore_cleanup_errors=True) as folder:
-        run_one = partial(_run, plan, limit / n_waves, deadline, path, Path(folder))
+        shared = Path(folder) if n_workers > 1 else None
+        run_one = partial(_run, plan, limit / n_waves, deadline, path, shared)
         in_time = takewhile(lambda restart: not restart or time.time() < deadline, range(restarts))
         try:
             with as_finished((partial(run_one, one) for one in in_time), n_jobs) as finished:
@@ -53,14 +55,19 @@ def restarted(
 
 
 def _run(
-    plan: Plan, seconds: float, deadline: float, path: Path | None, folder: Path, restart: int
+    plan: Plan,
+    seconds: float,
+    deadline: float,
+    path: Path | None,
+    folder: Path | None,
+    restart: int,
 ) -> tuple[int, Run]:
     if plan.limits.time_limit is not None:
         seconds = min(seconds, max(deadline - time.time(), 0.0))
         plan = replace(plan, limits=replace(plan.limits, time_limit=seconds))
     own = None if path is None else path.with_name(f"{path.name}.{restart}")
     # A worker on another machine cannot see the folder.
-    publish = _Publisher(folder / f"{restart}.run") if folder.exists() else None
+    publish = _Publisher(folder / f"{restart}.run") if folder and folder.exists() else None
     return restart, plan.run(restart, 1, ignore, own, publish)
 
 

@@ -248,3 +248,9 @@ def test_what_the_gpu_lacks_is_named(platform, capability, lacking, monkeypatch)
     monkeypatch.delenv("CC", raising=False)
     with pytest.raises(OptionError, match=lacking):
         shortlister.require_gpu()
+
+
+def test_pairs_that_memory_cannot_hold_are_refused(monkeypatch):
+    monkeypatch.setattr("genmatch.distance.matcher.BYTES_PER_EDGE", 2**44)
+    with pytest.raises(DataError, match=r"48,100 pairs need about .* GB.*caliper"):
+        genmatch.match_optimal(SAMPLE)

@@ -18,6 +18,19 @@ from genmatch_core.errors import DataError, Option
 MOST_LINKS = 50_000_000
 # More links than this are counted before they are stored.
 MOST_UNCOUNTED = 10_000_000
+# What a link takes at the peak of making a matching.
+BYTES_PER_LINK = 90
+
+
+def require_memory(n_pairs: int, bytes_each: int, *remedy: str | Option) -> None:
+    """Refuse pairs for which the system would not grant memory. Asking for it uses none."""
+    try:
+        np.empty((n_pairs, bytes_each), dtype=np.uint8)
+    except MemoryError:
+        raise DataError(
+            f"{n_pairs:,} pairs need about {n_pairs * bytes_each / 1e9:.1f} GB of memory, which "
+            "is more than this process may have. ", *remedy,
+        ) from None  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,14 +116,18 @@ class Index:
             task = partial(walk, room, most, shortlists or self._no_lists)
             return stoppable(task, work, self.is_late)
 
-        links, n_links = find(max(MOST_UNCOUNTED, n_expected, 2 * need * len(which)))
+        links, n_links = find(max(MOST_UNCOUNTED, n_expected))
         if n_links > most:
             raise DataError(
                 f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower ",
                 Option("tie_tolerance"),
                 ", or give weight to a covariate that tells the units apart.",
             )
-        return links if len(links) == n_links else find(n_links)[0]
+        if len(links) == n_links:
+            return links
+        del links
+        require_memory(n_links, BYTES_PER_LINK, "Lower ", Option("tie_tolerance"), ".")
+        return find(n_links)[0]
 
     def renumbered(self, links: Ints) -> Ints:
         """Rewrite links, in place, to hold positions in `points`."""
