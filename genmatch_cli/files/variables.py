@@ -48,6 +48,8 @@ def variable(
 ) -> pd.Series:
     if use.missing_codes:
         column = column.mask(has_code(column, use.missing_codes))
+    if use.role == "label" and is_text(column) and not use.value_labels:
+        return interpreter.labels(column).astype("category")
     codes = column = settled(column)
     if use.value_labels and use.role not in ("number", "presence"):
         column = _labelled(column, use, legacy)
@@ -80,8 +82,6 @@ def variable(
 
 def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter, legacy: bool) -> pd.Series:
     """Text as values. In strata, 007 and 7 are different codes, and so are 1.1 and 1.10."""
-    if use.role == "label":
-        return interpreter.labels(column)
     was_typed = legacy and present(column).str.contains("[.,]").any()
     if use.role in ("stratum", "presence") and not was_typed:
         return interpreter.codes(column)

@@ -7,6 +7,7 @@ import pandas as pd
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum
 
 from genmatch.data.limits import check_size
+from genmatch_cli.files.cells import settled
 from genmatch_cli.files.table import (
     MOST_TITLE_ROWS,
     Table,
@@ -36,7 +37,11 @@ def read_workbook(data: bytes, wanted: Sequence[str], sheet: str | None) -> Tabl
     if len(grid) < 2:
         return Table(pd.DataFrame())
     header, *rows = (list(map(_value, row)) for row in grid)
-    return Table(under_header(without_empty_rows(pd.DataFrame(rows, dtype=object)), header))
+    cells = without_empty_rows(pd.DataFrame(rows, dtype=object))
+    for position, column in cells.items():
+        if (typed := settled(column)).dtype.kind in "if":
+            cells[position] = typed
+    return Table(under_header(cells, header))
 
 
 def _value(cell: object) -> object:

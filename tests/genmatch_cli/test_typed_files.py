@@ -222,6 +222,17 @@ def test_rows_that_lack_a_needed_column_are_dropped_and_listed(design, options, 
     assert "site" in str(matched.dropped.loc[4].tolist())
 
 
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_dates_keep_their_kind_for_calipers_and_cut_points(suffix, tmp_path):
+    days = [date(2020, 5, 1), date(2010, 1, 1), date(2010, 1, 5), date(2020, 5, 9)]
+    path = saved(tmp_path / f"a.{suffix}", day=days)
+    sample = study(path, design={"raw_caliper": {"day": 30}}).sample
+    pairs = genmatch.match(sample, raw_caliper={"day": 30}).pairs
+    assert pairs[["treated", "control"]].to_numpy().tolist() == [[1, 4], [3, 2]]
+    cut = genmatch.match_coarsened(study(path, "day").sample, bins={"day": ["2015-01-01"]})
+    assert sorted(cut.pairs[["treated", "control"]].to_numpy().tolist()) == [[1, 4], [3, 2]]
+
+
 def test_the_hash_is_of_the_bytes_that_were_read(tmp_path):
     (path := tmp_path / "a.csv").write_bytes(TEXT)
     found = study(path)
