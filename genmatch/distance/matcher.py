@@ -127,8 +127,8 @@ class Direction:
         n_pairs = int(cells.counts[index.seekers[self.matchable]] @ n_allowed)
         n_edges = n_pairs * self.problem.options.n_matches
         remedy = (
-            "Rule some out with ", Option("caliper"), " or ", Option("exact"),
-            ", or match closest pair first.",
+            "Rule some out with ", Option("caliper", python="caliper="), " or ",
+            Option("exact", python="exact="), ", or match closest pair first.",
         )  # fmt: skip
         if n_edges > MOST_LINKS:
             raise DataError(
