@@ -24,12 +24,7 @@ DAY = pd.Timedelta(days=1)
 def storable(given: Any) -> Any:
     """A copy of widths or cut points, by column or not, whose JSON form means the same."""
     if isinstance(given, Mapping):
-        return {
-            name: storable(list(own) if isinstance(own, pd.Series) else own)
-            for name, own in given.items()
-        }
-    if isinstance(given, pd.Series):
-        return given.copy()
+        return {name: storable(own) for name, own in given.items()}
     if is_list_like(given):
         return [storable(item) for item in given]
     return pd.Timedelta(given) if isinstance(given, timedelta | np.timedelta64) else given

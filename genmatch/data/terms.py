@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +20,7 @@ from genmatch.data.missing import filled_levels, filled_numbers
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError
 
+MICROSECONDS_A_DAY = 86_400e6
 AS_IN_NUMPY = "sqrt log1p expm1 log2 floor trunc sign sin cos tan tanh mean median".split()  # noqa: SIM905
 R_NAMES: dict[str, object] = {name: getattr(np, name) for name in AS_IN_NUMPY} | {
     "TRUE": True,
@@ -45,11 +47,12 @@ def evaluate(
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             inputs = _inputs({str(name): variables[name] for name in term.variables})
+            dates = {str(name) for name in term.variables if variables[name].kind == Kind.DATE}
             (parsed,) = Formula(f"0 + {term.text}")
             factors = {
                 f"_{at}_": inputs[factor.expr]
                 if factor.eval_method.value == "lookup"
-                else _run(factor.expr, inputs, len(index))
+                else _run(factor.expr, inputs, dates, len(index))
                 for at, factor in enumerate(parsed.factors)
             }
             width = math.prod(map(_width, factors.values()))
@@ -89,26 +92,50 @@ def _inputs(variables: Mapping[str, Variable]) -> dict[str, pd.Series]:
     return inputs
 
 
-def _run(code: str, inputs: Mapping[str, pd.Series], n_rows: int) -> object:
+def _run(code: str, inputs: Mapping[str, pd.Series], dates: set[str], n_rows: int) -> object:
     """The value of one factor, which sees the data and a few functions, and not the caller."""
     from formulaic.transforms import TRANSFORMS
 
     scope = {**TRANSFORMS, **R_NAMES, "factor": TRANSFORMS["C"], "as_factor": TRANSFORMS["C"]}
     scope |= {name: _limited(scope[name], n_rows) for name in BASES if name in scope}
-    scope |= {**inputs, "_inputs": inputs, "_counted": _counted}
+    scope |= {**inputs, "_inputs": inputs, "_counted": _counted, "_elapsed": _elapsed}
     tree = ast.parse(
         re.sub(r"`([^`]*)`", lambda found: f"_inputs[{found[1]!r}]", code), mode="eval"
     )
-    for node in list(ast.walk(tree)):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            node.left, node.right = _counting(node.left), _counting(node.right)
-        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-            node.operand = _counting(node.operand)
-    return eval(compile(ast.fix_missing_locations(tree), "<formula>", "eval"), scope)
+    tree = ast.fix_missing_locations(_Arithmetic(dates).visit(tree))
+    return eval(compile(tree, "<formula>", "eval"), scope)
 
 
-def _counting(operand: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name("_counted", ast.Load()), [operand], [])
+@dataclass
+class _Arithmetic(ast.NodeTransformer):
+    """Makes sums and differences of truth values, and of dates, mean what they do in R."""
+
+    dates: set[str]
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        spellings = {*self.dates, *(f"_inputs[{name!r}]" for name in self.dates)}
+        of_dates = {ast.unparse(node.left), ast.unparse(node.right)} <= spellings
+        self.generic_visit(node)
+        if of_dates and isinstance(node.op, ast.Sub):
+            return _call("_elapsed", node)
+        if isinstance(node.op, ast.Add | ast.Sub):
+            node.left, node.right = _call("_counted", node.left), _call("_counted", node.right)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = _call("_counted", node.operand)
+        return node
+
+
+def _call(function: str, argument: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(function, ast.Load()), [argument], [])
+
+
+def _elapsed(days: pd.Series) -> pd.Series:
+    """Days to the microsecond, so that equal stays are equal wherever they start."""
+    return (days * MICROSECONDS_A_DAY).round() / MICROSECONDS_A_DAY
 
 
 def _counted(operand: Any) -> object:

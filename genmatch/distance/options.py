@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from fitness.core.covariates import ESTIMANDS, Estimand
 from genmatch.data.cuts import storable
@@ -64,24 +63,16 @@ class PairRules:
             object.__setattr__(
                 self, name, list(value) if isinstance(value, Iterator) else copy(value)
             )
-        object.__setattr__(self, "raw_caliper", storable(self.raw_caliper))
+        if not isinstance(self.raw_caliper, pd.Series):
+            object.__setattr__(self, "raw_caliper", storable(self.raw_caliper))
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """The columns that the rules name."""
-        is_width = self.raw_caliper is not None and not is_list_like(self.raw_caliper)
-        named = (
-            self.caliper,
-            None if is_width else self.raw_caliper,
-            self.exact,
-            self.common_support,
-        )
-        lists = (names for names in named if not isinstance(names, int | float))
-        return tuple(
-            name
-            for names in lists
-            for name in as_list(names.index if isinstance(names, pd.Series) else names)
-        )
+        calipers = self.caliper, self.raw_caliper
+        by_name = (dict(widths) for widths in calipers if isinstance(widths, Mapping | pd.Series))
+        support = None if isinstance(self.common_support, bool) else self.common_support
+        return tuple(name for names in (*by_name, self.exact, support) for name in as_list(names))
 
     def by_column(self, sample: Sample) -> Self:
         """The same rules, naming the columns that one number, or True, stands for."""

@@ -101,6 +101,20 @@ def test_terms_mean_what_they_do_in_r(term, expected):
     assert values.ravel() == pytest.approx(expected)
 
 
+def test_equal_stays_are_equal_at_any_time_of_day():
+    admit = pd.Timestamp("2020") + pd.to_timedelta(np.arange(40) * 987_654, "s")
+    hours = np.arange(40) % 3
+    data = line(range(20), range(20), admit=admit, left=admit + pd.to_timedelta(hours, "h"))
+    stays = Sample.from_formula("t ~ I(left - admit)", data).covariates.values
+    assert stays.ravel().tolist() == (hours / 24).tolist()
+
+
+def test_cut_points_may_be_a_series_of_quantiles():
+    sample = on_line([1, 8], [2, 9])
+    matched = genmatch.match_coarsened(sample, sample.column("x").quantile([0.5]))
+    assert pairs(matched) == pairs(rebuilt(matched)) == [(0, 2), (1, 3)]
+
+
 @pytest.mark.parametrize("name", ["x", "I(2 * x)"])
 def test_an_unknown_value_meets_only_another_unknown(name):
     data = line([40, np.nan], [np.nan, 20, 60])
