@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compare.methods import BASELINES, baseline, first_loss
-from compare.scoring import Score, score
+from compare.scoring import Score, score_within
 from fitness import KS, SMD
 from genmatch import Decomposition, Effect, Match, SearchResult, estimate
 from genmatch.inference.decomposition import split_effect
@@ -18,7 +18,7 @@ from genmatch.results.match import Matched, as_match
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
 
-SCORE_SECONDS = 3.0
+SCORE_WORK = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +92,17 @@ class Analysis:
         """On the measure that was optimised, and on the distances."""
         matched, scores = self.matched, []
         if matched.requested_estimand != "ATE":
-            own = score(matched, time_limit=SCORE_SECONDS)
+            own = score_within(matched, None, SCORE_WORK)
             scores += [own, *own.related]
         names = (
             ["ami"]
             if matched.pairing is None or matched.design.has_sets
             else ["ami", "pair_distance"]
         )
-        return scores + [score(matched, name, time_limit=SCORE_SECONDS) for name in names]
+        done = [one.measure for one in scores]
+        return scores + [
+            score_within(matched, name, SCORE_WORK) for name in names if name not in done
+        ]
 
     @cached_property
     def baselines(self) -> dict[str, Match]:
@@ -129,11 +132,8 @@ class Analysis:
     @cached_property
     def concerns(self) -> tuple[str, ...]:
         """Reasons not to trust the result, a baseline that beats the search among them."""
-        found, search, measure = (
-            list(self.matched.concerns),
-            self.search,
-            self.matched.design.optimised,
-        )
+        found = list(self.matched.concerns)
+        search, measure = self.search, self.matched.design.optimised
         if search is not None and search.stop_reason in ("interrupted", "time_limit"):
             cause = "was interrupted" if search.stop_reason == "interrupted" else "ran out of time"
             found.append(

@@ -1,34 +1,38 @@
 """`measures`: does the conclusion depend on the balance measure that was optimised?"""
 
-import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pandas as pd
 
 from compare.methods import BASELINES, baseline, first_loss, named_measures
-from compare.scoring import score
-from fitness import MEASURES
-from fitness.registry import is_built_in
-from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
+from compare.scoring import score_within
+from fitness import MEASURES, Fitness, Hellinger, Measure
+from fitness.registry import FitnessLike
+from frontier.measures.registry import STATISTICS_BEHIND, frontier_of
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
 from genmatch.distance.options import match_options
+from genmatch.evolution.options import SearchKeywords
 from genmatch.inference.outcome import check_outcome
 from genmatch.presentation.tables import for_notebook
-from genmatch_core.errors import DataError, MatchingWarning, OptionError
-from genmatch_core.options import require_count
+from genmatch_core.errors import DataError, Option, OptionError, warn
+from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 BOUNDS = ("lower", "upper", "gap", "exact", "size")
+SCORE_WORK = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """Every solution on every measure.
 
-    Attributes
+    Parameters
     ----------
     table
         A row per `solution`, `seed` and `measure`. `value` is the worst covariate's, which for
@@ -37,6 +41,16 @@ class Comparison:
         spread of a solution's estimates over its seeds.
     matches
         Each matching, by (solution, seed). A baseline's seed is None.
+    outcome
+        The column on which effects were estimated, if any.
+
+    Examples
+    --------
+    >>> import compare, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+    >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
+    >>> found.matches["smd", 0].n_treated
+    185
     """
 
     table: pd.DataFrame
@@ -54,22 +68,86 @@ class Comparison:
         medians = table.groupby("solution", sort=False)[table.columns.intersection(others)].median()
         return values.reindex(medians.index)[table["measure"].unique()].join(medians)
 
+    @strict
     def plot_frontier(
-        self, measure: str = "smd", ax: Any = None, *, time_limit: float = 5.0
-    ) -> Any:
-        """Draw the solutions on one measure's weighted frontier, which holds them all."""
+        self, measure: str = "smd", ax: "Axes | None" = None, *, time_limit: float | None = None
+    ) -> "Axes":
+        """Draw the solutions on one measure's weighted frontier, which holds them all.
+
+        Parameters
+        ----------
+        measure
+            `"mean_difference"`, `"smd"`, `"ks"` or `"hellinger"`.
+        ax
+            The matplotlib axes to draw on; by default new ones.
+        time_limit
+            Seconds for the frontier. By default its solver counts work instead.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import compare, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+        >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
+        >>> found.plot_frontier().get_ylabel()
+        'largest smd'
+        """
         from compare.plots import plot_solutions
 
         return plot_solutions(self, measure, ax, time_limit)
 
-    def plot_heatmap(self, ax: Any = None) -> Any:
-        """Draw each solution's value on each measure, darker where it is better."""
+    @strict
+    def plot_heatmap(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each solution's value on each measure, darker where it is better.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import compare, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+        >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
+        >>> found.plot_heatmap().get_ylabel()
+        'optimised for'
+        """
         from compare.plots import plot_heatmap
 
         return plot_heatmap(self, ax)
 
-    def plot_estimates(self, ax: Any = None) -> Any:
-        """Draw a forest plot of the estimates."""
+    @strict
+    def plot_estimates(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a forest plot of the estimates.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import compare, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+        >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
+        >>> len(found.plot_estimates().get_yticks())
+        4
+        """
         from compare.plots import plot_estimates
 
         return plot_estimates(self, ax)
@@ -81,20 +159,23 @@ class Comparison:
         return for_notebook("Medians over seeds", self.summary)
 
 
+@forwards_to(search)
 def measures(
     sample: Sample,
-    measures: Any = None,
+    measures: FitnessLike | Iterable[FitnessLike] | Mapping[str, FitnessLike] | None = None,
     *,
     outcome: Hashable | None = None,
-    seeds: Any = 3,
-    score_time_limit: float = 2.0,
+    seeds: int | Iterable[int] = 3,
+    score_time_limit: float | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **search_options: Any,
+    **search_options: Unpack[SearchKeywords],
 ) -> Comparison:
     """Search under each measure over several seeds, beside three plain baselines.
 
     Parameters
     ----------
+    sample
+        The units, with their covariates.
     measures
         A list or dict of fitnesses to optimise; by default the seven built-in ones. Every solution
         is judged on those seven and on any others given.
@@ -103,22 +184,42 @@ def measures(
     seeds
         How many seeds, or a list of them.
     score_time_limit
-        Seconds for each comparison with a frontier.
+        Seconds for each comparison with a frontier. By default its solver counts work instead.
     progress
         Called with the counts of finished and of all solutions.
-    **search_options
-        For `genmatch.search`. Those that say who may be matched apply to the baselines too.
+    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+        As in `genmatch.search`. They apply to the baselines too.
+    basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device
+        As in `genmatch.search`.
+    max_evaluations, stall, time_limit
+        The limits of each search.
+
+    Returns
+    -------
+    Comparison
+        Every solution on every measure.
+
+    Examples
+    --------
+    >>> import compare, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+    >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
+    >>> found.summary.index.tolist()
+    ['unmatched', 'mahalanobis', 'propensity', 'smd']
     """
     require_sample(sample)
-    if "seed" in search_options:
-        raise OptionError("Pass seeds=, a count or a list, rather than seed=.")
-    if np.isscalar(seeds):
-        require_count("seeds", seeds)
+    seeds = _listed_seeds(seeds)
+    if score_time_limit is not None:
+        require_non_negative("score_time_limit", score_time_limit)
+        if search_options.get("estimand") == "ATE":
+            raise OptionError(
+                Option("score_time_limit"), " cannot act, since these frontiers do not cover ATE."
+            )
     if outcome is not None:
         check_outcome(sample, outcome, match_options(search_options).columns)
-    fitnesses, rows, matches = named_measures(measures), [], {}
+    fitnesses = named_measures(measures)
+    rows, matches = [], {}
     judges = {**MEASURES, **fitnesses}
-    seeds = range(seeds) if np.ndim(seeds) == 0 else seeds
     solutions = [
         *((name, None) for name in BASELINES),
         *((name, seed) for name in fitnesses for seed in seeds),
@@ -128,15 +229,16 @@ def measures(
             if seed is None:
                 matched = baseline(name, sample, match_options(search_options))
             else:
-                matched = search(sample, fitnesses[name], seed=seed, **search_options).match
+                result = search(sample, fitnesses[name], seed=seed, **search_options)
+                if result.stop_reason == "interrupted":
+                    raise KeyboardInterrupt
+                matched = result.match
             own = _described(matched, outcome, adjusts=name != "unmatched")
         except DataError as error:
             # A baseline can fail for reasons of its own, such as a score that separates.
             if name not in ("unmatched", "propensity"):
                 raise
-            warnings.warn(
-                f"The {name} baseline is left out. {error}", MatchingWarning, stacklevel=2
-            )
+            warn(f"The {name} baseline is left out. ", error)
             continue
         matches[name, seed] = matched
         for measure, judge in judges.items():
@@ -151,9 +253,21 @@ def measures(
     return Comparison(table, matches, outcome)
 
 
-def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[str, Any]:
+def _listed_seeds(seeds: int | Iterable[int]) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        require_count("seeds", seeds)
+        return list(range(seeds))
+    listed = as_list(seeds)
+    for seed in listed:
+        require_count("seeds", seed, least=0)
+    if not listed or len(set(listed)) < len(listed):
+        raise OptionError(Option("seeds"), f" must list different seeds, not {listed}.")
+    return listed
+
+
+def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[str, object]:
     sizes = matched.effective_sizes
-    row: dict[str, Any] = {
+    row: dict[str, object] = {
         "effective_size": {"ATT": sizes[1], "ATC": sizes[0], "ATE": sum(sizes)}[
             matched.requested_estimand
         ],
@@ -167,12 +281,12 @@ def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[
     return {**row, "estimate": effect.estimate, "se": effect.se, "ci_lower": low, "ci_upper": high}
 
 
-def _judged(matched: Match, judge: Any, time_limit: float) -> dict[str, Any]:
-    name = judge.name if is_built_in(judge) else None
-    has_frontier = name in PER_COVARIATE and getattr(judge, "bandwidth", "fixed") == "fixed"
-    if has_frontier and matched.requested_estimand != "ATE":
-        scored = score(matched, judge, time_limit=time_limit)
+def _judged(matched: Match, judge: Fitness, time_limit: float | None) -> dict[str, object]:
+    is_refitted = isinstance(judge, Hellinger) and judge.bandwidth == "refit"
+    has_frontier = frontier_of(judge) and not is_refitted and matched.requested_estimand != "ATE"
+    if isinstance(judge, Measure) and has_frontier:
+        scored = score_within(matched, judge, SCORE_WORK, time_limit)
         return {"value": scored.value, **{bound: getattr(scored, bound) for bound in BOUNDS}}
     loss = first_loss(matched, judge)
-    value = np.exp(-loss) if name in STATISTICS_BEHIND else loss
+    value = np.exp(-loss) if type(judge) in STATISTICS_BEHIND else loss
     return {"value": value, **dict.fromkeys(BOUNDS, np.nan), "exact": None}

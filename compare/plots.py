@@ -1,22 +1,29 @@
 """Plots that set matchings beside each other and beside the frontier."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-import frontier
-from frontier.measures import PER_COVARIATE, STATISTICS_BEHIND
+from frontier import Curve
+from frontier.family import Form
+from frontier.measures.registry import PER_COVARIATE, STATISTICS_BEHIND, resolve
 from frontier.plots import size_axis
+from frontier.problem import Problem
 from genmatch.presentation import drawing
-from genmatch_core.errors import OptionError
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from compare.comparison import Comparison
     from compare.scoring import Score
 
+CURVE_WORK = 5.0
 
-def plot_score(score: "Score", ax: Any, time_limit: float) -> Any:
+
+def plot_score(score: "Score", ax: "Axes | None", time_limit: float | None) -> "Axes":
     ax = score.curve(time_limit=time_limit).plot(ax)
     ax.plot([score.size] * 2, [score.upper, score.value], color=drawing.VERMILION, lw=1)
     ax.plot(score.size, score.value, "D", color=drawing.VERMILION, label="this matching", zorder=3)
@@ -24,24 +31,20 @@ def plot_score(score: "Score", ax: Any, time_limit: float) -> Any:
     return ax
 
 
-def plot_solutions(comparison: "Comparison", measure: str, ax: Any, time_limit: float) -> Any:
-    require_choice("measure with a frontier", measure, PER_COVARIATE)
-    rows, matched = (
-        comparison.table.query("measure == @measure"),
-        next(iter(comparison.matches.values())),
-    )
+def plot_solutions(
+    comparison: "Comparison", measure: str, ax: "Axes | None", time_limit: float | None
+) -> "Axes":
+    require_choice("measure", measure, PER_COVARIATE)
+    rows = comparison.table.query("measure == @measure")
+    matched = next(iter(comparison.matches.values()))
     if matched.requested_estimand == "ATE":
         raise OptionError("ATE reweights both groups, so these measures have no frontier for it.")
-    sizes = rows["effective_size"]
-    n_available = int((~matched.sample.to_balance(matched.requested_estimand).focal).sum())
-    curve = frontier.compute(
-        matched.sample,
-        measure,
-        estimand=matched.requested_estimand,
-        weighted=True,
-        sizes=np.geomspace(max(sizes.min() * 0.8, 1), n_available, 12).clip(1, n_available),
-        time_limit=time_limit,
+    budget = Budget.of(time_limit, CURVE_WORK)
+    problem = Problem.of(
+        matched.sample, resolve(measure), matched.requested_estimand, Form.WEIGHTS, trim=False
     )
+    smallest, largest = max(rows["effective_size"].min() * 0.8, 1), problem.family.sizes[-1]
+    curve = Curve(problem, np.geomspace(smallest, largest, 12).clip(1, largest), time_limit, budget)
     ax = curve.plot(ax)
     handles, labels = ax.get_legend_handles_labels()
     styled = zip(rows.groupby("solution", sort=False), drawing.styles(), strict=False)
@@ -58,9 +61,10 @@ def plot_solutions(comparison: "Comparison", measure: str, ax: Any, time_limit: 
     return size_axis(ax, curve)
 
 
-def plot_heatmap(comparison: "Comparison", ax: Any) -> Any:
+def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     values = comparison.summary[comparison.table["measure"].unique()]
-    goodness = values.apply(lambda column: column.rank(ascending=column.name in STATISTICS_BEHIND))
+    p_values = [fitness.name for fitness in STATISTICS_BEHIND]
+    goodness = values.apply(lambda column: column.rank(ascending=column.name in p_values))
     ax = drawing.axes(ax, 1.5 + 0.9 * values.shape[1], 1.5 + 0.35 * len(values))
     ax.imshow(goodness, cmap="Blues", aspect="auto", vmin=0.5, vmax=len(values) + 0.5)
     for (row, column), value in np.ndenumerate(values.to_numpy()):
@@ -75,9 +79,11 @@ def plot_heatmap(comparison: "Comparison", ax: Any) -> Any:
     return ax
 
 
-def plot_estimates(comparison: "Comparison", ax: Any) -> Any:
+def plot_estimates(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     if comparison.outcome is None:
-        raise OptionError("There are no estimates to draw. Pass outcome= to compare.measures.")
+        raise OptionError(
+            "There are no estimates to draw. Compare again with ", Option("outcome"), "."
+        )
     solutions = comparison.table.drop_duplicates(["solution", "seed"]).groupby(
         "solution", sort=False
     )

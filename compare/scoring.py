@@ -2,22 +2,35 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitness import MEASURES, Hellinger, Measure
-from fitness.core.covariates import effective_size
 from frontier import Curve
-from frontier.family import Family, Scope
-from frontier.measures import DISTANCES, STATISTICS_BEHIND, Gauge, Yardstick
-from genmatch import Match, SearchResult
-from genmatch.results.match import as_match
-from genmatch_core.budgets import Deadline
-from genmatch_core.errors import OptionError
-from genmatch_core.options import require_non_negative
+from frontier.curve import Sizes
+from frontier.design import OnFrontier
+from frontier.distance.geometry import Covariance, Distance
+from frontier.measures.measure import FrontierMeasure
+from frontier.measures.registry import (
+    REGISTERED,
+    STATISTICS_BEHIND,
+    MeasureLike,
+    frontier_of,
+    resolve,
+)
+from frontier.problem import Problem
+from genmatch import Match
+from genmatch.data.bins import BinRules
+from genmatch.distance.metric import MetricWeights
+from genmatch.results.match import Matched, as_match
+from genmatch_core.budgets import Budget
+from genmatch_core.options import strict
 
-DEFAULT_SECONDS = 4.0
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SCORE_WORK = 4.0
 # The larger size is sought until it is known to this share.
 SIZE_PRECISION = 0.01
 AROUND = np.array([0.5, 0.75, 1.25, 1.5, 2, 3, 5])
@@ -27,18 +40,34 @@ AROUND = np.array([0.5, 0.75, 1.25, 1.5, 2, 3, 5])
 class Score:
     """A matching beside the frontier at its own size: lower <= upper <= value.
 
-    Attributes
+    Parameters
     ----------
+    measure
+        What is scored.
     value
         The matching's own imbalance.
     lower, upper, exact
         A proven bound on any sample of this size, the imbalance of `best`, and whether they meet.
     size, size_definition
         The size at which they are compared, and what it counts.
+    best
+        The best sample found, which is the matching itself if none is better.
     notes
         How the question was read, where that is not evident.
     related
         For `pvalues`, the score of the second statistic behind it.
+    problem
+        The measure and the feasible set.
+    time_limit, work
+        The user's limit, and without one the work allowed, for `larger_size`, `curve` and `plot`.
+
+    Examples
+    --------
+    >>> import compare, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> score = compare.score(genmatch.match(sample), "ami")
+    >>> score.lower <= score.upper <= score.value
+    True
     """
 
     measure: str
@@ -51,9 +80,9 @@ class Score:
     best: Match
     notes: tuple[str, ...] = ()
     related: tuple["Score", ...] = ()
-    family: Family
-    gauge: Gauge
-    time_limit: float
+    problem: Problem
+    time_limit: float | None
+    work: float
 
     @property
     def gap(self) -> float:
@@ -63,7 +92,7 @@ class Score:
     @cached_property
     def before(self) -> float:
         """The imbalance without matching."""
-        return self.family.unmatched_value()
+        return self.problem.family.unmatched_value()
 
     @property
     def share_achieved(self) -> float:
@@ -71,21 +100,24 @@ class Score:
 
         It is negative if matching made things worse, and NaN if no sample of this size helps.
         """
-        if self.family.meet(self.upper, self.before):
-            return 1.0 if self.family.meet(self.upper, self.value) else np.nan
+        if self.problem.family.meet(self.upper, self.before):
+            return 1.0 if self.problem.family.meet(self.upper, self.value) else np.nan
         return (self.before - self.value) / (self.before - self.upper)
 
     @cached_property
     def larger_size(self) -> float:
         """The largest size at which a sample was found that is as well balanced."""
-        family, deadline = self.family, Deadline.after(self.time_limit)
+        family, budget = self.problem.family, Budget.of(self.time_limit, self.work)
         sizes, _, upper = family.sweep()
         if len(sizes):
             return int(sizes[family.meet(self.value, upper)].max(initial=int(self.size)))
-        low, high = self.size, int(family.sizes[-1])
-        tried: Any = high
-        while low < tried and deadline.left:
-            is_as_good = family.reaches(tried, self.value, deadline.share(0.3))
+        low: float = self.size
+        high: float = int(family.sizes[-1])
+        tried: float = high
+        while low < tried and budget.left:
+            share = budget.reserving(family.least_work(tried)).share(0.3)
+            # A size that cannot be bracketed in the time left is not shown to be as good.
+            is_as_good = share.left > 0 and family.reaches(tried, self.value, share)
             low, high = (tried, high) if is_as_good else (low, tried)
             if high <= low * (1 + SIZE_PRECISION) and (family.takes_fractions or high > 1_000):
                 break
@@ -93,17 +125,61 @@ class Score:
             tried = tried if family.takes_fractions else min(max(int(tried), low + 1), high - 1)
         return low
 
-    def curve(self, sizes: Any = None, time_limit: float | None = None) -> Curve:
-        """The frontier on which the matching was scored, by default at sizes around its own."""
-        family = self.family
+    @strict
+    def curve(self, sizes: Sizes = None, time_limit: float | None = None) -> Curve:
+        """The frontier on which the matching was scored.
+
+        Parameters
+        ----------
+        sizes
+            By default, all that are cheap, or else some around the matching's own.
+        time_limit
+            Seconds for all sizes. By default it is the score's own limit, if it has one.
+
+        Returns
+        -------
+        frontier.Curve
+            The frontier over the same feasible set.
+
+        Examples
+        --------
+        >>> import compare, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> score = compare.score(genmatch.match(sample), "ami")
+        >>> score.curve([100, 200]).table.index.tolist()
+        [100, 200]
+        """
+        family = self.problem.family
+        time_limit = self.time_limit if time_limit is None else time_limit
         if sizes is None and not len(family.sweep()[0]):
             around = (self.size * AROUND).round().clip(family.sizes[0], family.sizes[-1])
             sizes = [self.size, *around.tolist()]
-        prunes_focal = self.gauge.name in DISTANCES
-        return Curve(family, self.gauge, prunes_focal, sizes, time_limit or self.time_limit)
+        return Curve(self.problem, sizes, time_limit, Budget.of(time_limit, self.work))
 
-    def plot(self, ax: Any = None, *, time_limit: float = DEFAULT_SECONDS) -> Any:
-        """Draw the matching on its frontier. Returns the matplotlib axes."""
+    @strict
+    def plot(self, ax: "Axes | None" = None, *, time_limit: float | None = None) -> "Axes":
+        """Draw the matching on its frontier.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+        time_limit
+            Seconds for all sizes. By default it is the score's own limit, if it has one.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import compare, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> score = compare.score(genmatch.match(sample), "ami")
+        >>> score.plot().get_ylabel()
+        'ami'
+        """
         from compare.plots import plot_score
 
         return plot_score(self, ax, time_limit)
@@ -121,12 +197,16 @@ class Score:
         return "\n".join([summary, *map(repr, self.related), *self.notes])
 
 
+@strict
 def score(
-    matched: Match | SearchResult,
-    measure: str | Measure | None = None,
+    matched: Matched,
+    measure: MeasureLike | None = None,
     *,
-    time_limit: float = DEFAULT_SECONDS,
-    **yardstick: Any,
+    time_limit: float | None = None,
+    bins: BinRules | None = None,
+    distance: Distance | None = None,
+    metric_weights: MetricWeights = None,
+    covariance: Covariance | None = None,
 ) -> Score:
     """Compare a matching with the frontier, over a feasible set that contains it.
 
@@ -135,101 +215,111 @@ def score(
     matched
         Any `Match`, or a search's result.
     measure
-        A frontier measure. By default it is the one that the search optimised, and else `smd`.
+        A frontier measure. By default it is the one that was optimised, and else `smd`.
     time_limit
-        Seconds, after which the bracket reached is returned.
-    **yardstick
-        `bins`, `distance`, `metric_weights` and `covariance`, as in `frontier.compute`.
+        Seconds, after which the bracket reached is returned. By default the solvers count their
+        work instead, and the score does not depend on the machine.
+    bins, distance, metric_weights, covariance
+        As in `frontier.compute`.
+
+    Returns
+    -------
+    Score
+        The matching's value, the best possible at its size, and a sample that reaches that.
+
+    Examples
+    --------
+    >>> import compare, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> score = compare.score(genmatch.match(sample), "ami")
+    >>> score.exact, score.size_definition
+    (True, 'number of units kept')
     """
-    matched = as_match(matched)
-    require_non_negative("time_limit", time_limit)
+    return score_within(
+        as_match(matched), measure, SCORE_WORK, time_limit,
+        bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
+    )  # fmt: skip
+
+
+def score_within(
+    matched: Match,
+    measure: MeasureLike | None,
+    work: float,
+    time_limit: float | None = None,
+    **options: object,
+) -> Score:
+    """`score`, with another amount of work for its default budget."""
+    budget = Budget.of(time_limit, work)
     measures, notes = _measures_to_score(matched, measure)
-    first, *others = (
-        _score(
-            matched,
-            Yardstick.from_keywords(one, yardstick).on(matched.sample),
-            time_limit / len(measures),
-        )
-        for one in measures
-    )
+    scores = []
+    for position, one in enumerate(measures):
+        share = budget.share(1 / (len(measures) - position))
+        scores.append(_score(matched, resolve(one, **options), share, work / len(measures)))
+    first, *others = scores
     return replace(first, notes=(*notes, *first.notes), related=tuple(others))
 
 
 def _measures_to_score(
-    matched: Match, measure: str | Measure | None
-) -> tuple[list[str | Measure], list[str]]:
-    optimised, notes = matched.design.optimised, []
-    if measure is None and optimised is None:
-        measure = "ami" if matched.requested_estimand == "ATE" else "smd"
-        notes.append(f"No built-in measure was optimised, so {measure} is scored.")
-    elif optimised is not None and measure in (None, optimised.name):
+    matched: Match, measure: MeasureLike | None
+) -> tuple[list[MeasureLike], list[str]]:
+    notes, optimised = [], _optimised(matched)
+    if optimised is not None and measure in (None, optimised.name):
         measure = optimised
-    if not isinstance(measure, str | Measure):
-        raise OptionError(f"measure must be one name, or a built-in measure, not {measure!r}.")
-    name = measure.name if isinstance(measure, Measure) else measure
-    if name in STATISTICS_BEHIND:
-        behind = STATISTICS_BEHIND[name]
-        aggregate = measure.aggregate if isinstance(measure, Measure) else "sorted"
-        notes.append(
-            f"P-values have no frontier, so what lies behind them is scored: {' and '.join(behind)}."
+    elif measure is None:
+        measure = "ami" if matched.requested_estimand == "ATE" else "smd"
+        own = matched.design.optimised
+        cause = (
+            "No built-in measure was optimised" if own is None else f"{own.name} has no frontier"
         )
-        return [replace(MEASURES[one], aggregate=aggregate) for one in behind], notes
-    if isinstance(measure, Hellinger) and measure.bandwidth == "refit":
+        notes.append(f"{cause}, so {measure} is scored.")
+    if isinstance(measure, str):
+        measure = MEASURES.get(measure, measure)
+    if isinstance(measure, Measure) and (behind := STATISTICS_BEHIND.get(type(measure))):
+        names = " and ".join(one.name for one in behind)
+        notes.append(f"P-values have no frontier, so what lies behind them is scored: {names}.")
+        return [one(aggregate=measure.aggregate) for one in behind], notes
+    if type(measure) is Hellinger and measure.bandwidth == "refit":
         measure = replace(measure, bandwidth="fixed")
         notes.append("A refitted bandwidth has no frontier, so the fixed one is scored.")
     return [measure], notes
 
 
-def _score(matched: Match, gauge: Gauge, time_limit: float) -> Score:
-    deadline = Deadline.after(time_limit)
-    family, size = _feasible_set(matched, gauge)
-    value, point = family.value(matched), family.solve(size, deadline, start=matched)
-    if point.lower > value + 1e-6 * family.scale:
-        raise RuntimeError(f"The bound {point.lower} exceeds a feasible {value}. Report this.")
+def _optimised(matched: Match) -> Measure | FrontierMeasure | None:
+    """The measure that made the matching, if it can be scored."""
+    design = matched.design
+    if isinstance(design, OnFrontier) and design.measure in REGISTERED:
+        return design.minimised
+    own = design.optimised
+    return own if frontier_of(own) or type(own) in STATISTICS_BEHIND else None
+
+
+def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:
+    scope, form, size = measure.feasible_set(matched)
+    family = measure.family(scope, form)
+    problem = Problem(measure, form, family)
+    problem.require_time([size], budget)
+    value = family.value(matched)
+    point = problem.solve(size, budget.reserving(family.least_work(size)), start=matched)
     best, upper = (point.match, point.upper) if point.upper < value else (matched, value)
     notes = family.notices
-    if matched.n_lost and gauge.name not in DISTANCES:
-        kept = f"{len(family.scope.focal)} {family.scope.focal_noun}"
+    if matched.n_lost and not form.prunes_focal:
+        kept = f"{len(scope.focal)} {scope.focal_noun}"
         notes += (f"The frontier is that of the {kept} kept; {matched.n_lost} were dropped.",)
-    if gauge.name in DISTANCES and best.n_lost > matched.n_lost:
+    if form.prunes_focal and best.n_lost > matched.n_lost:
         notes += (
             f"The better sample drops {best.n_lost} focal units, so its estimand is {best.estimand}.",
         )
     return Score(
-        measure=gauge.yardstick.label,
+        measure=measure.label,
         value=value,
-        lower=float(min(point.lower, upper)),
+        lower=family.checked_bound(point.lower, upper),
         upper=float(upper),
         exact=bool(family.meet(point.lower, upper)),
         size=size,
         size_definition=family.size_definition,
         best=best,
         notes=notes,
-        family=family,
-        gauge=gauge,
-        time_limit=time_limit,
+        problem=problem,
+        time_limit=budget.meter.time_limit,
+        work=work,
     )
-
-
-def _feasible_set(matched: Match, gauge: Gauge) -> tuple[Family, Any]:
-    """A family that contains the matching, and the matching's size in it."""
-    sample, estimand, weights = matched.sample, matched.requested_estimand, matched.unit_weights
-    focal = sample.to_balance(estimand).focal
-    if gauge.name in DISTANCES:
-        size, pairing, is_disjoint = int(np.count_nonzero(weights)), matched.pairing, False
-        if gauge.name == "pair_distance" and pairing is not None:
-            size = int(np.count_nonzero(pairing.as_seeker))
-            may_reuse = matched.design.may_reuse(pairing)
-            is_disjoint = not may_reuse and estimand != "ATE" and pairing.n_pairs == size
-        scope = Scope.of(sample, estimand)
-        return gauge.family(scope, prunes_focal=True, weighted=False, replace=not is_disjoint), size
-    if estimand == "ATE":
-        raise OptionError(
-            f"The {gauge.name} frontier holds one group fixed and reweights the other, but ATE "
-            "reweights both. Score 'ami' or 'pair_distance', or ATT and ATC matchings apart."
-        )
-    chosen = weights[~focal & (weights > 0)]
-    is_weighted = bool(np.ptp(chosen) > 1e-12 * chosen.max())
-    scope = Scope(sample, estimand, weights * focal, ~focal)
-    family = gauge.family(scope, prunes_focal=False, weighted=is_weighted)
-    return family, min(effective_size(chosen), len(chosen)) if is_weighted else len(chosen)

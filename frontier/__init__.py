@@ -7,6 +7,16 @@ require_own("fitness")
 
 from frontier.computing import compute, overlap
 from frontier.curve import Curve
-from frontier.measures import NAMES as MEASURES
+from frontier.measures.measure import FrontierMeasure
+from frontier.measures.registry import REGISTERED, register_measure
 
-__all__ = ["MEASURES", "Curve", "compute", "overlap"]
+__all__ = ["MEASURES", "Curve", "FrontierMeasure", "compute", "overlap", "register_measure"]
+
+MEASURES: tuple[str, ...]
+
+
+def __getattr__(name: str) -> tuple[str, ...]:
+    """`MEASURES` is read afresh, so that it names the measures registered since the import."""
+    if name != "MEASURES":
+        raise AttributeError(f"module 'frontier' has no attribute {name!r}")
+    return tuple(REGISTERED)

@@ -1,43 +1,50 @@
 """`compute`: the best balance possible at each sample size."""
 
-import warnings
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
-from fitness import Measure
-from frontier.curve import Curve
-from frontier.family import Scope
-from frontier.measures import DISTANCES, Yardstick
+from frontier.curve import Curve, Sizes
+from frontier.distance.geometry import Covariance, Distance
+from frontier.family import Form
+from frontier.measures.measure import FrontierMeasure
+from frontier.measures.registry import MeasureLike, resolve
+from frontier.problem import MOST_WORK, Problem
 from genmatch import Sample
+from genmatch.data.bins import BinRules
 from genmatch.data.sample import require_sample
-from genmatch_core.errors import DataError, MatchingWarning, OptionError
-from genmatch_core.options import as_list, require_choice
+from genmatch.distance.metric import MetricWeights
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.options import require_choice, require_flag, strict
 
 ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "ATT", "ATC")
 
 
+@strict
 def compute(
     sample: Sample,
-    measure: str | Measure = "ami",
+    measure: MeasureLike = "ami",
     *,
     estimand: str | None = None,
-    sizes: Any = None,
+    sizes: Sizes = None,
     weighted: bool = False,
     replace: bool = True,
     trim: bool = False,
     time_limit: float | None = None,
-    **yardstick: Any,
+    bins: BinRules | None = None,
+    distance: Distance | None = None,
+    metric_weights: MetricWeights = None,
+    covariance: Covariance | None = None,
 ) -> Curve:
     """The balance-sample size frontier (King, Lucas and Nielsen 2017).
 
     Parameters
     ----------
+    sample
+        The units, with their covariates.
     measure
         `ami`, `pair_distance`, `l1`, `l2`, `binned_hellinger`, `energy`, `mean_difference`, `smd`,
-        `ks` or `hellinger`. The last four use the worst covariate; an instance such as
-        `fitness.Hellinger(aggregate="mean")` gives the mean instead.
+        `ks`, `hellinger`, or one that you registered. The last four use the worst covariate; an
+        instance such as `fitness.Hellinger(aggregate="mean")` gives the mean instead.
     estimand
         `"SATT"` keeps every treated unit and chooses controls; `"FSATT"` prunes both groups, and
         is the default for the two distances. `"SATC"` and `"FSATC"` swap the groups.
@@ -48,45 +55,128 @@ def compute(
     replace
         For `pair_distance`: whether a control may serve several treated units.
     trim
-        Drop the units outside the overlap set first.
+        For SATT and SATC: drop the units outside the overlap set first.
     time_limit
-        Seconds for all sizes together, after which each has the bracket that it reached.
-    **yardstick
-        For the binned measures, `bins`: `"median"` (the default), `"sturges"`, a count, or a dict
-        of counts or cut points by covariate. For the distances and `energy`: `distance`
-        (`"mahalanobis"`, `"standardized"`, `"cholesky"` or `"euclidean"`), `metric_weights` as in
-        `genmatch.match`, and `covariance` (`"total"` or `"pooled"` within groups).
+        Seconds for all sizes together, after which each has the bracket that it reached. By
+        default the solvers count their work instead, and results do not depend on the machine.
+    bins
+        For the binned measures: `"median"` (the default), `"sturges"`, a count, or a dict of counts
+        or cut points by covariate.
+    distance
+        For the distances and `energy`: `"mahalanobis"`, `"standardized"`, `"cholesky"` or
+        `"euclidean"`. The default is the first, and the second for `energy`.
+    metric_weights
+        For the same measures, as in `genmatch.match`.
+    covariance
+        For Mahalanobis distance: `"total"` (the default), or `"pooled"` within groups.
+
+    Returns
+    -------
+    Curve
+        Proven bounds by size, and the samples that reach them.
+
+    Examples
+    --------
+    >>> import frontier, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> curve = frontier.compute(sample, "l1", bins=4)
+    >>> curve.estimand, curve.match_at(150).n_controls
+    ('SATT', 150)
     """
     require_sample(sample)
-    gauge = Yardstick.from_keywords(measure, yardstick).on(sample)
-    estimand = estimand or ("FSATT" if gauge.name in DISTANCES and not trim else "SATT")
-    require_choice("estimand", estimand, ESTIMANDS)
-    of_treated, prunes_focal = estimand.endswith("T"), estimand.startswith("F")
-    kept = gauge.overlap(sample.treated == of_treated) if trim and not prunes_focal else None
-    if kept is not None and not kept.any():
-        raise DataError("No bin holds both groups, so the overlap set is empty. Pass coarser bins.")
-    scope = Scope.of(sample, "ATT" if of_treated else "ATC", kept)
-    is_subset = not (weighted or prunes_focal or gauge.name in DISTANCES)
-    if is_subset and np.ptp(sample.weights[scope.available]) > 0:
-        raise OptionError(
-            f"This frontier weighs the {scope.pool_noun} that it keeps equally, but their sample "
-            "weights differ. Pass weighted=True."
-        )
-    family = gauge.family(scope, prunes_focal=prunes_focal, weighted=weighted, replace=replace)
-    curve = Curve(
-        family, gauge, prunes_focal, None if sizes is None else as_list(sizes), time_limit
+    for option, value in {"weighted": weighted, "replace": replace, "trim": trim}.items():
+        require_flag(option, value)
+    started = Budget.of(time_limit, MOST_WORK)
+    chosen = resolve(
+        measure, bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance
     )
+    if estimand is None:
+        estimand = "FSATT" if chosen.forms[0].prunes_focal and not trim else "SATT"
+    require_choice("estimand", estimand, ESTIMANDS)
+    form = _form(chosen, estimand, weighted, replace, trim)
+    problem = Problem.of(sample, chosen, "ATT" if estimand.endswith("T") else "ATC", form, trim)
+    curve = Curve(problem, sizes, time_limit, started if started.is_timed else None)
     for notice in curve.notices:
-        warnings.warn(notice, MatchingWarning, stacklevel=2)
+        warn(notice)
     return curve
 
 
-def overlap(sample: Sample, measure: str = "ami", **yardstick: Any) -> pd.Series:
+def _form(
+    measure: FrontierMeasure, estimand: str, weighted: bool, replace: bool, trim: bool
+) -> Form:
+    """The feasible set that the options ask for, if the measure has a frontier over it."""
+    name, forms, prunes_focal = measure.name, measure.forms, estimand.startswith("F")
+    effect = estimand[-3:]
+    focal = "treated unit" if effect == "ATT" else "control"
+    if weighted and Form.WEIGHTS not in forms:
+        raise OptionError(
+            f"{name} is not a function of weights, so it has no weighted frontier. Leave out ",
+            Option("weighted"),
+            ".",
+        )
+    if not replace and Form.DISJOINT not in forms:
+        raise OptionError(Option("replace"), f" applies to pair_distance, not to {name}.")
+    if not prunes_focal:
+        if weighted:
+            return Form.WEIGHTS
+        for form in (Form.SUBSETS, Form.UNITS):
+            if form in forms:
+                return form
+        if Form.WEIGHTS in forms:
+            raise OptionError(
+                f"{name} has only a weighted frontier. Pass ", Option("weighted", True), "."
+            )
+        raise OptionError(
+            f"The {name} frontier prunes {focal}s, so it needs ", Option("estimand", f"FS{effect}"),
+            " and no ", Option("trim"), ". Its largest size keeps all that can be matched.",
+        )  # fmt: skip
+    if weighted or Form.PRUNING not in forms:
+        raise OptionError(
+            f"This {name} frontier keeps every {focal}, so it needs ", Option("estimand", f"S{effect}"),
+            ". Pass ", Option("trim", True), " to drop those outside the overlap set first.",
+        )  # fmt: skip
+    if trim:
+        raise OptionError(
+            Option("trim"), f" cannot act on {estimand}, which chooses the {focal}s to prune. "
+            "Leave it out, or pass ", Option("estimand", f"S{effect}"), ".",
+        )  # fmt: skip
+    return Form.PRUNING if replace else Form.DISJOINT
+
+
+@strict
+def overlap(
+    sample: Sample,
+    measure: MeasureLike = "ami",
+    *,
+    bins: BinRules | None = None,
+    distance: Distance | None = None,
+    metric_weights: MetricWeights = None,
+    covariance: Covariance | None = None,
+) -> pd.Series:
     """Which units lie in the overlap set; the others are the non-overlap set.
 
     For a binned measure it is the bins that hold both groups. Otherwise it is every control, and
     the treated units that are the nearest of some control.
+
+    Parameters
+    ----------
+    sample, measure, bins, distance, metric_weights, covariance
+        As in `compute`.
+
+    Returns
+    -------
+    pandas.Series
+        True or False for each unit, by index label.
+
+    Examples
+    --------
+    >>> import frontier, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> bool(frontier.overlap(sample)[~sample.treated].all())
+    True
     """
     require_sample(sample)
-    inside = Yardstick.from_keywords(measure, yardstick).on(sample).overlap(sample.treated)
-    return pd.Series(inside, index=sample.ids, name="overlap")
+    chosen = resolve(
+        measure, bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance
+    )
+    return pd.Series(chosen.overlap(sample, sample.treated), index=sample.ids, name="overlap")

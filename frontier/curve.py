@@ -1,29 +1,41 @@
 """`Curve`: a frontier's table, and the samples on it."""
 
 import warnings
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from fitness import Matchings, means
 from frontier.effects import effect_row
-from frontier.family import Family, Point
-from frontier.measures import Gauge
-from genmatch import Match, sensitivity
+from frontier.problem import Problem, budget_for
+from genmatch import Match, estimate, sensitivity
+from genmatch.inference.options import AllEstimateKeywords, EstimateKeywords
 from genmatch.presentation.tables import for_notebook
-from genmatch_core.budgets import Deadline
-from genmatch_core.errors import MatchingWarning, OptionError
-from genmatch_core.options import require_non_negative
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import MatchingWarning, Option, OptionError
+from genmatch_core.options import as_list, forwards_to, require_count, strict
 
-SECONDS_PER_SIZE = 8.0
-MOST_SECONDS = 30.0
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Sizes = float | Iterable[float] | None
+
 MOST_SIZES_TO_DESCRIBE = 60
 
 
 class Curve:
-    """The best balance at each size.
+    """The best balance at each size, as `frontier.compute` returns it.
+
+    Parameters
+    ----------
+    problem
+        The measure and the feasible set.
+    sizes, time_limit
+        As in `frontier.compute`.
+    budget
+        What is left for these sizes, if the limit began to run earlier.
 
     Attributes
     ----------
@@ -35,45 +47,42 @@ class Curve:
         What a size counts.
     cut_points
         For a binned measure, each covariate's cut points.
+
+    Examples
+    --------
+    >>> import frontier, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> frontier.compute(sample, "ami").table.columns.tolist()
+    ['lower', 'upper', 'exact']
     """
 
     def __init__(
-        self,
-        family: Family,
-        gauge: Gauge,
-        prunes_focal: bool,
-        sizes: list[Any] | None,
-        time_limit: float | None,
+        self, problem: Problem, sizes: Sizes, time_limit: float | None, budget: Budget | None = None
     ) -> None:
-        scope = family.scope
-        self.sample, self.measure = scope.sample, gauge.yardstick.label
-        self.size_definition, self.notices = family.size_definition, family.notices
-        self.cut_points = gauge.bins.cut_points if hasattr(gauge, "bins") else None
-        whole = scope.whole
-        self.estimand = f"{'F' * (prunes_focal or whole.n_lost > 0)}S{scope.estimand}"
+        family, scope = problem.family, problem.family.scope
+        self._problem, self._family, self._time_limit = problem, family, time_limit
+        self.sample = scope.sample
+        self.measure = problem.measure.label
+        self.size_definition = family.size_definition
+        self.notices = family.notices
+        self.cut_points = family.cut_points
+        whole, prunes_focal = scope.whole, problem.form.prunes_focal
+        self.estimand = ("FS" if prunes_focal or whole.n_lost else "S") + scope.estimand
         if not prunes_focal and len(whole.reasons):
             self.notices += (
                 f"{len(whole.reasons)} {scope.focal_noun} are left out, as outside the overlap "
                 f"set or unmatched, so the estimand is {self.estimand}.",
             )
-        if time_limit is not None:
-            require_non_negative("time_limit", time_limit)
-        self._family, self._time_limit = family, time_limit
-        self._points: dict[Any, Point] = {}
 
         swept, lower, upper = family.sweep()
         self._swept = pd.DataFrame({"lower": lower, "upper": upper}, index=swept)
         if sizes is None:
             unsolved = family.default_sizes().tolist()
         else:
-            if not sizes:
-                raise OptionError("sizes is empty. Leave it out for the default sizes.")
-            wanted = sorted({family.checked_size(size) for size in sizes})
+            wanted = sorted(set(self.spread_sizes(sizes)))
             self._swept = self._swept[self._swept.index.isin(wanted) & family.meet(lower, upper)]
             unsolved = [size for size in wanted if size not in self._swept.index]
-        deadline = self._deadline(len(unsolved))
-        for position, size in enumerate(unsolved):
-            self._points[size] = family.solve(size, deadline.share(1 / (len(unsolved) - position)))
+        self._points = problem.solve_all(unsolved, budget or budget_for(len(unsolved), time_limit))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -96,24 +105,72 @@ class Curve:
         table = self.table
         return table[self._family.meet(table["upper"][::-1].cummin()[::-1], table["upper"])]
 
-    def match_at(self, size: Any) -> Match:
+    @strict
+    def match_at(self, size: float) -> Match:
         """The sample whose value is `upper`, solving the size first if need be.
 
         Of equally good units, those that come first in a fixed hash of their covariates, and then
         of their index labels, are kept. The order of the rows is irrelevant.
+
+        Parameters
+        ----------
+        size
+            Any size that the frontier has, in the table or not.
+
+        Returns
+        -------
+        Match
+            The sample, whose design knows its measure and size.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.match_at(300).design.size
+        300
         """
         size = self._family.checked_size(size)
         if size in self._points:
             return self._points[size].match
-        point = self._family.solve(size, self._deadline(1))
+        point = self._problem.solve_all([size], budget_for(1, self._time_limit))[size]
         if size not in self._swept.index or not self._family.meet(*self._swept.loc[size]):
             self._points[size] = point
         return point.match
 
-    def spread_sizes(self, sizes: Any = None, most: int = MOST_SIZES_TO_DESCRIBE) -> list[Any]:
-        """The given sizes, or at most `most` of the table's, denser where they are small."""
+    @strict
+    def spread_sizes(self, sizes: Sizes = None, most: int = MOST_SIZES_TO_DESCRIBE) -> list[float]:
+        """The given sizes, or some of the table's, denser where they are small.
+
+        Parameters
+        ----------
+        sizes
+            Sizes to check and return.
+        most
+            Without `sizes`, the most to take from the table.
+
+        Returns
+        -------
+        list
+            The sizes, as plain numbers.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.spread_sizes()
+        [300, 445]
+        """
+        require_count("most", most)
         if sizes is not None:
-            return [self._family.checked_size(size) for size in np.atleast_1d(sizes).tolist()]
+            if most != MOST_SIZES_TO_DESCRIBE:
+                raise OptionError(
+                    Option("most"), " cannot act when ", Option("sizes"), " is given."
+                )
+            if not (listed := as_list(sizes)):
+                raise OptionError(Option("sizes"), " is empty. Leave it out for the default sizes.")
+            return [self._family.checked_size(size) for size in listed]
         table = self.table
         known = table.index[table["exact"] | table.index.isin(self._points)]
         if len(known) > most:
@@ -121,8 +178,28 @@ class Curve:
             known = known[known.searchsorted(wanted.round()).clip(max=len(known) - 1)].unique()
         return list(known.tolist())
 
-    def means(self, sizes: Any = None) -> pd.DataFrame:
-        """Covariate means by size, under the column groups `treated` and `controls`."""
+    @strict
+    def means(self, sizes: Sizes = None) -> pd.DataFrame:
+        """Covariate means by size.
+
+        Parameters
+        ----------
+        sizes
+            By default, `spread_sizes()`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per size, under the column groups `treated` and `controls`.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.means().loc[445, ("treated", "age")].round(1).item()
+        25.8
+        """
         columns, rows = self.sample.balance, {}
         for size in self.spread_sizes(sizes):
             kept = Matchings.from_weights(self.match_at(size).unit_weights, self.sample.treated)
@@ -132,52 +209,193 @@ class Curve:
         labels = pd.MultiIndex.from_product([("treated", "controls"), columns.names])
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
 
+    @forwards_to(estimate)
     def effects(
-        self, outcome: Hashable, sizes: Any = None, *, bias_adjust: bool = False, **options: Any
+        self,
+        outcome: Hashable,
+        sizes: Sizes = None,
+        *,
+        bias_adjust: bool = False,
+        **options: Unpack[EstimateKeywords],
     ) -> pd.DataFrame:
         """By size: the estimate, its confidence interval and its model-dependence interval.
 
-        The default is the paper's plain difference in means, since adjusting would hide what
-        pruning does. Other options are those of `genmatch.estimate`.
-        """
-        options["bias_adjust"] = bias_adjust
-        return self._by_size(sizes, lambda matched: effect_row(matched, outcome, options))
+        Parameters
+        ----------
+        outcome
+            The outcome's column.
+        sizes
+            By default, `spread_sizes()`.
+        bias_adjust
+            The default is the paper's plain difference in means, since adjusting would hide what
+            pruning does.
+        variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
+            As in `genmatch.estimate`.
 
+        Returns
+        -------
+        pandas.DataFrame
+            A row per size.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> round(curve.effects("re78")["estimate"][445])
+        1794
+        """
+        keywords: AllEstimateKeywords = {**options, "bias_adjust": bias_adjust}
+        return self._by_size(sizes, lambda matched: effect_row(matched, outcome, keywords))
+
+    @strict
     def sensitivity(
-        self, outcome: Hashable, sizes: Any = None, *, gamma: float = 2.0, **options: Any
+        self,
+        outcome: Hashable,
+        sizes: Sizes = None,
+        *,
+        gamma: float = 2.0,
+        alternative: Literal["greater", "less"] | None = None,
+        alpha: float = 0.05,
     ) -> pd.DataFrame:
         """By size: Rosenbaum's bounds at `gamma`, and the critical Γ.
 
-        The frontier must be of disjoint pairs: `pair_distance` with `replace=False`. Other options
-        are those of `genmatch.sensitivity`; the `alternative` is that of the largest size.
-        """
-        largest = sensitivity(
-            self.match_at(max(self.spread_sizes(sizes))), outcome, gammas=[1], **options
-        )
-        options["alternative"] = largest.alternative
+        The frontier must be of disjoint pairs: `pair_distance` with `replace=False`.
 
-        def row(matched: Match) -> dict[str, Any]:
-            bounds = sensitivity(matched, outcome, gammas=[gamma], **options)
+        Parameters
+        ----------
+        outcome
+            The outcome's column.
+        sizes
+            By default, `spread_sizes()`.
+        gamma
+            The factor by which hidden bias may multiply the odds of treatment.
+        alternative, alpha
+            As in `genmatch.sensitivity`. The default `alternative` is that of the largest size.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per size.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "pair_distance", replace=False, sizes=150)
+        >>> curve.sensitivity("re78").index.tolist()
+        [150]
+        """
+        sizes = self.spread_sizes(sizes)
+        if alternative is None:
+            largest = sensitivity(self.match_at(max(sizes)), outcome, gammas=[1])
+            alternative = "less" if largest.alternative == "less" else "greater"
+
+        def row(matched: Match) -> dict[str, object]:
+            bounds = sensitivity(
+                matched, outcome, gammas=[gamma], alternative=alternative, alpha=alpha
+            )
             return {"critical_gamma": bounds.critical_gamma, **bounds.table.iloc[0]}
 
         return self._by_size(sizes, row)
 
+    @forwards_to(estimate)
     def plot_effects(
-        self, outcome: Hashable, ax: Any = None, sizes: Any = None, **options: Any
-    ) -> Any:
-        """Draw `effects`. Returns the matplotlib axes."""
+        self,
+        outcome: Hashable,
+        ax: "Axes | None" = None,
+        sizes: Sizes = None,
+        *,
+        bias_adjust: bool = False,
+        **options: Unpack[EstimateKeywords],
+    ) -> "Axes":
+        """Draw `effects`.
+
+        Parameters
+        ----------
+        outcome, sizes, bias_adjust
+            As in `effects`.
+        ax
+            The matplotlib axes to draw on; by default new ones.
+        variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
+            As in `genmatch.estimate`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.plot_effects("re78").get_ylabel()
+        'FSATT on re78'
+        """
         from frontier.plots import plot_effects
 
-        return plot_effects(self, self.effects(outcome, sizes, **options), outcome, ax)
+        effects = self.effects(outcome, sizes, bias_adjust=bias_adjust, **options)
+        return plot_effects(self, effects, outcome, ax)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the frontier, shading between its bounds. Returns the matplotlib axes."""
+    @strict
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the frontier, shading between its bounds.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.plot().get_ylabel()
+        'ami'
+        """
         from frontier.plots import plot_frontier
 
         return plot_frontier(self, ax)
 
-    def plot_means(self, ax: Any = None, *, group: str | None = None, sizes: Any = None) -> Any:
-        """Draw one group's covariate means along the frontier, by default the pruned group's."""
+    @strict
+    def plot_means(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        group: Literal["treated", "controls"] | None = None,
+        sizes: Sizes = None,
+    ) -> "Axes":
+        """Draw one group's covariate means along the frontier.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+        group
+            By default, the group that is pruned.
+        sizes
+            By default, `spread_sizes()`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import frontier, genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
+        >>> curve.plot_means().get_xlabel()
+        'number of units kept'
+        """
         from frontier.plots import plot_means
 
         return plot_means(self, ax, group, sizes)
@@ -196,12 +414,8 @@ class Curve:
             "\n".join([title, *self.notices]), table.loc[self.spread_sizes(most=20)]
         )
 
-    def _by_size(self, sizes: Any, row: Callable[[Match], dict[str, Any]]) -> pd.DataFrame:
+    def _by_size(self, sizes: Sizes, row: Callable[[Match], dict[str, object]]) -> pd.DataFrame:
         # The smallest samples have no standard error, which the table shows as NaN.
         with warnings.catch_warnings(action="ignore", category=MatchingWarning):
             rows = {size: row(self.match_at(size)) for size in self.spread_sizes(sizes)}
         return pd.DataFrame.from_dict(rows, "index").rename_axis("size")
-
-    def _deadline(self, n_sizes: int) -> Deadline:
-        default = min(SECONDS_PER_SIZE * n_sizes, MOST_SECONDS)
-        return Deadline.after(default if self._time_limit is None else self._time_limit)

@@ -1,17 +1,19 @@
 """Effect estimates along a frontier, and how much they depend on the model."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
 from genmatch import Match, estimate
 from genmatch.inference.adjustment import linear_fit
+from genmatch.inference.options import AllEstimateKeywords
 from genmatch.inference.outcome import outcome_values
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
 
 
-def effect_row(matched: Match, outcome: Hashable, options: dict[str, Any]) -> dict[str, Any]:
+def effect_row(
+    matched: Match, outcome: Hashable, options: AllEstimateKeywords
+) -> dict[str, object]:
     effect, spread = estimate(matched, outcome, **options), np.nan
     # Model dependence is defined for the difference in means alone.
     if options.get("contrast", "difference") == "difference":
@@ -43,7 +45,7 @@ def model_dependence(matched: Match, outcome: Floats, adjust: bool) -> float:
     focal = weights * sample.to_balance(matched.requested_estimand).focal[used]
     focal /= focal.sum()
 
-    def contribution(side: Any) -> float:
+    def contribution(side: Flags | bool) -> float:
         targets, imputed = focal * side, []
         if not targets.any():
             return 0.0

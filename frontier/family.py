@@ -2,24 +2,41 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from fitness.core.covariates import Estimand
-from frontier.design import OnFrontier
+from fitness.core.covariates import Covariates, Estimand
 from genmatch import Match, Sample
 from genmatch.distance.problem import tie_ranks
+from genmatch.results.design import Imported
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 from genmatch_core.errors import OptionError
 
 # Bounds meet when they differ by no more than this share of the measure's natural scale.
 EXACT = 1e-9
+# A solver's tolerances can lift a bound this share of that scale above the truth.
+SOLVER_TOLERANCE = 1e-6
 GRID_POINTS = 10
+
+
+class Form(StrEnum):
+    """A kind of feasible set. The first three keep every focal unit."""
+
+    SUBSETS = "subsets"  # of the other group, equally weighted
+    UNITS = "units"  # the same, for a measure that ignores weights
+    WEIGHTS = "weights"  # of the other group, with at least an effective size
+    PRUNING = "pruning"  # units of both groups
+    DISJOINT = "disjoint"  # pairs that share no unit
+
+    @property
+    def prunes_focal(self) -> bool:
+        return self in (Form.PRUNING, Form.DISJOINT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +57,15 @@ class Scope:
         focal = sample.to_balance(estimand).focal
         kept = np.ones_like(focal) if kept is None else kept
         return cls(sample, estimand, sample.weights * (focal & kept), ~focal & kept)
+
+    @property
+    def covariates(self) -> Covariates:
+        return self.sample.to_balance(self.estimand)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every focal unit, at its sample weight."""
+        return np.allclose(self.focal_weights, self.sample.weights * self.covariates.focal, atol=0)
 
     @cached_property
     def ranks(self) -> Ints:
@@ -83,7 +109,8 @@ class Scope:
         return weights
 
     def match(self, unit_weights: Floats, pairing: Pairing | None = None) -> Match:
-        design = OnFrontier(estimand=self.estimand)
+        """A matching to measure. `Problem` gives it its design."""
+        design = Imported(estimand=self.estimand)
         return Match.of_units(self.sample, design, unit_weights, pairing, "pruned")
 
 
@@ -105,22 +132,28 @@ class Family(ABC):
     scale: float = 1.0
     takes_fractions: bool = False
     notices: tuple[str, ...] = ()
+    cut_points: dict[str, Floats] | None = None
+    setup_work: float = 0.0  # operations that the first solve cannot do without
 
     @abstractmethod
     def value(self, matched: Match) -> float:
         """The measure, for any matching of the sample."""
 
     @abstractmethod
-    def solve(self, size: Any, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: Any, budget: Budget, start: Match | None = None) -> Point:
         """The best sample of one size. `start` is a matching in the feasible set, to improve on."""
+
+    def least_work(self, size: float) -> float:
+        """The operations in which a size can be bracketed at all."""
+        return 0.0
 
     def unmatched_value(self) -> float:
         """The measure before any unit in scope is pruned or reweighted."""
         return self.value(self.scope.whole)
 
-    def reaches(self, size: Any, value: float, deadline: Deadline) -> bool:
+    def reaches(self, size: Any, value: float, budget: Budget) -> bool:
         """Whether a sample of this size is found that is as well balanced as `value`."""
-        return bool(self.meet(value, self.solve(size, deadline).upper))
+        return bool(self.meet(value, self.solve(size, budget).upper))
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         """The sizes whose lower and upper values come from one cheap pass, with those values."""
@@ -143,7 +176,25 @@ class Family(ABC):
         """Whether bounds are equal, up to rounding."""
         return upper - lower <= EXACT * self.scale
 
-    def checked_size(self, size: Any) -> Any:
+    def checked_bound(self, lower: float, feasible: float) -> float:
+        """A bound, less the solver's tolerance where that lifts it above a feasible value."""
+        if not lower <= feasible + SOLVER_TOLERANCE * max(self.scale, feasible):
+            raise RuntimeError(
+                f"The bound {lower} exceeds the feasible value {feasible}. A measure of your own "
+                "must be convex and at least 0, with a true gradient. For any other, report this."
+            )
+        return float(min(lower, feasible))
+
+    def size_at(self, share: float) -> float:
+        """The size that is nearest to a share of the largest."""
+        wanted = max(share * int(self.sizes[-1]), 1.0)
+        if self.takes_fractions:
+            return wanted
+        # Only the whole sample maps to the whole sample, where there are no sizes near it.
+        sizes = self.sizes[:-1] if share < 1 and len(self.sizes) == 2 else self.sizes
+        return int(sizes[np.abs(sizes - wanted).argmin()])
+
+    def checked_size(self, size: object) -> float:
         """A size as a plain number, or an error that names the sizes that can be had."""
         first, last = self.sizes[0], self.sizes[-1]
         if isinstance(size, int | float | np.number) and not isinstance(size, bool):

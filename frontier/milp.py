@@ -1,14 +1,19 @@
 """Mixed-integer programs, solved by HiGHS."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from genmatch_core.arrays import Floats
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
-LEAST_SECONDS = 0.02
-OPTIONS: dict[str, Any] = {"output_flag": False, "mip_rel_gap": 0.0}
+LEAST_BUDGET = 0.02
+OPTIONS = {"output_flag": False, "mip_rel_gap": 0.0, "threads": 1}
+# HiGHS's work is counted in its nodes, and in the checks at which it asks whether to stop.
+WORK_PER_ENTRY = 2_500
+NODES_PER_CHECK = 12
 
 
 class Outcome(NamedTuple):
@@ -23,13 +28,17 @@ def minimise(
     constraints: list[tuple[Any, Any, Any]],
     bounds: tuple[Any, Any],
     is_integer: Any,
-    deadline: Deadline,
+    budget: Budget,
+    work_per_row: float,
 ) -> Outcome:
-    """Minimise subject to (matrix, least, most) constraints. Scale costs so that 1e-6 is nothing."""
+    """Minimise subject to (matrix, least, most) constraints. Scale costs so that 1e-6 is nothing.
+
+    `work_per_row` is what a row adds to each check, which depends on the kind of program.
+    """
     import highspy
     from scipy import sparse
 
-    if deadline.left < LEAST_SECONDS:
+    if budget.left < LEAST_BUDGET:
         return Outcome(-np.inf, None)
     blocks = [
         sparse.csr_array(np.atleast_2d(rows) if isinstance(rows, np.ndarray) else rows)
@@ -37,35 +46,52 @@ def minimise(
     ]
     matrix, model = sparse.vstack(blocks, format="csc"), highspy.HighsLp()
     model.num_row_, model.num_col_ = matrix.shape
-    model.col_cost_, (model.col_lower_, model.col_upper_) = costs.astype(np.float64), bounds
-    model.row_lower_, model.row_upper_ = (
-        np.concatenate(
-            [
-                np.broadcast_to(row[end], block.shape[:1])
-                for row, block in zip(constraints, blocks, strict=True)
-            ]
-        )
-        for end in (1, 2)
-    )
+    model.col_cost_ = costs.astype(np.float64)
+    model.col_lower_, model.col_upper_ = bounds
+    heights = [block.shape[0] for block in blocks]
+    model.row_lower_ = np.concatenate(list(map(np.full, heights, [row[1] for row in constraints])))
+    model.row_upper_ = np.concatenate(list(map(np.full, heights, [row[2] for row in constraints])))
     entries = model.a_matrix_
     entries.start_, entries.index_, entries.value_ = matrix.indptr, matrix.indices, matrix.data
     kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
     model.integrality_ = [kinds[bool(flag)] for flag in is_integer]
 
     solver = highspy.Highs()
-    for option, value in {**OPTIONS, "time_limit": deadline.left}.items():
+    for option, value in OPTIONS.items():
         solver.setOptionValue(option, value)
     solver.passModel(model)
-    solver.run()
-    status, statuses, found = (
-        solver.getModelStatus(),
-        highspy.HighsModelStatus,
-        solver.getSolution(),
-    )
+    _run(solver, WORK_PER_ENTRY * matrix.nnz + work_per_row * matrix.shape[0], budget)
+    statuses = highspy.HighsModelStatus
+    status, found = solver.getModelStatus(), solver.getSolution()
     if status == statuses.kInfeasible:
         return Outcome(np.inf, None)
-    is_sound = status in (statuses.kOptimal, statuses.kTimeLimit)
+    is_sound = status in (statuses.kOptimal, statuses.kTimeLimit, statuses.kInterrupt)
     return Outcome(
         solver.getInfo().mip_dual_bound if is_sound else -np.inf,
         np.array(found.col_value) if is_sound and found.value_valid else None,
     )
+
+
+def _run(solver: Any, work_per_check: float, budget: Budget) -> None:
+    """Solve in a thread, so that this one hears Ctrl-C however long HiGHS goes between checks."""
+    abandoned, n_charged = Event(), 0
+
+    def check(event: Any) -> None:
+        nonlocal n_charged
+        n_nodes = max(event.data_out.mip_node_count, n_charged)
+        # Checks at the root come after rounds of cuts. Later ones are as cheap as nodes.
+        n_checks = (1 + n_nodes - n_charged) / NODES_PER_CHECK if n_nodes else 1
+        budget.spend(work_per_check * n_checks)
+        n_charged = n_nodes
+        if abandoned.is_set() or not budget.left:
+            event.interrupt()
+
+    if budget.is_timed:
+        solver.setOptionValue("time_limit", budget.left)
+    solver.cbMipInterrupt.subscribe(check)
+    threads = ThreadPoolExecutor(1)
+    try:
+        threads.submit(solver.run).result()
+    finally:
+        abandoned.set()
+        threads.shutdown(wait=False)

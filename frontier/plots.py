@@ -1,6 +1,6 @@
 """Plots of a frontier. Sizes fall from left to right, as units are pruned."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -8,12 +8,14 @@ from genmatch.presentation import drawing
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
-    from frontier.curve import Curve
+    from matplotlib.axes import Axes
+
+    from frontier.curve import Curve, Sizes
 
 MOST_MARKED = 40
 
 
-def plot_frontier(curve: "Curve", ax: Any) -> Any:
+def plot_frontier(curve: "Curve", ax: "Axes | None") -> "Axes":
     ax, table = drawing.axes(ax), curve.table
     marker = "o" if len(table) <= MOST_MARKED else ""
     ax.plot(
@@ -29,7 +31,7 @@ def plot_frontier(curve: "Curve", ax: Any) -> Any:
     return size_axis(ax, curve)
 
 
-def plot_means(curve: "Curve", ax: Any, group: str | None, sizes: Any) -> Any:
+def plot_means(curve: "Curve", ax: "Axes | None", group: str | None, sizes: "Sizes") -> "Axes":
     group = group or ("treated" if curve.estimand in ("FSATT", "SATC") else "controls")
     require_choice("group", group, ("treated", "controls"))
     sample = curve.sample
@@ -39,21 +41,20 @@ def plot_means(curve: "Curve", ax: Any, group: str | None, sizes: Any) -> Any:
     table = (curve.means(sizes)[group] - reference) / covariates.focal_sd
     ax = drawing.axes(ax)
     ax.axhline(0, color="black", lw=0.6)
-    lines = [
-        ax.plot(table.index, column, color=colour, marker=marker, ls=dashes, ms=4, markevery=0.15)[
-            0
-        ]
-        for (_, column), (colour, marker, dashes) in zip(
-            table.items(), drawing.styles(), strict=False
+    lines = []
+    for name, (colour, marker, dashes) in zip(table, drawing.styles(), strict=False):
+        lines += ax.plot(
+            table.index, table[name], color=colour, marker=marker, ls=dashes, ms=4, markevery=0.15
         )
-    ]
     drawing.legend(ax, lines, list(table.columns))
     whole = "treated" if curve.estimand.endswith("T") else "controls"
     ax.set_ylabel(f"mean of the kept {group},\nin SDs from that of all the {whole}")
     return size_axis(ax, curve)
 
 
-def plot_effects(curve: "Curve", effects: pd.DataFrame, outcome: object, ax: Any) -> Any:
+def plot_effects(
+    curve: "Curve", effects: pd.DataFrame, outcome: object, ax: "Axes | None"
+) -> "Axes":
     ax, sizes = drawing.axes(ax), effects.index
     band = effects["model_lower"], effects["model_upper"]
     ax.fill_between(sizes, *band, color=drawing.ORANGE, alpha=0.35, lw=0, label="model dependence")
@@ -66,7 +67,7 @@ def plot_effects(curve: "Curve", effects: pd.DataFrame, outcome: object, ax: Any
     return size_axis(ax, curve)
 
 
-def size_axis(ax: Any, curve: "Curve") -> Any:
+def size_axis(ax: "Axes", curve: "Curve") -> "Axes":
     sizes = curve.table.index
     if sizes[-1] > 2_000 and sizes[-1] > 30 * sizes[0]:
         ax.set_xscale("log")

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_DISTRIBUTIONS = 12
-FRONTIER_SECONDS = 2.0
+FRONTIER_WORK = 2.0
 WIDTH = 7.2
 
 
@@ -91,7 +92,7 @@ def render(analysis: Analysis) -> str:
         ),
         "frontier": _image(
             3.6,
-            lambda figure: analysis.scores[0].plot(figure.subplots(), time_limit=FRONTIER_SECONDS),
+            lambda figure: replace(analysis.scores[0], work=FRONTIER_WORK).plot(figure.subplots()),
         ),
     }
     weights = None

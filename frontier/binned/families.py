@@ -1,25 +1,22 @@
 """The discrete frontiers of King, Lucas and Nielsen (2017), solved exactly."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from fitness.joint.binned import BINNED
 from frontier.binned.quotas import Classes, allocate, sweep_errors
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.data.bins import Bins
 from genmatch.results.strata import within_strata
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 # With less of the focal group than this in bins that it shares, all samples look alike.
 LEAST_SHARED = 0.2
 MOST_SWEEP_STEPS = 2e9
-
-
-def binned_value(measure: str, bins: Bins, matched: Match) -> float:
-    return BINNED[measure](*bins.histograms(matched.unit_weights, matched.sample.treated))
 
 
 def fineness_notices(scope: Scope, bins: Bins) -> tuple[str, ...]:
@@ -30,17 +27,16 @@ def fineness_notices(scope: Scope, bins: Bins) -> tuple[str, ...]:
     return (
         f"The bins are too fine to tell samples apart: only {shared:.1%} of the {scope.focal_noun} "
         f"share a bin with any of the {scope.pool_noun}, so L1 cannot fall below {1 - shared:.3f} "
-        "while they are all kept. Pass coarser bins, or use 'energy' or 'ami'.",
+        "while they are all kept. Coarser bins would help, or the measure 'energy' or 'ami'.",
     )
 
 
 class Binned(Family):
-    def __init__(self, scope: Scope, measure: str, bins: Bins) -> None:
-        self.scope, self.measure, self.bins = scope, measure, bins
-        self.notices = fineness_notices(scope, bins)
+    def __init__(self, scope: Scope, bins: Bins, value: Callable[[Match], float]) -> None:
+        self.scope, self.bins, self._value = scope, bins, value
 
     def value(self, matched: Match) -> float:
-        return binned_value(self.measure, self.bins, matched)
+        return self._value(matched)
 
     def default_sizes(self) -> Ints:
         return self.sizes[:0]
@@ -56,8 +52,8 @@ class BinnedFsatt(Binned):
 
     size_definition = "number of units kept"
 
-    def __init__(self, scope: Scope, measure: str, bins: Bins) -> None:
-        super().__init__(scope, measure, bins)
+    def __init__(self, scope: Scope, bins: Bins, value: Callable[[Match], float]) -> None:
+        super().__init__(scope, bins, value)
         sample = scope.sample
         self.overlap = bins.overlap(sample.treated)
         self.sizes = np.setdiff1d([self.overlap.sum(), len(sample)], [0])
@@ -65,7 +61,7 @@ class BinnedFsatt(Binned):
     def default_sizes(self) -> Ints:
         return self.sizes
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         sample = self.scope.sample
         if size > self.overlap.sum():
             return self._point(sample.weights)
@@ -76,34 +72,37 @@ class BinnedFsatt(Binned):
 class BinnedSatt(Binned):
     """Equally weighted subsets of the controls. Within a bin, they are kept in order of rank."""
 
-    def __init__(self, scope: Scope, measure: str, bins: Bins) -> None:
-        super().__init__(scope, measure, bins)
+    def __init__(self, scope: Scope, bins: Bins, value: Callable[[Match], float]) -> None:
+        super().__init__(scope, bins, value)
         self.size_definition = f"number of equally weighted {scope.pool_noun}"
         self.sizes = np.arange(1, len(scope.pool) + 1)
-        self.focal_totals, self.bin_of = bins.totals(scope.focal_weights), bins.of_unit[scope.pool]
-        self.capacities = np.bincount(self.bin_of, minlength=len(bins))
+        self.focal_totals = bins.totals(scope.focal_weights)
+        self.bin_of = bins.of_unit[scope.pool]
         self.depth = _turns(self.bin_of)
 
-    def sweep(self) -> tuple[Ints, Floats, Floats]:
-        sizes = self.sizes
-        if self.measure == "binned_hellinger":
-            overlaps = np.cumsum(self._gains[self._nested_order]) / np.sqrt(sizes)
-            values = np.maximum(1 - overlaps, 0.0)
-        else:
-            classes, _ = self._classes
-            stride = 1 + int(len(sizes) * len(classes.totals) / MOST_SWEEP_STEPS)
-            sizes = np.flip(sizes[::-stride]).copy()
-            values = sweep_errors(classes, sizes)[self.measure == "l2"]
-        return sizes, values, values
-
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         return self._point(self.scope.with_pool(self._kept(size) * 1.0))
+
+    @abstractmethod
+    def _kept(self, size: int) -> Flags:
+        """The controls of the best subset."""
+
+
+class L1Subsets(BinnedSatt):
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        sizes, l1, _ = self._errors
+        return sizes, l1, l1
+
+    @cached_property
+    def _errors(self) -> tuple[Ints, Floats, Floats]:
+        classes, _ = self._classes
+        stride = 1 + int(len(self.sizes) * len(classes.totals) / MOST_SWEEP_STEPS)
+        sizes = np.flip(self.sizes[::-stride]).copy()
+        l1, l2 = sweep_errors(classes, sizes)
+        return sizes, l1, l2
 
     def _kept(self, size: int) -> Flags:
         kept = np.zeros(len(self.depth), dtype=bool)
-        if self.measure == "binned_hellinger":
-            kept[self._nested_order[:size]] = True
-            return kept
         classes, class_of = self._classes
         _, caps, extras, _ = allocate(classes, size, 0)
         of_control = class_of[self.bin_of]
@@ -113,7 +112,27 @@ class BinnedSatt(Binned):
 
     @cached_property
     def _classes(self) -> tuple[Classes, Ints]:
-        return Classes.of(self.focal_totals, self.capacities)
+        return Classes.of(self.focal_totals, np.bincount(self.bin_of, minlength=len(self.bins)))
+
+
+class L2Subsets(L1Subsets):
+    """The same subsets are best for both."""
+
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        sizes, _, l2 = self._errors
+        return sizes, l2, l2
+
+
+class HellingerSubsets(BinnedSatt):
+    def sweep(self) -> tuple[Ints, Floats, Floats]:
+        overlaps = np.cumsum(self._gains[self._nested_order]) / np.sqrt(self.sizes)
+        values = np.maximum(1 - overlaps, 0.0)
+        return self.sizes, values, values
+
+    def _kept(self, size: int) -> Flags:
+        kept = np.zeros(len(self.depth), dtype=bool)
+        kept[self._nested_order[:size]] = True
+        return kept
 
     @cached_property
     def _gains(self) -> Floats:

@@ -8,7 +8,7 @@ from frontier.distance.pruning import keeping_order, single_moves
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 # Up to this many units every gap is filled at once; in larger samples, when it is asked for.
 MOST_UNITS_TO_FILL = 2_000
@@ -45,7 +45,7 @@ class AmiFsatt(Family):
         gaps = np.flatnonzero(self.excess) + 1
         return gaps if len(self.units) <= MOST_UNITS_TO_FILL else gaps[:0]
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         last = size - 1
         moved, lower = self.moved[last], self.totals[last]
         places = (
@@ -55,11 +55,11 @@ class AmiFsatt(Family):
         )
         upper = lower + self.excess[last]
         if self.excess[last]:
-            bound, better = self._fill_gap(size, deadline)
-            if better is not None:
-                total = size * self.value(self._match(better))
-                places, upper = (better, total) if total < upper else (places, upper)
-            lower = min(max(lower, bound), upper)
+            bound, better = self._fill_gap(size, budget)
+            # The bound is on the sets that beat the single move, of which there may be none.
+            lower = max(lower, min(bound, upper))
+            if better is not None and (total := size * self.value(self._match(better))) < upper:
+                places, upper = better, total
         return Point(lower / size, upper / size, self._match(places))
 
     def _match(self, places: Ints) -> Match:
@@ -67,7 +67,7 @@ class AmiFsatt(Family):
         weights[self.units[places]] = self.scope.sample.weights[self.units[places]]
         return self.scope.match(weights)
 
-    def _fill_gap(self, size: int, deadline: Deadline) -> tuple[float, Ints | None]:
+    def _fill_gap(self, size: int, budget: Budget) -> tuple[float, Ints | None]:
         """A bound on any total that beats the single move, and the best such set.
 
         With τ the distance at the gap, leaving out a nearer unit or keeping a further one costs at
@@ -76,7 +76,7 @@ class AmiFsatt(Family):
         level, excess, geometry = self.distances[size - 1], self.excess[size - 1], self.geometry
         reach = excess - geometry.rounding(level) / 2
         first, stop = np.searchsorted(self.distances, [level - reach, level + reach])
-        if stop - first > MOST_UNDECIDED:
+        if stop - first > MOST_UNDECIDED or not budget.left:
             return -np.inf, None
         units, treated = self.units[first:stop], self.treated[first:stop]
         furthest = np.minimum(self.distances[first:stop], level) + 2 * excess
@@ -94,7 +94,7 @@ class AmiFsatt(Family):
             size - first,
             Edges(clients, sites, between[clients, sites] - level),
             np.where(fallback <= furthest, fallback - level, np.inf),
-            deadline,
+            budget,
             clients_are_sites=True,
         )
         bound = outcome.bound + level * (size - first) + self.distances[:first].sum()

@@ -14,12 +14,14 @@ from frontier.distance.median import Lists, reduced_costs, service, swap_sites
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import OPERATIONS_PER_UNIT, Budget
 
 MOST_LISTED = 5_000_000
 MOST_EDGES_TO_SOLVE = 100_000
 MOST_PRICE_STEPS = 3_000
 PATIENCE = 30
+# The lists are made this many entries at a time, so that making them can stop.
+LISTED_PER_TURN = 100_000
 
 
 class AmiSatt(Family):
@@ -57,37 +59,53 @@ class AmiSatt(Family):
     def default_sizes(self) -> Ints:
         return self.grid(self.sizes[: self.sorted_from - 1])
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         is_open = np.zeros(len(self.opening), dtype=bool)
         is_open[self.order[:size]] = True
         lower = upper = self.floors[size - 1]
         if size < self.sorted_from:
-            lower, is_open = self._bound(size, is_open, deadline.share(0.5))
+            can_improve = budget.left > 0 and self._list_neighbours(budget.whole)
+            if can_improve:
+                lower, is_open = self._bound(size, is_open, budget.share(0.5))
             upper = self._total(is_open)
-            if not self.meet(lower, upper):
-                lower, is_open = self._close_gap(size, is_open, lower, upper, deadline)
-                upper = self._total(is_open)
+            if can_improve and budget.left and not self.meet(lower, upper):
+                lower, is_open, upper = self._close_gap(size, is_open, lower, upper, budget)
         n_kept, weights = size + len(self.nearest), self.scope.sample.weights[self.scope.pool]
         matched = self.scope.match(self.scope.with_pool(weights * is_open))
-        return Point(min(lower, upper) / n_kept, upper / n_kept, matched)
+        return Point(lower / n_kept, upper / n_kept, matched)
+
+    def least_work(self, size: float) -> float:
+        return 1e3 * (size + 5 * len(self.nearest)) if size < self.sorted_from else 0.0
 
     def _total(self, is_open: Flags) -> float:
         served = self.geometry.nearest(self.scope.focal, self.scope.pool[is_open])
         return float(served.sum() + self.opening[is_open].sum())
 
-    @cached_property
-    def _lists(self) -> Lists:
+    def _list_neighbours(self, budget: Budget) -> bool:
+        """List each focal unit's nearest controls. Returns False if a time limit passes first."""
         from scipy.spatial import KDTree
 
+        if "_lists" in vars(self):
+            return True
         focal, pool = self.scope.focal, self.scope.pool
         length = min(len(pool), max(2, MOST_LISTED // len(focal)))
-        if length < len(pool):
-            costs, sites = KDTree(self.geometry.at(pool)).query(self.geometry.at(focal), length)
-        else:
-            costs = self.geometry.between(focal, pool)
-            sites = np.argsort(costs, axis=1)
-            costs = np.take_along_axis(costs, sites, axis=1)
-        return Lists(sites, costs, costs[:, -1].copy())
+        tree = KDTree(self.geometry.at(pool)) if length < len(pool) else None
+        sites = np.empty((len(focal), length), dtype=np.int64)
+        costs = np.empty(sites.shape)
+        step = max(1, LISTED_PER_TURN // max(length, 100))
+        for first in range(0, len(focal), step):
+            if budget.is_timed and not budget.left:
+                return False
+            rows = slice(first, first + step)
+            if tree is None:
+                distances = self.geometry.between(focal[rows], pool)
+                sites[rows] = np.argsort(distances, axis=1)
+                costs[rows] = np.take_along_axis(distances, sites[rows], axis=1)
+            else:
+                costs[rows], sites[rows] = tree.query(self.geometry.at(focal[rows]), length)
+        budget.spend(50 * costs.size)
+        self._lists = Lists(sites, costs, costs[:, -1].copy())
+        return True
 
     @cached_property
     def _by_site(self) -> tuple[Ints, Ints, Floats]:
@@ -98,45 +116,52 @@ class AmiSatt(Family):
         columns = csr_array(rows, shape=(len(sites), len(self.opening))).tocsc()
         return columns.indptr.astype(np.int64), columns.indices.astype(np.int64), columns.data
 
-    def _swapped(self, is_open: Flags, deadline: Deadline) -> tuple[float, Flags]:
-        while deadline.left and swap_sites(self._lists, self.opening, is_open, *self._by_site):
-            pass
+    def _swapped(self, is_open: Flags, budget: Budget) -> tuple[float, Flags]:
+        n_swaps = 1
+        while budget.left and n_swaps:
+            most_work = min(budget.left, 1.0) * OPERATIONS_PER_UNIT
+            n_swaps, work = swap_sites(
+                self._lists, self.opening, is_open, *self._by_site, most_work
+            )
+            budget.spend(work)
         served = service(self._lists, is_open, self.nearest)[0]
         return served + self.opening[is_open].sum(), is_open
 
-    def _bound(self, size: int, start: Flags, deadline: Deadline) -> tuple[float, Flags]:
+    def _bound(self, size: int, start: Flags, budget: Budget) -> tuple[float, Flags]:
         """Subgradient ascent on the clients' prices, whose choices of sites seed local search."""
         lists, prices, lower = self._lists, self._prices, self.floors[size - 1]
-        upper, best = self._swapped(start, deadline.share(0.3))
+        upper, best = self._swapped(start, budget.share(0.3))
         step, n_stalled, direction = 1.0, 0, np.zeros(len(prices))
         for _ in range(MOST_PRICE_STEPS):
             reduced = reduced_costs(lists, self.opening, prices)
             is_open = np.zeros(len(reduced), dtype=bool)
             is_open[np.argpartition(reduced, size - 1)[:size]] = True
-            bound, (served, slopes) = (
-                prices.sum() + reduced[is_open].sum(),
-                service(lists, is_open, prices),
-            )
+            bound = prices.sum() + reduced[is_open].sum()
+            served, slopes, n_read = service(lists, is_open, prices)
+            budget.spend(15_000 + 3 * (len(reduced) + len(prices)) + 2 * n_read)
             n_stalled += 1
             if bound > lower:
                 lower, self._prices, n_stalled = bound, prices, 0
             total = served + self.opening[is_open].sum()
             if n_stalled == PATIENCE:
                 step, n_stalled = step / 2, 0
-                total, is_open = self._swapped(is_open, deadline)
+                total, is_open = self._swapped(is_open, budget)
             if total < upper:
                 upper, best = total, is_open
             direction = slopes + direction / 2
-            if self.meet(lower, upper) or step < 1e-4 or not direction.any() or not deadline.left:
+            if self.meet(lower, upper) or step < 1e-4 or not direction.any() or not budget.left:
                 break
             move = step * (upper - bound) / (direction @ direction) * direction
             prices = (prices + move).clip(self.nearest, lists.beyond)
         return lower, best
 
     def _close_gap(
-        self, size: int, is_open: Flags, lower: float, upper: float, deadline: Deadline
-    ) -> tuple[float, Flags]:
-        """Solve exactly over the sites and edges that the prices cannot rule out."""
+        self, size: int, is_open: Flags, lower: float, upper: float, budget: Budget
+    ) -> tuple[float, Flags, float]:
+        """Solve exactly over the sites and edges that the prices cannot rule out.
+
+        Returns the bound, the best sites and their total.
+        """
         (sites, costs, beyond), prices = self._lists, self._prices
         reduced = reduced_costs(self._lists, self.opening, prices)
         rising = np.append(np.sort(reduced), np.inf)
@@ -147,19 +172,20 @@ class AmiSatt(Family):
             np.maximum(costs - prices[:, None], 0) + penalty[sites] <= room
         )
         if len(clients) + possible.sum() > MOST_EDGES_TO_SOLVE:
-            return lower, is_open
+            return lower, is_open, upper
         renumbered = np.cumsum(possible) - 1
         outcome = choose_sites(
             self.opening[possible],
             size,
             Edges(clients, renumbered[sites[clients, entries]], costs[clients, entries]),
             np.where(beyond - prices <= room, beyond, np.inf),
-            deadline,
+            budget,
             forced=(rising[size] - reduced > room)[possible] * 1.0,
         )
         if outcome.solution is not None:
             found = np.zeros_like(is_open)
             found[possible] = outcome.solution
-            is_open = found if self._total(found) < upper else is_open
+            if (total := self._total(found)) < upper:
+                is_open, upper = found, total
         # The best subset so far is allowed, so "infeasible" would be the solver's failure.
-        return max(lower, outcome.bound) if outcome.bound < np.inf else lower, is_open
+        return max(lower, outcome.bound) if outcome.bound < np.inf else lower, is_open, upper

@@ -6,10 +6,11 @@ import numpy as np
 
 from frontier.milp import Outcome, minimise
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 # Costs are scaled to this, so that the solver's absolute tolerance is negligible.
 COST_SCALE = 1e4
+WORK_PER_ROW = 5_000
 
 
 class Edges(NamedTuple):
@@ -25,7 +26,7 @@ def choose_sites(
     n_open: int,
     edges: Edges,
     fallback: Floats,
-    deadline: Deadline,
+    budget: Budget,
     *,
     clients_are_sites: bool = False,
     forced: Floats | float = 0.0,
@@ -64,7 +65,8 @@ def choose_sites(
         ],
         (least, np.append(np.ones(n_sites + n_edges), can_fall_back)),
         is_site,
-        deadline,
+        budget,
+        WORK_PER_ROW,
     )
     chosen = None if outcome.solution is None else outcome.solution[:n_sites].round()
     return Outcome(outcome.bound / scale, chosen)

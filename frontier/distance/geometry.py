@@ -1,22 +1,29 @@
 """The fixed distance of a frontier, and nearest neighbours under it."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fitness.core.covariates import weighted_sd
+from fitness.joint.energy import mean_distances
 from genmatch import Sample
 from genmatch.data.cells import Cells
 from genmatch.data.redundancy import correlation
-from genmatch.distance.metric import distance_weights, with_weights
+from genmatch.distance.metric import MetricWeights, distance_weights, with_weights
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import RELATIVE_TIE
-from genmatch.distance.space import BASES, Space, basis_transform, inverse_root
+from genmatch.distance.space import BASES, Basis, Space, basis_transform, inverse_root
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice
+
+Distance = Literal[Basis, "euclidean"]
+Covariance = Literal["total", "pooled"]
+
+# Ctrl-C is noticed between blocks of this many differences.
+DIFFERENCES_PER_TURN = 500_000_000
 
 
 class Neighbours(NamedTuple):
@@ -30,7 +37,13 @@ class Neighbours(NamedTuple):
 class Geometry:
     """A sample's units as points, under a distance that is fitted once to all of them."""
 
-    def __init__(self, sample: Sample, distance: Any, metric_weights: Any, covariance: str) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        distance: Distance,
+        metric_weights: MetricWeights,
+        covariance: Covariance,
+    ) -> None:
         require_choice("distance", distance, (*BASES, "euclidean"))
         require_choice("covariance", covariance, ("total", "pooled"))
         values = sample.distance.values
@@ -45,7 +58,7 @@ class Geometry:
         self.cells = Cells.of_equal([sample.treated, *values.T], sample.weights)
         self.scale = float(np.linalg.norm(values.std(axis=0)[:, None] * transform, axis=0).max())
         if self.scale == 0:
-            raise OptionError("metric_weights leave no distance between any two units.")
+            raise OptionError(Option("metric_weights"), " leave no distance between any two units.")
         # The tree works at a scale near 1, where float32 cannot overflow.
         self._space = Space.of(values[self.cells.first], transform / self.scale)
         self.coordinates: Floats = self._space.coordinates * self.scale
@@ -119,9 +132,21 @@ class Geometry:
         return ~focal | chosen[self.cells.of_unit]
 
 
+def mean_distances_to(points: Floats, sources: Floats, shares: Floats) -> Floats:
+    """`mean_distances`, a block of points at a time."""
+    n_blocks = 1 + len(points) * sources.size // DIFFERENCES_PER_TURN
+    blocks = np.array_split(points, n_blocks)
+    return np.concatenate([mean_distances(block, sources, shares) for block in blocks])
+
+
 def _pooled_transform(sample: Sample, distance: str) -> Floats:
     if distance != "mahalanobis":
-        raise OptionError("covariance='pooled' applies only to distance='mahalanobis'.")
+        raise OptionError(
+            Option("covariance", "pooled"),
+            " applies only to ",
+            Option("distance", "mahalanobis"),
+            ".",
+        )
     values, n_units = sample.distance.values, len(sample)
     within = values.copy()
     for group in (sample.treated, ~sample.treated):
@@ -131,7 +156,9 @@ def _pooled_transform(sample: Sample, distance: str) -> Floats:
     if np.linalg.matrix_rank(related, 1e-10) < np.linalg.matrix_rank(correlation(values), 1e-10):
         raise DataError(
             "Some combination of the covariates is constant within each group but differs between "
-            "them, so the pooled covariance has no inverse. Use covariance='total'."
+            "them, so the pooled covariance has no inverse. Use ",
+            Option("covariance", "total"),
+            ".",
         )
     sd = weighted_sd(within, np.ones(n_units), ddof=2)
     return inverse_root(related, sd)

@@ -33,29 +33,38 @@ def reduced_costs(lists: Lists, opening: Floats, prices: Floats) -> Floats:
 
 
 @kernel
-def service(lists: Lists, is_open: Flags, prices: Floats) -> tuple[float, Floats]:
-    """The cost of serving every client, and the bound's subgradient in each price."""
+def service(lists: Lists, is_open: Flags, prices: Floats) -> tuple[float, Floats, int]:
+    """The cost of serving every client, the bound's subgradient in each price, and the entries read."""
     sites, costs, beyond = lists
     total, slopes = 0.0, np.ones(len(prices))
+    n_read = 0
     for client in range(len(prices)):
         least = beyond[client]
         for entry in range(sites.shape[1]):
             cost = costs[client, entry]
+            n_read += 1
             if cost >= least and cost >= prices[client]:
                 break
             if is_open[sites[client, entry]]:
                 least = min(least, cost)
                 slopes[client] -= cost < prices[client]
         total += least
-    return total, slopes
+    return total, slopes, n_read
 
 
 @kernel
 def swap_sites(
-    lists: Lists, opening: Floats, is_open: Flags, starts: Ints, clients: Ints, offers: Floats
-) -> int:
-    """One pass that opens each site in place of another where that pays. Returns how many it did.
+    lists: Lists,
+    opening: Floats,
+    is_open: Flags,
+    starts: Ints,
+    clients: Ints,
+    offers: Floats,
+    most_work: float,
+) -> tuple[int, float]:
+    """One pass that opens each site in place of another where that pays, within `most_work`.
 
+    Returns how many it opened, and its operations.
     Site s is listed by `clients[starts[s]:starts[s + 1]]`, at the costs in `offers`.
     """
     sites, costs, beyond = lists
@@ -64,24 +73,32 @@ def swap_sites(
     # What closing each site would cost; the last entry stands for no site.
     closing, relief = np.append(-opening, np.inf), np.zeros(n_sites + 1)
 
-    def assign(client: int) -> None:
+    def assign(client: int) -> int:
+        """Find a client's two nearest open sites. Returns how many it looked at."""
+        n_read = 0
         closing[server[client]] -= second[client] - best[client]
         server[client], best[client], second[client] = n_sites, beyond[client], beyond[client]
         for entry in range(sites.shape[1]):
+            n_read += 1
             if is_open[sites[client, entry]]:
                 if server[client] < n_sites:
                     second[client] = costs[client, entry]
                     break
                 server[client], best[client] = sites[client, entry], costs[client, entry]
         closing[server[client]] += second[client] - best[client]
+        return n_read
 
+    work = 0.0
     for client in range(n_clients):
-        assign(client)
+        work += 20 + assign(client)
     opened = np.flatnonzero(is_open)
     cheapest, n_swaps = opened[np.argmin(closing[opened])], 0
     for site in range(n_sites):
+        if work > most_work:
+            break
         if is_open[site]:
             continue
+        work += 5 * (1 + starts[site + 1] - starts[site])
         gain = -opening[site]
         for entry in range(starts[site], starts[site + 1]):
             client, offer = clients[entry], offers[entry]
@@ -98,6 +115,8 @@ def swap_sites(
             opened[np.argmax(opened == closed)] = site
             for changed in (site, closed):
                 for entry in range(starts[changed], starts[changed + 1]):
-                    assign(clients[entry])
-            cheapest, n_swaps = opened[np.argmin(closing[opened])], n_swaps + 1
-    return n_swaps
+                    work += 20 + assign(clients[entry])
+            cheapest = opened[np.argmin(closing[opened])]
+            n_swaps += 1
+            work += 3 * len(opened)
+    return n_swaps, work

@@ -4,33 +4,38 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness.joint.energy import mean_distances
-from frontier.distance.geometry import Geometry
+from frontier.distance.assignment import assign
+from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.data.cells import Cells
-from genmatch.distance.assignment import whole_costs
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.budgets import Deadline
-from genmatch_core.errors import DataError
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import DataError, Option
 
 MOST_DISTANCES = 100_000_000
 MOST_SIZES_TO_ASSIGN = 300
+GREEDY_ROUNDS = 8
 
 
-class PairDistance(Family):
+def pairs_of(matched: Match) -> Pairing:
+    if matched.pairing is None:
+        raise DataError(
+            "pair_distance needs pairs, and this matching has only weights. "
+            "Score it on 'ami', or build it with Match.from_pairs."
+        )
+    return matched.pairing
+
+
+class Paired(Family):
     """Each kept focal unit counts once, with the weighted mean distance to its matches."""
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
         self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
 
     def value(self, matched: Match) -> float:
-        if (pairing := matched.pairing) is None:
-            raise DataError(
-                "pair_distance needs pairs, and this matching has only weights. "
-                "Score it on 'ami', or build it with Match.from_pairs."
-            )
+        pairing = pairs_of(matched)
         points = self.geometry.cells.of_unit
         if (points != points[pairing.cells.first][pairing.cells.of_unit]).any():
             # The cells are strata of unlike units, whose pairs must be measured one by one.
@@ -45,14 +50,14 @@ class PairDistance(Family):
         """The mean distance over all possible pairs."""
         treated = self.scope.sample.treated
         one, other = (self.geometry.at(np.flatnonzero(group)) for group in (treated, ~treated))
-        return float(mean_distances(other, one, np.full(len(one), 1 / len(one))).mean())
+        return float(mean_distances_to(other, one, np.full(len(one), 1 / len(one))).mean())
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))
         return self.scope.match(pairing.unit_weights, pairing)
 
 
-class WithReplacement(PairDistance):
+class WithReplacement(Paired):
     """Keep the focal units whose nearest matches are nearest."""
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
@@ -71,7 +76,7 @@ class WithReplacement(PairDistance):
     def default_sizes(self) -> Ints:
         return self.sizes[:0]
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         # Each cell splits in two: its units that seek, and the rest.
         whole, seeks = self.geometry.cells, np.zeros(len(self.scope.sample), dtype=bool)
         seeks[self.units[:size]] = True
@@ -85,7 +90,7 @@ class WithReplacement(PairDistance):
         return Point(mean, mean, self._match(cells, seekers[present], partners[present]))
 
 
-class WithoutReplacement(PairDistance):
+class WithoutReplacement(Paired):
     """The min-cost assignment of a given number of disjoint pairs."""
 
     size_definition = "number of disjoint pairs"
@@ -96,29 +101,77 @@ class WithoutReplacement(PairDistance):
         if len(scope.focal) * len(scope.pool) > MOST_DISTANCES:
             raise DataError(
                 f"Assigning {len(scope.focal):,} units to {len(scope.pool):,} needs more than "
-                f"{MOST_DISTANCES:,} distances. Pass replace=True, whose frontier bounds this one."
+                f"{MOST_DISTANCES:,} distances. Pass ",
+                Option("replace", True),
+                ", whose frontier bounds this one.",
             )
+        self._largest: tuple[Ints, Ints, Floats] | None = None
 
     def default_sizes(self) -> Ints:
         return self.sizes if len(self.sizes) <= MOST_SIZES_TO_ASSIGN else self.grid(self.sizes)
 
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
+        """Only a time limit can stop the assignment, and then greedy pairs stand in for it."""
+        # The units of the largest assignment hold a best assignment of every size.
+        self._largest = self._largest or self._assign_all(budget.whole)
+        if self._largest is not None:
+            focal, pool, distances = self._largest
+            if size == len(focal):
+                return self._point(focal, pool)
+            if pairs := assign(distances, size, budget):
+                return self._point(focal[pairs[0]], pool[pairs[1]])
+        else:
+            focal, pool = self._greedy
+        closest = np.argsort(self._distances(focal, pool), kind="stable")[:size]
+        return self._point(focal[closest], pool[closest], float(self._nearest[:size].mean()))
+
+    def _assign_all(self, budget: Budget) -> tuple[Ints, Ints, Floats] | None:
+        """The largest assignment's focal units, their matches, and the distances among those."""
+        fewer, more = self._sides
+        between, costs = self.geometry.between, np.empty((len(fewer), len(more)))
+        pairs = assign(costs, len(fewer), budget, lambda rows: between(fewer[rows], more))
+        if pairs is None:
+            return None
+        del costs
+        focal, pool = self._focal_first(fewer, more[pairs[1]])
+        return focal, pool, between(focal, pool)
+
     @cached_property
-    def _largest(self) -> tuple[Ints, Ints, Floats]:
-        """The units of the largest assignment. They hold a best assignment of every size."""
-        from scipy.optimize import linear_sum_assignment
+    def _sides(self) -> list[Ints]:
+        """The smaller group, and the larger."""
+        return sorted([self.scope.focal, self.scope.pool], key=len)
 
-        focal, pool, between = self.scope.focal, self.scope.pool, self.geometry.between
-        rows, columns = linear_sum_assignment(whole_costs(between(focal, pool), in_place=True))
-        return focal[rows], pool[columns], between(focal[rows], pool[columns])
+    def _focal_first(self, fewer: Ints, more: Ints) -> tuple[Ints, Ints]:
+        return (fewer, more) if len(self.scope.focal) <= len(self.scope.pool) else (more, fewer)
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
-        from scipy.optimize import linear_sum_assignment
+    @cached_property
+    def _nearest(self) -> Floats:
+        """The smaller group's distances with replacement, rising, which no pairs can beat."""
+        return np.sort(self.geometry.nearest(*self._sides))
 
-        focal, pool, distances = self._largest
-        # The focal units to prune are absorbed by columns that are cheaper than any pair.
-        absorbing = np.full((len(focal), len(focal) - size), -1.0)
-        rows, columns = linear_sum_assignment(np.hstack([whole_costs(distances), absorbing]))
-        rows, columns = rows[columns < len(pool)], columns[columns < len(pool)]
-        mean = float(distances[rows, columns].mean())
+    @cached_property
+    def _greedy(self) -> tuple[Ints, Ints]:
+        """Pairs made in rounds, in which each unit goes to the first that has it as its nearest."""
+        from scipy.spatial import KDTree
+
+        (waiting, free), paired, partners = self._sides, [], []
+        for _ in range(GREEDY_ROUNDS):
+            if len(waiting):
+                tree = KDTree(self.geometry.at(free))
+                nearest = tree.query(self.geometry.at(waiting), eps=1)[1]
+                taken, first = np.unique(nearest, return_index=True)
+                paired.append(waiting[first])
+                partners.append(free[taken])
+                waiting, free = np.delete(waiting, first), np.delete(free, taken)
+        return self._focal_first(
+            np.concatenate([*paired, waiting]), np.concatenate([*partners, free[: len(waiting)]])
+        )
+
+    def _distances(self, focal: Ints, pool: Ints) -> Floats:
+        cell_of = self.geometry.cells.of_unit
+        return self.geometry.along(cell_of[focal], cell_of[pool])
+
+    def _point(self, focal: Ints, pool: Ints, lower: float | None = None) -> Point:
+        mean = float(self._distances(focal, pool).mean())
         cells = Cells.of_single_units(self.scope.sample.weights)
-        return Point(mean, mean, self._match(cells, focal[rows], pool[columns]))
+        return Point(mean if lower is None else lower, mean, self._match(cells, focal, pool))

@@ -1,12 +1,12 @@
 """The energy distance as an objective: a convex quadratic on weights that sum to 1."""
 
-from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fitness.joint.energy import mean_distances
+from frontier.distance.geometry import mean_distances_to
 from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Floats, Ints
 
@@ -19,22 +19,53 @@ class Energy(SubsetObjective):
 
     def __init__(self, focal: Floats, shares: Floats, controls: Floats, scale: float) -> None:
         self.groups, self.scales = np.array([0, 1]), np.array([scale])
-        self.constant = shares @ mean_distances(focal, focal, shares)
-        self._place(controls, mean_distances(controls, focal, shares))
+        self.focal, self.shares, self.points = focal, shares, controls
+        self.is_stored = len(controls) <= MOST_STORED
 
-    def _place(self, points: Floats, reach: Floats) -> None:
-        self.points, self.reach = points, reach
-        self.matrix = cdist(points, points) if len(points) <= MOST_STORED else None
+    @cached_property
+    def constant(self) -> float:
+        return float(self.shares @ mean_distances_to(self.focal, self.focal, self.shares))
+
+    @cached_property
+    def reach(self) -> Floats:
+        return mean_distances_to(self.points, self.focal, self.shares)
+
+    @cached_property
+    def distances(self) -> Floats:
+        return np.asarray(cdist(self.points, self.points))
+
+    @property
+    def setup_work(self) -> float:
+        n_focal = 0 if "reach" in vars(self) else len(self.focal)
+        return n_focal * (n_focal + self.n_controls) * self._work_per_distance
+
+    def work(self, n_used: float) -> float:
+        per_control = 0.12 * self.n_controls if self.is_stored else n_used * self._work_per_distance
+        return per_control * self.n_controls
+
+    @property
+    def swap_work(self) -> float:
+        return 12 * self.n_controls * self._work_per_distance
+
+    @property
+    def _work_per_distance(self) -> float:
+        return 0.3 + self.points.shape[1] / 16
 
     @property
     def n_controls(self) -> int:
         return len(self.points)
 
     def summary(self, weights: Floats) -> Floats:
-        if self.matrix is not None:
-            return np.array([weights, self.matrix @ weights])
+        if self.is_stored:
+            return np.array([weights, self.distances @ weights])
         used = weights != 0
-        return np.array([weights, mean_distances(self.points, self.points[used], weights[used])])
+        return np.array([weights, mean_distances_to(self.points, self.points[used], weights[used])])
+
+    def measure(self, weights: Floats) -> float:
+        used = np.flatnonzero(weights)
+        points, shares = self.points[used], weights[used]
+        within = mean_distances_to(points, points, shares)
+        return max(float(shares @ (2 * self.reach[used] - within) - self.constant), 0.0)
 
     def column(self, control: int) -> Floats:
         alone = (np.arange(len(self.points)) == control) * 1.0
@@ -53,6 +84,6 @@ class Energy(SubsetObjective):
         return self.reach - summary[1]
 
     def restricted(self, controls: Ints) -> Self:
-        narrower = copy(self)
-        narrower._place(self.points[controls], self.reach[controls])
+        narrower = type(self)(self.focal, self.shares, self.points[controls], self.scale)
+        narrower.constant, narrower.reach = self.constant, self.reach[controls]
         return narrower

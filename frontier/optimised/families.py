@@ -4,25 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from frontier.family import Family, Point, Scope
+from frontier.family import SOLVER_TOLERANCE, Family, Form, Point, Scope
 from frontier.optimised.feasible import Capped, Spread
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.integer import best_subset
 from frontier.optimised.objective import Objective, SubsetObjective
-from frontier.optimised.overlaps import BinnedSquares, HellingerTerms
+from frontier.optimised.overlaps import HellingerTerms
 from frontier.optimised.relaxation import Relaxed, relax
 from frontier.optimised.subsets import LocalSearch, enumerated, rounded
 from frontier.optimised.whole import WholeHellinger
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 # Solving first aims at brackets this narrow, as shares of their upper ends.
 WEIGHTED_TOLERANCE = 1e-7
 RELAXATION_TOLERANCE = 2e-4
 # Among many controls, a subset whose gaps are within this many SDs of their bound will do.
 NARROW_ENOUGH = 2e-4
-SOLVER_TOLERANCE = 1e-6
 MOST_RIVALS = 2_000
 WIDE = 0.02
 MOST_RELAXED = 20_000
@@ -30,35 +29,44 @@ FIRST_CORE, MOST_FREE = 300, 1_000
 
 
 class Optimised(Family):
-    """Every focal unit is kept. Each solve starts from the weights of the one before."""
+    """Every focal unit is kept. Each solve starts from the weights of the one before.
+
+    `value` is the measure's own definition, where it has one apart from the objective.
+    """
 
     def __init__(
-        self,
-        scope: Scope,
-        objective: Objective,
-        value: Callable[[Match], float],
-        notices: tuple[str, ...] = (),
+        self, scope: Scope, objective: Objective, value: Callable[[Match], float] | None = None
     ) -> None:
-        self.scope, self.objective, self._value, self.notices = scope, objective, value, notices
+        self.scope, self.objective, self._value = scope, objective, value
         self.sizes = np.arange(1, len(scope.pool) + 1)
         self.scale = objective.scale
         self._warm = (np.arange(len(scope.pool)) < len(scope.focal)) * 1.0
 
     def value(self, matched: Match) -> float:
-        return self._value(matched)
+        if self._value is not None:
+            return self._value(matched)
+        weights = matched.unit_weights[self.scope.pool]
+        return self.objective.measure(weights / weights.sum())
+
+    @property
+    def setup_work(self) -> float:  # type: ignore[override]
+        return self.objective.setup_work
+
+    def least_work(self, size: float) -> float:
+        return 2 * self.objective.work(size) + 30 * self.scope.covariates.values.size
 
     def _relax(
-        self, feasible: Capped | Spread, start: Match | None, tolerance: float, deadline: Deadline
+        self, feasible: Capped | Spread, start: Match | None, tolerance: float, budget: Budget
     ) -> Relaxed:
+        budget.spend(self.setup_work)
         weights = self._warm if start is None else start.unit_weights[self.scope.pool]
-        relaxed = relax(self.objective, feasible, weights, tolerance, deadline)
+        relaxed = relax(self.objective, feasible, weights, tolerance, budget)
         self._warm = relaxed.weights
         return relaxed
 
     def _point(self, lower: float, pool_weights: Floats) -> Point:
         matched = self.scope.match(self.scope.with_pool(pool_weights))
-        upper = self.value(matched)
-        return Point(min(lower, upper), upper, matched)
+        return Point(lower, self.value(matched), matched)
 
 
 class Weighted(Optimised):
@@ -70,16 +78,14 @@ class Weighted(Optimised):
     def size_definition(self) -> str:  # type: ignore[override]
         return f"effective sample size of the weighted {self.scope.pool_noun}"
 
-    def solve(self, size: float, deadline: Deadline, start: Match | None = None) -> Point:
-        relaxed = self._relax(Spread(size), start, WEIGHTED_TOLERANCE, deadline)
-        lower = relaxed.lower**0.5 if isinstance(self.objective, BinnedSquares) else relaxed.lower
+    def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
+        relaxed = self._relax(Spread(size), start, WEIGHTED_TOLERANCE, budget)
+        lower = self.objective.as_measure(relaxed.lower)
         return self._point(lower, relaxed.weights * self.scope.focal_weights.sum())
 
-    def reaches(self, size: float, value: float, deadline: Deadline) -> bool:
-        goal = value**2 if isinstance(self.objective, BinnedSquares) else value
-        relaxed = relax(
-            self.objective, Spread(size), self._warm, WEIGHTED_TOLERANCE, deadline, goal
-        )
+    def reaches(self, size: float, value: float, budget: Budget) -> bool:
+        goal = value**self.objective.power
+        relaxed = relax(self.objective, Spread(size), self._warm, WEIGHTED_TOLERANCE, budget, goal)
         self._warm = relaxed.weights
         return bool(self.meet(goal, relaxed.upper))
 
@@ -95,37 +101,40 @@ class Subsets(Optimised):
 
     @property
     def _narrow(self) -> float:
-        return float(NARROW_ENOUGH * self.objective.scales.min() * isinstance(self.objective, Gaps))
+        is_linear = isinstance(self.objective, Gaps)
+        return float(NARROW_ENOUGH * self.objective.scales.min()) if is_linear else 0.0
 
-    def solve(self, size: int, deadline: Deadline, start: Match | None = None) -> Point:
+    def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         objective = self.objective
-        if (best := enumerated(objective, size, deadline.share(0.5))) is not None:
-            return self._point(np.inf, best * 1.0)
-        relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, deadline.share(0.4))
+        if (best := enumerated(objective, size, budget.share(0.5))) is not None:
+            return self._point(objective.measure(best / size), best * 1.0)
+        relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, budget.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        best = self._search_locally(size, relaxed, lower, start, deadline.share(0.5))
+        best = self._search_locally(size, relaxed, lower, start, budget.share(0.5))
         if isinstance(objective, Gaps):
-            lower, best = self._close_gap(objective, size, relaxed, lower, best, deadline)
+            lower, best = self._close_gap(objective, size, relaxed, lower, best, budget)
         elif isinstance(objective, HellingerTerms):
             upper = objective.value(objective.summary(best / size))
             if upper - lower > WIDE * upper:
-                lower = max(lower, self._whole_bound(objective, size, relaxed, upper, deadline))
+                lower = max(lower, self._whole_bound(objective, size, relaxed, upper, budget))
         return self._point(lower, best * 1.0)
 
     def _search_locally(
-        self, size: int, relaxed: Relaxed, lower: float, start: Match | None, deadline: Deadline
+        self, size: int, relaxed: Relaxed, lower: float, start: Match | None, budget: Budget
     ) -> Flags:
         """Improve on the rounded weights and on `start`, among the controls that promise most."""
         generator = np.random.default_rng(size)
         firsts = [] if start is None else [start.unit_weights[self.scope.pool] > 0]
         firsts.append(rounded(relaxed.weights, size, generator))
+        if not budget.left:
+            return firsts[0]
         # With a bound of 0 the costs say nothing, and the finest balance needs every control.
         n_promising = size + MOST_RIVALS if relaxed.lower > 0 else len(relaxed.costs)
         considered = np.any([*firsts, relaxed.weights > 0], axis=0)
         considered[np.argsort(relaxed.costs, kind="stable")[:n_promising]] = True
         objective = self.objective.restricted(np.flatnonzero(considered))
         goal = objective.summary(relaxed.weights[considered])
-        local = LocalSearch(objective, goal, lower + self._narrow, generator, deadline)
+        local = LocalSearch(objective, goal, lower + self._narrow, generator, budget)
         for first in firsts:
             local.descend(first[considered])
         local.anneal()
@@ -138,16 +147,16 @@ class Subsets(Optimised):
         size: int,
         relaxed: Relaxed,
         upper: float,
-        deadline: Deadline,
+        budget: Budget,
     ) -> float:
         """Relax again, more tightly, over the controls that a better subset could hold."""
         regret = np.where(relaxed.favoured(size), 0.0, relaxed.regrets(size))
         possible = np.flatnonzero(regret <= upper - relaxed.lower)
-        if not deadline.left or len(possible) > MOST_RELAXED:
+        if not budget.left or len(possible) > MOST_RELAXED:
             return 0.0
         whole = WholeHellinger(objective.restricted(possible), size)
         start = relaxed.weights[possible] + 1e-12 * relaxed.favoured(size)[possible]
-        return relax(whole, Capped(size), start, 10 * RELAXATION_TOLERANCE, deadline).lower
+        return relax(whole, Capped(size), start, 10 * RELAXATION_TOLERANCE, budget).lower
 
     def _raised(self, bound: float, size: int) -> float:
         """A bound, rounded up to a value that a subset can have."""
@@ -155,17 +164,15 @@ class Subsets(Optimised):
         return float(np.ceil(bound / step - 1e-6) * step) if step else bound
 
     def _close_gap(
-        self, gaps: Gaps, size: int, relaxed: Relaxed, lower: float, best: Flags, deadline: Deadline
+        self, gaps: Gaps, size: int, relaxed: Relaxed, lower: float, best: Flags, budget: Budget
     ) -> tuple[float, Flags]:
         """Solve over ever more of the controls that the relaxation cannot rule in or out.
 
         Only a program over all of them proves a bound; the smaller ones find better subsets.
         """
         regret, favoured, core = relaxed.regrets(size), relaxed.favoured(size), FIRST_CORE
-        doubt = np.abs(best - size * relaxed.weights)
-        while (
-            not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and deadline.left
-        ):
+        disagreement = np.abs(best - size * relaxed.weights)
+        while not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and budget.left:
             ceiling = upper - gaps.step(size)
             free = regret <= ceiling - relaxed.lower + 1e-9 * self.scale
             is_whole, kept = free.sum() <= core, favoured & ~free
@@ -173,24 +180,26 @@ class Subsets(Optimised):
                 if upper - lower <= self._narrow:
                     break
                 free = np.zeros_like(free)
-                free[np.lexsort([regret, -doubt])[:core]] = True
+                free[np.lexsort([regret, -disagreement])[:core]] = True
                 kept = best & ~free
-            limit = deadline if is_whole else deadline.share(0.5)
+            limit = budget if is_whole else budget.share(0.5)
             outcome = best_subset(gaps, size, kept, free, (lower, ceiling), limit)
-            if (
-                outcome.solution is not None
-                and gaps.value(gaps.summary(outcome.solution / size)) < upper
-            ):
-                best, upper = (
-                    outcome.solution > 0,
-                    gaps.value(gaps.summary(outcome.solution / size)),
-                )
+            if outcome.solution is not None:
+                found = gaps.value(gaps.summary(outcome.solution / size))
+                if found < upper:
+                    best, upper = outcome.solution > 0, found
             if is_whole:
-                # Without a step the best subset is itself allowed, so "infeasible" is a failure.
-                bound = outcome.bound if gaps.step(size) or outcome.bound < np.inf else lower
-                is_proven = bound >= upper * (1 - SOLVER_TOLERANCE)
-                return upper if is_proven else self._raised(max(lower, bound), size), best
+                bound = outcome.bound
+                if bound == np.inf:
+                    # Without a step the best subset is itself allowed, so this is a failure.
+                    bound = upper if gaps.step(size) else lower
+                if bound >= upper * (1 - SOLVER_TOLERANCE):
+                    return max(lower, bound, upper), best
+                return self._raised(max(lower, bound), size), best
             if core > MOST_FREE:
                 break
             core *= 4
         return lower, best
+
+
+SOLVERS = {Form.SUBSETS: Subsets, Form.WEIGHTS: Weighted}

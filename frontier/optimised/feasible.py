@@ -14,8 +14,8 @@ class Feasible(Protocol):
     def size(self) -> float:
         """No member has fewer than this many positive weights."""
 
-    def project(self, point: Floats, ease: Floats) -> Floats:
-        """The member w with the least Σ (w − point)² / ease."""
+    def project(self, point: Floats, step_sizes: Floats) -> Floats:
+        """The member w with the least Σ (w − point)² / step_sizes."""
 
     def least(self, costs: Floats) -> float:
         """A lower bound, tight up to rounding, on any member's total cost."""
@@ -27,8 +27,8 @@ class Capped:
 
     size: int
 
-    def project(self, point: Floats, ease: Floats) -> Floats:
-        return _project_capped(point, ease, 1 / self.size)
+    def project(self, point: Floats, step_sizes: Floats) -> Floats:
+        return _project_capped(point, step_sizes, 1 / self.size)
 
     def least(self, costs: Floats) -> float:
         return float(np.partition(costs, self.size - 1)[: self.size].mean())
@@ -40,10 +40,10 @@ class Spread:
 
     size: float
 
-    def project(self, point: Floats, ease: Floats) -> Floats:
+    def project(self, point: Floats, step_sizes: Floats) -> Floats:
         if self.size >= len(point):
             return np.full(len(point), 1 / len(point))
-        return _project_spread(point, ease, 1 / self.size)
+        return _project_spread(point, step_sizes, 1 / self.size)
 
     def least(self, costs: Floats) -> float:
         if self.size >= len(costs):
@@ -80,8 +80,8 @@ def _threshold(values: Floats, size: float) -> float:
 
 
 @kernel
-def _fill(point: Floats, ease: Floats, cap: float, level: float, weights: Floats) -> float:
-    """Set weights to `point − level × ease`, within [0, cap], at the level where they sum to 1.
+def _fill(point: Floats, step_sizes: Floats, cap: float, level: float, weights: Floats) -> float:
+    """Set weights to `point − level × step_sizes`, within [0, cap], at the level where they sum to 1.
 
     Newton's method from the given level, kept within a bracket. Returns the level.
     """
@@ -89,10 +89,10 @@ def _fill(point: Floats, ease: Floats, cap: float, level: float, weights: Floats
     for _ in range(200):
         surplus, slope = -1.0, 0.0
         for index in range(len(point)):
-            weight = point[index] - level * ease[index]
+            weight = point[index] - level * step_sizes[index]
             weights[index] = min(max(weight, 0.0), cap)
             surplus += weights[index]
-            slope += ease[index] * (weights[index] == weight)
+            slope += step_sizes[index] * (weights[index] == weight)
         if abs(surplus) < 1e-13:
             break
         low, high = (level, high) if surplus > 0 else (low, level)
@@ -100,11 +100,11 @@ def _fill(point: Floats, ease: Floats, cap: float, level: float, weights: Floats
         if not low < level < high:
             if np.isinf(low) or np.isinf(high):
                 for index in range(len(point)):
-                    edge = point[index] / ease[index]
+                    edge = point[index] / step_sizes[index]
                     if surplus > 0:
                         high = edge if index == 0 else max(high, edge)
                     else:
-                        edge -= cap / ease[index]
+                        edge -= cap / step_sizes[index]
                         low = edge if index == 0 else min(low, edge)
             level = (low + high) / 2
             if not low < level < high:
@@ -115,26 +115,26 @@ def _fill(point: Floats, ease: Floats, cap: float, level: float, weights: Floats
 
 
 @kernel
-def _project_capped(point: Floats, ease: Floats, cap: float) -> Floats:
+def _project_capped(point: Floats, step_sizes: Floats, cap: float) -> Floats:
     weights = np.empty(len(point))
-    _fill(point, ease, cap, 0.0, weights)
+    _fill(point, step_sizes, cap, 0.0, weights)
     return weights
 
 
 @kernel
-def _project_spread(point: Floats, ease: Floats, most_square: float) -> Floats:
+def _project_spread(point: Floats, step_sizes: Floats, most_square: float) -> Floats:
     """Find the price on Σw² that brings it down to its limit, by Newton's method."""
-    weights, shrunk, eased = np.empty(len(point)), point.copy(), ease.copy()
+    weights, shrunk, shrunk_steps = np.empty(len(point)), point.copy(), step_sizes.copy()
     price, level, low, high = 0.0, 0.0, 0.0, np.inf
     for _ in range(100):
-        level = _fill(shrunk, eased, 2.0, level, weights)
+        level = _fill(shrunk, shrunk_steps, 2.0, level, weights)
         square, total, first, second = 0.0, 0.0, 0.0, 0.0
         for index in range(len(point)):
             weight = weights[index]
             square += weight * weight
-            total += eased[index] * (weight > 0)
-            first += eased[index] * weight
-            second += eased[index] * weight * weight
+            total += shrunk_steps[index] * (weight > 0)
+            first += shrunk_steps[index] * weight
+            second += shrunk_steps[index] * weight * weight
         if square <= most_square * (1 + 1e-12) and (
             price == 0 or square > most_square * (1 - 1e-11)
         ):
@@ -145,8 +145,11 @@ def _project_spread(point: Floats, ease: Floats, most_square: float) -> Floats:
         if not low < price < high:
             price = (low + high) / 2 if high < np.inf else 4 * low + 1 / total
         for index in range(len(point)):
-            shrinkage = 1 / (1 + price * ease[index])
-            shrunk[index], eased[index] = point[index] * shrinkage, ease[index] * shrinkage
+            shrinkage = 1 / (1 + price * step_sizes[index])
+            shrunk[index], shrunk_steps[index] = (
+                point[index] * shrinkage,
+                step_sizes[index] * shrinkage,
+            )
     # Mixing with equal weights reaches the limit from anywhere.
     equal = 1 / len(point)
     own = np.sqrt((most_square - equal) / max(square - equal, most_square - equal))

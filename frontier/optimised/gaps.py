@@ -40,6 +40,10 @@ class Gaps(SubsetObjective):
         """The matrix that takes the gaps back to `summary − target`."""
         return sparse.eye_array(len(self.target))
 
+    def gap_unit(self, size: int, ceiling: float) -> float:
+        """What an integer program measures gaps in: here, one control's share."""
+        return 1 / size
+
     def allowances(self, goal: Floats) -> Floats:
         """For each gap, the largest of its group at the goal."""
         largest = np.maximum.reduceat(self.terms(goal), self.groups[:-1])
@@ -60,14 +64,20 @@ def _from_whole(values: Floats) -> Floats:
 class MeanGaps(Gaps):
     """Differences in means, each over its denominator."""
 
-    def __init__(self, scope: Scope, denominators: Floats, of_mean: bool) -> None:
-        covariates = scope.sample.to_balance(scope.estimand)
-        values = covariates.values - covariates.values[scope.pool[0]]
-        self.focal_means, self.denominators = scope.focal_shares @ values[scope.focal], denominators
+    def __init__(
+        self, scope: Scope, values: Floats, sd: Floats, denominators: Floats, of_mean: bool
+    ) -> None:
+        values = values - values[scope.pool[0]]
+        self.focal_means = scope.focal_shares @ values[scope.focal]
+        self.denominators = denominators
         self.is_whole = (values[scope.pool] == values[scope.pool].round()).all(axis=0)
         matrix = np.array(((values[scope.pool] - self.focal_means) / denominators).T, order="C")
-        n_columns, scales = len(matrix), covariates.focal_sd / denominators
+        n_columns, scales = len(matrix), sd / denominators
         super().__init__(matrix, np.zeros(n_columns), np.arange(n_columns + 1), scales, of_mean)
+
+    def gap_unit(self, size: int, ceiling: float) -> float:
+        """Means can have any units, so they are measured by the bracket."""
+        return ceiling
 
     def gap_floors(self, size: int) -> Floats:
         return self.is_whole * _from_whole(size * self.focal_means) / (size * self.denominators)

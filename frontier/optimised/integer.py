@@ -4,15 +4,16 @@ import numpy as np
 from scipy import sparse
 
 from frontier.milp import Outcome, minimise
-from frontier.optimised.gaps import Gaps, MeanGaps
+from frontier.optimised.gaps import Gaps
 from genmatch_core.arrays import Flags
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 # Without a step, the value is measured in these fractions of the bracket's upper end.
 RESOLUTION = 1e4
 # Where one control moves a gap by more than this many times the whole bracket, the solver's
 # tolerances decide its answer.
 MOST_LEVERAGE = 1e4
+WORK_PER_ROW = 12_000
 
 
 def best_subset(
@@ -21,7 +22,7 @@ def best_subset(
     kept: Flags,
     free: Flags,
     bracket: tuple[float, float],
-    deadline: Deadline,
+    budget: Budget,
 ) -> Outcome:
     """Keep some controls, and choose among the `free` ones so that the value lies in the bracket.
 
@@ -31,8 +32,7 @@ def best_subset(
     n_free, n_gaps, n_groups = int(free.sum()), len(gaps.target), len(gaps.groups) - 1
     step, widths = gaps.step(size), (n_free, n_gaps, n_groups, 1)
     unit = step or bracket[1] / RESOLUTION
-    # Means can have any units, so they are measured by the bracket. Other gaps count controls.
-    gap_unit = bracket[1] if isinstance(gaps, MeanGaps) else 1 / size
+    gap_unit = gaps.gap_unit(size, bracket[1])
     effects = gaps.matrix[:, free] / (size * gap_unit)
     if not n_free:
         return Outcome(gaps.value(gaps.summary(kept / size)), kept * 1.0)
@@ -64,11 +64,9 @@ def best_subset(
     first, last = (round(end / unit) if step else end / unit for end in bracket)
     least = np.concatenate([np.zeros(n_free), np.full(n_gaps, -np.inf), floors, [first]])
     most = np.concatenate([np.ones(n_free), np.full(n_gaps + n_groups, np.inf), [last + 0.1]])
-    costs, is_integer = (
-        np.repeat([0.0, 0.0, 0.0, 1.0], widths),
-        np.repeat([1, 0, 0, step > 0], widths),
-    )
-    bound, solution = minimise(costs, constraints, (least, most), is_integer, deadline)
+    costs = np.repeat([0.0, 0.0, 0.0, 1.0], widths)
+    is_integer = np.repeat([1, 0, 0, step > 0], widths)
+    bound, solution = minimise(costs, constraints, (least, most), is_integer, budget, WORK_PER_ROW)
     if solution is None:
         return Outcome(bound * unit, None)
     chosen = kept * 1.0

@@ -22,11 +22,14 @@ class Objective(ABC):
         Where each group's terms start, followed by where the last group's end.
     scales
         Each term's natural size.
+    power
+        The value is the measure to this power.
     """
 
     matrix: Any
     groups: Ints
     scales: Floats
+    power = 1
 
     @abstractmethod
     def terms(self, summary: Floats) -> Floats:
@@ -43,7 +46,7 @@ class Objective(ABC):
     def sharpen(self) -> None:  # noqa: B027
         """Bring the minorant nearer to the terms, at the price of more curvature."""
 
-    def ease(self, weights: Floats, multipliers: Floats) -> Floats:
+    def step_sizes(self, weights: Floats, multipliers: Floats) -> Floats:
         """How far each control's weight can move at once, against the others."""
         return np.ones(self.n_controls)
 
@@ -56,6 +59,23 @@ class Objective(ABC):
 
     def value(self, summary: Floats) -> float:
         return float(np.maximum.reduceat(self.terms(summary), self.groups[:-1]).mean())
+
+    def measure(self, weights: Floats) -> float:
+        """The measure of weights that sum to 1."""
+        return self.as_measure(self.value(self.summary(weights)))
+
+    def as_measure(self, value: float) -> float:
+        return float(max(value, 0.0) ** (1 / self.power))
+
+    def work(self, n_used: float) -> float:
+        """The operations of one summary or gradient, when this many controls have weight."""
+        per_entry = 0.3 if isinstance(self.matrix, np.ndarray) else 0.8
+        return float(per_entry * self.matrix.size + 5 * len(self.scales))
+
+    @property
+    def setup_work(self) -> float:
+        """The operations that are still needed before the first value."""
+        return 0.0
 
     def restricted(self, controls: Ints) -> Self:
         """The same objective when only these controls may have weight."""
@@ -93,6 +113,11 @@ class SubsetObjective(Objective):
 
         `goal` is the summary of the best fractional weights, whose balance no subset can beat.
         """
+
+    @property
+    def swap_work(self) -> float:
+        """The operations of finding one control's best replacement."""
+        return self.work(0)
 
     def floor(self, size: int) -> float:
         """A lower bound that holds because controls come whole."""

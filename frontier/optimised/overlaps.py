@@ -35,17 +35,29 @@ class HellingerTerms(SubsetObjective):
         self.unsmoothing, self.density = self.smoothing.T, density[points]
         self.owners = np.searchsorted(edges, points, side="right") - 1
         # The slope's curvature is a³ reach²/p, which these factors on the cap make equal everywhere.
-        self.leeway = np.cbrt(self.density / np.minimum(reach[points], 1) ** 2)
+        self.cap_factors = np.cbrt(self.density / np.minimum(reach[points], 1) ** 2)
         self.groups = np.arange(n_terms + 1) if of_mean else np.array([0, n_terms])
         self.scales, self.of_mean, self.ratio_cap = np.ones(n_terms), of_mean, FIRST_RATIO_CAP / 2
         self.sharpen()
 
     @classmethod
     def of_covariates(cls, scope: Scope, of_mean: bool) -> "HellingerTerms":
-        grid = fixed_grid(scope.sample.to_balance(scope.estimand))
+        grid = fixed_grid(scope.covariates)
         binning, smoothing = grid.operators()
         focal = binning[:, scope.focal] @ scope.focal_shares
         return cls(binning[:, scope.pool], smoothing, focal, grid.point_edges, of_mean)
+
+    @classmethod
+    def of_bins(cls, scope: Scope, bins: Bins) -> "HellingerTerms":
+        matrix, shares = histogram(scope, bins)
+        return cls(matrix, sparse.eye_array(len(bins)), shares, np.array([0, len(bins)]), False)
+
+    def work(self, n_used: float) -> float:
+        return float(super().work(n_used) + 1.3 * self.smoothing.nnz + 10 * len(self.density))
+
+    @property
+    def swap_work(self) -> float:
+        return 2.2 * self.work(0)
 
     def terms(self, summary: Floats) -> Floats:
         overlaps = np.sqrt(self.density * np.maximum(self.smoothing @ summary, 0))
@@ -60,7 +72,7 @@ class HellingerTerms(SubsetObjective):
         ratios = self._ratios(self.smoothing @ summary)
         return np.asarray(self.unsmoothing @ (ratios * multipliers[self.owners])) / -2
 
-    def ease(self, weights: Floats, multipliers: Floats) -> Floats:
+    def step_sizes(self, weights: Floats, multipliers: Floats) -> Floats:
         """The inverse curvature, which is small for a control that is alone in a tail."""
         curvatures = self._ratios(self.smoothing @ self.summary(weights)) ** 3 / self.density
         curvatures *= multipliers[self.owners] + 0.01 / len(multipliers)
@@ -69,18 +81,18 @@ class HellingerTerms(SubsetObjective):
 
     def sharpen(self) -> None:
         self.ratio_cap = min(2 * self.ratio_cap, LAST_RATIO_CAP)
-        self.least_other = self.density / np.maximum(self.ratio_cap * self.leeway, 2) ** 2
+        self.least_other = self.density / np.maximum(self.ratio_cap * self.cap_factors, 2) ** 2
 
     def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
         smoothing = self.smoothing
-        other, urgency = np.maximum(smoothing @ summary, 0), np.ones(len(self.scales))
+        other, priorities = np.maximum(smoothing @ summary, 0), np.ones(len(self.scales))
         if not self.of_mean:
             # Judged with the missing share spread evenly, so that it does not swamp the terms.
             terms = np.maximum(self.terms(summary / max(1 - share, share)), 1e-12)
-            urgency = (terms / terms.max()) ** 4 + 1e-6
+            priorities = (terms / terms.max()) ** 4 + 1e-6
         gains = _gains(
             smoothing.indptr, smoothing.indices, smoothing.data * share, other,
-            np.sqrt(self.density) * urgency[self.owners],
+            np.sqrt(self.density) * priorities[self.owners],
         )  # fmt: skip
         return -np.asarray(self.transposed @ gains)
 
@@ -127,6 +139,8 @@ class BinnedShortfall(Objective):
 class BinnedSquares(Objective):
     """The square of L2, which is smooth at 0."""
 
+    power = 2
+
     def __init__(self, matrix: Any, shares: Floats) -> None:
         self.use(matrix)
         self.shares, self.groups, self.scales = shares, np.array([0, 1]), np.ones(1)
@@ -138,11 +152,7 @@ class BinnedSquares(Objective):
         return multipliers * (summary - self.shares) / 2
 
 
-def binned_objective(scope: Scope, measure: str, bins: Bins) -> Objective:
+def histogram(scope: Scope, bins: Bins) -> tuple[sparse.csc_array, Floats]:
+    """The matrix that adds up the controls' weights by bin, and the focal group's shares."""
     matrix = indicator_matrix(bins.of_unit[scope.pool, None], len(bins))
-    shares = bins.totals(scope.focal_weights) / scope.focal_weights.sum()
-    if measure == "binned_hellinger":
-        return HellingerTerms(
-            matrix, sparse.eye_array(len(bins)), shares, np.array([0, len(bins)]), False
-        )
-    return (BinnedShortfall if measure == "l1" else BinnedSquares)(matrix, shares)
+    return matrix, bins.totals(scope.focal_weights) / scope.focal_weights.sum()

@@ -13,10 +13,11 @@ from frontier.family import EXACT
 from frontier.optimised.feasible import Feasible
 from frontier.optimised.objective import Objective
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 from genmatch_core.kernels import kernel
 
 STEPS_PER_ROUND = 60
+STEP_OVERHEAD = 25_000
 FEWEST_ENTERING = 300
 MOST_ROUNDS = 100
 # After about this many rounds the stiffness stops swinging.
@@ -24,7 +25,7 @@ SETTLING = 20
 # Projections are this exact, so a step that misses its promise by no more has not failed.
 ROUNDING = 1e-11
 # The bracket that counts as narrow enough widens each round, so that easy problems are solved
-# precisely and hard ones still end before the clock decides.
+# precisely and hard ones still end before the budget does.
 LOOSENING, LOOSEST = 1.3, 0.01
 
 
@@ -57,7 +58,7 @@ def relax(
     feasible: Feasible,
     start: Floats,
     tolerance: float,
-    deadline: Deadline,
+    budget: Budget,
     decide: float | None = None,
 ) -> Relaxed:
     """Improve on `start` until the bracket is narrow, at first `tolerance` of its upper end.
@@ -68,12 +69,14 @@ def relax(
     weights = _first_weights(objective, feasible, start)
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
     summary = objective.summary(weights)
-    upper, best, lower, costs = objective.value(summary), weights, 0.0, np.zeros_like(weights)
+    upper, best = objective.value(summary), weights
+    lower, costs = 0.0, np.zeros_like(weights)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
     evenness = np.minimum(largest / objective.scales, 1e6) ** 2
     primal_pace, averaged = 0.0, multipliers
     for round_number in range(MOST_ROUNDS):
+        budget.spend(objective.work(int(np.count_nonzero(weights))) + 20 * len(weights))
         penalties = stiffness * evenness
         minorant = objective.minorant(summary)
         proposed = _next_multipliers(minorant, multipliers, penalties, groups)
@@ -91,7 +94,7 @@ def relax(
         if decide is not None and not lower <= decide < upper:
             break
         tolerance = min(tolerance * LOOSENING, LOOSEST)
-        if upper - lower <= tolerance * upper + EXACT * objective.scale / 10 or not deadline.left:
+        if upper - lower <= tolerance * upper + EXACT * objective.scale / 10 or not budget.left:
             break
 
         smooth_value = np.maximum.reduceat(minorant, groups[:-1]).mean()
@@ -107,11 +110,11 @@ def relax(
         working = _working_set(weights, gradient)
         narrow = objective.restricted(working) if len(working) < len(weights) else objective
         before = weights[working]
-        ease = narrow.ease(before, multipliers)
+        step_sizes = narrow.step_sizes(before, multipliers)
         after, step = _descend(
-            narrow, feasible, before, ease, multipliers, penalties, step, deadline
+            narrow, feasible, before, step_sizes, multipliers, penalties, step, budget
         )
-        primal_pace = ((after - before) ** 2 / ease).sum() / (step * STEPS_PER_ROUND**2 / 4)
+        primal_pace = ((after - before) ** 2 / step_sizes).sum() / (step * STEPS_PER_ROUND**2 / 4)
         weights = np.zeros(len(weights))
         weights[working] = after
         summary = objective.summary(weights)
@@ -139,11 +142,11 @@ def _descend(
     objective: Objective,
     feasible: Feasible,
     weights: Floats,
-    ease: Floats,
+    step_sizes: Floats,
     multipliers: Floats,
     penalties: Floats,
     step: float,
-    deadline: Deadline,
+    budget: Budget,
 ) -> tuple[Floats, float]:
     """Accelerated projected gradient steps, with backtracking and restarts (Beck and Teboulle)."""
 
@@ -154,21 +157,28 @@ def _descend(
 
     summary, n_since_restart = objective.summary(weights), 0
     ahead, summary_ahead = weights, summary
+    work = STEP_OVERHEAD + 1.5 * objective.work(int(np.count_nonzero(weights))) + 4 * len(weights)
+    work += 15 * len(multipliers)
     for _ in range(STEPS_PER_ROUND):
         value, moved = smoothed(summary_ahead)
         gradient = objective.gradient(summary_ahead, moved)
         gradient -= gradient @ weights
-        if not deadline.left or not gradient.any():
+        if not budget.left or not gradient.any():
             break
-        step = min(1.25 * step, 1e3 / np.abs(ease * gradient).max())
+        step = min(1.25 * step, 1e3 / np.abs(step_sizes * gradient).max())
         for _ in range(60):
-            tried = feasible.project(ahead - step * ease * gradient, ease)
+            budget.spend(work)
+            tried = feasible.project(ahead - step * step_sizes * gradient, step_sizes)
             change, summary_tried = tried - ahead, objective.summary(tried)
-            promised = value + gradient @ change + change @ (change / ease) / (2 * step)
+            promised = value + gradient @ change + change @ (change / step_sizes) / (2 * step)
             if smoothed(summary_tried)[0] <= promised + ROUNDING * objective.scales.max():
                 break
+            if not budget.left:
+                return weights, step
             step /= 2
-        n_since_restart = 0 if (change / ease) @ (tried - weights) < 0 else n_since_restart + 1
+        n_since_restart = (
+            0 if (change / step_sizes) @ (tried - weights) < 0 else n_since_restart + 1
+        )
         momentum = max(n_since_restart - 1, 0) / (n_since_restart + 2)
         ahead = tried + momentum * (tried - weights)
         summary_ahead = summary_tried + momentum * (summary_tried - summary)

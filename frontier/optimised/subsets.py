@@ -7,12 +7,13 @@ import numpy as np
 
 from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.budgets import Deadline
+from genmatch_core.budgets import Budget
 
 MOST_TO_ENUMERATE = 5_000
 MOST_PASSES = 30
 MOST_ANNEALING_STEPS = 20_000
 FIRST_HEAT = 1.0
+SWAP_OVERHEAD = 20_000
 
 
 def rounded(weights: Floats, size: int, generator: np.random.Generator) -> Flags:
@@ -29,7 +30,7 @@ def rounded(weights: Floats, size: int, generator: np.random.Generator) -> Flags
 class LocalSearch:
     """Replaces one control at a time, and remembers the best subset that it meets.
 
-    It ends early at the deadline, or once the value is down to `enough`.
+    It ends early at the budget, or once the value is down to `enough`.
     """
 
     def __init__(
@@ -38,10 +39,10 @@ class LocalSearch:
         goal: Floats,
         enough: float,
         generator: np.random.Generator,
-        deadline: Deadline,
+        budget: Budget,
     ) -> None:
         self.objective, self.goal, self.enough = objective, goal, enough
-        self.generator, self.deadline = generator, deadline
+        self.generator, self.budget = generator, budget
         self.upper, self.best = np.inf, np.zeros(objective.n_controls, dtype=bool)
 
     def descend(self, start: Flags) -> None:
@@ -53,13 +54,15 @@ class LocalSearch:
 
     def anneal(self) -> None:
         """Leave the best subset by random replacements that grow ever more careful."""
+        if not self.budget.left:
+            return
         chosen = self.best.copy()
         margin = self._pass(chosen, 0.0)[1]
         n_passes = min(MOST_ANNEALING_STEPS // chosen.sum(), 3 * len(chosen) // 10)
-        seconds = self.deadline.left
+        allowed = self.budget.left
         for share_left in np.linspace(1, 0, n_passes, endpoint=False):
-            # Cooling keeps up with the clock, so that a slow machine does not stop while hot.
-            share_left = min(share_left, 1.2 * self.deadline.left / max(seconds, 1e-9) - 0.2)
+            # Cooling keeps up with the budget, so that the search does not stop while hot.
+            share_left = min(share_left, 1.2 * self.budget.left / max(allowed, 1e-9) - 0.2)
             if share_left <= 0:
                 break
             self._pass(chosen, FIRST_HEAT * share_left * margin)
@@ -67,12 +70,16 @@ class LocalSearch:
 
     def _pass(self, chosen: Flags, temperature: float) -> tuple[int, float]:
         """How many controls were replaced, and by what margin the typical one beat its rival."""
-        objective, share, n_swaps, margins = self.objective, 1 / chosen.sum(), 0, [0.0]
+        objective, share = self.objective, 1 / chosen.sum()
+        n_swaps, margins = 0, [0.0]
+        work = SWAP_OVERHEAD + objective.swap_work + 3 * len(chosen)
+        self.budget.spend(objective.work(chosen.sum()))
         summary = objective.summary(chosen * share)
         self._note(summary, chosen)
         for leaving in self.generator.permutation(np.flatnonzero(chosen)):
-            if self.upper <= self.enough or chosen.all() or not self.deadline.left:
+            if self.upper <= self.enough or chosen.all() or not self.budget.left:
                 break
+            self.budget.spend(work)
             without = summary - share * objective.column(leaving)
             penalties = objective.penalties(without, share, self.goal)
             own = penalties[leaving]
@@ -97,15 +104,16 @@ class LocalSearch:
             self.upper, self.best = value, chosen.copy()
 
 
-def enumerated(objective: SubsetObjective, size: int, deadline: Deadline) -> Flags | None:
-    """The best of all subsets, or None if they are too many or time runs out."""
+def enumerated(objective: SubsetObjective, size: int, budget: Budget) -> Flags | None:
+    """The best of all subsets, or None if they are too many or the budget runs out."""
     n_controls, best, least = objective.n_controls, None, np.inf
     n_listed = min(size, n_controls - size)
     if n_listed > 10 or comb(n_controls, n_listed) * max(1, n_controls // 100) > MOST_TO_ENUMERATE:
         return None
     for listed in combinations(range(n_controls), n_listed):
-        if best is not None and not deadline.left:
+        if best is not None and not budget.left:
             return None
+        budget.spend(SWAP_OVERHEAD + objective.work(size))
         chosen = np.full(n_controls, n_listed != size)
         chosen[list(listed)] = n_listed == size
         if (value := objective.value(objective.summary(chosen / size))) < least:

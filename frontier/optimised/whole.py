@@ -39,6 +39,9 @@ class WholeHellinger(Objective):
     def n_controls(self) -> int:
         return self.fractional.n_controls
 
+    def work(self, n_used: float) -> float:
+        return 2.0 * len(self.rows[2])
+
     def summary(self, weights: Floats) -> Floats:
         return weights * self.size
 
@@ -56,8 +59,8 @@ class WholeHellinger(Objective):
     def gradient(self, summary: Floats, multipliers: Floats) -> Floats:
         return self.slopes(summary, multipliers) * self.size
 
-    def ease(self, weights: Floats, multipliers: Floats) -> Floats:
-        return self.fractional.ease(weights, multipliers)
+    def step_sizes(self, weights: Floats, multipliers: Floats) -> Floats:
+        return self.fractional.step_sizes(weights, multipliers)
 
     def sharpen(self) -> None:
         self.fractional.sharpen()

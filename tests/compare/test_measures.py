@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 import compare
@@ -11,9 +13,9 @@ SAMPLE = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "
 @pytest.fixture(scope="module")
 def comparison():
     measures = {"ks": "ks", "pvalues": "pvalues", "$own$": largest_smd}
-    return compare.measures(
-        SAMPLE, measures, outcome="re78", seeds=[1, 2], max_evaluations=300, score_time_limit=0.2
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("compare.comparison.SCORE_WORK", 0.1)
+        return compare.measures(SAMPLE, measures, outcome="re78", seeds=[1, 2], max_evaluations=300)
 
 
 def test_the_table_has_every_solution_on_every_measure(comparison):
@@ -63,6 +65,15 @@ def test_plots_show_every_solution(comparison, ax):
     assert r"\$own\$" in [
         text.get_text() for text in comparison.plot_frontier("ks", ax).get_legend().get_texts()
     ]
+
+
+def test_an_interrupted_search_stops_the_comparison(monkeypatch):
+    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0)
+    monkeypatch.setattr(
+        "compare.comparison.search", lambda *_, **__: SimpleNamespace(stop_reason="interrupted")
+    )
+    with pytest.raises(KeyboardInterrupt):
+        compare.measures(SAMPLE, "smd")
 
 
 def test_ate_is_compared_without_frontiers_and_constraints_reach_the_baselines():

@@ -11,7 +11,9 @@ import compare
 import fitness
 import frontier
 import genmatch
+from compare.scoring import score_within
 from genmatch import Match
+from genmatch_core.budgets import Budget
 from tests import plain
 from tests.genmatch.test_fast_path import Scenario
 from tests.samples import lalonde, on_line
@@ -31,16 +33,13 @@ def test_the_frontier_never_lies_above_a_matching(seed, name):
         with pytest.raises(genmatch.OptionError, match="ATE reweights both"):
             compare.score(matched, name)
         return
-    score = compare.score(matched, name, time_limit=0.3)
+    score = score_within(matched, name, work=0.2)
     assert 0 <= score.lower <= score.upper <= score.value
     # The solver's own bound, before `score` clips rounding noise off it.
-    assert (
-        score.family.solve(score.size, frontier.family.Deadline.after(0.05)).lower
-        <= score.upper + 1e-9
-    )
+    assert score.problem.family.solve(score.size, Budget.of(None, 0.05)).lower <= score.upper + 1e-9
 
     best = score.best
-    assert score.family.value(best) == pytest.approx(score.upper, abs=1e-9)
+    assert score.problem.family.value(best) == pytest.approx(score.upper, abs=1e-9)
     focal = scenario.sample.to_balance(matched.requested_estimand).focal
     if name == "ami":
         assert best.n_treated + best.n_controls == score.size == (matched.weights > 0).sum()
@@ -67,7 +66,7 @@ def test_values_equal_their_plain_versions():
     )
     table = matched.balance().abs()
     for name in ("mean_difference", "smd", "ks", "hellinger"):
-        score = compare.score(matched, name, time_limit=0.2)
+        score = score_within(matched, name, work=0.2)
         assert (score.value, score.before) == pytest.approx(
             (table[name].max(), table[f"{name}_before"].max())
         )

@@ -206,7 +206,8 @@ def test_ties_are_settled_by_a_rule_that_ignores_row_order(name, options):
     assert kept[0] == kept[1]
 
 
-def test_a_time_limit_gives_a_valid_bracket_and_a_sample():
+def test_a_time_limit_gives_a_valid_bracket_and_a_sample(monkeypatch):
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.2)
     sample = NSW.sample()
     for name, options in (
         ("smd", {}),
@@ -218,7 +219,7 @@ def test_a_time_limit_gives_a_valid_bracket_and_a_sample():
         curve = frontier.compute(sample, name, sizes=185, time_limit=0, **options)
         hurried, settled = (
             curve.table.iloc[0],
-            frontier.compute(sample, name, sizes=185, time_limit=1, **options).table.iloc[0],
+            frontier.compute(sample, name, sizes=185, **options).table.iloc[0],
         )
         assert hurried["lower"] <= settled["upper"] + 1e-9
         assert hurried["upper"] > settled["lower"]
@@ -237,6 +238,11 @@ def test_a_time_limit_gives_a_valid_bracket_and_a_sample():
         ("ami", {"weighted": True}, "no weighted frontier"),
         ("ami", {"bins": 3}, "bins applies to"),
         ("l1", {"bins": {"aeg": 3}}, "Did you mean 'age'"),
+        ("ami", {"estimand": "FSATT", "trim": True}, "trim cannot act on FSATT"),
+        ("ami", {"replace": False}, "replace applies to pair_distance"),
+        ("pair_distance", {"trim": True}, "needs estimand='FSATT'"),
+        ("ks", {"weighted": "no"}, "True or False"),
+        ("ks", {"binz": 3}, "Did you mean 'bins'"),
         ("amy", {}, "Did you mean 'ami'"),
     ],
 )

@@ -1,0 +1,92 @@
+"""The search's own measures: a statistic for each covariate, of which the worst or the mean counts."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from fitness import KS, SMD, Hellinger, Matchings, MeanDifference, Measure
+from fitness.core.protocol import Aggregate
+from frontier.family import Family, Form, Scope
+from frontier.measures.measure import FrontierMeasure
+from genmatch import Match
+from genmatch_core.errors import OptionError
+
+if TYPE_CHECKING:
+    from frontier.optimised.objective import Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerCovariate(FrontierMeasure):
+    fitness: ClassVar[type[Measure]]
+    aggregate: Aggregate = "sorted"
+
+    @property
+    def of_mean(self) -> bool:
+        return self.aggregate == "mean"
+
+    @property
+    def label(self) -> str:
+        return f"{'mean' if self.of_mean else 'largest'} {self.name}"
+
+    def family(self, scope: Scope, form: Form) -> Family:
+        from frontier.optimised.families import SOLVERS
+
+        return SOLVERS[form](scope, self.objective(scope), partial(self.value, scope))
+
+    def value(self, scope: Scope, matched: Match) -> float:
+        """By the search's own code, against which every bound is then checked."""
+        loss = self.fitness(**vars(self)).bind(scope.covariates)
+        return float(loss(Matchings.from_weights(matched.unit_weights, scope.sample.treated))[0, 0])
+
+
+class MeanDifferences(PerCovariate):
+    name = "mean_difference"
+    fitness = MeanDifference
+
+    def objective(self, scope: Scope) -> "Objective":
+        from frontier.optimised.gaps import MeanGaps
+
+        values, sd = scope.covariates.values, scope.covariates.focal_sd
+        return MeanGaps(scope, values, sd, np.ones_like(sd), self.of_mean)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandardisedDifferences(PerCovariate):
+    name = "smd"
+    fitness = SMD
+    denominator: Literal["focal", "pooled"] = "focal"
+
+    def objective(self, scope: Scope) -> "Objective":
+        from frontier.optimised.gaps import MeanGaps
+
+        covariates = scope.covariates
+        denominators = SMD(denominator=self.denominator).scale(covariates)
+        return MeanGaps(scope, covariates.values, covariates.focal_sd, denominators, self.of_mean)
+
+
+class KSStatistics(PerCovariate):
+    name = "ks"
+    fitness = KS
+
+    def objective(self, scope: Scope) -> "Objective":
+        from frontier.optimised.gaps import DistributionGaps
+
+        return DistributionGaps(scope, self.of_mean)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HellingerDistances(PerCovariate):
+    name = "hellinger"
+    fitness = Hellinger
+    bandwidth: Literal["fixed"] = "fixed"
+
+    def __post_init__(self) -> None:
+        if self.bandwidth != "fixed":
+            raise OptionError("A refitted bandwidth has no frontier. Use the fixed one.")
+
+    def objective(self, scope: Scope) -> "Objective":
+        from frontier.optimised.overlaps import HellingerTerms
+
+        return HellingerTerms.of_covariates(scope, self.of_mean)

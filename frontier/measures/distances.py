@@ -1,0 +1,79 @@
+"""Measures that rest on a distance between units."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from frontier.distance.ami_fsatt import AmiFsatt
+from frontier.distance.ami_satt import AmiSatt
+from frontier.distance.geometry import Covariance, Distance, Geometry
+from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
+from frontier.family import Family, Form, Scope
+from frontier.measures.measure import FrontierMeasure
+from genmatch import Match, Sample
+from genmatch.distance.metric import MetricWeights
+from genmatch_core.arrays import Flags
+
+if TYPE_CHECKING:
+    from frontier.optimised.objective import Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnDistance(FrontierMeasure):
+    distance: Distance = "mahalanobis"
+    metric_weights: MetricWeights = None
+    covariance: Covariance = "total"
+
+    def geometry(self, sample: Sample) -> Geometry:
+        return Geometry(sample, self.distance, self.metric_weights, self.covariance)
+
+    def overlap(self, sample: Sample, focal: Flags) -> Flags:
+        return self.geometry(sample).overlap(focal)
+
+
+class AverageImbalance(OnDistance):
+    """The kept units' mean distance to their nearest in the other group. Weights are ignored."""
+
+    name = "ami"
+    forms = (Form.PRUNING, Form.UNITS)
+
+    def family(self, scope: Scope, form: Form) -> Family:
+        solver = AmiFsatt if form is Form.PRUNING else AmiSatt
+        return solver(scope, self.geometry(scope.sample))
+
+    def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
+        scope = Scope.of(matched.sample, matched.requested_estimand)
+        return scope, Form.PRUNING, int(np.count_nonzero(matched.unit_weights))
+
+
+class PairDistance(OnDistance):
+    """The mean distance from each kept focal unit to its matches."""
+
+    name = "pair_distance"
+    forms = (Form.PRUNING, Form.DISJOINT)
+
+    def family(self, scope: Scope, form: Form) -> Family:
+        solver = WithReplacement if form is Form.PRUNING else WithoutReplacement
+        return solver(scope, self.geometry(scope.sample))
+
+    def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
+        scope, pairing = Scope.of(matched.sample, matched.requested_estimand), pairs_of(matched)
+        size = int(np.count_nonzero(pairing.as_seeker))
+        may_reuse = matched.design.may_reuse(pairing) or scope.estimand == "ATE"
+        return scope, Form.PRUNING if may_reuse or pairing.n_pairs != size else Form.DISJOINT, size
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnergyDistance(OnDistance):
+    """2 E|X − Y| − E|X − X'| − E|Y − Y'|, between the two groups."""
+
+    name = "energy"
+    distance: Distance = "standardized"
+
+    def objective(self, scope: Scope) -> "Objective":
+        from frontier.optimised.energy import Energy
+
+        geometry = self.geometry(scope.sample)
+        focal, pool = geometry.at(scope.focal), geometry.at(scope.pool)
+        return Energy(focal, scope.focal_shares, pool, geometry.scale)

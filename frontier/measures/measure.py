@@ -1,0 +1,113 @@
+"""What every frontier measure can say and do."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from fitness import Measure
+from fitness.core.covariates import effective_size
+from frontier.distance.geometry import Geometry
+from frontier.family import Family, Form, Scope
+from genmatch import Match, Sample
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import OptionError
+
+if TYPE_CHECKING:
+    from frontier.optimised.objective import Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrontierMeasure:
+    """An imbalance whose frontier can be found, with its options as frozen fields.
+
+    A subclass sets `name`, writes either `moments` or `loss`, and is given to `register_measure`.
+
+    Attributes
+    ----------
+    name
+        What `frontier.compute`, `compare.score` and records call it.
+    fitness
+        The exact type of the search's measure, if any, whose frontier this is.
+
+    Examples
+    --------
+    >>> import frontier, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> @frontier.register_measure
+    ... class LogMeans(frontier.FrontierMeasure):
+    ...     name = "log_means"
+    ...
+    ...     def moments(self, sample):
+    ...         import numpy
+    ...         return numpy.log1p(sample.balance.values)
+    >>> frontier.compute(sample, "log_means", weighted=True, sizes=200).match_at(200).n_treated
+    185
+    """
+
+    name: ClassVar[str]
+    fitness: ClassVar[type[Measure] | None] = None
+
+    @classmethod
+    def of_fitness(cls, fitness: Measure) -> Self:
+        """The measure with the options of a search's."""
+        return cls(**{name: getattr(fitness, name) for name in vars(cls())})
+
+    def moments(self, sample: Sample) -> Floats:
+        """A row per unit. The measure is the largest gap between the groups' means of a column."""
+        raise OptionError(f"{type(self).__name__} must write either moments or loss.")
+
+    def loss(self, sample: Sample, target: Floats, weights: Floats) -> tuple[float, Floats]:
+        """The measure, and its gradient in `weights`.
+
+        Both arrays have an entry per unit and sum to 1: `target` over the focal group, `weights`
+        over the other. The loss must be smooth, convex and at least 0, for negative weights too.
+        """
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        """What tables and plots call it."""
+        return self.name
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        """The feasible sets over which it has a frontier, the default first."""
+        return (Form.WEIGHTS,) if self._has_loss else (Form.SUBSETS, Form.WEIGHTS)
+
+    def objective(self, scope: Scope) -> "Objective":
+        """The measure as a convex function of the weights of the units that may be chosen."""
+        from frontier.optimised.custom import SmoothLoss, moment_gaps
+
+        if self._has_loss:
+            return SmoothLoss(scope, self.loss)
+        return moment_gaps(scope, self.moments(scope.sample))
+
+    def family(self, scope: Scope, form: Form) -> Family:
+        """The solver for one of its `forms`."""
+        from frontier.optimised.families import SOLVERS
+
+        return SOLVERS[form](scope, self.objective(scope))
+
+    def overlap(self, sample: Sample, focal: Flags) -> Flags:
+        """The overlap set of King, Lucas and Nielsen (2017)."""
+        return Geometry(sample, "mahalanobis", None, "total").overlap(focal)
+
+    def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
+        """A feasible set that contains a matching, and the matching's size in it."""
+        sample, estimand, weights = matched.sample, matched.requested_estimand, matched.unit_weights
+        if estimand == "ATE":
+            raise OptionError(
+                f"The {self.name} frontier holds one group fixed and reweights the other, but ATE "
+                "reweights both. Score 'ami' or 'pair_distance', or ATT and ATC matchings apart."
+            )
+        focal = sample.to_balance(estimand).focal
+        scope = Scope(sample, estimand, weights * focal, ~focal)
+        chosen = weights[~focal & (weights > 0)]
+        if Form.SUBSETS in self.forms and np.ptp(chosen) <= 1e-12 * chosen.max():
+            return scope, Form.SUBSETS, len(chosen)
+        return scope, Form.WEIGHTS, min(effective_size(chosen), len(chosen))
+
+    @property
+    def _has_loss(self) -> bool:
+        return type(self).loss is not FrontierMeasure.loss

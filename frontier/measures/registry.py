@@ -1,0 +1,124 @@
+"""Frontier measures by name and by exact type. A subclass may compute anything, so it is neither."""
+
+from dataclasses import fields, replace
+
+from fitness import KS, MEASURES, SMD, KSPValue, Measure, PValues, TPValue
+from frontier.measures.binned import L1, L2, BinnedHellinger
+from frontier.measures.covariates import (
+    HellingerDistances,
+    KSStatistics,
+    MeanDifferences,
+    StandardisedDifferences,
+)
+from frontier.measures.distances import AverageImbalance, EnergyDistance, PairDistance
+from frontier.measures.measure import FrontierMeasure
+from genmatch.results.design import in_words
+from genmatch_core.errors import Option, OptionError, suggestion
+
+MeasureLike = str | Measure | FrontierMeasure
+
+REGISTERED: dict[str, type[FrontierMeasure]] = {
+    measure.name: measure
+    for measure in (
+        AverageImbalance,
+        PairDistance,
+        L1,
+        L2,
+        BinnedHellinger,
+        EnergyDistance,
+        MeanDifferences,
+        StandardisedDifferences,
+        KSStatistics,
+        HellingerDistances,
+    )
+}
+PER_COVARIATE = tuple(name for name, measure in REGISTERED.items() if measure.fitness)
+STATISTICS_BEHIND: dict[type[Measure], tuple[type[SMD | KS], ...]] = {
+    PValues: (SMD, KS),
+    TPValue: (SMD,),
+    KSPValue: (KS,),
+}
+
+
+def register_measure(measure: type[FrontierMeasure]) -> type[FrontierMeasure]:
+    """Give a measure a frontier, under its name.
+
+    Parameters
+    ----------
+    measure
+        A subclass of `FrontierMeasure`, with a `name` of its own.
+
+    Returns
+    -------
+    type
+        The same class, so that this can be a decorator.
+
+    Examples
+    --------
+    >>> import frontier
+    >>> @frontier.register_measure
+    ... class Squares(frontier.FrontierMeasure):
+    ...     name = "squares"
+    ...
+    ...     def moments(self, sample):
+    ...         return sample.balance.values**2
+    >>> "squares" in frontier.MEASURES
+    True
+    """
+    is_measure = isinstance(measure, type) and issubclass(measure, FrontierMeasure)
+    if not (is_measure and "name" in vars(measure)):
+        raise OptionError(f"{measure!r} is not a subclass of FrontierMeasure with its own name.")
+    # A notebook cell that is run again makes a new class of the same name.
+    earlier = REGISTERED.get(measure.name, measure)
+    if (earlier.__module__, earlier.__qualname__) != (measure.__module__, measure.__qualname__):
+        raise OptionError(f"Another frontier measure is already named {measure.name!r}.")
+    REGISTERED[measure.name] = measure
+    return measure
+
+
+def frontier_of(fitness: object) -> type[FrontierMeasure] | None:
+    """The measure that was registered for the exact type of a search's."""
+    return next((one for one in REGISTERED.values() if one.fitness is type(fitness)), None)
+
+
+def resolve(measure: MeasureLike, **options: object) -> FrontierMeasure:
+    """The registered measure that a name or an instance stands for, with the options not None."""
+    found = _instance(measure)
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given:
+        users = [name for name, one in REGISTERED.items() if option in _options_of(one)]
+        if found.name not in users:
+            raise OptionError(
+                Option(option), f" applies to {in_words(users)}, not to {found.name}."
+            )
+    return replace(found, **given)
+
+
+def _options_of(measure: type[FrontierMeasure]) -> list[str]:
+    return [field.name for field in fields(measure)]
+
+
+def _instance(measure: MeasureLike) -> FrontierMeasure:
+    if isinstance(measure, str):
+        if measure in REGISTERED:
+            return REGISTERED[measure]()
+        if measure not in MEASURES:
+            offer = suggestion(measure, REGISTERED)
+            raise OptionError("Unknown ", Option("measure"), f" {measure!r}. {offer}")
+        measure = MEASURES[measure]
+    if isinstance(measure, Measure) and (behind := STATISTICS_BEHIND.get(type(measure))):
+        raise OptionError(
+            "P-values have no frontier, since they depend on pairing and sample size. Use the "
+            f"statistic behind them: {' or '.join(repr(one.name) for one in behind)}."
+        )
+    if isinstance(measure, FrontierMeasure) and type(measure) in REGISTERED.values():
+        return measure
+    if isinstance(measure, Measure) and (registered := frontier_of(measure)):
+        return registered.of_fitness(measure)
+    if isinstance(measure, Measure | FrontierMeasure):
+        raise OptionError(
+            f"{type(measure).__name__} has no frontier, since it is not registered, and a subclass "
+            "may compute anything. Name one of frontier.MEASURES, or give it a frontier with "
+            "frontier.register_measure."
+        )
+    raise OptionError(Option("measure"), f" must be one name or one measure, not {measure!r}.")
