@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-versions lint benchmark
 
 demo: .venv/installed
 	$(BIN)/genmatch run --example lalonde
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q
+
+# The tests on the lowest allowed versions, and then on the newest ones under a newer Python.
+NEWEST_PYTHON ?= python3.14
+test-versions: .venv/installed-dev
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable '.[dev]'
+	.venv/lowest/bin/pytest -q
+	$(BIN)/uv venv --quiet --clear --seed --python $(NEWEST_PYTHON) .venv/newest
+	$(BIN)/uv pip install --quiet --python .venv/newest --editable '.[dev]'
+	.venv/newest/bin/pytest -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
