@@ -262,12 +262,14 @@ def score_within(
 def _measures_to_score(
     matched: Match, measure: MeasureLike | None
 ) -> tuple[list[MeasureLike], list[str]]:
-    notes, optimised = [], _optimised(matched)
-    if optimised is not None and measure in (None, optimised.name):
-        measure = optimised
+    notes, design, own = [], matched.design, matched.design.optimised
+    can_be_scored = frontier_of(own) or type(own) in STATISTICS_BEHIND
+    if own is not None and can_be_scored and measure in (None, own.name):
+        measure = own
+    elif measure is None and isinstance(design, OnFrontier) and design.measure in REGISTERED:
+        measure = design.minimised
     elif measure is None:
         measure = "ami" if matched.requested_estimand == "ATE" else "smd"
-        own = matched.design.optimised
         cause = (
             "No built-in measure was optimised" if own is None else f"{own.name} has no frontier"
         )
@@ -282,15 +284,6 @@ def _measures_to_score(
         measure = replace(measure, bandwidth="fixed")
         notes.append("A refitted bandwidth has no frontier, so the fixed one is scored.")
     return [measure], notes
-
-
-def _optimised(matched: Match) -> Measure | FrontierMeasure | None:
-    """The measure that made the matching, if it can be scored."""
-    design = matched.design
-    if isinstance(design, OnFrontier) and design.measure in REGISTERED:
-        return design.minimised
-    own = design.optimised
-    return own if frontier_of(own) or type(own) in STATISTICS_BEHIND else None
 
 
 def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:

@@ -13,6 +13,7 @@ from genmatch_core.budgets import Budget
 # Up to this many units every gap is filled at once; in larger samples, when it is asked for.
 MOST_UNITS_TO_FILL = 2_000
 MOST_UNDECIDED = 3_000
+MOST_EDGES = 1_000_000
 
 
 class AmiFsatt(Family):
@@ -87,7 +88,10 @@ class AmiFsatt(Family):
             if len(staying) and (treated == group).any():
                 fallback[treated == group] = geometry.nearest(units[treated == group], staying)
         useful = (between <= furthest[:, None]) & (between < fallback[:, None])
-        clients, sites = np.nonzero(useful & (treated[:, None] != treated))
+        useful &= treated[:, None] != treated
+        if useful.sum() > MOST_EDGES:
+            return -np.inf, None
+        clients, sites = np.nonzero(useful)
         # Measured from τ, so that the costs are of the size of the differences that matter.
         outcome = choose_sites(
             np.zeros(len(units)),

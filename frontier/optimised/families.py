@@ -25,6 +25,7 @@ NARROW_ENOUGH = 2e-4
 MOST_RIVALS = 2_000
 WIDE = 0.02
 MOST_RELAXED = 20_000
+MOST_WHOLE_ENTRIES = 30_000_000
 FIRST_CORE, MOST_FREE = 300, 1_000
 
 
@@ -154,7 +155,10 @@ class Subsets(Optimised):
         possible = np.flatnonzero(regret <= upper - relaxed.lower)
         if not budget.left or len(possible) > MOST_RELAXED:
             return 0.0
-        whole = WholeHellinger(objective.restricted(possible), size)
+        narrower = objective.restricted(possible)
+        if np.diff(narrower.smoothing.indptr)[narrower.matrix.indices].sum() > MOST_WHOLE_ENTRIES:
+            return 0.0
+        whole = WholeHellinger(narrower, size)
         start = relaxed.weights[possible] + 1e-12 * relaxed.favoured(size)[possible]
         return relax(whole, Capped(size), start, 10 * RELAXATION_TOLERANCE, budget).lower
 

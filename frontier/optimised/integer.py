@@ -13,6 +13,7 @@ RESOLUTION = 1e4
 # Where one control moves a gap by more than this many times the whole bracket, the solver's
 # tolerances decide its answer.
 MOST_LEVERAGE = 1e4
+MOST_GAPS = 200_000
 WORK_PER_ROW = 12_000
 
 
@@ -36,7 +37,7 @@ def best_subset(
     effects = gaps.matrix[:, free] / (size * gap_unit)
     if not n_free:
         return Outcome(gaps.value(gaps.summary(kept / size)), kept * 1.0)
-    if abs(effects).max() > MOST_LEVERAGE:
+    if n_gaps > MOST_GAPS or abs(effects).max() > MOST_LEVERAGE:
         return Outcome(-np.inf, None)
 
     def rows(**blocks: object) -> sparse.csr_array:
