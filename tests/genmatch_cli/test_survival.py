@@ -151,7 +151,7 @@ def test_what_must_fail_does_so_before_the_search(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(analysis, "estimate"), (analysis, "score"), (results, "render")]
+    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (results, "render")]
 )
 def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeypatch):
     with monkeypatch.context() as patch:
@@ -242,7 +242,7 @@ def test_an_interrupted_search_is_marked_everywhere_and_not_scored(monkeypatch):
     monkeypatch.setattr(
         genmatch, "search", lambda *a, **k: replace(search(*a, **k), stop_reason="interrupted")
     )
-    monkeypatch.setattr(analysis, "score", raising(AssertionError("scored")))
+    monkeypatch.setattr(analysis, "score_within", raising(AssertionError("scored")))
     result = invoke(*SEARCH, "--out", "out")
     assert result.exit_code == 0
     for text in (result.stdout, contents("out")["report.html"], contents("out")["run.json"]):
@@ -250,7 +250,7 @@ def test_an_interrupted_search_is_marked_everywhere_and_not_scored(monkeypatch):
 
 
 def test_ctrl_c_elsewhere_is_one_line_and_leaves_no_folder(monkeypatch):
-    monkeypatch.setattr(analysis, "score", raising(KeyboardInterrupt()))
+    monkeypatch.setattr(analysis, "score_within", raising(KeyboardInterrupt()))
     result = invoke("run", *SOURCE, "--design", "nearest", "--out", "out")
     assert (result.exit_code, result.stderr, os.listdir()) == (130, "Interrupted.\n", ["data.csv"])
 
