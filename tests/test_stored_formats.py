@@ -124,3 +124,26 @@ def test_a_study_with_estimate_options_resumes_to_the_uninterrupted_result(tmp_p
     assert 1 not in counts
     for column, values in FINISHED["study"].items():
         assert study.replications[column].tolist() == pytest.approx(values, rel=1e-8)
+
+
+def test_a_checkpoint_and_a_study_with_a_fitted_score_resume(tmp_path):
+    """The release fitted its logit another way, so the scores' hashes are not today's."""
+    search, study = (shutil.copy(STORED / f"scored.{kind}", tmp_path) for kind in ("npz", "jsonl"))
+    sample, counts = lalonde(propensity=True), []
+    resumed = genmatch.search(
+        sample,
+        max_evaluations=600,
+        checkpoint=search,
+        progress=lambda *step: counts.append(step[1]),
+    )
+    assert counts[0] > 66
+    assert resumed.loss == pytest.approx(genmatch.search(sample, max_evaluations=600).loss)
+    options = {"measures": ["smd"], "replications": 2, "n_jobs": 1, "max_evaluations": 70}
+    assert len(compare.simulate(sample, checkpoint=study, **options).replications) == 4
+
+    older = genmatch.datasets.lalonde().eval("age = age + educ % 2")
+    other = genmatch.Sample(older, "treat", genmatch.datasets.LALONDE_COVARIATES, propensity=True)
+    with pytest.raises(genmatch.OptionError, match="other data"):
+        genmatch.search(other, max_evaluations=600, checkpoint=search)
+    with pytest.raises(genmatch.OptionError, match="other"):
+        compare.simulate(other, checkpoint=study, **options)

@@ -5,6 +5,7 @@ The file has a JSON object per line: first the study's options, then one per rep
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,15 +48,27 @@ def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
     raise DataError(f"{path} is damaged at line {number}. Delete {remedy}.")
 
 
-def resume(path: Path, options: Json) -> list[Json]:
-    """The replications already finished, after starting the file or checking its options."""
+def resume(path: Path, options: Json, recurs: Callable[[Json], bool]) -> list[Json]:
+    """The replications already finished, after starting the file or checking its options.
+
+    A fitted score's last digits, and so the designs' hashes, can differ between releases and
+    machines. A design is therefore also recognised if its first saved replication `recurs`.
+    """
     options = json.loads(json.dumps(options))
     if not path.exists():
         with writing(path):
             write_atomically(path, json.dumps(stamped(KIND, VERSION, options=options)) + "\n")
         return []
     stored, records = read_study(path)
-    if changed := [name for name in options if options[name] != stored.get(name)]:
+    changed = [name for name in options if options[name] != stored.get(name)]
+    if changed == ["designs"] and list(dict(options["designs"])) == list(dict(stored["designs"])):
+        first = {record["design"]: record for record in reversed(records)}
+        doubtful = [
+            name for name, hashed in options["designs"] if [name, hashed] not in stored["designs"]
+        ]
+        if all(name in first and recurs(first[name]) for name in doubtful):
+            changed = []
+    if changed:
         raise OptionError(
             f"{path} holds a study with other {changed[0]}, so it cannot be resumed. "
             "Restore those options, or choose another ",

@@ -121,7 +121,7 @@ def simulate(
         _checked(estimate_options, designs),
     )
     options = trial.describe(designs)
-    records = [] if path is None else store.resume(path, options)
+    records = [] if path is None else store.resume(path, options, partial(trial.recurs, designs))
     done = {(record["design"], record["replication"]) for record in records}
     if any(replication >= replications for _, replication in done):
         raise OptionError(

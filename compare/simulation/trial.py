@@ -45,6 +45,18 @@ class Trial:
                 results = dict.fromkeys(self.methods, _failure(error))
         return {"design": name, "replication": replication, "results": results}
 
+    def recurs(self, designs: dict[str, Design], record: Json) -> bool:
+        """Whether a saved replication has the same true effect and estimates when it is run again."""
+        again = self.run(record["design"], designs[record["design"]], record["replication"])
+        saved, fresh = (
+            [
+                [result.get(key, np.nan) for key in ("effect", "estimate")]
+                for result in one["results"].values()
+            ]
+            for one in (record, again)
+        )
+        return bool(np.allclose(saved, fresh, rtol=1e-7, atol=0))
+
     def describe(self, designs: dict[str, Design]) -> Json:
         """The options, with designs and measures identified by what they compute.
 

@@ -3,7 +3,7 @@
 import io
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,6 +15,7 @@ from fitness import Covariates, Fitness, Matchings
 from fitness.core.protocol import loss_rows
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.storage import Json, digest, require_format, stamped, write_atomically
 
@@ -92,8 +93,12 @@ class Checkpoint:
         except OSError as error:
             self.failure = f"{self.path}: {error.strerror}"
 
-    def restore(self, race: Race) -> bool:
-        """Put a new race where the saved one was, if there is one."""
+    def restore(self, race: Race, has_score: bool) -> bool:
+        """Put a new race where the saved one was, if there is one.
+
+        A fitted score's last digits, and so the hashes, can differ between releases and machines.
+        Data with a score are therefore also recognised by giving the saved candidates their losses.
+        """
         if not self.path.exists():
             return False
         contents = b""
@@ -113,9 +118,9 @@ class Checkpoint:
                 "another ", Option("checkpoint"), ".",
             ) from error  # fmt: skip
         require_format(header, KIND, VERSION, self.path)
-        if changed := [
-            key for key in self.options if self.options[key] != header["options"].get(key)
-        ]:
+        changed = [key for key in self.options if self.options[key] != header["options"].get(key)]
+        is_doubtful = has_score and "data" in changed and {*changed} <= {"data", "fitness"}
+        if changed and not (is_doubtful and _losses_recur(race, arrays)):
             raise OptionError(
                 f"{self.path} is the checkpoint of a search with other {' and '.join(changed)}. "
                 "Restore those, or choose another ",
@@ -138,3 +143,12 @@ class Checkpoint:
             race.logbook.record(**record)
         race.budget.earlier_seconds = header["history"][-1]["seconds"]
         return True
+
+
+def _losses_recur(race: Race, arrays: Mapping[str, Floats]) -> bool:
+    for island in race.islands:
+        genes, saved = arrays[f"{island.basis}_genes"], -arrays[f"{island.basis}_wvalues"]
+        losses = island.toolbox.evaluate(genes)
+        if losses.shape != saved.shape or not np.allclose(losses, saved, rtol=1e-7, atol=1e-7):
+            return False
+    return True

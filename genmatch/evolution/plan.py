@@ -127,7 +127,9 @@ class Plan:
         with ThreadPoolExecutor(n_threads) as pool, closing(budget):
             workers = Workers(n_threads, pool if n_threads > 1 else None)
             race = Race(self._islands(restart, workers, budget), budget, observe)
-            is_resumed = checkpoint is not None and checkpoint.restore(race)
+            is_resumed = checkpoint is not None and checkpoint.restore(
+                race, self.sample.propensity is not None
+            )
             try:
                 with plain_interrupts():
                     budget.arm(0.0 if is_resumed else self._start(race) * n_threads**0.5)
