@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/genmatch run --example lalonde
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # The tests on the lowest allowed versions, and then on the newest ones under a newer Python.
 NEWEST_PYTHON ?= python3.14

@@ -12,6 +12,7 @@ from compare.methods import BASELINES, baseline, first_loss
 from compare.scoring import Score, score_within
 from fitness import KS, SMD
 from genmatch import Decomposition, Effect, Match, SearchResult, estimate
+from genmatch.designs.refined import unrefined
 from genmatch.inference.decomposition import split_effect
 from genmatch.inference.options import AllEstimateKeywords
 from genmatch.results.match import Matched, as_match
@@ -23,11 +24,15 @@ SCORE_WORK = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A matching, or a search's, with its checks and its effect."""
+    """A matching, or a search's, with its checks and its effect.
+
+    If `result` was then refined, everything is said of the `refined` matching, beside the first.
+    """
 
     result: Matched
     outcome: Hashable | None = None
     estimate_options: AllEstimateKeywords = field(default_factory=AllEstimateKeywords)
+    refined: Match | None = None
 
     def __post_init__(self) -> None:
         as_match(self.result)
@@ -38,7 +43,29 @@ class Analysis:
 
     @property
     def matched(self) -> Match:
-        return as_match(self.result)
+        return self.refined or as_match(self.result)
+
+    @cached_property
+    def start(self) -> Match | None:
+        """The matching before it was refined."""
+        return as_match(self.result) if self.refined else unrefined(self.matched)
+
+    @cached_property
+    def start_score(self) -> Score | None:
+        """That matching's score, on the measure of the first of `scores`."""
+        if self.start is None:
+            return None
+        return score_within(self.start, self.matched.design.optimised, SCORE_WORK)
+
+    @property
+    def beside_frontier(self) -> pd.DataFrame:
+        """The table of scores, in which the unrefined matching's comes first."""
+        table = scores_table(self.scores)
+        if self.start_score is None:
+            return table
+        return pd.concat(
+            [scores_table([self.start_score]).rename("{}, before refining".format), table]
+        )
 
     @cached_property
     def balance(self) -> pd.DataFrame:
@@ -119,7 +146,8 @@ class Analysis:
     @cached_property
     def beside_baselines(self) -> pd.DataFrame:
         rows = {}
-        for name, matched in {"this matching": self.matched, **self.baselines}.items():
+        start = {"before refining": self.start} if self.start else {}
+        for name, matched in {"this matching": self.matched, **start, **self.baselines}.items():
             rows[name] = {
                 "largest SMD": first_loss(matched, SMD()),
                 "largest KS": first_loss(matched, KS()),

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from compare.methods import BASELINES, baseline, first_loss, named_measures
+import genmatch
+from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
 from compare.scoring import score_within
 from fitness import MEASURES, Fitness, Hellinger, Measure
 from fitness.registry import FitnessLike
@@ -166,6 +167,7 @@ def measures(
     *,
     outcome: Hashable | None = None,
     seeds: int | Iterable[int] = 3,
+    refine: bool = False,
     score_time_limit: float | None = None,
     progress: Callable[[int, int], None] | None = None,
     **search_options: Unpack[SearchKeywords],
@@ -183,6 +185,8 @@ def measures(
         A column on which to estimate each solution's effect. It plays no part in the matching.
     seeds
         How many seeds, or a list of them.
+    refine
+        Add what `genmatch.refine` makes of each search under a built-in measure, as `"ks refined"`.
     score_time_limit
         Seconds for each comparison with a frontier. By default its solver counts work instead.
     progress
@@ -218,16 +222,20 @@ def measures(
     if outcome is not None:
         check_outcome(sample, outcome, match_options(search_options).columns)
     fitnesses = named_measures(measures)
-    rows, matches = [], {}
-    judges = {**MEASURES, **fitnesses}
+    rows = []
+    matches: dict[tuple[str, int | None], Match] = {}
+    judges, refined = {**MEASURES, **fitnesses}, refined_names(fitnesses, refine)
+    searched = {solution: name for name, solution in refined.items()}
     solutions = [
         *((name, None) for name in BASELINES),
-        *((name, seed) for name in fitnesses for seed in seeds),
+        *((name, seed) for name in (*fitnesses, *searched) for seed in seeds),
     ]
     for position, (name, seed) in enumerate(solutions):
         try:
             if seed is None:
                 matched = baseline(name, sample, match_options(search_options))
+            elif name in searched:
+                matched = genmatch.refine(matches[searched[name], seed])
             else:
                 result = search(sample, fitnesses[name], seed=seed, **search_options)
                 if result.stop_reason == "interrupted":

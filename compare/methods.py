@@ -25,8 +25,8 @@ from genmatch.designs.nearest import Nearest
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.unmatched import Unmatched
 from genmatch.results.balance import Tests
-from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import as_list
+from genmatch_core.errors import Option, OptionError, listing
+from genmatch_core.options import as_list, require_flag
 
 BASELINES = ("unmatched", "mahalanobis", "propensity")
 Measures: TypeAlias = FitnessLike | Iterable[FitnessLike] | Mapping[str, FitnessLike] | None
@@ -80,3 +80,16 @@ def first_loss(matched: Match, fitness: Fitness) -> float:
         PValues: both_tests(tests.t[None], tests.ks[None, has_shape], has_shape),
     }
     return float(fitness.summarise(statistics[type(fitness)])[0, 0])
+
+
+def refined_names(fitnesses: Mapping[str, Fitness | None], refine: bool) -> dict[str, str]:
+    """For each search that is to be refined, what its refined solution is called."""
+    require_flag("refine", refine)
+    names = {
+        name: f"{name} refined" for name, one in fitnesses.items() if refine and is_built_in(one)
+    }
+    if refine and not names:
+        raise OptionError(Option("refine", True), " needs a built-in measure to search under.")
+    if taken := fitnesses.keys() & names.values():
+        raise OptionError(f"Two methods are named {listing(taken)}. Rename the measure.")
+    return names

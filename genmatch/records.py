@@ -149,6 +149,12 @@ def upgraded(stored: Json, source: Path | str) -> Json:
     }
 
 
+def first_options(stored: Json) -> Json:
+    """The options of the design with which a record's matching began, before any refinement."""
+    options: Json = stored["options"]
+    return first_options(options["base"]) if "base" in options else options
+
+
 def recorded_search(stored: Json, matched: Match) -> SearchResult | None:
     """The search that a record describes, around its rebuilt matching."""
     if not (search := stored.get("search")):

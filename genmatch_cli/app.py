@@ -29,6 +29,7 @@ from genmatch_cli.options import (
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
+Refine = Annotated[bool, searching("Add each search's refined solution.", "--refine")]
 Gammas = Annotated[
     Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint pairs.")
 ]
@@ -68,6 +69,15 @@ def run(
     output: OutputOptions,
     seed: Seed = 0,
     gammas: Gammas = None,
+    refine: Annotated[
+        bool | None,
+        searching(
+            "Re-choose partners for balance; the default after a search.", "--refine/--no-refine"
+        ),
+    ] = None,
+    max_stretch: Annotated[
+        float, searching("The most that refining may multiply pair distance by.")
+    ] = 1.5,
 ) -> None:
     """Match, check balance against the frontier, and estimate the effect."""
     _execute("run", locals())
@@ -151,6 +161,7 @@ def compare(
     search: SearchOptions,
     output: OutputOptions,
     measures: Measures = None,
+    refine: Refine = False,
     seeds: Annotated[int, searching("How many seeds to search from.")] = 3,
     n_jobs: Jobs = None,
 ) -> None:
@@ -174,6 +185,7 @@ def simulate(
         float, data("With a file: the effect to plant in your covariates.", "--effect")
     ] = 1.0,
     measures: Measures = None,
+    refine: Refine = False,
     replications: Annotated[int, searching("Simulated studies per design.")] = 200,
     seed: Seed = 0,
     n_jobs: Jobs = None,

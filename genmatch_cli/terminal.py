@@ -74,10 +74,6 @@ def friendly_errors(flags: Collection[str]) -> Iterator[None]:
             raise typer.Exit(1) from None
 
 
-def warn(*parts: object) -> None:
-    warnings.warn(MatchingWarning(*parts), stacklevel=2)
-
-
 def wants_progress(output: OutputOptions) -> bool:
     return sys.stderr.isatty() if output.progress is None else output.progress
 

@@ -119,6 +119,7 @@ CALLS = {
     "genmatch.decompose": given(PRUNED, "out"),
     "genmatch.estimate": given(MATCHED, "out"),
     "genmatch.match": on_sample(),
+    "genmatch.refine": given(MATCHED),
     "genmatch.match_coarsened": on_sample(bins=2),
     "genmatch.match_exact": on_sample(TIED),
     "genmatch.match_full": on_sample(),
@@ -292,6 +293,8 @@ LIBRARY = {
     "compute:replace": trial(False, measure="pair_distance", sizes=[12]),
     "replications": trial(3),
     "require": trial("gappy", missing="drop"),
+    "max_stretch": trial(1),
+    "refine": trial(True),
     "restarts": trial(2, n_jobs=1),
     "measures:restarts": trial(3, n_jobs=1, seeds=[3, 4]),
     "sample_weights": trial("w"),
@@ -396,14 +399,12 @@ def result_of(name, options):
     ("name", "option"),
     [(name, o) for name in sorted(PUBLIC.keys() - RESULTS) for o in options_of(PUBLIC[name])],
 )
-def test_a_functions_option_acts_or_is_refused(name, option, request):
+def test_a_functions_option_acts_or_is_refused(name, option):
     assert name in CALLS, f"Add a call of {name} to the table."
     found = entry(LIBRARY, name.rpartition(".")[2], option)
     if callable(found):
         assert found(partial(CALLS[name], PUBLIC[name]))
         return
-    if (name, option) == ("genmatch.decompose", "contrast"):
-        request.applymarker(pytest.mark.xfail(reason="Its refusal names no option.", strict=True))
     value, needs = found
     changed = result_of(name, needs | {option: value})
     if isinstance(changed, Exception):
@@ -537,6 +538,9 @@ COMMAND_LINE = {
     "--replications": "--replications 3",
     "--require": "--require gappy | --missing drop",
     "score:--require": "--require gappy | --missing drop --weights seen",
+    "--max-stretch": "--max-stretch 1",
+    "--refine": "--refine",
+    "run:--refine": "--no-refine",
     "--restarts": "--restarts 2 | --n-jobs 1",
     "--sample-weights": "--sample-weights w",
     "--scheduler": lambda call: reaches(compare, "simulate", "scheduler", call),
@@ -642,5 +646,4 @@ def test_no_message_spells_an_option_as_text():
                     for text in ast.walk(part)
                     if isinstance(text, ast.Constant) and spelled.search(str(text.value))
                 ]
-    # No command reaches `Match.data`, whose message shows a call in Python.
-    assert [where for where, text in found if ".data(weight_column=" not in text] == []
+    assert found == []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from compare.analysis import Analysis, scores_table
+from compare.analysis import Analysis
 from compare.reporting.prose import estimand_in_words, methods
 from genmatch import Match, __version__, estimate
 from genmatch.inference.options import AllEstimateKeywords
@@ -108,7 +108,7 @@ def render(analysis: Analysis) -> str:
         effect=analysis.effect,
         estimand=estimand_in_words(matched),
         balance=tables.for_print(balance),
-        scores=scores_table(analysis.scores),
+        scores=analysis.beside_frontier,
         n_shown=len(shown),
         figures=figures,
         weights=weights,

@@ -70,9 +70,9 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
 
 
 def _search_sentences(analysis: Analysis) -> list[str]:
-    search, measure = analysis.search, analysis.matched.design.optimised
-    if search is None:
+    if (search := analysis.search) is None:
         return []
+    measure = search.match.design.optimised
     aim = f"the loss {search.fitness_name}"
     if measure is not None:
         aim = f"the {'mean' if measure.aggregate == 'mean' else 'largest'} {measure.label}"

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import Unpack
 
-from compare.methods import BASELINES, Measures, named_measures
+from compare.methods import BASELINES, Measures, named_measures, refined_names
 from compare.simulation import store
 from compare.simulation.designs import (
     Design,
@@ -46,6 +46,7 @@ def simulate(
     n: int | None = None,
     seed: int = 0,
     baselines: str | Iterable[str] | None = ("mahalanobis",),
+    refine: bool = False,
     estimate_options: AllEstimateKeywords | None = None,
     n_jobs: int = -1,
     scheduler: str | None = None,
@@ -67,6 +68,8 @@ def simulate(
         The sample size of designs that are given by name.
     baselines
         Any of `"unmatched"`, `"mahalanobis"` and `"propensity"`.
+    refine
+        Add what `genmatch.refine` makes of each search under a built-in measure, as `"ks refined"`.
     estimate_options
         Keywords for `genmatch.estimate`.
     replications, seed
@@ -114,9 +117,12 @@ def simulate(
     designs = named_designs(design, n)
     if not designs:
         raise OptionError(Option("design"), " is empty. Give at least one.")
+    methods = _methods(baselines, measures, search_options)
+    searched = {solution: name for name, solution in refined_names(methods, refine).items()}
     trial = Trial(
         seed,
-        _methods(baselines, measures, search_options),
+        methods | {solution: methods[name] for solution, name in searched.items()},
+        searched,
         {"max_evaluations": DEFAULT_EVALUATIONS, **search_options},
         _checked(estimate_options, designs),
     )

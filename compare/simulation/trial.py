@@ -11,7 +11,7 @@ import numpy as np
 from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
-from genmatch import Sample, estimate, search
+from genmatch import Match, Sample, estimate, refine, search
 from genmatch.distance.options import match_options
 from genmatch.evolution.checkpoint import fitness_digest
 from genmatch.evolution.workers import plain_interrupts
@@ -28,10 +28,14 @@ NUMBERS = ["effect", "estimate", "unadjusted", "se", "ci_lower", "ci_upper"]
 
 @dataclass(frozen=True)
 class Trial:
-    """What is done with each draw. A method is a fitness, or None for a baseline."""
+    """What is done with each draw. A method is a fitness, or None for a baseline.
+
+    `searched` has, for each refined method, the earlier one whose matching it starts from.
+    """
 
     seed: int
     methods: dict[str, Fitness | None]
+    searched: dict[str, str]
     search_options: Json
     estimate_options: Json
 
@@ -40,7 +44,10 @@ class Trial:
         with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
             try:
                 draw, seed = self._draw(name, design, replication)
-                results = {method: self._attempt(method, draw, seed) for method in self.methods}
+                found: dict[str, Match] = {}
+                results = {
+                    method: self._attempt(method, draw, seed, found) for method in self.methods
+                }
             except Exception as error:  # A user's design can raise anything.
                 results = dict.fromkeys(self.methods, _failure(error))
         return {"design": name, "replication": replication, "results": results}
@@ -68,8 +75,9 @@ class Trial:
             if (budget := self.search_options["max_evaluations"]) is not None:
                 require_count("max_evaluations", budget)
             brief = replace(self, search_options={**self.search_options, "max_evaluations": 1})
+            found: dict[str, Match] = {}
             for method in self.methods:
-                brief._attempt(method, first, 0, passed_on=(OptionError,))
+                brief._attempt(method, first, 0, found, passed_on=(OptionError,))
             return {
                 "seed": self.seed,
                 "designs": [[name, _draw_digest(draw)] for name, draw in draws.items()],
@@ -101,17 +109,22 @@ class Trial:
         return Draw(*drawn), search_seed
 
     def _attempt(
-        self, method: str, draw: Draw, seed: int, passed_on: tuple[type[Exception], ...] = ()
+        self,
+        method: str,
+        draw: Draw,
+        seed: int,
+        found: dict[str, Match],
+        passed_on: tuple[type[Exception], ...] = (),
     ) -> Json:
         try:
             with plain_interrupts():
-                return self._fit(method, draw, seed)
+                return self._fit(method, draw, seed, found)
         except passed_on:
             raise
         except Exception as error:  # So can a user's fitness.
             return _failure(error)
 
-    def _fit(self, method: str, draw: Draw, seed: int) -> Json:
+    def _fit(self, method: str, draw: Draw, seed: int, found: dict[str, Match]) -> Json:
         fitness = self.methods[method]
         options = {**self.search_options, "seed": seed}
         settings = self.estimate_options
@@ -123,13 +136,17 @@ class Trial:
                 settings = dict(EstimateOptions(**settings).acting_on(matched))
             if method == "unmatched":
                 settings = {**settings, "bias_adjust": False}
+        elif method in self.searched:
+            if self.searched[method] not in found:
+                raise DataError("The search that it would refine failed.")
+            matched = refine(found[self.searched[method]])
         else:
             result = search(draw.sample, fitness, n_jobs=1, **options)
             if result.stop_reason == "interrupted":
                 raise KeyboardInterrupt
             if result.stop_reason == "time_limit":
                 flags["timed_out"] = True
-            matched = result.match
+            matched = found[method] = result.match
         effect = estimate(matched, draw.outcome, **settings)
         numbers = draw.effect, effect.estimate, effect.unadjusted, effect.se, *effect.ci
         if not np.isfinite(numbers).all():

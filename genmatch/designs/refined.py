@@ -1,5 +1,6 @@
 """A matching whose partners were re-chosen for balance."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -36,9 +37,7 @@ class Refined(Design):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "estimand", self.base.estimand)
-        stretch = self.max_stretch
-        if isinstance(stretch, bool) or not isinstance(stretch, Real) or not stretch >= 1:
-            raise OptionError(Option("max_stretch"), f" must be at least 1, not {stretch!r}.")
+        require_stretch(self.max_stretch)
         if not is_built_in(self.measure):
             raise OptionError(
                 f"Refining needs a built-in measure, and {name_of(self.measure)} is not one. Name "
@@ -154,3 +153,18 @@ def refine(
         )  # fmt: skip
     design = Refined(base=start.design, measure=measure or SMD(), max_stretch=max_stretch)  # type: ignore[arg-type]
     return design.improve(start)
+
+
+def unrefined(matched: Match) -> Match | None:
+    """The matching from which this one was refined, if there was one and it can be made again."""
+    design = matched.design
+    if not (isinstance(design, Refined) and design.base.replays):
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        return design.base.apply(matched.sample)
+
+
+def require_stretch(stretch: object) -> None:
+    """Refuse a factor on distance that is under 1."""
+    if isinstance(stretch, bool) or not isinstance(stretch, Real) or not float(stretch) >= 1:
+        raise OptionError(Option("max_stretch"), f" must be at least 1, not {stretch!r}.")

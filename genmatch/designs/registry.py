@@ -14,8 +14,9 @@ from genmatch.designs.refined import Refined
 from genmatch.designs.unmatched import Unmatched
 from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import PACKAGES, OptionError
 from genmatch_core.options import require_choice, strict
+from genmatch_core.shadowing import require_own
 from genmatch_core.storage import Json
 
 DESIGNS: dict[str, type[Design]] = {
@@ -81,6 +82,8 @@ def design_named(name: str) -> type[Design]:
     """A registered design, or one that an installed package offers."""
     if name not in DESIGNS:
         for offer in entry_points(group="genmatch.designs"):
+            if offer.module in PACKAGES:
+                require_own(offer.module)
             offer.load()
     require_choice("design", name, DESIGNS)
     return DESIGNS[name]

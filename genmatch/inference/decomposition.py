@@ -12,7 +12,7 @@ from genmatch.inference.options import AllEstimateKeywords
 from genmatch.inference.outcome import outcome_values, warn_unreached
 from genmatch.presentation.tables import significant
 from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 
 MEAN_DIFFERENCES = ("difference in means", "risk difference")
@@ -92,7 +92,11 @@ def decompose(
 def split_effect(matched: Match, feasible: Effect) -> Decomposition:
     """The decomposition around an effect that is already estimated."""
     if matched.requested_estimand == "ATE" or feasible.contrast not in MEAN_DIFFERENCES:
-        raise OptionError("Only a difference in means, for ATT or ATC, splits into two parts.")
+        raise OptionError(
+            "Only for ATT or ATC, and with ",
+            Option("contrast", "difference"),
+            ", does an effect split into two parts.",
+        )
     sample = matched.sample
     focal = sample.to_balance(matched.requested_estimand).focal
     left = focal & (matched.unit_weights == 0)

@@ -361,7 +361,9 @@ class Match:
         if weight_column in self.sample.data.columns:
             raise DataError(
                 f"The data already have a column {weight_column!r}. Name the matching weights "
-                "otherwise, as in .data(weight_column='match_weight')."
+                "otherwise, as in ",
+                Option("weight_column", "match_weight"),
+                ".",
             )
         used = self.unit_weights > 0
         rows = self.sample.data.iloc[self.sample.rows[used]]

@@ -23,6 +23,7 @@ def main(
     search: SearchOptions,
     output: OutputOptions,
     measures: Names,
+    refine: bool,
     seeds: int,
     n_jobs: int | None,
 ) -> None:
@@ -38,6 +39,7 @@ def main(
             seeds=seeds,
             n_jobs=n_jobs,
             progress=advance,
+            refine=refine,
             **options,
         )
     printer = Printer(output)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import genmatch
 from compare.analysis import Analysis
+from genmatch.designs.refined import unrefined
 from genmatch.inference.options import EstimateOptions
-from genmatch.records import KIND, VERSION, recorded_search
+from genmatch.records import KIND, VERSION, first_options, recorded_search
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, OutputOptions
-from genmatch_cli.terminal import warn
-from genmatch_core.errors import DataError, MatchingError, OptionError, listing
+from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
 
 
@@ -43,9 +43,11 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             )
         source = _source(stored["input"], record, path)
         folder = Folder(output, RUN_FILES, source.path, record)
-        study = load(source, stored["options"], may_evaluate=trust_formula)
+        legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
+        study = load(source, first_options(stored), may_evaluate=trust_formula, legacy=legacy)
         matched = genmatch.rebuild(stored, study.sample)
-        result = recorded_search(stored, matched) or matched
+        start = unrefined(matched)
+        result = recorded_search(stored, start or matched) or start or matched
         # A damaged history would otherwise surface only when the new record is made.
         genmatch.record(result)
         # Format 1 accepted options that could not act.
@@ -59,7 +61,13 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    present(study, Analysis(result, study.outcome, options), gammas, folder, output)
+    present(
+        study,
+        Analysis(result, study.outcome, options, matched if start else None),
+        gammas,
+        folder,
+        output,
+    )
 
 
 def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:

@@ -9,13 +9,15 @@ import pandas as pd
 
 import genmatch
 from compare import Score
-from compare.analysis import Analysis, scores_table
+from compare.analysis import Analysis
 from compare.reporting.page import render
 from genmatch.presentation.tables import for_print, significant, to_html
+from genmatch.records import first_options
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer, announce, as_json, records, warn
+from genmatch_cli.terminal import Printer, announce, as_json, records
+from genmatch_core.errors import warn
 from genmatch_core.storage import Json
 
 CUT_SHORT = (
@@ -98,14 +100,17 @@ def present(
 
 def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Folder) -> Json:
     """The record, with a blank for what each later step finds."""
-    stored = genmatch.record(analysis.result)
-    basis = stored["options"].get("basis")
+    stored = genmatch.record(analysis.matched)
+    stored["search"] = analysis.search and genmatch.record(analysis.search)["search"]
+    basis = first_options(stored).get("basis")
     return {
         **stored,
         "input": {
             **asdict(study.options),
             "path": study.options.path and _seen_from(folder.path, study.options.path),
             "sha256": study.file_hash,
+            "legacy": study.legacy,
+            "inferred": study.inferred,
         },
         "estimate_options": analysis.estimate_options,
         "gammas": gammas,
@@ -148,10 +153,14 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
 
 def _score(analysis: Analysis, printer: Printer) -> Json:
     title = "Against the frontier: the best balance at the same size"
-    printer.table(title, scores_table(analysis.scores))
+    printer.table(title, analysis.beside_frontier)
     for note in analysis.scores[0].notes:
         printer.say(note)
-    return {"scores": list(map(score_facts, analysis.scores))}
+    start = analysis.start_score
+    return {
+        "scores": list(map(score_facts, analysis.scores)),
+        "unrefined_score": start and score_facts(start),
+    }
 
 
 def _estimate(analysis: Analysis, printer: Printer) -> Json:

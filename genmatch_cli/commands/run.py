@@ -9,12 +9,14 @@ import typer
 
 import genmatch
 from compare.analysis import Analysis
-from genmatch import Design, Match, MatchOptions
+from genmatch import Design, Match, MatchOptions, SearchResult
 from genmatch.designs.genetic import Genetic
+from genmatch.designs.refined import require_stretch
 from genmatch.designs.registry import design_named
 from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, outcome_values
+from genmatch.records import first_options
 from genmatch_cli import values
 from genmatch_cli.commands.rebuild import reading_record
 from genmatch_cli.commands.results import RUN_FILES, present
@@ -31,8 +33,8 @@ from genmatch_cli.options import (
     SearchOptions,
     SingleSearchOptions,
 )
-from genmatch_cli.terminal import announce, wants_progress, warn
-from genmatch_core.errors import Option, OptionError, listing
+from genmatch_cli.terminal import announce, wants_progress
+from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json
 
@@ -50,12 +52,20 @@ def main(
     output: OutputOptions,
     seed: int,
     gammas: Names,
+    refine: bool | None,
+    max_stretch: float,
 ) -> None:
     given = given_in(context)
     kind = design_named(plan.design)
     require_count("seed", seed, least=0)
     options = values.keywords(given, plan, constraints, search, single_search)
     options.pop("design", None)
+    refines = kind is Genetic if refine is None else refine
+    if "max_stretch" in given and not refines:
+        raise OptionError(Option("max_stretch"), " needs ", Option("refine", True), ".")
+    require_stretch(max_stretch)
+    # A search refines on the measure that it optimised.
+    measure = options.pop("fitness", None) if refines and kind is not Genetic else None
     design = None if kind is Genetic else _design(kind, options, seed)
     if design is None:
         _refuse_others(kind, [name for name in options if name in vars(plan)])
@@ -71,16 +81,27 @@ def main(
     study = load(source, options)
     values.require_outcome(study.outcome, ["gammas"] if bias_levels else effect_options)
 
+    found: Match | SearchResult
     if design is None:
         check_effect(study, options | {"seed": seed}, effect_options, bias_levels)
         found = genmatch.search(study.sample, seed=seed, progress=wants_progress(output), **options)
-        analysis = Analysis(found, study.outcome, effect_options)  # type: ignore[arg-type]
     else:
         announce("Matching", output)
-        matched = design.apply(study.sample)
-        _refuse_idle(matched, effect_options)
-        analysis = Analysis(matched, study.outcome, effect_options)  # type: ignore[arg-type]
-    hurry = analysis.search is not None and analysis.search.stop_reason == "interrupted"
+        found = design.apply(study.sample)
+        _refuse_idle(found, effect_options)
+    refined = None
+    hurry = isinstance(found, SearchResult) and found.stop_reason == "interrupted"
+    if refines and not hurry:
+        announce("Refining the matching", output)
+        try:
+            refined = genmatch.refine(found, measure, max_stretch=max_stretch)
+        except KeyboardInterrupt:
+            hurry = True
+        except DataError as error:
+            if design is not None:
+                raise
+            warn("The search's matching is left unrefined. ", error)
+    analysis = Analysis(found, study.outcome, effect_options, refined)  # type: ignore[arg-type]
     present(study, analysis, bias_levels, folder, output, hurry=hurry)
 
 
@@ -124,9 +145,9 @@ def _learned(path: Path, options: Json) -> Json:
     if clashes := [name for name in METRIC if name in options]:
         raise OptionError(Option("weights_from"), " takes the place of ", Option(clashes[0]), ".")
     with reading_record(path) as stored:
-        if "basis" not in stored["options"]:
+        if "basis" not in (learned := first_options(stored)):
             raise OptionError(Option("weights_from", path), " records no metric weights.")
-        return {name: stored["options"][name] for name in METRIC}
+        return {name: learned[name] for name in METRIC}
 
 
 def check_effect(study: Study, options: Json, effect_options: Json, gammas: list[float]) -> None:

@@ -113,7 +113,7 @@ class Interpreter:
             values /= np.where(text.str.endswith("%", na=False), 100, 1)
             return _joined(values, stored.astype(np.float64)).rename(column.name)
         filled = text.dropna().str.lower()
-        is_date = filled.str.fullmatch(f"{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE}").astype(bool)
+        is_date = filled.str.fullmatch(f"(?:{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE})").astype(bool)
         if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
             _require_all(_are(stored, date), column, "dates")
             return _joined(self._dates(text), pd.to_datetime(stored, utc=True)).rename(column.name)

@@ -16,9 +16,9 @@ from genmatch.results.pairing import MOST_PAIRS, Pairing
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer, warn
+from genmatch_cli.terminal import Printer
 from genmatch_core.arrays import Ints
-from genmatch_core.errors import Option, OptionError
+from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.storage import write_atomically, write_together
 
 if TYPE_CHECKING:

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import compare
 import fitness
 import genmatch
 from tests import plain
+from tests.genmatch_cli.running import as_json
 from tests.samples import covariates_of, lalonde, line, pair_set, random_frame
 
 MEASURES = [*fitness.MEASURES, fitness.KS(aggregate="mean"), fitness.SMD(aggregate="max")]
@@ -125,3 +127,31 @@ def test_what_cannot_be_refined_is_refused():
     ):
         with pytest.raises(genmatch.MatchingError, match=cause):
             refused()
+
+
+def test_the_command_refines_by_default_and_rebuilds_both_matchings(tmp_path):
+    run = "run", "--example", "lalonde", "--covariates", "age,educ,re74", "--max-evaluations", 70
+    made = as_json(*run, "--exact", "married", "--out", tmp_path)
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    result = genmatch.search(sample, max_evaluations=70, exact=["married"])
+    expected = [loss_of(matched, "smd") for matched in (result.match, genmatch.refine(result))]
+    for shown in (made, as_json("rebuild", tmp_path / "run.json")):
+        values = shown["unrefined_score"]["value"], shown["scores"][0]["value"]
+        assert values == pytest.approx(expected, abs=1e-9)
+        assert shown["search"]["n_evaluations"] == 70
+    assert "before refining" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert as_json(*run, "--no-refine")["design"] == "genetic"
+
+
+def test_comparisons_add_refined_solutions_and_keep_the_others():
+    options = {"measures": ["smd"], "max_evaluations": 70, "n_jobs": 1}
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "black"])
+    matches = compare.measures(sample, seeds=1, refine=True, **options).matches
+    assert pair_set(matches["smd refined", 0]) == pair_set(genmatch.refine(matches["smd", 0]))
+    plain_study, both = (
+        compare.simulate(n=100, replications=2, refine=refine, **options).replications
+        for refine in (False, True)
+    )
+    estimates = both.pivot(index="replication", columns="method", values="unadjusted")
+    assert estimates["smd"].tolist() == plain_study.query("method == 'smd'")["unadjusted"].tolist()
+    assert (estimates["smd"] != estimates["smd refined"]).all()
