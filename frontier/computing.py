@@ -11,10 +11,12 @@ from frontier.problem import MOST_WORK, Problem
 from genmatch import Sample
 from genmatch.data.bins import BinRules
 from genmatch.data.sample import require_sample
+from genmatch.designs.exact import Exact
 from genmatch.distance.metric import MetricWeights
+from genmatch.distance.options import Names
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError, warn
-from genmatch_core.options import require_choice, require_flag, strict
+from genmatch_core.options import as_list, require_choice, require_flag, strict
 
 ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "ATT", "ATC")
 
@@ -29,6 +31,7 @@ def compute(
     weighted: bool = False,
     replace: bool = True,
     trim: bool = False,
+    exact: Names | None = None,
     time_limit: float | None = None,
     bins: BinRules | None = None,
     distance: Distance | None = None,
@@ -56,6 +59,9 @@ def compute(
         For `pair_distance`: whether a control may serve several treated units.
     trim
         For SATT and SATC: drop the units outside the overlap set first.
+    exact
+        Columns that define strata. In each, the controls carry the treated's share of the weight,
+        and neighbours come from the same one. Strata that lack a group are dropped.
     time_limit
         Seconds for all sizes together, after which each has the bracket that it reached. By
         default the solvers count their work instead, and results do not depend on the machine.
@@ -94,7 +100,10 @@ def compute(
         estimand = "FSATT" if chosen.forms[0].prunes_focal and not trim else "SATT"
     require_choice("estimand", estimand, ESTIMANDS)
     form = _form(chosen, estimand, weighted, replace, trim)
-    problem = Problem.of(sample, chosen, "ATT" if estimand.endswith("T") else "ATC", form, trim)
+    within = Exact(on=names) if (names := as_list(exact)) else None
+    problem = Problem.of(
+        sample, chosen, "ATT" if estimand.endswith("T") else "ATC", form, trim, within
+    )
     curve = Curve(problem, sizes, time_limit, started if started.is_timed else None)
     for notice in curve.notices:
         warn(notice)

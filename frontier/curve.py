@@ -71,7 +71,7 @@ class Curve:
         if not prunes_focal and len(whole.reasons):
             self.notices += (
                 f"{len(whole.reasons)} {scope.focal_noun} are left out, as outside the overlap "
-                f"set or unmatched, so the estimand is {self.estimand}.",
+                f"set, alone in a stratum or unmatched, so the estimand is {self.estimand}.",
             )
 
         swept, lower, upper = family.sweep()
@@ -200,7 +200,7 @@ class Curve:
         >>> curve.means().loc[445, ("treated", "age")].round(1).item()
         25.8
         """
-        columns, rows = self.sample.balance, {}
+        columns, rows = self.sample.to_balance(), {}
         for size in self.spread_sizes(sizes):
             kept = Matchings.from_weights(self.match_at(size).unit_weights, self.sample.treated)
             rows[size] = np.append(

@@ -1,14 +1,16 @@
 """A sample on a frontier, as a design."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
-from genmatch import Design, Match, Sample, register_design
+from genmatch import Design, Match, MatchOptions, Sample, register_design
+from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import OptionError
+from genmatch_core.options import as_list
 
 
 @register_design
@@ -31,6 +33,8 @@ class OnFrontier(Design):
         Whether the units outside the overlap set were dropped first.
     exact
         Whether the sample is proven to be the best.
+    within
+        The design whose exact strata and common support the sample keeps, if any.
     """
 
     name = "frontier"
@@ -50,6 +54,19 @@ class OnFrontier(Design):
     share: float | None
     trim: bool
     exact: bool
+    within: Design | None = None
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return () if self.within is None else self.within.columns
+
+    @property
+    def options(self) -> MatchOptions:
+        rules = MatchOptions() if self.within is None else self.within.options
+        exact = rules.exact or getattr(self.within, "on", None)
+        return MatchOptions(
+            estimand=self.estimand, exact=exact, common_support=rules.common_support
+        )
 
     @property
     def weighted(self) -> bool:
@@ -71,7 +88,9 @@ class OnFrontier(Design):
                 "it cannot be repeated on other units, as subsampling needs. Use that matching, or "
                 "a sample from frontier.compute."
             )
-        problem = Problem.of(sample, self.minimised, self.estimand, Form(self.form), self.trim)
+        problem = Problem.of(
+            sample, self.minimised, self.estimand, Form(self.form), self.trim, self.within
+        )
         return problem.solve(problem.family.size_at(self.share), budget_for(1, None)).match
 
     def describe(self, matched: Match) -> str:
@@ -86,6 +105,11 @@ class OnFrontier(Design):
         sentences = ["We dropped the units outside the overlap set."] if self.trim else []
         if self.share is None:
             sentences.append(f"We kept the {focal} of an earlier matching, at their weights in it.")
+        if self.options.common_support:
+            sentences.append("We used only the units on the common support.")
+        if (exact := as_list(self.options.exact)) or (self.within and self.within.has_sets):
+            strata = f"of {in_words(exact)}" if exact else "of the covariates"
+            sentences.append(f"The groups had equal shares in every stratum {strata}.")
         sentences.append(
             f"We {action} to minimise the imbalance ({self.label.replace('_', ' ')}), with the "
             f"{self.size_definition} held to {size}. The result "

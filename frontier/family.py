@@ -1,22 +1,25 @@
 """What every family of frontiers has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from fitness.core.covariates import Covariates, Estimand
-from genmatch import Match, Sample
+from frontier.blocks import Blocks
+from genmatch import Design, Match, Sample
 from genmatch.distance.problem import tie_ranks
 from genmatch.results.design import Imported
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import DataError, Option, OptionError
 
 # Bounds meet when they differ by no more than this share of the measure's natural scale.
 EXACT = 1e-9
@@ -44,19 +47,55 @@ class Scope:
     """The units that a frontier works on.
 
     `focal_weights` is positive for the focal units that a SATT frontier keeps. `available` marks
-    the units of the other group that it may choose.
+    the units of the other group that it may choose. In each of the `strata`, these carry the focal
+    units' share of the weight. `within` is the design that sets the strata and the support.
     """
 
     sample: Sample
     estimand: Estimand
     focal_weights: Floats
     available: Flags
+    strata: Ints | None = None
+    within: Design | None = None
 
     @classmethod
-    def of(cls, sample: Sample, estimand: Estimand, kept: Flags | None = None) -> Self:
+    def of(
+        cls,
+        sample: Sample,
+        estimand: Estimand,
+        kept: Flags | None = None,
+        within: Design | None = None,
+    ) -> Self:
         focal = sample.to_balance(estimand).focal
         kept = np.ones_like(focal) if kept is None else kept
-        return cls(sample, estimand, sample.weights * (focal & kept), ~focal & kept)
+        available = kept if estimand == "ATE" else ~focal & kept
+        return cls(sample, estimand, sample.weights * (focal & kept), available).confined(within)
+
+    def confined(self, design: Design | None) -> Self:
+        """The units on a design's support, in those of its strata that hold both groups."""
+        from frontier.rules import confining, strata_and_support
+
+        if (design := confining(design)) is None:
+            return self
+        strata, kept = strata_and_support(self.sample, design)
+        kept &= self.units
+        for group in (self.sample.treated, ~self.sample.treated, self.focal_weights > 0):
+            kept &= np.isin(strata, strata[kept & group])
+        if not kept.any():
+            raise DataError(
+                "No stratum holds both groups. Name fewer columns in ", Option("exact"), "."
+            )
+        return replace(
+            self,
+            focal_weights=self.focal_weights * kept,
+            available=self.available & kept,
+            strata=strata if np.ptp(strata[kept]) else None,
+            within=design,
+        )
+
+    @property
+    def units(self) -> Flags:
+        return self.available | (self.focal_weights > 0)
 
     @property
     def covariates(self) -> Covariates:
@@ -78,7 +117,20 @@ class Scope:
 
     @cached_property
     def pool(self) -> Ints:
-        return self.by_rank(self.available)
+        """The available units, stratum by stratum."""
+        pool = self.by_rank(self.available)
+        if self.strata is None:
+            return pool
+        return pool[np.argsort(pd.factorize(self.strata[pool])[0], kind="stable")]
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """The pool's strata, with the focal units' shares of them."""
+        if self.strata is None:
+            return Blocks.single(len(self.pool))
+        codes, strata = pd.factorize(self.strata[self.pool])
+        totals = np.bincount(self.strata, self.focal_weights)[strata]
+        return Blocks(offsets(np.bincount(codes)), totals / totals.sum())
 
     @cached_property
     def focal_shares(self) -> Floats:
@@ -90,7 +142,7 @@ class Scope:
 
     @property
     def pool_noun(self) -> str:
-        return "controls" if self.estimand == "ATT" else "treated units"
+        return {"ATT": "controls", "ATC": "treated units", "ATE": "groups"}[self.estimand]
 
     @property
     def whole(self) -> Match:
@@ -107,6 +159,16 @@ class Scope:
         weights = self.focal_weights.copy()
         weights[self.pool] = pool_weights
         return weights
+
+    def match_of(self, kept: Flags) -> Match:
+        """Some units at their sample weights, scaled so that the groups agree in each stratum."""
+        weights, treated = self.sample.weights * kept, self.sample.treated
+        if self.strata is not None:
+            wanted = np.bincount(self.strata, weights * self.covariates.focal)
+            for group in (treated & kept, ~treated & kept):
+                strata = self.strata[group]
+                weights[group] *= wanted[strata] / np.bincount(strata, weights[group])[strata]
+        return self.match(weights)
 
     def match(self, unit_weights: Floats, pairing: Pairing | None = None) -> Match:
         """A matching to measure. `Problem` gives it its design."""
@@ -142,6 +204,11 @@ class Family(ABC):
     @abstractmethod
     def solve(self, size: Any, budget: Budget, start: Match | None = None) -> Point:
         """The best sample of one size. `start` is a matching in the feasible set, to improve on."""
+
+    @property
+    def largest(self) -> float:
+        """The largest size."""
+        return int(self.sizes[-1])
 
     def least_work(self, size: float) -> float:
         """The operations in which a size can be bracketed at all."""
@@ -187,7 +254,7 @@ class Family(ABC):
 
     def size_at(self, share: float) -> float:
         """The size that is nearest to a share of the largest."""
-        wanted = max(share * int(self.sizes[-1]), 1.0)
+        wanted = max(share * self.largest, float(self.sizes[0]))
         if self.takes_fractions:
             return wanted
         # Only the whole sample maps to the whole sample, where there are no sizes near it.
@@ -196,7 +263,7 @@ class Family(ABC):
 
     def checked_size(self, size: object) -> float:
         """A size as a plain number, or an error that names the sizes that can be had."""
-        first, last = self.sizes[0], self.sizes[-1]
+        first, last = self.sizes[0], self.largest
         if isinstance(size, int | float | np.number) and not isinstance(size, bool):
             if size in self.sizes:
                 return int(size)
@@ -206,7 +273,9 @@ class Family(ABC):
             kind = "any number" if self.takes_fractions else "a whole number"
             possible = f"{kind} from {first} to {last}"
         else:
-            possible = " or ".join(map(str, self.sizes))
+            wanted = float(size) if isinstance(size, Real) else 0.0
+            nearest = np.argsort(np.abs(self.sizes - wanted))
+            possible = " or ".join(map(str, np.sort(self.sizes[nearest[:GRID_POINTS]])))
         raise OptionError(
             f"This frontier has no size {size!r}. Its size is the {self.size_definition}, which "
             f"can be {possible}."

@@ -10,7 +10,7 @@ from fitness.core.covariates import Estimand
 from frontier.design import OnFrontier
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
-from genmatch import Match, Sample
+from genmatch import Design, Match, Sample
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError
 
@@ -24,16 +24,23 @@ def budget_for(n_sizes: int, time_limit: float | None) -> Budget:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`trim` says that the scope is the overlap set."""
+    """`trim` says that the scope is the overlap set, and `is_repeatable` that no matching chose it."""
 
     measure: FrontierMeasure
     form: Form
     family: Family
     trim: bool = False
+    is_repeatable: bool = False
 
     @classmethod
     def of(
-        cls, sample: Sample, measure: FrontierMeasure, estimand: Estimand, form: Form, trim: bool
+        cls,
+        sample: Sample,
+        measure: FrontierMeasure,
+        estimand: Estimand,
+        form: Form,
+        trim: bool,
+        within: Design | None = None,
     ) -> Self:
         kept = measure.overlap(sample, sample.to_balance(estimand).focal) if trim else None
         if kept is not None and not kept.any():
@@ -42,7 +49,17 @@ class Problem:
                 Option("bins"),
                 ".",
             )
-        scope = Scope.of(sample, estimand, kept)
+        scope = Scope.of(sample, estimand, kept, within)
+        if within is not None and not measure.holds_strata(form):
+            raise OptionError(
+                f"Only the weighted {measure.name} frontier can keep ", Option("exact"), " strata. Pass ",
+                Option("weighted", True), ", and keep every focal unit.",
+            )  # fmt: skip
+        if form is Form.SUBSETS and not len(scope.blocks.whole_sizes()):
+            raise OptionError(
+                f"No number of equally weighted {scope.pool_noun} gives every stratum its share of the "
+                f"{scope.focal_noun}. Pass ", Option("weighted", True), ".",
+            )  # fmt: skip
         if form is Form.SUBSETS and np.ptp(sample.weights[scope.available]) > 0:
             raise OptionError(
                 f"This frontier weighs the {scope.pool_noun} that it keeps equally, but their "
@@ -50,7 +67,7 @@ class Problem:
                 Option("weighted", True),
                 ".",
             )
-        return cls(measure, form, measure.family(scope, form), trim)
+        return cls(measure, form, measure.family(scope, form), trim, is_repeatable=True)
 
     def require_time(self, sizes: Sequence[float], budget: Budget) -> None:
         """Refuse a time limit in which these sizes cannot even be bracketed."""
@@ -73,7 +90,8 @@ class Problem:
             form=self.form.value,
             size=size,
             size_definition=family.size_definition,
-            share=size / int(family.sizes[-1]) if self.trim or family.scope.is_whole else None,
+            share=size / family.largest if self.is_repeatable or family.scope.is_whole else None,
+            within=family.scope.within,
             trim=self.trim,
             exact=bool(family.meet(lower, point.upper)),
         )

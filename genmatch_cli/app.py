@@ -118,6 +118,7 @@ def frontier(
         bool, measuring("For pair_distance: whether controls can be reused.")
     ] = True,
     trim: Annotated[bool, measuring("Drop units outside the overlap set first.", "--trim")] = False,
+    exact: Annotated[Names, measuring("Columns in whose strata the groups must agree.")] = None,
     at: Annotated[float | None, measuring("Also give the sample of this size.")] = None,
     gamma: Annotated[
         float | None, effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from frontier.binned.quotas import Classes, allocate, sweep_errors
+from frontier.blocks import turns
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.data.bins import Bins
 from genmatch.results.strata import within_strata
-from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 
 # With less of the focal group than this in bins that it shares, all samples look alike.
@@ -78,7 +79,7 @@ class BinnedSatt(Binned):
         self.sizes = np.arange(1, len(scope.pool) + 1)
         self.focal_totals = bins.totals(scope.focal_weights)
         self.bin_of = bins.of_unit[scope.pool]
-        self.depth = _turns(self.bin_of)
+        self.depth = turns(self.bin_of)
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         return self._point(self.scope.with_pool(self._kept(size) * 1.0))
@@ -107,7 +108,7 @@ class L1Subsets(BinnedSatt):
         _, caps, extras, _ = allocate(classes, size, 0)
         of_control = class_of[self.bin_of]
         next_up = np.flatnonzero(self.depth == caps[of_control])
-        kept[next_up] = _turns(of_control[next_up]) < extras[of_control[next_up]]
+        kept[next_up] = turns(of_control[next_up]) < extras[of_control[next_up]]
         return kept | (self.depth < caps[of_control])
 
     @cached_property
@@ -143,10 +144,3 @@ class HellingerSubsets(BinnedSatt):
     @cached_property
     def _nested_order(self) -> Ints:
         return np.argsort(-self._gains, kind="stable")
-
-
-def _turns(groups: Ints) -> Ints:
-    """For each entry, how many earlier ones are in its group."""
-    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), dtype=np.int64)
-    turns[order] = np.arange(len(groups)) - offsets(np.bincount(groups))[groups[order]]
-    return turns

@@ -23,7 +23,6 @@ class AmiFsatt(Family):
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
         self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
-        self.sizes = np.arange(2, len(scope.sample) + 1)
         self.units, self.distances, parents = keeping_order(geometry, scope.ranks)
         self.treated = scope.sample.treated[self.units]
         excess, self.moved = single_moves(
@@ -31,24 +30,25 @@ class AmiFsatt(Family):
         )
         self.excess = np.where(excess > geometry.rounding(self.distances), excess, 0.0)
         self.totals = np.cumsum(self.distances)
+        # Among the smallest sets, a move can leave a unit alone in its stratum.
+        self.sizes = np.flatnonzero(self.excess < geometry.far / 2)[1:] + 1
 
     def value(self, matched: Match) -> float:
         return self.geometry.average_imbalance(matched.unit_weights > 0)
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
-        return (
-            self.sizes,
-            self.totals[1:] / self.sizes,
-            (self.totals + self.excess)[1:] / self.sizes,
-        )
+        totals, excess = self.totals[self.sizes - 1], self.excess[self.sizes - 1]
+        return self.sizes, totals / self.sizes, (totals + excess) / self.sizes
 
     def default_sizes(self) -> Ints:
-        gaps = np.flatnonzero(self.excess) + 1
+        gaps = self.sizes[self.excess[self.sizes - 1] > 0]
         return gaps if len(self.units) <= MOST_UNITS_TO_FILL else gaps[:0]
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         last = size - 1
         moved, lower = self.moved[last], self.totals[last]
+        if start is not None and size not in self.sizes:
+            return Point(lower / size, self.value(start), start)
         places = (
             np.append(np.arange(last), moved)
             if moved >= last
@@ -64,9 +64,9 @@ class AmiFsatt(Family):
         return Point(lower / size, upper / size, self._match(places))
 
     def _match(self, places: Ints) -> Match:
-        weights = np.zeros(len(self.units))
-        weights[self.units[places]] = self.scope.sample.weights[self.units[places]]
-        return self.scope.match(weights)
+        kept = np.zeros(len(self.scope.sample), dtype=bool)
+        kept[self.units[places]] = True
+        return self.scope.match_of(kept)
 
     def _fill_gap(self, size: int, budget: Budget) -> tuple[float, Ints | None]:
         """A bound on any total that beats the single move, and the best such set.

@@ -7,6 +7,7 @@ nearest kept control: a k-median problem with opening costs.
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from frontier.distance.facilities import Edges, choose_sites
 from frontier.distance.geometry import Geometry
@@ -30,7 +31,7 @@ class AmiSatt(Family):
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
         self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
         self.size_definition = f"number of {scope.pool_noun} kept"
-        self.sizes = np.arange(1, len(scope.pool) + 1)
+        self.sizes = np.arange(len(scope.blocks), len(scope.pool) + 1)
         self.opening = geometry.nearest(scope.pool, scope.focal)
         links, cell_of = geometry.neighbours(scope.focal, scope.pool), geometry.cells.of_unit
         self.nearest = geometry.least(links)[cell_of[scope.focal]]
@@ -46,32 +47,33 @@ class AmiSatt(Family):
         self.order = np.lexsort([~is_needed, levels])
         self.sorted_from = int(np.flatnonzero(is_needed[self.order])[-1]) + 1
         self.floors = self.nearest.sum() + np.cumsum(self.opening[self.order])
-        self._prices = self.nearest
 
     def value(self, matched: Match) -> float:
         return self.geometry.average_imbalance(matched.unit_weights > 0)
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
-        stretch = slice(self.sorted_from - 1, None)
-        values = self.floors[stretch] / (self.sizes[stretch] + len(self.nearest))
-        return self.sizes[stretch], values, values
+        sizes = self.sizes[self.sizes >= self.sorted_from]
+        values = self.floors[sizes - 1] / (sizes + len(self.nearest))
+        return sizes, values, values
 
     def default_sizes(self) -> Ints:
-        return self.grid(self.sizes[: self.sorted_from - 1])
+        return self.grid(self.sizes[self.sizes < self.sorted_from])
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
+        # Every stratum needs a control, so the first of each goes ahead of the rest.
+        follows = pd.Series(self.scope.blocks.of_unit[self.order]).duplicated().to_numpy()
         is_open = np.zeros(len(self.opening), dtype=bool)
-        is_open[self.order[:size]] = True
+        is_open[self.order[np.argsort(follows, kind="stable")[:size]]] = True
         lower = upper = self.floors[size - 1]
         if size < self.sorted_from:
             can_improve = budget.left > 0 and self._list_neighbours(budget.whole)
             if can_improve:
-                lower, is_open = self._bound(size, is_open, budget.share(0.5))
+                lower, prices, is_open = self._bound(size, is_open, budget.share(0.5))
             upper = self._total(is_open)
             if can_improve and budget.left and not self.meet(lower, upper):
-                lower, is_open, upper = self._close_gap(size, is_open, lower, upper, budget)
-        n_kept, weights = size + len(self.nearest), self.scope.sample.weights[self.scope.pool]
-        matched = self.scope.match(self.scope.with_pool(weights * is_open))
+                lower, is_open, upper = self._close_gap(size, prices, is_open, lower, upper, budget)
+        n_kept = size + len(self.nearest)
+        matched = self.scope.match_of(self.scope.with_pool(is_open * 1.0) > 0)
         return Point(lower / n_kept, upper / n_kept, matched)
 
     def least_work(self, size: float) -> float:
@@ -103,7 +105,6 @@ class AmiSatt(Family):
                 costs[rows] = np.take_along_axis(distances, sites[rows], axis=1)
             else:
                 costs[rows], sites[rows] = tree.query(self.geometry.at(focal[rows]), length)
-        budget.spend(50 * costs.size)
         self._lists = Lists(sites, costs, costs[:, -1].copy())
         return True
 
@@ -116,6 +117,10 @@ class AmiSatt(Family):
         columns = csr_array(rows, shape=(len(sites), len(self.opening))).tocsc()
         return columns.indptr.astype(np.int64), columns.indices.astype(np.int64), columns.data
 
+    def _covers(self, is_open: Flags) -> bool:
+        """Whether every stratum has a control, which short lists cannot tell."""
+        return bool(np.logical_or.reduceat(is_open, self.scope.blocks.edges[:-1]).all())
+
     def _swapped(self, is_open: Flags, budget: Budget) -> tuple[float, Flags]:
         n_swaps = 1
         while budget.left and n_swaps:
@@ -127,10 +132,11 @@ class AmiSatt(Family):
         served = service(self._lists, is_open, self.nearest)[0]
         return served + self.opening[is_open].sum(), is_open
 
-    def _bound(self, size: int, start: Flags, budget: Budget) -> tuple[float, Flags]:
+    def _bound(self, size: int, start: Flags, budget: Budget) -> tuple[float, Floats, Flags]:
         """Subgradient ascent on the clients' prices, whose choices of sites seed local search."""
-        lists, prices, lower = self._lists, self._prices, self.floors[size - 1]
-        upper, best = self._swapped(start, budget.share(0.3))
+        lists, prices, lower = self._lists, self.nearest, self.floors[size - 1]
+        upper, best = self._swapped(start.copy(), budget.share(0.3))
+        best, best_prices = best if self._covers(best) else start, prices
         step, n_stalled, direction = 1.0, 0, np.zeros(len(prices))
         for _ in range(MOST_PRICE_STEPS):
             reduced = reduced_costs(lists, self.opening, prices)
@@ -141,28 +147,28 @@ class AmiSatt(Family):
             budget.spend(15_000 + 3 * (len(reduced) + len(prices)) + 2 * n_read)
             n_stalled += 1
             if bound > lower:
-                lower, self._prices, n_stalled = bound, prices, 0
+                lower, best_prices, n_stalled = bound, prices, 0
             total = served + self.opening[is_open].sum()
             if n_stalled == PATIENCE:
                 step, n_stalled = step / 2, 0
                 total, is_open = self._swapped(is_open, budget)
-            if total < upper:
+            if total < upper and self._covers(is_open):
                 upper, best = total, is_open
             direction = slopes + direction / 2
             if self.meet(lower, upper) or step < 1e-4 or not direction.any() or not budget.left:
                 break
             move = step * (upper - bound) / (direction @ direction) * direction
             prices = (prices + move).clip(self.nearest, lists.beyond)
-        return lower, best
+        return lower, best_prices, best
 
     def _close_gap(
-        self, size: int, is_open: Flags, lower: float, upper: float, budget: Budget
+        self, size: int, prices: Floats, is_open: Flags, lower: float, upper: float, budget: Budget
     ) -> tuple[float, Flags, float]:
         """Solve exactly over the sites and edges that the prices cannot rule out.
 
         Returns the bound, the best sites and their total.
         """
-        (sites, costs, beyond), prices = self._lists, self._prices
+        sites, costs, beyond = self._lists
         reduced = reduced_costs(self._lists, self.opening, prices)
         rising = np.append(np.sort(reduced), np.inf)
         room = upper - prices.sum() - rising[:size].sum() + 1e-9 * self.scale

@@ -35,7 +35,11 @@ class Neighbours(NamedTuple):
 
 
 class Geometry:
-    """A sample's units as points, under a distance that is fitted once to all of them."""
+    """A sample's units as points, under a distance that is fitted once to all of them.
+
+    Neighbours come from the same one of the `strata`. These lie `far` apart along a last axis, which
+    is more than all distances within them together.
+    """
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class Geometry:
         distance: Distance,
         metric_weights: MetricWeights,
         covariance: Covariance,
+        strata: Ints | None = None,
     ) -> None:
         require_choice("distance", distance, (*BASES, "euclidean"))
         require_choice("covariance", covariance, ("total", "pooled"))
@@ -55,13 +60,21 @@ class Geometry:
             transform = basis_transform(values, sample.weights, distance)
         transform = with_weights(transform, distance_weights(sample, metric_weights))
         self.sample = sample
-        self.cells = Cells.of_equal([sample.treated, *values.T], sample.weights)
+        self.strata = np.zeros(len(sample), dtype=np.int64) if strata is None else strata
+        self.cells = Cells.of_equal([sample.treated, self.strata, *values.T], sample.weights)
         self.scale = float(np.linalg.norm(values.std(axis=0)[:, None] * transform, axis=0).max())
         if self.scale == 0:
             raise OptionError(Option("metric_weights"), " leave no distance between any two units.")
         # The tree works at a scale near 1, where float32 cannot overflow.
         self._space = Space.of(values[self.cells.first], transform / self.scale)
         self.coordinates: Floats = self._space.coordinates * self.scale
+        self.n_axes = self.coordinates.shape[1]
+        self.far = (
+            2 * len(sample) * float(np.linalg.norm(np.ptp(self.coordinates, axis=0)) + self.scale)
+        )
+        if self.strata.any():
+            apart = self.far * self.strata[self.cells.first]
+            self.coordinates = np.column_stack([self.coordinates, apart])
 
     def at(self, units: Ints) -> Floats:
         """Some units' coordinates."""
@@ -71,7 +84,8 @@ class Geometry:
         """The matrix of distances from some units to others."""
         from scipy.spatial.distance import cdist
 
-        return np.asarray(cdist(self.at(units), self.at(others)))
+        distances: Floats = cdist(self.at(units), self.at(others))
+        return np.minimum(distances, self.far, out=distances)
 
     def along(self, cells: Ints, others: Ints) -> Floats:
         """The distance from each cell to the one listed beside it."""
@@ -86,7 +100,12 @@ class Geometry:
         """The links from some units' cells to their nearest among other units' cells."""
         cells = self.cells
         ends = (np.flatnonzero(np.bincount(cells.of_unit[units])) for units in (seekers, partners))
-        index = Index(Points.unconstrained(self._space.coordinates, cells.counts), *ends)
+        points = Points(
+            coordinates=self._space.coordinates,
+            counts=cells.counts,
+            strata=self.strata[cells.first],
+        )
+        index = Index(points, *ends)
         links = index.renumbered(index.links(self._space.euclidean(), 1))
         starts, stops = links[:, SEEKER], links[:, PARTNER]
         return Neighbours(starts, stops, self.along(starts, stops))

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from frontier.blocks import turns
 from frontier.distance.assignment import assign
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
@@ -49,7 +50,10 @@ class Paired(Family):
     def unmatched_value(self) -> float:
         """The mean distance over all possible pairs."""
         treated = self.scope.sample.treated
-        one, other = (self.geometry.at(np.flatnonzero(group)) for group in (treated, ~treated))
+        one, other = (
+            self.geometry.at(np.flatnonzero(group))[:, : self.geometry.n_axes]
+            for group in (treated, ~treated)
+        )
         return float(mean_distances_to(other, one, np.full(len(one), 1 / len(one))).mean())
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
@@ -97,7 +101,8 @@ class WithoutReplacement(Paired):
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
         super().__init__(scope, geometry)
-        self.sizes = np.arange(1, min(len(scope.focal), len(scope.pool)) + 1)
+        counts = (np.bincount(geometry.strata[units]) for units in (scope.focal, scope.pool))
+        self.sizes = np.arange(1, np.minimum(*counts).sum() + 1)
         if len(scope.focal) * len(scope.pool) > MOST_DISTANCES:
             raise DataError(
                 f"Assigning {len(scope.focal):,} units to {len(scope.pool):,} needs more than "
@@ -155,16 +160,21 @@ class WithoutReplacement(Paired):
         from scipy.spatial import KDTree
 
         (waiting, free), paired, partners = self._sides, [], []
+        strata = self.geometry.strata
         for _ in range(GREEDY_ROUNDS):
             if len(waiting):
                 tree = KDTree(self.geometry.at(free))
                 nearest = tree.query(self.geometry.at(waiting), eps=1)[1]
                 taken, first = np.unique(nearest, return_index=True)
+                allowed = strata[waiting[first]] == strata[free[taken]]
+                taken, first = taken[allowed], first[allowed]
                 paired.append(waiting[first])
                 partners.append(free[taken])
                 waiting, free = np.delete(waiting, first), np.delete(free, taken)
+        places = (strata[units] * len(strata) + turns(strata[units]) for units in (waiting, free))
+        _, own, theirs = np.intersect1d(next(places), next(places), return_indices=True)
         return self._focal_first(
-            np.concatenate([*paired, waiting]), np.concatenate([*partners, free[: len(waiting)]])
+            np.concatenate([*paired, waiting[own]]), np.concatenate([*partners, free[theirs]])
         )
 
     def _distances(self, focal: Ints, pool: Ints) -> Floats:

@@ -39,7 +39,7 @@ def keeping_order(geometry: Geometry, ranks: Ints) -> Order:
     cell_at = np.argsort(best_rank)
     number, root = np.argsort(cell_at), len(cells)
     seekers, partners = number[links.seekers], number[links.partners]
-    distances = geometry.least(links)[cell_at]
+    distances = np.minimum(geometry.least(links)[cell_at], geometry.far)
     levels = geometry.levels(distances)
 
     def graph(starts: Ints, stops: Ints) -> csr_array:
@@ -72,7 +72,8 @@ def keeping_order(geometry: Geometry, ranks: Ints) -> Order:
     parent_places = np.where(
         opens[of_unit], first_place[of_unit] + 1, first_place[parents[of_unit]]
     )
-    return Order(by_rank[order], distances[of_unit], parent_places)
+    linked = distances[of_unit] < geometry.far
+    return Order(by_rank[order][linked], distances[of_unit][linked], parent_places[linked])
 
 
 @kernel

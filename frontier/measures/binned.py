@@ -51,6 +51,9 @@ class OnBins(FrontierMeasure, ABC):
         family.cut_points = bins.cut_points
         return family
 
+    def holds_strata(self, form: Form) -> bool:
+        return form is Form.WEIGHTS
+
     def value(self, bins: Bins, matched: Match) -> float:
         return type(self).statistic(*bins.histograms(matched.unit_weights, matched.sample.treated))
 

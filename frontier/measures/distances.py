@@ -28,6 +28,14 @@ class OnDistance(FrontierMeasure):
     def geometry(self, sample: Sample) -> Geometry:
         return Geometry(sample, self.distance, self.metric_weights, self.covariance)
 
+    def confined_geometry(self, scope: Scope) -> Geometry:
+        """Neighbours come from the same stratum, and units out of scope have none."""
+        strata = None
+        if scope.within is not None:
+            inside = 2 if scope.strata is None else 2 + scope.strata
+            strata = np.where(scope.units, inside, scope.sample.treated)
+        return Geometry(scope.sample, self.distance, self.metric_weights, self.covariance, strata)
+
     def overlap(self, sample: Sample, focal: Flags) -> Flags:
         return self.geometry(sample).overlap(focal)
 
@@ -40,10 +48,10 @@ class AverageImbalance(OnDistance):
 
     def family(self, scope: Scope, form: Form) -> Family:
         solver = AmiFsatt if form is Form.PRUNING else AmiSatt
-        return solver(scope, self.geometry(scope.sample))
+        return solver(scope, self.confined_geometry(scope))
 
     def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
-        scope = Scope.of(matched.sample, matched.requested_estimand)
+        scope = Scope.of(matched.sample, matched.requested_estimand, within=matched.design)
         return scope, Form.PRUNING, int(np.count_nonzero(matched.unit_weights))
 
 
@@ -55,10 +63,11 @@ class PairDistance(OnDistance):
 
     def family(self, scope: Scope, form: Form) -> Family:
         solver = WithReplacement if form is Form.PRUNING else WithoutReplacement
-        return solver(scope, self.geometry(scope.sample))
+        return solver(scope, self.confined_geometry(scope))
 
     def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
-        scope, pairing = Scope.of(matched.sample, matched.requested_estimand), pairs_of(matched)
+        scope = Scope.of(matched.sample, matched.requested_estimand, within=matched.design)
+        pairing = pairs_of(matched)
         size = int(np.count_nonzero(pairing.as_seeker))
         may_reuse = matched.design.may_reuse(pairing) or scope.estimand == "ATE"
         return scope, Form.PRUNING if may_reuse or pairing.n_pairs != size else Form.DISJOINT, size

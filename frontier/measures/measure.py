@@ -89,6 +89,10 @@ class FrontierMeasure:
 
         return SOLVERS[form](scope, self.objective(scope))
 
+    def holds_strata(self, form: Form) -> bool:
+        """Whether the solver for this form can keep exact strata."""
+        return True
+
     def overlap(self, sample: Sample, focal: Flags) -> Flags:
         """The overlap set of King, Lucas and Nielsen (2017)."""
         return Geometry(sample, "mahalanobis", None, "total").overlap(focal)
@@ -102,11 +106,14 @@ class FrontierMeasure:
                 "reweights both. Score 'ami' or 'pair_distance', or ATT and ATC matchings apart."
             )
         focal = sample.to_balance(estimand).focal
-        scope = Scope(sample, estimand, weights * focal, ~focal)
+        scope = Scope(sample, estimand, weights * focal, ~focal).confined(matched.design)
         chosen = weights[~focal & (weights > 0)]
-        if Form.SUBSETS in self.forms and np.ptp(chosen) <= 1e-12 * chosen.max():
+        can_choose = Form.SUBSETS in self.forms and (
+            scope.strata is None or self.holds_strata(Form.SUBSETS)
+        )
+        if can_choose and np.ptp(chosen) <= 1e-12 * chosen.max():
             return scope, Form.SUBSETS, len(chosen)
-        return scope, Form.WEIGHTS, min(effective_size(chosen), len(chosen))
+        return scope, Form.WEIGHTS, min(effective_size(chosen), len(chosen), scope.blocks.largest)
 
     @property
     def _has_loss(self) -> bool:

@@ -1,6 +1,7 @@
 """Frontiers over subsets of the controls, and over their weights."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from frontier.optimised.relaxation import Relaxed, relax
 from frontier.optimised.subsets import LocalSearch, enumerated, rounded
 from frontier.optimised.whole import WholeHellinger
 from genmatch import Match
-from genmatch_core.arrays import Flags, Floats
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 
 # Solving first aims at brackets this narrow, as shares of their upper ends.
@@ -30,7 +31,7 @@ FIRST_CORE, MOST_FREE = 300, 1_000
 
 
 class Optimised(Family):
-    """Every focal unit is kept. Each solve starts from the weights of the one before.
+    """Every focal unit is kept.
 
     `value` is the measure's own definition, where it has one apart from the objective.
     """
@@ -39,9 +40,8 @@ class Optimised(Family):
         self, scope: Scope, objective: Objective, value: Callable[[Match], float] | None = None
     ) -> None:
         self.scope, self.objective, self._value = scope, objective, value
-        self.sizes = np.arange(1, len(scope.pool) + 1)
+        self.blocks = scope.blocks
         self.scale = objective.scale
-        self._warm = (np.arange(len(scope.pool)) < len(scope.focal)) * 1.0
 
     def value(self, matched: Match) -> float:
         if self._value is not None:
@@ -59,11 +59,13 @@ class Optimised(Family):
     def _relax(
         self, feasible: Capped | Spread, start: Match | None, tolerance: float, budget: Budget
     ) -> Relaxed:
-        budget.spend(self.setup_work)
-        weights = self._warm if start is None else start.unit_weights[self.scope.pool]
-        relaxed = relax(self.objective, feasible, weights, tolerance, budget)
-        self._warm = relaxed.weights
-        return relaxed
+        return relax(self.objective, feasible, self._first(start), tolerance, budget)
+
+    def _first(self, start: Match | None) -> Floats:
+        """The weights from which to start, which no earlier solve has a say in."""
+        if start is not None:
+            return start.unit_weights[self.scope.pool]
+        return (np.arange(len(self.scope.pool)) < len(self.scope.focal)) * 1.0
 
     def _point(self, lower: float, pool_weights: Floats) -> Point:
         matched = self.scope.match(self.scope.with_pool(pool_weights))
@@ -75,19 +77,33 @@ class Weighted(Optimised):
 
     takes_fractions = True
 
+    @cached_property
+    def sizes(self) -> Ints:  # type: ignore[override]
+        return np.arange(1, int(self.largest) + 1)
+
+    @property
+    def largest(self) -> float:
+        return self.blocks.largest
+
     @property
     def size_definition(self) -> str:  # type: ignore[override]
         return f"effective sample size of the weighted {self.scope.pool_noun}"
 
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        relaxed = self._relax(Spread(size), start, WEIGHTED_TOLERANCE, budget)
+        relaxed = self._relax(Spread(size, self.blocks), start, WEIGHTED_TOLERANCE, budget)
         lower = self.objective.as_measure(relaxed.lower)
         return self._point(lower, relaxed.weights * self.scope.focal_weights.sum())
 
     def reaches(self, size: float, value: float, budget: Budget) -> bool:
         goal = value**self.objective.power
-        relaxed = relax(self.objective, Spread(size), self._warm, WEIGHTED_TOLERANCE, budget, goal)
-        self._warm = relaxed.weights
+        relaxed = relax(
+            self.objective,
+            Spread(size, self.blocks),
+            self._first(None),
+            WEIGHTED_TOLERANCE,
+            budget,
+            goal,
+        )
         return bool(self.meet(goal, relaxed.upper))
 
 
@@ -95,6 +111,10 @@ class Subsets(Optimised):
     """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits."""
 
     objective: SubsetObjective
+
+    @cached_property
+    def sizes(self) -> Ints:  # type: ignore[override]
+        return self.blocks.whole_sizes()
 
     @property
     def size_definition(self) -> str:  # type: ignore[override]
@@ -107,9 +127,11 @@ class Subsets(Optimised):
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         objective = self.objective
-        if (best := enumerated(objective, size, budget.share(0.5))) is not None:
+        if (best := enumerated(objective, size, self.blocks, budget.share(0.5))) is not None:
             return self._point(objective.measure(best / size), best * 1.0)
-        relaxed = self._relax(Capped(size), start, RELAXATION_TOLERANCE, budget.share(0.4))
+        relaxed = self._relax(
+            Capped(size, self.blocks), start, RELAXATION_TOLERANCE, budget.share(0.4)
+        )
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
         best = self._search_locally(size, relaxed, lower, start, budget.share(0.5))
         if isinstance(objective, Gaps):
@@ -126,7 +148,7 @@ class Subsets(Optimised):
         """Improve on the rounded weights and on `start`, among the controls that promise most."""
         generator = np.random.default_rng(size)
         firsts = [] if start is None else [start.unit_weights[self.scope.pool] > 0]
-        firsts.append(rounded(relaxed.weights, size, generator))
+        firsts.append(rounded(relaxed.weights, size, self.blocks, generator))
         if not budget.left:
             return firsts[0]
         # With a bound of 0 the costs say nothing, and the finest balance needs every control.
@@ -135,7 +157,8 @@ class Subsets(Optimised):
         considered[np.argsort(relaxed.costs, kind="stable")[:n_promising]] = True
         objective = self.objective.restricted(np.flatnonzero(considered))
         goal = objective.summary(relaxed.weights[considered])
-        local = LocalSearch(objective, goal, lower + self._narrow, generator, budget)
+        blocks = self.blocks.restricted(np.flatnonzero(considered))
+        local = LocalSearch(objective, blocks, goal, lower + self._narrow, generator, budget)
         for first in firsts:
             local.descend(first[considered])
         local.anneal()
@@ -151,7 +174,8 @@ class Subsets(Optimised):
         budget: Budget,
     ) -> float:
         """Relax again, more tightly, over the controls that a better subset could hold."""
-        regret = np.where(relaxed.favoured(size), 0.0, relaxed.regrets(size))
+        favoured = self.blocks.cheapest(relaxed.costs, size)
+        regret = np.where(favoured, 0.0, self.blocks.regrets(relaxed.costs, size))
         possible = np.flatnonzero(regret <= upper - relaxed.lower)
         if not budget.left or len(possible) > MOST_RELAXED:
             return 0.0
@@ -159,8 +183,9 @@ class Subsets(Optimised):
         if np.diff(narrower.smoothing.indptr)[narrower.matrix.indices].sum() > MOST_WHOLE_ENTRIES:
             return 0.0
         whole = WholeHellinger(narrower, size)
-        start = relaxed.weights[possible] + 1e-12 * relaxed.favoured(size)[possible]
-        return relax(whole, Capped(size), start, 10 * RELAXATION_TOLERANCE, budget).lower
+        start = relaxed.weights[possible] + 1e-12 * favoured[possible]
+        feasible = Capped(size, self.blocks.restricted(possible))
+        return relax(whole, feasible, start, 10 * RELAXATION_TOLERANCE, budget).lower
 
     def _raised(self, bound: float, size: int) -> float:
         """A bound, rounded up to a value that a subset can have."""
@@ -174,7 +199,9 @@ class Subsets(Optimised):
 
         Only a program over all of them proves a bound; the smaller ones find better subsets.
         """
-        regret, favoured, core = relaxed.regrets(size), relaxed.favoured(size), FIRST_CORE
+        regret = self.blocks.regrets(relaxed.costs, size)
+        favoured = self.blocks.cheapest(relaxed.costs, size)
+        core = FIRST_CORE
         disagreement = np.abs(best - size * relaxed.weights)
         while not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and budget.left:
             ceiling = upper - gaps.step(size)
@@ -187,7 +214,7 @@ class Subsets(Optimised):
                 free[np.lexsort([regret, -disagreement])[:core]] = True
                 kept = best & ~free
             limit = budget if is_whole else budget.share(0.5)
-            outcome = best_subset(gaps, size, kept, free, (lower, ceiling), limit)
+            outcome = best_subset(gaps, size, self.blocks, kept, free, (lower, ceiling), limit)
             if outcome.solution is not None:
                 found = gaps.value(gaps.summary(outcome.solution / size))
                 if found < upper:

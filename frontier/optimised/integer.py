@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from frontier.blocks import Blocks
 from frontier.milp import Outcome, minimise
 from frontier.optimised.gaps import Gaps
 from genmatch_core.arrays import Flags
@@ -20,6 +21,7 @@ WORK_PER_ROW = 12_000
 def best_subset(
     gaps: Gaps,
     size: int,
+    blocks: Blocks,
     kept: Flags,
     free: Flags,
     bracket: tuple[float, float],
@@ -40,8 +42,8 @@ def best_subset(
     if n_gaps > MOST_GAPS or abs(effects).max() > MOST_LEVERAGE:
         return Outcome(-np.inf, None)
 
-    def rows(**blocks: object) -> sparse.csr_array:
-        parts = {name: sparse.csr_array(block) for name, block in blocks.items()}
+    def rows(**given: object) -> sparse.csr_array:
+        parts = {name: sparse.csr_array(block) for name, block in given.items()}
         height = next(iter(parts.values())).shape[0]
         names = "chosen", "gap", "largest", "value"
         empty = (sparse.csr_array((height, width)) for width in widths)
@@ -51,11 +53,13 @@ def best_subset(
 
     owners = np.repeat(np.arange(n_groups), np.diff(gaps.groups) // 2)
     owned = sparse.csr_array((np.ones(n_gaps), (np.arange(n_gaps), owners)))
-    each, n_wanted = sparse.eye_array(n_gaps), size - int(kept.sum())
+    each = sparse.eye_array(n_gaps)
+    members = sparse.eye_array(len(blocks), format="csc")[:, blocks.of_unit[free]]
+    n_wanted = blocks.quotas(size) - np.bincount(blocks.of_unit, kept)
     wanted = (gaps.target - gaps.summary(kept / size)) / gap_unit
     to_value = np.full((1, n_groups), gap_unit / (n_groups * unit))
     constraints = [
-        (rows(chosen=np.ones((1, n_free))), n_wanted, n_wanted),
+        (rows(chosen=members), n_wanted, n_wanted),
         (rows(chosen=effects, gap=-gaps.differences()), wanted, wanted),
         (rows(gap=each, largest=-owned), -np.inf, 0.0),
         (rows(gap=-each, largest=-owned), -np.inf, 0.0),

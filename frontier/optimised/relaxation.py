@@ -5,14 +5,16 @@ minimise the result over a working set of controls. The bound does not rely on c
 multipliers and any tangent give one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from frontier.family import EXACT
 from frontier.optimised.feasible import Feasible
 from frontier.optimised.objective import Objective
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.kernels import kernel
 
@@ -40,17 +42,6 @@ class Relaxed:
     upper: float
     weights: Floats
     costs: Floats
-
-    def regrets(self, size: int) -> Floats:
-        """What a subset pays above `lower`, at least, to overrule the costs on each control."""
-        rising = np.append(np.sort(self.costs), np.inf)
-        return np.maximum(self.costs - rising[size - 1], rising[size] - self.costs) / size
-
-    def favoured(self, size: int) -> Flags:
-        """The controls whose costs put them in a subset of this size."""
-        favoured = np.zeros(len(self.costs), dtype=bool)
-        favoured[np.argpartition(self.costs, size - 1)[:size]] = True
-        return favoured
 
 
 def relax(
@@ -111,8 +102,9 @@ def relax(
         narrow = objective.restricted(working) if len(working) < len(weights) else objective
         before = weights[working]
         step_sizes = narrow.step_sizes(before, multipliers)
-        after, step = _descend(
-            narrow, feasible, before, step_sizes, multipliers, penalties, step, budget
+        smoothed = partial(_smoothed, narrow, multipliers, penalties)
+        after, step = descend(
+            narrow, smoothed, feasible.restricted(working), before, step_sizes, step, budget
         )
         primal_pace = ((after - before) ** 2 / step_sizes).sum() / (step * STEPS_PER_ROUND**2 / 4)
         weights = np.zeros(len(weights))
@@ -123,9 +115,16 @@ def relax(
 
 def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> Floats:
     """The start, made feasible on as few more controls as will do."""
+    if len(feasible.blocks) > 1:
+        return feasible.project(start / start.sum(), np.ones(len(start)))
     n_wanted = max(int(np.count_nonzero(start)), int(np.ceil(feasible.size)))
-    chosen, weights = np.argsort(-start, kind="stable")[:n_wanted], np.zeros(objective.n_controls)
-    weights[chosen] = feasible.project(start[chosen] / start.sum(), np.ones(n_wanted))
+    chosen, weights = (
+        np.sort(np.argsort(-start, kind="stable")[:n_wanted]),
+        np.zeros(objective.n_controls),
+    )
+    weights[chosen] = feasible.restricted(chosen).project(
+        start[chosen] / start.sum(), np.ones(n_wanted)
+    )
     return weights
 
 
@@ -138,30 +137,38 @@ def _working_set(weights: Floats, gradient: Floats) -> Ints:
     return np.sort(np.argpartition(np.where(weights > 0, -np.inf, gradient), size)[:size])
 
 
-def _descend(
+def _smoothed(
+    objective: Objective, multipliers: Floats, penalties: Floats, summary: Floats
+) -> tuple[float, Floats]:
+    terms = objective.minorant(summary)
+    moved = _next_multipliers(terms, multipliers, penalties, objective.groups)
+    return moved @ terms - ((moved - multipliers) ** 2 / penalties).sum() / 2, moved
+
+
+def descend(
     objective: Objective,
+    smoothed: Callable[[Floats], tuple[float, Floats]],
     feasible: Feasible,
     weights: Floats,
     step_sizes: Floats,
-    multipliers: Floats,
-    penalties: Floats,
     step: float,
     budget: Budget,
+    anchor: Floats | None = None,
 ) -> tuple[Floats, float]:
-    """Accelerated projected gradient steps, with backtracking and restarts (Beck and Teboulle)."""
+    """Accelerated projected gradient steps, with backtracking and restarts (Beck and Teboulle).
 
-    def smoothed(summary: Floats) -> tuple[float, Floats]:
-        terms = objective.minorant(summary)
-        moved = _next_multipliers(terms, multipliers, penalties, objective.groups)
-        return moved @ terms - ((moved - multipliers) ** 2 / penalties).sum() / 2, moved
-
+    `smoothed` gives a summary's value, and its slope in each term. With an `anchor`, half the
+    squared distance from it is minimised too.
+    """
     summary, n_since_restart = objective.summary(weights), 0
     ahead, summary_ahead = weights, summary
     work = STEP_OVERHEAD + 1.5 * objective.work(int(np.count_nonzero(weights))) + 4 * len(weights)
-    work += 15 * len(multipliers)
+    work += 15 * len(objective.scales)
     for _ in range(STEPS_PER_ROUND):
         value, moved = smoothed(summary_ahead)
         gradient = objective.gradient(summary_ahead, moved)
+        if anchor is not None:
+            gradient += ahead - anchor
         gradient -= gradient @ weights
         if not budget.left or not gradient.any():
             break
@@ -171,7 +178,11 @@ def _descend(
             tried = feasible.project(ahead - step * step_sizes * gradient, step_sizes)
             change, summary_tried = tried - ahead, objective.summary(tried)
             promised = value + gradient @ change + change @ (change / step_sizes) / (2 * step)
-            if smoothed(summary_tried)[0] <= promised + ROUNDING * objective.scales.max():
+            rounding = ROUNDING * objective.scales.max()
+            if anchor is not None:
+                promised -= change @ (ahead - anchor + change / 2)
+                rounding = ROUNDING * (abs(value) + np.abs(moved) @ objective.scales) / 100
+            if smoothed(summary_tried)[0] <= promised + rounding:
                 break
             if not budget.left:
                 return weights, step

@@ -5,6 +5,7 @@ from math import comb
 
 import numpy as np
 
+from frontier.blocks import Blocks
 from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.budgets import Budget
@@ -16,15 +17,13 @@ FIRST_HEAT = 1.0
 SWAP_OVERHEAD = 20_000
 
 
-def rounded(weights: Floats, size: int, generator: np.random.Generator) -> Flags:
+def rounded(weights: Floats, size: int, blocks: Blocks, generator: np.random.Generator) -> Flags:
     """A subset that holds each control with a probability of `size` times its weight."""
     odds = np.minimum(size * weights, 1 - 1e-12)
     draws = generator.random(len(weights))
     # Pareto sampling: the order of these keys gives a fixed size and nearly those probabilities.
     keys = odds / (1 - odds) * (1 - draws) / np.maximum(draws, 1e-300)
-    chosen = np.zeros(len(weights), dtype=bool)
-    chosen[np.argpartition(-keys, size - 1)[:size]] = True
-    return chosen
+    return blocks.cheapest(-keys, size)
 
 
 class LocalSearch:
@@ -36,13 +35,14 @@ class LocalSearch:
     def __init__(
         self,
         objective: SubsetObjective,
+        blocks: Blocks,
         goal: Floats,
         enough: float,
         generator: np.random.Generator,
         budget: Budget,
     ) -> None:
         self.objective, self.goal, self.enough = objective, goal, enough
-        self.generator, self.budget = generator, budget
+        self.blocks, self.generator, self.budget = blocks, generator, budget
         self.upper, self.best = np.inf, np.zeros(objective.n_controls, dtype=bool)
 
     def descend(self, start: Flags) -> None:
@@ -83,8 +83,10 @@ class LocalSearch:
             without = summary - share * objective.column(leaving)
             penalties = objective.penalties(without, share, self.goal)
             own = penalties[leaving]
-            rivals = np.where(chosen, np.inf, penalties)
+            rivals = np.where(self._barred(chosen, leaving), np.inf, penalties)
             entering = rivals.argmin()
+            if rivals[entering] == np.inf:
+                continue
             margins.append(abs(rivals[entering] - own))
             if temperature:
                 rivals[leaving] = own
@@ -99,12 +101,19 @@ class LocalSearch:
                 self._note(summary, chosen)
         return n_swaps, float(np.median(margins))
 
+    def _barred(self, chosen: Flags, leaving: int) -> Flags:
+        """The controls that cannot take one's place."""
+        block = self.blocks.of_unit
+        return chosen if len(self.blocks) == 1 else chosen | (block != block[leaving])
+
     def _note(self, summary: Floats, chosen: Flags) -> None:
         if (value := self.objective.value(summary)) < self.upper:
             self.upper, self.best = value, chosen.copy()
 
 
-def enumerated(objective: SubsetObjective, size: int, budget: Budget) -> Flags | None:
+def enumerated(
+    objective: SubsetObjective, size: int, blocks: Blocks, budget: Budget
+) -> Flags | None:
     """The best of all subsets, or None if they are too many or the budget runs out."""
     n_controls, best, least = objective.n_controls, None, np.inf
     n_listed = min(size, n_controls - size)
@@ -116,6 +125,8 @@ def enumerated(objective: SubsetObjective, size: int, budget: Budget) -> Flags |
         budget.spend(SWAP_OVERHEAD + objective.work(size))
         chosen = np.full(n_controls, n_listed != size)
         chosen[list(listed)] = n_listed == size
+        if (np.bincount(blocks.of_unit, chosen) != blocks.quotas(size)).any():
+            continue
         if (value := objective.value(objective.summary(chosen / size))) < least:
             best, least = chosen, value
     return best

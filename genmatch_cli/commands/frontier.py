@@ -39,6 +39,7 @@ def main(
     weighted: bool,
     replace: bool,
     trim: bool,
+    exact: Names,
     at: float | None,
     gamma: float | None,
 ) -> None:
@@ -54,7 +55,8 @@ def main(
         )
     effect_options = values.effect_keywords(given, inference)
     folder = Folder(output, (*FILES, *MATCH_FILES), source.path)
-    study = load(source)
+    strata = values.split(exact)
+    study = load(source, {"exact": strata})
     values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
     announce("Solving the frontier", output)
     keywords |= {"estimand": estimand and estimand.upper()}
@@ -65,6 +67,7 @@ def main(
         weighted=weighted,
         replace=replace,
         trim=trim,
+        exact=strata,
         **keywords,
     )
 
