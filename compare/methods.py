@@ -65,7 +65,10 @@ def first_loss(matched: Match, fitness: Fitness) -> float:
     if not is_built_in(fitness):
         if matched.pairing is None:
             return np.nan
-        pairs = as_matchings(*matched.pairing.unit_pairs(), covariates.treated)
+        units = matched.pairing.between_units()
+        pairs = as_matchings(
+            units.seekers, units.partners, units.weights, covariates.treated, tilts=units.tilts
+        )
         return float(loss_rows(fitness.bind(covariates)(pairs), 1)[0, 0])
     matching = Matchings.from_weights(matched.unit_weights, covariates.treated)
     if not isinstance(fitness, PValues | TPValue | KSPValue):

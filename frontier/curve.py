@@ -12,6 +12,7 @@ from frontier.effects import effect_row
 from frontier.problem import Problem, budget_for
 from genmatch import Match, estimate, sensitivity
 from genmatch.inference.options import AllEstimateKeywords, EstimateKeywords
+from genmatch.inference.rosenbaum import Alternative
 from genmatch.presentation.tables import for_notebook
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, Option, OptionError
@@ -255,7 +256,7 @@ class Curve:
         sizes: Sizes = None,
         *,
         gamma: float = 2.0,
-        alternative: Literal["greater", "less"] | None = None,
+        alternative: Alternative | None = "two-sided",
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """By size: Rosenbaum's bounds at `gamma`, and the critical Γ.
@@ -271,7 +272,7 @@ class Curve:
         gamma
             The factor by which hidden bias may multiply the odds of treatment.
         alternative, alpha
-            As in `genmatch.sensitivity`. The default `alternative` is that of the largest size.
+            As in `genmatch.sensitivity`.
 
         Returns
         -------
@@ -287,9 +288,6 @@ class Curve:
         [150]
         """
         sizes = self.spread_sizes(sizes)
-        if alternative is None:
-            largest = sensitivity(self.match_at(max(sizes)), outcome, gammas=[1])
-            alternative = "less" if largest.alternative == "less" else "greater"
 
         def row(matched: Match) -> dict[str, object]:
             bounds = sensitivity(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitness.registry import measure_to_json
+from genmatch.data.own_weights import counts_own_weights, without_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
 from genmatch.evolution.genetic import SearchResult
@@ -67,6 +68,7 @@ def record(result: Matched) -> Json:
             "balance": sample.balance.names,
             "missing": sample.missing,
             "propensity": sample.propensity_model,
+            "own_weights": counts_own_weights(sample),
             "n_units": len(sample),
             "hash": _sample_hash(sample),
         },
@@ -116,6 +118,8 @@ def rebuild(stored: Json, sample: Sample) -> Match:
                 "The sample is not the one that was recorded: its units, treatment, covariates or "
                 "sample weights differ."
             )
+        if not stored["sample"].get("own_weights"):  # Format 1 lacks it.
+            sample = without_own_weights(sample)
         design = design_from_json(stored, sample)
         matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
     except (KeyError, TypeError, IndexError, AttributeError) as error:

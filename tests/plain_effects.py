@@ -8,7 +8,7 @@ import numpy as np
 import statsmodels.api as sm
 from scipy import stats
 
-from tests import plain
+from tests import plain, plain_weights
 
 NEIGHBOURS = 2
 
@@ -23,13 +23,14 @@ def hat(x, weights):
     return design @ np.linalg.pinv(design * roots[:, None], rcond=1e-10) * roots
 
 
-def unit_effects(pairs, treated, x):
+def unit_effects(pairs, treated, x, given=None):
     """The matrix that takes outcomes to each focal unit's bias-adjusted effect, times its weight."""
     matrix, identity = np.zeros_like(pairs), np.eye(len(pairs))
+    given = pairs if given is None else given
     for seeks, sign in ((treated, 1), (~treated, -1)):
-        residuals = identity - hat(x, pairs.sum(axis=0) * ~seeks)
+        residuals = identity - hat(x, given.sum(axis=0) * ~seeks)
         for i, j in np.argwhere(pairs * seeks[:, None]):
-            matrix[i] += sign * pairs[i, j] * (residuals[i] - residuals[j])
+            matrix[i] += sign * (pairs[i, j] * residuals[i] - given[i, j] * residuals[j])
     return matrix
 
 
@@ -41,7 +42,8 @@ def neighbourhoods(distances, treated):
 
 def corrected_abadie_imbens(pairs, treated, x, y, u, distances, population=True, noisy=None):
     """Abadie and Imbens (2006, 2011), with K as each match's weight in the adjusted estimate."""
-    a, effects = pairs.sum(axis=1), unit_effects(pairs, treated, x)
+    given = plain_weights.given(pairs, x, treated, u)
+    a, effects = pairs.sum(axis=1), unit_effects(pairs, treated, x, given)
     estimate = (effects @ y).sum() / a.sum()
     k = np.where(treated, 1, -1) * effects.sum(axis=0) - a
     noisy = y if noisy is None else noisy
@@ -51,7 +53,7 @@ def corrected_abadie_imbens(pairs, treated, x, y, u, distances, population=True,
     if not population:
         return estimate, np.sqrt(variances @ (a + k) ** 2) / a.sum()
     between = ((effects @ y - a * estimate) ** 2).sum()
-    within = variances @ (k**2 + 2 * a * k - (pairs**2).sum(axis=0))
+    within = variances @ (k**2 + 2 * a * k - (given**2).sum(axis=0))
     # Adjusted weights can be the smaller ones, but the error never falls below the effects' spread.
     return estimate, np.sqrt(between + max(within, 0)) / a.sum()
 
@@ -150,8 +152,7 @@ def sd_and_influence(y, weights):
 
 def signed_rank_p_value(differences, odds):
     """Rosenbaum (2002), section 4.3, in the normal approximation."""
-    differences = differences[differences != 0]
-    ranks, chance = stats.rankdata(np.abs(differences)), odds / (1 + odds)
+    ranks, chance = stats.rankdata(np.abs(differences)) * (differences != 0), odds / (1 + odds)
     sd = np.sqrt(chance * (1 - chance) * (ranks**2).sum())
     return stats.norm.sf(ranks[differences > 0].sum(), chance * ranks.sum(), sd)
 

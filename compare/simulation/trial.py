@@ -12,6 +12,7 @@ from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
 from genmatch import Match, Sample, estimate, refine, search
+from genmatch.data.own_weights import without_own_weights
 from genmatch.distance.options import match_options
 from genmatch.evolution.checkpoint import fitness_digest
 from genmatch.evolution.workers import plain_interrupts
@@ -38,6 +39,7 @@ class Trial:
     searched: dict[str, str]
     search_options: Json
     estimate_options: Json
+    own_weights: bool = True  # False in a study that 0.1.0 began
 
     def run(self, name: str, design: Design, replication: int) -> Json:
         # One thread everywhere, so that sums round alike whatever the number of workers.
@@ -87,6 +89,7 @@ class Trial:
                 ],
                 "search options": jsonable(self.search_options),
                 "estimate options": jsonable(self.estimate_options),
+                **({"own weights": True} if self.own_weights else {}),
             }
 
     def _first_draw(self, name: str, design: Design) -> Draw:
@@ -106,7 +109,8 @@ class Trial:
             raise OptionError(
                 "A design must return (a Sample, its outcome's name, the true effect)."
             )
-        return Draw(*drawn), search_seed
+        sample = drawn[0] if self.own_weights else without_own_weights(drawn[0])
+        return Draw(sample, *drawn[1:]), search_seed
 
     def _attempt(
         self,

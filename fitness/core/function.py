@@ -24,6 +24,9 @@ class Pairs:
         The two units' positions in `covariates.values`.
     covariates
         The sample before matching, for fixed scales such as `focal_sd`.
+    treated_weights, control_weights
+        What each pair's units weigh in their groups, for comparing the groups. They differ from
+        `weights` only under sample weights.
 
     Examples
     --------
@@ -43,6 +46,13 @@ class Pairs:
     control_rows: Ints
     weights: Floats
     covariates: Covariates
+    treated_weights: Floats = None  # type: ignore[assignment]
+    control_weights: Floats = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for name in ("treated_weights", "control_weights"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, self.weights)
 
     @property
     def treated(self) -> Floats:
@@ -67,8 +77,13 @@ class FunctionFitness:
 
     def bind(self, covariates: Covariates) -> Loss:
         def one(matchings: Matchings, index: int) -> Any:
-            treated, weights = matchings.treated.of(index)
-            controls, _ = matchings.controls.of(index)
-            return self.function(Pairs(treated, controls, weights, covariates))
+            treated, of_treated = matchings.treated.of(index)
+            controls, of_controls = matchings.controls.of(index)
+            weights = of_treated
+            if matchings.pair_weights is not None:
+                weights = matchings.treated._replace(weights=matchings.pair_weights).of(index)[1]
+            return self.function(
+                Pairs(treated, controls, weights, covariates, of_treated, of_controls)
+            )
 
         return lambda matchings: [one(matchings, index) for index in range(len(matchings))]

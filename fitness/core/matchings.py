@@ -108,12 +108,14 @@ class Matchings:
     """Several matchings of one sample, none of them empty.
 
     In a search the groups are aligned: entry `i` of `treated` is paired with entry `i` of
-    `controls`, and both carry the pair's weight.
+    `controls`, and both carry the pair's weight, unless matches count for their own sample weights.
 
     Parameters
     ----------
     treated, controls
         The two groups' weighted rows.
+    pair_weights
+        The pairs' weights, where the two groups' differ from them.
 
     Examples
     --------
@@ -125,6 +127,7 @@ class Matchings:
 
     treated: Group
     controls: Group
+    pair_weights: Floats | None = None
 
     @classmethod
     def from_pairs(cls, starts: Ints, treated: Ints, controls: Ints, weights: Floats) -> Self:
@@ -186,10 +189,24 @@ class Matchings:
 
 
 def as_matchings(
-    seekers: Ints, partners: Ints, weights: Floats, treated: Flags, starts: Ints | None = None
+    seekers: Ints,
+    partners: Ints,
+    weights: Floats,
+    treated: Flags,
+    starts: Ints | None = None,
+    tilts: Floats | None = None,
 ) -> Matchings:
-    """Pairs as a fitness sees them, by group rather than by role. They are one matching by default."""
+    """Pairs as a fitness sees them, by group rather than by role. They are one matching by default.
+
+    With `tilts`, each partner weighs that many times its pair's weight.
+    """
     seeks = treated[seekers]
     starts = np.array([0, len(weights)]) if starts is None else starts
     ends = np.where(seeks, seekers, partners), np.where(seeks, partners, seekers)
-    return Matchings.from_pairs(starts, *ends, weights)
+    if tilts is None:
+        return Matchings.from_pairs(starts, *ends, weights)
+    return Matchings(
+        Group(starts, ends[0], weights * np.where(seeks, 1.0, tilts)),
+        Group(starts, ends[1], weights * np.where(seeks, tilts, 1.0)),
+        weights,
+    )

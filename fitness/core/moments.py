@@ -63,9 +63,21 @@ def variances(values: Floats, group: Group) -> Floats:
 
 
 def pair_moments(values: Floats, matchings: Matchings) -> tuple[Floats, Floats]:
-    """The mean and the mean square of treated-minus-control differences within pairs."""
+    """The mean and the mean square of treated-minus-control differences within pairs.
+
+    Where a pair's units weigh differently, each one's deviation from the treated's mean is scaled
+    by its weight, so that the differences still average to the gap between the groups.
+    """
     starts, treated, weights = matchings.treated
-    return _pair_moments(values, starts, treated, matchings.controls.rows, weights)
+    if (shared := matchings.pair_weights) is None:
+        return _pair_moments(values, starts, treated, matchings.controls.rows, weights)
+    centres = np.repeat(means(values, matchings.treated), np.diff(starts), axis=0)
+    one, other = (
+        (values[group.rows] - centres) * (group.weights / shared)[:, None]
+        for group in (matchings.treated, matchings.controls)
+    )
+    pairs, gaps = Group(starts, np.arange(len(shared)), shared), one - other
+    return means(gaps, pairs), means(gaps**2, pairs)
 
 
 @kernel

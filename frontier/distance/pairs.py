@@ -10,6 +10,7 @@ from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.data.cells import Cells
+from genmatch.data.own_weights import own_factors
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
@@ -58,7 +59,13 @@ class Paired(Family):
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))
+        pairing = pairing.tilted(self._factors, self.scope.sample.treated)
         return self.scope.match(pairing.unit_weights, pairing)
+
+    @cached_property
+    def _factors(self) -> Floats | None:
+        sample = self.scope.sample
+        return own_factors(sample, self.scope.estimand, [sample.covariates.values.T])
 
 
 class WithReplacement(Paired):

@@ -103,6 +103,7 @@ class Sample:
     _data_notices: tuple[str, ...]
     _score: Score | None
     _bound: dict[Estimand, Covariates]
+    _own_weights: bool = True
 
     @strict
     def __init__(

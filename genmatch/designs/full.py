@@ -16,7 +16,7 @@ from genmatch.distance.space import Basis
 from genmatch.results.design import Inference
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
-from genmatch.results.strata import within_strata
+from genmatch.results.strata import matched_within
 from genmatch_core.options import forwards_to
 
 
@@ -44,7 +44,7 @@ class Full(Paired):
         # A unit that no edge reaches is a set by itself, and so is unmatched.
         sets, blocks = np.arange(len(sample)) + len(sample), blocks_of(rows, columns)
         sets[direction.ranked_seekers[rows]] = sets[direction.ranked_partners[columns]] = blocks
-        return within_strata(sample, sets, self.estimand)
+        return matched_within(sample, sets, self.estimand)
 
     def inference(self, pairing: Pairing | None) -> Inference:
         return "clustered"

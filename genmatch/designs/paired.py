@@ -45,7 +45,7 @@ class Paired(PairRules, Design):
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         warn_if_ties_are_idle(self.options, getattr(self, "tie_tolerance", None))
-        return self.solve(Problem(sample, self.options))
+        return self.solve(Problem(sample, self.options, on_score=self.matches_on_score))
 
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
@@ -72,22 +72,21 @@ class Paired(PairRules, Design):
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
         """Who is matched to whom."""
-        problem = matcher.problem
+        problem, treated = matcher.problem, matcher.problem.sample.treated
         radius = metric.tie_radius if problem.options.replace else 0.0
         block = matcher.space.euclidean(radius)
         found = [direction.links(block) for direction in matcher.directions]
         if not problem.options.replace:
             seekers, partners, weights, _ = matcher.assign(block, range(1), found)
-            return Pairing(
-                Cells.of_single_units(problem.sample.weights), seekers, partners, weights
-            )
+            units = Cells.of_single_units(problem.sample.weights)
+            return Pairing(units, seekers, partners, weights).tilted(problem.factors, treated)
         indexes = (direction.index for direction in matcher.directions)
         links = np.vstack(
             [index.renumbered(own) for index, own in zip(indexes, found, strict=True)]
         )
         seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
         weights = share_out(seekers, partners, problem.cells.mass)
-        return Pairing(problem.cells, seekers, partners, weights)
+        return Pairing(problem.cells, seekers, partners, weights).tilted(problem.factors, treated)
 
     def metric_of(
         self,

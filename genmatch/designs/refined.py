@@ -55,7 +55,8 @@ class Refined(Design):
             raise DataError(
                 f"Refining re-chooses the partners in pairs, and this matching has {held}."
             )
-        problem = Problem(sample, self.options, [pairing.cells.of_unit, *sample.balance.values.T])
+        keep_apart = [pairing.cells.of_unit, *sample.balance.values.T]
+        problem = Problem(sample, self.options, keep_apart, self.base.matches_on_score)
         links = pairing.split(problem.cells)
         state = State(problem, start.metric.transform, links, self.may_reuse(pairing))
         refined = Descent(state, self.measure, self.max_stretch).run()

@@ -7,7 +7,7 @@ from genmatch.data.sample import Sample, require_sample
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, announced
 from genmatch.results.pairing import Pairing
-from genmatch.results.strata import within_strata
+from genmatch.results.strata import matched_within
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import DataError
 
@@ -25,7 +25,7 @@ class Stratified(Design):
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         strata = self.strata(sample)
-        pairing = within_strata(sample, strata, self.estimand)
+        pairing = matched_within(sample, strata, self.estimand)
         if not len(pairing.weights):
             raise DataError(
                 f"No unit can be matched: none of the {strata.max() + 1} strata holds both groups. "

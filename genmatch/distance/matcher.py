@@ -8,11 +8,13 @@ import pandas as pd
 
 from fitness import Matchings
 from fitness.core.matchings import as_matchings
+from genmatch.data.cells import Cells
+from genmatch.data.own_weights import link_tilts
 from genmatch.distance.assignment import BYTES_PER_EDGE, WORK_PER_EDGE, Edges, assign_optimally
 from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory
-from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.neighbours.links import PARTNER, SEEKER, list_pairs
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.tree import leaves_of
 from genmatch.distance.neighbours.walk import Shortlists, distances_along
@@ -191,6 +193,7 @@ class Matcher:
         self, problem: Problem, transform: Floats, is_late: Callable[[], bool] = never
     ) -> None:
         self.problem, self.space = problem, Space.of(problem.cell_values, transform)
+        self.factors = problem.factors
         self.directions = [
             Direction(problem, self.space, seek, is_late) for seek in problem.directions
         ]
@@ -228,4 +231,32 @@ class Matcher:
 
     def assigned_matchings(self, block: Block, lanes: range, links: list[Ints]) -> Matchings:
         seekers, partners, weights, starts = self.assign(block, lanes, links)
-        return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)
+        if self.factors is None:
+            return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)
+        units = Cells.of_single_units(self.problem.sample.weights)
+        return self._tilted(units, seekers, partners, weights, starts)
+
+    def linked_matchings(self, links: Ints, first_lane: int, starts: Ints) -> Matchings:
+        """With replacement: some lanes' pairs, which begin at `starts`."""
+        problem, cells = self.problem, self.problem.cells
+        if self.factors is None:
+            pairs = list_pairs(
+                links, cells.mass, cells.first, problem.cell_is_treated, first_lane, starts
+            )
+            return Matchings.from_pairs(starts, *pairs)
+        # Calling every cell treated lists the pairs by role, with the seeker first.
+        numbers, everyone = np.arange(len(cells)), np.ones(len(cells), dtype=bool)
+        seekers, partners, weights = list_pairs(
+            links, cells.mass, numbers, everyone, first_lane, starts
+        )
+        return self._tilted(cells, seekers, partners, weights, starts)
+
+    def _tilted(
+        self, cells: Cells, seekers: Ints, partners: Ints, weights: Floats, starts: Ints
+    ) -> Matchings:
+        factors, treated = self.factors, self.problem.sample.treated
+        assert factors is not None
+        ends = cells.first[seekers], cells.first[partners]
+        sides = 2 * np.repeat(np.arange(len(starts) - 1), np.diff(starts)) + treated[ends[0]]
+        tilts = link_tilts(cells, factors, seekers, partners, weights, sides)
+        return as_matchings(*ends, weights, treated, starts, tilts)

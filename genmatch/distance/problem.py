@@ -9,25 +9,32 @@ import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from genmatch.data.cells import Cells
+from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.neighbours.index import Points
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
-from genmatch_core.arrays import Flags, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
 
 
 class Problem:
     """A sample with its options, its constraints and its cells of interchangeable units.
 
-    `keep_apart` lists further columns on which the units of a cell must agree.
+    `keep_apart` lists further columns on which the units of a cell must agree. With `on_score`,
+    the distance is the propensity score alone.
     """
 
     def __init__(
-        self, sample: Sample, options: MatchOptions, keep_apart: Iterable[Any] = ()
+        self,
+        sample: Sample,
+        options: MatchOptions,
+        keep_apart: Iterable[Any] = (),
+        on_score: bool = False,
     ) -> None:
         self.sample, self.options = sample, options
+        self.on_score = on_score
         self.constraints = Constraints(sample, options)
         columns = [sample.treated, *sample.distance.values.T, *keep_apart]
         columns += self.constraints.distinguishing_columns()
@@ -60,6 +67,13 @@ class Problem:
             limits=constraints.limits,
             forbidden=np.vstack([forbidden, forbidden[:, ::-1]]),
         )
+
+    @cached_property
+    def factors(self) -> Floats | None:
+        """How much each unit counts, as a match, for its own sample weight."""
+        sample, strata = self.sample, self.constraints.strata
+        alike = [[strata], [strata, *sample.covariates.values.T]]
+        return own_factors(sample, self.options.estimand, alike, self.on_score)
 
     @cached_property
     def ranks(self) -> Ints:

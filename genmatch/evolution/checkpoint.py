@@ -4,7 +4,7 @@ import io
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -31,6 +31,15 @@ def fitness_digest(fitness: Fitness, covariates: Covariates) -> str:
     pairs = treated[turns % len(treated)], controls[turns % len(controls)], 1 / (1 + turns % 3)
     arbitrary = Matchings.from_pairs(np.array([0, len(turns)]), *pairs)
     return digest(loss_rows(fitness.bind(covariates)(arbitrary), 1))
+
+
+def lacks_own_weights(path: Path) -> bool:
+    """Whether a search, or its first restart, was saved with matches' own weights left out."""
+    for saved in (path, path.with_name(f"{path.name}.0")):
+        # Damage is reported on restoring.
+        with suppress(Exception), np.load(io.BytesIO(saved.read_bytes())) as arrays:
+            return "own weights" not in json.loads(arrays["header"].tobytes())["options"]
+    return False
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from fitness.core.protocol import loss_rows
 from genmatch.distance.matcher import Direction, Matcher
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_UNCOUNTED, require_memory
 from genmatch.distance.neighbours.lanes import LANES
-from genmatch.distance.neighbours.links import count_pairs, list_pairs
+from genmatch.distance.neighbours.links import count_pairs
 from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
 from genmatch.distance.stopping import OutOfTimeError, never
 from genmatch.evolution.workers import Result, Workers
@@ -96,15 +96,11 @@ class Evaluator:
     def _linked(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
         found = [one.index.renumbered(self._links(one, block)) for one in self.matcher.directions]
         links = np.concatenate(found) if len(found) > 1 else found[0]
-        problem, cells = self.matcher.problem, self.matcher.problem.cells
         counts = count_pairs(links)
 
         def listed(lanes: range) -> Matchings:
             starts = offsets(counts[lanes.start : lanes.stop])
-            pairs = list_pairs(
-                links, cells.mass, cells.first, problem.cell_is_treated, lanes.start, starts
-            )
-            return Matchings.from_pairs(starts, *pairs)
+            return self.matcher.linked_matchings(links, lanes.start, starts)
 
         return [partial(listed, lanes) for lanes in self._batches(n_lanes, int(counts.max()))]
 

@@ -8,6 +8,7 @@ import pandas as pd
 from fitness import Measure, resolve
 from fitness.core.covariates import Estimand
 from fitness.registry import FitnessLike, name_of
+from genmatch.data.own_weights import counts_own_weights, without_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.genetic import Genetic
 from genmatch.designs.paired import warn_if_ties_are_idle
@@ -15,6 +16,7 @@ from genmatch.distance.metric import labelled
 from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order, match_options
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import CUT_SHORT, Limits, default_evaluations
+from genmatch.evolution.checkpoint import lacks_own_weights
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.options import Device, TieTolerance, checkpoint_path, require_n_jobs
 from genmatch.evolution.plan import Plan, Run
@@ -132,6 +134,9 @@ def search(
     if n_jobs is not None:
         require_n_jobs(n_jobs)
     path = checkpoint_path(checkpoint)
+    if path and counts_own_weights(sample) and lacks_own_weights(path):
+        warn(f"{path} is from genmatch 0.1.0, so matches' own sample weights are left out.")
+        sample = without_own_weights(sample)
     plan = Plan(
         sample=sample,
         fitness=measure,

@@ -13,6 +13,7 @@ import numpy as np
 from fitness import Fitness
 from fitness.core.function import FunctionFitness
 from fitness.registry import is_built_in
+from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample
 from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
@@ -186,4 +187,5 @@ class Plan:
             "max_evaluations": self.limits.max_evaluations,
             "stall": self.limits.stall,
             "restart": restart,
+            **({"own weights": True} if counts_own_weights(sample) else {}),
         }

@@ -1,5 +1,6 @@
 """The matching estimator, and the variance of Abadie and Imbens (2006, 2011)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from genmatch.inference.local_variance import Neighbourhoods
 from genmatch.inference.outcome import Estimated, Settings, warn_unreached
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats
+from genmatch_core.errors import Option, warn
 
 LEAST_UNEXPLAINED = 0.1
 
@@ -25,6 +27,19 @@ class PairEffects(NamedTuple):
     pair_variance: float
     residuals: Floats
     tilted: Floats
+
+
+def as_published(matched: Match) -> Match:
+    """The matching as the published estimator sees it: a match weighs just what it receives."""
+    if matched.pairing is None or matched.pairing.tilts is None:
+        return matched
+    warn(
+        Option("variance_neighbors"), " gives the published estimator, which leaves out the "
+        "matches' own sample weights, and is biased if sampling depends on the outcome. Leave it "
+        "out to count them.",
+    )  # fmt: skip
+    pairing = replace(matched.pairing, tilts=None)
+    return replace(matched, pairing=pairing, unit_weights=pairing.unit_weights)
 
 
 def pair_effects(matched: Match, outcome: Floats, regressors: Floats | None) -> PairEffects:
@@ -46,7 +61,10 @@ def pair_effects(matched: Match, outcome: Floats, regressors: Floats | None) -> 
             unshrunk = residuals / np.sqrt(np.maximum(1 - fit.leverage, LEAST_UNEXPLAINED))
             tilted[~seeks] *= fit.tilt[~seeks]
         links, means = seeks[cells.first[pairing.seekers]], cells.mean(residuals)
-        link_effects[links] = sign * (means[pairing.seekers] - means[pairing.partners])[links]
+        imputed = means[pairing.partners]
+        if pairing.tilts is not None:
+            imputed += (pairing.tilts - 1) * (imputed - np.average(residuals, weights=supplying))
+        link_effects[links] = sign * (means[pairing.seekers] - imputed)[links]
         scatter += pairing.scatter_within_cells(residuals, seeking + supplying)
         by_unit[seeks] = sign * (residuals - means[cells.of_unit])[seeks]
         of_matches[~seeks] = unshrunk[~seeks]
@@ -72,7 +90,7 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
     exposure, between = (seeking + supplying) ** 2, 0.0
     if settings.of_population:
         between = float(seeking**2 @ (effects.by_unit - effects.estimate) ** 2)
-        link_squares = pairing.weights**2 * cells.total(cells.shares**2)[pairing.seekers]
+        link_squares = pairing.partner_weights**2 * cells.total(cells.shares**2)[pairing.seekers]
         counted = seeking**2 + pairing.per_unit(pairing.partners, link_squares) * cells.shares**2
         exposure = np.where(np.abs(exposure - counted) > 1e-12 * exposure, exposure - counted, 0.0)
     if settings.variance_neighbors:

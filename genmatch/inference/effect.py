@@ -9,7 +9,7 @@ from scipy import special
 
 from genmatch.distance.neighbours.index import MOST_LINKS
 from genmatch.inference import contrasts
-from genmatch.inference.abadie_imbens import abadie_imbens
+from genmatch.inference.abadie_imbens import abadie_imbens, as_published
 from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.estimated_score import with_estimated_score
 from genmatch.inference.options import Contrast, EstimateOptions, Method, Target
@@ -156,7 +156,7 @@ def estimate(
         contrast=contrast, quantile=quantile, method=method, level=level,
         n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
-    matched = as_match(matched)
+    matched = as_match(matched) if variance_neighbors is None else as_published(as_match(matched))
     values, sample = outcome_values(matched, outcome), matched.sample
     chosen = options.method_for(matched)
     for name, needed in options.idle(matched).items():

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,11 @@ from scipy import special
 
 from genmatch.inference.outcome import outcome_values
 from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_choice, require_share, strict
 
+Alternative = Literal["two-sided", "greater", "less"]
 GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
 
 
@@ -25,7 +26,7 @@ class Sensitivity:
     Parameters
     ----------
     table
-        By `gamma`: the least and greatest one-sided p-value of no effect and, unless the outcome
+        By `gamma`: the least and greatest p-value of no effect and, unless the outcome
         is binary, the least and greatest Hodges-Lehmann estimate of a constant effect.
     critical_gamma
         The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
@@ -54,13 +55,13 @@ def sensitivity(
     outcome: Hashable,
     *,
     gammas: Iterable[float] = GAMMAS,
-    alternative: Literal["greater", "less"] | None = None,
+    alternative: Alternative | None = "two-sided",
     alpha: float = 0.05,
 ) -> Sensitivity:
     """Sensitivity bounds for disjoint 1:1 pairs.
 
     The test is Wilcoxon's signed-rank test in its normal approximation, or McNemar's exact test
-    for a binary outcome.
+    for a binary outcome. Pairs that do not differ are ranked, and then dropped (Pratt 1959).
 
     Parameters
     ----------
@@ -69,8 +70,8 @@ def sensitivity(
     gammas
         The factors Γ, each at least 1, by which hidden bias may multiply the odds of treatment.
     alternative
-        By default the direction that the data point in, and then a two-sided p-value is twice the
-        one given.
+        `"two-sided"` (or None) doubles the smaller one-sided bound. `"greater"` and `"less"` are
+        one-sided, and keep their level only if chosen before the outcomes are seen.
     alpha
         The level at which the critical Γ is found.
 
@@ -94,18 +95,22 @@ def sensitivity(
     require_share("alpha", alpha)
     differences = _pair_differences(matched, values)
     is_binary = bool(np.isin(values[matched.unit_weights > 0], (0, 1)).all())
-    alternative = alternative or ("greater" if _excess(differences, 0.5) >= 0 else "less")
-    require_choice("alternative", alternative, ("greater", "less"))
-    towards = differences if alternative == "greater" else -differences
+    alternative = "two-sided" if alternative is None else alternative
+    require_choice("alternative", alternative, get_args(Alternative))
+    signs = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
+    ranks, n_discordant = _ranks(differences), np.count_nonzero(differences)
+
+    def one_sided(is_towards: Flags, chance: float) -> float:
+        if is_binary:
+            return float(special.bdtrc(is_towards.sum() - 1, n_discordant, chance))
+        sd = np.sqrt(chance * (1 - chance) * (ranks**2).sum())
+        return float(special.ndtr(ranks @ (chance - is_towards) / sd))
 
     def p_value(odds: float) -> float:
-        chance, n_discordant = odds / (1 + odds), np.count_nonzero(towards)
         if not n_discordant:
             return 1.0
-        if is_binary:
-            return float(special.bdtrc((towards > 0).sum() - 1, n_discordant, chance))
-        sd = np.sqrt(chance * (1 - chance) * (_ranks(towards) ** 2).sum())
-        return float(special.ndtr(-_excess(towards, chance) / sd))
+        least = min(one_sided(sign * differences > 0, odds / (1 + odds)) for sign in signs)
+        return min(len(signs) * least, 1.0)
 
     table = pd.DataFrame(
         {
@@ -158,21 +163,18 @@ def _pair_differences(matched: Match, values: Floats) -> Floats:
             ", for ATT or ATC.",
         )
     seekers, partners, weights = pairing.unit_pairs()
-    if np.ptp(weights) > 1e-9 * weights.max():
+    if np.ptp(weights) > 1e-9 * weights.max() or not np.allclose(
+        pairing.partner_weights, pairing.weights
+    ):
         raise DataError("Rosenbaum's bounds need equally weighted pairs, so no sample weights.")
     return (values[seekers] - values[partners]) * np.where(matched.sample.treated[seekers], 1, -1)
 
 
 def _ranks(differences: Floats) -> Floats:
-    """Average ranks of the absolute differences, among those that are not 0."""
+    """Average ranks of the absolute differences among all of them, and then 0 for those of 0."""
     # Rounded, so that 0.3 − 0.1 ties with 0.2 − 0 in any units.
     sizes = (np.abs(differences) / (np.abs(differences).max() or 1)).round(11)
-    return np.asarray(pd.Series(sizes).mask(differences == 0).rank().fillna(0.0))
-
-
-def _excess(differences: Floats, chance: float) -> float:
-    """The signed-rank statistic less its mean when each difference is positive with this chance."""
-    return float(_ranks(differences) @ ((differences > 0) - chance))
+    return np.asarray(pd.Series(sizes).rank().mask(differences == 0, 0.0))
 
 
 def _shift(differences: Floats, chance: float) -> float:

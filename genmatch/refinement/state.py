@@ -1,5 +1,7 @@
 """A matching while its partners are being re-chosen."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitness import Matchings
@@ -17,6 +19,8 @@ class State:
     """Links between a problem's cells, in an order that does not depend on the order of the rows.
 
     A link keeps its seeker and its weight, so ties that share a unit's weight go on doing so.
+    Its partner's weight stays too, so it moves only to units that count about as much for their own
+    sample weights as its first partner did.
 
     Attributes
     ----------
@@ -31,9 +35,12 @@ class State:
         least_ranks = np.full(len(cells), len(cells.of_unit))
         np.minimum.at(least_ranks, cells.of_unit, problem.ranks)
         ranks = np.argsort(np.argsort(least_ranks))
-        order = np.lexsort([ranks[start.partners], ranks[start.seekers]])
-        self._seekers, self._weights = start.seekers[order], start.weights[order]
-        partners = start.partners[order]
+        self._start = start = start.take(np.lexsort([ranks[start.partners], ranks[start.seekers]]))
+        self._seekers, self._weights = start.seekers, start.weights
+        partners = start.partners.copy()
+        log_factors = np.zeros(len(cells))
+        if start.tilts is not None and problem.factors is not None:
+            log_factors = np.log(cells.total(problem.factors) / cells.counts)
         _, first_links, self.rows, n_links = np.unique(
             ranks[self._seekers], return_index=True, return_inverse=True, return_counts=True
         )
@@ -45,6 +52,8 @@ class State:
             starts=offsets(n_links),
             partners=partners,
             weights=self._weights / self._weights.sum(),
+            loads=start.partner_weights / self._weights.sum(),
+            log_factors=log_factors[partners],
             distances=np.rint(np.linalg.norm(gaps, axis=1) / STEP) * STEP,
             fewest_partners=np.minimum(n_partners, problem.options.n_matches),
         )
@@ -55,6 +64,7 @@ class State:
         self.pool = Pool(
             loads=np.zeros(len(cells)),
             crowding=cells.total(cells.shares**2),
+            log_factors=log_factors,
             counts=cells.counts,
             groups=problem.cell_is_treated.astype(np.int64),
             holders=holders,
@@ -63,7 +73,7 @@ class State:
 
     def count_loads(self) -> None:
         """Add up each cell's weight afresh, so that no rounding error builds up."""
-        as_partner = np.bincount(self.links.partners, self.links.weights, len(self.focal))
+        as_partner = np.bincount(self.links.partners, self.links.loads, len(self.focal))
         self.pool.loads[:] = self.focal + as_partner
 
     @property
@@ -81,10 +91,9 @@ class State:
     def matchings(self) -> Matchings:
         """The pairs, as a fitness takes them."""
         first, treated = self.problem.cells.first, self.problem.sample.treated
-        return as_matchings(
-            first[self._seekers], first[self.links.partners], self._weights, treated
-        )
+        ends = first[self._seekers], first[self.links.partners]
+        return as_matchings(*ends, self._weights, treated, tilts=self._start.tilts)
 
     def pairing(self, partners: Ints) -> Pairing:
         """The links, with these partners."""
-        return Pairing(self.problem.cells, self._seekers, partners, self._weights)
+        return replace(self._start, partners=partners)

@@ -13,6 +13,8 @@ from genmatch_core.kernels import inner_kernel, kernel
 
 # A move must win by this share, so that rounding noise never chooses between equal moves.
 MARGIN = 1e-9
+# The most by which the log of a partner's own factor may differ from that of the link's first one.
+FACTOR_SLACK = 0.2
 
 
 class Links(NamedTuple):
@@ -21,6 +23,8 @@ class Links(NamedTuple):
     starts: Ints
     partners: Ints
     weights: Floats  # shares of the total
+    loads: Floats  # what the partners weigh, on the same scale
+    log_factors: Floats  # of the first partners
     distances: Floats
     fewest_partners: Ints  # by seeker, in units
 
@@ -30,6 +34,7 @@ class Pool(NamedTuple):
 
     loads: Floats
     crowding: Floats
+    log_factors: Floats
     counts: Ints
     groups: Ints
     holders: Ints  # without replacement: the link that holds each cell, or −1. Otherwise empty.
@@ -124,7 +129,7 @@ def sweep(
         for link in range(links.starts[row], links.starts[row + 1]):
             n_spare += pool.counts[links.partners[link]]
         for link in range(links.starts[row], links.starts[row + 1]):
-            old, weight = links.partners[link], links.weights[link]
+            old, weight, share = links.partners[link], links.loads[link], links.weights[link]
             group, loss = pool.groups[old], 0.0
             for column in range(len(means.gaps)):
                 loss += means.gaps[column] ** 2
@@ -133,12 +138,12 @@ def sweep(
             for term in shapes.terms:
                 loss += term
             relief = crowding[old] * weight * (2 * loads[old] - weight)
-            margin = MARGIN * (loss + weight * prices.distance * distances[row, 0] + weight**2)
+            margin = MARGIN * (loss + share * prices.distance * distances[row, 0] + weight**2)
             least, chosen, chosen_crowding = loss - margin, -1, 0.0
             for place in range(listed.shape[1]):
                 new, further = (
                     listed[row, place],
-                    weight * (distances[row, place] - links.distances[link]),
+                    share * (distances[row, place] - links.distances[link]),
                 )
                 cost = prices.distance * further
                 if (
@@ -147,6 +152,8 @@ def sweep(
                 ):
                     break
                 if new < 0 or new == old or (len(pool.holders) and pool.holders[new] >= 0):
+                    continue
+                if abs(pool.log_factors[new] - links.log_factors[link]) > FACTOR_SLACK:
                     continue
                 crowded = crowding[new] * weight * (2 * loads[new] + weight) - relief
                 if crowded > prices.spare_crowding[group]:
@@ -171,7 +178,7 @@ def sweep(
                 continue
             new = listed[row, chosen]
             _move(means, shapes, old, new, weight, group)
-            prices.spare_distance[0] -= weight * (distances[row, chosen] - links.distances[link])
+            prices.spare_distance[0] -= share * (distances[row, chosen] - links.distances[link])
             prices.spare_crowding[group] -= chosen_crowding
             loads[old] -= weight
             loads[new] += weight
@@ -200,6 +207,8 @@ def exchange(links: Links, rows: Ints, listed: Ints, distances: Floats, holders:
             old, new = links.partners[link], listed[row, place]
             other = holders[new] if new >= 0 else -1
             if other < 0 or rows[other] == row or links.weights[other] != links.weights[link]:
+                continue
+            if links.loads[other] != links.loads[link]:
                 continue
             allowance = links.distances[link] + links.distances[other] - distances[row, place]
             for theirs in range(listed.shape[1]):

@@ -94,9 +94,16 @@ def balance_table(
 def _paired_neg_log_p(covariates: Covariates, pairing: Pairing) -> Floats:
     cells, size = pairing.cells, pairing.weights.sum()
     links = as_matchings(
-        pairing.seekers, pairing.partners, pairing.weights, covariates.treated[cells.first]
+        pairing.seekers,
+        pairing.partners,
+        pairing.weights,
+        covariates.treated[cells.first],
+        tilts=pairing.tilts,
     )
     columns, unit_weights = covariates.values.T, pairing.unit_weights
+    if pairing.tilts is not None:
+        squares = pairing.per_unit(pairing.partners, pairing.weights * pairing.tilts**2)
+        unit_weights = pairing.as_seeker + squares * cells.shares
     mean, mean_square = pair_moments(np.column_stack([cells.mean(x) for x in columns]), links)
     mean_square += np.array([pairing.scatter_within_cells(x, unit_weights) for x in columns]) / size
     return paired_neg_log_p(mean[0], mean_square[0], size)

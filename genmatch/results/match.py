@@ -12,6 +12,7 @@ from fitness.core.covariates import Estimand, effective_size
 from fitness.core.matchings import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
+from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
 from genmatch.distance.metric import Metric
@@ -244,6 +245,9 @@ class Match:
         pairing = Pairing(
             Cells.of_single_units(sample.weights), seekers, partners, np.array(totals)
         )
+        alike = [sample.covariates.values.T]
+        factors = own_factors(sample, design.estimand, alike, design.matches_on_score)
+        pairing = pairing.tilted(factors, sample.treated)
         return cls.of_units(sample, design, pairing.unit_weights, pairing)
 
     @property
@@ -258,7 +262,11 @@ class Match:
 
     @property
     def pairs(self) -> pd.DataFrame:
-        """A row per pair: the `treated` and `control` index labels, and the pair's `weight`."""
+        """A row per pair: the `treated` and `control` index labels, and the pair's `weight`.
+
+        That is the focal unit's sample weight, shared among its matches. Under sample weights a
+        match's entry in `weights` counts its own as well, and so is not the sum over its pairs.
+        """
         if self.pairing is None:
             raise DataError("This matching has weights but no pairs. Use .weights or .data().")
         listed, ids = (

@@ -1,12 +1,13 @@
 """Who is matched to whom, stored between cells so that massive ties stay small."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from genmatch.data.cells import Cells
-from genmatch_core.arrays import Floats, Ints
+from genmatch.data.own_weights import link_tilts
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
 
 MOST_PAIRS = 10_000_000
@@ -17,12 +18,27 @@ class Pairing:
     """Weighted links from seeking cells to partner cells.
 
     A link stands for every pair of their units, weighted by the two units' shares of their cells.
+    Its seeker weighs the link's weight in it. With `tilts`, its partner weighs that many times more.
     """
 
     cells: Cells
     seekers: Ints
     partners: Ints
     weights: Floats
+    tilts: Floats | None = None
+
+    def tilted(self, factors: Floats | None, treated: Flags) -> "Pairing":
+        """The same pairs, in which matches count for their own sample weights."""
+        if factors is None:
+            return self
+        sides = treated[self.cells.first[self.seekers]] * 1
+        tilts = link_tilts(self.cells, factors, self.seekers, self.partners, self.weights, sides)
+        return replace(self, tilts=tilts)
+
+    @property
+    def partner_weights(self) -> Floats:
+        """What each link's partner weighs in it."""
+        return self.weights if self.tilts is None else self.weights * self.tilts
 
     @cached_property
     def as_seeker(self) -> Floats:
@@ -32,7 +48,7 @@ class Pairing:
     @cached_property
     def as_partner(self) -> Floats:
         """Each unit's total weight as the match of others."""
-        return self.per_unit(self.partners, self.weights) * self.cells.shares
+        return self.per_unit(self.partners, self.partner_weights) * self.cells.shares
 
     @property
     def unit_weights(self) -> Floats:
@@ -80,13 +96,24 @@ class Pairing:
         partners, owners = parents.members(self.partners[links])
         seekers = seekers[owners]
         weights = self.weights[links[owners]] * parents.shares[seekers] * parents.shares[partners]
-        return Pairing(cells, seekers, partners, weights)
+        tilts = None if self.tilts is None else self.tilts[links[owners]]
+        return Pairing(cells, seekers, partners, weights, tilts)
+
+    def take(self, links: Ints) -> "Pairing":
+        """Some of the links, in a given order."""
+        tilts = None if self.tilts is None else self.tilts[links]
+        ends = self.seekers[links], self.partners[links]
+        return Pairing(self.cells, *ends, self.weights[links], tilts)
+
+    def between_units(self) -> "Pairing":
+        """A link for every pair, ordered by seeker and then by partner."""
+        pairs = self.split(Cells.of_single_units(self.cells.unit_weights))
+        return pairs.take(np.lexsort([pairs.partners, pairs.seekers]))
 
     def unit_pairs(self) -> tuple[Ints, Ints, Floats]:
-        """Every pair's seeker, partner and weight, ordered by seeker and then by partner."""
-        pairs = self.split(Cells.of_single_units(self.cells.unit_weights))
-        order = np.lexsort([pairs.partners, pairs.seekers])
-        return pairs.seekers[order], pairs.partners[order], pairs.weights[order]
+        """Every pair's seeker, partner and weight, in that order."""
+        pairs = self.between_units()
+        return pairs.seekers, pairs.partners, pairs.weights
 
 
 def share_out(seekers: Ints, partners: Ints, mass: Floats) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fitness.core.covariates import Estimand
 from genmatch.data.cells import Cells
+from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Ints
@@ -18,3 +19,9 @@ def within_strata(sample: Sample, strata: Ints, estimand: Estimand) -> Pairing:
     seekers, partners = np.append(treated, controls), np.append(controls, treated)
     seeks = sample.to_balance(estimand).focal[cells.first[seekers]]
     return Pairing(cells, seekers[seeks], partners[seeks], cells.mass[seekers[seeks]])
+
+
+def matched_within(sample: Sample, strata: Ints, estimand: Estimand) -> Pairing:
+    """The same pairs, in which the matches in a small stratum count for their own weights."""
+    factors = own_factors(sample, estimand, [[strata]])
+    return within_strata(sample, strata, estimand).tilted(factors, sample.treated)

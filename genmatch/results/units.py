@@ -27,6 +27,7 @@ def units_to_json(matched: Match) -> Json:
             "seekers": pairing.seekers.tolist(),
             "partners": pairing.partners.tolist(),
             "weights": pairing.weights.tolist(),
+            "tilts": None if pairing.tilts is None else pairing.tilts.tolist(),
         },
     }
 
@@ -39,9 +40,9 @@ def units_from_json(stored: Json, sample: Sample, design: Design) -> Match:
         cells, seekers, partners = (
             np.array(links[part], dtype=np.int64) for part in ("cells", "seekers", "partners")
         )
-        pairing = Pairing(
-            Cells(cells, sample.weights), seekers, partners, np.array(links["weights"], dtype=float)
-        )
+        shared = np.array(links["weights"], dtype=float)
+        tilts = np.array(links["tilts"], dtype=float) if links.get("tilts") else None
+        pairing = Pairing(Cells(cells, sample.weights), seekers, partners, shared, tilts)
     by_unit = {unit: reason for reason, units in stored["dropped"].items() for unit in units}
     reasons = pd.Series(by_unit, index=np.array(sorted(by_unit), dtype=np.int64), dtype=object)
     return Match(

@@ -77,7 +77,7 @@ def present(
             bounds = genmatch.sensitivity(analysis.matched, study.outcome, gammas=gammas)
             summary["sensitivity"] = {**vars(bounds), "table": records(bounds.table)}
             files["sensitivity.csv"] = as_csv(bounds.table)
-            printer.table(f"Rosenbaum's bounds ({bounds.test}, one-sided)", bounds.table)
+            printer.table(f"Rosenbaum's bounds ({bounds.test}, {bounds.alternative})", bounds.table)
             printer.say(
                 f"The greatest p-value reaches {bounds.alpha} at gamma = "
                 f"{bounds.critical_gamma:.2f}."

@@ -291,7 +291,7 @@ def test_model_dependence_equals_regressions_on_split_samples(adjust):
 def test_sensitivity_along_the_frontier():
     curve = frontier.compute(NSW.sample(), "pair_distance", replace=False, sizes=[100, 185])
     along = curve.sensitivity("re78", gamma=1.2)
-    alone = genmatch.sensitivity(curve.match_at(100), "re78", gammas=[1.2], alternative="greater")
+    alone = genmatch.sensitivity(curve.match_at(100), "re78", gammas=[1.2])
     assert along.loc[100].tolist() == pytest.approx([alone.critical_gamma, *alone.table.iloc[0]])
 
 

@@ -13,7 +13,7 @@ from genmatch.distance.problem import Problem, tie_ranks
 from genmatch.distance.space import basis_transform
 from genmatch.evolution.evaluation import Evaluator
 from genmatch.evolution.workers import Workers
-from tests import plain
+from tests import plain, plain_weights
 from tests.samples import covariates_of, random_frame
 
 
@@ -110,7 +110,9 @@ def test_match_equals_the_plain_matcher(seed, replace, monkeypatch):
     np.testing.assert_allclose(
         plain.matrix_of(matched), plain.by_treated(expected, scenario.treated), atol=1e-12
     )
-    np.testing.assert_allclose(matched.weights, expected.sum(0) + expected.sum(1), atol=1e-12)
+    strata = scenario.frame["g"].to_numpy() if "exact" in scenario.options else None
+    given = plain_weights.given(expected, scenario.x, scenario.treated, scenario.u, strata)
+    np.testing.assert_allclose(matched.weights, given.sum(0) + expected.sum(1), atol=1e-12)
     focal = plain.focal_rows(scenario.treated, scenario.options["estimand"])
     assert matched.dropped.index.tolist() == [i for i in focal if not expected[i].any()]
 
@@ -130,6 +132,8 @@ def test_every_lane_of_a_generation_equals_the_plain_matcher(seed, replace):
             (treated, pair_weights), (controls, _) = (
                 group.of(index) for group in (matchings.treated, matchings.controls)
             )
+            if matchings.pair_weights is not None:
+                pair_weights = matchings.pair_weights[slice(*matchings.treated.starts[index:][:2])]
             seen.append(np.zeros((n, n)))
             np.add.at(seen[-1], (treated, controls), pair_weights)
         return np.zeros(len(matchings))

@@ -211,14 +211,16 @@ def test_rosenbaum_bounds():
     matched = match(THREE, replace=False)
     pairs = matched.pairs
     gaps = DATA["re78"][pairs["treated"]].to_numpy() - DATA["re78"][pairs["control"]].to_numpy()
-    bounds = genmatch.sensitivity(matched, "re78", gammas=[1, 1.5])
-    wilcoxon = stats.wilcoxon(gaps, alternative="greater", method="approx").pvalue
+    bounds = genmatch.sensitivity(matched, "re78", gammas=[1, 1.5], alternative="greater")
+    wilcoxon = stats.wilcoxon(
+        gaps, zero_method="pratt", alternative="greater", method="approx"
+    ).pvalue
     averages = [(a + b) / 2 for a, b in combinations_with_replacement(gaps, 2)]
     assert bounds.table.loc[1].tolist() == pytest.approx(
         [wilcoxon, wilcoxon, np.median(averages), np.median(averages)]
     )
 
-    ranks = stats.rankdata(np.abs(gaps[gaps != 0]))
+    ranks = stats.rankdata(np.abs(gaps))[gaps != 0]
     biased = (np.random.default_rng(0).random((40_000, len(ranks))) < 0.6) @ ranks
     assert bounds.table["p_upper"][1.5] == pytest.approx(
         (biased >= ranks[gaps[gaps != 0] > 0].sum()).mean(), abs=0.01
@@ -226,7 +228,9 @@ def test_rosenbaum_bounds():
     assert bounds.table.loc[1.5, ["estimate_lower", "estimate_upper"]].tolist() == pytest.approx(
         np.quantile(averages, [0.4, 0.6]), abs=2
     )
-    at_critical = genmatch.sensitivity(matched, "re78", gammas=[bounds.critical_gamma])
+    at_critical = genmatch.sensitivity(
+        matched, "re78", gammas=[bounds.critical_gamma], alternative="greater"
+    )
     assert at_critical.table["p_upper"].iloc[0] == pytest.approx(0.05)
 
 
@@ -234,10 +238,26 @@ def test_rosenbaum_bounds_for_a_binary_outcome_and_a_harmful_treatment():
     y = [0] * 12 + [1] * 3 + [1] * 12 + [0] * 3
     sample = genmatch.Sample(line(range(15), range(15), y=y), "t", ["x"])
     bounds = genmatch.sensitivity(match(sample, replace=False), "y", gammas=[2])
-    assert (bounds.test, bounds.alternative) == ("McNemar", "less")
-    assert bounds.table["p_upper"][2] == pytest.approx(stats.binom.sf(11, 15, 2 / 3))
+    assert (bounds.test, bounds.alternative) == ("McNemar", "two-sided")
+    assert bounds.table["p_upper"][2] == pytest.approx(2 * stats.binom.sf(11, 15, 2 / 3))
     with pytest.raises(DataError, match="disjoint pairs"):
         genmatch.sensitivity(match(THREE), "re78")
+
+
+@pytest.mark.parametrize("outcome", ["y", "count"])
+def test_rosenbaum_bounds_keep_their_level(outcome):
+    generator, critical = np.random.default_rng(0), []
+    draws = generator.normal(size=(80, 400))
+    draws = pd.DataFrame(draws.round() if outcome == "count" else draws).add_prefix("y")
+    sample = genmatch.Sample(line(range(40), range(40)).join(draws), "t", ["x"])
+    matched = match(sample, replace=False)
+    for name in draws:
+        bounds = genmatch.sensitivity(matched, name, gammas=[1])
+        critical.append(bounds.critical_gamma)
+    assert 0.025 < np.mean(np.array(critical) > 1) < 0.075
+    gaps = draws[name].to_numpy()[:40] - draws[name].to_numpy()[40:]
+    expected = stats.wilcoxon(gaps, zero_method="pratt", method="approx").pvalue
+    assert bounds.table["p_upper"][1] == pytest.approx(expected)
 
 
 def test_too_few_controls_without_replacement_drop_listed_units():

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 import compare
 import frontier
 import genmatch
-from tests import plain, plain_effects
+from tests import plain, plain_effects, plain_weights
 
 exactly = partial(pytest.approx, rel=1e-8)
 estimate = partial(genmatch.estimate, bias_adjust=True)
@@ -78,10 +78,11 @@ def test_the_adjustment_for_an_estimated_score(estimand):
 
 
 def stratum_weights(strata, u, estimand):
-    """Within a stratum, each group's weights add up to the focal units'."""
-    frame = pd.DataFrame({"u": u, "focal": u * plain_effects.is_focal(T, estimand)})
-    totals = frame.groupby(strata)["focal"].transform("sum")
-    return (u * totals / frame.groupby([strata, T])["u"].transform("sum")).to_numpy()
+    """Each focal unit shares its weight among all of the other group in its stratum."""
+    strata, u = np.asarray(strata), np.asarray(u)
+    pairs = (strata[:, None] == strata) * (T[:, None] != T) * u
+    pairs *= (u * plain_effects.is_focal(T, estimand) / pairs.sum(axis=1))[:, None]
+    return pairs.sum(axis=1) + plain_weights.given(pairs, X, T, u, classes=[[strata]]).sum(axis=0)
 
 
 @each_target
@@ -268,7 +269,13 @@ def test_rosenbaums_bounds_on_the_signed_rank_test(outcome):
     p_value = partial(
         plain_effects.signed_rank_p_value, differences * (-1 if outcome == "harm" else 1)
     )
-    bounds = genmatch.sensitivity(matched, outcome, gammas=gammas, alpha=0.1)
+    side = "less" if outcome == "harm" else "greater"
+    bounds = genmatch.sensitivity(matched, outcome, gammas=gammas, alternative=side, alpha=0.1)
+    both = genmatch.sensitivity(matched, outcome, gammas=gammas, alpha=0.2)
+    assert both.table["p_upper"].tolist() == exactly(
+        np.minimum(2 * bounds.table["p_upper"], 1).tolist()
+    )
+    assert both.critical_gamma == exactly(bounds.critical_gamma)
     for gamma in gammas:
         row = bounds.table.loc[gamma]
         assert [row["p_lower"], row["p_upper"]] == exactly(
@@ -285,7 +292,7 @@ def test_rosenbaums_bounds_on_mcnemars_test():
     differences = pair_differences(matched, "binary")
     counts = int((differences > 0).sum()), int((differences != 0).sum())
     expected = [stats.binomtest(*counts, chance, "greater").pvalue for chance in (0.4, 0.6)]
-    table = genmatch.sensitivity(matched, "binary", gammas=[1.5]).table
+    table = genmatch.sensitivity(matched, "binary", gammas=[1.5], alternative="greater").table
     assert table.loc[1.5, ["p_lower", "p_upper"]].tolist() == exactly(expected, abs=0)
 
 
