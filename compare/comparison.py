@@ -284,7 +284,7 @@ def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[
     }
     if outcome is None:
         return row
-    effect = estimate(matched, outcome, bias_adjust=adjusts)
+    effect = estimate(matched, outcome, bias_adjust=None if adjusts else False)
     low, high = effect.ci
     return {**row, "estimate": effect.estimate, "se": effect.se, "ci_lower": low, "ci_upper": high}
 

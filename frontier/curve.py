@@ -11,7 +11,7 @@ from fitness import Matchings, means
 from frontier.effects import effect_row
 from frontier.problem import Problem, budget_for
 from genmatch import Match, estimate, sensitivity
-from genmatch.inference.options import AllEstimateKeywords, EstimateKeywords
+from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, EstimateKeywords
 from genmatch.inference.rosenbaum import Alternative
 from genmatch.presentation.tables import for_notebook
 from genmatch_core.budgets import Budget
@@ -216,7 +216,7 @@ class Curve:
         outcome: Hashable,
         sizes: Sizes = None,
         *,
-        bias_adjust: bool = False,
+        bias_adjust: BiasAdjust = False,
         **options: Unpack[EstimateKeywords],
     ) -> pd.DataFrame:
         """By size: the estimate, its confidence interval and its model-dependence interval.
@@ -304,7 +304,7 @@ class Curve:
         ax: "Axes | None" = None,
         sizes: Sizes = None,
         *,
-        bias_adjust: bool = False,
+        bias_adjust: BiasAdjust = False,
         **options: Unpack[EstimateKeywords],
     ) -> "Axes":
         """Draw `effects`.

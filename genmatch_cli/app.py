@@ -8,6 +8,7 @@ import typer
 
 from genmatch_cli.invocation import Command
 from genmatch_cli.options import (
+    BiasAdjust,
     DataOptions,
     DesignOptions,
     EffectOptions,
@@ -191,7 +192,7 @@ def simulate(
     seed: Seed = 0,
     n_jobs: Jobs = None,
     scheduler: Annotated[str | None, searching("A Dask scheduler's address.")] = None,
-    bias_adjust: Annotated[bool, effect("Adjust each estimate by regression.")] = True,
+    bias_adjust: BiasAdjust = None,
 ) -> None:
     """Bias, RMSE and coverage of each measure, by Monte Carlo. With --out, a killed study resumes."""
     _execute("simulate", locals())

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from itertools import zip_longest
 
 import typer
 from typer.core import TyperCommand
@@ -9,12 +10,15 @@ from typer.core import TyperCommand
 from genmatch_core.shadowing import ShadowedError, require_own
 
 INTERRUPTED = 130
+ADJUSTMENTS = ("flexible", "linear", "none")
 
 
 class Command(TyperCommand):
     """Refuses a repeated option, and ends any failure with one line."""
 
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        if any(option.name == "bias_adjust" for option in self.params):
+            args = _with_adjustment_named(args)
         _, _, in_order = self.make_parser(ctx).parse_args(list(args))
         counts = Counter(option for option in in_order if not option.multiple)
         ctx.meta["repeated"] = [option.opts[0] for option, count in counts.items() if count > 1]
@@ -39,6 +43,15 @@ class Command(TyperCommand):
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             raise typer.Exit(INTERRUPTED) from None
+
+
+def _with_adjustment_named(args: list[str]) -> list[str]:
+    """typer has no option whose value may be left out, or that has both a value and a negative."""
+    named = {"--bias-adjust": "--bias-adjust=linear", "--no-bias-adjust": "--bias-adjust=none"}
+    return [
+        word if word == "--bias-adjust" and following in ADJUSTMENTS else named.get(word, word)
+        for word, following in zip_longest(args, args[1:])
+    ]
 
 
 def given_in(context: typer.Context) -> list[str]:

@@ -20,6 +20,13 @@ data, file, matching, searching, effect, measuring, output = map(
     _panel, ("Data", "File format", "Matching", "Search", "Effect", "Measure", "Output")
 )
 Names = list[str] | None
+BiasAdjust = Annotated[
+    str | None,
+    effect(
+        "flexible (the default, except along a frontier), linear or none. Alone it means linear, "
+        "and --no-bias-adjust means none."
+    ),
+]
 Seed = Annotated[int, searching("One seed gives one result.")]
 Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 
@@ -44,6 +51,10 @@ class DataOptions:
     missing_codes: Annotated[Names, data("Values that mark a gap: -99, or income=-99.")] = None
     require: Annotated[Names, data("Drop, and list, the rows that lack these columns.")] = None
     sample_weights: Annotated[str | None, data("A column of sample weights.")] = None
+    cluster: Annotated[
+        str | None, data("The clusters, such as schools, that standard errors allow for.")
+    ] = None
+    survey_strata: Annotated[str | None, data("A survey's strata, for standard errors.")] = None
     propensity: Annotated[
         bool, data("Add a logit propensity score to the distance.", "--propensity")
     ] = False
@@ -126,23 +137,22 @@ class SingleSearchOptions:
 
 @dataclass(frozen=True)
 class EffectOptions:
-    bias_adjust: Annotated[
-        bool | None,
-        effect(
-            "Adjust by regression; the default, except along a frontier.",
-            "--bias-adjust/--no-bias-adjust",
-        ),
-    ] = None
+    bias_adjust: BiasAdjust = None
     variance_neighbors: Annotated[
         int | None,
         effect("Neighbours in the published Abadie-Imbens variance; 0 for one constant."),
     ] = None
     target: Annotated[str, effect("population or sample.")] = "population"
-    contrast: Annotated[str, effect("difference, ratio, quantile or sd.")] = "difference"
+    contrast: Annotated[str, effect("difference, ratio, odds_ratio, quantile or sd.")] = (
+        "difference"
+    )
     quantile: Annotated[float, effect("The quantile, for that contrast.")] = 0.5
     method: Annotated[
         str | None,
-        effect("abadie_imbens, clustered, regression or subsampling; by default the design's."),
+        effect(
+            "subsampling, or a published error for the linear adjustment: abadie_imbens, "
+            "regression, or clustered on the matched sets. For the data's clusters use --cluster."
+        ),
     ] = None
     level: Annotated[float, effect("The interval's coverage.")] = 0.95
 

@@ -40,7 +40,7 @@ def as_flag(option: Option, flags: Collection[str]) -> str:
     if value is None or value is True:
         return f"--{name}"
     if value is False:
-        return f"--no-{name}" if f"--no-{name}" in flags else f"no --{name}"
+        return f"--no-{name}" if f"--no-{name}" in (*flags, "--no-bias-adjust") else f"no --{name}"
     if isinstance(value, Mapping):
         value = [f"{key}={item}" for key, item in value.items()]
     return f"--{name} {shlex.quote(','.join(map(str, as_list(value))))}"

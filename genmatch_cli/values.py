@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from fitness import MEASURES, Measure
 from frontier.measures import PER_COVARIATE
-from genmatch.inference.options import EstimateOptions
+from genmatch.inference.options import BiasAdjust, EstimateOptions
+from genmatch_cli.invocation import ADJUSTMENTS
 from genmatch_cli.options import (
     EffectOptions,
     MeasureOptions,
     Names,
 )
 from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import require_choice
 from genmatch_core.storage import Json
 
 DATE = r"\d{4}-\d\d-\d\d"
@@ -100,7 +102,15 @@ def metric_weights(given: Names) -> dict[str, float] | None:
     return weights
 
 
+def bias_adjust(text: str | None) -> BiasAdjust:
+    if text is None:
+        return None
+    require_choice("bias_adjust", text, ADJUSTMENTS)
+    return "flexible" if text == "flexible" else text == "linear"
+
+
 PARSERS: dict[str, Callable[..., object]] = {
+    "bias_adjust": bias_adjust,
     "bins": bins,
     "caliper": lambda given: numbers_by_column(given, "caliper"),
     "raw_caliper": lambda given: numbers_by_column(given, "raw_caliper"),

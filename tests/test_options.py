@@ -217,6 +217,13 @@ def is_checked(option, value):
     return check
 
 
+def changes_the_error(option):
+    def error(call, **options):
+        return genmatch.estimate(call(**options)[0], "out").se
+
+    return lambda call: error(call, **{option: "grade"}) != error(call)
+
+
 def trial(value, /, **needs):
     """A value that differs from the default, and the other options that it needs to act."""
     return value, needs
@@ -240,6 +247,7 @@ LIBRARY = {
     "match_propensity:caliper": trial(0.1),
     "categories": trial(((0, 1),)),
     "checkpoint": saves_itself,
+    "cluster": changes_the_error("cluster"),
     "common_support": trial(True),
     "contrast": trial("ratio"),
     "covariance": trial("pooled", measure="ami"),
@@ -311,6 +319,7 @@ LIBRARY = {
     **{f"{name}:sizes": trial([30]) for name in ("spread_sizes", "means", "effects", "plot_effects", "plot_means")},
     "stall": trial(1, max_evaluations=400),
     "surface": trial("linear"),
+    "survey_strata": changes_the_error("survey_strata"),
     "Frolich:surface": trial("nonlinear"),
     "target": trial("sample", bias_adjust=True),
     "tie_tolerance": trial(0.5),
@@ -480,6 +489,7 @@ COMMAND_LINE = {
     "--caliper": "--caliper 1",
     "--categorical": "--categorical grade | --covariates x,grade",
     "--checkpoint": lambda call: call("--checkpoint kept.npz") and Path("kept.npz").exists(),
+    "--cluster": "--cluster grade",
     "--common-support": "--common-support",
     "--contrast": "--contrast ratio",
     "--covariance": "--covariance pooled | --measure ami",
@@ -549,6 +559,7 @@ COMMAND_LINE = {
     "--sheet": "--sheet second | --path book.xlsx",
     "--sizes": "--sizes 30",
     "--stall": "--stall 1 | --max-evaluations 400",
+    "--survey-strata": "--survey-strata grade",
     "--target": "--target sample | --bias-adjust",
     "--tie-tolerance": "--tie-tolerance 0.5",
     "--time-limit": fails_with("--time-limit -1", "--time-limit"),

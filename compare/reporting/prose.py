@@ -1,5 +1,7 @@
 """A methods paragraph for one analysis, with the works that it cites."""
 
+from math import isfinite
+
 from compare.analysis import Analysis
 from fitness import Hellinger
 from genmatch import Match, Sample, __version__
@@ -17,6 +19,12 @@ REFERENCES = {
     "Political Science 61(2), 473-489.",
     "Oyenubi and Wittenberg 2020": "Oyenubi, A. and Wittenberg, M. (2020). Does the choice of "
     "balance-measure matter under Genetic Matching? ERSA working paper 819.",
+}
+ADJUSTMENTS = {
+    "none": "",
+    "linear": ", adjusted by regression on the covariates (Abadie and Imbens 2011),",
+    "flexible": ", adjusted for the remaining differences (Abadie and Imbens 2011) by out-of-sample "
+    "predictions from a mixture of ridge regression, kernel ridge regression and boosted trees,",
 }
 TARGETS = {
     "ATT": "the average treatment effect on the treated",
@@ -56,8 +64,11 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
         if method.startswith("Abadie"):
             method += "; Abadie and Imbens 2006"
             method += "; Abadie and Imbens 2016" if "2016" in method else ""
-        adjusted = ", adjusted by regression on the covariates (Abadie and Imbens 2011),"
-        adjusted = adjusted if effect.bias_adjusted else ""
+        if isfinite(effect.df):
+            method += f"; {effect.df:,.0f} degrees of freedom"
+        adjusted = ADJUSTMENTS.get(
+            effect.adjustment, f", adjusted by a cross-fitted {effect.adjustment} of the outcome,"
+        )
         low, high = map(significant, effect.ci)
         sentences.append(
             f"The {effect.contrast} for {effect.outcome}{adjusted} was "

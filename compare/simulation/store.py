@@ -13,7 +13,7 @@ from genmatch.evolution.checkpoint import writing
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.storage import Json, require_format, stamped, write_atomically
 
-KIND, VERSION = "genmatch study", 1
+KIND, VERSION = "genmatch study", 2
 OPENING = f'{{"format": "{KIND}"'.encode()
 
 
@@ -33,9 +33,10 @@ def read_study(path: Path) -> tuple[Json, list[Json]]:
     header = _entry(path, lines[0], 1, {"options"})
     require_format(header, KIND, VERSION, path)
     fields = {"design", "replication", "results"}
-    return header["options"], [
-        _entry(path, line, at, fields) for at, line in enumerate(lines[1:], start=2)
-    ]
+    options = header["options"]
+    if header["format_version"] == 1:
+        options["estimate options"] = {"bias_adjust": True, **options.get("estimate options", {})}
+    return options, [_entry(path, line, at, fields) for at, line in enumerate(lines[1:], start=2)]
 
 
 def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
@@ -46,6 +47,15 @@ def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
         "the file to start again" if number == 1 else "that line, and its replication is redone"
     )
     raise DataError(f"{path} is damaged at line {number}. Delete {remedy}.")
+
+
+def began_linear(path: Path | None) -> bool:
+    """Whether a study is in format 1, in which the adjustment was linear unless it said otherwise."""
+    if path is None or not path.exists():
+        return False
+    read_study(path)
+    with path.open("rb") as stream:
+        return bool(json.loads(stream.readline())["format_version"] == 1)
 
 
 def resume(path: Path, options: Json, recurs: Callable[[Json], bool]) -> list[Json]:

@@ -124,7 +124,7 @@ def simulate(
         methods | {solution: methods[name] for solution, name in searched.items()},
         searched,
         {"max_evaluations": DEFAULT_EVALUATIONS, **search_options},
-        _checked(estimate_options, designs),
+        _checked(estimate_options, designs, store.began_linear(path)),
         own_weights=not (path and path.exists()) or "own weights" in store.read_study(path)[0],
     )
     options = trial.describe(designs)
@@ -182,7 +182,9 @@ def _methods(
     return methods
 
 
-def _checked(estimate_options: AllEstimateKeywords | None, designs: dict[str, Design]) -> Json:
+def _checked(
+    estimate_options: AllEstimateKeywords | None, designs: dict[str, Design], began_linear: bool
+) -> Json:
     given = {} if estimate_options is None else estimate_options
     if not isinstance(given, Mapping):
         raise OptionError(Option("estimate_options"), f" must be a dict, not {given!r}.")
@@ -193,7 +195,9 @@ def _checked(estimate_options: AllEstimateKeywords | None, designs: dict[str, De
             "The built-in designs know only their difference in means. Write a design for another ",
             Option("contrast"), ".",
         )  # fmt: skip
-    return dict(given)
+    if began_linear and given.get("bias_adjust") is None:
+        return {**given, "bias_adjust": True}
+    return {**given, "bias_adjust": EstimateOptions(**given).spelled_adjustment}
 
 
 @contextmanager

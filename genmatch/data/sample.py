@@ -20,7 +20,7 @@ from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score
 from genmatch.data.redundancy import find_originals
 from genmatch.data.units import SampleWeights, Units
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError, OptionError, listing, warn
+from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, require_choice, strict
 
 
@@ -53,6 +53,11 @@ class Sample:
         to the distance as the column `"propensity"`.
     require
         Further columns, such as the outcome, without which `"drop"` and `"indicator"` drop a row.
+    cluster
+        A column that names the clusters, such as schools, in which units were sampled or treated.
+        Every standard error then allows for them. They play no part in the matching.
+    survey_strata
+        A column that names a survey's strata. Clusters are taken as nested within them.
 
     Attributes
     ----------
@@ -80,6 +85,8 @@ class Sample:
 
     treatment: Hashable
     missing: Policy
+    cluster: Hashable
+    survey_strata: Hashable
     variables: tuple[Hashable, ...]
     rows: Ints
     treated: Flags
@@ -118,6 +125,8 @@ class Sample:
         sample_weights: SampleWeights = None,
         propensity: bool | Model | None = None,
         require: Hashable | Iterable[Hashable] = None,
+        cluster: Hashable = None,
+        survey_strata: Hashable = None,
     ) -> None:
         require_choice("missing", missing, POLICIES)
         data = own_frame(data)
@@ -130,7 +139,8 @@ class Sample:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
         read = {name: read_column(data, name) for name in names}
         check_encodable(read.values(), len(data))
-        units = Units.of(data, treatment, treated, sample_weights, read, as_list(require), missing)
+        required = [*as_list(require), *_groupings(cluster=cluster, survey_strata=survey_strata)]
+        units = Units.of(data, treatment, treated, sample_weights, read, required, missing)
         variables = {name: variable.take(units.rows) for name, variable in read.items()}
         encoded, others = encode_all(matched_on, extra, variables)
         originals, notices = find_originals(encoded)
@@ -138,6 +148,8 @@ class Sample:
         self._set(
             treatment=treatment,
             missing=missing,
+            cluster=cluster,
+            survey_strata=survey_strata,
             variables=tuple(names),
             _data=data,
             _read=read,
@@ -163,6 +175,8 @@ class Sample:
         sample_weights: SampleWeights = None,
         propensity: bool | Model | None = None,
         require: Hashable | Iterable[Hashable] = None,
+        cluster: Hashable = None,
+        survey_strata: Hashable = None,
     ) -> Self:
         """A sample from a formula, which is Python code: never build one from untrusted text.
 
@@ -170,7 +184,7 @@ class Sample:
         ----------
         formula
             The treatment, `~`, and a sum of columns and terms.
-        data, treated, balance, missing, sample_weights, propensity, require
+        data, treated, balance, missing, sample_weights, propensity, require, cluster, survey_strata
             As in `Sample`.
 
         Returns
@@ -193,6 +207,8 @@ class Sample:
             sample_weights=sample_weights,
             propensity=propensity,
             require=require,
+            cluster=cluster,
+            survey_strata=survey_strata,
         )
 
     def __len__(self) -> int:
@@ -439,6 +455,16 @@ def _items(
             extra += parse_terms(str(item)) if is_formula else [item]
     matched_on = list(dict.fromkeys(covariates))
     return matched_on, [item for item in dict.fromkeys(extra) if item not in matched_on]
+
+
+def _groupings(**columns: Hashable) -> list[Hashable]:
+    """The columns that say how units were sampled."""
+    for option, name in columns.items():
+        if not pd.api.types.is_hashable(name):
+            raise OptionError(
+                Option(option), f" must name one column, not be a {type(name).__name__}."
+            )
+    return [name for name in columns.values() if name is not None]
 
 
 def _repeats(covariates: list[Hashable], ids: pd.Index, treated: Flags) -> list[str]:

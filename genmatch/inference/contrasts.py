@@ -4,25 +4,23 @@ To first order a ratio, a quantile effect or a difference in spread is the effec
 outcome, so every design's standard error and bias adjustment carry over.
 """
 
-from collections.abc import Callable
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from fitness.core.covariates import effective_size
+from genmatch.inference.options import Contrast
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option
 
-Estimator = Callable[[Floats], float]
-
 
 class Linearised(NamedTuple):
-    """The contrast is `offset` plus the effect on `outcome`; `unadjusted` needs no regression."""
+    """The contrast is `offset`, its unadjusted value, plus the effect on `outcome`."""
 
     outcome: Floats
     offset: float
-    unadjusted: float
 
 
 def _means(values: Floats, weights: Floats, treated: Flags) -> Floats:
@@ -32,27 +30,44 @@ def _means(values: Floats, weights: Floats, treated: Flags) -> Floats:
     )
 
 
-def difference(values: Floats, weights: Floats, treated: Flags) -> Linearised:
-    centred = values - values[weights > 0][0]
-    return Linearised(centred, 0.0, float(np.subtract(*_means(centred, weights, treated))))
+def on_scale(contrast: Contrast, means: Floats) -> tuple[float, Floats]:
+    """The contrast of the treated's and the controls' means, and each one's derivative.
+
+    Ratios are given as logarithms, which are not finite where a mean is at its bound.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if contrast == "ratio":
+            linked, slopes = np.log(means), 1 / means
+        elif contrast == "odds_ratio":
+            linked, slopes = special.logit(means), 1 / (means * (1 - means))
+        else:
+            linked, slopes = means, np.ones(2)
+        return float(linked[0] - linked[1]), slopes * [1, -1]
 
 
-def log_ratio(values: Floats, weights: Floats, treated: Flags, effect_on: Estimator) -> Linearised:
-    """The log of the ratio of the groups' means, which are risks for a 0/1 outcome."""
-    plain = _means(values, weights, treated)
-    if values[weights > 0].min() < 0 or plain.min() == 0:
+def require_ratio(contrast: Contrast, values: Floats, weights: Floats, treated: Flags) -> None:
+    """Refuse an outcome whose groups have no such ratio."""
+    groups = [values[group & (weights > 0)] for group in (treated, ~treated)]
+    way_out = " Estimate the difference: ", Option("contrast", "difference"), "."
+    if contrast == "ratio" and any(group.min() < 0 or not group.any() for group in groups):
         raise DataError(
-            "A ratio needs an outcome that is never negative, and not always 0 in either group."
+            "A ratio needs an outcome that is never negative, and not always 0 in either group.",
+            *way_out,
         )
-    means = np.array([effect_on(values * treated), -effect_on(values * ~treated)])
-    if means.min() <= 0:
+    if contrast == "odds_ratio" and any(set(np.unique(group)) != {0, 1} for group in groups):
         raise DataError(
-            "The bias adjustment takes one group's mean to 0 or below, so it has no ratio. Pass ",
-            Option("bias_adjust", False),
-            ".",
+            "An odds ratio needs a 0/1 outcome that takes both values in each group.", *way_out
         )
-    log_ratios = (float(np.log(one / other)) for one, other in (means, plain))
-    return Linearised(values / np.where(treated, *means), *log_ratios)
+
+
+def label(contrast: Contrast, is_binary: bool, quantile: float) -> str:
+    return {
+        "difference": "risk difference" if is_binary else "difference in means",
+        "ratio": "risk ratio" if is_binary else "mean ratio",
+        "odds_ratio": "odds ratio",
+        "quantile": f"difference at the {quantile:g} quantile",
+        "sd": "difference in SD",
+    }[contrast]
 
 
 def sd_difference(values: Floats, weights: Floats, treated: Flags) -> Linearised:
@@ -61,7 +76,7 @@ def sd_difference(values: Floats, weights: Floats, treated: Flags) -> Linearised
     sds = np.sqrt(_means(squares, weights, treated))
     own = np.where(treated, sds[0], sds[1])
     gap = float(sds[0] - sds[1])
-    return Linearised((squares - own**2) / np.where(own > 0, 2 * own, np.inf), gap, gap)
+    return Linearised((squares - own**2) / np.where(own > 0, 2 * own, np.inf), gap)
 
 
 def quantile_difference(
@@ -92,4 +107,4 @@ def quantile_difference(
         above -= np.average(above[used], weights=weights[used])
         outcome[group] = above[group] * (high - low) / (levels[2] - levels[0])
         quantiles.append(float(middle))
-    return Linearised(outcome, quantiles[0] - quantiles[1], quantiles[0] - quantiles[1])
+    return Linearised(outcome, quantiles[0] - quantiles[1])

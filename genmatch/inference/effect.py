@@ -1,28 +1,20 @@
 """`estimate`: the treatment effect in a matched sample, by the method that fits its design."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from statistics import NormalDist
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from genmatch.distance.neighbours.index import MOST_LINKS
 from genmatch.inference import contrasts
-from genmatch.inference.abadie_imbens import abadie_imbens, as_published
-from genmatch.inference.adjustment import squared_predictions
-from genmatch.inference.estimated_score import with_estimated_score
-from genmatch.inference.options import Contrast, EstimateOptions, Method, Target
-from genmatch.inference.outcome import Estimated, Settings, outcome_values
-from genmatch.inference.regression import clustered, robust
-from genmatch.inference.subsampling import subsampled_se
-from genmatch.results.design import Inference
-from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch.inference.abadie_imbens import as_published
+from genmatch.inference.concerns import concerns_about
+from genmatch.inference.estimator import Estimator
+from genmatch.inference.options import BiasAdjust, Contrast, EstimateOptions, Method, Target
+from genmatch.inference.outcome import outcome_values
+from genmatch.results.match import Matched, as_match
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import strict
-
-DEFAULT_NEIGHBOURS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +35,17 @@ class Effect:
         The same contrast without bias adjustment, and whether `estimate` has it.
     level
         The coverage of `ci`.
+    adjustment
+        `"flexible"`, `"linear"`, `"none"`, or the class of the regressor that was given.
+    linear
+        The same contrast under the linear adjustment. It is NaN without adjustment, and where
+        that adjustment would give an impossible risk or ratio.
+    treated_mean, control_mean
+        The target's mean outcome, or risk, with treatment and without, adjusted as `estimate` is.
+    df
+        The degrees of freedom of the interval and the p-value; infinite for the published formulas.
+    concerns
+        Reasons for caution, such as adjustments that disagree or a model that extrapolates.
 
     Examples
     --------
@@ -63,17 +66,31 @@ class Effect:
     level: float
     bias_adjusted: bool
     method: str
+    adjustment: str = "none"
+    linear: float = np.nan
+    treated_mean: float = np.nan
+    control_mean: float = np.nan
+    df: float = np.inf
+    concerns: tuple[str, ...] = ()
 
     @property
     def is_ratio(self) -> bool:
         return self.contrast.endswith("ratio")
 
     @property
+    def has_linear(self) -> bool:
+        """Whether `linear` is a number that says something besides `estimate`."""
+        return self.adjustment != "linear" and bool(np.isfinite(self.linear))
+
+    @property
     def ci(self) -> tuple[float, float]:
-        """The normal confidence interval at `level`, on the log scale for a ratio."""
-        margin = NormalDist().inv_cdf((1 + self.level) / 2) * self.se
+        """The confidence interval at `level`, on the log scale for a ratio."""
+        margin = float(special.stdtrit(self.df, (1 + self.level) / 2)) * self.se
         if self.is_ratio:
-            return self.estimate / float(np.exp(margin)), self.estimate * float(np.exp(margin))
+            factor = float(np.exp(min(margin, 700)))
+            return self.estimate / factor, self.estimate * factor
+        if self.contrast == "risk difference" and np.isfinite(self.df):
+            return max(self.estimate - margin, -1.0), min(self.estimate + margin, 1.0)
         return self.estimate - margin, self.estimate + margin
 
     @property
@@ -82,16 +99,24 @@ class Effect:
         distance = np.log(self.estimate) if self.is_ratio else self.estimate
         if self.se == 0:
             return float(distance == 0)
-        return float(2 * special.ndtr(-abs(distance / self.se)))
+        return float(2 * special.stdtr(self.df, -abs(distance / self.se)))
 
     def __repr__(self) -> str:
         low, high = self.ci
         scale = " of the log" if self.is_ratio else ""
-        return (
-            f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}\n"
-            f"standard error{scale} {self.se:.4g} ({self.method})\n"
-            f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}"
-        )
+        freedom = f", on {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else ""
+        lines = [
+            f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}",
+            f"standard error{scale} {self.se:.4g} ({self.method})",
+            f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}{freedom}",
+            f"mean with treatment {self.treated_mean:.6g}, and without {self.control_mean:.6g}",
+        ]
+        if self.bias_adjusted:
+            linear = f"; with the linear one {self.linear:.6g}" if self.has_linear else ""
+            lines.append(
+                f"{self.adjustment} adjustment; without bias adjustment {self.unadjusted:.6g}{linear}"
+            )
+        return "\n".join([*lines, *self.concerns])
 
 
 @strict
@@ -99,7 +124,7 @@ def estimate(
     matched: Matched,
     outcome: Hashable,
     *,
-    bias_adjust: bool = True,
+    bias_adjust: BiasAdjust = None,
     variance_neighbors: int | None = None,
     target: Target = "population",
     contrast: Contrast = "difference",
@@ -118,25 +143,30 @@ def estimate(
     outcome
         A column of the sample's data. It may be missing only in rows that are unused.
     bias_adjust
-        Correct, by linear regression, for the differences in covariates that matching leaves
-        (Abadie and Imbens 2011).
+        How to correct for the differences in covariates that matching leaves. The default is
+        `"flexible"`: out-of-sample ridge, kernel and boosted models of the outcome. `True` or
+        `"linear"` is the regression of Abadie and Imbens (2011), and is the default where
+        `variance_neighbors` or `method` asks for a published formula. A scikit-learn regressor is
+        cloned, seeded and cross-fitted. `False` makes no correction.
     variance_neighbors
         How many own-group neighbours give each unit's outcome variance in the Abadie-Imbens
         standard error; 0 assumes one constant variance. A count gives the published formula. The
-        default is two neighbours, with a correction for the noise of the bias adjustment.
+        linear adjustment's default is two neighbours, with a correction for its own noise.
     target
         Whether the error is about the effect in the `"population"` or in this `"sample"`.
     contrast, quantile
-        The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; the difference
-        at a `"quantile"`; or the difference in `"sd"`.
+        The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; their
+        `"odds_ratio"`; the difference at a `"quantile"`; or the difference in `"sd"`.
     method
-        By default `"abadie_imbens"` with replacement, adjusted for an estimated propensity score;
-        `"clustered"` on the matched set without replacement; and robust `"regression"` for strata
+        By default the error comes from influence values, which allow for the sample's `cluster`
+        and `survey_strata`. Without those, the linear adjustment and none take the design's
+        published formula: `"abadie_imbens"` with replacement; `"clustered"` on the matched set,
+        which is no cluster of the data, without replacement; and robust `"regression"` for strata
         and weights. `"subsampling"` matches again on parts of the sample.
     level
         The coverage of `Effect.ci`.
     n_subsamples, seed
-        How many parts subsampling draws, and from which seed.
+        How many parts subsampling draws; and the seed of those and of the models' folds.
 
     Returns
     -------
@@ -157,97 +187,50 @@ def estimate(
         n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
     matched = as_match(matched) if variance_neighbors is None else as_published(as_match(matched))
-    values, sample = outcome_values(matched, outcome), matched.sample
-    chosen = options.method_for(matched)
+    values, chosen = outcome_values(matched, outcome), options.method_for(matched)
     for name, needed in options.idle(matched).items():
         raise OptionError(
             Option(name), " cannot act on this estimate, whose standard error is of the kind "
             f"{chosen!r}. Leave it out, or pass ", needed, ".",
         )  # fmt: skip
-    if variance_neighbors:
-        _require_neighbours(matched, values, variance_neighbors)
-    weighted = values, matched.unit_weights, sample.treated
-    is_binary = np.isin(values[matched.unit_weights > 0], (0, 1)).all()
-    regressors = sample.covariates.values if bias_adjust else None
-    if regressors is not None and (is_binary or contrast in ("quantile", "sd")):
-        regressors = np.hstack(
-            [regressors, squared_predictions(regressors, values, _supplying(matched))]
-        )
-    settings = Settings(
-        regressors=regressors,
-        variance_neighbors=DEFAULT_NEIGHBOURS if variance_neighbors is None else variance_neighbors,
-        of_population=target == "population",
-        corrected=variance_neighbors is None and regressors is not None,
-    )
-    estimator = matched.design.inference(matched.pairing) if chosen == "subsampling" else chosen
+    if method == "clustered" and matched.sample.cluster is None:
+        warn(
+            Option("method", method), " clusters on the matched sets alone. If units were sampled "
+            "or treated in clusters, such as schools, name their column in ",
+            Option("cluster", python="Sample(cluster=...)"), ".",
+        )  # fmt: skip
+    return effect_of(Estimator(matched, values, options), outcome)
 
-    def point(of: Match, transformed: Floats, units: Ints | slice = slice(None)) -> float:
-        own = None if regressors is None else regressors[units]
-        quick = replace(settings, regressors=own, variance_neighbors=0, of_population=False)
-        return _difference(of, transformed[units], quick, estimator).estimate
 
-    if contrast == "ratio":
-        linear = contrasts.log_ratio(*weighted, lambda part: point(matched, part))
-        label = "risk ratio" if is_binary else "mean ratio"
-    elif contrast == "quantile":
-        linear = contrasts.quantile_difference(*weighted, quantile)
-        label = f"difference at the {quantile:g} quantile"
-    elif contrast == "sd":
-        linear, label = contrasts.sd_difference(*weighted), "difference in SD"
-    else:
-        linear = contrasts.difference(*weighted)
-        label = "risk difference" if is_binary else "difference in means"
-
-    effect, se, described = _difference(matched, linear.outcome, settings, estimator)
-    if chosen == "subsampling":
-        se = subsampled_se(
-            matched,
-            linear.outcome,
-            lambda of, units: point(of, linear.outcome, units),
-            n_subsamples,
-            seed,
-        )
-        described = f"subsampling, {n_subsamples} draws"
+def effect_of(estimator: Estimator, outcome: Hashable) -> Effect:
+    """The result of an estimator, whose outcome has this name."""
+    matched, options = estimator.matched, estimator.options
+    value, se, df, method = estimator.inferred()
     if np.isnan(se) or min(matched.n_treated, matched.n_controls) < 2:
         se = np.nan
         warn("There are too few matched units for a standard error, so it is NaN.")
-    finish = np.exp if contrast == "ratio" else float
+
+    def shown(value: float) -> float:
+        return float(np.exp(value)) if options.contrast.endswith("ratio") else value
+
+    adjustment: str = options.adjustment
+    treated_mean, control_mean = map(float, estimator.outcome_means)
     return Effect(
         outcome=outcome,
         estimand=matched.estimand,
-        contrast=label,
-        estimate=float(finish(linear.offset + effect)),
+        contrast=contrasts.label(options.contrast, estimator.is_binary, options.quantile),
+        estimate=shown(value),
         se=se,
-        unadjusted=float(finish(linear.unadjusted)),
-        level=level,
-        bias_adjusted=bool(bias_adjust),
-        method=described,
+        unadjusted=shown(estimator.contrast_of(estimator.plain.means(estimator.outcome))),
+        level=options.level,
+        bias_adjusted=adjustment != "none",
+        method=method,
+        adjustment=type(options.bias_adjust).__name__ if adjustment == "regressor" else adjustment,
+        linear=np.nan
+        if adjustment == "none"
+        else shown(estimator.contrast_of(estimator.linear_means)),
+        treated_mean=treated_mean,
+        control_mean=control_mean,
+        df=df,
+        concerns=tuple(concerns_about(estimator, se)),
     )
-
-
-def _supplying(matched: Match) -> list[Flags]:
-    """The groups from which matches come."""
-    treated = matched.sample.treated
-    return {"ATT": [~treated], "ATC": [treated], "ATE": [treated, ~treated]}[
-        matched.requested_estimand
-    ]
-
-
-def _require_neighbours(matched: Match, values: Floats, n_neighbours: int) -> None:
-    most = min(int((group & ~np.isnan(values)).sum()) - 1 for group in _supplying(matched))
-    most = min(most, MOST_LINKS // len(values))
-    if n_neighbours > max(most, DEFAULT_NEIGHBOURS):
-        raise OptionError(
-            Option("variance_neighbors"),
-            f" can be at most {most:,} in a sample of this size, not {n_neighbours:,}. For one "
-            "variance in the whole sample, pass 0.",
-        )
-
-
-def _difference(
-    matched: Match, outcome: Floats, settings: Settings, method: Inference
-) -> Estimated:
-    if method != "abadie_imbens":
-        return (robust if method == "regression" else clustered)(matched, outcome, settings)
-    on_score = matched.design.matches_on_score
-    return (with_estimated_score if on_score else abadie_imbens)(matched, outcome, settings)

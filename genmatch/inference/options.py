@@ -1,16 +1,32 @@
 """The options of `estimate`, and which of them can act on a matching."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict, get_args
+from numbers import Integral
+from typing import Literal, Protocol, TypedDict, get_args
+
+import numpy as np
 
 from genmatch.results.design import Inference
 from genmatch.results.match import Match
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import require_choice, require_count, require_flag, require_share
+from genmatch_core.options import require_choice, require_count, require_share
 
-Contrast = Literal["difference", "ratio", "quantile", "sd"]
+Contrast = Literal["difference", "ratio", "odds_ratio", "quantile", "sd"]
 Method = Literal[Inference, "subsampling"]
 Target = Literal["population", "sample"]
+
+
+class Regressor(Protocol):
+    """A scikit-learn regressor."""
+
+    def fit(self, values: Floats, outcome: Floats, /) -> object: ...
+
+    def predict(self, values: Floats, /) -> Floats: ...
+
+
+BiasAdjust = bool | Literal["flexible", "linear"] | Regressor | None
+Adjustment = Literal["none", "linear", "flexible", "regressor"]
 
 
 class EstimateKeywords(TypedDict, total=False):
@@ -27,14 +43,14 @@ class EstimateKeywords(TypedDict, total=False):
 
 
 class AllEstimateKeywords(EstimateKeywords, total=False):
-    bias_adjust: bool
+    bias_adjust: BiasAdjust
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstimateOptions:
     """Refuses what no matching could make valid."""
 
-    bias_adjust: bool = True
+    bias_adjust: BiasAdjust = None
     variance_neighbors: int | None = None
     target: Target = "population"
     contrast: Contrast = "difference"
@@ -51,7 +67,7 @@ class EstimateOptions:
                 Option("method", "subsampling"),
                 ".",
             )
-        require_flag("bias_adjust", self.bias_adjust)
+        _require_adjustment(self.bias_adjust)
         require_choice("target", self.target, get_args(Target))
         require_choice("contrast", self.contrast, get_args(Contrast))
         require_share("quantile", self.quantile)
@@ -62,13 +78,53 @@ class EstimateOptions:
             require_choice("method", self.method, get_args(Method))
         if self.variance_neighbors is not None:
             require_count("variance_neighbors", self.variance_neighbors, least=0)
+        if self.adjustment in ("flexible", "regressor") and (named := self._published_option):
+            raise OptionError(
+                named, " gives a standard error that is for the linear adjustment or none. Leave "
+                "it out, or pass ", Option("bias_adjust", "linear"), ".",
+            )  # fmt: skip
 
-    def method_for(self, matched: Match) -> Method:
-        """The method that was asked for, or else the design's."""
+    @property
+    def _published_option(self) -> Option | None:
+        if self.variance_neighbors is not None:
+            return Option("variance_neighbors")
+        return Option("method", self.method) if self.method in get_args(Inference) else None
+
+    @property
+    def adjustment(self) -> Adjustment:
+        """What `bias_adjust` means. An option of the published formulas makes the default linear."""
+        if self.bias_adjust is None:
+            return "linear" if self._published_option else "flexible"
+        if isinstance(self.bias_adjust, str):
+            return self.bias_adjust
+        if hasattr(self.bias_adjust, "fit"):
+            return "regressor"
+        return "linear" if self.bias_adjust else "none"
+
+    @property
+    def spelled_adjustment(self) -> BiasAdjust:
+        """`bias_adjust` as records hold it, so that no later default can change its meaning."""
+        spelled: dict[str, BiasAdjust] = {"none": False, "linear": True, "flexible": "flexible"}
+        return spelled.get(self.adjustment, self.bias_adjust)
+
+    def method_for(self, matched: Match) -> Method | Literal["influence"]:
+        """The method that was asked for, or else the one that fits."""
+        sample = matched.sample
+        if sample.cluster is not None or sample.survey_strata is not None:
+            is_clustered = self.method == "clustered" and sample.cluster is not None
+            if self.variance_neighbors is not None or not (self.method is None or is_clustered):
+                raise OptionError(
+                    self._published_option or Option("method", self.method), " would ignore ",
+                    Option("survey_strata" if sample.cluster is None else "cluster"),
+                    ". Leave it out.",
+                )  # fmt: skip
+            return "influence"
         if matched.pairing is None and self.method in ("abadie_imbens", "clustered"):
             raise OptionError(
                 Option("method", self.method), " needs pairs, and this matching has only weights."
             )
+        if self.adjustment in ("flexible", "regressor"):
+            return self.method or "influence"
         return self.method or matched.design.inference(matched.pairing)
 
     def idle(self, matched: Match) -> dict[str, Option]:
@@ -85,6 +141,23 @@ class EstimateOptions:
         return idle
 
     def acting_on(self, matched: Match) -> AllEstimateKeywords:
-        """As keywords, without those that cannot act on this matching."""
+        """As keywords in full, without those that cannot act on this matching."""
         idle = self.idle(matched)
-        return {name: value for name, value in vars(self).items() if name not in idle}  # type: ignore[return-value]
+        in_full = vars(self) | {"bias_adjust": self.spelled_adjustment}
+        return {name: value for name, value in in_full.items() if name not in idle}  # type: ignore[return-value]
+
+
+def _require_adjustment(value: object) -> None:
+    if isinstance(value, str):
+        return require_choice("bias_adjust", value, ("flexible", "linear"))
+    if value is None or (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+        return None
+    from sklearn.base import BaseEstimator, is_regressor
+
+    if not (isinstance(value, BaseEstimator) and is_regressor(value)):
+        raise OptionError(
+            Option("bias_adjust"),
+            " must be 'flexible', 'linear', True or False, or an instance of a scikit-learn "
+            f"regressor, not {value!r}.",
+        )
+    return None

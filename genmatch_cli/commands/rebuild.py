@@ -50,11 +50,9 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         result = recorded_search(stored, start or matched) or start or matched
         # A damaged history would otherwise surface only when the new record is made.
         genmatch.record(result)
-        # Format 1 accepted options that could not act.
-        acting = EstimateOptions(**stored["estimate_options"]).acting_on(matched)
-        options = stored["estimate_options"]
-        for name in options.keys() - acting.keys():
-            del options[name]
+        # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
+        said = {"bias_adjust": True, **stored["estimate_options"]}
+        options = EstimateOptions(**said).acting_on(matched)
         gammas = list(map(float, stored["gammas"]))
     if study.file_hash != stored["input"].get("sha256"):
         warn(

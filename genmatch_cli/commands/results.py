@@ -11,7 +11,8 @@ import genmatch
 from compare import Score
 from compare.analysis import Analysis
 from compare.reporting.page import render
-from genmatch.presentation.tables import for_print, significant, to_html
+from genmatch.inference.options import EstimateOptions
+from genmatch.presentation.tables import for_print, to_html
 from genmatch.records import first_options
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
@@ -112,7 +113,9 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
             "legacy": study.legacy,
             "inferred": study.inferred,
         },
-        "estimate_options": analysis.estimate_options,
+        "estimate_options": EstimateOptions(**analysis.estimate_options).acting_on(
+            analysis.matched
+        ),
         "gammas": gammas,
         "estimand": analysis.matched.estimand,
         "basis": basis,
@@ -168,8 +171,6 @@ def _estimate(analysis: Analysis, printer: Printer) -> Json:
         return {}
     printer.heading("Effect")
     printer.say(effect)
-    if effect.bias_adjusted:
-        printer.say(f"without bias adjustment {significant(effect.unadjusted, 6)}")
     if analysis.decomposition is not None:
         printer.say(analysis.decomposition)
     return {

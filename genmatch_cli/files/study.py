@@ -20,7 +20,7 @@ from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.table import Table
 from genmatch_cli.files.variables import Role, Use, has_code, variable
 from genmatch_cli.options import DataOptions
-from genmatch_cli.values import split
+from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_choice
 
@@ -93,6 +93,10 @@ def load(
     design = design or {}
     constrained = match_options(design).columns
     required: list[Any] = split(options.require)
+    groupings = [name for name in (options.cluster, options.survey_strata) if name is not None]
+    require_outcome(
+        options.outcome, [name for name in ("cluster", "survey_strata") if getattr(options, name)]
+    )
     named: list[Any] = [
         treatment,
         *variables_of(covariates),
@@ -100,6 +104,7 @@ def load(
         options.sample_weights,
         *also,
         *required,
+        *groupings,
     ]
     named = [name for name in named if name is not None]
     if options.path is None:
@@ -142,7 +147,7 @@ def load(
     measured = match_options({**design, "exact": ()}).columns
     named_as: dict[Role, list[Any]] = {
         "presence": required,
-        "stratum": exact,
+        "stratum": [*exact, *groupings],
         "covariate": [*variables, *measured],
         "outcome": [options.outcome],
         "treatment": [treatment],
@@ -179,6 +184,8 @@ def load(
         sample_weights=options.sample_weights,
         propensity=options.propensity,
         require=required or None,
+        cluster=options.cluster,
+        survey_strata=options.survey_strata,
     )
     if options.outcome is not None:
         check_outcome(sample, options.outcome, constrained)

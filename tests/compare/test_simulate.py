@@ -25,7 +25,14 @@ def serial():
 
 
 def test_summaries_are_those_of_the_replications_and_find_the_truth():
-    study = compare.simulate(shifted, ["smd"], replications=150, n_jobs=1, baselines=["unmatched"])
+    study = compare.simulate(
+        shifted,
+        ["smd"],
+        replications=150,
+        n_jobs=1,
+        baselines=["unmatched"],
+        estimate_options={"bias_adjust": True},
+    )
     rows, summary = study.replications.query("method == 'smd'"), study.table.loc["shifted"]
     errors = rows["estimate"] - 2
     assert summary.loc["smd", ["bias", "bias_mcse", "rmse"]].tolist() == pytest.approx(

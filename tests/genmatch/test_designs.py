@@ -133,7 +133,7 @@ def test_every_design_is_tabulated_scored_estimated_and_rebuilt(name):
     matched = design(SIX)
     score = compare.score(matched, "ks", time_limit=1)
     assert score.lower <= score.upper <= score.value == pytest.approx(matched.balance()["ks"].max())
-    effect, kept = genmatch.estimate(matched, "re78"), matched.data()
+    effect, kept = genmatch.estimate(matched, "re78", bias_adjust=True), matched.data()
     means = kept.groupby("treat").apply(
         lambda group: np.average(group["re78"], weights=group["weight"])
     )
@@ -158,7 +158,7 @@ def test_massive_ties_need_no_list_of_pairs():
     expected = np.average(
         means[True] - means[False], weights=data[data["t"]].groupby(covariates_of(data)).size()
     )
-    effect = genmatch.estimate(matched, "y")
+    effect = genmatch.estimate(matched, "y", bias_adjust=True)
     assert effect.estimate == pytest.approx(expected)
     assert effect.se == pytest.approx(0.0071, rel=0.05)
     assert matched.balance()["smd"][:5].tolist() == pytest.approx([0] * 5, abs=1e-11)

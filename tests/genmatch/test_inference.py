@@ -115,7 +115,9 @@ def test_estimating_the_score_shrinks_the_error_and_the_adjustment_knows(estiman
 def test_standard_errors_hold_under_sample_weights():
     ratio, mean = calibration(
         lambda seed: estimate(
-            match(genmatch.Sample(simulated(seed), "t", ["x", "z"], sample_weights="u")), "y"
+            match(genmatch.Sample(simulated(seed), "t", ["x", "z"], sample_weights="u")),
+            "y",
+            bias_adjust=True,
         )
     )
     assert 0.85 < ratio < 1.15
@@ -127,7 +129,8 @@ def test_other_contrasts_are_calibrated(contrast, truth):
     def fit(seed):
         data = simulated(seed)
         data["y"] = data["y"] > 0 if contrast == "ratio" else data["y"]
-        return estimate(match(genmatch.Sample(data, "t", ["x", "z"])), "y", contrast=contrast)
+        matched = match(genmatch.Sample(data, "t", ["x", "z"]))
+        return estimate(matched, "y", contrast=contrast, bias_adjust=True)
 
     if truth is None:
         treated = simulated(0, 1_000_000).query("t")["y"]
@@ -161,8 +164,8 @@ def test_risk_ratios_and_quantiles_without_adjustment_are_the_plain_ones():
 def test_subsampling_agrees_with_the_formula(design):
     matched = design(genmatch.Sample(simulated(1, 1000), "t", ["x", "z"]))
     drawn, formula = (
-        estimate(matched, "y", method="subsampling", n_subsamples=100),
-        estimate(matched, "y"),
+        estimate(matched, "y", method="subsampling", n_subsamples=100, bias_adjust=True),
+        estimate(matched, "y", bias_adjust=True),
     )
     assert drawn.estimate == pytest.approx(formula.estimate)
     assert drawn.se == pytest.approx(formula.se, rel=0.25)

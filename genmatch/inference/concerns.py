@@ -1,0 +1,71 @@
+"""Signs that an estimate rests on its model, or on too little."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from genmatch.inference.estimator import FEW_EVENTS, Estimator
+from genmatch.inference.weighting import supplying, target_weights
+from genmatch_core.errors import listing, warn
+
+DISAGREEMENT = 2
+# A column is out of range where this share of the target lies beyond the matches' group, and this
+# many times the share that chance would put there.
+OUTSIDE_SHARE, OUTSIDE_FACTOR = 0.05, 3
+FEW_CLUSTERS = 10
+
+
+def concerns_about(estimator: Estimator, se: float) -> Iterator[str]:
+    if estimator.is_modelled:
+        yield from _extrapolation(estimator)
+        linear = estimator.contrast_of(estimator.linear_means)
+        gap = abs(estimator.contrast_of(estimator.means) - linear)
+        if gap > DISAGREEMENT * se > 1e-9 * abs(linear):
+            yield (
+                f"The linear adjustment gives an estimate {gap / se:.1f} standard errors away, so "
+                "the matches are not close enough for the result to be free of the outcome's model."
+            )
+    if estimator.is_bounded:
+        yield (
+            "The linear adjustment takes a risk out of [0, 1], so a ridge regression adjusted the "
+            "odds instead."
+        )
+    if estimator.has_few_events:
+        is_published = estimator.options.variance_neighbors is not None
+        yield (
+            f"One group has fewer than {FEW_EVENTS} events, or non-events, in effective units, so "
+            + (
+                "the published formula's interval is too narrow."
+                if is_published
+                else "the interval is wide."
+            )
+        )
+    if estimator.matched.sample.cluster is not None:
+        matched, clusters = estimator.matched, estimator.sampling.groups
+        fewest = min(len(np.unique(clusters[own > 0])) for own in estimator.plain.weights)
+        if fewest < FEW_CLUSTERS:
+            yield (
+                f"One group's matched units are in only {fewest} clusters of "
+                f"{matched.sample.cluster!r}, so the standard error is itself uncertain."
+            )
+
+
+def _extrapolation(estimator: Estimator) -> Iterator[str]:
+    sample, targets = estimator.matched.sample, target_weights(estimator.matched)
+    names, values = np.array(sample.balance.names, dtype=object), sample.balance.values
+    for group in supplying(estimator.matched):
+        seen = values[group & ~np.isnan(estimator.values)]
+        low, high = seen.min(axis=0), seen.max(axis=0)
+        shares = targets @ ((values < low) | (values > high)) / targets.sum()
+        noun = "treated units" if sample.treated[group][0] else "controls"
+        if (unreached := (low == high) & (shares > 0)).any():
+            warn(
+                f"The {noun} vary too little in {listing(names[unreached])} for the bias "
+                "adjustment to correct the difference there."
+            )
+        outside = shares > max(OUTSIDE_SHARE, OUTSIDE_FACTOR * 2 / (len(seen) + 1))
+        if (outside := outside | unreached).any():
+            yield (
+                f"The adjustment extrapolates: in {listing(names[outside], 5)}, up to "
+                f"{100 * shares[outside].max():.2g}% of the target lies beyond the range of the {noun}."
+            )

@@ -1,0 +1,153 @@
+"""Estimates as sums of per-unit influence values, and the one variance that all of them share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fitness.core.covariates import effective_size
+from genmatch.data.cells import number_distinct
+from genmatch.results.design import Imported
+from genmatch.results.match import Match
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.errors import DataError, Option
+
+FEWEST_SETS = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Influenced:
+    """An estimate whose error is, to first order, the sum of its influence values plus a bias.
+
+    Attributes
+    ----------
+    influence
+        Each unit's part of the error.
+    weights
+        Each outcome's weight in the estimate, from which the degrees of freedom follow.
+    bias_variance
+        The expected square of the error that no residual shows.
+    """
+
+    value: float
+    influence: Floats
+    weights: Floats
+    bias_variance: float = 0.0
+
+    @classmethod
+    def combined(cls, value: float, slopes: Floats, parts: Sequence[Self]) -> Self:
+        """A function of estimates, from its value and derivatives. Their biases count as unrelated."""
+        return cls(
+            value=value,
+            influence=slopes @ np.array([part.influence for part in parts]),
+            weights=slopes @ np.array([part.weights for part in parts]),
+            bias_variance=float(slopes**2 @ [part.bias_variance for part in parts]),
+        )
+
+    def widened(self, variance: float) -> Self:
+        return replace(self, bias_variance=self.bias_variance + variance)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sampling:
+    """Which units' errors may be related, and the strata within which they were drawn.
+
+    Attributes
+    ----------
+    groups
+        A number for each unit. Groups are independent of each other.
+    clusters
+        The same where they are the sample's own clusters, and else None.
+    strata
+        Each group's survey stratum, if there are any.
+    """
+
+    groups: Ints
+    clusters: Ints | None = None
+    strata: Ints | None = None
+    description: str = ""
+
+    @classmethod
+    def of(cls, matched: Match) -> Self:
+        sample, n_units = matched.sample, len(matched.sample)
+        if sample.cluster is None and sample.survey_strata is None:
+            sets = _matched_sets(matched)
+            if sets is None:
+                return cls(groups=np.arange(n_units))
+            return cls(groups=sets, description=", summed within matched sets")
+        groups, clusters, strata, description = np.arange(n_units), None, None, ""
+        if sample.cluster is not None:
+            names = [name for name in (sample.survey_strata, sample.cluster) if name is not None]
+            groups = clusters = number_distinct(map(sample.column, names), n_units)
+            _require_clusters(matched, clusters)
+            description = f", in {clusters.max() + 1:,} clusters of {sample.cluster}"
+        if sample.survey_strata is not None:
+            strata = np.zeros(groups.max() + 1, dtype=np.int64)
+            strata[groups] = number_distinct([sample.column(sample.survey_strata)], n_units)
+            description += f", in {strata.max() + 1:,} survey strata of {sample.survey_strata}"
+        return cls(groups=groups, clusters=clusters, strata=strata, description=description)
+
+    def deviations(self, weights: Floats, values: Floats) -> Floats:
+        """The influence values of a weighted mean, scaled up for the mean's being estimated."""
+        shares = weights
+        if self.clusters is not None:
+            shares = _sums(self.clusters, weights)[self.clusters]
+        others = np.where(shares < 1 - 1e-12, 1 - shares, np.nan)
+        return np.asarray(weights * (values - weights @ values) / np.sqrt(others))
+
+    def covariance(self, estimates: Sequence[Influenced]) -> Floats:
+        """The estimates' covariance matrix, with each one's bias on the diagonal."""
+        totals = np.array([self._totals(estimate.influence) for estimate in estimates])
+        return np.asarray(totals @ totals.T + np.diag([one.bias_variance for one in estimates]))
+
+    def error(self, estimate: Influenced) -> tuple[float, float]:
+        """The standard error, and its degrees of freedom by Satterthwaite's rule on the weights."""
+        variance = float(self.covariance([estimate])[0, 0])
+        weights = np.abs(estimate.weights) / np.abs(estimate.weights).max()
+        freedom = max(effective_size(_sums(self.groups, weights) ** 2) - 1, 1.0)
+        # The bias term does not vary with the residuals.
+        if variance > estimate.bias_variance:
+            freedom *= (variance / (variance - estimate.bias_variance)) ** 2
+        n_means = 1 if self.strata is None else (np.bincount(self.strata) > 1).sum()
+        return float(np.sqrt(variance)), float(
+            min(freedom, max(self.groups.max() + 1 - n_means, 1))
+        )
+
+    def _totals(self, influence: Floats) -> Floats:
+        totals = _sums(self.groups, influence)
+        if self.strata is None:
+            return totals
+        sizes = np.bincount(self.strata)[self.strata]
+        centred = totals - np.bincount(self.strata, totals)[self.strata] / sizes
+        # A stratum's only cluster is measured from the overall mean, which errs on the wide side.
+        return np.where(sizes > 1, centred * np.sqrt(sizes / np.maximum(sizes - 1, 1)), totals)
+
+
+def _sums(groups: Ints, values: Floats) -> Floats:
+    return np.asarray(np.bincount(groups, values), dtype=np.float64)
+
+
+def _matched_sets(matched: Match) -> Ints | None:
+    """The matched sets, where there are enough and they may share what no covariate shows."""
+    design, pairing = matched.design, matched.pairing
+    if pairing is None:
+        return None
+    has_others = not set(design.columns) <= set(matched.sample.variables)
+    if not (has_others or isinstance(design, Imported) or design.inference(pairing) == "clustered"):
+        return None
+    used = pairing.sets >= 0
+    if effective_size(_sums(pairing.sets[used], pairing.unit_weights[used])) < FEWEST_SETS:
+        return None
+    return number_distinct([np.where(used, pairing.sets, -1 - np.arange(len(used)))], len(used))
+
+
+def _require_clusters(matched: Match, clusters: Ints) -> None:
+    sample = matched.sample
+    for group, noun in ((sample.treated, "treated units"), (~sample.treated, "controls")):
+        if not np.ptp(clusters[group & (matched.unit_weights > 0)]):
+            raise DataError(
+                f"All of the matched {noun} are in one cluster of {sample.cluster!r}, so the effect "
+                "cannot be told from that cluster's own. ", Option("cluster"),
+                " needs at least two in each group.",
+            )  # fmt: skip

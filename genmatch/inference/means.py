@@ -1,0 +1,179 @@
+"""Each group's mean outcome in the target population, with its influence values.
+
+With target weights a, matching weights w and out-of-sample predictions f, a group's mean is
+Σ w y + Σ (a − w) f. If v is each outcome's weight in all of that, a unit's influence is
+a (f − Σ a f) + v (y − f).
+"""
+
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from scipy import special
+
+from fitness.core.covariates import effective_size
+from genmatch.data.cells import Cells, number_distinct
+from genmatch.data.named import look_up
+from genmatch.inference.influence import Influenced, Sampling
+from genmatch.inference.models.inputs import Inputs
+from genmatch.inference.models.regressor import cross_fitted
+from genmatch.inference.models.stack import OutcomeModel
+from genmatch.inference.options import EstimateOptions, Regressor
+from genmatch.inference.weighting import groups_of, target_weights
+from genmatch.results.match import Match
+from genmatch_core.arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+MOST_LEVELS = 50
+
+
+class GroupMeans:
+    """The means of one outcome. Each group's model is fitted once, when it is first needed."""
+
+    def __init__(
+        self, matched: Match, outcome: Floats, options: EstimateOptions, sampling: Sampling
+    ) -> None:
+        self.matched, self.options, self.sampling = matched, options, sampling
+        self.outcome, self.known = outcome, np.nan_to_num(outcome)
+        self.is_binary = bool(np.isin(outcome[matched.unit_weights > 0], (0, 1)).all())
+        self._models: dict[int, OutcomeModel] = {}
+
+    def adjusted(self, within: Flags | bool = True) -> list[Influenced]:
+        """The treated's mean and the controls', adjusted by the model, in all or in a subgroup."""
+        targets = _shares(target_weights(self.matched) * within)
+        # One thread, so that sums round alike everywhere.
+        with _thread_pools().limit(limits=1):
+            return [
+                self._adjusted(side, targets, _shares(self.matched.unit_weights * group * within))
+                for side, group in enumerate(groups_of(self.matched))
+            ]
+
+    def weighted(self, weights: Floats, values: Floats) -> list[Influenced]:
+        """The same for means that are given, with each one's weights. The model finds their noise."""
+        targets, means = _shares(target_weights(self.matched)), []
+        is_plain = self.options.adjustment == "none" and self.matched.pairing is None
+        for side, (own, value) in enumerate(zip(weights, values, strict=True)):
+            if is_plain or self._is_observed(targets, own):
+                means.append(replace(self._observed(own), value=float(value)))
+            else:
+                with _thread_pools().limit(limits=1):
+                    fitted = self._bounded(self._model(side).fitted)
+                mean = self._modelled(value, targets, own, fitted)
+                means.append(mean.widened(((targets - own) @ fitted) ** 2))
+        return means
+
+    def _adjusted(self, side: int, targets: Floats, weights: Floats) -> Influenced:
+        if self._is_observed(targets, weights):
+            return self._observed(weights)
+        model, imbalance = self._model(side), self._net(targets - weights)
+        fitted = self._bounded(model.fitted)
+        correction, bias_variance = model.implied_weights(imbalance)
+        if self.options.adjustment == "regressor":
+            regressor = cast(Regressor, self.options.bias_adjust)
+            theirs = cross_fitted(regressor, self._values, self.outcome, self._inputs, model.drawn)
+            # What it leaves unadjusted, by the built-in model's account, is bias too.
+            bias_variance += float(imbalance @ (fitted - self._bounded(theirs))) ** 2
+            fitted = self._bounded(theirs)
+        value, shift = self._mean(weights), float(imbalance @ fitted)
+        if self.is_binary:
+            value = _shifted_risk(value, float(weights @ fitted), shift, effective_size(weights))
+        else:
+            value += shift
+        return self._modelled(value, targets, weights + correction, fitted).widened(bias_variance)
+
+    def _is_observed(self, targets: Floats, weights: Floats) -> bool:
+        """Whether the group is its own target. A sample's effect still needs that group's noise."""
+        return self.options.target == "population" and np.allclose(targets, weights, 1e-9, 0)
+
+    def _observed(self, weights: Floats) -> Influenced:
+        influence = self.sampling.deviations(weights, self.known)
+        mean = Influenced(value=self._mean(weights), influence=influence, weights=weights)
+        return self._with_unseen_events(mean, np.full(len(weights), mean.value))
+
+    def _modelled(
+        self, value: float, targets: Floats, weights: Floats, fitted: Floats
+    ) -> Influenced:
+        influence = weights * (self.known - fitted)
+        if self.options.target == "population":
+            influence += self.sampling.deviations(targets, fitted)
+        mean = Influenced(value=float(value), influence=influence, weights=weights)
+        return self._with_unseen_events(mean, fitted)
+
+    def _with_unseen_events(self, mean: Influenced, risks: Floats) -> Influenced:
+        """Heavy units that happen to have no event would make a risk both low and falsely sure."""
+        if not self.is_binary:
+            return mean
+        shortfall = mean.weights**2 @ (risks * (1 - risks) - (self.known - risks) ** 2)
+        return mean.widened(max(float(shortfall), 0.0))
+
+    def _mean(self, weights: Floats) -> float:
+        anchor = self.known[weights.argmax()]
+        return float(anchor + weights @ (self.known - anchor))
+
+    def _bounded(self, fitted: Floats) -> Floats:
+        return fitted.clip(0, 1) if self.is_binary else fitted
+
+    def _net(self, imbalance: Floats) -> Floats:
+        """Units with equal covariates cancel, so that an exact match is never adjusted."""
+        cells = self._cells
+        net = cells.total(imbalance)[cells.of_unit]
+        net[np.abs(net) < 1e-9 * cells.total(np.abs(imbalance))[cells.of_unit]] = 0
+        kept = np.abs(imbalance) * (imbalance * net > 0)
+        return net * kept / np.where(net == 0, 1, cells.total(kept)[cells.of_unit])
+
+    def _model(self, side: int) -> OutcomeModel:
+        if side not in self._models:
+            curved = self.options.adjustment in ("flexible", "regressor")
+            group = groups_of(self.matched)[side]
+            self._models[side] = OutcomeModel(self._inputs, self.outcome, group, curved=curved)
+        return self._models[side]
+
+    @cached_property
+    def _values(self) -> Floats:
+        """The balance columns, and any others that the design matches on."""
+        sample = self.matched.sample
+        columns, in_data = [sample.balance.values], sample.data.columns
+        for name in dict.fromkeys(self.matched.design.columns):
+            if name in in_data and name not in sample.variables:
+                named = look_up(sample, name)
+                codes = number_distinct(named.identities(), len(sample))
+                if not named.is_unordered:
+                    columns.append(named.numbers())
+                if codes.max() < MOST_LEVELS:
+                    # Sorted, so that the order of the rows decides nothing.
+                    codes = sample.column(name).astype(str).factorize(sort=True)[0]
+                    columns.append(1.0 * (codes[:, None] == np.arange(codes.max() + 1)))
+        return np.hstack(columns)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        weights = self.matched.sample.weights
+        return Inputs(self._values, weights, self.sampling.clusters, self.options.seed)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells.of_equal(self._values.T, self.matched.sample.weights)
+
+
+def _shares(weights: Floats) -> Floats:
+    return np.asarray(weights / weights.sum())
+
+
+def _shifted_risk(risk: float, predicted: float, shift: float, size: float) -> float:
+    """A risk whose odds move as the predicted risk's do, which keeps it within [0, 1].
+
+    Half a unit is added to the predicted events, and to the non-events, so that their odds exist.
+    """
+    before_and_after = np.clip([predicted, predicted + shift], 0, 1)
+    before, after = special.logit((size * before_and_after + 0.5) / (size + 1))
+    return float(special.expit(special.logit(np.clip(risk, 0, 1)) + after - before))
+
+
+@cache
+def _thread_pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

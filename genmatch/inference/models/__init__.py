@@ -1,0 +1,1 @@
+"""Models of the outcome, for the flexible bias adjustment."""

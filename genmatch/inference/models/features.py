@@ -1,0 +1,115 @@
+"""Features whose inner products are a low-rank kernel: lines, curves, products and local bumps."""
+
+import numpy as np
+from scipy import linalg, special
+from scipy.spatial.distance import cdist
+
+from genmatch.data.redundancy import DEPENDENT, correlation
+from genmatch.inference.models.ridge import Layout
+from genmatch_core.arrays import Floats, Ints
+
+KNOTS, N_WAVES = (0.1, 0.35, 0.65, 0.9), 6
+# Only the most relevant columns get curves, and products with each other.
+MOST_CURVED, MOST_CROSSED = 16, 10
+FEWEST_LANDMARKS, MOST_LANDMARKS, UNITS_PER_LANDMARK = 60, 200, 10
+LENGTH = 2.5
+# In the bumps' distance, the least relevant column counts for this share of the most relevant.
+LEAST_RELEVANCE = 0.02
+
+
+def standardised(values: Floats) -> Floats:
+    """The columns that vary and repeat no other, with mean 0 and SD 1.
+
+    The values of a two-valued column lie 2 apart, however rare one is.
+    """
+    repeats = 1 - correlation(values) ** 2 < DEPENDENT
+    scaled = values[:, repeats.diagonal() & ~np.triu(repeats, 1).any(axis=0)]
+    scaled -= scaled.min(axis=0)
+    scaled /= scaled.max(axis=0)
+    is_binary = ((scaled == 0) | (scaled == 1)).all(axis=0)
+    scaled -= scaled.mean(axis=0)
+    scaled /= np.where(is_binary, 0.5, scaled.std(axis=0))
+    return np.ascontiguousarray(scaled)
+
+
+def linear_layout(n_columns: int) -> Layout:
+    return Layout(np.arange(n_columns), np.zeros(n_columns, dtype=np.int64))
+
+
+class Curve:
+    """One column's splines, which go on as lines, and its waves in rank, which level off."""
+
+    def __init__(self, column: Floats) -> None:
+        ordered = np.sort(column)
+        self.levels = np.unique(ordered[np.linspace(0, len(column) - 1, 65).astype(int)])
+        below, up_to = (np.searchsorted(ordered, self.levels, side) for side in ("left", "right"))
+        self.ranks = (below + up_to) / (2 * len(column))
+        self.knots = np.interp(KNOTS, self.ranks, self.levels)
+        line = np.column_stack([np.ones(len(column)), column])
+        self.trend = np.linalg.lstsq(line, self._hinges(column))[0]
+        self.spread = max(np.sqrt(self.splines(column).var(axis=0).sum()), 1e-3)
+
+    def splines(self, column: Floats) -> Floats:
+        return np.asarray(self._hinges(column) - self.trend[0] - column[:, None] * self.trend[1])
+
+    def waves(self, column: Floats) -> Floats:
+        orders = np.arange(1, N_WAVES + 1)
+        at_levels = np.cos(np.pi * self.ranks[:, None] * orders) / orders
+        return np.column_stack([np.interp(column, self.levels, wave) for wave in at_levels.T])
+
+    def _hinges(self, column: Floats) -> Floats:
+        return np.abs(column[:, None] - self.knots)
+
+
+class Features:
+    """The map from standardised covariates to features, fixed on some units in random order."""
+
+    def __init__(self, values: Floats, relevance: Floats, n_fitted: int) -> None:
+        relevance = relevance / max(relevance.max(), 1e-12) + LEAST_RELEVANCE
+        ranked = np.argsort(-relevance.round(6), kind="stable")
+        varied = [at for at in ranked if len(np.unique(values[:, at])) > 2]
+        self.curves = {at: Curve(values[:, at]) for at in varied[:MOST_CURVED]}
+        self.pairs = np.array(
+            [
+                (one, other)
+                for position, one in enumerate(ranked[:MOST_CROSSED])
+                for other in ranked[position:MOST_CROSSED]
+                if one != other or one in self.curves
+            ],
+            dtype=np.int64,
+        ).reshape(-1, 2)
+        self.scales = np.sqrt(1.5 * relevance / relevance.sum()) / LENGTH
+        n_landmarks = np.clip(n_fitted // UNITS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS)
+        self.landmarks = self._placed(values[:n_landmarks])
+        among = self._bumps(values[:n_landmarks]) + 1e-6 * np.eye(len(self.landmarks))
+        self.whitening = linalg.inv(linalg.cholesky(among))
+        self.layout = self._layout(values.shape[1])
+
+    def __call__(self, values: Floats) -> Floats:
+        curves = self.curves.items()
+        return np.hstack(
+            [
+                values,
+                *(curve.splines(values[:, at]) / curve.spread for at, curve in curves),
+                *(curve.waves(values[:, at]) for at, curve in curves),
+                values[:, self.pairs[:, 0]] * values[:, self.pairs[:, 1]],
+                self._bumps(values) @ self.whitening,
+            ]
+        )
+
+    def _placed(self, values: Floats) -> Floats:
+        """Where units lie for the bumps: at normal scores, so that a long tail isolates nobody."""
+        placed = values.copy()
+        for at, curve in self.curves.items():
+            placed[:, at] = np.interp(values[:, at], curve.levels, special.ndtri(curve.ranks))
+        return placed * self.scales
+
+    def _bumps(self, values: Floats) -> Floats:
+        """Matérn's kernel of order 3/2."""
+        distances = cdist(self._placed(values), self.landmarks)
+        return np.asarray((1 + distances) * np.exp(-distances))
+
+    def _layout(self, n_columns: int) -> Layout:
+        n_groups = [n_columns, len(self.curves), len(self.curves), len(self.pairs), 1]
+        widths: Ints = np.repeat([1, len(KNOTS), N_WAVES, 1, len(self.landmarks)], n_groups)
+        return Layout(np.repeat(np.arange(len(widths)), widths), np.repeat(np.arange(5), n_groups))

@@ -1,0 +1,373 @@
+"""The default estimator: its formulas against plain code, and what it promises users."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import special, stats
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+from threadpoolctl import threadpool_limits
+
+import genmatch
+from genmatch import DataError, Match, OptionError, estimate, match
+from genmatch.inference.estimator import Estimator
+from genmatch.inference.models import boosting, inputs
+from genmatch.inference.models.stack import OutcomeModel
+from genmatch.inference.options import EstimateOptions
+from tests.plain_effects import is_focal
+
+exactly = partial(pytest.approx, rel=1e-6)
+each_estimand = pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
+each_adjustment = pytest.mark.parametrize("adjust", ["flexible", True, False])
+NAMES = ["a", "b", "c"]
+
+
+def study(seed, n=120):
+    """A curved outcome, and an effect of 1."""
+    generator = np.random.default_rng(seed)
+    x = generator.standard_normal((n, 3))
+    t = generator.logistic(size=n) < 0.6 * x[:, 0] + 0.5 * x[:, 1] ** 2 - 1
+    y = x[:, 0] + 2 * x[:, 1] ** 2 + t + 0.5 * generator.standard_normal(n)
+    return pd.DataFrame(x, columns=NAMES).assign(
+        t=t,
+        y=y,
+        binary=1.0 * (y + generator.standard_normal(n) > 2),
+        u=generator.uniform(0.5, 2, n),
+        school=np.arange(n) % 12,
+        region=np.arange(n) % 3,
+    )
+
+
+def sample_of(data, **options):
+    return genmatch.Sample(data, "t", NAMES, **options)
+
+
+def numbers(effect):
+    return effect.estimate, effect.se, effect.df
+
+
+DATA = study(0)
+T, Y = DATA["t"].to_numpy(), DATA["y"].to_numpy()
+MATCHED = match(sample_of(DATA))
+
+
+def ridge_predictions(model, ridge, features, u, clusters):
+    """The matrix from outcomes to predictions, by fitting again without each unit or cluster."""
+    design = np.column_stack([np.ones(len(u)), features(model.inputs.values) - ridge.centre])
+    seen = np.isin(np.arange(len(u)), model.drawn)
+    weights = u * seen * (ridge.roots**2).sum() / u[seen].sum()
+
+    def fit(weights):
+        penalty = np.diag(1 / ridge.prior)
+        return np.linalg.solve(design.T * weights @ design + penalty, design.T * weights)
+
+    matrix = design @ fit(weights)
+    for cluster in np.unique(clusters[seen]):
+        own = seen & (clusters == cluster)
+        matrix[own] = design[own] @ fit(weights * ~own)
+    return design, matrix
+
+
+def plain_mean(model, targets, weights, u, clusters):
+    """docs/methods.md, given the model's predictions, mixing shares and prior variances."""
+    fitted, own = model.fitted, weights.copy()
+    for share, ridge, features in model.ridges:
+        design, matrix = ridge_predictions(model, ridge, features, u, clusters)
+        correction = (targets - weights) @ matrix
+        own += share * correction
+    unmet = (targets - weights - correction) @ design
+    bias = 3 * ridge.noise * Y[model.drawn].var() * ridge.prior[1:] @ unmet[1:] ** 2
+    influence = centred(targets, fitted, clusters) + own * (Y - fitted)
+    return weights @ Y + (targets - weights) @ fitted, influence, own, bias
+
+
+def centred(weights, values, clusters):
+    shares = pd.Series(weights).groupby(clusters).transform("sum").to_numpy()
+    return weights * (values - weights @ values) / np.sqrt(1 - shares)
+
+
+@pytest.mark.parametrize(
+    ("estimand", "options"),
+    [
+        ("ATT", {}),
+        ("ATC", {"sample_weights": "u"}),
+        ("ATE", {"sample_weights": "u", "cluster": "school"}),
+    ],
+    ids=str,
+)
+def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, options):
+    sample = sample_of(DATA, **options)
+    matched, u = match(sample, estimand=estimand), sample.weights
+    clusters = DATA["school"].to_numpy() if "cluster" in options else np.arange(len(u))
+    seen = inputs.Inputs(sample.balance.values, u, clusters if "cluster" in options else None, 0)
+    targets, parts = u * is_focal(T, estimand) / (u @ is_focal(T, estimand)), []
+    for group in (T, ~T):
+        weights = matched.unit_weights * group / (matched.unit_weights @ group)
+        if np.allclose(weights, targets):
+            parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0))
+        else:
+            parts.append(plain_mean(OutcomeModel(seen, Y, group), targets, weights, u, clusters))
+    means, influences, weights, biases = zip(*parts, strict=True)
+    noise = (np.bincount(clusters, influences[0] - influences[1]) ** 2).sum()
+    squares = np.bincount(clusters, np.abs(weights[0] - weights[1])) ** 2
+    df = (squares.sum() ** 2 / (squares**2).sum() - 1) * (1 + sum(biases) / noise) ** 2
+    gap, se, df = means[0] - means[1], np.sqrt(noise + sum(biases)), min(df, clusters.max())
+
+    effect = estimate(matched, "y", level=0.9)
+    assert numbers(effect) == exactly((gap, se, df))
+    assert (effect.treated_mean, effect.control_mean) == exactly(means)
+    assert effect.ci == exactly(stats.t.interval(0.9, df, gap, se))
+    assert effect.p_value == exactly(2 * stats.t.sf(abs(gap) / se, df), abs=0)
+    assert effect.linear == exactly(estimate(matched, "y", bias_adjust=True).estimate)
+    assert effect.unadjusted == exactly(estimate(matched, "y", bias_adjust=False).estimate)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_ridges_predictions_are_those_of_fits_without_the_unit_or_its_cluster(clustered):
+    u, clusters = DATA["u"].to_numpy(), DATA["school"].to_numpy()
+    seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, clusters if clustered else None, 0)
+    model = OutcomeModel(seen, Y, ~T, curved=False)
+    left_out = clusters if clustered else np.arange(len(u))
+    _, matrix = ridge_predictions(model, *model.ridges[0][1:], u, left_out)
+    assert model.fitted == pytest.approx(matrix @ Y, abs=1e-5)
+
+
+def test_a_tree_splits_as_scikit_learns_does():
+    generator = np.random.default_rng(1)
+    codes = generator.integers(20, size=(300, 4)).astype(np.uint8)
+    y, folds = 5 * np.sin(codes[:, 0] / 3) + codes[:, 1] * (codes[:, 2] > 9), np.arange(300) % 2
+    trees = boosting.boost(codes, np.array([y, y]), np.ones(300), folds)
+    seen = folds == 1
+    theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=5).fit(codes[seen], y[seen])
+    leaves = pd.Series(y[seen]).groupby(theirs.apply(codes[seen]))
+    expected = 0.15 * leaves.transform("sum") / (leaves.transform("size") + 1)
+    first = boosting.Boosted(*(part[:1, :1].copy() for part in trees[:3]), *trees[3:])
+    assert first.predict(codes[seen]) == pytest.approx(expected.to_numpy())
+
+
+def test_on_a_curved_outcome_it_halves_the_linear_error_and_its_intervals_hold():
+    effects = [estimate(match(sample_of(study(seed, 200))), "y") for seed in range(60)]
+    errors = np.array([(one.estimate - 1, one.linear - 1) for one in effects])
+    flexible, linear = np.sqrt((errors**2).mean(axis=0))
+    assert flexible < linear / 2
+    assert np.mean([one.ci[0] < 1 < one.ci[1] for one in effects]) >= 0.9
+    assert np.mean([one.se for one in effects]) < 1.3 * flexible
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "school", "sample_weights": "u"}], ids=str)
+@pytest.mark.parametrize("outcome", ["y", "binary"])
+def test_row_order_units_and_threads_change_nothing(outcome, options):
+    expected = np.array(numbers(estimate(match(sample_of(DATA, **options)), outcome)))
+    changed = DATA.sample(frac=1, random_state=1).eval("a = 1e6 * a + 5").eval("y = 1e-5 * y + 3")
+    with threadpool_limits(2):
+        found = numbers(estimate(match(sample_of(changed, **options)), outcome))
+    assert found == exactly(expected * ([1e-5, 1e-5, 1] if outcome == "y" else 1), abs=0)
+
+
+@each_estimand
+def test_an_exact_match_is_not_adjusted(estimand):
+    data = DATA.assign(a=DATA["a"] > 0, b=DATA["b"] > 0, c=DATA["c"] > 0)
+    effect = estimate(match(sample_of(data), estimand=estimand), "y")
+    assert effect.estimate == pytest.approx(effect.unadjusted, rel=1e-12)
+
+
+def test_a_model_fitted_on_part_of_a_large_group_predicts_the_rest(monkeypatch):
+    monkeypatch.setattr(inputs, "MOST_UNITS", 300)
+    effect = estimate(match(sample_of(study(1, 3000))), "y")
+    assert effect.estimate == pytest.approx(1, abs=2 * effect.se)
+    assert effect.se < 0.07
+
+
+def test_what_pairs_share_beyond_the_covariates_is_not_counted_as_noise():
+    data = DATA.assign(t=np.arange(120) % 2, family=[f"f{at // 2}" for at in range(120)])
+    data[NAMES] = DATA[NAMES].to_numpy()[np.arange(120) // 2] + 0.05 * DATA[NAMES]
+    data["y"] = data["t"] + 10 * np.sin(np.arange(120) // 2) + 0.3 * np.cos(np.arange(120) ** 2)
+    assert estimate(match(sample_of(data), exact=["family"]), "y").se < 0.2
+
+
+def test_a_regressor_is_cloned_seeded_and_cross_fitted():
+    exact = match(sample_of(DATA.eval("y = 2 * a - b + 3 * t")))
+    assert estimate(exact, "y", bias_adjust=LinearRegression()).estimate == pytest.approx(3)
+    tree = make_pipeline(ExtraTreeRegressor())
+    one, again, other = (estimate(MATCHED, "y", bias_adjust=tree, seed=seed) for seed in (0, 0, 1))
+    assert numbers(one) == numbers(again) != numbers(other)
+    assert (one.adjustment, tree[0].random_state, hasattr(tree[0], "tree_")) == (
+        "Pipeline",
+        None,
+        False,
+    )
+    useless = estimate(MATCHED, "y", bias_adjust=DummyRegressor())
+    assert useless.ci[0] < 1 < useless.ci[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bias_adjust": "flexibel"}, "Did you mean 'flexible'"),
+        ({"bias_adjust": LogisticRegression()}, "regressor"),
+        ({"bias_adjust": LinearRegression}, "instance"),
+        ({"bias_adjust": "flexible", "variance_neighbors": 2}, "linear"),
+        ({"bias_adjust": "flexible", "method": "regression"}, "linear"),
+    ],
+)
+def test_adjustments_that_mean_nothing_are_refused(options, message):
+    with pytest.raises(OptionError, match=message):
+        estimate(MATCHED, "y", **options)
+
+
+@pytest.mark.parametrize("options", [{"variance_neighbors": 2}, {"method": "regression"}], ids=str)
+def test_an_option_of_the_published_formulas_makes_the_default_linear(options):
+    linear = estimate(MATCHED, "y", bias_adjust=True, **options)
+    assert numbers(estimate(MATCHED, "y", **options)) == numbers(linear)
+
+
+def test_concerns_name_extrapolation_and_disagreement():
+    data = study(2, 600)
+    shifted = data.assign(a=data["a"] + 4 * data["t"])
+    assert "extrapolates: in 'a'" in estimate(match(sample_of(shifted)), "y").concerns[0]
+    unmatched = Match.from_weights(sample_of(data), np.ones(600))
+    assert "linear adjustment gives" in repr(estimate(unmatched, "y"))
+    assert not estimate(
+        match(sample_of(data.eval("y = a + b + u").eval("t = u > 1.5"))), "y"
+    ).concerns
+
+
+def test_subsampling_fits_the_models_again_and_agrees_with_the_influence_values():
+    matched = match(sample_of(study(5, 600)))
+    drawn, usual = (
+        estimate(matched, "y", method="subsampling", n_subsamples=25),
+        estimate(matched, "y"),
+    )
+    assert drawn.estimate == usual.estimate
+    assert 0.7 < drawn.se / usual.se < 2
+
+
+def test_subgroups_means_add_up_and_share_one_covariance():
+    estimator = Estimator(MATCHED, Y, EstimateOptions())
+    treated, controls = estimator.group_means(Y).adjusted()
+    covariance = estimator.sampling.covariance([treated, controls])
+    assert np.sqrt([1, -1] @ covariance @ [1, -1]) == exactly(estimate(MATCHED, "y").se)
+    within = (DATA["c"] > 0).to_numpy()
+    assert estimator.group_means(Y).adjusted(within)[0].value == exactly(Y[T & within].mean())
+
+
+# Binary outcomes
+
+
+@each_adjustment
+def test_risks_stay_within_their_bounds_under_a_skewed_covariate(adjust):
+    data = DATA.assign(a=np.exp(DATA["a"]))
+    data.loc[data.index[T][:3], "a"] = 500.0
+    for estimand in ("ATT", "ATE"):
+        effect = estimate(match(sample_of(data), estimand=estimand), "binary", bias_adjust=adjust)
+        assert 0 <= effect.treated_mean <= 1
+        assert 0 <= effect.control_mean <= 1
+        assert effect.estimate == pytest.approx(effect.treated_mean - effect.control_mean)
+
+
+@each_adjustment
+def test_rare_events_among_few_controls_are_not_falsely_significant(adjust):
+    generator = np.random.default_rng(0)
+    data = study(3, 225).assign(t=np.arange(225) < 200)
+    data = data.join(pd.DataFrame(1.0 * (generator.random((225, 60)) < 0.05)))
+    matched = match(sample_of(data))
+    effects = [estimate(matched, draw, bias_adjust=adjust) for draw in range(60)]
+    assert sum(one.control_mean == 0 for one in effects) > 10
+    assert np.mean([one.p_value < 0.05 for one in effects]) <= 0.05
+
+
+@each_adjustment
+def test_no_events_at_all_leave_an_interval_near_the_rule_of_three(adjust):
+    unmatched = Match.from_weights(sample_of(DATA.assign(none=0)), np.ones(120))
+    effect = estimate(unmatched, "none", bias_adjust=adjust)
+    assert effect.estimate == 0
+    assert 3 / T.sum() < effect.ci[1] < 8 / T.sum()
+
+
+def test_the_odds_ratio_is_a_logits_and_needs_both_values():
+    unmatched = Match.from_weights(sample_of(DATA.assign(some=DATA["binary"] * T)), np.ones(120))
+    effect = estimate(unmatched, "binary", contrast="odds_ratio", bias_adjust=False)
+    fit = smf.logit("binary ~ t", DATA).fit(disp=0)
+    assert np.log(effect.estimate) == exactly(fit.params.iloc[1])
+    assert effect.se == pytest.approx(fit.bse.iloc[1], rel=0.03)
+    adjusted = estimate(MATCHED, "binary", contrast="odds_ratio")
+    logits = special.logit([adjusted.treated_mean, adjusted.control_mean])
+    assert (adjusted.contrast, np.log(adjusted.estimate)) == (
+        "odds ratio",
+        exactly(logits @ [1, -1]),
+    )
+    for outcome in ("y", "some"):
+        with pytest.raises(DataError, match="0/1 outcome that takes both"):
+            estimate(unmatched, outcome, contrast="odds_ratio")
+
+
+# Clusters and survey strata
+
+
+def test_equal_clusters_give_welchs_error_for_their_means():
+    data = DATA.assign(t=DATA["school"] < 5)
+    unmatched = Match.from_weights(sample_of(data, cluster="school"), np.ones(120))
+    means = data.groupby("school")["y"].mean()
+    expected = np.hypot(means[:5].sem(), means[5:].sem())
+    assert estimate(unmatched, "y", bias_adjust=False).se == exactly(expected)
+
+
+def test_survey_strata_remove_what_lies_between_them():
+    data = DATA.assign(psu=DATA["school"] // 3)
+    sample = sample_of(data, cluster="psu", survey_strata="region")
+    influence = sum(
+        sign * centred(group / group.sum(), Y, data["school"]) for sign, group in ((1, T), (-1, ~T))
+    )
+    totals = data.assign(influence=influence).groupby(["region", "psu"])["influence"].sum()
+    effect = estimate(Match.from_weights(sample, np.ones(120)), "y", bias_adjust=False)
+    assert (effect.se, effect.df) == exactly((np.sqrt(4 * totals.groupby("region").var().sum()), 9))
+
+
+@each_adjustment
+def test_intervals_hold_when_whole_clusters_are_treated(adjust):
+    generator, school = np.random.default_rng(0), np.arange(240) % 30
+    noise = generator.standard_normal((30, 60))[school] + generator.standard_normal((240, 60))
+    data = study(4, 240).assign(school=school, t=school < 12).join(pd.DataFrame(noise))
+    matched = match(sample_of(data, cluster="school"))
+    effects = [estimate(matched, draw, bias_adjust=adjust) for draw in range(60)]
+    assert np.mean([one.p_value < 0.05 for one in effects]) <= 0.1
+    assert "30 clusters of school" in effects[0].method
+
+
+@pytest.mark.parametrize("contrast", ["difference", "ratio", "odds_ratio", "quantile", "sd"])
+def test_copies_of_a_unit_in_one_cluster_add_no_precision(contrast):
+    outcome = "binary" if "ratio" in contrast else "y"
+    copies = pd.concat([DATA.assign(unit=DATA.index)] * 4, ignore_index=True)
+    one, four = (
+        estimate(match(sample), outcome, contrast=contrast)
+        for sample in (sample_of(DATA), sample_of(copies, cluster="unit"))
+    )
+    # Counting the copies as independent would halve it.
+    assert 0.8 < four.se / one.se < 1.5
+
+
+def test_repeated_rows_do_not_teach_the_model_that_there_is_no_noise():
+    once, repeated = (
+        estimate(match(sample_of(pd.concat([DATA] * n, ignore_index=True))), "y") for n in (1, 3)
+    )
+    assert repeated.estimate == pytest.approx(once.estimate, abs=once.se / 2)
+    assert repeated.se < once.se
+
+
+def test_clustered_errors_say_which_clusters_they_mean():
+    with pytest.warns(genmatch.MatchingWarning, match="matched sets alone"):
+        estimate(MATCHED, "y", method="clustered")
+    matched = match(sample_of(DATA, cluster="school"))
+    assert "12 clusters of school" in estimate(matched, "y", method="clustered").method
+    for options in ({"variance_neighbors": 1}, {"method": "subsampling"}):
+        with pytest.raises(OptionError, match="would ignore cluster"):
+            estimate(matched, "y", **options)
+    with pytest.raises(DataError, match="in one cluster"):
+        estimate(match(sample_of(DATA, cluster="t")), "y")
+    with pytest.raises(DataError, match="'school' is missing"):
+        sample_of(DATA.assign(school=DATA["school"].mask(DATA.index == 3)), cluster="school")
