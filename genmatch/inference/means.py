@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
 MOST_LEVELS = 50
+# A prior that is learned where there are outcomes understates the bias beyond them. Its variance
+# is added this many times more, up to this share of the residuals' variance.
+EXTRA_BIAS, MOST_EXTRA_BIAS = 2, 0.4
 
 
 class GroupMeans:
@@ -71,6 +74,8 @@ class GroupMeans:
         model, imbalance = self._model(side), self._net(targets - weights)
         fitted = self._bounded(model.fitted)
         correction, bias_variance = model.implied_weights(imbalance)
+        noise = float((weights + correction) ** 2 @ (self.known - fitted) ** 2)
+        bias_variance += min(EXTRA_BIAS * bias_variance, MOST_EXTRA_BIAS * noise)
         if self.options.adjustment == "regressor":
             regressor = cast(Regressor, self.options.bias_adjust)
             theirs = cross_fitted(regressor, self._values, self.outcome, self._inputs, model.drawn)

@@ -15,8 +15,6 @@ from genmatch_core.arrays import Flags, Floats, Ints
 CHUNK = 4096
 # With fewer units there is nothing to learn a curve from.
 FEWEST_FOR_CURVES = 12
-# The prior is learned where there are outcomes, and so understates what lies beyond them.
-BIAS_FACTOR = 3
 
 
 class OutcomeModel:
@@ -54,7 +52,7 @@ class OutcomeModel:
                 total += imbalance[chunk] @ features(self.inputs.values[chunk])
             own, bias = ridge.implied_weights(imbalance[self.drawn], total)
             weights[self.drawn] += share * own
-        return weights, BIAS_FACTOR * bias * self.scale**2
+        return weights, bias * self.scale**2
 
     def _fit(self, outcome: Floats, curved: bool) -> Floats:
         inputs, drawn = self.inputs, self.drawn
