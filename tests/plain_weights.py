@@ -23,6 +23,9 @@ def expected_weights(x, u):
 def factors(x, treated, u, classes):
     """`classes` lists, from the coarsest, the columns on which units count as alike."""
     result = pd.Series(1.0, range(len(u)))
+    sizes = result.groupby([treated, *classes[-1]]).size()
+    if sizes.groupby(level=0).mean().min() >= 5:
+        return result.to_numpy()
     for group in (treated, ~treated):
         own = u[group] / u[group].mean()
         result[group] = own / expected_weights(x[group], own).astype(np.float32)

@@ -155,7 +155,13 @@ CALLS = {
 }  # fmt: skip
 STUDY = {"measures": ["smd"], "replications": 2, "n_jobs": 1, **QUICK}
 # Results that the library builds: their fields are findings, not options.
-RESULTS = {"compare.Score", "compare.Comparison", "frontier.Curve"}
+RESULTS = {
+    "compare.Score",
+    "compare.Comparison",
+    "frontier.Curve",
+    "fitness.Matchings",
+    "fitness.Pairs",
+}
 
 
 # Options that must not change a result are shown to act in their own way. Each of these takes the

@@ -19,10 +19,12 @@ from numpy.typing import ArrayLike
 from fitness.core.covariates import Estimand
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 
 # So many units of a group that are alike stand for the population there without any model.
 ENOUGH_ALIKE = 10
+# Classes of n units leave about 1/n of the bias. From this mean size on, exact balance is kept.
+ENOUGH_ON_AVERAGE = 5
 # A curve has three coefficients, and is fitted only with this many units for each curve.
 UNITS_PER_CURVE = 30
 
@@ -55,8 +57,7 @@ def own_factors(
         return None
     weights, treated, values = sample.weights, sample.treated, sample.covariates.values
     classes = [Cells.of_equal([treated, *columns], weights) for columns in alike]
-    finest = classes[-1]
-    if 2 * len(finest) <= len(sample) and (weights == weights[finest.first][finest.of_unit]).all():
+    if _need_no_model(classes[-1], treated):
         return None
     if on_score:
         assert sample.propensity is not None
@@ -93,6 +94,16 @@ def link_tilts(
     return np.asarray(
         tilts * np.bincount(sides, weights)[sides] / np.bincount(sides, weights * tilts)[sides]
     )
+
+
+def _need_no_model(classes: Cells, treated: Flags) -> bool:
+    """Whether both groups' classes are large on average, or show that they decide the weights."""
+    n_classes, n_units = np.bincount(treated[classes.first]), np.bincount(treated)
+    if (ENOUGH_ON_AVERAGE * n_classes <= n_units).all():
+        return True
+    weights = classes.unit_weights
+    is_decided = (weights == weights[classes.first][classes.of_unit]).all()
+    return bool(is_decided and (2 * n_classes <= n_units).all())
 
 
 def _expected(values: Floats, weights: Floats) -> Floats:
