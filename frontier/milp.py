@@ -1,6 +1,6 @@
 """Mixed-integer programs, solved by HiGHS."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -91,7 +91,11 @@ def _run(solver: Any, work_per_check: float, budget: Budget) -> None:
     solver.cbMipInterrupt.subscribe(check)
     threads = ThreadPoolExecutor(1)
     try:
-        threads.submit(solver.run).result()
+        running = threads.submit(solver.run)
+        # A signal that comes just before an endless wait would never end it.
+        while not wait([running], 0.1).done:
+            pass
+        running.result()
     finally:
         abandoned.set()
         threads.shutdown(wait=False)
