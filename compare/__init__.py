@@ -6,6 +6,7 @@ from genmatch_core.shadowing import require_own
 require_own("fitness", "frontier")
 
 from compare.comparison import Comparison, measures
+from compare.front_score import FrontScore
 from compare.reporting.page import report
 from compare.scoring import Score, score
 from compare.simulation.designs import Draw, Frolich, Multivariate, Planted
@@ -16,6 +17,7 @@ __all__ = [
     "Comparison",
     "Draw",
     "Frolich",
+    "FrontScore",
     "Multivariate",
     "Planted",
     "Score",

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
+from compare.front_score import FrontScore, score_front
 from fitness import MEASURES, Hellinger, Measure
 from frontier import Curve
 from frontier.curve import Sizes
@@ -20,7 +21,7 @@ from frontier.measures.registry import (
     resolve,
 )
 from frontier.problem import Problem
-from genmatch import Match
+from genmatch import Front, Match
 from genmatch.data.bins import BinRules
 from genmatch.distance.metric import MetricWeights
 from genmatch.results.match import Matched, as_match
@@ -197,9 +198,31 @@ class Score:
         return "\n".join([summary, *map(repr, self.related), *self.notes])
 
 
-@strict
+@overload
 def score(
     matched: Matched,
+    measure: MeasureLike | None = ...,
+    *,
+    time_limit: float | None = ...,
+    bins: BinRules | None = ...,
+    distance: Distance | None = ...,
+    metric_weights: MetricWeights = ...,
+    covariance: Covariance | None = ...,
+) -> Score: ...
+@overload
+def score(
+    matched: Front,
+    measure: MeasureLike | None = ...,
+    *,
+    time_limit: float | None = ...,
+    bins: BinRules | None = ...,
+    distance: Distance | None = ...,
+    metric_weights: MetricWeights = ...,
+    covariance: Covariance | None = ...,
+) -> FrontScore: ...
+@strict
+def score(
+    matched: Matched | Front,
     measure: MeasureLike | None = None,
     *,
     time_limit: float | None = None,
@@ -207,13 +230,13 @@ def score(
     distance: Distance | None = None,
     metric_weights: MetricWeights = None,
     covariance: Covariance | None = None,
-) -> Score:
+) -> Score | FrontScore:
     """Compare a matching with the frontier, over a feasible set that contains it.
 
     Parameters
     ----------
     matched
-        Any `Match`, or a search's result.
+        Any `Match`, or a search's result. A `genmatch.Front` gives a `FrontScore`.
     measure
         A frontier measure. By default it is the one that was optimised, and else `smd`.
     time_limit
@@ -235,6 +258,11 @@ def score(
     >>> score.exact, score.size_definition
     (True, 'number of units kept')
     """
+    if isinstance(matched, Front):
+        return score_front(
+            matched, measure, SCORE_WORK, time_limit,
+            bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
+        )  # fmt: skip
     return score_within(
         as_match(matched), measure, SCORE_WORK, time_limit,
         bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,

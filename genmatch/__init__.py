@@ -18,6 +18,8 @@ from genmatch.designs.propensity import match_propensity
 from genmatch.designs.refined import refine
 from genmatch.designs.registry import register_design, rematch
 from genmatch.distance.options import MatchOptions
+from genmatch.evolution.front import Front
+from genmatch.evolution.front_search import search_front
 from genmatch.evolution.genetic import SearchResult, search
 from genmatch.inference.decomposition import Decomposition, decompose
 from genmatch.inference.effect import Effect, estimate
@@ -42,6 +44,7 @@ __all__ = [
     "Design",
     "Effect",
     "FitnessError",
+    "Front",
     "Match",
     "MatchOptions",
     "MatchingError",
@@ -65,6 +68,7 @@ __all__ = [
     "register_design",
     "rematch",
     "search",
+    "search_front",
     "sensitivity",
     "to_latex",
     "to_markdown",

@@ -12,6 +12,7 @@ from genmatch_cli.options import (
     DataOptions,
     DesignOptions,
     EffectOptions,
+    FrontOptions,
     Jobs,
     MatchingOptions,
     MeasureOptions,
@@ -98,6 +99,25 @@ def rebuild(
 ) -> None:
     """Make a recorded matching again, without searching."""
     _execute("rebuild", locals())
+
+
+@app.command(cls=Command)
+@with_groups
+def front(
+    context: typer.Context,
+    source: DataOptions,
+    constraints: MatchingOptions,
+    search: SearchOptions,
+    front_search: FrontOptions,
+    inference: EffectOptions,
+    output: OutputOptions,
+    seed: Seed = 0,
+    at: Annotated[
+        float | None, matching("Also give the best matching of at least this effective size.")
+    ] = None,
+) -> None:
+    """Search over balance and effective size together, beside the exact frontier."""
+    _execute("front", locals())
 
 
 @app.command(cls=Command)

@@ -27,6 +27,9 @@ BiasAdjust = Annotated[
         "and --no-bias-adjust means none."
     ),
 ]
+Fitness = Annotated[
+    str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
+]
 Seed = Annotated[int, searching("One seed gives one result.")]
 Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 
@@ -123,10 +126,16 @@ class DesignOptions:
 
 
 @dataclass(frozen=True)
+class FrontOptions:
+    fitness: Fitness = "smd"
+    max_matches: Annotated[int | None, searching("The most matches per unit; by default 8.")] = None
+    n_jobs: Jobs = None
+    device: Annotated[str, searching("cpu or cuda.")] = "cpu"
+
+
+@dataclass(frozen=True)
 class SingleSearchOptions:
-    fitness: Annotated[
-        str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
-    ] = "smd"
+    fitness: Fitness = "smd"
     restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1
     n_jobs: Jobs = None
     device: Annotated[str, searching("cpu or cuda.")] = "cpu"

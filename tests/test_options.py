@@ -63,6 +63,7 @@ MATCHED = genmatch.match(SAMPLE)
 DISJOINT = genmatch.match(SAMPLE, replace=False)
 PRUNED = genmatch.match(SAMPLE, caliper=1.0)
 SEARCHED = genmatch.search(SAMPLE, **QUICK)
+FRONT = genmatch.search_front(SAMPLE, **QUICK)
 CURVE = frontier.compute(SAMPLE, "ami", sizes=[30, 36])
 PAIRED_CURVE = frontier.compute(SAMPLE, "pair_distance", replace=False, sizes=[8, 12])
 SCORE = compare.score(MATCHED, "ks")
@@ -126,6 +127,9 @@ CALLS = {
     "genmatch.match_propensity": on_sample(),
     "genmatch.refine": given(MATCHED),
     "genmatch.search": on_sample(**QUICK),
+    "genmatch.search_front": on_sample(**QUICK | {"max_evaluations": 96}),
+    "genmatch.Front.plot": given(FRONT),
+    "compare.FrontScore.plot": lambda plot, **o: plot(compare.score(FRONT), **o),
     "genmatch.sensitivity": given(DISJOINT, "out"),
     **{name: then(loss_of) for name in PUBLIC if getattr(PUBLIC[name], "name", "") in fitness.MEASURES},
     "fitness.Measure": lambda _, **options: loss_of(fitness.KS(**options)),
@@ -155,6 +159,7 @@ CALLS = {
 STUDY = {"measures": ["smd"], "replications": 2, "n_jobs": 1, **QUICK}
 # Results that the library builds: their fields are findings, not options.
 RESULTS = {
+    "compare.FrontScore",
     "compare.Score",
     "compare.Comparison",
     "frontier.Curve",
@@ -276,6 +281,7 @@ LIBRARY = {
     "level": trial(0.5),
     "max_evaluations": trial(16),
     "max_stretch": trial(1.0),
+    "max_matches": trial(2),
     "measure": trial("ks"),
     "overlap:measure": trial("l1"),
     "measures": trial(["ks"]),
@@ -329,6 +335,9 @@ LIBRARY = {
     "tie_tolerance": trial(0.5),
     "time_limit": is_checked("time_limit", -1),
     "search:time_limit": trial(1e-9),
+    "search_front:seed": trial(1),
+    "search_front:time_limit": trial(1e-9),
+    "toolbox": trial(lambda toolbox: toolbox.register("differential", lambda parents, _: -parents)),
     "treated": trial(0),
     "trim": trial(True, measure="l1", sizes=None),
     "variance_neighbors": trial(1),
@@ -355,7 +364,7 @@ def essence(result):
         return essence((result.value, result.lower, result.upper))
     if isinstance(result, compare.Simulation):
         return essence(result.replications)
-    if isinstance(result, frontier.Curve | compare.Comparison):
+    if isinstance(result, genmatch.Front | frontier.Curve | compare.Comparison):
         return essence(result.table)
     if isinstance(result, Axes):
         points = [shape.get_offsets() for shape in result.collections]
@@ -389,7 +398,7 @@ def _among_the_files(tmp_path_factory):
             patch.setattr(f"compare.{module}.score_within", Mock(return_value=SCORE))
         patch.chdir(tmp_path_factory.mktemp("options"))
         patch.setattr("compare.reporting.page._image", lambda *_: "")
-        for command in ("frontier", "score", "compare"):
+        for command in ("front", "frontier", "score", "compare"):
             patch.setattr(f"genmatch_cli.commands.{command}.as_png", lambda *_, **__: b"")
         patch.setattr("typer.testing._get_command", cache(typer.main.get_command))
         write_files()
@@ -451,6 +460,7 @@ SOURCE = "--path data.csv --treatment treat --covariates x,y,z --outcome out"
 SEARCH = f"{SOURCE} --population 8 --max-evaluations 48"
 USUAL = {
     "run": SEARCH,
+    "front": f"{SEARCH} --at 1",
     "rebuild": "--record plain/run.json",
     "frontier": f"{SOURCE} --sizes 22",
     "score": f"{SOURCE} --weights w",
@@ -483,6 +493,7 @@ def fails_with(words, message):
 COMMAND_LINE = {
     "--aggregate": "--aggregate mean | --measure ks",
     "--at": "--at 22 | --out at --overwrite",
+    "front:--at": "--at 17",
     "--balance": "--balance extra",
     "frontier:--balance": "--balance flipped | --measure ks",
     "--basis": "--basis cholesky",
@@ -520,6 +531,7 @@ COMMAND_LINE = {
     "--level": "--level 0.5",
     "--matched": "--matched matched.csv | !--weights",
     "--max-evaluations": "--max-evaluations 16",
+    "--max-matches": "--max-matches 2",
     "--measure": "--measure ks",
     "--measures": "--measures ks",
     "--method": "--method clustered",

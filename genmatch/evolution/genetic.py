@@ -18,23 +18,23 @@ from genmatch.distance.space import Basis
 from genmatch.evolution.budget import CUT_SHORT, Limits, default_evaluations
 from genmatch.evolution.checkpoint import lacks_own_weights
 from genmatch.evolution.genome import Genome
-from genmatch.evolution.options import Device, TieTolerance, checkpoint_path, require_n_jobs
+from genmatch.evolution.island import Individual
+from genmatch.evolution.options import Device, TieTolerance, bases_of, checkpoint_path, thread_count
 from genmatch.evolution.plan import Plan, Run
 from genmatch.evolution.progress import observing
 from genmatch.evolution.race import Observer
 from genmatch.evolution.restarts import restarted
 from genmatch.evolution.result import SearchResult
-from genmatch.evolution.workers import all_cores, plain_interrupts
+from genmatch.evolution.toolbox import Customise
+from genmatch.evolution.workers import plain_interrupts
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import (
-    as_list,
     require_count,
     require_flag,
     require_non_negative,
     strict,
 )
 
-DEFAULT_BASES: tuple[Basis, ...] = ("mahalanobis", "standardized")
 # Its matrix has 19,900 weights, which the default budget would try fewer than three times each.
 MOST_MATRIX_COLUMNS = 199
 
@@ -56,6 +56,7 @@ def search(
     device: Device = "cpu",
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Observer = False,
+    toolbox: Customise | None = None,
     estimand: Estimand = "ATT",
     n_matches: int = 1,
     replace: bool = True,
@@ -105,6 +106,12 @@ def search(
     progress
         `True` draws a bar. A function is called after each generation with the share of the
         budget spent, the count of evaluations and the best first loss.
+    toolbox
+        A function that receives each basis's `deap.base.Toolbox`, and registers any of
+        `select_parents(individuals, k)` and `select(individuals, k)`, which return k individuals
+        as DEAP's selections do; and `random(n)`, `differential(parents, population)`,
+        `mate(first, second)` and `mutate(genes)`, which return an array with a row of genes per
+        child. The toolbox has the seeded `generator` and the genes' `bounds`.
     estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
         As in `match`.
     seed
@@ -126,13 +133,12 @@ def search(
     require_sample(sample)
     settings = match_options(locals())
     measure = resolve(fitness)
-    genome = _genome(sample, settings, full_matrix, tie_tolerance)
+    genome = checked_genome(sample, settings, full_matrix, tie_tolerance)
     if max_evaluations is None:
         n_focal = int(sample.to_balance(settings.estimand).focal.sum())
         max_evaluations = default_evaluations(n_focal, genome.bounds.shape[1], settings)
     require_count("restarts", restarts)
-    if n_jobs is not None:
-        require_n_jobs(n_jobs)
+    n_threads = thread_count(n_jobs)
     path = checkpoint_path(checkpoint)
     if path and counts_own_weights(sample) and lacks_own_weights(path):
         warn(f"{path} is from genmatch 0.1.0, so matches' own sample weights are left out.")
@@ -142,15 +148,16 @@ def search(
         fitness=measure,
         options=settings,
         genome=genome,
-        bases=DEFAULT_BASES if basis is None else tuple(dict.fromkeys(as_list(basis))),
+        bases=bases_of(basis),
         population=population,
         limits=Limits(max_evaluations=max_evaluations, stall=stall, time_limit=time_limit),
         device=device,
+        toolbox=toolbox,
     )
     with plain_interrupts():
         with observing(progress, name_of(measure)) as observe:
             if restarts == 1:
-                runs = [plan.run(0, all_cores() if n_jobs == -1 else n_jobs, observe, path)]
+                runs = [plan.run(0, n_threads, observe, path)]
             else:
                 runs = restarted(plan, restarts, n_jobs or -1, observe, path)
         result = _result(plan, runs)
@@ -161,7 +168,7 @@ def search(
     return result
 
 
-def _genome(
+def checked_genome(
     sample: Sample, settings: MatchOptions, full_matrix: bool, tie_tolerance: TieTolerance
 ) -> Genome:
     require_flag("full_matrix", full_matrix)
@@ -187,12 +194,10 @@ def _genome(
     )
 
 
-def _result(plan: Plan, runs: list[Run]) -> SearchResult:
-    winner = max(runs, key=lambda run: run.best.fitness)
-    best = winner.best
-    reasons = {run.stop_reason for run in runs}
+def design_of(plan: Plan, best: Individual) -> Genetic:
+    """The design that gives an individual's matching."""
     (weights,), (radius,) = plan.genome.decode(np.frombuffer(best.genes)[None])
-    design = Genetic(
+    return Genetic(
         basis=best.basis,
         metric_weights=labelled(
             plan.sample, weights @ weights.T if plan.genome.full_matrix else weights
@@ -201,20 +206,19 @@ def _result(plan: Plan, runs: list[Run]) -> SearchResult:
         measure=plan.fitness if isinstance(plan.fitness, Measure) else None,
         **vars(plan.options),
     )
+
+
+def _result(plan: Plan, runs: list[Run]) -> SearchResult:
+    winner = max(runs, key=lambda run: run.best.fitness)
+    best = winner.best
+    reasons = {run.stop_reason for run in runs}
     return SearchResult(
-        match=design.solve(plan.problem),
+        match=design_of(plan, best).solve(plan.problem),
         loss=best.fitness.values[1:],
         fitness_name=name_of(plan.fitness),
         history=pd.DataFrame(winner.history).set_index("generation"),
         n_evaluations=sum(run.n_evaluations for run in runs),
         stop_reason=next((cut for cut in CUT_SHORT if cut in reasons), winner.stop_reason),
         seed=plan.options.seed,
-        settings={
-            "basis": list(plan.bases),
-            "full_matrix": plan.genome.full_matrix,
-            "tie_tolerance": plan.genome.tie_tolerance,
-            "population": plan.population,
-            "restarts": len(runs),
-            **vars(plan.limits),
-        },
+        settings=plan.settings | {"restarts": len(runs)},
     )

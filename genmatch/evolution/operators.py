@@ -1,8 +1,12 @@
 """Selection and variation, on a whole generation's genes and from one seeded generator."""
 
+from typing import TypeVar
+
 import numpy as np
 
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Floats
+
+Ranked = TypeVar("Ranked")
 
 # The share of children that take a differential step; the others are blended and mutated.
 DIFFERENTIAL = 0.7
@@ -11,9 +15,10 @@ GENES_MUTATED = 2.0
 FINEST, COARSEST = 0.02, 0.3
 
 
-def tournament(generator: np.random.Generator, n_ranked: int, n_chosen: int) -> Ints:
+def tournament(generator: np.random.Generator, ranked: list[Ranked], n_chosen: int) -> list[Ranked]:
     """The winners of two-way tournaments among individuals that are ranked best first."""
-    return (n_ranked * (1 - np.sqrt(generator.random(n_chosen))) % n_ranked).astype(np.int64)
+    places = len(ranked) * (1 - np.sqrt(generator.random(n_chosen))) % len(ranked)
+    return [ranked[place] for place in places.astype(np.int64).tolist()]
 
 
 def differential(generator: np.random.Generator, parents: Floats, population: Floats) -> Floats:

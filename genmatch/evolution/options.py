@@ -6,11 +6,14 @@ from typing import Literal
 
 from genmatch.distance.options import MatchKeywords
 from genmatch.distance.space import Basis
+from genmatch.evolution.workers import all_cores
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import require_count
+from genmatch_core.options import as_list, require_count
 
 Device = Literal["cpu", "cuda"]
 TieTolerance = float | Literal["search"] | None
+
+DEFAULT_BASES: tuple[Basis, ...] = ("mahalanobis", "standardized")
 
 
 class SerialSearchKeywords(MatchKeywords, total=False):
@@ -36,6 +39,16 @@ class SearchKeywords(SerialSearchKeywords, total=False):
 def require_n_jobs(n_jobs: int) -> None:
     if n_jobs != -1:
         require_count("n_jobs", n_jobs, of=", unless it is -1,")
+
+
+def thread_count(n_jobs: int | None) -> int | None:
+    if n_jobs is not None:
+        require_n_jobs(n_jobs)
+    return all_cores() if n_jobs == -1 else n_jobs
+
+
+def bases_of(basis: Basis | list[Basis] | None) -> tuple[Basis, ...]:
+    return DEFAULT_BASES if basis is None else tuple(dict.fromkeys(as_list(basis)))
 
 
 def checkpoint_path(checkpoint: str | PathLike[str] | None) -> Path | None:

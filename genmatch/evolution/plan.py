@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self, get_args
+from typing import ClassVar, NamedTuple, Self, get_args
 
 import numpy as np
 
-from fitness import Fitness
+from fitness import Fitness, Loss
 from fitness.core.function import FunctionFitness
 from fitness.registry import is_built_in
 from genmatch.data.own_weights import counts_own_weights
@@ -29,7 +29,9 @@ from genmatch.evolution.island import Individual, Island
 from genmatch.evolution.options import Device
 from genmatch.evolution.plain import plain_matrices
 from genmatch.evolution.race import Observer, Race, n_survivors
+from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import Workers, all_cores, plain_interrupts
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_count
 from genmatch_core.storage import Json, digest, jsonable
@@ -44,7 +46,7 @@ MOST_GENES, GENES_PER_CANDIDATE = 30_000_000, 16
 
 
 class Run(NamedTuple):
-    best: Individual
+    hall_of_fame: list[Individual]
     history: list[Json]
     n_evaluations: int
     stop_reason: StopReason
@@ -52,7 +54,12 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, race: Race, reason: StopReason, save_failure: str | None = None) -> Self:
-        return cls(race.best, list(race.logbook), race.n_evaluations, reason, save_failure)
+        kept, history = list(race.hall_of_fame), list(race.logbook)
+        return cls(kept, history, race.n_evaluations, reason, save_failure)
+
+    @property
+    def best(self) -> Individual:
+        return self.hall_of_fame[0]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,6 +74,10 @@ class Plan:
     population: int
     limits: Limits
     device: Device
+    toolbox: Customise | None = None
+
+    island_type: ClassVar[type[Island]] = Island
+    race_type: ClassVar[type[Race]] = Race
 
     def __post_init__(self) -> None:
         if not self.bases:
@@ -96,6 +107,19 @@ class Plan:
     def is_built_in(self) -> bool:
         return is_built_in(self.fitness)
 
+    @property
+    def settings(self) -> Json:
+        """The search's own options, as a result lists them."""
+        own = {"toolbox": getattr(self.toolbox, "__name__", "custom")} if self.toolbox else {}
+        return {
+            "basis": list(self.bases),
+            "full_matrix": self.genome.full_matrix,
+            "tie_tolerance": self.genome.tie_tolerance,
+            "population": self.population,
+            **vars(self.limits),
+            **own,
+        }
+
     @cached_property
     def problem(self) -> Problem:
         # The built-in measures cannot tell identical units from one unit of their total weight.
@@ -114,7 +138,9 @@ class Plan:
     ) -> Run:
         """Evolve from one restart's random stream. Without a count, threads follow the size."""
         budget = Budget(self.limits)
-        checkpoint = None if path is None else Checkpoint(path, self._identity(restart))
+        checkpoint = None
+        if path is not None:
+            checkpoint = Checkpoint(path, self._identity(restart) | {"toolbox": self._operators()})
         if n_threads is None:
             n_threads = all_cores() if len(self.problem.cells) >= FEWEST_CELLS_FOR_THREADS else 1
         n_threads = min(n_threads, MOST_THREADS)
@@ -127,7 +153,7 @@ class Plan:
 
         with ThreadPoolExecutor(n_threads) as pool, closing(budget):
             workers = Workers(n_threads, pool if n_threads > 1 else None)
-            race = Race(self._islands(restart, workers, budget), budget, observe)
+            race = self.race_type(self._islands(restart, workers, budget), budget, observe)
             is_resumed = checkpoint is not None and checkpoint.restore(
                 race, self.sample.propensity is not None
             )
@@ -144,24 +170,55 @@ class Plan:
                 reason = "interrupted"
         return Run.of(race, reason, checkpoint.failure if checkpoint else None)
 
+    def evaluator(
+        self, basis: Basis, loss: Loss, workers: Workers, budget: Budget, problem: Problem
+    ) -> Evaluator:
+        sample, units = self.sample, problem.constraints.eligible
+        transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
+        return Evaluator(
+            Matcher(problem, transform, budget.is_late),
+            loss,
+            workers,
+            thread_safe=self.is_built_in,
+            is_late=budget.is_late,
+            most_at_once=4 if isinstance(self.fitness, FunctionFitness) else LANES,
+            uses_gpu=self.device == "cuda",
+        )
+
+    def evaluation(
+        self, basis: Basis, loss: Loss, workers: Workers, budget: Budget
+    ) -> Callable[[Floats], Floats]:
+        """The function that gives rows of genes their rows of losses."""
+        evaluator = self.evaluator(basis, loss, workers, budget, self.problem)
+        return lambda genes: evaluator(self.genome.decode(genes))
+
     def _islands(self, restart: int, workers: Workers, budget: Budget) -> list[Island]:
-        sample, units = self.sample, self.problem.constraints.eligible
-        loss = self.fitness.bind(sample.to_balance(self.options.estimand))
-        islands = []
-        for basis in self.bases:
-            transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
-            evaluate = Evaluator(
-                Matcher(self.problem, transform, budget.is_late),
-                loss,
-                workers,
-                thread_safe=self.is_built_in,
-                is_late=budget.is_late,
-                most_at_once=4 if isinstance(self.fitness, FunctionFitness) else LANES,
-                uses_gpu=self.device == "cuda",
+        loss = self.fitness.bind(self.sample.to_balance(self.options.estimand))
+        return [
+            self.island_type(
+                basis,
+                self.genome,
+                self.evaluation(basis, loss, workers, budget),
+                self.population,
+                np.random.default_rng([self.options.seed, BASES.index(basis), restart]),
+                self.toolbox,
             )
-            generator = np.random.default_rng([self.options.seed, BASES.index(basis), restart])
-            islands.append(Island(basis, self.genome, evaluate, self.population, generator))
-        return islands
+            for basis in self.bases
+        ]
+
+    def _operators(self) -> str | None:
+        """Identifies a user's operators by what they breed, since a function has no options."""
+        if self.toolbox is None:
+            return None
+        generator, size = np.random.default_rng(0), self.population
+
+        def arbitrary(genes: Floats) -> Floats:
+            return np.column_stack([np.zeros(len(genes)), generator.random(len(genes))])
+
+        island = Island(self.bases[0], self.genome, arbitrary, size, generator, self.toolbox)
+        kept = n_survivors(size, self.limits.max_evaluations)
+        island.admit(island.random(size + kept), kept)
+        return digest(island.breed(size))
 
     def _start(self, race: Race) -> float:
         """Score the plain matchings, and return the seconds to set aside for the final one."""

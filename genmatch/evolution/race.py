@@ -53,29 +53,40 @@ class Race:
             self._take_turn()
         return reason
 
+    def finalists(self) -> list[Island]:
+        """The islands that run on after the heat."""
+        return [max(self.running, key=lambda island: island.population[0].fitness)]
+
+    def honour(self, island: Island) -> bool:
+        """Offer an island's best to the hall of fame, and say whether that improves it."""
+        leader = island.population[0]
+        improves = not self.hall_of_fame or leader.fitness > self.best.fitness
+        self.hall_of_fame.update([leader])
+        return improves
+
+    def n_survivors(self, island: Island) -> int:
+        return n_survivors(island.size, self.budget.max_evaluations)
+
     def _stop_reason(self) -> StopReason | None:
         reason = self.budget.stop_reason(self.n_evaluations, self.n_stalled)
         return reason or (None if self.running else "exhausted")
 
     def _take_turn(self) -> None:
         if self.budget.spent(self.n_evaluations) >= HEAT:
-            self.running = [max(self.running, key=lambda island: island.population[0].fitness)]
+            self.running = self.finalists()
         island = self.running.pop(0)
         n_children = min(island.size, self.budget.max_evaluations - self.n_evaluations)
         has_variety = len(island.seen) >= island.size // 2
         n_new = self._generation(island, island.breed(n_children)) if has_variety else 0
-        if n_new or self._generation(island, island.toolbox.random(n_children)):
+        if n_new or self._generation(island, island.random(n_children)):
             self.running.append(island)
 
     def _generation(self, island: Island, genes: Floats) -> int:
-        n_new = island.admit(genes, n_survivors(island.size, self.budget.max_evaluations))
+        n_new = island.admit(genes, self.n_survivors(island))
         if not n_new:
             return 0
         self.n_evaluations += n_new
-        leader = island.population[0]
-        improves = not self.hall_of_fame or leader.fitness > self.best.fitness
-        self.n_stalled = 0 if improves else self.n_stalled + 1
-        self.hall_of_fame.update([leader])
+        self.n_stalled = 0 if self.honour(island) else self.n_stalled + 1
         loss = 0.0 - self.best.fitness.wvalues[1]
         self.logbook.record(
             generation=len(self.logbook),
@@ -83,7 +94,7 @@ class Race:
             n_evaluations=self.n_evaluations,
             seconds=self.budget.seconds,
             loss=loss,
-            basis_loss=0.0 - leader.fitness.wvalues[1],
+            basis_loss=0.0 - island.population[0].fitness.wvalues[1],
         )
         self.observe(min(self.budget.spent(self.n_evaluations), 1.0), self.n_evaluations, loss)
         return n_new

@@ -1,6 +1,7 @@
 """Printing and saving one matching, for `run` and `rebuild`."""
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict
 from html import escape
 from pathlib import Path
@@ -57,6 +58,22 @@ def present(
     `hurry` leaves out the slow steps, for a user who has just pressed Ctrl-C.
     """
     printer = Printer(output)
+    summary, make_files = analysed(study, analysis, gammas, folder, output, printer, hurry=hurry)
+    folder.save(printer, make_files)
+    printer.finish(summary)
+
+
+def analysed(
+    study: Study,
+    analysis: Analysis,
+    gammas: list[float],
+    folder: Folder,
+    output: OutputOptions,
+    printer: Printer,
+    *,
+    hurry: bool,
+) -> tuple[Json, Callable[[], Files]]:
+    """Print each step, and return the record with a function that makes the files."""
     summary = _summary(study, analysis, gammas, folder)
     files: Files = {}
     with printer.attempt("describe the matching"):
@@ -92,11 +109,10 @@ def present(
                 render(analysis) if is_whole else _short_report(analysis, summary, printer)
             )
     summary["failed"] = list(printer.failures)
-    folder.save(
-        printer,
+    return (
+        summary,
         lambda: match_files(study, analysis.matched) | files | {"run.json": as_json(summary)},
     )
-    printer.finish(summary)
 
 
 def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Folder) -> Json:

@@ -36,7 +36,7 @@ MATCH_FILES = (
     "balance.tex",
     "balance.md",
 )
-MAIN_FILES = ("run.json", "frontier.csv", "score.json", "comparison.csv")
+MAIN_FILES = ("run.json", "front.csv", "frontier.csv", "score.json", "comparison.csv")
 
 
 class Folder:

@@ -1,0 +1,107 @@
+"""`genmatch front`."""
+
+from math import ceil
+
+import pandas as pd
+import typer
+
+import compare
+import genmatch
+from compare.analysis import Analysis
+from genmatch_cli import values
+from genmatch_cli.commands.results import RUN_FILES, analysed
+from genmatch_cli.commands.run import check_effect
+from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
+from genmatch_cli.files.study import load
+from genmatch_cli.invocation import given_in
+from genmatch_cli.options import (
+    DataOptions,
+    EffectOptions,
+    FrontOptions,
+    MatchingOptions,
+    OutputOptions,
+    SearchOptions,
+)
+from genmatch_cli.terminal import Printer, announce, records, wants_progress
+from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.options import require_count, require_non_negative
+from genmatch_core.storage import Json
+
+FILES = ("front.csv", "front.png", *RUN_FILES)
+FACTS = ("fitness_name", "size_definition", "n_evaluations", "stop_reason", "seed")
+MOST_PRINTED = 20
+
+
+def main(
+    context: typer.Context,
+    source: DataOptions,
+    constraints: MatchingOptions,
+    search: SearchOptions,
+    front_search: FrontOptions,
+    inference: EffectOptions,
+    output: OutputOptions,
+    seed: int,
+    at: float | None,
+) -> None:
+    given = given_in(context)
+    require_count("seed", seed, least=0)
+    options = values.keywords(given, constraints, search, front_search)
+    options["seed"] = seed
+    if "n_matches" in options:
+        raise OptionError(
+            Option("n_matches"),
+            " evolves along a front. Limit it with ",
+            Option("max_matches"),
+            ".",
+        )
+    effect_options = values.effect_keywords(given, inference, seed)
+    if at is not None:
+        require_non_negative("at", at)
+    elif effect_options or source.outcome is not None:
+        name = next(iter(effect_options), "outcome")
+        raise OptionError(Option(name), " needs one matching. Choose it with ", Option("at"), ".")
+    folder = Folder(output, FILES, source.path)
+    study = load(source, options)
+    values.require_outcome(study.outcome, effect_options)
+    check_effect(study, options, effect_options, [])
+    front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)
+
+    printer = Printer(output)
+    printer.say(repr(front).partition("\n")[0])
+    table, plot = front.table, front.plot
+    summary: Json = {fact: getattr(front, fact) for fact in FACTS}
+    hurry = front.stop_reason == "interrupted"
+    if hurry:
+        warn("The search was interrupted, so this is the front so far, and it is not scored.")
+    else:
+        announce("Scoring the front", output)
+        with printer.attempt("score the front"):
+            score = compare.score(front)
+            table, plot = table.join(score.table), score.plot
+            summary |= {"measure": score.measure, "notes": score.notes}
+            printer.say(f"Each value of {score.measure} is beside the frontier's bounds.")
+            printer.say("\n".join(score.notes))
+    _print(table, printer)
+    summary["front"] = records(table)
+    files: Files = {"front.csv": as_csv(table)}
+    if folder.path is not None:
+        with printer.attempt("draw the front"):
+            files["front.png"] = as_png(plot)
+    if at is not None:
+        with printer.attempt(f"give the matching of size {at:g}"):
+            analysis = Analysis(front.match_at(at), study.outcome, effect_options)  # type: ignore[arg-type]
+            summary["at"], own = analysed(study, analysis, [], folder, output, printer, hurry=hurry)
+            files |= own() if folder.path else {}
+    folder.save(printer, lambda: files)
+    printer.finish(summary)
+
+
+def _print(table: pd.DataFrame, printer: Printer) -> None:
+    step = ceil(len(table) / MOST_PRINTED)
+    shown = table.iloc[sorted({*range(0, len(table), step), len(table) - 1})]
+    shown = shown.drop(columns=["n_dropped", "size", "gap"], errors="ignore")
+    title = "Front" if step == 1 else f"Front ({len(shown)} of {len(table)} matchings)"
+    # Rounded down, so that each size shown gives its own row's matching.
+    printer.table(
+        title, shown.set_axis(shown.index.map(lambda size: f"{size * 100 // 1 / 100:.2f}"))
+    )
