@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+from unittest.mock import patch
 
 import pytest
 from matplotlib import pyplot
@@ -11,6 +12,8 @@ import compare
 import fitness
 import frontier
 import genmatch
+from frontier.measures.registry import REGISTERED
+from genmatch.designs.registry import DESIGNS
 from tests.public import public_callables
 
 PUBLIC = public_callables(genmatch, frontier, compare, fitness)
@@ -46,11 +49,9 @@ def test_every_option_is_spelled_out_with_its_type(name):
 @every_callable
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "genmatch.designs.registry.DESIGNS", dict(genmatch.designs.registry.DESIGNS)
-    )
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
-    outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    with patch.dict(DESIGNS), patch.dict(REGISTERED):
+        outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
     pyplot.close("all")
     assert outcome.attempted
     assert not outcome.failed

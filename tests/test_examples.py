@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from examples import (
     job_training,
     verify_on_frontier,
 )
+from frontier.measures.registry import REGISTERED
+from genmatch.designs.registry import DESIGNS
 from tests.genmatch_cli.running import invoke
 
 ROOT = Path(__file__).parents[1]
@@ -72,6 +75,8 @@ def commands(page):
     [page for page in PAGES if blocks(page, "python") or commands(page)],
     ids=lambda page: page.name,
 )
+@patch.dict(DESIGNS)
+@patch.dict(REGISTERED)
 def test_the_docs_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     genmatch.datasets.lalonde().to_csv("study.csv", index=False)

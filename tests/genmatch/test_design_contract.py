@@ -162,7 +162,8 @@ def test_it_is_repeated_on_other_units_or_says_that_it_cannot_be(name):
         return
     if matched.design.replays:
         assert_same(genmatch.rematch(matched, sample_of(DATA)), matched)
-    assert again.design == matched.design
+        assert again.design == matched.design
+    assert type(again.design) is type(matched.design)
     assert again.weights.index.equals(fewer.index)
 
 

@@ -64,15 +64,16 @@ def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path
     )
     assert summary == json.loads((out / "run.json").read_text())
     assert summary["metric_weights"] == result.metric_weights.to_dict()
-    assert summary["effect"]["se"] == pytest.approx(genmatch.estimate(result.match, "re78").se)
+    refined = genmatch.refine(result)
+    assert summary["effect"]["se"] == pytest.approx(genmatch.estimate(refined, "re78").se)
     assert (summary["estimand"], summary["scores"][0]["measure"]) == ("FSATT", "largest ks")
-    pd.testing.assert_frame_equal(pd.read_csv(out / "pairs.csv"), result.match.pairs)
+    pd.testing.assert_frame_equal(pd.read_csv(out / "pairs.csv"), refined.pairs)
     pd.testing.assert_frame_equal(
-        pd.read_csv(out / "matched.csv", index_col="row"), result.match.data().rename_axis("row")
+        pd.read_csv(out / "matched.csv", index_col="row"), refined.data().rename_axis("row")
     )
     assert (
         pd.read_csv(out / "dropped.csv", index_col="row")["reason"].to_dict()
-        == result.match.dropped["reason"].to_dict()
+        == refined.dropped["reason"].to_dict()
     )
 
     assert as_json("rebuild", out / "run.json", "--out", again)["effect"] == summary["effect"]

@@ -183,7 +183,7 @@ def test_files_that_r_wrote(name):
     assert values(data["pay"]) == [1.234, None, 2.5, 4]
     assert values(data["kids"]) == [1, 2, None, 0]
     assert values(data["town"]) == ["Köln", "Bad Ems", None, "Bad Ems"]
-    assert values(data["day"].dt.dayofyear) == [13, 32, None, 1]
+    assert values(data["day"].dt.day_of_year) == [13, 32, None, 1]
     assert found.original["note"].iloc[0] == 'say "hi"'
 
 
