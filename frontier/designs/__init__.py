@@ -1,0 +1,1 @@
+"""Samples on a frontier that are designs in their own right."""
