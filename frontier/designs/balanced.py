@@ -1,0 +1,172 @@
+"""What the designs that solve for balance directly have in common."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from frontier.family import Family, Form, Point, Scope
+from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
+from frontier.measures.measure import FrontierMeasure
+from frontier.measures.registry import resolve
+from frontier.problem import Problem
+from genmatch import Design, Match, MatchOptions, Sample
+from genmatch.data.cells import number_distinct
+from genmatch.data.named import exact_columns
+from genmatch.designs.audit import Audit
+from genmatch.distance.options import Names
+from genmatch.results.design import in_words
+from genmatch.results.match import FOCAL_NOUNS
+from genmatch_core.arrays import Floats, Ints
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import DataError, MatchingError, Option, OptionError
+from genmatch_core.options import as_list, require_non_negative
+
+if TYPE_CHECKING:
+    from frontier.cardinality.tolerance import Program
+
+LINEAR = (StandardisedDifferences, MeanDifferences, KSStatistics)
+WORK = 8.0
+# The search along a frontier ends when it has bracketed a size to within this share.
+NARROW = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Balanced(Design):
+    """A solver's sample. It may depend on the time allowed, so records hold its units.
+
+    Attributes
+    ----------
+    measure, measure_options
+        The measure is held by name, so that a record opens without a user's own code.
+    findings
+        The fields that hold what the solver proved on one sample. They are not options.
+    """
+
+    replays = False
+    findings: ClassVar[tuple[str, ...]]
+
+    measure: str
+    measure_options: Mapping[str, object] = field(default_factory=dict)
+    exact: Names | None = None
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "exact", as_list(self.exact) or None)
+        if self.time_limit is not None:
+            require_non_negative("time_limit", self.time_limit)
+
+    def __eq__(self, other: object) -> bool:
+        blank = dict.fromkeys(self.findings)
+        return (
+            isinstance(other, type(self))
+            and self.to_json()["options"] | blank == other.to_json()["options"] | blank
+        )
+
+    @property
+    def minimised(self) -> FrontierMeasure:
+        """The measure itself, which must be registered."""
+        return resolve(self.measure, **self.measure_options)
+
+    @property
+    def options(self) -> MatchOptions:
+        return MatchOptions(estimand=self.estimand, exact=self.exact)
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return tuple(as_list(self.exact))
+
+    def confirm(self, matched: Match) -> None:
+        if not self.exact:
+            return
+        sample, weights = matched.sample, matched.unit_weights
+        if matched.pairing is not None:
+            Audit(sample, matched.pairing).exact(self.columns)
+        groups = sample.treated, ~sample.treated
+        shares = (np.bincount(self._strata(sample), weights * g / (weights @ g)) for g in groups)
+        if not np.allclose(*shares, rtol=0, atol=1e-8):
+            raise MatchingError(
+                f"The matching breaks exact matching on {in_words(self.columns)}, so it is not "
+                "returned. This is a fault in genmatch. Please report it."
+            )
+
+    @property
+    def _is_linear(self) -> bool:
+        measure = self.minimised
+        return isinstance(measure, LINEAR) and not measure.of_mean
+
+    @property
+    def _nouns(self) -> tuple[str, str]:
+        """The focal units, and the others."""
+        return FOCAL_NOUNS[self.estimand], FOCAL_NOUNS["ATC" if self.estimand == "ATT" else "ATT"]
+
+    @property
+    def _label(self) -> str:
+        """The measure in words."""
+        options = self.measure_options
+        for kind in LINEAR:
+            if self.measure == kind.name:
+                worst = "mean" if options.get("aggregate") == "mean" else "largest"
+                pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
+                return f"{worst} {kind.fitness.label}{pooled}"
+        mean = "mean " if options.get("aggregate") == "mean" else ""
+        return f"imbalance ({mean}{self.measure.replace('_', ' ')})"
+
+    @property
+    def _strata_in_words(self) -> str:
+        if not self.exact:
+            return ""
+        return f" Each stratum of {in_words(self.columns)} had the same share of both groups."
+
+    def _strata(self, sample: Sample) -> Ints:
+        return number_distinct(exact_columns(sample, list(self.columns)), len(sample))
+
+    def _program(self, sample: Sample, form: Literal["pairs", "subsets", "weights"]) -> "Program":
+        from frontier.cardinality.tolerance import Program
+
+        scope, strata = Scope.of(sample, self.estimand), self._strata(sample)
+        n_alone = int((~np.isin(strata[scope.focal], strata[scope.pool])).sum())
+        if n_alone and (form != "pairs" or n_alone == len(scope.focal)):
+            raise DataError(
+                f"{n_alone:,} of the {len(scope.focal):,} {scope.focal_noun} are in strata without "
+                f"{scope.pool_noun}, so they cannot be kept. Leave them out, or name fewer columns "
+                "in ", Option("exact"), ".",
+            )  # fmt: skip
+        return Program(scope, self.minimised, strata, form)
+
+    def _frontier(self, sample: Sample, budget: Budget) -> Family:
+        """The measure's frontier over weights."""
+        if Form.WEIGHTS not in self.minimised.forms:
+            raise OptionError(
+                f"{self.measure} is not a function of weights, so no weights minimise it. Name "
+                "another ", Option("measure"), ", such as energy or smd.",
+            )  # fmt: skip
+        problem = Problem.of(sample, self.minimised, self.estimand, Form.WEIGHTS, False)
+        problem.require_time([1], budget)
+        return problem.family
+
+    def _weighted(self, sample: Sample, chosen: Floats) -> Match:
+        """Every focal unit, and the others at these weights, scaled to the same total."""
+        kept = Scope.of(sample, self.estimand).focal_weights
+        return Match.of_units(sample, self, kept + chosen * (kept.sum() / chosen.sum()))
+
+
+def widest(
+    family: Family, level: float, size: float, point: Point, budget: Budget
+) -> tuple[Point, float]:
+    """From a point of some size, the largest that is found within a level, and a bound on its size.
+
+    A frontier over weights never falls as the size grows, so halving is sound.
+    """
+    failed = bound = float(family.sizes[-1])
+    trials = [failed, size * (1 + NARROW)]
+    while failed > size * (1 + NARROW) and budget.left:
+        tried = trials.pop(0) if trials else (size * failed) ** 0.5
+        found = family.solve(tried, budget.share(0.3), point.match)
+        if found.upper <= level:
+            size, point = tried, found
+        else:
+            failed, bound = tried, tried if found.lower > level else bound
+    return point, bound

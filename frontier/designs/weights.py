@@ -1,0 +1,166 @@
+"""The best-balanced weights."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitness.core.covariates import effective_size
+from frontier.designs.balanced import WORK, Balanced, widest
+from frontier.family import EXACT, Family, Point
+from frontier.measures.registry import MeasureLike, resolve
+from genmatch import Match, Sample, register_design
+from genmatch.data.cells import Cells
+from genmatch.data.sample import require_sample
+from genmatch.distance.options import Names
+from genmatch_core.budgets import Budget
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import require_choice, require_non_negative, strict
+
+
+@register_design
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Weights(Balanced):
+    """The design of `best`.
+
+    Attributes
+    ----------
+    value, bound
+        The measure of the weights, and a value that no weights of their size go below.
+    """
+
+    name = "weights"
+    findings = ("value", "bound")
+
+    measure: str = "energy"
+    size: float | None = None
+    value: float | None = None
+    bound: float | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("estimand", self.estimand, ("ATT", "ATC", "SATT", "SATC"))
+        object.__setattr__(self, "estimand", self.estimand[-3:])
+        super().__post_init__()
+        if self.size is not None:
+            require_non_negative("size", self.size)
+
+    def apply(self, sample: Sample) -> Match:
+        require_sample(sample)
+        budget = Budget.of(self.time_limit, WORK)
+        family = self._frontier(sample, budget)
+        size = family.checked_size(1 if self.size is None else self.size)
+        point = self._most_even(family, 0.0, size, budget.share(0.2))
+        if point is None:
+            point = family.solve(size, budget.share(0.7))
+            point = self._among_equals(family, point, budget)
+        lower = max(family.checked_bound(point.lower, point.upper), 0.0)
+        value, bound = (0.0 if family.meet(0, one) else one for one in (point.upper, lower))
+        return replace(point.match, design=replace(self, value=value, bound=bound))
+
+    def describe(self, matched: Match) -> str:
+        focal, others = self._nouns
+        size = f", at an effective sample size of at least {self.size:,g}" if self.size else ""
+        return " ".join(
+            [
+                f"We kept all {focal}, and weighted the {others} to minimise the {self._label}{size}."
+                f"{self._strata_in_words} Of equally balanced weights, we sought those of the "
+                "largest effective sample size.",
+                *self.notices(matched),
+            ]
+        )
+
+    def notices(self, matched: Match) -> tuple[str, ...]:
+        if self.value is None or self.bound is None:
+            return ()
+        found = f"The weights bring the {self._label} to {self.value:.4g}"
+        if f"{self.value:.4g}" == f"{self.bound:.4g}":
+            return (f"{found}, which is proven to be the least possible.",)
+        return (f"{found}; the least possible is proven to be at least {self.bound:.4g}.",)
+
+    def confirm(self, matched: Match) -> None:
+        super().confirm(matched)
+        if self._size_of(matched) < (self.size or 0) * (1 - 1e-8):
+            raise OptionError("The weights have a smaller effective size than ", Option("size"), ".")
+
+    def _size_of(self, matched: Match) -> float:
+        return matched.effective_sizes[int(self.estimand == "ATT")]
+
+    def _most_even(self, family: Family, level: float, size: float, budget: Budget) -> Point | None:
+        """For a linear measure, the largest weights within a level, if they have this size."""
+        if not self._is_linear:
+            return None
+        sample = family.scope.sample
+        tolerances = np.full(len(sample.balance.names), level)
+        chosen, _ = self._program(sample, "weights").solve(tolerances, budget)
+        if chosen is None or effective_size(chosen) < size:
+            return None
+        matched = self._weighted(sample, chosen)
+        return Point(0.0, family.value(matched), matched)
+
+    def _among_equals(self, family: Family, point: Point, budget: Budget) -> Point:
+        """The weights of the largest effective size that are as well balanced as these."""
+        level, sample = point.upper + EXACT * family.scale / 2, family.scope.sample
+        columns = [sample.treated, self._strata(sample), *sample.balance.values.T]
+        cells = Cells.of_equal([*columns, *sample.distance.values.T], np.ones(len(sample)))
+        weights, kept = point.match.unit_weights, family.scope.focal_weights
+        evened = self._weighted(sample, cells.mean(weights * (kept == 0))[cells.of_unit])
+        if (value := family.value(evened)) <= level:
+            point = Point(point.lower, value, evened)
+        size = self._size_of(point.match)
+        wider = self._most_even(family, level, size, budget.share(0.5))
+        wider = wider or widest(family, level, size, point, budget)[0]
+        return replace(wider, lower=point.lower)
+
+
+@strict
+def best(
+    sample: Sample,
+    measure: MeasureLike = "energy",
+    *,
+    size: float | None = None,
+    estimand: str = "SATT",
+    exact: Names | None = None,
+    time_limit: float | None = None,
+) -> Match:
+    """The best-balanced weights. Of equally balanced ones, those of the largest effective size.
+
+    Parameters
+    ----------
+    sample
+        The units, with their covariates.
+    measure
+        Any measure that has a frontier over weights, by name or as an instance.
+    size
+        The least effective sample size, (Σw)²/Σw², of the weighted group.
+    estimand
+        `"SATT"` or `"ATT"` keeps every treated unit and weights the controls; `"SATC"` or `"ATC"`
+        swaps the groups.
+    exact
+        Columns whose strata must have the same share of both groups' weight.
+    time_limit
+        Seconds, after which the best weights found are returned. By default the solver counts its
+        work instead, and results do not depend on the machine.
+
+    Returns
+    -------
+    Match
+        Weights without pairs. Their measure is `design.value`, and none of their size or more go
+        below `design.bound`.
+
+    Examples
+    --------
+    >>> import frontier, genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> weighted = frontier.best(sample, "energy", size=200)
+    >>> weighted.n_treated, round(weighted.effective_sizes[1])
+    (185, 200)
+    """
+    chosen = resolve(measure)
+    design = Weights(
+        measure=chosen.name,
+        measure_options=dict(vars(chosen)),
+        size=size,
+        estimand=estimand,  # type: ignore[arg-type]
+        exact=exact,
+        time_limit=time_limit,
+    )
+    return design.apply(sample)
