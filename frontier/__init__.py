@@ -7,10 +7,12 @@ require_own("fitness")
 
 from frontier.computing import compute, overlap
 from frontier.curve import Curve
+from frontier.designs.cardinality import largest
+from frontier.designs.weights import best
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import REGISTERED, register_measure
 
-__all__ = ["MEASURES", "Curve", "FrontierMeasure", "compute", "overlap", "register_measure"]
+__all__ = ["MEASURES", "Curve", "FrontierMeasure", "best", "compute", "largest", "overlap", "register_measure"]
 
 MEASURES: tuple[str, ...]
 

@@ -19,7 +19,7 @@ from genmatch_core.budgets import Budget
 
 FIRST_CORE, MOST_FREE = 120, 2_000
 # A subset within this share of the bound is not worth the search for a larger one.
-NEAR_ENOUGH = 5e-4
+NEAR_ENOUGH = 1e-3
 # Where no subset lies near the relaxation, those of these shares of the tolerance are tried.
 SHARES = (1.0, 0.98, 0.9, 0.7, 0.4)
 MOST_ROWS, MOST_TRIES = 1_500, 6

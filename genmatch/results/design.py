@@ -106,6 +106,10 @@ class Design(ABC):
         # For ATE a unit appears twice even without replacement: seeking, and as a match.
         return "abadie_imbens" if self.estimand == "ATE" or self.may_reuse(pairing) else "clustered"
 
+    def notices(self, matched: "Match") -> tuple[str, ...]:
+        """What a reader of its matching should know, such as what a solver proved."""
+        return ()
+
     def confirm(self, matched: "Match") -> None:  # noqa: B027
         """Raise if a matching breaks the design's constraints. Every `Match` calls this."""
 

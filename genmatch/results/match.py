@@ -327,12 +327,13 @@ class Match:
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """What a reader of the result should know: the sample's notices, then any losses."""
+        """What a reader of the result should know: the sample's notices, the design's, and losses."""
+        notices = (*self.sample.notices, *self.design.notices(self))
         if not self.n_lost:
-            return self.sample.notices
+            return notices
         counts = self.dropped["reason"].value_counts()
         return (
-            *self.sample.notices,
+            *notices,
             f"{self.n_lost} of the {FOCAL_NOUNS[self.requested_estimand]} were dropped, so the "
             f"estimand is the feasible one, {self.estimand}: the effect among those that remain. "
             f"Rows dropped from both groups: {'; '.join(f'{reason} ({n})' for reason, n in counts.items())}.",
