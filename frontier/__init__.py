@@ -12,7 +12,16 @@ from frontier.designs.weights import best
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import REGISTERED, register_measure
 
-__all__ = ["MEASURES", "Curve", "FrontierMeasure", "best", "compute", "largest", "overlap", "register_measure"]
+__all__ = [
+    "MEASURES",
+    "Curve",
+    "FrontierMeasure",
+    "best",
+    "compute",
+    "largest",
+    "overlap",
+    "register_measure",
+]
 
 MEASURES: tuple[str, ...]
 

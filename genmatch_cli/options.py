@@ -78,7 +78,9 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class MatchingOptions:
-    estimand: Annotated[str, matching("ATT, ATC or ATE.")] = "ATT"
+    estimand: Annotated[
+        str, matching("ATT, ATC or ATE; for cardinality, FSATT (its default) too.")
+    ] = "ATT"
     n_matches: Annotated[int, matching("Matches per unit.")] = 1
     replace: Annotated[bool, matching("Whether a unit can be matched repeatedly.")] = True
     order: Annotated[str, matching("Without replacement: closest, data or optimal.")] = "closest"
@@ -112,8 +114,19 @@ class SearchOptions:
 class DesignOptions:
     design: Annotated[
         str,
-        matching("genetic, nearest, propensity, exact, coarsened, optimal, full, or a plug-in's."),
+        matching(
+            "genetic, nearest, propensity, exact, coarsened, optimal, full, cardinality, weights, "
+            "or a plug-in's."
+        ),
     ] = "genetic"
+    measure: Annotated[
+        str | None, matching("For cardinality (by default smd) and weights (by default energy).")
+    ] = None
+    at_most: Annotated[Names, matching("For cardinality: 0.05, or age=0.01,educ=0.1.")] = None
+    weighted: Annotated[
+        bool, matching("For cardinality: weights rather than a subset.", "--weighted")
+    ] = False
+    size: Annotated[float | None, matching("For weights: the least effective size.")] = None
     bins: Annotated[
         Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
     ] = None

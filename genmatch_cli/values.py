@@ -111,6 +111,7 @@ def bias_adjust(text: str | None) -> BiasAdjust:
 
 PARSERS: dict[str, Callable[..., object]] = {
     "bias_adjust": bias_adjust,
+    "at_most": lambda given: numbers_by_column(given, "at_most"),
     "bins": bins,
     "caliper": lambda given: numbers_by_column(given, "caliper"),
     "raw_caliper": lambda given: numbers_by_column(given, "raw_caliper"),

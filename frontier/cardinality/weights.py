@@ -55,7 +55,9 @@ def _solve(
     weights, value = priced(prices)
     for _ in range(MOST_STEPS):
         slopes = gaps @ weights
-        misses = np.where(prices == 0, np.abs(slopes) - aims, np.abs(slopes - np.sign(prices) * aims))
+        misses = np.where(
+            prices == 0, np.abs(slopes) - aims, np.abs(slopes - np.sign(prices) * aims)
+        )
         # No weights that sum to 1 cost more than 1/2, so beyond that none are feasible.
         if misses.max() <= PRECISION or value > 1 or not budget.left:
             break

@@ -118,14 +118,17 @@ class Cardinality(Balanced):
             holds = family.meet(self.at_most, family.value(matched))
         if not holds:
             raise MatchingError(
-                f"The matching breaks its tolerance on {self.measure}, so it is not returned. This "
-                "is a fault in genmatch, or its record was changed. Please report it."
+                f"The matching breaks its tolerance on {self.measure}, so it is not returned. "
+                "Refining on another measure, or across tolerances that differ by column, can do "
+                "this. Otherwise it is a fault in genmatch: please report it."
             )
 
     def describe(self, matched: Match) -> str:
         focal, others = self._nouns
         if self.paired:
-            action = f"We used cardinality matching: we sought the most {focal}, and as many {others}"
+            action = (
+                f"We used cardinality matching: we sought the most {focal}, and as many {others}"
+            )
         elif self.weighted:
             action = (
                 f"We kept all {focal}, and sought the weights of the {others} with the largest "
@@ -171,7 +174,9 @@ class Cardinality(Balanced):
     def _checked_tolerance(self) -> Tolerance:
         if self.at_most is None:
             if self.measure != "smd":
-                raise OptionError(f"{self.measure} has no usual tolerance. Pass ", Option("at_most"), ".")
+                raise OptionError(
+                    f"{self.measure} has no usual tolerance. Pass ", Option("at_most"), "."
+                )
             return USUAL_SMD
         if isinstance(self.at_most, Mapping | pd.Series):
             widths = dict(self.at_most)
@@ -234,7 +239,9 @@ class Cardinality(Balanced):
     def _refuse(self, is_proven: bool, least: float, reached: float) -> NoReturn:
         kind = "weights" if self.weighted else "pairs" if self.paired else self._nouns[1]
         parts: list[str | Option] = [
-            f"No choice of {kind} meets " if is_proven else f"The solver stopped before any {kind} met ",
+            f"No choice of {kind} meets "
+            if is_proven
+            else f"The solver stopped before any {kind} met ",
             Option("at_most", self.at_most),
             f" on {self.measure}.",
         ]
@@ -242,7 +249,10 @@ class Cardinality(Balanced):
             digits = 3 - floor(log10(reached or 1))
             enough = ceil(reached * 10**digits + 1e-6) / 10**digits
             best = "is" if reached - least <= 2e-3 * reached else f"is between {least:.4g} and"
-            parts += [f" The best balance possible {best} {enough:g}. Pass ", Option("at_most", enough)]
+            parts += [
+                f" The best balance possible {best} {enough:g}. Pass ",
+                Option("at_most", enough),
+            ]
         elif is_proven and self.exact and not (self.weighted or self.paired):
             parts += [
                 f" Equally weighted {kind} can give each stratum its share only at some sizes, and "
@@ -253,7 +263,12 @@ class Cardinality(Balanced):
         if not is_proven:
             parts += [", or a longer ", Option("time_limit")]
         if not (self.weighted or self.paired):
-            parts += [", or try ", Option("weighted", True), " or ", Option("estimand", f"FS{self.estimand}")]
+            parts += [
+                ", or try ",
+                Option("weighted", True),
+                " or ",
+                Option("estimand", f"FS{self.estimand}"),
+            ]
         raise DataError(*parts, ".")
 
     def _pairing_in_words(self, matched: Match) -> str:

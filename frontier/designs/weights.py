@@ -79,7 +79,9 @@ class Weights(Balanced):
     def confirm(self, matched: Match) -> None:
         super().confirm(matched)
         if self._size_of(matched) < (self.size or 0) * (1 - 1e-8):
-            raise OptionError("The weights have a smaller effective size than ", Option("size"), ".")
+            raise OptionError(
+                "The weights have a smaller effective size than ", Option("size"), "."
+            )
 
     def _size_of(self, matched: Match) -> float:
         return matched.effective_sizes[int(self.estimand == "ATT")]

@@ -161,6 +161,8 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
             f"{search.history['seconds'].iloc[-1]:.1f} s; it stopped {search.stopped}."
         )
     printer.table(f"Sample ({matched.estimand})", analysis.flow)
+    for notice in matched.design.notices(matched):
+        printer.say(notice)
     if (composition := matched.composition())["left"].notna().any():
         printer.table("Who remained, against who left", composition)
     if matched.design.optimised is not None:

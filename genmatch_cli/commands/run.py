@@ -78,7 +78,7 @@ def main(
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
     folder = Folder(output, RUN_FILES, source.path, plan.weights_from)
-    study = load(source, options)
+    study = load(source, options | {"estimand": rules.estimand})
     values.require_outcome(study.outcome, ["gammas"] if bias_levels else effect_options)
 
     found: Match | SearchResult
@@ -113,6 +113,8 @@ def _design(kind: type[Design], given: Json, seed: int) -> Design:
         if not own.keys() >= set(METRIC):
             _refuse_others(kind, ["weights_from"])
         options |= _learned(path, options)
+    if "measure" in own and "measure" not in options and "fitness" in options:
+        options["measure"] = options.pop("fitness")
     if "seed" in own:
         options["seed"] = seed
     if lacking := [

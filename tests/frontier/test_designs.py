@@ -52,7 +52,9 @@ def every_subset(sample, measure, paired, exact):
 
 @pytest.mark.parametrize("exact", [None, "site"])
 @pytest.mark.parametrize("estimand", ["FSATT", "SATT"])
-@pytest.mark.parametrize(("measure", "at_most"), [("smd", 0.2), ("mean_difference", 0.1), ("ks", 0.25)])
+@pytest.mark.parametrize(
+    ("measure", "at_most"), [("smd", 0.2), ("mean_difference", 0.1), ("ks", 0.25)]
+)
 @pytest.mark.parametrize("seed", range(2))
 def test_largest_agrees_with_enumeration(seed, measure, at_most, estimand, exact):
     sample, options = drawn(seed), {"at_most": at_most, "estimand": estimand, "exact": exact}
@@ -92,7 +94,7 @@ def test_fixing_units_and_leaving_out_rows_loses_nothing(monkeypatch, measure, a
 
 
 @pytest.mark.parametrize("exact", [None, "site"])
-@pytest.mark.parametrize(("measure", "at_most"), [("smd", 0), ("smd", 0.1), ("ks", 0.2)])
+@pytest.mark.parametrize(("measure", "at_most"), [("smd", 0), ("smd", 0.1), ("ks", 0.27)])
 def test_weights_have_the_effective_size_of_a_general_solver(measure, at_most, exact):
     sample = drawn(1, 10, 24, shift=0.5)
     x, t, site = features(sample, measure), sample.treated, sample.data["site"].to_numpy()
@@ -107,7 +109,9 @@ def test_weights_have_the_effective_size_of_a_general_solver(measure, at_most, e
     assert matched.effective_sizes[1] == pytest.approx(1 / truth.fun, rel=1e-5)
     assert matched.design.bound == pytest.approx(1 / truth.fun, rel=1e-5)
     if not at_most:
-        pd.testing.assert_series_equal(frontier.best(sample, "smd", exact=exact).weights, matched.weights)
+        pd.testing.assert_series_equal(
+            frontier.best(sample, "smd", exact=exact).weights, matched.weights
+        )
 
 
 def test_a_tolerance_by_column_limits_only_the_columns_named():

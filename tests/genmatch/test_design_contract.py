@@ -24,6 +24,10 @@ def on_frontier(sample, estimand):
     return frontier.compute(sample, "pair_distance", estimand=f"FS{estimand}").match_at(20)
 
 
+def cardinality(sample, estimand):
+    return frontier.largest(sample, estimand=f"FS{estimand}", exact=["g"])
+
+
 def imported(sample, estimand):
     made = genmatch.match(sample, estimand=estimand)
     return genmatch.Match.from_weights(sample, made.weights, estimand=estimand)
@@ -50,6 +54,8 @@ EXAMPLES = {
     "refined": (refined, ALL, NAMED, "Abadie"),
     "unmatched": (unmatched, ALL, (), "HC3"),
     "imported": (imported, ALL, (), "HC3"),
+    "cardinality": (cardinality, ("ATT", "ATC"), ("g",), "clustered"),
+    "weights": (frontier.best, ("ATT", "ATC"), (), "HC3"),
     "frontier": (on_frontier, ("ATT",), (), "Abadie"),
 }
 DATA = random_frame(np.random.default_rng(5), 90, 2, tied=False).rename(index="unit {}".format)
