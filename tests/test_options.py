@@ -247,6 +247,7 @@ LIBRARY = {
     "alternative": trial("less"),
     "at_most": trial(0.1),
     "largest:measure": trial("ks"),
+    "largest:weighted": trial(True),
     "largest:time_limit": is_checked("time_limit", -1),
     "best:measure": trial("smd"),
     "best:size": trial(20),

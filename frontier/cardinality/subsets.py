@@ -56,14 +56,15 @@ class Subsets:
         self.units = np.arange(len(focal)) if target is None else np.flatnonzero(~focal)
         keys = pd.DataFrame(np.column_stack([focal, strata, limits.values])[self.units])
         self.cell_of = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
-        _, firsts, self.capacity = np.unique(self.cell_of, return_index=True, return_counts=True)
+        _, firsts, counts = np.unique(self.cell_of, return_index=True, return_counts=True)
+        self.capacity: Floats = counts * 1.0
         self.first = self.units[firsts]
-        self.most = int((~focal).sum() if target is None else len(self.units))
+        self.most = int((~focal).sum())
         self.step = 1
         if target is None:
             self.most = min(self.most, int(focal.sum()))
-        elif strata[focal].any():
-            n_focal = np.bincount(strata[focal])
+        else:
+            n_focal = np.bincount(strata[target > 0])
             self.step = int(n_focal.sum() // np.gcd.reduce(n_focal))
         self.preferences = remoteness[self.first] * PREFERENCE / (2 * self.most)
         limits.watch_up_to(MOST_ROWS)
@@ -72,7 +73,8 @@ class Subsets:
         relaxed = self._relax(1.0, budget)
         if relaxed is None:
             return Found(None, self.most)
-        bound, best = self._whole(min(relaxed.bound, self.most)), np.zeros(len(self.first))
+        bound = self._whole(min(relaxed.bound, self.most))
+        best: Floats = np.zeros(len(self.first))
         for share in SHARES if bound else ():
             near = relaxed if share == 1 else self._relax(share, budget)
             if near is None or not budget.left:

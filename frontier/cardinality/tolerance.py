@@ -17,6 +17,8 @@ from frontier.measures.measure import FrontierMeasure
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
+Kind = Literal["pairs", "subsets", "weights"]
+
 # Distances to the other group beyond this many times the usual one are all equally remote.
 MOST_REMOTE = 5
 MOST_HALVINGS, NARROW = 30, 1e-3
@@ -32,13 +34,14 @@ class Program:
     scope: Scope
     measure: FrontierMeasure
     strata: Ints
-    form: Literal["pairs", "subsets", "weights"]
+    form: Kind
 
     def solve(self, tolerances: Floats, budget: Budget, *, any_will_do: bool = False) -> Found:
         """The weights of the units that are chosen, which are 1 in a subset."""
         covariates, strata = self._covariates, self.strata[self._order]
         limits, focal = self._limits(tolerances), covariates.focal
-        target = covariates.sample_weights * focal / (covariates.sample_weights @ focal)
+        target = self.scope.focal_weights[self._order]
+        target /= target.sum()
         if self.form == "weights":
             found = most_even(limits, ~focal, strata, target, budget)
         else:

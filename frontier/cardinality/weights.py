@@ -24,7 +24,7 @@ def most_even(
     limits: MeanLimits, pool: Flags, strata: Ints, target: Floats, budget: Budget
 ) -> Found:
     """Weights on the pool that sum to 1, and give each stratum its share of the target."""
-    shares = np.bincount(strata, target)
+    shares = np.bincount(strata, target).astype(np.float64)
     pool = pool & (shares[strata] > 0)
     held, strata = np.unique(strata[pool], return_inverse=True)
     weights, bound = np.zeros(len(pool)), float(pool.sum())
@@ -35,7 +35,7 @@ def most_even(
         weights[pool], reach = _solve(gaps, tolerances, strata, shares[held], budget)
         bound = min(bound, reach)
         if limits.hold(target - weights):
-            return Found(weights, max(bound, 1 / (weights @ weights)))
+            return Found(weights, max(bound, 1 / float(weights @ weights)))
         if bound < 1 or not budget.left or not limits.watch(target - weights):
             return Found(None, bound)
 

@@ -1,10 +1,11 @@
 """What the designs that solve for balance directly have in common."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
@@ -12,19 +13,18 @@ from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from frontier.problem import Problem
 from genmatch import Design, Match, MatchOptions, Sample
-from genmatch.data.cells import number_distinct
-from genmatch.data.named import exact_columns
 from genmatch.designs.audit import Audit
+from genmatch.designs.exact import Exact
 from genmatch.distance.options import Names
 from genmatch.results.design import in_words
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.results.match import FOCAL_NOUNS, announced
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import DataError, MatchingError, Option, OptionError
+from genmatch_core.errors import MatchingError, Option, OptionError
 from genmatch_core.options import as_list, require_non_negative
 
 if TYPE_CHECKING:
-    from frontier.cardinality.tolerance import Program
+    from frontier.cardinality.tolerance import Kind, Program
 
 LINEAR = (StandardisedDifferences, MeanDifferences, KSStatistics)
 WORK = 8.0
@@ -84,9 +84,11 @@ class Balanced(Design):
         sample, weights = matched.sample, matched.unit_weights
         if matched.pairing is not None:
             Audit(sample, matched.pairing).exact(self.columns)
-        groups = sample.treated, ~sample.treated
-        shares = (np.bincount(self._strata(sample), weights * g / (weights @ g)) for g in groups)
-        if not np.allclose(*shares, rtol=0, atol=1e-8):
+        treated, controls = (
+            np.bincount(self._strata(sample), weights * group / (weights @ group))
+            for group in (sample.treated, ~sample.treated)
+        )
+        if not np.allclose(treated, controls, rtol=0, atol=1e-8):
             raise MatchingError(
                 f"The matching breaks exact matching on {in_words(self.columns)}, so it is not "
                 "returned. This is a fault in genmatch. Please report it."
@@ -120,21 +122,19 @@ class Balanced(Design):
             return ""
         return f" Each stratum of {in_words(self.columns)} had the same share of both groups."
 
-    def _strata(self, sample: Sample) -> Ints:
-        return number_distinct(exact_columns(sample, list(self.columns)), len(sample))
+    @property
+    def _within(self) -> Exact | None:
+        return Exact(on=self.exact) if self.exact else None
 
-    def _program(self, sample: Sample, form: Literal["pairs", "subsets", "weights"]) -> "Program":
+    def _strata(self, sample: Sample) -> Ints:
+        within = self._within
+        return within.strata(sample) if within else np.zeros(len(sample), dtype=np.int64)
+
+    def _program(self, sample: Sample, form: "Kind") -> "Program":
         from frontier.cardinality.tolerance import Program
 
-        scope, strata = Scope.of(sample, self.estimand), self._strata(sample)
-        n_alone = int((~np.isin(strata[scope.focal], strata[scope.pool])).sum())
-        if n_alone and (form != "pairs" or n_alone == len(scope.focal)):
-            raise DataError(
-                f"{n_alone:,} of the {len(scope.focal):,} {scope.focal_noun} are in strata without "
-                f"{scope.pool_noun}, so they cannot be kept. Leave them out, or name fewer columns "
-                "in ", Option("exact"), ".",
-            )  # fmt: skip
-        return Program(scope, self.minimised, strata, form)
+        scope = Scope.of(sample, self.estimand, within=self._within)
+        return Program(scope, self.minimised, self._strata(sample), form)
 
     def _frontier(self, sample: Sample, budget: Budget) -> Family:
         """The measure's frontier over weights."""
@@ -143,14 +143,32 @@ class Balanced(Design):
                 f"{self.measure} is not a function of weights, so no weights minimise it. Name "
                 "another ", Option("measure"), ", such as energy or smd.",
             )  # fmt: skip
-        problem = Problem.of(sample, self.minimised, self.estimand, Form.WEIGHTS, False)
+        problem = Problem.of(
+            sample, self.minimised, self.estimand, Form.WEIGHTS, False, self._within
+        )
         problem.require_time([1], budget)
         return problem.family
 
-    def _weighted(self, sample: Sample, chosen: Floats) -> Match:
-        """Every focal unit, and the others at these weights, scaled to the same total."""
-        kept = Scope.of(sample, self.estimand).focal_weights
-        return Match.of_units(sample, self, kept + chosen * (kept.sum() / chosen.sum()))
+    def _adopted(self, matched: Match) -> Match:
+        """A solver's matching as this design's, which warns if it lost focal units."""
+        sample, lost = matched.sample, matched.reasons.index
+        strata = self._strata(sample)
+        is_alone = ~np.isin(strata[lost], strata[~sample.to_balance(self.estimand).focal])
+        reasons = np.where(is_alone, "its stratum lacks the other group", "left out for balance")
+        return announced(replace(matched, design=self, reasons=pd.Series(reasons, lost, object)))
+
+    def _size_of(self, matched: Match) -> float:
+        return matched.effective_sizes[int(self.estimand == "ATT")]
+
+    def _kept_in_words(self, matched: Match) -> str:
+        where = f" whose stratum held {self._nouns[1]}" if len(matched.reasons) else ""
+        return f"We kept all {self._nouns[0]}{where}"
+
+
+def with_focal(scope: Scope, chosen: Floats) -> Match:
+    """Every focal unit in scope, and the others at these weights, scaled to the same total."""
+    kept = scope.focal_weights
+    return scope.match(kept + chosen * (kept.sum() / chosen.sum()))
 
 
 def widest(
@@ -160,7 +178,7 @@ def widest(
 
     A frontier over weights never falls as the size grows, so halving is sound.
     """
-    failed = bound = float(family.sizes[-1])
+    failed = bound = float(family.largest)
     trials = [failed, size * (1 + NARROW)]
     while failed > size * (1 + NARROW) and budget.left:
         tried = trials.pop(0) if trials else (size * failed) ** 0.5

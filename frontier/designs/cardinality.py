@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil, floor, log10
-from typing import NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fitness import Matchings
-from frontier.designs.balanced import LINEAR, WORK, Balanced, widest
+from fitness.core.covariates import Estimand
+from frontier.designs.balanced import LINEAR, WORK, Balanced, widest, with_focal
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
@@ -18,14 +19,16 @@ from genmatch.data.sample import require_sample
 from genmatch.designs.paired import covariates_in_words
 from genmatch.distance.options import Names
 from genmatch.results.design import in_words
-from genmatch.results.match import announced
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion
 from genmatch_core.options import require_choice, require_flag, require_non_negative, strict
 from genmatch_core.storage import Json
 
-Tolerance = float | Mapping[Hashable, float] | pd.Series | None
+if TYPE_CHECKING:
+    from frontier.cardinality.tolerance import Kind
+
+Tolerance: TypeAlias = float | Mapping[Hashable, float] | pd.Series | None
 
 USUAL_SMD = 0.05
 # A statistic may pass its tolerance by this share of its natural scale, which is rounding.
@@ -49,7 +52,7 @@ class Cardinality(Balanced):
     name = "cardinality"
     findings = ("bound",)
 
-    estimand: str | None = None  # type: ignore[assignment]
+    estimand: Estimand = None  # type: ignore[assignment]
     measure: str = "smd"
     at_most: Tolerance = None
     weighted: bool = False
@@ -58,7 +61,7 @@ class Cardinality(Balanced):
 
     def __post_init__(self) -> None:
         require_flag("weighted", self.weighted)
-        asked = self.estimand
+        asked: str | None = self.estimand
         if asked is None:
             asked = "SATT" if self.weighted else "FSATT"
         require_choice("estimand", asked, ("FSATT", "SATT", "FSATC", "SATC", "ATT", "ATC"))
@@ -83,7 +86,7 @@ class Cardinality(Balanced):
             return self._along_frontier(sample, budget)
         if not self.weighted:
             self._require_equal_weights(sample)
-        form = "weights" if self.weighted else "pairs" if self.paired else "subsets"
+        form: Kind = "weights" if self.weighted else "pairs" if self.paired else "subsets"
         program, tolerances = self._program(sample, form), self._tolerances(sample)
         chosen, bound = program.solve(tolerances, budget)
         if chosen is None:
@@ -92,15 +95,13 @@ class Cardinality(Balanced):
             self._refuse(bound < 1, *program.least_tolerance(tolerances, further))
         design = replace(self, bound=bound)
         if not self.paired:
-            return design._weighted(sample, chosen)
+            return design._adopted(with_focal(program.scope, chosen))
         from frontier.cardinality.pairs import pair_up
 
         scope = program.scope
         focal, others = (units[chosen[units] > 0] for units in (scope.focal, scope.pool))
         partners = pair_up(program.geometry, focal, others, program.strata)
-        matched = Match.of_pairs(sample, design, focal, partners)
-        reasons = pd.Series("left out for balance", matched.reasons.index, dtype=object)
-        return announced(replace(matched, reasons=reasons))
+        return design._adopted(Match.of_pairs(sample, design, focal, partners))
 
     def confirm(self, matched: Match) -> None:
         super().confirm(matched)
@@ -131,11 +132,13 @@ class Cardinality(Balanced):
             )
         elif self.weighted:
             action = (
-                f"We kept all {focal}, and sought the weights of the {others} with the largest "
-                "effective sample size"
+                f"{self._kept_in_words(matched)}, and sought the weights of the {others} with the "
+                "largest effective sample size"
             )
         else:
-            action = f"We kept all {focal}, and sought the most {others}, equally weighted"
+            action = (
+                f"{self._kept_in_words(matched)}, and sought the most {others}, equally weighted"
+            )
         if isinstance(self.at_most, Mapping):
             limit = in_words(f"{width:g} on {name}" for name, width in self.at_most.items())
         else:
@@ -197,7 +200,7 @@ class Cardinality(Balanced):
             return np.full(len(terms.names), self.at_most)
         tolerances = np.full(len(terms.names), np.inf)
         # A level's own tolerance overrides its category's, whichever comes first.
-        for name in sorted(self.at_most, key=lambda name: str(name) in terms.names):
+        for name in sorted(self.at_most, key=lambda one: str(one) in terms.names):
             if not (found := terms.find(name)):
                 known = dict.fromkeys([*terms.sources, *terms.names])
                 raise OptionError(
@@ -221,8 +224,9 @@ class Cardinality(Balanced):
         if not self.weighted:
             can_weigh = Form.WEIGHTS in measure.forms
             raise OptionError(
-                f"The largest subset is solved for the largest smd, mean_difference or ks. The {measure.label} "
-                "frontier of subsets can fall as well as rise, so a search along it proves nothing. ",
+                f"The largest subset is solved for the largest smd, mean_difference or ks. The "
+                f"{measure.label} frontier of subsets can fall as well as rise, so halving along it "
+                "proves nothing. ",
                 *(("Pass ", Option("weighted", True), ", or read") if can_weigh else ("Read",)),
                 " the sizes from its frontier.",
             )  # fmt: skip
@@ -232,9 +236,8 @@ class Cardinality(Balanced):
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
         if point.upper > level:
             self._refuse(point.lower > level, point.lower, point.upper)
-        size = point.match.effective_sizes[int(self.estimand == "ATT")]
-        point, bound = widest(family, level, size, point, budget)
-        return replace(point.match, design=replace(self, bound=bound))
+        point, bound = widest(family, level, self._size_of(point.match), point, budget)
+        return replace(self, bound=bound)._adopted(point.match)
 
     def _refuse(self, is_proven: bool, least: float, reached: float) -> NoReturn:
         kind = "weights" if self.weighted else "pairs" if self.paired else self._nouns[1]
@@ -342,7 +345,7 @@ def largest(
         measure=chosen.name,
         measure_options=dict(vars(chosen)),
         at_most=at_most,
-        estimand=estimand,
+        estimand=estimand,  # type: ignore[arg-type]
         weighted=weighted,
         exact=exact,
         time_limit=time_limit,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitness.core.covariates import effective_size
-from frontier.designs.balanced import WORK, Balanced, widest
+from frontier.designs.balanced import WORK, Balanced, widest, with_focal
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
@@ -54,14 +54,14 @@ class Weights(Balanced):
             point = self._among_equals(family, point, budget)
         lower = max(family.checked_bound(point.lower, point.upper), 0.0)
         value, bound = (0.0 if family.meet(0, one) else one for one in (point.upper, lower))
-        return replace(point.match, design=replace(self, value=value, bound=bound))
+        return replace(self, value=value, bound=bound)._adopted(point.match)
 
     def describe(self, matched: Match) -> str:
-        focal, others = self._nouns
+        kept, others = self._kept_in_words(matched), self._nouns[1]
         size = f", at an effective sample size of at least {self.size:,g}" if self.size else ""
         return " ".join(
             [
-                f"We kept all {focal}, and weighted the {others} to minimise the {self._label}{size}."
+                f"{kept}, and weighted the {others} to minimise the {self._label}{size}."
                 f"{self._strata_in_words} Of equally balanced weights, we sought those of the "
                 "largest effective sample size.",
                 *self.notices(matched),
@@ -83,9 +83,6 @@ class Weights(Balanced):
                 "The weights have a smaller effective size than ", Option("size"), "."
             )
 
-    def _size_of(self, matched: Match) -> float:
-        return matched.effective_sizes[int(self.estimand == "ATT")]
-
     def _most_even(self, family: Family, level: float, size: float, budget: Budget) -> Point | None:
         """For a linear measure, the largest weights within a level, if they have this size."""
         if not self._is_linear:
@@ -95,7 +92,7 @@ class Weights(Balanced):
         chosen, _ = self._program(sample, "weights").solve(tolerances, budget)
         if chosen is None or effective_size(chosen) < size:
             return None
-        matched = self._weighted(sample, chosen)
+        matched = with_focal(family.scope, chosen)
         return Point(0.0, family.value(matched), matched)
 
     def _among_equals(self, family: Family, point: Point, budget: Budget) -> Point:
@@ -104,7 +101,7 @@ class Weights(Balanced):
         columns = [sample.treated, self._strata(sample), *sample.balance.values.T]
         cells = Cells.of_equal([*columns, *sample.distance.values.T], np.ones(len(sample)))
         weights, kept = point.match.unit_weights, family.scope.focal_weights
-        evened = self._weighted(sample, cells.mean(weights * (kept == 0))[cells.of_unit])
+        evened = with_focal(family.scope, cells.mean(weights * (kept == 0))[cells.of_unit])
         if (value := family.value(evened)) <= level:
             point = Point(point.lower, value, evened)
         size = self._size_of(point.match)

@@ -183,6 +183,27 @@ def test_sample_weights_set_the_target_or_are_refused():
             frontier.largest(sample, estimand=estimand)
 
 
+@pytest.mark.parametrize(
+    ("design", "options"),
+    [
+        (frontier.best, {}),
+        (frontier.largest, {"at_most": 1, "estimand": "SATT"}),
+        (frontier.largest, {"at_most": 1, "weighted": True}),
+    ],
+)
+def test_treated_units_in_a_stratum_without_controls_are_dropped_aloud(design, options):
+    data = drawn(8, 10, 20).data
+    data.loc[[0, 1, 10], "site"] = [2, 2, 3]
+    with pytest.warns(genmatch.MatchingWarning, match="its stratum lacks the other group"):
+        matched = design(genmatch.Sample(data, "t", NAMES), exact="site", **options)
+    assert (matched.estimand, list(matched.dropped.index), matched.weights[10]) == (
+        "FSATT",
+        [0, 1],
+        0,
+    )
+    assert "whose stratum held controls" in matched.design.describe(matched)
+
+
 def test_large_strata_are_paired_in_blocks_and_the_methods_say_so(monkeypatch):
     monkeypatch.setattr(pairs, "MOST_EXACT", 20)
     monkeypatch.setattr(pairs, "BLOCK", 10)
@@ -210,7 +231,7 @@ def test_a_sample_outside_its_tolerance_is_not_returned():
         ({"measure": "ami", "at_most": 1, "weighted": True}, "not a function of weights"),
         ({"estimand": "FSATT", "weighted": True}, "estimand='SATT'"),
         ({"estimand": "ATE"}, "estimand"),
-        ({"estimand": "SATT", "exact": "y"}, "strata without controls"),
+        ({"estimand": "SATT", "exact": "y"}, "No stratum holds both"),
     ],
 )
 def test_what_cannot_be_solved_is_refused_by_its_cause(options, cause):
@@ -221,7 +242,7 @@ def test_what_cannot_be_solved_is_refused_by_its_cause(options, cause):
 @pytest.mark.parametrize(
     "options",
     [
-        "cardinality --estimand FSATT --measure ks --at-most a=0.2,b=0.3 --exact site",
+        "cardinality --estimand FSATT --measure ks --at-most a=0.4,b=0.3 --exact site",
         "weights --fitness smd --size 5",
     ],
 )
