@@ -11,6 +11,7 @@ from fitness import MEASURES, Hellinger, Measure
 from frontier import Curve
 from frontier.curve import Sizes
 from frontier.design import OnFrontier
+from frontier.designs.balanced import Balanced
 from frontier.distance.geometry import Covariance, Distance
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import (
@@ -154,7 +155,7 @@ class Score:
         time_limit = self.time_limit if time_limit is None else time_limit
         if sizes is None and not len(family.sweep()[0]):
             around = (self.size * AROUND).round().clip(family.sizes[0], family.sizes[-1])
-            sizes = [self.size, *around.tolist()]
+            sizes = [self.size, *family.sizes[family.sizes.searchsorted(around)].tolist()]
         return Curve(self.problem, sizes, time_limit, Budget.of(time_limit, self.work))
 
     @strict
@@ -294,7 +295,11 @@ def _measures_to_score(
     can_be_scored = frontier_of(own) or type(own) in STATISTICS_BEHIND
     if own is not None and can_be_scored and measure in (None, own.name):
         measure = own
-    elif measure is None and isinstance(design, OnFrontier) and design.measure in REGISTERED:
+    elif (
+        measure is None
+        and isinstance(design, OnFrontier | Balanced)
+        and design.measure in REGISTERED
+    ):
         measure = design.minimised
     elif measure is None:
         measure = "ami" if matched.requested_estimand == "ATE" else "smd"

@@ -95,6 +95,8 @@ class Subsets:
                 break
             free = self._most_doubtful(relaxed, core)
             best, _ = self._improve(best, relaxed.counts, free, bound, budget.share(0.5))
+        if self.target is None:
+            best = max(best, self._twins(), key=self._size)
         return Found(self._chosen(best) if best.any() else None, bound)
 
     def _relax(self, share: float, budget: Budget) -> Relaxed | None:
@@ -188,6 +190,12 @@ class Subsets:
         order = np.lexsort([place, relaxed.regrets.round(3), ~free])
         free[order[: max(n_cells, 2 * free.sum())]] = True
         return free
+
+    def _twins(self) -> Floats:
+        """The pairs of equal units, which meet any tolerance."""
+        keys = pd.DataFrame(np.column_stack([self.strata, self.limits.values])[self.first])
+        twins = pd.Series(self.capacity).groupby([keys[column] for column in keys])
+        return np.asarray(twins.transform("min") * (twins.transform("size") == 2))
 
     def _size(self, counts: Floats) -> float:
         return float(counts[~self.focal[self.first]].sum())

@@ -52,23 +52,30 @@ class Program:
             return found
         return Found(found.weights[self.scope.ranks], found.bound)
 
-    def least_tolerance(self, tolerances: Floats, budget: Budget) -> tuple[float, float]:
-        """A bracket on the least tolerance that all limited terms can meet together."""
+    def least_tolerance(
+        self, tolerances: Floats, budget: Budget
+    ) -> tuple[float, float, Floats | None]:
+        """A bracket on the least tolerance that all limited terms can meet together.
+
+        The weights that reach its upper end come last.
+        """
         is_limited, covariates = np.isfinite(tolerances), self._covariates
         spans = np.ptp(covariates.values, axis=0) / covariates.focal_sd * self._units
         proven, failed, reached = 0.0, float(tolerances.min()), np.inf
         tried = 1.0 + float(spans[is_limited].max())
+        best = None
         for _ in range(MOST_HALVINGS):
             uniform = np.where(is_limited, tried, np.inf)
             weights, bound = self.solve(uniform, budget.share(0.3), any_will_do=True)
             if weights is not None:
+                best = weights
                 reached = min(tried, self._largest_gap(weights, uniform))
             else:
                 failed, proven = tried, tried if bound < 1 else proven
             if not (reached < np.inf and reached - failed > NARROW * reached and budget.left):
                 break
             tried = (failed + reached) / 2
-        return proven, reached
+        return proven, reached, best
 
     def _largest_gap(self, weights: Floats, tolerances: Floats) -> float:
         kept = weights if self.form == "pairs" else weights + self.scope.focal_weights

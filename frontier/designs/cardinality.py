@@ -92,7 +92,11 @@ class Cardinality(Balanced):
         if chosen is None:
             # A user's time limit also covers the search for what is possible.
             further = budget if budget.is_timed else Budget.of(None, WORK / 2)
-            self._refuse(bound < 1, *program.least_tolerance(tolerances, further))
+            least, reached, chosen = program.least_tolerance(tolerances, further)
+            if chosen is None or bound < 1 or reached > tolerances.min():
+                self._refuse(
+                    bound < 1, max(least, tolerances.min()) if bound < 1 else least, reached
+                )
         design = replace(self, bound=bound)
         if not self.paired:
             return design._adopted(with_focal(program.scope, chosen))
@@ -262,7 +266,7 @@ class Cardinality(Balanced):
                 "may have none. Name fewer columns in ", Option("exact"),
             ]  # fmt: skip
         else:
-            parts += [" Raise it"]
+            parts += [" Pass a wider tolerance"]
         if not is_proven:
             parts += [", or a longer ", Option("time_limit")]
         if not (self.weighted or self.paired):

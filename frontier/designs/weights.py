@@ -26,15 +26,18 @@ class Weights(Balanced):
     ----------
     value, bound
         The measure of the weights, and a value that no weights of their size go below.
+    share
+        `size` over the largest possible, which is what carries over to another sample.
     """
 
     name = "weights"
-    findings = ("value", "bound")
+    findings = ("value", "bound", "share")
 
     measure: str = "energy"
     size: float | None = None
     value: float | None = None
     bound: float | None = None
+    share: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("estimand", self.estimand, ("ATT", "ATC", "SATT", "SATC"))
@@ -47,14 +50,17 @@ class Weights(Balanced):
         require_sample(sample)
         budget = Budget.of(self.time_limit, WORK)
         family = self._frontier(sample, budget)
-        size = family.checked_size(1 if self.size is None else self.size)
+        asked = self.size if self.share is None else family.size_at(self.share)
+        size = family.checked_size(1 if asked is None else asked)
         point = self._most_even(family, 0.0, size, budget.share(0.2))
         if point is None:
             point = family.solve(size, budget.share(0.7))
             point = self._among_equals(family, point, budget)
         lower = max(family.checked_bound(point.lower, point.upper), 0.0)
         value, bound = (0.0 if family.meet(0, one) else one for one in (point.upper, lower))
-        return replace(self, value=value, bound=bound)._adopted(point.match)
+        share = None if asked is None else size / family.largest
+        design = replace(self, size=asked, share=share, value=value, bound=bound)
+        return design._adopted(point.match)
 
     def describe(self, matched: Match) -> str:
         kept, others = self._kept_in_words(matched), self._nouns[1]

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -164,6 +165,20 @@ def test_best_minimises_the_energy_distance(size, exact):
     matched = frontier.best(sample, size=size, exact=exact)
     assert energy(matched.unit_weights[~t]) == pytest.approx(truth.fun, rel=1e-4)
     assert "prun" not in matched.design.describe(matched)
+
+
+def test_a_size_carries_over_to_another_sample_as_a_share():
+    again = genmatch.rematch(frontier.best(drawn(6, 9, 40), size=36), drawn(7, 9, 20))
+    assert again.effective_sizes[1] == pytest.approx(18)
+
+
+def test_no_tolerance_at_all_keeps_at_least_the_equal_pairs():
+    data = drawn(7, 30, 30, shift=2).data
+    data.loc[30:32, NAMES] = data.loc[:2, NAMES].to_numpy()
+    with patch("frontier.designs.cardinality.WORK", 0):
+        matched = frontier.largest(genmatch.Sample(data, "t", NAMES), at_most=0)
+    assert 3 <= matched.n_treated < matched.design.bound
+    assert "proven to be at most" in repr(matched)
 
 
 def test_equal_controls_get_equal_weights():
