@@ -38,7 +38,7 @@ class Full(Paired):
         return self.metric_of(sample, self.basis, self.metric_weights)
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
-        sample, direction = matcher.problem.sample, matcher.directions[0]
+        sample, direction = matcher.problem.sample, matcher.directions[0].optimal
         edges = direction.edges(matcher.space.euclidean(), 0)
         rows, columns = cover_optimally(edges, self.spreads_ties)
         # A unit that no edge reaches is a set by itself, and so is unmatched.

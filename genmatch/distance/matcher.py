@@ -10,18 +10,18 @@ from fitness import Matchings
 from fitness.core.matchings import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.own_weights import link_tilts
-from genmatch.distance.assignment import BYTES_PER_EDGE, WORK_PER_EDGE, Edges, assign_optimally
+from genmatch.distance.bipartite import Bipartite
 from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory
-from genmatch.distance.neighbours.links import PARTNER, SEEKER, list_pairs
+from genmatch.distance.neighbours.links import list_pairs
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.tree import leaves_of
-from genmatch.distance.neighbours.walk import Shortlists, distances_along
+from genmatch.distance.neighbours.walk import Shortlists
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.distance.stopping import never, stoppable
-from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
@@ -84,18 +84,9 @@ class Direction:
     def assign(self, block: Block, lanes: range, links: Ints) -> Ints:
         """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
         options, index = self.problem.options, self.index
-        seekers, partners, units = self._units
         if options.order == "optimal":
-
-            def solve(abandoned: Flags) -> Ints:
-                edges = (self.edges(block, lane) for lane in lanes if not abandoned[0])
-                return np.array(
-                    [assign_optimally(one, len(seekers), options.n_matches) for one in edges]
-                )
-
-            n_edges = len(self._allowed_pairs[0]) * options.n_matches
-            chosen = stoppable(solve, len(lanes) * n_edges * WORK_PER_EDGE, index.is_late)
-            return np.where(chosen < 0, -1, self.ranked_partners[chosen])
+            return self.optimal.assign(block, lanes)
+        seekers, partners, units = self._units
         task = partial(
             match_greedily, index.tree, index.queries, index.supply, block, units, links,
             np.array(lanes), options.n_matches, options.order == "closest", self._axes(block),
@@ -109,42 +100,10 @@ class Direction:
         return self._units[0]
 
     @cached_property
-    def ranked_partners(self) -> Ints:
-        _, partners, units = self._units
-        return partners[np.argsort(units.ranks)]
-
-    def edges(self, block: Block, lane: int) -> Edges:
-        """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
-        rows, columns = self._allowed_pairs
-        cell_of, points = self.problem.cells.of_unit, self.space.coordinates
-        ends = cell_of[self.ranked_seekers][rows], cell_of[self.ranked_partners][columns]
-        return Edges(rows, columns, distances_along(points, *ends, block.exact, lane))
-
-    @cached_property
-    def _allowed_pairs(self) -> tuple[Ints, Ints]:
-        from scipy.sparse import csr_array
-
-        cells, index = self.problem.cells, self.index
-        n_allowed = index.n_allowed(self.matchable, MOST_LINKS)
-        n_pairs = int(cells.counts[index.seekers[self.matchable]] @ n_allowed)
-        n_edges = n_pairs * self.problem.options.n_matches
-        remedy = (
-            "Rule some out with ", Option("caliper", python="caliper="), " or ",
-            Option("exact", python="exact="), ", or match closest pair first.",
-        )  # fmt: skip
-        if n_edges > MOST_LINKS:
-            raise DataError(
-                f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. ", *remedy
-            )
-        require_memory(n_edges, BYTES_PER_EDGE, *remedy)
-        everywhere = self.space.euclidean(tie_radius=np.inf)
-        links = index.renumbered(index.links(everywhere, 1, self.matchable, n_expected=n_pairs))
-        ends = links[:, SEEKER], links[:, PARTNER]
-        joined = csr_array((np.ones(len(links), dtype=bool), ends), shape=(len(cells), len(cells)))
-        allowed = joined[cells.of_unit[self.ranked_seekers]][:, cells.of_unit[self.ranked_partners]]
-        allowed.sort_indices()
-        rows, columns = allowed.nonzero()
-        return rows.astype(np.int64), columns.astype(np.int64)
+    def optimal(self) -> Bipartite:
+        seekers, partners, units = self._units
+        ranked = partners[np.argsort(units.ranks)]
+        return Bipartite(self.problem, self.space, self.index, self.matchable, seekers, ranked)
 
     def _axes(self, block: Block) -> Floats:
         tree = self.index.tree
