@@ -5,12 +5,12 @@ import time
 import compare
 import genmatch
 from benchmarks.data import STUDIES
-from benchmarks.measuring import Targets, show
+from benchmarks.measuring import Targets, show, timed
 
 
 def with_cpu_seconds(function, *arguments, **options):
     started = time.process_time()
-    result = function(*arguments, **options)
+    _, result = timed(function, *arguments, **options)
     return time.process_time() - started, result
 
 

@@ -28,10 +28,16 @@ class Genetic(Nearest):
         return self.measure
 
     def describe(self, matched: Match) -> str:
+        ties = ""
+        if self.tie_tolerance:
+            ties = (
+                f" Units within {self.tie_tolerance:.3g} of the last match's squared distance "
+                "counted as tied."
+            )
         return (
             "We used genetic matching (Diamond and Sekhon 2013) on "
             f"{covariates_in_words(matched.sample)}, with weights in the {self.basis} basis. "
-            f"{self.describe_pairing()}{self.describe_rules()}"
+            f"{self.describe_pairing()}{ties}{self.describe_rules()}"
         )
 
     def to_json(self) -> Json:

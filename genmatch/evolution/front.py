@@ -135,8 +135,8 @@ class Front:
 
     def __repr__(self) -> str:
         return (
-            f"Front of {self.fitness_name} by the {self.size_definition}: {len(self.table)} "
-            f"matchings from {self.n_evaluations:,} evaluations; stopped {STOPS[self.stop_reason]}\n"
+            f"Front of {self.fitness_name} by the {self.size_definition}: {len(self.table)} of "
+            f"{self.n_evaluations:,} candidates; stopped {STOPS[self.stop_reason]}\n"
             f"{self.table.to_string(max_rows=20)}"
         )
 

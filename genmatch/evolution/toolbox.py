@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle, islice
 from threading import RLock
 from typing import Any
 
@@ -27,7 +28,7 @@ def customised(toolbox: base.Toolbox, customise: Customise) -> set[str]:
     if not callable(customise):
         raise OptionError(
             TOOLBOX, " must be a function that receives DEAP's toolbox and registers operators on "
-            f"it, not a {type(customise).__name__}.",
+            f"it, not {customise!r}.",
         )  # fmt: skip
     generator, n_genes = toolbox.generator, toolbox.bounds.shape[1]
     before = dict(vars(toolbox))
@@ -81,12 +82,13 @@ def _individuals(name: str, result: object, offered: Sequence[object], count: in
         raise OptionError(
             TOOLBOX, f": {name}(individuals, k) must return a list of the individuals it was given."
         )
-    if len(chosen) != count:
+    if len(chosen) not in (count, min(count, len(offered))):
         raise OptionError(
             TOOLBOX, f": {name}(individuals, k) returned {len(chosen)} individuals, not k = "
             f"{count}. It was given {len(offered)}, and may choose one several times.",
         )  # fmt: skip
-    return chosen
+    # A selection without repeats has no more than it was given, so those take turns.
+    return list(islice(cycle(chosen), count))
 
 
 def _genes(name: str, result: object, shape: tuple[int, int]) -> Floats:

@@ -64,10 +64,11 @@ def test_each_row_is_an_undominated_matching_with_that_loss_and_size(sample, opt
 
 def test_a_matching_of_the_front_is_recorded_refined_and_estimated():
     front = genmatch.search_front(SAMPLE, "ks", **QUICK)
-    matched = front.match_at(front.table.index[-1])
+    matched = front.match_at(front.table["tie_tolerance"].idxmax())
     rebuilt = genmatch.rebuild(json.loads(json.dumps(genmatch.record(matched))), SAMPLE)
     assert genmatch.estimate(rebuilt, "out").ci == genmatch.estimate(matched, "out").ci
     assert size_of(genmatch.refine(matched)) >= size_of(matched) - 1e-9
+    assert f"within {matched.design.tie_tolerance:.3g} of" in matched.design.describe(matched)
     with pytest.raises(genmatch.OptionError, match="the largest effective number of controls"):
         front.match_at(61)
 
@@ -130,6 +131,13 @@ def test_deaps_random_selections_follow_the_seed_and_leave_the_global_generator_
         return front.table["loss"].tolist()
 
     assert losses(by_tournament) == losses(by_tournament) != losses(None)
+
+
+def test_a_selection_without_repeats_can_choose_more_parents_than_there_are():
+    def by_rank(toolbox):
+        toolbox.register("select_parents", tools.selBest)
+
+    assert genmatch.search(SAMPLE, toolbox=by_rank, **QUICK).n_evaluations == 100
 
 
 def test_a_checkpoint_resumes_with_the_same_operators_and_no_others(tmp_path):
