@@ -16,6 +16,7 @@ from genmatch import Design, Match, MatchOptions, Sample
 from genmatch.designs.audit import Audit
 from genmatch.designs.exact import Exact
 from genmatch.distance.options import Names
+from genmatch.distance.problem import tie_ranks
 from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS, announced
 from genmatch_core.arrays import Floats, Ints
@@ -163,6 +164,18 @@ class Balanced(Design):
     def _kept_in_words(self, matched: Match) -> str:
         where = f" whose stratum held {self._nouns[1]}" if len(matched.reasons) else ""
         return f"We kept all {self._nouns[0]}{where}"
+
+
+def in_fixed_order(sample: Sample) -> tuple[Sample, Ints]:
+    """The units in an order of their own, and each one's place in it.
+
+    Rounding follows the order of a sum, and an iterative solver magnifies it. A sample with a
+    score stays as it is, since the score would be fitted again.
+    """
+    if sample.propensity is not None:
+        return sample, np.arange(len(sample))
+    ranks = tie_ranks(sample)
+    return sample.subsample(np.argsort(ranks)), ranks
 
 
 def with_focal(scope: Scope, chosen: Floats) -> Match:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fitness import Matchings
 from fitness.core.covariates import Estimand
-from frontier.designs.balanced import LINEAR, WORK, Balanced, widest, with_focal
+from frontier.designs.balanced import LINEAR, WORK, Balanced, in_fixed_order, widest, with_focal
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
@@ -188,11 +188,11 @@ class Cardinality(Balanced):
         if isinstance(self.at_most, Mapping | pd.Series):
             widths = dict(self.at_most)
             for name, width in widths.items():
-                if width != np.inf:
+                if not np.array_equal(width, np.inf):
                     require_non_negative("at_most", width, of=f" for {name!r}")
             if any(width < np.inf for width in widths.values()):
                 return {name: float(width) for name, width in widths.items()}
-        elif self.at_most != np.inf:
+        elif not np.array_equal(self.at_most, np.inf):
             require_non_negative("at_most", self.at_most)
             return float(self.at_most)
         raise OptionError(Option("at_most"), " must give some balance term a finite tolerance.")
@@ -236,12 +236,14 @@ class Cardinality(Balanced):
             )  # fmt: skip
         if not isinstance(self.at_most, float):
             raise OptionError(Option("at_most"), f" must be one number for the {measure.label}.")
-        family = self._frontier(sample, budget)
+        ordered, places = in_fixed_order(sample)
+        family = self._frontier(ordered, budget)
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
         if point.upper > level:
             self._refuse(point.lower > level, point.lower, point.upper)
         point, bound = widest(family, level, self._size_of(point.match), point, budget)
-        return replace(self, bound=bound)._adopted(point.match)
+        design = replace(self, bound=bound)
+        return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
 
     def _refuse(self, is_proven: bool, least: float, reached: float) -> NoReturn:
         kind = "weights" if self.weighted else "pairs" if self.paired else self._nouns[1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitness.core.covariates import effective_size
-from frontier.designs.balanced import WORK, Balanced, widest, with_focal
+from frontier.designs.balanced import WORK, Balanced, in_fixed_order, widest, with_focal
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
@@ -49,7 +49,8 @@ class Weights(Balanced):
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         budget = Budget.of(self.time_limit, WORK)
-        family = self._frontier(sample, budget)
+        ordered, places = in_fixed_order(sample)
+        family = self._frontier(ordered, budget)
         asked = self.size if self.share is None else family.size_at(self.share)
         size = family.checked_size(1 if asked is None else asked)
         point = self._most_even(family, 0.0, size, budget.share(0.2))
@@ -60,7 +61,7 @@ class Weights(Balanced):
         value, bound = (0.0 if family.meet(0, one) else one for one in (point.upper, lower))
         share = None if asked is None else size / family.largest
         design = replace(self, size=asked, share=share, value=value, bound=bound)
-        return design._adopted(point.match)
+        return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
 
     def describe(self, matched: Match) -> str:
         kept, others = self._kept_in_words(matched), self._nouns[1]

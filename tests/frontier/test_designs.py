@@ -181,6 +181,12 @@ def test_no_tolerance_at_all_keeps_at_least_the_equal_pairs():
     assert "proven to be at most" in repr(matched)
 
 
+def test_row_order_does_not_reach_the_last_digit_of_the_weights():
+    sample = drawn(3, 30, 60)
+    shuffled = genmatch.Sample(sample.data.sample(frac=1, random_state=0), "t", NAMES)
+    assert frontier.best(shuffled).weights.sort_index().equals(frontier.best(sample).weights)
+
+
 def test_equal_controls_get_equal_weights():
     data = drawn(7, 8, 12).data
     twice = genmatch.Sample(pd.concat([data, data[8:]], ignore_index=True), "t", NAMES)
@@ -239,6 +245,7 @@ def test_a_sample_outside_its_tolerance_is_not_returned():
     [
         ({"at_most": -1}, "at_most"),
         ({"at_most": "small"}, "at_most"),
+        ({"at_most": np.ones(2)}, "at_most"),
         ({"at_most": {}}, "finite tolerance"),
         ({"at_most": {"c": 0.1}}, "not a balance term"),
         ({"measure": "ks"}, "no usual tolerance"),
