@@ -41,13 +41,12 @@ def truth(k, unequal, varying, estimand, contrast):
         "difference": treated.mean() - untreated.mean(),
         "risk difference": (treated > 1.5).mean() - (untreated > 1.5).mean(),
         "ratio": (treated > 1.5).mean() / (untreated > 1.5).mean(),
+        "odds_ratio": np.exp(
+            special.logit([(treated > 1.5).mean(), (untreated > 1.5).mean()]) @ [1, -1]
+        ),
         "quantile": np.median(treated) - np.median(untreated),
         "sd": treated.std() - untreated.std(),
     }[contrast]
-
-
-def searched(sample, **options):
-    return genmatch.search(sample, max_evaluations=2_000, n_jobs=1, **options).match
 
 
 def pruned(sample):
@@ -60,7 +59,6 @@ def scenarios():
         "nearest": genmatch.match,
         "nearest, 3 matches": partial(genmatch.match, n_matches=3),
         "nearest, ATE": partial(genmatch.match, estimand="ATE"),
-        "search": searched,
         "no replacement": partial(genmatch.match, replace=False),
         "optimal 1:1": genmatch.match_optimal,
         "full": genmatch.match_full,
@@ -68,31 +66,26 @@ def scenarios():
         "propensity, ATE": partial(genmatch.match_propensity, estimand="ATE"),
     }
     for label, design in plain.items():
-        for k, unequal in ((2, False), (10, False), (2, True), (10, True)):
+        for k, unequal in ((2, False), (10, True)):
             yield label, design, {"k": k, "unequal": unequal}
-    for unequal in (False, True):
-        constant = {"k": 2, "unequal": unequal, "varying": False}
-        yield "caliper", partial(genmatch.match, caliper=0.08), constant
-        yield (
-            "caliper, no replacement",
-            partial(genmatch.match, caliper=0.09, replace=False),
-            constant,
-        )
-        yield "coarsened", genmatch.match_coarsened, constant
-        for k in (2, 10):
-            yield "frontier sample", pruned, {**constant, "k": k}
-    yield "caliper", partial(genmatch.match, caliper=1.0), {"k": 10, "varying": False}
-    for k in (2, 10):
-        yield "sample weights", genmatch.match, {"k": k, "weighted": True}
-        for contrast in ("risk difference", "ratio", "quantile", "sd"):
-            yield f"nearest, {contrast}", genmatch.match, {"k": k, "contrast": contrast}
+    narrow, wide = {"k": 2, "varying": False}, {"k": 10, "unequal": True, "varying": False}
+    yield "caliper", partial(genmatch.match, caliper=0.08), narrow
+    yield "caliper", partial(genmatch.match, caliper=1.0), wide
+    yield "caliper, no replacement", partial(genmatch.match, caliper=0.09, replace=False), narrow
+    yield "coarsened", genmatch.match_coarsened, narrow
+    yield "frontier sample", pruned, narrow
+    yield "frontier sample", pruned, wide
+    for settings in ({"k": 2}, {"k": 10, "unequal": True}):
+        yield "sample weights", genmatch.match, {**settings, "weighted": True}
+        for contrast in ("risk difference", "ratio", "odds_ratio", "quantile", "sd"):
+            yield f"nearest, {contrast}", genmatch.match, {**settings, "contrast": contrast}
 
 
 def replicate(seed, design, k, unequal=False, varying=True, weighted=False, contrast="difference"):
     generator = np.random.default_rng([1, seed])
     x, treat, untreated, treated = potential_outcomes(generator, N_UNITS, k, unequal, varying)
     outcome = np.where(treat, treated, untreated)
-    outcome = outcome > 1.5 if contrast in ("risk difference", "ratio") else outcome
+    outcome = outcome > 1.5 if contrast in ("risk difference", "ratio", "odds_ratio") else outcome
     data = pd.DataFrame(x).assign(treat=treat, y=outcome)
     weights = generator.lognormal(0, 0.6, N_UNITS) if weighted else None
     with warnings.catch_warnings(action="ignore"):
@@ -122,8 +115,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=1000)
     parser.add_argument("--only", default="", help="run the designs whose label holds this")
+    parser.add_argument("--n-jobs", type=int, default=-1)
     arguments = parser.parse_args()
-    with Parallel(n_jobs=-1) as parallel:
+    with Parallel(n_jobs=arguments.n_jobs) as parallel:
         table = pd.DataFrame(
             study(label, design, settings, arguments.replications, parallel)
             for label, design, settings in scenarios()

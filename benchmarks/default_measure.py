@@ -1,4 +1,4 @@
-"""Which measure should be the default? The seven, on the multivariate designs."""
+"""Which measure should be the default? The seven, unadjusted and with the linear adjustment."""
 
 import compare
 from benchmarks.measuring import timed
@@ -7,7 +7,11 @@ from benchmarks.measuring import timed
 def main():
     designs = ["multivariate", "multivariate-linear"]
     seconds, study = timed(
-        compare.simulate, designs, replications=500, baselines=["mahalanobis", "propensity"]
+        compare.simulate,
+        designs,
+        replications=500,
+        baselines=["mahalanobis", "propensity"],
+        estimate_options={"bias_adjust": True},
     )
     columns = [
         "bias",

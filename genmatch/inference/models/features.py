@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import linalg, special
-from scipy.spatial.distance import cdist
 
 from genmatch.data.redundancy import DEPENDENT, correlation
 from genmatch.inference.models.ridge import Layout
@@ -106,6 +105,8 @@ class Features:
 
     def _bumps(self, values: Floats) -> Floats:
         """Matérn's kernel of order 3/2."""
+        from scipy.spatial.distance import cdist
+
         distances = cdist(self._placed(values), self.landmarks)
         return np.asarray((1 + distances) * np.exp(-distances))
 

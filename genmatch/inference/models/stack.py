@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import optimize
 
 from fitness.core.covariates import effective_size
 from genmatch.inference.models.boosting import binned, boost
@@ -111,7 +110,9 @@ def _design_effect(residuals: Floats, related: Ints) -> float:
 
 def _mixture(residuals: Floats) -> Floats:
     """The shares, which add up to 1, that give the columns' mixture the least sum of squares."""
+    from scipy.optimize import nnls
+
     scaled = residuals / max(np.linalg.norm(residuals, axis=0).min(), 1e-12)
     system = np.vstack([scaled, np.ones(residuals.shape[1])])
-    shares = optimize.nnls(system, np.append(np.zeros(len(scaled)), 1))[0]
+    shares = nnls(system, np.append(np.zeros(len(scaled)), 1))[0]
     return np.asarray(shares / shares.sum())
