@@ -2,8 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
@@ -20,9 +18,7 @@ from genmatch.inference.options import EstimateOptions
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json, digest, jsonable
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+from genmatch_core.threads import one_thread
 
 NUMBERS = ["effect", "estimate", "unadjusted", "se", "ci_lower", "ci_upper"]
 
@@ -43,7 +39,7 @@ class Trial:
 
     def run(self, name: str, design: Design, replication: int) -> Json:
         # One thread everywhere, so that sums round alike whatever the number of workers.
-        with warnings.catch_warnings(action="ignore"), _thread_pools().limit(limits=1):
+        with warnings.catch_warnings(action="ignore"), one_thread():
             try:
                 draw, seed = self._draw(name, design, replication)
                 found: dict[str, Match] = {}
@@ -156,13 +152,6 @@ class Trial:
         if not np.isfinite(numbers).all():
             raise DataError("The estimate or its standard error is not a finite number.")
         return dict(zip(NUMBERS, map(float, numbers), strict=True)) | flags
-
-
-@cache
-def _thread_pools() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _failure(error: Exception) -> Json:

@@ -20,7 +20,7 @@ def concerns_about(estimator: Estimator, se: float) -> Iterator[str]:
         yield from _extrapolation(estimator)
         linear = estimator.contrast_of(estimator.linear_means)
         gap = abs(estimator.contrast_of(estimator.means) - linear)
-        if gap > DISAGREEMENT * se > 1e-9 * abs(linear):
+        if np.inf > gap > DISAGREEMENT * se > 1e-9 * abs(linear):
             yield (
                 f"The linear adjustment gives an estimate {gap / se:.1f} standard errors away, so "
                 "the matches are not close enough for the result to be free of the outcome's model."

@@ -6,8 +6,8 @@ a (f − Σ a f) + v (y − f).
 """
 
 from dataclasses import replace
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, cast
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -23,9 +23,7 @@ from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.weighting import groups_of, target_weights
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+from genmatch_core.threads import one_thread
 
 MOST_LEVELS = 50
 # A prior that is learned where there are outcomes understates the bias beyond them. Its variance
@@ -47,8 +45,7 @@ class GroupMeans:
     def adjusted(self, within: Flags | bool = True) -> list[Influenced]:
         """The treated's mean and the controls', adjusted by the model, in all or in a subgroup."""
         targets = _shares(target_weights(self.matched) * within)
-        # One thread, so that sums round alike everywhere.
-        with _thread_pools().limit(limits=1):
+        with one_thread():
             return [
                 self._adjusted(side, targets, _shares(self.matched.unit_weights * group * within))
                 for side, group in enumerate(groups_of(self.matched))
@@ -62,7 +59,7 @@ class GroupMeans:
             if is_plain or self._is_observed(targets, own):
                 means.append(replace(self._observed(own), value=float(value)))
             else:
-                with _thread_pools().limit(limits=1):
+                with one_thread():
                     fitted = self._bounded(self._model(side).fitted)
                 mean = self._modelled(value, targets, own, fitted)
                 means.append(mean.widened(((targets - own) @ fitted) ** 2))
@@ -175,10 +172,3 @@ def _shifted_risk(risk: float, predicted: float, shift: float, size: float) -> f
     before_and_after = np.clip([predicted, predicted + shift], 0, 1)
     before, after = special.logit((size * before_and_after + 0.5) / (size + 1))
     return float(special.expit(special.logit(np.clip(risk, 0, 1)) + after - before))
-
-
-@cache
-def _thread_pools() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -22,7 +22,7 @@ class OutcomeModel:
     Attributes
     ----------
     fitted
-        Every unit's prediction, from a fit that saw neither its outcome nor its cluster's.
+        Every unit's prediction. A unit that was fitted on is left out of its own, with its cluster.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class OutcomeModel:
             )
 
         def fit_line(size: float) -> Ridge:
+            # Many columns can fit a few outcomes by chance.
             least_noise = min(values.shape[1] / size, 0.5) ** 4
             return ridge(values, linear_layout(values.shape[1]), size, least_noise)
 
