@@ -163,7 +163,10 @@ def _serves_all(score: "Score", matched: Match) -> bool:
     options, problem = matched.design.options, score.problem
     is_convex = problem.measure.name in PER_COVARIATE
     has_one_target = options.replace and options.estimand != "ATE"
-    return has_one_target and is_convex and problem.family.takes_fractions
+    # A frontier's weights would not keep a rule for single pairs.
+    rules = options.caliper, options.raw_caliper, options.forbidden
+    is_free = all(rule is None for rule in rules)
+    return has_one_target and is_free and is_convex and problem.family.takes_fractions
 
 
 def _on_one_frontier(
