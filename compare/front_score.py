@@ -10,7 +10,7 @@ import pandas as pd
 from frontier.measures import PER_COVARIATE
 from frontier.measures.registry import MeasureLike
 from genmatch import Front, Match
-from genmatch.evolution.front import plot_front
+from genmatch.evolution.front import SAME_SIZE, plot_front
 from genmatch.presentation import drawing, tables
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import MatchingWarning
@@ -129,16 +129,19 @@ def score_front(
     first = score(matches[-1], 1 / N_SOLVED)
     firsts = [first, *first.related]
     if all(_serves_all(one, matches[-1]) for one in firsts):
-        seconds = time_limit and time_limit * (1 - 1 / N_SOLVED) / len(firsts)
+        design = front.designs[-1]
+        rules = design.caliper, design.raw_caliper, design.forbidden
+        has_pair_rules = any(rule is not None for rule in rules)
+        seconds = time_limit and time_limit / (2 if has_pair_rules else 1.1) / len(firsts)
         found = [_on_one_frontier(one, front, matches, seconds) for one in firsts]
+        if has_pair_rules:
+            some = matches[: -1 : 1 + len(matches) // N_SOLVED]
+            scores = [*(score(matched, 1 / N_SOLVED) for matched in some), first]
+            found = list(map(_within_reach, found, _by_measure(scores)))
         notes = first.notes
     else:
         scores = [*(score(matched, 1 / len(matches)) for matched in matches[:-1]), first]
-        by_measure = zip(*([one, *one.related] for one in scores), strict=True)
-        found = [
-            np.array([[getattr(one, column) for column in COLUMNS] for one in own])
-            for own in by_measure
-        ]
+        found = _by_measure(scores)
         notes = tuple(note for note in first.notes if all(note in one.notes for one in scores))
     main, *related = (
         FrontScore(
@@ -152,6 +155,26 @@ def score_front(
     return replace(main, notes=notes, related=tuple(related))
 
 
+def _by_measure(scores: list["Score"]) -> list[Floats]:
+    """For each measure that was scored, a row of `COLUMNS` per matching."""
+    return [
+        np.array([[getattr(one, column) for column in COLUMNS] for one in own])
+        for own in zip(*([one, *one.related] for one in scores), strict=True)
+    ]
+
+
+def _within_reach(rows: Floats, scored: Floats) -> Floats:
+    """The frontier's weights ignore rules for single pairs, so take what some scores found."""
+    values, lower, _, sizes, _ = rows.T
+    own_values, _, best_values, own_sizes, larger_sizes = scored.T
+    found_values = np.append(best_values, own_values)
+    found_sizes = np.append(own_sizes, larger_sizes)
+    is_as_large = found_sizes >= sizes[:, None] * (1 - SAME_SIZE)
+    upper = np.where(is_as_large, found_values, values[:, None]).min(axis=1).clip(max=values)
+    larger = np.where(found_values <= values[:, None], found_sizes, 0).max(axis=1).clip(min=sizes)
+    return np.column_stack([values, np.minimum(lower, upper), upper, sizes, larger])
+
+
 def _table(rows: Floats, front: Front) -> pd.DataFrame:
     table = pd.DataFrame(rows, front.table.index, COLUMNS)
     table.insert(3, "gap", table["value"] - table["upper"])
@@ -163,10 +186,7 @@ def _serves_all(score: "Score", matched: Match) -> bool:
     options, problem = matched.design.options, score.problem
     is_convex = problem.measure.name in PER_COVARIATE
     has_one_target = options.replace and options.estimand != "ATE"
-    # A frontier's weights would not keep a rule for single pairs.
-    rules = options.caliper, options.raw_caliper, options.forbidden
-    is_free = all(rule is None for rule in rules)
-    return has_one_target and is_free and is_convex and problem.family.takes_fractions
+    return has_one_target and is_convex and problem.family.takes_fractions
 
 
 def _on_one_frontier(

@@ -117,6 +117,15 @@ def test_matchings_without_replacement_are_each_scored_on_their_own():
         assert row["upper"] == pytest.approx(compare.score(front.match_at(size)).upper)
 
 
+def test_under_calipers_a_fronts_score_brackets_each_matchings_own():
+    front = genmatch.search_front(SAMPLE, "ks", raw_caliper={"x": 2}, **QUICK)
+    for size, row in compare.score(front).table.iloc[::3].iterrows():
+        own = compare.score(front.match_at(size))
+        assert row["value"] == pytest.approx(own.value)
+        assert row["lower"] <= own.upper + 1e-7
+        assert row["upper"] >= own.lower - 1e-7
+
+
 def by_tournament(toolbox):
     toolbox.register("select_parents", tools.selTournament, tournsize=3)
     toolbox.register("select", tools.selTournament, tournsize=2)
