@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from compare.advice import gap_in_words, trade_off
 from compare.methods import BASELINES, baseline, first_loss
 from compare.scoring import Score, score_within
 from fitness import KS, SMD
@@ -19,7 +20,7 @@ from genmatch.results.match import Matched, as_match
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
 
-SCORE_WORK = 3.0
+SCORE_WORK = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +118,9 @@ class Analysis:
     @cached_property
     def scores(self) -> list[Score]:
         """On the measure that was optimised, and on the distances."""
-        matched, scores = self.matched, []
-        if matched.requested_estimand != "ATE":
-            own = score_within(matched, None, SCORE_WORK)
-            scores += [own, *own.related]
+        matched = self.matched
+        own = score_within(matched, None, SCORE_WORK)
+        scores = [own, *own.related]
         names = (
             ["ami"]
             if matched.pairing is None or matched.design.has_sets
@@ -130,6 +130,12 @@ class Analysis:
         return scores + [
             score_within(matched, name, SCORE_WORK) for name in names if name not in done
         ]
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """What follows the table of scores: notes, the size that is possible, and what to do."""
+        first = self.scores[0]
+        return (*first.notes, trade_off(first), first.advice)
 
     @cached_property
     def baselines(self) -> dict[str, Match]:
@@ -189,7 +195,7 @@ def scores_table(scores: list[Score]) -> pd.DataFrame:
             "best possible": f"{round(one.upper, 9):.4g} (exact)"
             if one.exact
             else f"{one.lower:.4g} to {one.upper:.4g}",
-            "gap": f"{one.gap:.4g}",
+            "gap": gap_in_words(one),
             "at size": f"{round(one.size, 1):,g}",
             "size counts": one.size_definition,
         }

@@ -12,7 +12,7 @@ from compare.methods import BASELINES, baseline, first_loss, named_measures, ref
 from compare.scoring import score_within
 from fitness import MEASURES, Fitness, Hellinger, Measure
 from fitness.registry import FitnessLike
-from frontier.measures.registry import STATISTICS_BEHIND, frontier_of
+from frontier.measures.registry import frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
 from genmatch.data.sample import require_sample
 from genmatch.distance.options import match_options
@@ -215,10 +215,6 @@ def measures(
     seeds = _listed_seeds(seeds)
     if score_time_limit is not None:
         require_non_negative("score_time_limit", score_time_limit)
-        if search_options.get("estimand") == "ATE":
-            raise OptionError(
-                Option("score_time_limit"), " cannot act, since these frontiers do not cover ATE."
-            )
     if outcome is not None:
         check_outcome(sample, outcome, match_options(search_options).columns)
     fitnesses = named_measures(measures)
@@ -291,10 +287,10 @@ def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[
 
 def _judged(matched: Match, judge: Fitness, time_limit: float | None) -> dict[str, object]:
     is_refitted = isinstance(judge, Hellinger) and judge.bandwidth == "refit"
-    has_frontier = frontier_of(judge) and not is_refitted and matched.requested_estimand != "ATE"
+    has_frontier = frontier_of(judge) and not is_refitted
     if isinstance(judge, Measure) and has_frontier:
         scored = score_within(matched, judge, SCORE_WORK, time_limit)
         return {"value": scored.value, **{bound: getattr(scored, bound) for bound in BOUNDS}}
     loss = first_loss(matched, judge)
-    value = np.exp(-loss) if type(judge) in STATISTICS_BEHIND else loss
+    value = np.exp(-loss) if is_p_value(judge) else loss
     return {"value": value, **dict.fromkeys(BOUNDS, np.nan), "exact": None}

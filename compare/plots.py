@@ -1,15 +1,19 @@
 """Plots that set matchings beside each other and beside the frontier."""
 
+from collections.abc import Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fitness import MEASURES
 from frontier import Curve
 from frontier.family import Form
-from frontier.measures.registry import PER_COVARIATE, STATISTICS_BEHIND, resolve
+from frontier.measures.registry import PER_COVARIATE, is_p_value, resolve
 from frontier.plots import size_axis
 from frontier.problem import Problem
 from genmatch.presentation import drawing
+from genmatch.results.match import Matched, as_match
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
@@ -20,13 +24,22 @@ if TYPE_CHECKING:
     from compare.comparison import Comparison
     from compare.scoring import Score
 
-CURVE_WORK = 5.0
+WORK_PER_SIZE = 0.3
 
 
-def plot_score(score: "Score", ax: "Axes | None", time_limit: float | None) -> "Axes":
+def plot_score(
+    score: "Score", ax: "Axes | None", time_limit: float | None, beside: Mapping[str, Matched]
+) -> "Axes":
     ax = score.curve(time_limit=time_limit).plot(ax)
     ax.plot([score.size] * 2, [score.upper, score.value], color=drawing.VERMILION, lw=1)
     ax.plot(score.size, score.value, "D", color=drawing.VERMILION, label="this matching", zorder=3)
+    family = score.problem.family
+    for (label, other), marker in zip(beside.items(), cycle("s^v"), strict=False):
+        matched = as_match(other)
+        if not matched.sample.ids.equals(family.scope.sample.ids):
+            raise OptionError(Option("beside"), f" holds {label!r}, a matching of another sample.")
+        place = family.size_of(matched), family.value(matched)
+        ax.plot(*place, marker, color=drawing.GREY, label=drawing.literal(label), zorder=3)
     ax.legend(frameon=False)
     return ax
 
@@ -37,14 +50,16 @@ def plot_solutions(
     require_choice("measure", measure, PER_COVARIATE)
     rows = comparison.table.query("measure == @measure")
     matched = next(iter(comparison.matches.values()))
-    if matched.requested_estimand == "ATE":
-        raise OptionError("ATE reweights both groups, so these measures have no frontier for it.")
-    budget = Budget.of(time_limit, CURVE_WORK)
+    budget = Budget.of(time_limit, WORK_PER_SIZE)
     problem = Problem.of(
         matched.sample, resolve(measure), matched.requested_estimand, Form.WEIGHTS, trim=False
     )
-    smallest, largest = max(rows["effective_size"].min() * 0.8, 1), problem.family.sizes[-1]
-    curve = Curve(problem, np.geomspace(smallest, largest, 12).clip(1, largest), time_limit, budget)
+    family = problem.family
+    smallest = np.clip(rows["effective_size"].min() * 0.8, family.sizes[0], family.largest)
+    around = (
+        np.geomspace(smallest, family.largest, 8).round().clip(family.sizes[0], family.sizes[-1])
+    )
+    curve = Curve(problem, None, time_limit, budget, around.tolist())
     ax = curve.plot(ax)
     handles, labels = ax.get_legend_handles_labels()
     styled = zip(rows.groupby("solution", sort=False), drawing.styles(), strict=False)
@@ -63,7 +78,7 @@ def plot_solutions(
 
 def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     values = comparison.summary[comparison.table["measure"].unique()]
-    p_values = [fitness.name for fitness in STATISTICS_BEHIND]
+    p_values = [name for name, fitness in MEASURES.items() if is_p_value(fitness)]
     goodness = values.apply(lambda column: column.rank(ascending=column.name in p_values))
     ax = drawing.axes(ax, 1.5 + 0.9 * values.shape[1], 1.5 + 0.35 * len(values))
     ax.imshow(goodness, cmap="Blues", aspect="auto", vmin=0.5, vmax=len(values) + 0.5)

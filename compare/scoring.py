@@ -1,41 +1,49 @@
 """`score`: how far a matching lies from the best one of its size."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
+import pandas as pd
 
+from compare import advice
 from compare.front_score import FrontScore, score_front
 from fitness import MEASURES, Hellinger, Measure
 from frontier import Curve
 from frontier.curve import Sizes
 from frontier.design import OnFrontier
 from frontier.designs.balanced import Balanced
-from frontier.distance.geometry import Covariance, Distance
+from frontier.distance.geometry import Covariance, Distance, Geometry
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import (
+    PER_COVARIATE,
     REGISTERED,
-    STATISTICS_BEHIND,
     MeasureLike,
     frontier_of,
+    is_p_value,
     resolve,
 )
-from frontier.problem import Problem
-from genmatch import Front, Match
+from frontier.problem import Problem, budget_for, family_of
+from frontier.rules import pair_rules
+from frontier.threads import one_thread
+from genmatch import Front, Match, refine
 from genmatch.data.bins import BinRules
 from genmatch.distance.metric import MetricWeights
+from genmatch.results.design import in_words
 from genmatch.results.match import Matched, as_match
+from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.options import strict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SCORE_WORK = 4.0
-# The larger size is sought until it is known to this share.
-SIZE_PRECISION = 0.01
-AROUND = np.array([0.5, 0.75, 1.25, 1.5, 2, 3, 5])
+SCORE_WORK = 2.5
+# Each size of a score's curve has this share of the score's work.
+SHARE_PER_SIZE = 0.1
+AROUND = np.array([0.5, 1.5, 2, 3, 5])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,8 +52,8 @@ class Score:
 
     Parameters
     ----------
-    measure
-        What is scored.
+    matched, measure
+        What is scored, and on what.
     value
         The matching's own imbalance.
     lower, upper, exact
@@ -53,7 +61,8 @@ class Score:
     size, size_definition
         The size at which they are compared, and what it counts.
     best
-        The best sample found, which is the matching itself if none is better.
+        The best sample found, which is the matching itself if none is better. It keeps the
+        matching's constraints. Of equally balanced weights, it has those nearest to the matching's.
     notes
         How the question was read, where that is not evident.
     related
@@ -61,7 +70,7 @@ class Score:
     problem
         The measure and the feasible set.
     time_limit, work
-        The user's limit, and without one the work allowed, for `larger_size`, `curve` and `plot`.
+        The user's limit, and without one the work allowed, for `larger`, `curve` and `plot`.
 
     Examples
     --------
@@ -72,6 +81,7 @@ class Score:
     True
     """
 
+    matched: Match
     measure: str
     value: float
     lower: float
@@ -91,7 +101,18 @@ class Score:
         """How much better `best` is. No sample is better by more than `value − lower`."""
         return self.value - self.upper
 
+    @property
+    def verified(self) -> bool:
+        """Whether the bracket is narrow enough to judge by: a tenth of `value`, or negligible."""
+        return self.exact or advice.is_slight(self, self.upper - self.lower)
+
+    @property
+    def advice(self) -> str:
+        """One sentence on what to do."""
+        return advice.advice(self)
+
     @cached_property
+    @one_thread()
     def before(self) -> float:
         """The imbalance without matching."""
         return self.problem.family.unmatched_value()
@@ -107,25 +128,59 @@ class Score:
         return (self.before - self.value) / (self.before - self.upper)
 
     @cached_property
+    @one_thread()
+    def larger(self) -> Match:
+        """The largest sample found that is as well balanced, and keeps the constraints."""
+        problem, family = self.problem, self.problem.family
+        found = self.best
+        if not problem.pair_rules:
+            found = family.widest(
+                self.value, self.size, found, Budget.of(self.time_limit, self.work)
+            )
+        if (size := family.size_of(found)) <= self.size * (1 + 1e-9):
+            return self.matched
+        return found if found is self.best else problem.named(found, size, exact=False)
+
+    @property
     def larger_size(self) -> float:
-        """The largest size at which a sample was found that is as well balanced."""
-        family, budget = self.problem.family, Budget.of(self.time_limit, self.work)
-        sizes, _, upper = family.sweep()
-        if len(sizes):
-            return int(sizes[family.meet(self.value, upper)].max(initial=int(self.size)))
-        low: float = self.size
-        high: float = int(family.sizes[-1])
-        tried: float = high
-        while low < tried and budget.left:
-            share = budget.reserving(family.least_work(tried)).share(0.3)
-            # A size that cannot be bracketed in the time left is not shown to be as good.
-            is_as_good = share.left > 0 and family.reaches(tried, self.value, share)
-            low, high = (tried, high) if is_as_good else (low, tried)
-            if high <= low * (1 + SIZE_PRECISION) and (family.takes_fractions or high > 1_000):
-                break
-            tried = (low * high) ** 0.5
-            tried = tried if family.takes_fractions else min(max(int(tried), low + 1), high - 1)
-        return low
+        """The size of `larger`."""
+        return (
+            self.size if self.larger is self.matched else self.problem.family.size_of(self.larger)
+        )
+
+    @property
+    def size_efficiency(self) -> float:
+        """`size / larger_size`."""
+        return self.size / self.larger_size
+
+    @cached_property
+    @one_thread()
+    def closeness(self) -> pd.Series:
+        """For the `matching`, `best` and `larger`: how far the matches lie from those they stand for.
+
+        It is the mean, by weight, of each match's Mahalanobis distance to the nearest focal unit
+        that is kept, and so needs no pairs. For ATE the units of both groups are matches.
+        """
+        sample = self.matched.sample
+        geometry = Geometry(sample, "mahalanobis", None, "total")
+        focal = sample.to_balance(self.matched.requested_estimand).focal
+        samples = {"matching": self.matched, "best": self.best, "larger": self.larger}
+
+        used = np.any([one.unit_weights > 0 for one in samples.values()], axis=0)
+
+        @cache
+        def distances(kept_focal: bytes) -> Floats:
+            kept, found = np.frombuffer(kept_focal, dtype=bool), np.zeros(len(sample))
+            for group in (sample.treated, ~sample.treated):
+                if len(sought := np.flatnonzero(kept & ~group)):
+                    found[used & group] = geometry.nearest(np.flatnonzero(used & group), sought)
+            return found
+
+        def mean_distance(weights: Floats) -> float:
+            to_focal = distances((focal & (weights > 0)).tobytes())
+            return float(np.average(to_focal, weights=weights * (~focal | focal.all())))
+
+        return pd.Series({name: mean_distance(one.unit_weights) for name, one in samples.items()})
 
     @strict
     def curve(self, sizes: Sizes = None, time_limit: float | None = None) -> Curve:
@@ -134,7 +189,7 @@ class Score:
         Parameters
         ----------
         sizes
-            By default, all that are cheap, or else some around the matching's own.
+            By default, all that are cheap, or else some around the matching's own and the knee.
         time_limit
             Seconds for all sizes. By default it is the score's own limit, if it has one.
 
@@ -153,19 +208,29 @@ class Score:
         """
         family = self.problem.family
         time_limit = self.time_limit if time_limit is None else time_limit
+        around = None
         if sizes is None and not len(family.sweep()[0]):
-            around = (self.size * AROUND).round().clip(family.sizes[0], family.sizes[-1])
-            sizes = [self.size, *family.sizes[family.sizes.searchsorted(around)].tolist()]
-        return Curve(self.problem, sizes, time_limit, Budget.of(time_limit, self.work))
+            shares = np.minimum(self.size * AROUND / family.largest, 1)
+            around = [self.size, family.largest, *map(family.size_at, shares.tolist())]
+        budget = budget_for(time_limit, self.work * SHARE_PER_SIZE)
+        return Curve(self.problem, sizes, time_limit, budget, around)
 
     @strict
-    def plot(self, ax: "Axes | None" = None, *, time_limit: float | None = None) -> "Axes":
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        beside: Mapping[str, Matched] | None = None,
+        time_limit: float | None = None,
+    ) -> "Axes":
         """Draw the matching on its frontier.
 
         Parameters
         ----------
         ax
             The matplotlib axes to draw on; by default new ones.
+        beside
+            Other matchings of the sample to draw, by their labels.
         time_limit
             Seconds for all sizes. By default it is the score's own limit, if it has one.
 
@@ -184,19 +249,22 @@ class Score:
         """
         from compare.plots import plot_score
 
-        return plot_score(self, ax, time_limit)
+        return plot_score(self, ax, time_limit, beside or {})
 
     def __repr__(self) -> str:
+        brackets = (one._bracket() for one in (self, *self.related))
+        return "\n".join([*brackets, *self.notes, advice.trade_off(self), self.advice])
+
+    def _bracket(self) -> str:
         reach = (
-            f"is {self.upper:.4g}"
+            f"is {round(self.upper, 9):.4g}"
             if self.exact
             else f"lies in [{self.lower:.6g}, {self.upper:.6g}]"
         )
-        summary = (
-            f"{self.measure} {self.value:.4g}; the best possible {reach} (gap {self.gap:.4g}) "
+        return (
+            f"{self.measure} {self.value:.4g}; the best possible {reach} (gap {advice.gap_in_words(self)}) "
             f"at size {self.size:.6g}, the {self.size_definition}"
         )
-        return "\n".join([summary, *map(repr, self.related), *self.notes])
 
 
 @overload
@@ -270,6 +338,7 @@ def score(
     )  # fmt: skip
 
 
+@one_thread()
 def score_within(
     matched: Match,
     measure: MeasureLike | None,
@@ -292,7 +361,7 @@ def _measures_to_score(
     matched: Match, measure: MeasureLike | None
 ) -> tuple[list[MeasureLike], list[str]]:
     notes, design, own = [], matched.design, matched.design.optimised
-    can_be_scored = frontier_of(own) or type(own) in STATISTICS_BEHIND
+    can_be_scored = frontier_of(own) or is_p_value(own)
     if own is not None and can_be_scored and measure in (None, own.name):
         measure = own
     elif (
@@ -302,32 +371,63 @@ def _measures_to_score(
     ):
         measure = design.minimised
     elif measure is None:
-        measure = "ami" if matched.requested_estimand == "ATE" else "smd"
+        measure = "smd"
         cause = (
             "No built-in measure was optimised" if own is None else f"{own.name} has no frontier"
         )
         notes.append(f"{cause}, so {measure} is scored.")
     if isinstance(measure, str):
         measure = MEASURES.get(measure, measure)
-    if isinstance(measure, Measure) and (behind := STATISTICS_BEHIND.get(type(measure))):
-        names = " and ".join(one.name for one in behind)
+    if isinstance(measure, Measure) and is_p_value(measure):
+        names = " and ".join(one.name for one in measure.behind)
         notes.append(f"P-values have no frontier, so what lies behind them is scored: {names}.")
-        return [one(aggregate=measure.aggregate) for one in behind], notes
+        return list(measure.behind), notes
     if type(measure) is Hellinger and measure.bandwidth == "refit":
         measure = replace(measure, bandwidth="fixed")
         notes.append("A refitted bandwidth has no frontier, so the fixed one is scored.")
     return [measure], notes
 
 
+def _refined(matched: Match, problem: Problem) -> Match:
+    """The matching's refinement on the scored measure, if it has one in the same feasible set."""
+    measure, family = problem.measure, problem.family
+    if (
+        measure.fitness is None
+        or measure.name not in PER_COVARIATE
+        or not advice.can_refine(matched)
+    ):
+        return matched
+    refined = refine(matched, measure.fitness(**vars(measure)))
+    _, form, size = measure.feasible_set(refined)
+    is_comparable = family.takes_fractions or (form, size) == (
+        problem.form,
+        family.size_of(matched),
+    )
+    return refined if is_comparable else matched
+
+
 def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:
     scope, form, size = measure.feasible_set(matched)
-    family = measure.family(scope, form)
-    problem = Problem(measure, form, family)
+    family = family_of(measure, scope, form)
+    size = min(size, family.largest)
+    problem = Problem(measure, form, family, pair_rules=pair_rules(matched.design))
     problem.require_time([size], budget)
-    value = family.value(matched)
-    point = problem.solve(size, budget.reserving(family.least_work(size)), start=matched)
-    best, upper = (point.match, point.upper) if point.upper < value else (matched, value)
-    notes = family.notices
+    value, notes = family.value(matched), family.notices
+    # Under rules for pairs the solver gives only the bound, and refining takes the rest of the time.
+    share = budget.reserving(family.least_work(size)).share(0.5 if problem.pair_rules else 1)
+    point = problem.solve(size, share, start=matched)
+    best, upper = point.match, point.upper
+    if problem.pair_rules:
+        best = matched if budget.is_timed else _refined(matched, problem)
+        upper = family.value(best)
+        notes += (
+            f"The frontier cannot keep {in_words(problem.pair_rules)}. Its bound still holds, but "
+            "may be out of reach, and the best sample is only the matching or its refinement.",
+        )
+    if family.meet(upper, value):
+        best, upper = matched, value
+    if scope.estimand == "ATE" and not form.prunes_focal:
+        notes += ("Each group is set against the whole sample, and the worse of the two counts.",)
     if matched.n_lost and not form.prunes_focal:
         kept = f"{len(scope.focal)} {scope.focal_noun}"
         notes += (f"The frontier is that of the {kept} kept; {matched.n_lost} were dropped.",)
@@ -336,6 +436,7 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
             f"The better sample drops {best.n_lost} focal units, so its estimand is {best.estimand}.",
         )
     return Score(
+        matched=matched,
         measure=measure.label,
         value=value,
         lower=family.checked_bound(point.lower, upper),

@@ -1,24 +1,27 @@
 """`compute`: the best balance possible at each sample size."""
 
+from typing import cast
+
 import pandas as pd
 
+from fitness.core.covariates import Estimand
 from frontier.curve import Curve, Sizes
 from frontier.distance.geometry import Covariance, Distance
 from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import MeasureLike, resolve
-from frontier.problem import MOST_WORK, Problem
+from frontier.problem import Problem, budget_for
 from genmatch import Sample
 from genmatch.data.bins import BinRules
 from genmatch.data.sample import require_sample
 from genmatch.designs.exact import Exact
 from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import Names
-from genmatch_core.budgets import Budget
+from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list, require_choice, require_flag, strict
 
-ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "ATT", "ATC")
+ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "SATE", "FSATE", "ATT", "ATC", "ATE")
 
 
 @strict
@@ -50,7 +53,8 @@ def compute(
         instance such as `fitness.Hellinger(aggregate="mean")` gives the mean instead.
     estimand
         `"SATT"` keeps every treated unit and chooses controls; `"FSATT"` prunes both groups, and
-        is the default for the two distances. `"SATC"` and `"FSATC"` swap the groups.
+        is the default for the two distances. `"SATC"` and `"FSATC"` swap the groups. `"ATE"`
+        weights each group towards the whole sample; the two distances take `"FSATE"` instead.
     sizes
         The sizes to solve. By default, all that are cheap and a grid of the others.
     weighted
@@ -92,7 +96,7 @@ def compute(
     require_sample(sample)
     for option, value in {"weighted": weighted, "replace": replace, "trim": trim}.items():
         require_flag(option, value)
-    started = Budget.of(time_limit, MOST_WORK)
+    started = budget_for(time_limit)
     chosen = resolve(
         measure, bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance
     )
@@ -101,10 +105,8 @@ def compute(
     require_choice("estimand", estimand, ESTIMANDS)
     form = _form(chosen, estimand, weighted, replace, trim)
     within = Exact(on=names) if (names := as_list(exact)) else None
-    problem = Problem.of(
-        sample, chosen, "ATT" if estimand.endswith("T") else "ATC", form, trim, within
-    )
-    curve = Curve(problem, sizes, time_limit, started if started.is_timed else None)
+    problem = Problem.of(sample, chosen, cast(Estimand, estimand[-3:]), form, trim, within)
+    curve = Curve(problem, sizes, time_limit, started)
     for notice in curve.notices:
         warn(notice)
     return curve
@@ -116,7 +118,13 @@ def _form(
     """The feasible set that the options ask for, if the measure has a frontier over it."""
     name, forms, prunes_focal = measure.name, measure.forms, estimand.startswith("F")
     effect = estimand[-3:]
-    focal = "treated unit" if effect == "ATT" else "control"
+    focal = FOCAL_NOUNS[effect].removesuffix("s")
+    if effect == "ATE":
+        if trim or not replace:
+            option = Option("trim") if trim else Option("replace", False)
+            raise OptionError(option, " needs one focal group, and ATE has none. Leave it out.")
+        weighted = weighted or (Form.WEIGHTS in forms and not prunes_focal)
+        forms = tuple(form for form in forms if form is not Form.UNITS)
     if weighted and Form.WEIGHTS not in forms:
         raise OptionError(
             f"{name} is not a function of weights, so it has no weighted frontier. Leave out ",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitness import Matchings, means
 from frontier.effects import effect_row
+from frontier.knee import most_doubtful
 from frontier.problem import Problem, budget_for
 from genmatch import Match, estimate, sensitivity
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, EstimateKeywords
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Sizes = float | Iterable[float] | None
 
 MOST_SIZES_TO_DESCRIBE = 60
+MOST_ADDED = 8
 
 
 class Curve:
@@ -36,7 +38,9 @@ class Curve:
     sizes, time_limit
         As in `frontier.compute`.
     budget
-        What is left for these sizes, if the limit began to run earlier.
+        The work for each size, or what is left of the time limit for all of them.
+    around
+        Without `sizes`, those to start from instead of the usual grid.
 
     Attributes
     ----------
@@ -58,7 +62,12 @@ class Curve:
     """
 
     def __init__(
-        self, problem: Problem, sizes: Sizes, time_limit: float | None, budget: Budget | None = None
+        self,
+        problem: Problem,
+        sizes: Sizes,
+        time_limit: float | None,
+        budget: Budget,
+        around: Iterable[float] | None = None,
     ) -> None:
         family, scope = problem.family, problem.family.scope
         self._problem, self._family, self._time_limit = problem, family, time_limit
@@ -78,12 +87,23 @@ class Curve:
         swept, lower, upper = family.sweep()
         self._swept = pd.DataFrame({"lower": lower, "upper": upper}, index=swept)
         if sizes is None:
-            unsolved = family.default_sizes().tolist()
+            unsolved = family.default_sizes().tolist() if around is None else sorted(set(around))
+            if family.takes_fractions and family.largest not in unsolved:
+                unsolved.append(family.largest)
         else:
             wanted = sorted(set(self.spread_sizes(sizes)))
             self._swept = self._swept[self._swept.index.isin(wanted) & family.meet(lower, upper)]
             unsolved = [size for size in wanted if size not in self._swept.index]
-        self._points = problem.solve_all(unsolved, budget or budget_for(len(unsolved), time_limit))
+        self._work = None if budget.is_timed else budget.left
+        seeks_knee = sizes is None and not len(swept)
+        self._points = problem.solve_all(
+            unsolved, budget.share(0.7) if seeks_knee and budget.is_timed else budget
+        )
+        for n_left in range(MOST_ADDED if seeks_knee else 0, 0, -1):
+            if not budget.left or (size := most_doubtful(self.table["upper"], family)) is None:
+                break
+            share = budget.share(1 / n_left) if budget.is_timed else budget_for(None, self._work)
+            self._points[size] = problem.solve(size, share)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -110,8 +130,9 @@ class Curve:
     def match_at(self, size: float) -> Match:
         """The sample whose value is `upper`, solving the size first if need be.
 
-        Of equally good units, those that come first in a fixed hash of their covariates, and then
-        of their index labels, are kept. The order of the rows is irrelevant.
+        Of equally balanced weights it has the most even, and of subsets one with close controls.
+        Other ties go by a fixed hash of the covariates, and then of the index labels. The order of
+        the rows, and the other sizes that were solved, are irrelevant.
 
         Parameters
         ----------
@@ -132,9 +153,14 @@ class Curve:
         300
         """
         size = self._family.checked_size(size)
+        if rules := self._problem.pair_rules:
+            raise OptionError(
+                "This frontier's samples would break the matching's ", Option(rules[0]),
+                ". Take the score's best sample, which keeps it, or use frontier.compute.",
+            )  # fmt: skip
         if size in self._points:
             return self._points[size].match
-        point = self._problem.solve_all([size], budget_for(1, self._time_limit))[size]
+        point = self._problem.solve_all([size], budget_for(self._time_limit, self._work))[size]
         if size not in self._swept.index or not self._family.meet(*self._swept.loc[size]):
             self._points[size] = point
         return point.match
@@ -360,7 +386,7 @@ class Curve:
         """
         from frontier.plots import plot_frontier
 
-        return plot_frontier(self, ax)
+        return plot_frontier(self, ax, never_falls=self._family.takes_fractions)
 
     @strict
     def plot_means(

@@ -91,7 +91,7 @@ class OnFrontier(Design):
         problem = Problem.of(
             sample, self.minimised, self.estimand, Form(self.form), self.trim, self.within
         )
-        return problem.solve(problem.family.size_at(self.share), budget_for(1, None)).match
+        return problem.solve(problem.family.size_at(self.share), budget_for(None)).match
 
     def describe(self, matched: Match) -> str:
         focal = FOCAL_NOUNS[self.estimand]
@@ -101,6 +101,8 @@ class OnFrontier(Design):
             Form.PRUNING: "pruned units of both groups",
             Form.DISJOINT: "chose disjoint pairs",
         }.get(Form(self.form), f"pruned the {others}")
+        if self.weighted and self.estimand == "ATE":
+            action = "weighted each group towards the whole sample"
         size = f"{'at least ' if self.weighted else ''}{round(self.size, 1):,g}"
         sentences = ["We dropped the units outside the overlap set."] if self.trim else []
         if self.share is None:

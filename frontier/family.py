@@ -1,11 +1,12 @@
 """What every family of frontiers has in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,10 @@ EXACT = 1e-9
 # A solver's tolerances can lift a bound this share of that scale above the truth.
 SOLVER_TOLERANCE = 1e-6
 GRID_POINTS = 10
+# The largest size at some balance is sought until it is known to this share.
+SIZE_PRECISION = 0.01
+
+Found = TypeVar("Found")
 
 
 class Form(StrEnum):
@@ -49,6 +54,7 @@ class Scope:
     `focal_weights` is positive for the focal units that a SATT frontier keeps. `available` marks
     the units of the other group that it may choose. In each of the `strata`, these carry the focal
     units' share of the weight. `within` is the design that sets the strata and the support.
+    For ATE, `group_sizes` are the effective sizes of a matching that the frontier passes through.
     """
 
     sample: Sample
@@ -57,6 +63,7 @@ class Scope:
     available: Flags
     strata: Ints | None = None
     within: Design | None = None
+    group_sizes: tuple[float, float] | None = None
 
     @classmethod
     def of(
@@ -192,6 +199,7 @@ class Family(ABC):
     sizes: Ints  # every size that can be had, rising
     size_definition: str
     scale: float = 1.0
+    negligible: float = 0.0  # a difference in the measure that nobody would act on
     takes_fractions: bool = False
     notices: tuple[str, ...] = ()
     cut_points: dict[str, Floats] | None = None
@@ -218,9 +226,29 @@ class Family(ABC):
         """The measure before any unit in scope is pruned or reweighted."""
         return self.value(self.scope.whole)
 
-    def reaches(self, size: Any, value: float, budget: Budget) -> bool:
-        """Whether a sample of this size is found that is as well balanced as `value`."""
-        return bool(self.meet(value, self.solve(size, budget).upper))
+    def size_of(self, matched: Match) -> float:
+        """The size of a sample that `solve` or `widest` gave."""
+        return int(np.count_nonzero(matched.unit_weights[self.scope.pool]))
+
+    def reach(self, size: Any, value: float, budget: Budget) -> Match | None:
+        """A sample of this size that is as well balanced as `value`, if one is found."""
+        point = self.solve(size, budget)
+        return point.match if self.meet(value, point.upper) else None
+
+    def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
+        """The largest sample found that reaches a value, which the `known` one of this size does."""
+        swept, _, upper = self.sweep()
+        if (best := swept[self.meet(value, upper)].max(initial=0)) > size:
+            return self.solve(int(best), budget).match
+        if len(swept):
+            return known
+
+        def reach(tried: float, _: Match) -> Match | None:
+            share = budget.reserving(self.least_work(tried)).share(0.3)
+            # A size that cannot be bracketed in the time left is not shown to be as good.
+            return self.reach(tried, value, share) if share.left else None
+
+        return bisected(self, reach, size, known, budget)
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         """The sizes whose lower and upper values come from one cheap pass, with those values."""
@@ -261,6 +289,14 @@ class Family(ABC):
         sizes = self.sizes[:-1] if share < 1 and len(self.sizes) == 2 else self.sizes
         return int(sizes[np.abs(sizes - wanted).argmin()])
 
+    def size_between(self, low: float, high: float) -> float:
+        """A size near the geometric middle of two others, or `high` if there is none."""
+        middle = float(np.sqrt(low * high))
+        if self.takes_fractions:
+            return middle
+        between = self.sizes[(low < self.sizes) & (self.sizes < high)]
+        return int(between[np.abs(between - middle).argmin()]) if len(between) else high
+
     def checked_size(self, size: object) -> float:
         """A size as a plain number, or an error that names the sizes that can be had."""
         first, last = self.sizes[0], self.largest
@@ -280,3 +316,24 @@ class Family(ABC):
             f"This frontier has no size {size!r}. Its size is the {self.size_definition}, which "
             f"can be {possible}."
         )
+
+
+def bisected(
+    family: Family,
+    reach: Callable[[float, Found], Found | None],
+    low: float,
+    known: Found,
+    budget: Budget,
+) -> Found:
+    """What `reach` finds at the largest size where it finds anything, given its last find."""
+    tried = high = family.largest
+    while low < tried <= high and budget.left:
+        if (found := reach(tried, known)) is None:
+            high = tried
+        else:
+            low, known = tried, found
+        if high <= low * (1 + SIZE_PRECISION) and (family.takes_fractions or high > 1_000):
+            break
+        if (tried := family.size_between(low, high)) == high:
+            break
+    return known

@@ -1,9 +1,11 @@
 """Plots of a frontier. Sizes fall from left to right, as units are pruned."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 import pandas as pd
 
+from fitness.core.covariates import Estimand
 from genmatch.presentation import drawing
 from genmatch_core.options import require_choice
 
@@ -13,19 +15,37 @@ if TYPE_CHECKING:
     from frontier.curve import Curve, Sizes
 
 MOST_MARKED = 40
+# Sizes that are nearer than the axis over this are joined, as no eye can part them.
+RESOLUTION = 1_000
 
 
-def plot_frontier(curve: "Curve", ax: "Axes | None") -> "Axes":
+def plot_frontier(curve: "Curve", ax: "Axes | None", never_falls: bool) -> "Axes":
+    """Between solved sizes, only what the bounds prove is drawn.
+
+    A curve that never falls lies between two staircases. Of any other, nothing is known there.
+    """
     ax, table = drawing.axes(ax), curve.table
-    marker = "o" if len(table) <= MOST_MARKED else ""
-    ax.plot(
-        table.index, table["upper"], color=drawing.BLUE, marker=marker, ms=4, label="best sample"
-    )
-    if not table["exact"].all():
-        ax.plot(table.index, table["lower"], color=drawing.GREY, ls=":", label="proven lower bound")
-        ax.fill_between(
-            table.index, table["lower"], table["upper"], color=drawing.BLUE, alpha=0.15, lw=0
+    sizes, lower, upper = table.index.to_numpy(float), table["lower"], table["upper"]
+    if never_falls:
+        floor, ceiling = lower.cummax().to_numpy(), upper[::-1].cummin()[::-1].to_numpy()
+        edges = sizes.repeat(2)[1:-1]
+        band = floor.repeat(2)[:-2], ceiling.repeat(2)[2:]
+        ax.plot(sizes, upper, "o", color=drawing.BLUE, ms=4, label="best sample")
+        ax.fill_between(edges, *band, color=drawing.BLUE, alpha=0.2, label="proven range")
+    else:
+        is_apart = np.diff(sizes) > np.maximum(1, sizes[-1] / RESOLUTION)
+        breaks = np.flatnonzero(is_apart) + 1
+        is_alone = np.append(True, is_apart) & np.append(is_apart, True)
+        marked = np.insert(is_alone | (len(sizes) <= MOST_MARKED), breaks, False)
+        line = (np.insert(np.asarray(part), breaks, np.nan) for part in (sizes, upper))
+        ax.plot(
+            *line, "o-", color=drawing.BLUE, markevery=marked.tolist(), ms=4, label="best sample"
         )
+        if len(wide := table[~table["exact"]]):
+            ax.vlines(
+                wide.index, wide["lower"], wide["upper"], color=drawing.GREY, label="proven range"
+            )
+    if never_falls or not table["exact"].all():
         ax.legend(frameon=False)
     ax.set_ylabel(curve.measure)
     return size_axis(ax, curve)
@@ -35,7 +55,7 @@ def plot_means(curve: "Curve", ax: "Axes | None", group: str | None, sizes: "Siz
     group = group or ("treated" if curve.estimand in ("FSATT", "SATC") else "controls")
     require_choice("group", group, ("treated", "controls"))
     sample = curve.sample
-    covariates = sample.to_balance("ATT" if curve.estimand.endswith("T") else "ATC")
+    covariates = sample.to_balance(cast(Estimand, curve.estimand[-3:]))
     focal = covariates.focal
     reference = sample.weights[focal] @ covariates.values[focal] / sample.weights[focal].sum()
     table = (curve.means(sizes)[group] - reference) / covariates.focal_sd
@@ -47,7 +67,7 @@ def plot_means(curve: "Curve", ax: "Axes | None", group: str | None, sizes: "Siz
             table.index, table[name], color=colour, marker=marker, ls=dashes, ms=4, markevery=0.15
         )
     drawing.legend(ax, lines, list(table.columns))
-    whole = "treated" if curve.estimand.endswith("T") else "controls"
+    whole = {"T": "treated", "C": "controls", "E": "units"}[curve.estimand[-1]]
     ax.set_ylabel(f"mean of the kept {group},\nin SDs from that of all the {whole}")
     return size_axis(ax, curve)
 

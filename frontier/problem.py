@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -10,29 +10,43 @@ from fitness.core.covariates import Estimand
 from frontier.design import OnFrontier
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
+from frontier.threads import one_thread
 from genmatch import Design, Match, Sample
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError
 
-WORK_PER_SIZE = 8.0
-MOST_WORK = 30.0
+# The same for every size, so that no size's sample depends on the others that are asked for.
+WORK_PER_SIZE = 3.0
 
 
-def budget_for(n_sizes: int, time_limit: float | None) -> Budget:
-    return Budget.of(time_limit, min(WORK_PER_SIZE * n_sizes, MOST_WORK))
+def budget_for(time_limit: float | None, work: float | None = None) -> Budget:
+    return Budget.of(time_limit, WORK_PER_SIZE if work is None else work)
+
+
+def family_of(measure: FrontierMeasure, scope: Scope, form: Form) -> Family:
+    if scope.estimand != "ATE" or form.prunes_focal:
+        return measure.family(scope, form)
+    from frontier.optimised.weighted import BothGroups, Weighted
+
+    return BothGroups(scope, lambda group: cast(Weighted, measure.family(group, form)))
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`trim` says that the scope is the overlap set, and `is_repeatable` that no matching chose it."""
+    """`trim` says that the scope is the overlap set, and `is_repeatable` that no matching chose it.
+
+    `pair_rules` names a matching's constraints that the feasible set cannot hold.
+    """
 
     measure: FrontierMeasure
     form: Form
     family: Family
     trim: bool = False
     is_repeatable: bool = False
+    pair_rules: tuple[str, ...] = ()
 
     @classmethod
+    @one_thread()
     def of(
         cls,
         sample: Sample,
@@ -67,7 +81,7 @@ class Problem:
                 Option("weighted", True),
                 ".",
             )
-        return cls(measure, form, measure.family(scope, form), trim, is_repeatable=True)
+        return cls(measure, form, family_of(measure, scope, form), trim, is_repeatable=True)
 
     def require_time(self, sizes: Sequence[float], budget: Budget) -> None:
         """Refuse a time limit in which these sizes cannot even be bracketed."""
@@ -77,11 +91,18 @@ class Problem:
             f"On {len(family.scope.sample):,} units, the {self.measure.name} frontier",
         )
 
+    @one_thread()
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
         """The best sample found at one size. `start` is a feasible matching to improve on."""
         family = self.family
         point = family.solve(size, budget, start)
         lower = family.checked_bound(point.lower, point.upper)
+        named = self.named(point.match, size, bool(family.meet(lower, point.upper)))
+        return Point(lower, point.upper, named)
+
+    def named(self, matched: Match, size: float, exact: bool) -> Match:
+        """A solver's sample, with its design."""
+        family = self.family
         design = OnFrontier(
             estimand=family.scope.estimand,
             measure=self.measure.name,
@@ -93,12 +114,14 @@ class Problem:
             share=size / family.largest if self.is_repeatable or family.scope.is_whole else None,
             within=family.scope.within,
             trim=self.trim,
-            exact=bool(family.meet(lower, point.upper)),
+            exact=exact,
         )
-        return Point(lower, point.upper, replace(point.match, design=design))
+        return replace(matched, design=design)
 
     def solve_all(self, sizes: Sequence[float], budget: Budget) -> dict[float, Point]:
-        """Each size in turn, with an equal share of what is left."""
+        """Each size with the budget's work to itself, or an equal share of the time left."""
+        if not budget.is_timed:
+            return {size: self.solve(size, Budget.of(None, budget.left)) for size in sizes}
         self.require_time(sizes, budget)
         points, needed = {}, sum(map(self.family.least_work, sizes))
         for position, size in enumerate(sizes):

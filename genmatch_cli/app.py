@@ -129,7 +129,8 @@ def frontier(
     inference: EffectOptions,
     output: OutputOptions,
     estimand: Annotated[
-        str | None, measuring("SATT keeps every treated unit; FSATT prunes both groups.")
+        str | None,
+        measuring("SATT keeps every treated unit; FSATT prunes both groups; ATE weights both."),
     ] = None,
     sizes: Annotated[Names, measuring("The sizes to solve, separated by commas.")] = None,
     weighted: Annotated[
@@ -164,7 +165,9 @@ def score(
     weights: Annotated[
         str | None, matching("The column of matching weights, in FILE or in --matched.")
     ] = None,
-    estimand: Annotated[str, matching("ATT, ATC or ATE.")] = "ATT",
+    estimand: Annotated[
+        str | None, matching("ATT, ATC or ATE. By default ATT, or the one that the weights fit.")
+    ] = None,
 ) -> None:
     """How far another tool's matching lies from the best one of its size."""
     from genmatch_cli.commands.score import main

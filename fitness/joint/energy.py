@@ -1,15 +1,9 @@
-"""The energy distance between two weighted sets of points."""
+"""The mean distances of which the energy distance is made."""
 
 import numpy as np
 
 from genmatch_core.arrays import Floats
 from genmatch_core.kernels import kernel
-
-
-def energy(one: Floats, one_shares: Floats, other: Floats, other_shares: Floats) -> float:
-    """2 E|X − Y| − E|X − X'| − E|Y − Y'|, for shares that each sum to 1."""
-    points, signed = np.vstack([one, other]), np.append(one_shares, -other_shares)
-    return max(0.0, -float(signed @ mean_distances(points, points, signed)))
 
 
 def mean_distances(points: Floats, sources: Floats, shares: Floats) -> Floats:

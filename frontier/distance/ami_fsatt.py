@@ -36,6 +36,9 @@ class AmiFsatt(Family):
     def value(self, matched: Match) -> float:
         return self.geometry.average_imbalance(matched.unit_weights > 0)
 
+    def size_of(self, matched: Match) -> float:
+        return int(np.count_nonzero(matched.unit_weights))
+
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         totals, excess = self.totals[self.sizes - 1], self.excess[self.sizes - 1]
         return self.sizes, totals / self.sizes, (totals + excess) / self.sizes

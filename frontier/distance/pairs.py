@@ -48,6 +48,9 @@ class Paired(Family):
         weights = pairing.per_unit(pairing.seekers, pairing.weights)
         return float(np.mean(totals[weights > 0] / weights[weights > 0]))
 
+    def size_of(self, matched: Match) -> float:
+        return int(np.count_nonzero(pairs_of(matched).as_seeker))
+
     def unmatched_value(self) -> float:
         """The mean distance over all possible pairs."""
         treated = self.scope.sample.treated

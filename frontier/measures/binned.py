@@ -42,9 +42,10 @@ class OnBins(FrontierMeasure, ABC):
         bins = Bins.of(scope.sample, self.bins)
         value = partial(self.value, bins)
         if form is Form.WEIGHTS:
-            from frontier.optimised.families import Weighted
+            from frontier.optimised.weighted import Weighted
 
             family = Weighted(scope, self.binned_objective(scope, bins), value)
+            family.alike = bins.of_unit
         else:
             family = (BinnedFsatt if form is Form.PRUNING else self.subsets)(scope, bins, value)
         family.notices = fineness_notices(scope, bins)

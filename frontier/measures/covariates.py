@@ -1,5 +1,6 @@
 """The search's own measures: a statistic for each covariate, of which the worst or the mean counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -8,7 +9,7 @@ import numpy as np
 
 from fitness import KS, SMD, Hellinger, Matchings, MeanDifference, Measure
 from fitness.core.protocol import Aggregate
-from frontier.family import Family, Form, Scope
+from frontier.family import Scope
 from frontier.measures.measure import FrontierMeasure
 from genmatch import Match
 from genmatch_core.errors import OptionError
@@ -30,10 +31,8 @@ class PerCovariate(FrontierMeasure):
     def label(self) -> str:
         return f"{'mean' if self.of_mean else 'largest'} {self.name}"
 
-    def family(self, scope: Scope, form: Form) -> Family:
-        from frontier.optimised.families import SOLVERS
-
-        return SOLVERS[form](scope, self.objective(scope), partial(self.value, scope))
+    def definition(self, scope: Scope) -> Callable[[Match], float]:
+        return partial(self.value, scope)
 
     def value(self, scope: Scope, matched: Match) -> float:
         """By the search's own code, against which every bound is then checked."""

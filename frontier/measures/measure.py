@@ -1,6 +1,7 @@
 """What every frontier measure can say and do."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -85,9 +86,15 @@ class FrontierMeasure:
 
     def family(self, scope: Scope, form: Form) -> Family:
         """The solver for one of its `forms`."""
-        from frontier.optimised.families import SOLVERS
+        from frontier.optimised.families import Subsets
+        from frontier.optimised.weighted import Weighted
 
-        return SOLVERS[form](scope, self.objective(scope))
+        solver = Subsets if form is Form.SUBSETS else Weighted
+        return solver(scope, self.objective(scope), self.definition(scope))
+
+    def definition(self, scope: Scope) -> Callable[[Match], float] | None:
+        """The measure of a matching, where other code than the objective's defines it."""
+        return None
 
     def holds_strata(self, form: Form) -> bool:
         """Whether the solver for this form can keep exact strata."""
@@ -101,10 +108,12 @@ class FrontierMeasure:
         """A feasible set that contains a matching, and the matching's size in it."""
         sample, estimand, weights = matched.sample, matched.requested_estimand, matched.unit_weights
         if estimand == "ATE":
-            raise OptionError(
-                f"The {self.name} frontier holds one group fixed and reweights the other, but ATE "
-                "reweights both. Score 'ami' or 'pair_distance', or ATT and ATC matchings apart."
-            )
+            stood_for = sample.weights.copy()
+            stood_for[matched.reasons.index] = 0
+            scope = replace(Scope.of(sample, estimand), focal_weights=stood_for)
+            sizes = matched.effective_sizes
+            scope = replace(scope.confined(matched.design), group_sizes=sizes)
+            return scope, Form.WEIGHTS, sum(sizes)
         focal = sample.to_balance(estimand).focal
         scope = Scope(sample, estimand, weights * focal, ~focal).confined(matched.design)
         chosen = weights[~focal & (weights > 0)]

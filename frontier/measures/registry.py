@@ -1,8 +1,10 @@
 """Frontier measures by name and by exact type. A subclass may compute anything, so it is neither."""
 
 from dataclasses import fields, replace
+from typing import cast
 
-from fitness import KS, MEASURES, SMD, KSPValue, Measure, PValues, TPValue
+from fitness import MEASURES, Measure
+from fitness.registry import is_built_in
 from frontier.measures.binned import L1, L2, BinnedHellinger
 from frontier.measures.covariates import (
     HellingerDistances,
@@ -33,11 +35,6 @@ REGISTERED: dict[str, type[FrontierMeasure]] = {
     )
 }
 PER_COVARIATE = tuple(name for name, measure in REGISTERED.items() if measure.fitness)
-STATISTICS_BEHIND: dict[type[Measure], tuple[type[SMD | KS], ...]] = {
-    PValues: (SMD, KS),
-    TPValue: (SMD,),
-    KSPValue: (KS,),
-}
 
 
 def register_measure(measure: type[FrontierMeasure]) -> type[FrontierMeasure]:
@@ -81,6 +78,11 @@ def frontier_of(fitness: object) -> type[FrontierMeasure] | None:
     return next((one for one in REGISTERED.values() if one.fitness is type(fitness)), None)
 
 
+def is_p_value(fitness: object) -> bool:
+    """Whether a search's measure is a test, which other statistics lie behind."""
+    return is_built_in(fitness) and type(cast(Measure, fitness).behind[0]) is not type(fitness)
+
+
 def resolve(measure: MeasureLike, **options: object) -> FrontierMeasure:
     """The registered measure that a name or an instance stands for, with the options not None."""
     found = _instance(measure)
@@ -106,10 +108,10 @@ def _instance(measure: MeasureLike) -> FrontierMeasure:
             offer = suggestion(measure, REGISTERED)
             raise OptionError("Unknown ", Option("measure"), f" {measure!r}. {offer}")
         measure = MEASURES[measure]
-    if isinstance(measure, Measure) and (behind := STATISTICS_BEHIND.get(type(measure))):
+    if isinstance(measure, Measure) and is_p_value(measure):
         raise OptionError(
             "P-values have no frontier, since they depend on pairing and sample size. Use the "
-            f"statistic behind them: {' or '.join(repr(one.name) for one in behind)}."
+            f"statistic behind them: {' or '.join(repr(one.name) for one in measure.behind)}."
         )
     if isinstance(measure, FrontierMeasure) and type(measure) in REGISTERED.values():
         return measure

@@ -1,28 +1,30 @@
-"""Frontiers over subsets of the controls, and over their weights."""
+"""Frontiers that an objective defines, and those over subsets of the controls."""
 
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from frontier.family import SOLVER_TOLERANCE, Family, Form, Point, Scope
-from frontier.optimised.feasible import Capped, Spread
+from frontier.distance.geometry import Geometry
+from frontier.family import SOLVER_TOLERANCE, Family, Point, Scope
+from frontier.optimised.feasible import Capped
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.integer import best_subset
 from frontier.optimised.objective import Objective, SubsetObjective
 from frontier.optimised.overlaps import HellingerTerms
 from frontier.optimised.relaxation import Relaxed, relax
-from frontier.optimised.subsets import LocalSearch, enumerated, rounded
+from frontier.optimised.subsets import LocalSearch, drawn_closer, enumerated, rounded
 from frontier.optimised.whole import WholeHellinger
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 
 # Solving first aims at brackets this narrow, as shares of their upper ends.
-WEIGHTED_TOLERANCE = 1e-7
 RELAXATION_TOLERANCE = 2e-4
 # Among many controls, a subset whose gaps are within this many SDs of their bound will do.
 NARROW_ENOUGH = 2e-4
+# Gaps of fewer SDs than this are not worth acting on.
+NEGLIGIBLE = 1e-3
 MOST_RIVALS = 2_000
 WIDE = 0.02
 MOST_RELAXED = 20_000
@@ -42,12 +44,16 @@ class Optimised(Family):
         self.scope, self.objective, self._value = scope, objective, value
         self.blocks = scope.blocks
         self.scale = objective.scale
+        self.negligible = NEGLIGIBLE * self.scale if isinstance(objective, Gaps) else 0.0
 
     def value(self, matched: Match) -> float:
         if self._value is not None:
             return self._value(matched)
+        return self.objective.measure(self.shares_of(matched))
+
+    def shares_of(self, matched: Match) -> Floats:
         weights = matched.unit_weights[self.scope.pool]
-        return self.objective.measure(weights / weights.sum())
+        return np.asarray(weights / weights.sum())
 
     @property
     def setup_work(self) -> float:  # type: ignore[override]
@@ -56,59 +62,17 @@ class Optimised(Family):
     def least_work(self, size: float) -> float:
         return 2 * self.objective.work(size) + 30 * self.scope.covariates.values.size
 
-    def _relax(
-        self, feasible: Capped | Spread, start: Match | None, tolerance: float, budget: Budget
-    ) -> Relaxed:
-        return relax(self.objective, feasible, self._first(start), tolerance, budget)
-
-    def _first(self, start: Match | None) -> Floats:
-        """The weights from which to start, which no earlier solve has a say in."""
-        if start is not None:
-            return start.unit_weights[self.scope.pool]
-        return (np.arange(len(self.scope.pool)) < len(self.scope.focal)) * 1.0
-
     def _point(self, lower: float, pool_weights: Floats) -> Point:
         matched = self.scope.match(self.scope.with_pool(pool_weights))
         return Point(lower, self.value(matched), matched)
 
 
-class Weighted(Optimised):
-    """Any weights whose effective sample size is at least the size: a convex problem."""
-
-    takes_fractions = True
-
-    @cached_property
-    def sizes(self) -> Ints:  # type: ignore[override]
-        return np.arange(1, int(self.largest) + 1)
-
-    @property
-    def largest(self) -> float:
-        return self.blocks.largest
-
-    @property
-    def size_definition(self) -> str:  # type: ignore[override]
-        return f"effective sample size of the weighted {self.scope.pool_noun}"
-
-    def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        relaxed = self._relax(Spread(size, self.blocks), start, WEIGHTED_TOLERANCE, budget)
-        lower = self.objective.as_measure(relaxed.lower)
-        return self._point(lower, relaxed.weights * self.scope.focal_weights.sum())
-
-    def reaches(self, size: float, value: float, budget: Budget) -> bool:
-        goal = value**self.objective.power
-        relaxed = relax(
-            self.objective,
-            Spread(size, self.blocks),
-            self._first(None),
-            WEIGHTED_TOLERANCE,
-            budget,
-            goal,
-        )
-        return bool(self.meet(goal, relaxed.upper))
-
-
 class Subsets(Optimised):
-    """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits."""
+    """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits.
+
+    The search starts from the closest controls, and ends by swapping in closer ones that cost no
+    balance.
+    """
 
     objective: SubsetObjective
 
@@ -125,25 +89,54 @@ class Subsets(Optimised):
         is_linear = isinstance(self.objective, Gaps)
         return float(NARROW_ENOUGH * self.objective.scales.min()) if is_linear else 0.0
 
+    @cached_property
+    def _remoteness(self) -> Floats:
+        """Each control's Mahalanobis distance to the nearest focal unit."""
+        scope = self.scope
+        return Geometry(scope.sample, "mahalanobis", None, "total").nearest(scope.pool, scope.focal)
+
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         objective = self.objective
         if (best := enumerated(objective, size, self.blocks, budget.share(0.5))) is not None:
-            return self._point(objective.measure(best / size), best * 1.0)
-        relaxed = self._relax(
-            Capped(size, self.blocks), start, RELAXATION_TOLERANCE, budget.share(0.4)
-        )
+            lower = objective.measure(best / size)
+        else:
+            lower, best = self._bracket(size, budget.share(0.95), start)
+        if isinstance(objective, Gaps):
+            best = drawn_closer(objective, best, self.blocks, self._remoteness, budget)
+        return self._point(lower, best * 1.0)
+
+    def reach(self, size: int, value: float, budget: Budget) -> Match | None:
+        """The relaxation rules most sizes out, and local search rules most others in."""
+        relaxed = self._relax(size, None, budget.share(0.4), value)
+        if not self.meet(value, relaxed.lower):
+            return None
+        best = self._search_locally(size, relaxed, value, None, budget.share(0.5))
+        point = self._point(0.0, best * 1.0)
+        return point.match if self.meet(value, point.upper) else super().reach(size, value, budget)
+
+    def _relax(
+        self, size: int, start: Match | None, budget: Budget, decide: float | None = None
+    ) -> Relaxed:
+        nearest = self.blocks.cheapest(self._remoteness, size) * 1.0
+        first = nearest if start is None else self.shares_of(start)
+        feasible = Capped(size, self.blocks)
+        return relax(self.objective, feasible, first, RELAXATION_TOLERANCE, budget, decide)
+
+    def _bracket(self, size: int, budget: Budget, start: Match | None) -> tuple[float, Flags]:
+        objective = self.objective
+        relaxed = self._relax(size, start, budget.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        best = self._search_locally(size, relaxed, lower, start, budget.share(0.5))
+        best = self._search_locally(size, relaxed, lower + self._narrow, start, budget.share(0.5))
         if isinstance(objective, Gaps):
             lower, best = self._close_gap(objective, size, relaxed, lower, best, budget)
         elif isinstance(objective, HellingerTerms):
             upper = objective.value(objective.summary(best / size))
             if upper - lower > WIDE * upper:
                 lower = max(lower, self._whole_bound(objective, size, relaxed, upper, budget))
-        return self._point(lower, best * 1.0)
+        return lower, best
 
     def _search_locally(
-        self, size: int, relaxed: Relaxed, lower: float, start: Match | None, budget: Budget
+        self, size: int, relaxed: Relaxed, enough: float, start: Match | None, budget: Budget
     ) -> Flags:
         """Improve on the rounded weights and on `start`, among the controls that promise most."""
         generator = np.random.default_rng(size)
@@ -158,7 +151,7 @@ class Subsets(Optimised):
         objective = self.objective.restricted(np.flatnonzero(considered))
         goal = objective.summary(relaxed.weights[considered])
         blocks = self.blocks.restricted(np.flatnonzero(considered))
-        local = LocalSearch(objective, blocks, goal, lower + self._narrow, generator, budget)
+        local = LocalSearch(objective, blocks, goal, enough, generator, budget)
         for first in firsts:
             local.descend(first[considered])
         local.anneal()
@@ -231,6 +224,3 @@ class Subsets(Optimised):
                 break
             core *= 4
         return lower, best
-
-
-SOLVERS = {Form.SUBSETS: Subsets, Form.WEIGHTS: Weighted}

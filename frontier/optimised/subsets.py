@@ -83,7 +83,7 @@ class LocalSearch:
             without = summary - share * objective.column(leaving)
             penalties = objective.penalties(without, share, self.goal)
             own = penalties[leaving]
-            rivals = np.where(self._barred(chosen, leaving), np.inf, penalties)
+            rivals = np.where(_barred(chosen, leaving, self.blocks), np.inf, penalties)
             entering = rivals.argmin()
             if rivals[entering] == np.inf:
                 continue
@@ -101,14 +101,37 @@ class LocalSearch:
                 self._note(summary, chosen)
         return n_swaps, float(np.median(margins))
 
-    def _barred(self, chosen: Flags, leaving: int) -> Flags:
-        """The controls that cannot take one's place."""
-        block = self.blocks.of_unit
-        return chosen if len(self.blocks) == 1 else chosen | (block != block[leaving])
-
     def _note(self, summary: Floats, chosen: Flags) -> None:
         if (value := self.objective.value(summary)) < self.upper:
             self.upper, self.best = value, chosen.copy()
+
+
+def _barred(chosen: Flags, leaving: int, blocks: Blocks) -> Flags:
+    """The controls that cannot take one's place."""
+    return chosen if len(blocks) == 1 else chosen | (blocks.of_unit != blocks.of_unit[leaving])
+
+
+def drawn_closer(
+    objective: SubsetObjective, start: Flags, blocks: Blocks, remoteness: Floats, budget: Budget
+) -> Flags:
+    """Replace controls, the furthest first, by the closest that leave the balance as good."""
+    chosen, share = start.copy(), 1 / start.sum()
+    goal = summary = objective.summary(chosen * share)
+    limit = objective.value(goal) + 1e-12 * objective.scale
+    members = np.flatnonzero(chosen)
+    for leaving in members[np.argsort(-remoteness[members], kind="stable")]:
+        if not budget.left:
+            break
+        budget.spend(SWAP_OVERHEAD + objective.swap_work + 3 * len(chosen))
+        without = summary - share * objective.column(leaving)
+        penalties = objective.penalties(without, share, goal)
+        allowed = ~_barred(chosen, leaving, blocks) & (penalties <= penalties[leaving] + 1e-14)
+        entering = int(np.where(allowed, remoteness, np.inf).argmin())
+        if allowed[entering] and remoteness[entering] < remoteness[leaving]:
+            swapped = without + share * objective.column(entering)
+            if objective.value(swapped) <= limit:
+                chosen[leaving], chosen[entering], summary = False, True, swapped
+    return chosen
 
 
 def enumerated(

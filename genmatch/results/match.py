@@ -21,6 +21,7 @@ from genmatch.presentation import plots, tables
 from genmatch.results.balance import balance_table
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported
+from genmatch.results.fit import fitting_estimand
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
@@ -119,7 +120,7 @@ class Match:
         sample: Sample,
         weights: pd.Series | Sequence[float] | np.ndarray,
         *,
-        estimand: Estimand = "ATT",
+        estimand: Estimand | None = None,
     ) -> Self:
         """A matching from another tool's weights.
 
@@ -131,7 +132,8 @@ class Match:
             A Series by index label, in which rows left out weigh 0, or a number per row. They
             include any sample weights.
         estimand
-            Whose effect the weights are for: `"ATT"`, `"ATC"` or `"ATE"`.
+            Whose effect the weights are for: `"ATT"`, `"ATC"` or `"ATE"`. By default it is the first
+            that they fit. Weights that fit none, such as overlap weights, are refused.
 
         Returns
         -------
@@ -153,7 +155,9 @@ class Match:
         by_row = _checked_weights(per_row(sample.data, weights, "weights"))
         if np.delete(by_row, sample.rows).any():
             raise DataError("weights are positive for rows that the sample drops as incomplete.")
-        return cls.of_units(sample, Imported(estimand=estimand), by_row[sample.rows])
+        given = cls.of_units(sample, Imported(estimand=estimand or "ATT"), by_row[sample.rows])
+        design = Imported(estimand=fitting_estimand(sample, given.unit_weights, estimand))
+        return cls.of_units(sample, design, given.unit_weights)
 
     @classmethod
     def of_units(

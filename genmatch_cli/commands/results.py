@@ -33,10 +33,12 @@ SCORE_FACTS = (
     "lower",
     "upper",
     "exact",
+    "verified",
     "gap",
     "size",
     "size_definition",
     "notes",
+    "advice",
 )
 
 
@@ -175,7 +177,7 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
 def _score(analysis: Analysis, printer: Printer) -> Json:
     title = "Against the frontier: the best balance at the same size"
     printer.table(title, analysis.beside_frontier)
-    for note in analysis.scores[0].notes:
+    for note in analysis.verdict:
         printer.say(note)
     start = analysis.start_score
     return {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import compare
+from compare.advice import trade_off
 from compare.analysis import scores_table
 from genmatch import Match, estimate
 from genmatch_cli import values
@@ -39,10 +40,8 @@ def main(
             Option("weights"),
             ".",
         )
-    estimand = estimand.upper()
-    measure, keywords = values.measure_and_keywords(
-        yardstick, "ami" if estimand == "ATE" else "smd"
-    )
+    estimand = estimand and estimand.upper()
+    measure, keywords = values.measure_and_keywords(yardstick, "smd")
     folder = Folder(output, ("score.json", "score.png", *MATCH_FILES), source.path, pairs, matched)
     listed = pairs or matched
     is_text = listed is not None and listed.suffix.lower() not in TYPED
@@ -52,7 +51,9 @@ def main(
         may_idle=("encoding", "decimal") if is_text else (),
     )
     if pairs is not None:
-        outside = Match.from_pairs(study.sample, read_pairs(pairs, study), estimand=estimand)
+        outside = Match.from_pairs(
+            study.sample, read_pairs(pairs, study), estimand=estimand or "ATT"
+        )
     else:
         given = (
             study.sample.data[weights] if matched is None else read_weights(matched, weights, study)
@@ -71,9 +72,7 @@ def main(
         printer.say(
             f"\nThe matching reached {share:.1%} of the achievable improvement on {main_score.before:.4g}."
         )
-    printer.say(
-        f"The frontier keeps a size of {round(main_score.larger_size, 1):,g} at the same balance."
-    )
+    printer.say(trade_off(main_score))
     for note in main_score.notes:
         printer.say(note)
     if source.outcome is not None:
@@ -86,6 +85,8 @@ def main(
         "before": main_score.before,
         "share_achieved": share,
         "larger_size": main_score.larger_size,
+        "size_efficiency": main_score.size_efficiency,
+        "closeness": main_score.closeness.to_dict(),
         "related": list(map(score_facts, main_score.related)),
         "effects": {
             which: {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value}
@@ -99,4 +100,5 @@ def main(
         }
         folder.write(files | match_files(study, main_score.best))
         printer.say(f"\nThe better matching is in {folder.path}.")
+    printer.say(f"\n{main_score.advice}")
     printer.finish(summary)

@@ -29,10 +29,6 @@ SAMPLE = lalonde()
 def test_the_frontier_never_lies_above_a_matching(seed, name):
     scenario = Scenario(seed, replace=seed % 3 > 0)
     matched = scenario.match(scenario.weights(full=False), 0.05 * (seed % 4 == 0))
-    if matched.requested_estimand == "ATE" and name not in ("ami", "pair_distance"):
-        with pytest.raises(genmatch.OptionError, match="ATE reweights both"):
-            compare.score(matched, name)
-        return
     score = score_within(matched, name, work=0.2)
     assert 0 <= score.lower <= score.upper <= score.value
     # The solver's own bound, before `score` clips rounding noise off it.
@@ -45,6 +41,8 @@ def test_the_frontier_never_lies_above_a_matching(seed, name):
         assert best.n_treated + best.n_controls == score.size == (matched.weights > 0).sum()
     elif name == "pair_distance":
         assert np.count_nonzero(best.pairing.as_seeker) == score.size
+    elif matched.requested_estimand == "ATE":
+        assert (np.array(best.effective_sizes) >= np.array(matched.effective_sizes) - 1e-7).all()
     else:
         assert best.weights[focal].tolist() == matched.weights[focal].tolist()
         chosen = best.weights[~focal]
@@ -111,7 +109,7 @@ def test_negative_gap_caliper():
     case = CASES["negative_gap_caliper"]
     score = compare.score(genmatch.match(from_counts(case), raw_caliper=0.5, replace=False), "l1")
     assert_no_negative_gap(score, case["l1"])
-    assert score.notes == ("The frontier is that of the 1 treated units kept; 1 were dropped.",)
+    assert score.notes[-1] == "The frontier is that of the 1 treated units kept; 1 were dropped."
 
 
 def test_disjoint_pairs_are_held_to_the_optimal_assignment():
@@ -142,7 +140,7 @@ def test_the_default_measure_is_the_one_that_was_optimised():
         ("smd", {}),
         ("l1", {"replace": False}),
         ("ami", {}),
-        ("pair_distance", {"caliper": 1, "replace": False}),
+        ("pair_distance", {"common_support": True, "replace": False}),
     ],
 )
 def test_the_larger_size_is_as_well_balanced_and_a_still_larger_one_is_not(name, options):

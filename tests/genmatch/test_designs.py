@@ -131,7 +131,7 @@ def test_optimal_designs_use_learned_weights():
 def test_every_design_is_tabulated_scored_estimated_and_rebuilt(name):
     design, method = DESIGNS[name]
     matched = design(SIX)
-    score = compare.score(matched, "ks", time_limit=1)
+    score = compare.score(matched, "ks")
     assert score.lower <= score.upper <= score.value == pytest.approx(matched.balance()["ks"].max())
     effect, kept = genmatch.estimate(matched, "re78", bias_adjust=True), matched.data()
     means = kept.groupby("treat").apply(
