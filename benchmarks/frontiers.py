@@ -4,8 +4,9 @@ import compare
 import fitness
 import frontier
 import genmatch
-from benchmarks.data import nsw
+from benchmarks.data import cohort, nsw
 from benchmarks.measuring import Targets, isolated, show, timed
+from compare.analysis import Analysis
 
 MEAN_HELLINGER = fitness.Hellinger(aggregate="mean")
 MEASURES = {"smd": "smd", "ks": "ks", "mean hellinger": MEAN_HELLINGER}
@@ -42,12 +43,23 @@ def score_of_a_search():
     return timed(compare.score, genmatch.search(nsw(cps=True).sample()))[0]
 
 
+def scores_of_a_run():
+    """Seconds for all that `genmatch run` scores on Cohort, and the width of the SMD's bracket."""
+    _ = Analysis(genmatch.match(nsw().sample())).verdict
+    analysis = Analysis(genmatch.refine(genmatch.match(cohort().sample())))
+    seconds, _ = timed(lambda: (analysis.beside_frontier, analysis.verdict))
+    return seconds, analysis.scores[0].upper - analysis.scores[0].lower
+
+
 def comparison():
     return timed(compare.measures, nsw().sample())[0]
 
 
 def main():
     targets, rows = Targets(), []
+    (seconds, width), _ = isolated(scores_of_a_run)
+    targets.at_most("a run's scores on Cohort: seconds", seconds, 5)
+    targets.at_most("  SMD bracket", width, 1e-6)
     for measure, limit in (("ami", 0.15), ("l1", 0.1)):
         (seconds, _), peak = isolated(curve, measure, {})
         targets.at_most(f"{measure} curve: seconds", seconds, limit)

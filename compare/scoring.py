@@ -398,6 +398,11 @@ def _refined(matched: Match, problem: Problem) -> Match:
     ):
         return matched
     refined = refine(matched, measure.fitness(**vars(measure)))
+    if family.scope.estimand != "ATE":
+        # Summed over other pairs, the focal units' weights differ in their last digit.
+        focal = family.scope.covariates.focal
+        weights = np.where(focal, matched.unit_weights, refined.unit_weights)
+        refined = replace(refined, unit_weights=weights)
     _, form, size = measure.feasible_set(refined)
     is_comparable = family.takes_fractions or (form, size) == (
         problem.form,

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 Sizes = float | Iterable[float] | None
 
 MOST_SIZES_TO_DESCRIBE = 60
-MOST_ADDED = 8
+# Sizes added where a curve bends. Those of weights are the cheaper.
+MOST_ADDED, MOST_ADDED_WEIGHTED = 6, 16
 
 
 class Curve:
@@ -99,7 +100,8 @@ class Curve:
         self._points = problem.solve_all(
             unsolved, budget.share(0.7) if seeks_knee and budget.is_timed else budget
         )
-        for n_left in range(MOST_ADDED if seeks_knee else 0, 0, -1):
+        most = MOST_ADDED_WEIGHTED if family.takes_fractions else MOST_ADDED
+        for n_left in range(most if seeks_knee else 0, 0, -1):
             if not budget.left or (size := most_doubtful(self.table["upper"], family)) is None:
                 break
             share = budget.share(1 / n_left) if budget.is_timed else budget_for(None, self._work)

@@ -42,7 +42,8 @@ def closest(
         return float(moved @ (moved / penalties) / 2), moved
 
     room, best = -excess(gaps.summary(safe)), safe
-    weights, multipliers, step = safe, np.zeros(len(by_term)), 0.1
+    weights, step = safe, 0.1
+    multipliers: Floats = np.zeros(len(by_term))
     penalties = 10 / (len(safe) * gaps.scales**2)
     for _ in range(MOST_ROUNDS):
         if not budget.left:

@@ -76,10 +76,11 @@ def test_an_interrupted_search_stops_the_comparison(monkeypatch):
         compare.measures(SAMPLE, "smd")
 
 
-def test_ate_is_compared_without_frontiers_and_constraints_reach_the_baselines():
+def test_ate_is_compared_with_frontiers_and_constraints_reach_the_baselines(monkeypatch):
+    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.05)
     table = compare.measures(
         lalonde(), ["smd"], seeds=1, estimand="ATE", caliper=2.0, max_evaluations=50
     ).table
-    assert table["gap"].isna().all()
+    assert (table.query("measure in ['smd', 'ks', 'hellinger']")["gap"] >= 0).all()
     assert table.query("solution != 'unmatched'")["n_dropped"].nunique() == 1
     assert table["n_dropped"].max() > 0

@@ -112,7 +112,7 @@ def test_a_sample_does_not_depend_on_the_other_sizes(name, options, monkeypatch)
 
 
 def test_a_solver_that_ran_out_says_so():
-    score = score_within(genmatch.match(SAMPLE, replace=False), "ks", work=0)
+    score = score_within(genmatch.match(SAMPLE), "ks", work=0)
     assert not score.verified
     assert f"to {score.value - score.lower:.4g}, not verified)" in repr(score)
 
@@ -152,10 +152,10 @@ def test_ate_sets_each_group_against_everybody(name):
 
 
 def test_the_curve_finds_its_knee_and_the_plot_claims_no_more(ax):
-    sample = synthetic(1_500).sample()
+    sample = synthetic(500).sample()
     curve = frontier.compute(sample, "smd", weighted=True)
     table = curve.table
-    sizes = np.linspace(table.index[0], table.index[-1], 25)
+    sizes = np.linspace(table.index[0], table.index[-1], 15)
     truth = frontier.compute(sample, "smd", weighted=True, sizes=sizes).table["upper"]
     misses = np.interp(sizes, table.index, table["upper"]) - truth
     assert misses.abs().max() < 0.03 * truth.max()

@@ -160,7 +160,7 @@ def test_another_sample_keeps_the_same_share():
 
 
 def test_the_best_sample_for_some_of_the_treated_is_rebuilt_but_not_repeated():
-    matched = genmatch.match(SAMPLE, caliper=0.4)
+    matched = genmatch.Match.from_pairs(SAMPLE, genmatch.match(SAMPLE, caliper=0.4).pairs)
     best = compare.score(matched, "smd").best
     assert best is not matched
     assert rebuilt(best).weights.equals(best.weights)
