@@ -30,7 +30,8 @@ def gap_in_words(score: "Score") -> str:
     """The gap, which is a range unless the best possible is known."""
     if score.exact:
         return f"{score.gap:.4g}"
-    reach = f"{score.gap:.4g} to {score.value - score.lower:.4g}"
+    ends = f"{score.gap:.4g}", f"{score.value - score.lower:.4g}"
+    reach = " to ".join(dict.fromkeys(ends))
     return reach if score.verified else f"{reach}, not verified"
 
 

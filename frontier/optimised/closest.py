@@ -9,7 +9,7 @@ import numpy as np
 
 from frontier.optimised.feasible import Feasible
 from frontier.optimised.gaps import Gaps
-from frontier.optimised.relaxation import descend
+from frontier.optimised.relaxation import descend, working_set
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 
@@ -43,13 +43,22 @@ def closest(
 
     room, best = -excess(gaps.summary(safe)), safe
     weights, step = safe, 0.1
+    slopes: Floats = np.zeros(len(safe))
     multipliers: Floats = np.zeros(len(by_term))
     penalties = 10 / (len(safe) * gaps.scales**2)
     for _ in range(MOST_ROUNDS):
         if not budget.left:
             break
         penalised = partial(smoothed, multipliers, penalties)
-        weights, step = descend(gaps, penalised, feasible, weights, ones, step, budget, anchor)
+        working = working_set(weights, slopes - anchor)
+        narrow = gaps.restricted(working) if len(working) < len(safe) else gaps
+        within, before = feasible.restricted(working), weights[working]
+        after, step = descend(
+            narrow, penalised, within, before, ones[working], step, budget, anchor[working]
+        )
+        weights = np.zeros(len(safe))
+        weights[working] = after
+        budget.spend(2 * gaps.work(len(safe)) + 30 * len(safe))
         summary = gaps.summary(weights)
         # The terms are convex, so this much of the safe weights brings all within their limits.
         over = np.maximum(excess(summary), 0)

@@ -98,7 +98,7 @@ def relax(
             stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 1 / most, most)
         multipliers, penalties = proposed, stiffness * evenness
 
-        working = _working_set(weights, gradient)
+        working = working_set(weights, gradient)
         narrow = objective.restricted(working) if len(working) < len(weights) else objective
         before = weights[working]
         step_sizes = narrow.step_sizes(before, multipliers)
@@ -128,7 +128,7 @@ def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> F
     return weights
 
 
-def _working_set(weights: Floats, gradient: Floats) -> Ints:
+def working_set(weights: Floats, gradient: Floats) -> Ints:
     """The controls in use, and the most promising of the others."""
     n_used = int(np.count_nonzero(weights))
     size = n_used + max(FEWEST_ENTERING, n_used // 4)

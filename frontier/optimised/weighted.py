@@ -70,7 +70,9 @@ class Weighted(Optimised):
                 objective.terms(objective.summary(weights)), objective.groups[:-1]
             )
             slack = (EXACT * self.scale + relaxed.upper - relaxed.lower) / 4
-            weights = closest(objective, feasible, anchor, weights, limits, slack, budget)
+            # More even weights keep the size of themselves.
+            among = Spread(1, self.blocks) if start is None else feasible
+            weights = closest(objective, among, anchor, weights, limits, slack, budget.share(0.4))
         elif self.alike is not None:
             kinds = self.alike[self.scope.pool], self.blocks.of_unit
             cells = Cells.of_equal(kinds, np.ones(len(weights)))
