@@ -151,7 +151,8 @@ def test_ate_sets_each_group_against_everybody(name):
     assert sum(curve.match_at(220).effective_sizes) >= 220 - 1e-6
 
 
-def test_the_curve_finds_its_knee_and_the_plot_claims_no_more(ax):
+def test_the_curve_finds_its_knee_and_the_plot_claims_no_more(ax, monkeypatch):
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.05)
     sample = synthetic(500).sample()
     curve = frontier.compute(sample, "smd", weighted=True)
     table = curve.table
