@@ -24,7 +24,7 @@ from genmatch.evolution.genetic import SearchResult, search
 from genmatch.inference.decomposition import Decomposition, decompose
 from genmatch.inference.effect import Effect, estimate
 from genmatch.inference.rosenbaum import Sensitivity, sensitivity
-from genmatch.presentation.tables import to_latex, to_markdown
+from genmatch.presentation.tables import to_html, to_latex, to_markdown
 from genmatch.records import rebuild, record
 from genmatch.results.design import Design
 from genmatch.results.match import Match
@@ -70,6 +70,7 @@ __all__ = [
     "search",
     "search_front",
     "sensitivity",
+    "to_html",
     "to_latex",
     "to_markdown",
 ]

@@ -32,6 +32,17 @@ class Option:
         return self.python or (self.name if self.value is None else f"{self.name}={self.value!r}")
 
 
+class Advice(str):
+    """Text for a result to hold. A message that quotes it can still spell its `Option`s."""
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> "Advice":
+        advice = super().__new__(cls, "".join(map(str, parts)))
+        advice.parts = parts
+        return advice
+
+
 class _Message(Exception):
     """Text and `Option`s, and any other messages that it quotes."""
 
@@ -48,6 +59,8 @@ class _Message(Exception):
         for part in self.args:
             if isinstance(part, _Message):
                 yield from part._parts()
+            elif isinstance(part, Advice):
+                yield from part.parts
             else:
                 yield part if isinstance(part, Option) else str(part)
 

@@ -14,6 +14,7 @@ from genmatch.data.columns import ArrowStream, own_frame
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.kinds import Variable, read_column
+from genmatch.data.labels import Labels, checked_labels, labels_in
 from genmatch.data.limits import check_size
 from genmatch.data.missing import POLICIES, Policy
 from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score
@@ -58,6 +59,9 @@ class Sample:
         Every standard error then allows for them. They play no part in the matching.
     survey_strata
         A column that names a survey's strata. Clusters are taken as nested within them.
+    labels
+        What Table 1 and the plots show for a column or term, as in `{"educ": "Years of school"}`.
+        They add to any in `data.attrs`, where `pandas.read_spss` leaves a file's own.
 
     Attributes
     ----------
@@ -100,6 +104,7 @@ class Sample:
     propensity: Floats | None
     propensity_model: Literal["logit"] | Classifier | None
     notices: tuple[str, ...]
+    labels: dict[str, str]
     _data: pd.DataFrame
     _read: dict[Hashable, Variable]
     _terms: tuple[Term, ...]
@@ -127,6 +132,7 @@ class Sample:
         require: Hashable | Iterable[Hashable] = None,
         cluster: Hashable = None,
         survey_strata: Hashable = None,
+        labels: Labels | None = None,
     ) -> None:
         require_choice("missing", missing, POLICIES)
         data = own_frame(data)
@@ -159,6 +165,8 @@ class Sample:
             _data_notices=tuple(notices),
         )
         self._assemble(units, encoded, others, model)
+        known = (*data.columns, *self.balance.names, *self.distance.names)
+        self._set(labels=labels_in(data) | checked_labels(labels, known))
         for notice in self.notices:
             warn(notice)
 
@@ -177,6 +185,7 @@ class Sample:
         require: Hashable | Iterable[Hashable] = None,
         cluster: Hashable = None,
         survey_strata: Hashable = None,
+        labels: Labels | None = None,
     ) -> Self:
         """A sample from a formula, which is Python code: never build one from untrusted text.
 
@@ -186,6 +195,8 @@ class Sample:
             The treatment, `~`, and a sum of columns and terms.
         data, treated, balance, missing, sample_weights, propensity, require, cluster, survey_strata
             As in `Sample`.
+        labels
+            As in `Sample`, for columns or terms.
 
         Returns
         -------
@@ -209,6 +220,7 @@ class Sample:
             require=require,
             cluster=cluster,
             survey_strata=survey_strata,
+            labels=labels,
         )
 
     def __len__(self) -> int:
@@ -387,6 +399,31 @@ class Sample:
         445
         """
         return self._variable(name).values
+
+    @strict
+    def overlap(self, estimand: Estimand = "ATT") -> pd.DataFrame:
+        """The levels and ranges in which focal units have no counterpart in the other group.
+
+        Parameters
+        ----------
+        estimand
+            Decides the focal group.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per level or range, as in `Match.overlap`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+        >>> sample.overlap()["n"].to_dict()
+        {('educ', 'above 14'): 2}
+        """
+        from genmatch.results.overlap import overlap_table  # It imports this module.
+
+        return overlap_table(self, estimand)
 
     def _variable(self, name: Hashable) -> Variable:
         if not pd.api.types.is_hashable(name) or name not in self._read:

@@ -108,7 +108,7 @@ class SearchResult:
         >>> result.plot_weights().get_xlabel()
         'metric weight (mean 1)'
         """
-        return plots.weights_plot(self.metric_weights, ax)
+        return plots.weights_plot(self.metric_weights, self.match.sample.labels, ax)
 
     @strict
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":

@@ -58,7 +58,16 @@ def cells(table: pd.DataFrame) -> list[list[str]]:
         [*(label if len(names) > 1 else [label]), *map(number, values)]
         for label, *values in table.itertuples()
     ]
+    if table.attrs.get("nested") and len(names) > 1:
+        outer = table.index.get_level_values(0)
+        for at in np.flatnonzero(outer[1:] == outer[:-1]):
+            rows[at + 1][0] = ""
     return [[printable(cell) for cell in row] for row in ([*names, *table.columns], *rows)]
+
+
+def footnotes(table: pd.DataFrame) -> list[str]:
+    """What a table such as Table 1 says under its rows."""
+    return [printable(table.attrs["note"])] if "note" in table.attrs else []
 
 
 def printable(text: object) -> str:
@@ -91,8 +100,13 @@ def to_latex(table: pd.DataFrame) -> str:
         for row in cells(table)
     )
     opening = rf"\begin{{tabular}}{{{'l' * table.index.nlevels}{'r' * table.shape[1]}}}"
+    span = rf"\multicolumn{{{table.index.nlevels + table.shape[1]}}}{{p{{0.9\linewidth}}}}"
+    notes = [
+        rf"{span}{{\footnotesize {note.translate(str.maketrans(LATEX))}}} \\"
+        for note in footnotes(table)
+    ]
     return "\n".join(
-        [opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
+        [opening, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}", ""]
     )
 
 
@@ -116,19 +130,36 @@ def to_markdown(table: pd.DataFrame) -> str:
     >>> genmatch.to_markdown(table).splitlines()[2]
     '| a | 0.500 |'
     """
-    header, *rows = (
-        "| "
-        + " | ".join(
-            re.sub(r"([\\`*_\[\]|$~!])", r"\\\1", escape(cell, quote=False)) for cell in row
-        )
-        + " |"
-        for row in cells(table)
-    )
+    header, *rows = (f"| {' | '.join(map(_for_markdown, row))} |" for row in cells(table))
     rule = "|" + ":--|" * table.index.nlevels + "--:|" * table.shape[1]
-    return "\n".join([header, rule, *rows, ""])
+    notes = [f"\n{_for_markdown(note)}" for note in footnotes(table)]
+    return "\n".join([header, rule, *rows, *notes, ""])
+
+
+def _for_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|$~!])", r"\\\1", escape(text, quote=False))
 
 
 def to_html(table: pd.DataFrame) -> str:
+    """A table for a web page or a word processor, with its text escaped.
+
+    Parameters
+    ----------
+    table
+        Any DataFrame. Its index becomes the first column.
+
+    Returns
+    -------
+    str
+        A `<table>` without styles.
+
+    Examples
+    --------
+    >>> import genmatch, pandas
+    >>> table = pandas.DataFrame({"age < 30": [0.5]}, index=["a"])
+    >>> "<th>age &lt; 30</th>" in genmatch.to_html(table)
+    True
+    """
     header, *rows = cells(table)
     tags = ["th"] * table.index.nlevels + ["td"] * table.shape[1]
     head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
@@ -138,7 +169,11 @@ def to_html(table: pd.DataFrame) -> str:
         + "</tr>"
         for row in rows
     )
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    foot = "".join(
+        f'<tfoot><tr><td colspan="{len(tags)}">{escape(note)}</td></tr></tfoot>'
+        for note in footnotes(table)
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody>{foot}</table>"
 
 
 def for_notebook(text: str, *tables: pd.DataFrame) -> str:

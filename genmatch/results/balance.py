@@ -1,18 +1,23 @@
 """The balance table."""
 
+from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from fitness import KS, SMD, Covariates, Hellinger, Matchings, means, variances
-from fitness.core.covariates import effective_size
+from fitness.core.covariates import Estimand, effective_size
 from fitness.core.matchings import as_matchings
 from fitness.core.moments import pair_moments
 from fitness.measures.ks_pvalue import ks_neg_log_p, simulated_ks_pvalues
 from fitness.measures.t_pvalue import paired_neg_log_p, welch_neg_log_p
+from genmatch.data.encoding import Columns
+from genmatch.data.sample import Sample
+from genmatch.results.characteristics import MISSING, bound_to, encode_known, extra_items
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_count
 
 
@@ -47,6 +52,46 @@ class Tests(NamedTuple):
             sizes = np.full(2, pairing.weights.sum())
             t = _paired_neg_log_p(covariates, pairing)
         return cls(t, ks_neg_log_p(ks, *sizes), sizes, spreads)
+
+
+def extra_columns(
+    sample: Sample, extra: Hashable | Iterable[Hashable]
+) -> Iterator[tuple[Columns, Flags]]:
+    """Each further item's columns with the units that have them, and a marker of any gaps."""
+    for item in extra_items(sample, extra):
+        columns, known = encode_known(sample, item)
+        yield columns, known
+        if not known.all():
+            yield Columns.single(f"{item}[{MISSING}]", 1.0 - known), np.ones_like(known)
+
+
+def balance_with(
+    sample: Sample,
+    estimand: Estimand,
+    unit_weights: Floats,
+    pairing: Pairing | None,
+    extra: Hashable | Iterable[Hashable],
+    *,
+    denominator: Literal["focal", "pooled"],
+    ks_simulations: int,
+    seed: int,
+) -> pd.DataFrame:
+    """The balance table, and under it the rows of further columns, from their observed values."""
+    tabulate = partial(
+        balance_table, denominator=denominator, ks_simulations=ks_simulations, seed=seed
+    )
+    parts = [tabulate(sample.to_balance(estimand), unit_weights, pairing)]
+    for columns, known in extra_columns(sample, extra):
+        if len(np.unique(sample.treated[known & (unit_weights > 0)])) < 2:
+            parts.append(parts[0][:0].reindex(columns.names))
+        else:
+            # Gaps break pairs, so the tests are then those for unpaired groups.
+            covariates = bound_to(sample, estimand, columns, known)
+            parts.append(
+                tabulate(covariates, unit_weights[known], pairing if known.all() else None)
+            )
+    table = pd.concat(parts)
+    return table[~table.index.duplicated()]
 
 
 def balance_table(

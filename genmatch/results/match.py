@@ -1,6 +1,6 @@
 """`Match`: a matched sample, whoever made it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol, Self
@@ -12,17 +12,20 @@ from fitness.core.covariates import Estimand, effective_size
 from fitness.core.matchings import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
+from genmatch.data.labels import Labels
 from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import LabelPairs
 from genmatch.presentation import plots, tables
-from genmatch.results.balance import balance_table
+from genmatch.results.balance import balance_with
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported
 from genmatch.results.fit import fitting_estimand
+from genmatch.results.overlap import overlap_concerns, overlap_scores, overlap_table
 from genmatch.results.pairing import Pairing, share_out
+from genmatch.results.table_one import table_one
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import strict
@@ -345,8 +348,12 @@ class Match:
 
     @cached_property
     def concerns(self) -> tuple[str, ...]:
-        """Reasons not to trust the matching: poor balance, or weight that rests on a few units."""
-        return concerns_about(self.sample.to_balance(self.requested_estimand), self.unit_weights)
+        """Reasons not to trust the matching: poor balance or overlap, or weight on a few units."""
+        sample, estimand, weights = self.sample, self.requested_estimand, self.unit_weights
+        return (
+            *concerns_about(sample.to_balance(estimand), weights),
+            *overlap_concerns(sample, estimand, weights),
+        )
 
     @strict
     def data(self, weight_column: str = "weight") -> pd.DataFrame:
@@ -386,6 +393,7 @@ class Match:
     def balance(
         self,
         *,
+        extra: Hashable | Iterable[Hashable] = None,
         denominator: Literal["focal", "pooled"] = "focal",
         ks_simulations: int = 0,
         seed: int = 0,
@@ -394,6 +402,10 @@ class Match:
 
         Parameters
         ----------
+        extra
+            Further columns or formula terms to check, which the matching never saw. A number with
+            gaps is compared on its observed values, above a row for the share that is missing.
+            Name only what was fixed before treatment: a difference in an outcome is no imbalance.
         denominator
             The SMD's: `"focal"` or `"pooled"`. Its value is the column `smd_denominator`.
         ks_simulations, seed
@@ -412,14 +424,79 @@ class Match:
         >>> matched.balance().loc["educ", ["smd_before", "smd"]].round(2).tolist()
         [0.13, 0.03]
         """
-        return balance_table(
-            self.sample.to_balance(self.requested_estimand),
+        return balance_with(
+            self.sample,
+            self.requested_estimand,
             self.unit_weights,
             self.pairing,
+            extra,
             denominator=denominator,
             ks_simulations=ks_simulations,
             seed=seed,
         )
+
+    @strict
+    def table_one(
+        self,
+        *,
+        labels: Labels | None = None,
+        extra: Hashable | Iterable[Hashable] = None,
+        denominator: Literal["focal", "pooled"] = "focal",
+    ) -> pd.DataFrame:
+        """A paper's Table 1: n (%) or mean (SD) in each group, and SMDs, before and after matching.
+
+        Each n counts units once, whatever their weights. Percentages, means and SDs are weighted.
+
+        Parameters
+        ----------
+        labels
+            What to show for a column, a term or a level, in addition to the sample's own labels.
+        extra, denominator
+            As in `balance`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows by variable and level. The SMDs are numbers, and the other cells text.
+            `attrs["note"]` is its footnote, which `genmatch.to_latex` and the like print.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> table = matched.table_one(labels={"educ": "Years of school"})
+        >>> table.loc[("Years of school", "mean (SD)"), "Treated after"]
+        '10.35 (2.01)'
+        """
+        return table_one(
+            self.sample,
+            self.requested_estimand,
+            self.unit_weights,
+            labels=labels,
+            extra=extra,
+            denominator=denominator,
+        )
+
+    def overlap(self) -> pd.DataFrame:
+        """The levels and ranges in which focal units have no counterpart in the other group.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per level or range: the `group`, its units there (`n`, `n_kept` by this matching,
+            and their `share`), and whether that `matters`. No matching that keeps every focal
+            unit balances the column better than `least_smd` and `least_ks`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> int(matched.overlap().loc[("educ", "above 14"), "n_kept"])
+        2
+        """
+        return overlap_table(self.sample, self.requested_estimand, self.unit_weights)
 
     def composition(self) -> pd.DataFrame:
         """Who remains against who left: the focal units' means, and their difference in SDs.
@@ -507,11 +584,11 @@ class Match:
         >>> matched.plot_balance(measure="ks").get_xlabel()
         'KS statistic'
         """
-        return plots.love_plot(self.balance(), measure, ax)
+        return plots.love_plot(self.balance(), measure, self.sample.labels, ax)
 
     @strict
     def plot_distribution(self, covariate: Hashable, ax: "Axes | None" = None) -> "Axes":
-        """Draw each group's distribution function before and after matching.
+        """Draw each group's distribution function, or bars for 0/1, before and after matching.
 
         Parameters
         ----------
@@ -534,7 +611,37 @@ class Match:
         're74'
         """
         covariates = self.sample.to_balance(self.requested_estimand)
-        return plots.distribution_plot(covariates, self.unit_weights, covariate, ax)
+        labels = self.sample.labels
+        return plots.distribution_plot(covariates, self.unit_weights, covariate, labels, ax)
+
+    @strict
+    def plot_overlap(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each group's propensity scores before and after matching.
+
+        A logit is fitted if the sample has no score. If the covariates separate the groups
+        perfectly, the plot says so.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> matched = genmatch.match(sample)
+        >>> matched.plot_overlap().get_xlabel()
+        'propensity score'
+        """
+        sample = self.sample
+        scores = overlap_scores(sample)
+        return plots.overlap_plot(scores, sample.treated, sample.weights, self.unit_weights, ax)
 
     def _repr_html_(self) -> str:
         return tables.for_notebook(repr(self), tables.for_print(self.balance()))

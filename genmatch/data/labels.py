@@ -1,0 +1,63 @@
+"""The words that tables and plots show in place of columns' names."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeAlias
+
+import pandas as pd
+
+from genmatch_core.errors import Option, OptionError, suggestion
+
+Labels: TypeAlias = Mapping[Hashable, str] | Mapping[str, str]
+
+# Where pandas.read_spss leaves a file's labels, and the name that Stata's reader gives them.
+ATTRIBUTES = ("column_names_to_labels", "variable_labels")
+
+
+def labels_in(data: pd.DataFrame) -> dict[str, str]:
+    """The labels that came with the data."""
+    return {
+        str(name): label.strip()
+        for key in ATTRIBUTES
+        if isinstance(data.attrs.get(key), Mapping)
+        for name, label in data.attrs[key].items()
+        if isinstance(label, str) and label.strip()
+    }
+
+
+def checked_labels(given: Labels | None, known: Iterable[Hashable]) -> dict[str, str]:
+    """A user's labels, by the text of their names."""
+    if given is None:
+        return {}
+    option, names = Option("labels"), dict.fromkeys(map(str, known))
+    if not isinstance(given, Mapping):
+        raise OptionError(option, f" must map names to text, not be a {type(given).__name__}.")
+    for name, label in given.items():
+        if str(name) not in names:
+            raise OptionError(
+                option, f" names {name!r}, which is no column or term. {suggestion(name, names)}"
+            )
+        if not isinstance(label, str) or not label.strip():
+            raise OptionError(option, f" needs text for {name!r}, not {label!r}.")
+    return {str(name): label for name, label in given.items()}
+
+
+def labelled(names: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
+    """What to show for each name. Those that would read alike keep their own names too."""
+    shown = {name: _label(name, labels) for name in names}
+    counts = Counter(shown.values())
+    return {
+        name: label if counts[label] == 1 or label == name else f"{label} ({name})"
+        for name, label in shown.items()
+    }
+
+
+def _label(name: str, labels: Mapping[str, str]) -> str:
+    if name in labels:
+        return labels[name]
+    if name.endswith("]") and "]:" not in name:
+        for variable, label in labels.items():
+            for spelling in (variable, f"C({variable})", f"factor({variable})"):
+                if name.startswith(f"{spelling}["):
+                    return f"{label}: {name[len(spelling) + 1 : -1]}"
+    return name

@@ -1,0 +1,181 @@
+"""The units' characteristics as a reader knows them: every level, real dates, and gaps as gaps."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fitness import Covariates
+from fitness.core.covariates import Estimand
+from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
+from genmatch.data.formula import Term, parse_terms
+from genmatch.data.kinds import Kind, Variable
+from genmatch.data.missing import filled_levels
+from genmatch.data.propensity import PROPENSITY
+from genmatch.data.sample import Sample
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.options import as_list
+
+MISSING = "missing"
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Which units have one level of a variable, or lack its value."""
+
+    variable: str
+    level: str
+    has: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A number for each unit, NaN where unknown. `balanced` is the balance table's own column.
+
+    Dates are in days from `origin`. `source` is the column or term that it came from.
+    """
+
+    variable: str
+    source: str
+    values: Floats
+    balanced: Floats
+    origin: pd.Timestamp | None = None
+    is_duration: bool = False
+
+    @cached_property
+    def is_binary(self) -> bool:
+        is_plain = self.origin is None and not self.is_duration
+        values = self.values
+        return is_plain and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+    def moment(self, days: float, *, with_time: bool) -> str:
+        """A value as a date."""
+        assert self.origin is not None
+        moment = self.origin.as_unit("s") + pd.Timedelta(round(days * 86_400), "s").as_unit("s")
+        if with_time:
+            return f"{moment:%Y-%m-%d %H:%M}"
+        return f"{moment + pd.Timedelta(12, 'h').as_unit('s'):%Y-%m-%d}"
+
+    @cached_property
+    def has_times(self) -> bool:
+        """Whether its dates have times of day."""
+        assert self.origin is not None
+        return self.origin != self.origin.normalize() or bool(np.nanmax(self.values % 1) > 0)
+
+
+def characteristics(sample: Sample, extra: Iterable[Hashable] = ()) -> Iterator[Level | Quantity]:
+    """Those behind the balance terms, in their order, and then those of the `extra_items`."""
+    items = {str(item): item for item in (*sample.variables, *sample._terms)}
+    for source in dict.fromkeys(sample.balance.sources):
+        if source in items:
+            yield from _of_item(sample, items[source], is_declared=True)
+        elif source == PROPENSITY:
+            yield score_of(sample)
+    for item in extra:
+        yield from _of_item(sample, item, is_declared=False)
+
+
+def score_of(sample: Sample) -> Quantity:
+    assert sample.propensity is not None
+    return Quantity(PROPENSITY, PROPENSITY, sample.propensity, sample.propensity)
+
+
+def extra_items(sample: Sample, extra: Hashable | Iterable[Hashable]) -> list[Hashable]:
+    """The columns and terms in `extra` that the sample does not balance already."""
+    items: list[Hashable] = []
+    columns = sample._data.columns
+    for item in as_list(extra):
+        is_formula = isinstance(item, str) and item not in columns and re.search(r"[(:*+`{]", item)
+        items += parse_terms(item) if is_formula else [item]
+    for name in variables_of([item for item in items if not _is_score(sample, item)]):
+        sample._variable(name)
+        if name == sample.treatment:
+            raise OptionError(Option("extra"), f" uses the treatment, {name!r}. Remove it there.")
+    return [item for item in dict.fromkeys(items) if str(item) not in sample.balance.sources]
+
+
+def encode_known(sample: Sample, item: Hashable) -> tuple[Columns, Flags]:
+    """An extra item's columns on the units whose values are known, and which units those are.
+
+    As in the sample, a label's gaps are a level of their own.
+    """
+    known = np.ones(len(sample), dtype=bool)
+    if _is_score(sample, item):
+        return Columns.single(PROPENSITY, score_of(sample).values.copy()), known
+    variables = {name: sample._variable(name) for name in variables_of([item])}
+    check_encodable(variables.values(), len(sample))
+    if _as_label(sample, item) is None:
+        known = ~_unknown(sample, item)
+    if not known.any():
+        raise OptionError(Option("extra"), f" names {str(item)!r}, which has no values at all.")
+    rows = np.flatnonzero(known)
+    columns, _ = encode_all([item], [], {name: one.take(rows) for name, one in variables.items()})
+    return columns, known
+
+
+def bound_to(sample: Sample, estimand: Estimand, columns: Columns, known: Flags) -> Covariates:
+    """Columns of the known units, with the scales that the balance table would give them."""
+    weights = sample.weights[known]
+    return Covariates(
+        values=columns.values,
+        treated=sample.treated[known],
+        names=columns.names,
+        sample_weights=weights / weights.mean(),
+        estimand=estimand,
+        categories=columns.categories,
+    )
+
+
+def _is_score(sample: Sample, item: Hashable) -> bool:
+    return isinstance(item, str) and item == PROPENSITY and sample.propensity is not None
+
+
+def _unknown(sample: Sample, item: Hashable) -> Flags:
+    gaps = [sample._variable(name).unknown for name in variables_of([item])]
+    return np.array(gaps, dtype=bool).reshape(-1, len(sample)).any(axis=0)
+
+
+def _as_label(sample: Sample, item: Hashable) -> tuple[Hashable, Variable] | None:
+    """The variable whose levels an item is: a label, or complete codes in `C()` or `factor()`."""
+    if not isinstance(item, Term):
+        variable = sample._variable(item)
+        return (item, variable) if variable.has_levels else None
+    if len(item.variables) == 1 and re.fullmatch(r"(C|(as_)?factor)\((\w+|`[^`]*`)\)", item.text):
+        variable = sample._variable(item.variables[0])
+        if variable.has_levels or not variable.unknown.any():
+            return item.variables[0], variable
+    return None
+
+
+def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[Level | Quantity]:
+    if _is_score(sample, item):
+        yield score_of(sample)
+        return
+    if is_declared:
+        columns, known = sample.balance, ~_unknown(sample, item)
+    else:
+        columns, known = encode_known(sample, item)
+    if label := _as_label(sample, item):
+        levels = filled_levels(label[1]).cat
+        codes = levels.codes.to_numpy()
+        for code, level in enumerate(levels.categories):
+            yield Level(str(label[0]), str(level), codes == code)
+        return
+    variable = None if isinstance(item, Term) else sample._variable(item)
+    for at in np.flatnonzero(np.array(columns.sources) == str(item)):
+        name, values = columns.names[at], np.full(len(sample), np.nan)
+        column = np.ascontiguousarray(columns.values[:, at])
+        values[known] = column[known] if is_declared else column
+        origin = None
+        if variable is not None and variable.kind == Kind.DATE:
+            # A subsample keeps its parent's origin, so the days are counted again.
+            values, origin = variable.numbers(), variable.values.min()
+        is_duration = variable is not None and variable.kind == Kind.DURATION
+        balanced = column if is_declared else values
+        yield Quantity(name, str(item), values, balanced, origin, is_duration)
+        if not known.all():
+            yield Level(name, MISSING, ~known)
