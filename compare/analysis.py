@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -28,12 +29,14 @@ class Analysis:
     """A matching, or a search's, with its checks and its effect.
 
     If `result` was then refined, everything is said of the `refined` matching, beside the first.
+    The `extra` columns and terms join the balance table and Table 1.
     """
 
     result: Matched
     outcome: Hashable | None = None
     estimate_options: AllEstimateKeywords = field(default_factory=AllEstimateKeywords)
     refined: Match | None = None
+    extra: tuple[Hashable, ...] = ()
 
     def __post_init__(self) -> None:
         as_match(self.result)
@@ -68,12 +71,22 @@ class Analysis:
             [scores_table([self.start_score]).rename("{}, before refining".format), table]
         )
 
+    @property
+    def denominator(self) -> Literal["focal", "pooled"]:
+        optimised = self.matched.design.optimised
+        return optimised.denominator if isinstance(optimised, SMD) else "focal"
+
     @cached_property
     def balance(self) -> pd.DataFrame:
-        optimised = self.matched.design.optimised
-        return self.matched.balance(
-            denominator=optimised.denominator if isinstance(optimised, SMD) else "focal"
-        )
+        return self.matched.balance(extra=self.extra, denominator=self.denominator)
+
+    @cached_property
+    def table_one(self) -> pd.DataFrame:
+        return self.matched.table_one(extra=self.extra, denominator=self.denominator)
+
+    @cached_property
+    def overlap(self) -> pd.DataFrame:
+        return self.matched.overlap()
 
     @cached_property
     def flow(self) -> pd.DataFrame:

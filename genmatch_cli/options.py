@@ -204,6 +204,17 @@ class MeasureOptions:
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    labels: Annotated[
+        Names,
+        output("For Table 1 and plots: 'educ=Years of school,age=Age'. By default the file's own."),
+    ] = None
+    extra: Annotated[
+        Names, output("Further columns or terms whose balance to show. The matching ignores them.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class OutputOptions:
     out: Annotated[Path | None, output("A folder for the result files.")] = None
     overwrite: Annotated[bool, output("Replace earlier results in that folder.", "--overwrite")] = (

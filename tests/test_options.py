@@ -96,7 +96,7 @@ def drawn(design):
 
 def matching_of(sample):
     matched = genmatch.match(sample)
-    return matched, matched.balance()
+    return matched, matched.balance(), matched.table_one()
 
 
 CALLS = {
@@ -107,6 +107,9 @@ CALLS = {
     "genmatch.Match.of_pairs": given(SAMPLE, Unmatched(), np.array([0, 1]), np.array([2, 3])),
     "genmatch.Match.data": given(MATCHED),
     "genmatch.Match.balance": given(MATCHED),
+    "genmatch.Match.table_one": given(MATCHED),
+    "genmatch.Match.plot_overlap": given(MATCHED),
+    "genmatch.Sample.overlap": given(SAMPLE),
     "genmatch.Match.plot_balance": given(MATCHED),
     "genmatch.Match.plot_distribution": given(MATCHED, "x"),
     "genmatch.MatchOptions": lambda kind, sample=SAMPLE, **o: genmatch.match(sample, **vars(kind(**o))),
@@ -254,6 +257,8 @@ LIBRARY = {
     "best:time_limit": is_checked("time_limit", -1),
     "ax": draws_there,
     "balance": trial(["extra"]),
+    "extra": trial(["extra"]),
+    "labels": trial({"x": "Age"}),
     "bandwidth": trial("refit"),
     "baselines": trial(["propensity"]),
     "basis": trial("standardized"),
@@ -511,6 +516,8 @@ COMMAND_LINE = {
     "run:--weighted": "--weighted | --design cardinality --at-most 0.3 !--population !--max-evaluations",
     "--balance": "--balance extra",
     "frontier:--balance": "--balance flipped | --measure ks",
+    "--extra": "--extra extra",
+    "--labels": "--labels x=Age | --out labelled --overwrite",
     "--basis": "--basis cholesky",
     "--bias-adjust": "--no-bias-adjust",
     "frontier:--bias-adjust": "--bias-adjust",

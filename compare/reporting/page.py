@@ -37,7 +37,7 @@ def report(
     outcome: Hashable | None = None,
     **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
-    """Write the sample flow, balance, frontier, baselines, effect and methods to one HTML file.
+    """Write the sample flow, Table 1, balance, overlap, frontier, effect and methods as HTML.
 
     Parameters
     ----------
@@ -81,12 +81,12 @@ def render(analysis: Analysis) -> str:
     environment.filters["number"] = tables.significant
     matched, search, balance = analysis.matched, analysis.search, analysis.balance
     paragraph, references = methods(analysis)
-    shown, tall = (
-        list(balance["ks_before"].nlargest(MOST_DISTRIBUTIONS).index),
-        1.3 + 0.2 * len(balance),
-    )
+    declared = balance.loc[list(matched.sample.balance.names)]
+    shown = list(declared["ks_before"].nlargest(MOST_DISTRIBUTIONS).index)
+    tall = 1.3 + 0.2 * len(declared)
     figures = {
         "love": _image(tall, lambda figure: matched.plot_balance(figure.subplots())),
+        "overlap": _image(3.4, lambda figure: matched.plot_overlap(figure.subplots())),
         "distributions": _image(
             0.5 + 1.9 * -(-len(shown) // 3), lambda figure: _distributions(figure, matched, shown)
         ),
@@ -108,6 +108,7 @@ def render(analysis: Analysis) -> str:
         effect=analysis.effect,
         estimand=estimand_in_words(matched),
         balance=tables.for_print(balance),
+        overlap=tables.overlap_for_print(analysis.overlap),
         scores=analysis.beside_frontier,
         n_shown=len(shown),
         figures=figures,
@@ -124,8 +125,7 @@ def _distributions(figure: "Figure", matched: Match, names: list[str]) -> None:
             name, figure.add_subplot(-(-len(names) // 3), 3, position + 1)
         )
         ax.legend().remove()
-        ax.locator_params(nbins=3)
-        ax.set_ylabel("" if position % 3 else ax.get_ylabel())
+        ax.locator_params("y" if ax.patches else "both", nbins=3)
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )

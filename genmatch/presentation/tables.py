@@ -15,6 +15,14 @@ BALANCE_HEADINGS = {
     "ks": "KS after",
     "variance_ratio": "Variance ratio",
 }
+OVERLAP_HEADINGS = {
+    "group": "Group",
+    "n": "Units",
+    "n_kept": "Kept",
+    "share": "Share",
+    "least_smd": "Least SMD",
+    "least_ks": "Least KS",
+}
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -49,6 +57,12 @@ def for_print(balance: pd.DataFrame) -> pd.DataFrame:
     """The columns of a balance table that a paper shows."""
     shown = balance[list(BALANCE_HEADINGS)].rename(columns=BALANCE_HEADINGS)
     return shown.rename_axis("Covariate")
+
+
+def overlap_for_print(overlap: pd.DataFrame) -> pd.DataFrame:
+    """The same for an overlap table."""
+    shown = overlap[list(OVERLAP_HEADINGS)].rename(columns=OVERLAP_HEADINGS)
+    return shown.rename_axis(["Variable", "Where"])
 
 
 def cells(table: pd.DataFrame) -> list[list[str]]:

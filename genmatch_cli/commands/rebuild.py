@@ -14,7 +14,7 @@ from genmatch.records import KIND, VERSION, first_options, recorded_search
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
-from genmatch_cli.options import DataOptions, OutputOptions
+from genmatch_cli.options import DataOptions, OutputOptions, TableOptions
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
 
@@ -44,7 +44,10 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         source = _source(stored["input"], record, path)
         folder = Folder(output, RUN_FILES, source.path, record)
         legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
-        study = load(source, first_options(stored), may_evaluate=trust_formula, legacy=legacy)
+        tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
+        study = load(
+            source, first_options(stored), may_evaluate=trust_formula, legacy=legacy, tables=tables
+        )
         matched = genmatch.rebuild(stored, study.sample)
         start = unrefined(matched)
         result = recorded_search(stored, start or matched) or start or matched
@@ -61,7 +64,7 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         )
     present(
         study,
-        Analysis(result, study.outcome, options, matched if start else None),
+        Analysis(result, study.outcome, options, matched if start else None, study.extra),
         gammas,
         folder,
         output,

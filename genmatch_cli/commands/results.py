@@ -13,7 +13,7 @@ from compare import Score
 from compare.analysis import Analysis
 from compare.reporting.page import render
 from genmatch.inference.options import EstimateOptions
-from genmatch.presentation.tables import for_print, to_html
+from genmatch.presentation.tables import for_print, overlap_for_print, to_html
 from genmatch.records import first_options
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
@@ -126,6 +126,7 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         **stored,
         "input": {
             **asdict(study.options),
+            **asdict(study.tables),
             "path": study.options.path and _seen_from(folder.path, study.options.path),
             "sha256": study.file_hash,
             "legacy": study.legacy,
@@ -139,7 +140,7 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         "basis": basis,
         "metric_weights": analysis.matched.metric.weights if basis else None,
         "stop_reason": analysis.search and analysis.search.stop_reason,
-        **dict.fromkeys(("flow", "balance", "effect", "decomposition", "sensitivity")),
+        **dict.fromkeys(("flow", "balance", "overlap", "effect", "decomposition", "sensitivity")),
         "scores": [],
         "notices": analysis.matched.notices,
         "warnings": (),
@@ -171,7 +172,11 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
         weights = pd.DataFrame(matched.metric.weights).rename(columns={"metric_weight": "weight"})
         printer.table(f"Learned weights, in the {matched.metric.basis} basis", weights)
     printer.table("Balance", for_print(analysis.balance))
-    return {"flow": analysis.flow, "balance": analysis.balance}
+    if (overlap := analysis.overlap)["matters"].any():
+        printer.table("Units with no counterpart", overlap_for_print(overlap[overlap["matters"]]))
+    else:
+        printer.say("Overlap: no level or range of note lacks counterparts in the other group.")
+    return {"flow": analysis.flow, "balance": analysis.balance, "overlap": records(overlap)}
 
 
 def _score(analysis: Analysis, printer: Printer) -> Json:

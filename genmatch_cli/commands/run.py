@@ -32,6 +32,7 @@ from genmatch_cli.options import (
     OutputOptions,
     SearchOptions,
     SingleSearchOptions,
+    TableOptions,
 )
 from genmatch_cli.terminal import announce, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
@@ -49,6 +50,7 @@ def main(
     search: SearchOptions,
     single_search: SingleSearchOptions,
     inference: EffectOptions,
+    tables: TableOptions,
     output: OutputOptions,
     seed: int,
     gammas: Names,
@@ -78,7 +80,7 @@ def main(
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
     folder = Folder(output, RUN_FILES, source.path, plan.weights_from)
-    study = load(source, options | {"estimand": rules.estimand})
+    study = load(source, options | {"estimand": rules.estimand}, tables=tables)
     values.require_outcome(study.outcome, ["gammas"] if bias_levels else effect_options)
 
     found: Match | SearchResult
@@ -101,7 +103,7 @@ def main(
             if design is not None:
                 raise
             warn("The search's matching is left unrefined. ", error)
-    analysis = Analysis(found, study.outcome, effect_options, refined)  # type: ignore[arg-type]
+    analysis = Analysis(found, study.outcome, effect_options, refined, study.extra)  # type: ignore[arg-type]
     present(study, analysis, bias_levels, folder, output, hurry=hurry)
 
 

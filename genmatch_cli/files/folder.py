@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genmatch import Match
+from genmatch import Match, to_html, to_latex, to_markdown
 from genmatch.data.columns import is_categorical
+from genmatch.presentation.tables import for_print
 from genmatch.results.pairing import MOST_PAIRS, Pairing
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
@@ -35,7 +36,12 @@ MATCH_FILES = (
     "balance.csv",
     "balance.tex",
     "balance.md",
+    "table_one.csv",
+    "table_one.tex",
+    "table_one.md",
+    "table_one.html",
 )
+HTML_HEAD = '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Table 1</title>'
 MAIN_FILES = ("run.json", "front.csv", "frontier.csv", "score.json", "comparison.csv")
 
 
@@ -164,12 +170,17 @@ def match_files(study: Study, matched: Match) -> Files:
                 f"The data have a column {name!r}, so the matching's own is {free!r} in matched.csv."
             )
         original.insert(0 if name == "row" else original.shape[1], free, column)
+    balance, table_one = matched.balance(extra=study.extra), matched.table_one(extra=study.extra)
     return files | {
         "matched.csv": as_csv(original[weights > 0], index=False),
         "dropped.csv": as_csv(matched.dropped),
-        "balance.csv": as_csv(matched.balance()),
-        "balance.tex": matched.balance_latex(),
-        "balance.md": matched.balance_markdown(),
+        "balance.csv": as_csv(balance),
+        "balance.tex": to_latex(for_print(balance)),
+        "balance.md": to_markdown(for_print(balance)),
+        "table_one.csv": as_csv(table_one),
+        "table_one.tex": to_latex(table_one),
+        "table_one.md": to_markdown(table_one),
+        "table_one.html": f"{HTML_HEAD}{to_html(table_one)}</html>\n",
     }
 
 

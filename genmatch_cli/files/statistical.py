@@ -32,4 +32,7 @@ def read_statistical(data: bytes, reader: str, encoding: str | None) -> Table:
         for name in times:
             frame[name] = pd.to_timedelta(stored[name], unit="ms" if reader == "read_dta" else "s")
     ordinal = frozenset(name for name in frame if about.variable_measure.get(name) == "ordinal")
-    return Table(frame, value_labels=about.variable_value_labels, ordinal=ordinal)
+    labels = {name: text for name, text in about.column_names_to_labels.items() if text}
+    return Table(
+        frame, value_labels=about.variable_value_labels, ordinal=ordinal, variable_labels=labels
+    )

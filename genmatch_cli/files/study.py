@@ -14,17 +14,19 @@ from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.distance.options import match_options
 from genmatch.inference.outcome import check_outcome
+from genmatch.results.characteristics import characteristics, extra_items
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.table import Table
 from genmatch_cli.files.variables import Role, Use, has_code, variable
-from genmatch_cli.options import DataOptions
+from genmatch_cli.options import DataOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_choice
 
 FILE_OPTIONS = ("sheet", "encoding", "decimal", "date_format", "na_is_label")
+USUAL_TABLES = TableOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Study:
     interpreter: Interpreter
     names: Mapping[int, Hashable]
     legacy: bool
+    tables: TableOptions = USUAL_TABLES
+    extra: tuple[Hashable, ...] = ()
 
     @property
     def outcome(self) -> str | None:
@@ -74,6 +78,7 @@ def load(
     *,
     legacy: bool = False,
     may_idle: Collection[str] = (),
+    tables: TableOptions = USUAL_TABLES,
 ) -> Study:
     """Read the columns that the data options, the design's options and `also` name.
 
@@ -115,8 +120,9 @@ def load(
     header = table.header
     in_header = set(map(folded, header))
     balance = [term for item in split(options.balance) for term in _balance_terms(item, in_header)]
+    extra = [term for item in split(tables.extra) for term in _balance_terms(item, in_header)]
     if not may_evaluate and (
-        terms := [str(item) for item in (*covariates, *balance) if isinstance(item, Term)]
+        terms := [str(item) for item in (*covariates, *balance, *extra) if isinstance(item, Term)]
     ):
         raise OptionError(
             f"The record has formula terms, which run as code: {listing(terms, len(terms))}. "
@@ -126,7 +132,9 @@ def load(
         )
     generated = {PROPENSITY, LOG_ODDS, *map(str, [*covariates, *balance])}
     named += [
-        name for name in variables_of(balance) if name != PROPENSITY or not options.propensity
+        name
+        for name in variables_of([*balance, *extra])
+        if name != PROPENSITY or not options.propensity
     ]
     if not options.propensity and PROPENSITY in constrained and PROPENSITY not in in_header:
         raise OptionError(
@@ -143,10 +151,16 @@ def load(
     _refuse_double_roles(
         header, variables, treatment=treatment, outcome=options.outcome, id=options.id
     )
+    checked = {positions[name] for name in variables_of(extra) if name in positions}
+    if options.outcome is not None and positions[options.outcome] in checked:
+        raise OptionError(
+            Option("extra"), f" uses the outcome {options.outcome!r}, whose difference is the "
+            "effect and no imbalance. Remove it there.",
+        )  # fmt: skip
     exact = [name for name in design.get("exact") or () if name in positions]
     measured = match_options({**design, "exact": ()}).columns
     named_as: dict[Role, list[Any]] = {
-        "presence": required,
+        "presence": [name for name in required if positions[name] not in checked],
         "stratum": [*exact, *groupings],
         "covariate": [*variables, *measured],
         "outcome": [options.outcome],
@@ -186,11 +200,41 @@ def load(
         require=required or None,
         cluster=options.cluster,
         survey_strata=options.survey_strata,
+        labels=_labels(tables, table, positions),
     )
     if options.outcome is not None:
         check_outcome(sample, options.outcome, constrained)
+    # What cannot be tabulated is refused now, and not after a long search.
+    if extra:
+        list(characteristics(sample, extra_items(sample, extra)))
     names = {position: name for name, position in positions.items()}
-    return Study(sample, options, table, interpreter, names, legacy)
+    return Study(sample, options, table, interpreter, names, legacy, tables, tuple(extra))
+
+
+def _labels(
+    tables: TableOptions, table: Table, positions: Mapping[Hashable, int]
+) -> dict[Hashable, str]:
+    """The file's labels and then the user's, under the names that the user gave the columns."""
+    header = table.header
+    own = {
+        name: table.variable_labels.get(header[at], "").strip() for name, at in positions.items()
+    }
+    labels = {name: label for name, label in own.items() if label}
+    for item in split(tables.labels):
+        # The name may be a term, and the label a sentence, with an equals sign of its own.
+        found = re.fullmatch(r'((?:\(.*?\)|\[.*?\]|[^=])+?)\s*=\s*(?:"(.*)"|(.*))', item)
+        if found is None:
+            raise OptionError(
+                Option("labels"), f" takes name=text items, not {item!r}. Put double quotes "
+                "around text that has a comma.",
+            )  # fmt: skip
+        name, label = found[1], found[2] or found[3]
+        names: list[Hashable] = [name]
+        if folded(name) in map(folded, header):
+            names = [own for own, at in positions.items() if at == position_of(name, header)]
+            _require_in_use("labels", name, bool(names))
+        labels |= dict.fromkeys(names, label)
+    return labels
 
 
 def _variables(

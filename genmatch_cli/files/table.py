@@ -20,6 +20,7 @@ class Table:
 
     `separator` is that of a text file. `value_labels` are by column name and code, and `ordinal`
     names the columns whose labels have an order. `inferred` says what the reader had to infer.
+    `variable_labels` are the file's own descriptions of its columns.
     """
 
     rows: pd.DataFrame
@@ -28,6 +29,7 @@ class Table:
     ordinal: frozenset[str] = frozenset()
     inferred: tuple[str, ...] = ()
     sha256: str | None = None
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.rows.index = pd.RangeIndex(1, len(self.rows) + 1, name="row")
