@@ -517,7 +517,7 @@ COMMAND_LINE = {
     "--balance": "--balance extra",
     "frontier:--balance": "--balance flipped | --measure ks",
     "--extra": "--extra extra",
-    "--labels": "--labels x=Age | --out labelled --overwrite",
+    "--labels": "--labels x=Age",
     "--basis": "--basis cholesky",
     "--bias-adjust": "--no-bias-adjust",
     "frontier:--bias-adjust": "--bias-adjust",

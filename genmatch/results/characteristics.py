@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -136,7 +136,7 @@ def _is_score(sample: Sample, item: Hashable) -> bool:
 
 def _unknown(sample: Sample, item: Hashable) -> Flags:
     gaps = [sample._variable(name).unknown for name in variables_of([item])]
-    return np.array(gaps, dtype=bool).reshape(-1, len(sample)).any(axis=0)
+    return reduce(np.logical_or, gaps, np.zeros(len(sample), dtype=bool))
 
 
 def _as_label(sample: Sample, item: Hashable) -> tuple[Hashable, Variable] | None:

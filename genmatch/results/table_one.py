@@ -1,6 +1,6 @@
 """Table 1: the two groups described before and after matching, as a paper shows them."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -59,7 +59,7 @@ def table_one(
     for one in shown:
         if isinstance(one, Level):
             level = words.get(f"{one.variable}[{one.level}]", one.level)
-            values = one.has.astype(np.float64)
+            values: Floats = one.has.astype(np.float64)
         else:
             level, values = _statistic(one), one.balanced
         keys.append((names[one.variable], level))
@@ -85,7 +85,7 @@ def _is_weighted(weights: Floats) -> bool:
 def _sizes(
     stages: list[tuple[Floats, Floats]], is_weighted: bool
 ) -> Iterator[tuple[tuple[str, str], Cells]]:
-    facts = {
+    facts: dict[str, Callable[[Floats], str | float]] = {
         "n": lambda weights: f"{np.count_nonzero(weights):,}",
         "effective n": lambda weights: f"{effective_size(weights):,.1f}",
         "%, mean and SD": lambda weights: "weighted" if _is_weighted(weights) else "unweighted",
@@ -112,13 +112,14 @@ def _describe(one: Level | Quantity, weights: Floats) -> str:
     if not used.any():
         return ""
     values, weights = values[used], weights[used]
-    mean = np.average(values, weights=weights)
+    mean = float(np.average(values, weights=weights))
     if isinstance(one, Level) or one.is_binary:
         return f"{np.count_nonzero(values):,} ({mean:.1%})"
     decimals = _decimals(one.values)
     centre = f"{round(mean, decimals) + 0.0:,.{decimals}f}"
     if one.origin is not None:
-        centre = one.moment(mean, with_time=one.has_times and np.nanmax(one.values) < SHORT_SPAN)
+        is_short = float(np.nanmax(one.values)) < SHORT_SPAN
+        centre = one.moment(mean, with_time=one.has_times and is_short)
     if len(values) == 1:
         return centre
     return f"{centre} ({weighted_sd(values[:, None], weights)[0]:,.{decimals}f})"

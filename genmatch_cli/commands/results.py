@@ -140,7 +140,9 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         "basis": basis,
         "metric_weights": analysis.matched.metric.weights if basis else None,
         "stop_reason": analysis.search and analysis.search.stop_reason,
-        **dict.fromkeys(("flow", "balance", "overlap", "effect", "decomposition", "sensitivity")),
+        **dict.fromkeys(
+            ("flow", "balance", "table_one", "overlap", "effect", "decomposition", "sensitivity")
+        ),
         "scores": [],
         "notices": analysis.matched.notices,
         "warnings": (),
@@ -176,7 +178,12 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
         printer.table("Units with no counterpart", overlap_for_print(overlap[overlap["matters"]]))
     else:
         printer.say("Overlap: no level or range of note lacks counterparts in the other group.")
-    return {"flow": analysis.flow, "balance": analysis.balance, "overlap": records(overlap)}
+    return {
+        "flow": analysis.flow,
+        "balance": analysis.balance,
+        "table_one": records(analysis.table_one),
+        "overlap": records(overlap),
+    }
 
 
 def _score(analysis: Analysis, printer: Printer) -> Json:
