@@ -11,6 +11,7 @@ from fitness.registry import measure_to_json
 from genmatch.data.own_weights import counts_own_weights, without_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
+from genmatch.distance.assignment.bipartite import weighing_all_pairs
 from genmatch.evolution.genetic import SearchResult
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.units import units_from_json, units_to_json
@@ -82,7 +83,9 @@ def record(result: Matched) -> Json:
             "hash": _matching_hash(matched),
         },
     )
-    return {**jsonable(contents), "units": None if design.replays else units_to_json(matched)}
+    # Which of several equally good assignments a solver finds may change with its version.
+    replays = design.replays and design.options.order != "optimal"
+    return {**jsonable(contents), "units": None if replays else units_to_json(matched)}
 
 
 @strict
@@ -124,7 +127,8 @@ def rebuild(stored: Json, sample: Sample) -> Match:
         matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
-    matched = matched or design.apply(sample)
+    with weighing_all_pairs():
+        matched = matched or design.apply(sample)
     if recorded_matching != _matching_hash(matched):
         raise DataError(
             "The recorded options give another matching here. A column that only a caliper or "

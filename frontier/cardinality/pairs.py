@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from frontier.distance.geometry import Geometry
-from genmatch.distance.assignment import whole_costs
+from genmatch.distance.assignment.all_pairs import pairs_among_all
 from genmatch_core.arrays import Floats, Ints
 
 # The exact assignment takes cubic time, so a stratum of more pairs than this is cut into blocks.
@@ -26,8 +25,7 @@ def pair_up(geometry: Geometry, focal: Ints, others: Ints, strata: Ints) -> Ints
 
 
 def _exactly(geometry: Geometry, focal: Ints, others: Ints) -> Ints:
-    costs = whole_costs(geometry.between(focal, others), in_place=True)
-    return np.asarray(others[linear_sum_assignment(costs)[1]])
+    return others[pairs_among_all(geometry.at(focal), geometry.at(others), 1)[1]]
 
 
 def _in_blocks(geometry: Geometry, focal: Ints, others: Ints) -> Ints:

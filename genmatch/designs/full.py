@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-import numpy as np
-
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import OptimalKeywords
 from genmatch.designs.paired import Paired, covariates_in_words
-from genmatch.distance.assignment import blocks_of, cover_optimally
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.space import Basis
@@ -26,6 +23,7 @@ class Full(Paired):
 
     name = "full"
     has_sets = True
+    replays = False
     references = (
         "Rosenbaum, P. R. (1991). A characterization of optimal designs for observational "
         "studies. Journal of the Royal Statistical Society B 53(3), 597-610.",
@@ -38,13 +36,8 @@ class Full(Paired):
         return self.metric_of(sample, self.basis, self.metric_weights)
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
-        sample, direction = matcher.problem.sample, matcher.directions[0].optimal
-        edges = direction.edges(matcher.space.euclidean(), 0)
-        rows, columns = cover_optimally(edges, self.spreads_ties)
-        # A unit that no edge reaches is a set by itself, and so is unmatched.
-        sets, blocks = np.arange(len(sample)) + len(sample), blocks_of(rows, columns)
-        sets[direction.ranked_seekers[rows]] = sets[direction.ranked_partners[columns]] = blocks
-        return matched_within(sample, sets, self.estimand)
+        sets = matcher.directions[0].optimal.full_sets(self.spreads_ties)
+        return matched_within(matcher.problem.sample, sets, self.estimand)
 
     def inference(self, pairing: Pairing | None) -> Inference:
         return "clustered"

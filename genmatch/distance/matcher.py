@@ -10,7 +10,7 @@ from fitness import Matchings
 from fitness.core.matchings import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.own_weights import link_tilts
-from genmatch.distance.bipartite import Bipartite
+from genmatch.distance.assignment.bipartite import Bipartite
 from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory

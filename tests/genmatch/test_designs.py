@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import compare
 import genmatch
+from genmatch.designs.full import Full
 from tests import plain
 from tests.samples import covariates_of, lalonde, on_line, pair_set, random_frame
 
@@ -97,20 +98,20 @@ def test_full_matching_equals_enumeration(seed):
     )
 
 
-@pytest.mark.parametrize("design", [genmatch.match_optimal, genmatch.match_full])
+@pytest.mark.parametrize(
+    "design",
+    [
+        genmatch.match_optimal,
+        lambda sample, **rules: Full(spreads_ties=False, **rules).apply(sample),
+    ],
+)
 def test_the_sparse_solver_agrees_with_the_dense_one(design, monkeypatch):
     frame = random_frame(np.random.default_rng(0), 400, 3, tied=False)
     sample = genmatch.Sample(frame, "t", covariates_of(frame))
     dense = design(sample, caliper=0.7, exact="g")
-    monkeypatch.setattr("genmatch.distance.assignment.SMALL_BLOCK", 0)
-    monkeypatch.setattr("genmatch.distance.assignment.DENSE_SHARE", 2)
+    monkeypatch.setattr("genmatch.distance.assignment.all_pairs.SMALL_BLOCK", 0)
+    monkeypatch.setattr("genmatch.distance.assignment.all_pairs.DENSE_SHARE", 2)
     assert pair_set(design(sample, caliper=0.7, exact="g")) == pair_set(dense)
-
-
-def test_too_many_possible_pairs_are_refused(monkeypatch):
-    monkeypatch.setattr("genmatch.distance.matcher.MOST_LINKS", 1000)
-    with pytest.raises(genmatch.DataError, match="caliper= or exact="):
-        genmatch.match_full(SIX)
 
 
 def test_optimal_designs_use_learned_weights():

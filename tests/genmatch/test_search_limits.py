@@ -181,8 +181,6 @@ def test_a_full_disk_does_not_lose_the_result(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("design", "options", "message"),
     [
-        (genmatch.match_optimal, {}, "possible pairs"),
-        (genmatch.match_full, {"caliper": 9}, "possible pairs"),
         (genmatch.match, {"n_matches": 9_000, "caliper": 9}, "90,000,000 pairs"),
         (search, {"n_matches": 9_000, "replace": False}, "90,000,000 pairs"),
         (search, {"population": 10**9, "max_evaluations": 10**9}, "candidates at once"),
@@ -251,6 +249,6 @@ def test_what_the_gpu_lacks_is_named(platform, capability, lacking, monkeypatch)
 
 
 def test_pairs_that_memory_cannot_hold_are_refused(monkeypatch):
-    monkeypatch.setattr("genmatch.distance.matcher.BYTES_PER_EDGE", 2**44)
+    monkeypatch.setattr("genmatch.distance.assignment.bipartite.BYTES_PER_EDGE", 2**44)
     with pytest.raises(DataError, match=r"48,100 pairs need about .* GB.*caliper"):
-        genmatch.match_optimal(SAMPLE)
+        genmatch.match_optimal(SAMPLE, caliper=99)

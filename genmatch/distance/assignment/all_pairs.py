@@ -1,19 +1,18 @@
-"""Optimal pairs and optimal full matching, over a list of the allowed pairs."""
+"""Optimal matching that weighs every allowed pair, with SciPy's solvers.
+
+Records of format 1 hold no units, so they rely on how this settles equal totals.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from genmatch.distance.stopping import never, stoppable
-from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.kernels import kernel
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
 
 # Distances become whole numbers up to this, so that rounding noise cannot choose among equals.
 COST_STEPS = 2.0**36
 # A block of the graph is solved densely if it is this small, or has this share of its edges.
 SMALL_BLOCK, DENSE_SHARE = 4_000_000, 0.1
-# Solving for one edge can take as long as this many products in a distance.
-WORK_PER_EDGE = 1_000
 # What an edge takes at the peak of solving.
 BYTES_PER_EDGE = 120
 
@@ -47,38 +46,28 @@ def blocks_of(rows: Ints, columns: Ints) -> Ints:
     return np.asarray(csgraph.connected_components(graph, directed=False)[1][rows], dtype=np.int64)
 
 
-def assign_optimally(edges: Edges, n_rows: int, n_matches: int) -> Ints:
-    """As many pairs as possible, at the least total distance: each row's columns, or a row of −1."""
-    gains = COST_STEPS * (min(n_rows * n_matches, edges.columns.max()) + 2) - edges.costs
-    running = np.ones(n_rows, dtype=bool)
-    while True:
-        live = running[edges.rows]
-        slots = (edges.rows[live, None] * n_matches + np.arange(n_matches)).ravel()
-        columns = np.repeat(edges.columns[live], n_matches)
-        slots, columns = _heaviest_matching(slots, columns, np.repeat(gains[live], n_matches))
-        chosen = np.full((n_rows, n_matches), -1)
-        chosen.ravel()[slots] = columns
-        n_held = (chosen >= 0).sum(axis=1)
-        short = np.flatnonzero(running & (n_held < n_matches))
-        if not n_held[short].any():
-            return chosen
-        # Keep as many of the short rows as their columns could complete, and solve again.
-        fullest_first = short[np.argsort(-n_held[short], kind="stable")]
-        n_kept = min(max(n_held[short].sum() // n_matches, 1), len(short) - 1)
-        running[fullest_first[n_kept:]] = False
+def pairs_among_all(one: Floats, other: Floats, n_matches: int) -> tuple[Ints, Ints]:
+    """The rows and columns of the most and nearest pairs, where any two points may be paired."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    costs = whole_costs(cdist(np.repeat(one, n_matches, axis=0), other), in_place=True)
+    slots, columns = linear_sum_assignment(costs)
+    return slots // n_matches, columns
 
 
-def cover_optimally(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
-    """The stars of least total distance that hold every row and column: a full matching.
+def pairs_along(edges: Edges, running: Flags, n_matches: int) -> tuple[Ints, Ints]:
+    """The same along some edges, for the rows that are still running."""
+    gains = COST_STEPS * (min(len(running) * n_matches, edges.columns.max()) + 2) - edges.costs
+    live = running[edges.rows]
+    slots = (edges.rows[live, None] * n_matches + np.arange(n_matches)).ravel()
+    columns = np.repeat(edges.columns[live], n_matches)
+    slots, columns = _heaviest_matching(slots, columns, np.repeat(gains[live], n_matches))
+    return slots // n_matches, columns
 
-    Every unit could take its nearest edge. An edge saves its ends' nearest costs less its own, so
-    the best cover is the matching that saves most, plus the nearest edges of the rest.
-    """
-    work = len(edges.rows) * WORK_PER_EDGE
-    return stoppable(lambda _: _cover(edges, spreads_ties), work, never)
 
-
-def _cover(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
+def stars_along(edges: Edges) -> tuple[Ints, Ints]:
+    """The edges of a full matching, as `stars.cover` defines it, with ties left unspread."""
     rows, columns, costs = edges.rows, edges.columns, edges.costs
     nearest = [_cheapest_edges(ends, costs) for ends in (rows, columns)]
     savings = costs[nearest[0][rows]] + costs[nearest[1][columns]] - costs
@@ -96,46 +85,7 @@ def _cover(edges: Edges, spreads_ties: bool) -> tuple[Ints, Ints]:
             row_degrees[rows[edge]] -= 1
             column_degrees[columns[edge]] -= 1
             kept[edge] = False
-    if not spreads_ties:
-        return rows[kept], columns[kept]
-    first_column = len(nearest[0])
-    stars = np.column_stack([rows[kept], columns[kept] + first_column])
-    for side, ends in enumerate((edges.rows, edges.columns)):
-        tied = np.flatnonzero(costs == costs[nearest[side][ends]])
-        tied = tied[np.argsort(ends[tied], kind="stable")]
-        choices = np.column_stack([edges.rows[tied], edges.columns[tied] + first_column])
-        starts = offsets(np.bincount(choices[:, side]))
-        _spread_leaves(stars, side, starts, choices[:, 1 - side].copy())
-    return stars[:, 0], stars[:, 1] - first_column
-
-
-@kernel
-def _spread_leaves(stars: Ints, side: int, starts: Ints, choices: Ints) -> None:
-    """Move leaves, in place, to equally near centres of smaller stars, until none can move.
-
-    `stars` has a row per edge, with the leaves in column `side`. A unit's nearest are its
-    `choices`, from `starts[unit]` on. In a best cover, every leaf of a larger star has one of them.
-    """
-    degrees = np.zeros(max(stars.max(), choices.max()) + 1, dtype=np.int64)
-    for unit in stars.ravel():
-        degrees[unit] += 1
-    is_centre = np.zeros(len(degrees), dtype=np.bool_)
-    for edge in range(len(stars)):
-        is_centre[stars[edge, 1 - side]] = degrees[stars[edge, side]] == 1
-    has_moved = True
-    while has_moved:
-        has_moved = False
-        for edge in range(len(stars)):
-            leaf, centre = stars[edge, side], stars[edge, 1 - side]
-            smallest = centre
-            for choice in choices[starts[leaf] : starts[leaf + 1]]:
-                if is_centre[choice] and degrees[choice] < degrees[smallest]:
-                    smallest = choice
-            if degrees[smallest] + 1 < degrees[centre]:
-                stars[edge, 1 - side] = smallest
-                degrees[centre] -= 1
-                degrees[smallest] += 1
-                has_moved = True
+    return rows[kept], columns[kept]
 
 
 def _cheapest_edges(ends: Ints, costs: Floats) -> Ints:

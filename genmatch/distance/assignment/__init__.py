@@ -1,0 +1,1 @@
+"""Matchings of the least total distance."""

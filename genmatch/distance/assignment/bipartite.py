@@ -1,0 +1,128 @@
+"""One group's units and the other's, as the two sides of an optimal matching."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from genmatch.distance.assignment.all_pairs import (
+    BYTES_PER_EDGE,
+    Edges,
+    blocks_of,
+    pairs_along,
+    stars_along,
+)
+from genmatch.distance.assignment.pairs import FEW_PAIRS, allows_all, complete_sets, least_pairs
+from genmatch.distance.assignment.stars import cover
+from genmatch.distance.assignment.transport import require_few_pairs
+from genmatch.distance.neighbours.index import MOST_LINKS, Index
+from genmatch.distance.neighbours.links import PARTNER, SEEKER
+from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.walk import distances_along
+from genmatch.distance.problem import Problem
+from genmatch.distance.space import Space
+from genmatch.distance.stopping import stoppable
+from genmatch_core.arrays import Flags, Ints
+
+# Solving can take as long, for each possible pair, as this many products in a distance.
+WORK_PER_PAIR = 1_000
+
+_weighs_all = ContextVar("weighs_all", default=False)
+
+
+@contextmanager
+def weighing_all_pairs() -> Iterator[None]:
+    """Within this, equal totals are settled as in format 1, whatever the size of the sample."""
+    token = _weighs_all.set(True)
+    try:
+        yield
+    finally:
+        _weighs_all.reset(token)
+
+
+@dataclass(frozen=True, eq=False)
+class Bipartite:
+    """The seekers that can be matched and their partners, each in order of rank."""
+
+    problem: Problem
+    space: Space
+    index: Index
+    matchable: Ints
+    ranked_seekers: Ints
+    ranked_partners: Ints
+
+    def assign(self, block: Block, lanes: range) -> Ints:
+        """By lane and by seeker, a row of partners or of −1."""
+        n_seekers, n_matches = len(self.ranked_seekers), self.problem.options.n_matches
+        n_pairs = n_seekers * n_matches * len(self.ranked_partners)
+        points = self.problem.points(self.space)
+        has_edges = _weighs_all.get() or (n_pairs <= FEW_PAIRS and not allows_all(points))
+        seekers, partners = self._cells
+
+        def solve_lane(lane: int, abandoned: Flags) -> Ints:
+            if has_edges:
+                solve = partial(pairs_along, self._edges(block, lane), n_matches=n_matches)
+            else:
+                factor, axes = block.exact[lane], self.space.coordinates
+                is_diagonal = len(factor) < axes.shape[1]
+                # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
+                axes = axes * np.sqrt(factor) if is_diagonal else np.einsum("ij,jk", axes, factor)
+                coordinates = np.hstack([axes, points.coordinates[:, axes.shape[1] :]])
+                weighted = replace(points, coordinates=coordinates)
+                solve = partial(least_pairs, weighted, seekers, partners, n_matches, abandoned)
+            return complete_sets(solve, n_seekers, n_matches)
+
+        chosen = stoppable(
+            lambda abandoned: [solve_lane(lane, abandoned) for lane in lanes if not abandoned[0]],
+            len(lanes) * n_pairs * WORK_PER_PAIR,
+            self.index.is_late,
+        )
+        return np.append(self.ranked_partners, -1)[np.array(chosen)]
+
+    def full_sets(self, spreads_ties: bool) -> Ints:
+        """Each unit's set in the optimal full matching. One that is left alone is unmatched."""
+
+        def solve(abandoned: Flags) -> tuple[Ints, Ints]:
+            if spreads_ties:
+                return cover(self.problem.points(self.space), *self._cells, abandoned)
+            return stars_along(self._edges(self.space.euclidean(), 0))
+
+        n_pairs = len(self.ranked_seekers) * len(self.ranked_partners)
+        rows, columns = stoppable(solve, n_pairs * WORK_PER_PAIR, self.index.is_late)
+        sets = np.arange(len(self.problem.sample)) + len(self.problem.sample)
+        stars = blocks_of(rows, columns)
+        sets[self.ranked_seekers[rows]] = sets[self.ranked_partners[columns]] = stars
+        return sets
+
+    @property
+    def _cells(self) -> tuple[Ints, Ints]:
+        cell_of = self.problem.cells.of_unit
+        return cell_of[self.ranked_seekers], cell_of[self.ranked_partners]
+
+    def _edges(self, block: Block, lane: int) -> Edges:
+        """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
+        rows, columns = self._allowed_pairs
+        seekers, partners = self._cells
+        ends, points = (seekers[rows], partners[columns]), self.space.coordinates
+        return Edges(rows, columns, distances_along(points, *ends, block.exact, lane))
+
+    @cached_property
+    def _allowed_pairs(self) -> tuple[Ints, Ints]:
+        from scipy.sparse import csr_array
+
+        cells, index = self.problem.cells, self.index
+        n_allowed = index.n_allowed(self.matchable, MOST_LINKS)
+        n_pairs = int(cells.counts[index.seekers[self.matchable]] @ n_allowed)
+        require_few_pairs(n_pairs * self.problem.options.n_matches, BYTES_PER_EDGE)
+        everywhere = self.space.euclidean(tie_radius=np.inf)
+        links = index.renumbered(index.links(everywhere, 1, self.matchable, n_expected=n_pairs))
+        ends = links[:, SEEKER], links[:, PARTNER]
+        joined = csr_array((np.ones(len(links), dtype=bool), ends), shape=(len(cells), len(cells)))
+        seekers, partners = self._cells
+        allowed = joined[seekers][:, partners]
+        allowed.sort_indices()
+        rows, columns = allowed.nonzero()
+        return rows.astype(np.int64), columns.astype(np.int64)

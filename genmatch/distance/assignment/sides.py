@@ -1,0 +1,83 @@
+"""Two groups of units, with those that are interchangeable merged, as rows and columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from genmatch.data.cells import Cells
+from genmatch.distance.neighbours.index import Index, Points
+from genmatch.distance.neighbours.lists import cheapest_points
+from genmatch_core.arrays import Floats, Ints, offsets
+
+# Sums of the lists' rounded distances, and of half steps, are exact well past this.
+LARGEST_TOTAL = 2.0**16
+LONGEST_DISTANCE = 4.0
+
+
+class LongListsError(Exception):
+    """Weighing every pair would be quicker."""
+
+
+def rescaled(points: Points, n_pairs: int) -> Points:
+    """The points, at a scale at which this many distances add up to less than `LARGEST_TOTAL`."""
+    coordinates = points.coordinates.copy()
+    axes = coordinates[:, : coordinates.shape[1] - len(points.limits)]
+    longest = min(LONGEST_DISTANCE, LARGEST_TOTAL / (n_pairs + 1))
+    axes *= 2.0 ** np.floor(np.log2(longest / (np.linalg.norm(np.ptp(axes, axis=0)) or 1)))
+    return replace(points, coordinates=coordinates)
+
+
+def merged(points: Points, of_unit: Ints) -> Cells:
+    """The cells of some units, given by their points, numbered in order of first appearance."""
+    own = np.full(len(points.strata), -1)
+    own[points.forbidden[:, 0]] = points.forbidden[:, 0]
+    columns = [points.strata[of_unit], own[of_unit], *points.coordinates[of_unit].T]
+    return Cells.of_equal(columns, np.ones(len(of_unit)))
+
+
+def dealt(cells: Cells, takers: Ints, in_a_row: int = 1) -> Ints:
+    """A unit for each taker from a cell: the cell's units in turn, each so many times in a row."""
+    order = np.argsort(takers, kind="stable")
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(takers)) - np.searchsorted(takers[order], takers[order])
+    by_cell = np.argsort(cells.of_unit, kind="stable")
+    return by_cell[offsets(cells.counts)[takers] + turns // in_a_row % cells.counts[takers]]
+
+
+class Neighbours:
+    """Lists the allowed columns that are cheapest for some rows. Both are positions in `points`.
+
+    Asked for more than `most_entries` in all, it raises `LongListsError`.
+    """
+
+    def __init__(
+        self, points: Points, rows: Ints, columns: Ints, most_entries: float = np.inf
+    ) -> None:
+        self._entries_left = most_entries
+        self._index = index = Index(points, rows, columns)
+        position = np.empty(len(points.strata), dtype=np.int64)
+        position[columns] = np.arange(len(columns))
+        self._labels = position[index.partners]
+        position[index.seekers] = np.arange(len(rows))
+        self._query_of = position[rows]
+
+    def __call__(self, rows: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
+        self._entries_left -= len(rows) * length
+        if self._entries_left < 0:
+            raise LongListsError
+        queries = self._index.queries
+        # In the tree's order, one query finds the last one's branches in the cache.
+        which, places = np.unique(self._query_of[rows], return_inverse=True)
+        n_banned = np.diff(queries.forbidden_starts)
+        is_asked = np.zeros(len(n_banned), dtype=bool)
+        is_asked[which] = True
+        asked = queries._replace(
+            points=queries.points[which],
+            strata=queries.strata[which],
+            forbidden_starts=offsets(n_banned[which]),
+            forbidden=queries.forbidden[np.repeat(is_asked, n_banned)],
+        )
+        columns, distances = cheapest_points(
+            self._index.tree, asked, prices[self._labels], self._labels, length
+        )
+        return columns[places], distances[places]

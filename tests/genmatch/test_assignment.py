@@ -1,0 +1,159 @@
+"""Optimal pairs and full matching from short lists, against SciPy's solvers on every pair."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linear_sum_assignment, linprog
+
+import genmatch
+from genmatch.distance.assignment import pairs, transport
+from genmatch.distance.assignment.bipartite import weighing_all_pairs
+from genmatch.distance.stopping import OutOfTimeError
+from tests import plain
+from tests.samples import lalonde
+
+
+@pytest.fixture(autouse=True)
+def short_lists(monkeypatch):
+    monkeypatch.setattr("genmatch.distance.assignment.bipartite.FEW_PAIRS", 0)
+    monkeypatch.setattr(pairs, "FEW_PAIRS", 0)
+    monkeypatch.setattr(pairs, "LISTED_SHARE", np.inf)
+    monkeypatch.setattr(transport, "FIRST_LENGTH", 2)
+
+
+def case(seed, n_rows=90):
+    """A frame, its covariates, some rules, and the distance of each pair that they allow."""
+    generator = np.random.default_rng(seed)
+    values = generator.standard_normal((n_rows, generator.integers(1, 5)))
+    treated = values[:, 0] + generator.logistic(size=n_rows) > generator.uniform(-1, 2)
+    frame = pd.DataFrame(values.round() if seed % 2 else values).add_prefix("x")
+    covariates = list(frame)
+    frame = frame.assign(
+        t=treated, g=generator.integers(0, 3, n_rows), u=(values[:, 0] + values[:, -1]).round(1)
+    )
+    rules, allowed = {}, treated[:, None] != treated
+    if generator.random() < 0.4:
+        rules["exact"] = "g"
+        allowed &= frame["g"].to_numpy()[:, None] == frame["g"].to_numpy()
+    if generator.random() < 0.4:
+        rules["raw_caliper"] = {"u": 0.55}
+        allowed &= np.abs(frame["u"].to_numpy()[:, None] - frame["u"].to_numpy()) < 0.55
+    if generator.random() < 0.3:
+        banned = np.column_stack(
+            [generator.choice(np.flatnonzero(group), 40) for group in (treated, ~treated)]
+        )
+        rules["forbidden"] = banned.tolist()
+        allowed[banned[:, 0], banned[:, 1]] = allowed[banned[:, 1], banned[:, 0]] = False
+    distances = np.sqrt(plain.squared_distances(frame[covariates]))
+    return frame, covariates, rules, np.where(allowed, distances, np.inf)
+
+
+def least_total(distances):
+    """The most pairs, and their least total distance."""
+    chosen = distances[linear_sum_assignment(np.minimum(distances, 1e5))]
+    return np.isfinite(chosen).sum(), chosen[np.isfinite(chosen)].sum()
+
+
+def labels(matched):
+    return set(zip(matched.pairs["treated"], matched.pairs["control"], strict=True))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_pairs_have_scipys_total_in_any_row_order(seed):
+    frame, covariates, rules, distances = case(seed)
+    estimand, n_matches = ("ATT", "ATC")[seed % 3 == 0], 1 + (seed % 5 == 0)
+    matched, shuffled = (
+        genmatch.match_optimal(
+            genmatch.Sample(rows, "t", covariates), estimand=estimand, n_matches=n_matches, **rules
+        )
+        for rows in (frame, frame.sample(frac=1, random_state=0))
+    )
+    assert labels(matched) == labels(shuffled)
+    found, is_focal = matched.pairs, frame["t"] == (estimand == "ATT")
+    focal, other = ("treated", "control") if estimand == "ATT" else ("control", "treated")
+    assert found[other].is_unique
+    assert set(found[focal].value_counts()) == {n_matches}
+    # With several matches, who stays is a heuristic, and their pairs are then the best.
+    rows = np.flatnonzero(is_focal) if n_matches == 1 else found[focal]
+    total = distances[found["treated"], found["control"]].sum()
+    assert (len(found), total) == pytest.approx(
+        least_total(distances[rows][:, ~is_focal]), abs=1e-7
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_full_matching_has_the_least_total_and_even_sets_in_any_row_order(seed):
+    frame, covariates, rules, distances = case(seed, 60)
+    matched, shuffled = (
+        genmatch.match_full(genmatch.Sample(rows, "t", covariates), **rules)
+        for rows in (frame, frame.sample(frac=1, random_state=0))
+    )
+    assert labels(matched) == labels(shuffled)
+    ends = np.nonzero(np.triu(np.isfinite(distances)))
+    covered = np.unique(ends)[:, None]
+    touches = (covered == ends[0]) | (covered == ends[1])
+    least = linprog(distances[ends], A_ub=-1.0 * touches, b_ub=-np.ones(len(touches))).fun
+    edges = matched.pairs[["treated", "control"]].to_numpy()
+    assert distances[tuple(edges.T)].sum() == pytest.approx(least, abs=1e-7)
+    degrees = np.bincount(edges.ravel(), minlength=len(frame))
+    assert np.flatnonzero(degrees).tolist() == covered.ravel().tolist()
+    assert (degrees[edges].min(axis=1) == 1).all(), "every set has one unit of some group"
+    for leaf, centre in [*edges, *edges[:, ::-1]]:
+        if degrees[centre] > 2:
+            as_near = distances[leaf] < distances[leaf, centre] + 1e-9
+            assert degrees[as_near].min() >= degrees[centre] - 1
+
+
+def test_long_lists_give_way_to_the_dense_solver(monkeypatch):
+    frame, covariates, *_ = case(2)
+    sample = genmatch.Sample(frame, "t", covariates)
+    listed = genmatch.match_optimal(sample)
+    monkeypatch.setattr(pairs, "LISTED_SHARE", 0.01)
+    monkeypatch.setattr(transport, "augment", None)
+    assert genmatch.match_optimal(sample).weights.equals(listed.weights)
+
+
+@pytest.mark.parametrize("full_matrix", [False, True])
+def test_a_search_scores_the_pairs_that_it_returns(full_matrix):
+    frame, covariates, *_ = case(0)
+    result = genmatch.search(
+        genmatch.Sample(frame, "t", covariates),
+        replace=False,
+        order="optimal",
+        caliper={"u": 1},
+        full_matrix=full_matrix,
+        max_evaluations=70,
+    )
+    assert result.loss[0] == pytest.approx(result.match.balance()["smd"].abs().max())
+
+
+def test_a_record_without_units_is_rebuilt_with_the_ties_of_format_1():
+    sample = genmatch.Sample(lalonde().data, "treat", ["age", "educ"])
+    with weighing_all_pairs():
+        earlier = genmatch.match_optimal(sample)
+    listed = genmatch.match_optimal(sample)
+    assert labels(listed) != labels(earlier)
+    assert labels(genmatch.rebuild(genmatch.record(earlier) | {"units": None}, sample)) == labels(
+        earlier
+    )
+    stored = json.loads(json.dumps(genmatch.record(listed)))
+    assert labels(genmatch.rebuild(stored, sample)) == labels(listed)
+
+
+def test_an_abandoned_solve_stops_without_a_result():
+    abandoned, ones = np.zeros(1, dtype=bool), np.ones(3, dtype=np.int64)
+
+    def lister(rows, prices, length):
+        abandoned[0] = True
+        return np.tile(np.arange(length), (len(rows), 1)), np.zeros((len(rows), length))
+
+    with pytest.raises(OutOfTimeError):
+        transport.transport(lister, ones, ones, np.ones(3), np.zeros(3), abandoned)
+
+
+def test_lists_past_the_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(transport, "MOST_LINKS", 100)
+    with pytest.raises(genmatch.DataError, match="caliper= or exact="):
+        genmatch.match_full(lalonde())
