@@ -108,7 +108,7 @@ def _shortest_path(
                     continue
                 if flow.room[column]:
                     if offer < shortest or last_entry < 0:
-                        shortest, last_row, last_entry = offer, row, np.int64(entry)
+                        shortest, last_row, last_entry = offer, row, int(np.int64(entry))
                     continue
                 if marks[column] != mark:
                     marks[column] = mark
