@@ -59,8 +59,8 @@ def test_a_misspelt_keyword_suggests_the_right_one(tmp_path):
 
 
 def test_an_unknown_contrast_never_suggests_another_quantity():
-    with pytest.raises(genmatch.OptionError, match="odds_ratio") as refusal:
-        genmatch.estimate(genmatch.match(lalonde()), "re78", contrast="odds_ratio")
+    with pytest.raises(genmatch.OptionError, match="hazard_ratio") as refusal:
+        genmatch.estimate(genmatch.match(lalonde()), "re78", contrast="hazard_ratio")
     assert "Did you mean" not in str(refusal.value)
 
 
