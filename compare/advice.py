@@ -56,8 +56,13 @@ def trade_off(score: "Score") -> str:
 def advice(score: "Score") -> str:
     """One sentence on what to do."""
     problem = score.problem
-    if (obstacle := _obstacle(score)) is not None:
-        return f"{obstacle}, so narrow the study to the units that have counterparts."
+    if (column := _beyond_reach(score)) is not None:
+        return f"No sample can balance {column!r}, so narrow the study to units that have counterparts."
+    if isinstance(problem.measure, StandardisedDifferences) and score.lower > POOR_SMD:
+        return (
+            f"No sample of this size has a {score.measure} below {score.lower:.3g}, so give up some "
+            "size, or narrow the study to units that have counterparts."
+        )
     if is_slight(score, score.value - score.lower):
         return (
             "Keep this matching: little or no balance is left to gain at its size, and a larger "
@@ -84,8 +89,8 @@ def advice(score: "Score") -> str:
     )
 
 
-def _obstacle(score: "Score") -> str | None:
-    """Why no sample is acceptably balanced, where that is proven."""
+def _beyond_reach(score: "Score") -> str | None:
+    """A column whose mean among the focal units lies well outside a group's range."""
     measure, scope = score.problem.measure, score.problem.family.scope
     if measure.fitness is None:
         return None
@@ -96,7 +101,5 @@ def _obstacle(score: "Score") -> str | None:
             reached = target.clip(values.min(axis=0), values.max(axis=0))
             gaps = np.abs(target - reached) / covariates.focal_sd
             if gaps.max() > POOR_SMD:
-                return f"No sample can balance {covariates.names[gaps.argmax()]!r}"
-    if isinstance(measure, StandardisedDifferences) and score.lower > POOR_SMD:
-        return f"No sample of this size has a {score.measure} below {score.lower:.3g}"
+                return covariates.names[gaps.argmax()]
     return None

@@ -147,6 +147,10 @@ def _form(
             f"The {name} frontier prunes {focal}s, so it needs ", Option("estimand", f"FS{effect}"),
             " and no ", Option("trim"), ". Its largest size keeps all that can be matched.",
         )  # fmt: skip
+    if effect == "ATE" and (weighted or Form.PRUNING not in forms):
+        raise OptionError(
+            f"This {name} frontier keeps every unit. Pass ", Option("estimand", "ATE"), "."
+        )
     if weighted or Form.PRUNING not in forms:
         raise OptionError(
             f"This {name} frontier keeps every {focal}, so it needs ", Option("estimand", f"S{effect}"),

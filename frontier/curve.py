@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitness import Matchings, means
 from frontier.effects import effect_row
+from frontier.family import Form
 from frontier.knee import most_doubtful
 from frontier.problem import Problem, budget_for
 from genmatch import Match, estimate, sensitivity
@@ -96,7 +97,7 @@ class Curve:
             self._swept = self._swept[self._swept.index.isin(wanted) & family.meet(lower, upper)]
             unsolved = [size for size in wanted if size not in self._swept.index]
         self._work = None if budget.is_timed else budget.left
-        seeks_knee = sizes is None and not len(swept)
+        seeks_knee = sizes is None and (not len(swept) or problem.form is Form.UNITS)
         self._points = problem.solve_all(
             unsolved, budget.share(0.7) if seeks_knee and budget.is_timed else budget
         )

@@ -479,7 +479,7 @@ USUAL = {
     "front": f"{SEARCH} --at 1",
     "rebuild": "--record plain/run.json",
     "frontier": f"{SOURCE} --sizes 22",
-    "score": f"{SOURCE} --weights w",
+    "score": f"{SOURCE} --weights w --estimand ATE",
     "compare": f"{SEARCH} --measures smd --seeds 1",
     "simulate": f"{SEARCH} --measures smd --replications 2 --n-jobs 1",
 }
@@ -540,6 +540,8 @@ COMMAND_LINE = {
     "--effect": "--effect 0",
     "--encoding": "--encoding cp1252 | --path latin.csv --covariates x,town --na-is-label",
     "--estimand": "--estimand ATC",
+    "score:--pairs": "--pairs pairs.csv | !--weights !--estimand",
+    "score:--estimand": "--estimand ATC | --weights seen --estimand ATT",
     "frontier:--estimand": "--estimand FSATT | --measure l1 !--sizes",
     "--example": "--example lalonde",
     "--exact": "--exact site",

@@ -45,7 +45,8 @@ def test_samples_keep_exact_strata(name, options):
 
 
 def test_strata_and_support_outlast_a_second_score():
-    best = compare.score(genmatch.match_exact(SAMPLE, "site")).best
+    assert difference(compare.score(genmatch.match_exact(SAMPLE, "site")).best) == pytest.approx(1)
+    best = compare.score(genmatch.match(SAMPLE, exact="site")).best
     assert difference(score_within(best, "ks", work=0.1).best) == pytest.approx(1)
     matched = genmatch.match(SAMPLE, common_support=True)
     assert not compare.score(matched).larger.unit_weights[matched.reasons.index].any()

@@ -166,3 +166,9 @@ def test_the_best_sample_for_some_of_the_treated_is_rebuilt_but_not_repeated():
     assert rebuilt(best).weights.equals(best.weights)
     with pytest.raises(OptionError, match="that another matching kept"):
         genmatch.estimate(best, "y", method="subsampling")
+
+
+def test_a_record_holds_the_constraints_that_a_sample_kept():
+    best = compare.score(genmatch.match(SAMPLE, common_support=True), "smd").best
+    assert best.design.name == "frontier"
+    assert rebuilt(best).design.options.common_support
