@@ -134,6 +134,7 @@ def rebuild(stored: Json, sample: Sample) -> Match:
             "The recorded options give another matching here. A column that only a caliper or "
             "stratum uses may have changed, or the propensity model, or the record itself. Or "
             f"genmatch {stored.get('genmatch')} made it with a fault that the changelog lists."
+            + _label_advice(sample)
         )
     return matched
 
@@ -187,6 +188,16 @@ def _search_to_json(result: SearchResult) -> Json:
         "options": result.settings,
         "history": history[improves | is_last].to_dict("list"),
     }
+
+
+def _label_advice(sample: Sample) -> str:
+    if sample.ids.inferred_type != "string":
+        return ""
+    other = '"string"' if sample.ids.dtype == object else "object"
+    return (
+        " Or the index had another dtype, by which text labels settle ties differently: try "
+        f"data.index = data.index.astype({other})."
+    )
 
 
 def _sample_hash(sample: Sample) -> str:

@@ -17,7 +17,8 @@ from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
 from genmatch_core.storage import Json
 
-DATE = r"\d{4}-\d\d-\d\d"
+# A date, or a number that cannot be a count of bins.
+ONE_CUT = r"\d{4}-\d\d-\d\d|[+-]?\d*\.\d+|-\d+"
 BinRule = str | int | list[float | str]
 
 
@@ -60,9 +61,12 @@ def by_column(given: Names, option: str) -> str | dict[str, str] | None:
         raise OptionError(
             Option(option), f" takes one value, or name=value items, not {','.join(items)!r}."
         )
-    return {
-        name.strip(): value for name, _, value in (item.rpartition("=") for item in items)
-    } or None
+    values: dict[str, str] = {}
+    for name, _, value in (item.rpartition("=") for item in items):
+        if name.strip() in values:
+            raise OptionError(Option(option), f" names {name.strip()!r} twice. Keep one.")
+        values[name.strip()] = value
+    return values or None
 
 
 def numbers_by_column(given: Names, option: str) -> float | dict[str, float] | None:
@@ -80,7 +84,7 @@ def bins(given: Names) -> BinRule | dict[str, BinRule] | None:
 
 
 def _bin_rule(text: str) -> BinRule:
-    if ":" in text or re.fullmatch(DATE, text):
+    if ":" in text or re.fullmatch(ONE_CUT, text):
         return [_cut_point(cut.strip()) for cut in text.split(":") if cut.strip()]
     return int(text) if text.isdecimal() else text
 
@@ -88,7 +92,7 @@ def _bin_rule(text: str) -> BinRule:
 def _cut_point(text: str) -> float | str:
     """A number, or else text that the library reads by the kind of its column."""
     try:
-        return float(text)
+        return int(text) if re.fullmatch(r"-?\d{16,}", text) else float(text)
     except ValueError:
         return text
 

@@ -12,7 +12,7 @@ from pandas.api.types import is_list_like
 from fitness.joint.binned import l1
 from fitness.measures.hellinger import MOST_DISCRETE_LEVELS
 from genmatch.data.cells import combine_codes
-from genmatch.data.cuts import Cut, cut_numbers
+from genmatch.data.cuts import Cut, cut_numbers, for_cutting, require_sharp
 from genmatch.data.kinds import Kind
 from genmatch.data.named import look_up
 from genmatch.data.rounding import without_fill_values
@@ -62,6 +62,8 @@ class Bins:
                 cuts[name] = _equal_widths(column, rule)
             else:
                 cuts[name] = cut_numbers(named, column, rule)
+                column = for_cutting(named, column)
+            require_sharp(named, cuts[name] if isinstance(rule, int) else rule)
             coded.append(_codes(column, cuts[name], computed=isinstance(rule, int)))
             if len(cuts[name]) and named.unknown.any():
                 coded.append((named.unknown, 2))

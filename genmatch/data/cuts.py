@@ -4,21 +4,24 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like, is_numeric_dtype
+from pandas.api.types import is_integer_dtype, is_list_like, is_numeric_dtype
 
-from genmatch.data.kinds import ISO_DATE, Kind
+from genmatch.data.kinds import Kind
 from genmatch.data.named import Named
-from genmatch_core.arrays import Floats
+from genmatch.data.rounding import as_decimals, without_fill_values
+from genmatch_core.arrays import EPSILON, Floats
 from genmatch_core.errors import Option, OptionError, listing
 from genmatch_core.options import require_non_negative
 
 Cut: TypeAlias = float | str | date | timedelta | np.datetime64 | np.timedelta64
 DAY = pd.Timedelta(days=1)
+UNFIXED_UNITS = ("Y", "M", "generic")
+WIDTH_OVER_BLUR = 1000
 
 
 def storable(given: Any) -> Any:
@@ -27,6 +30,8 @@ def storable(given: Any) -> Any:
         return {name: storable(own) for name, own in given.items()}
     if is_list_like(given):
         return [storable(item) for item in given]
+    if isinstance(given, np.timedelta64) and np.datetime_data(given.dtype)[0] in UNFIXED_UNITS:
+        raise OptionError(f"{given!r} has no fixed length. Give a number of days.")
     return pd.Timedelta(given) if isinstance(given, timedelta | np.timedelta64) else given
 
 
@@ -37,7 +42,47 @@ def width_number(named: Named, option: str, width: object) -> float:
         width = days
     require_non_negative(option, width, of=f" on {named.name!r}")
     assert isinstance(width, Real)
+    if option == "raw_caliper" and float(width) < WIDTH_OVER_BLUR * _blur(named):
+        raise _too_long(named, option)
     return float(width)
+
+
+def for_cutting(named: Named, column: Floats) -> Floats:
+    """A column in which a single-precision 0.7 does not lie below a cut at 0.7."""
+    return np.maximum(column, as_decimals(column)) if named.is_single else column
+
+
+def require_sharp(named: Named, cuts: Sequence[Cut] | Floats) -> None:
+    """Refuse cuts on whose wrong side rounding would put a long whole number."""
+    if named.variable is None or not (blur := _blur(named)):
+        return
+    whole = named.variable.values.dropna().to_numpy()
+    floats = whole.astype(np.float64)
+    for cut in storable(list(cuts)):
+        exact = int(cut) if isinstance(cut, Integral) else float(cut)
+        for value in whole[np.abs(floats - exact) <= 2 * blur].tolist():
+            if (value >= exact) != (float(value) >= exact - 4 * EPSILON * abs(exact)):
+                raise _too_long(named, "bins")
+
+
+def _blur(named: Named) -> float:
+    """How far the allowance for rounding reaches among whole numbers; 0 if not to the next."""
+    if named.variable is None or named.kind != Kind.NUMBER:
+        return 0.0
+    if not is_integer_dtype(named.variable.values):
+        return 0.0
+    blur = float(4 * EPSILON * np.abs(without_fill_values(named.numbers()[:, 0])).max())
+    return blur if blur >= 0.5 else 0.0
+
+
+def _too_long(named: Named, option: str) -> OptionError:
+    return OptionError(
+        Option(option),
+        f" cannot tell apart the whole numbers in {named.name!r}, which are as long as ids. "
+        "Subtract the least from them, or match on them with ",
+        Option("exact"),
+        ".",
+    )
 
 
 def cut_numbers(named: Named, column: Floats, cuts: Sequence[Cut] | Floats) -> Floats:
@@ -47,7 +92,7 @@ def cut_numbers(named: Named, column: Floats, cuts: Sequence[Cut] | Floats) -> F
     for cut in cuts:
         try:
             numbers.append(_cut_number(named, column, cut))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise OptionError(
                 Option("bins"),
                 f" cannot cut {named.name!r}, which holds {named.kind}, at {cut!r}: {error}.",
@@ -70,7 +115,7 @@ def _cut_number(named: Named, column: Floats, cut: Any) -> float:
     if named.variable is not None and named.kind == Kind.DATE and not _is_number(cut):
         dates = named.variable.values
         earliest = int(dates.argmin())
-        return float(column[earliest] + (_moment(cut, dates) - dates.iloc[earliest]) / DAY)
+        return float(column[earliest] + (named.variable.moment(cut) - dates.iloc[earliest]) / DAY)
     if named.kind == Kind.DURATION and (length := _days(cut)) is not None:
         return length
     if not isinstance(cut, Real | str | Decimal) or np.isnan(float(cut)):
@@ -90,18 +135,6 @@ def _step(levels: pd.Index, cut: Any) -> float:
     if str(cut) not in (spelled := [str(level) for level in levels]):
         raise ValueError(f"its levels are {listing(levels)}")
     return spelled.index(str(cut))
-
-
-def _moment(cut: Any, dates: pd.Series) -> pd.Timestamp:
-    """A cut without a time zone is in that of the dates."""
-    if isinstance(cut, str) and not ISO_DATE.fullmatch(cut):
-        raise ValueError("write dates as 2020-01-31")
-    moment = pd.Timestamp(cut)
-    if moment.tz is None:
-        return moment.tz_localize(dates.dt.tz, ambiguous=True, nonexistent="shift_forward")
-    if dates.dt.tz is None:
-        raise ValueError("the cut has a time zone, and the dates have none")
-    return moment
 
 
 def _days(length: object) -> float | None:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from genmatch.data.columns import first, is_text
 from genmatch.data.formula import Term
-from genmatch.data.kinds import NUMERIC, Kind, Variable
-from genmatch.data.limits import check_size as check_size
+from genmatch.data.kinds import NUMERIC, Kind, Variable, looks_timed
+from genmatch.data.limits import check_size
 from genmatch.data.missing import filled_levels, filled_numbers
 from genmatch.data.terms import evaluate
 from genmatch_core.arrays import Floats, Ints
@@ -18,6 +18,11 @@ from genmatch_core.errors import DataError, Option, listing
 
 MOST_LEVELS = 500
 MOST_CODES_AS_TEXT = 10
+AS_CATEGORY = (
+    "If it really is a category, say so with ",
+    Option("categorical", python=".astype('category')"),
+    ".",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +106,7 @@ def _encode(item: Hashable, variables: Mapping[Hashable, Variable], n_before: in
     if isinstance(item, Term):
         values, names = evaluate(item, variables, n_before)
     elif variables[item].has_levels:
+        _refuse_timed(variables[item].values)
         labels = filled_levels(variables[item]).cat
         n_levels = len(labels.categories)
         check_size(len(labels.codes), n_before + (1 if n_levels == 2 else n_levels))
@@ -126,8 +132,6 @@ def _n_levels(variable: Variable) -> int:
     if not (variable.has_levels or is_text_id):
         return 1
     n_levels = column.nunique()
-    convert = Option("categorical", python=".astype('category')")
-    way_out = "If it really is a category, say so with ", convert, "."
     if is_text(column):
         codes, levels = pd.factorize(column)
         is_number = np.append(pd.to_numeric(pd.Series(levels), errors="coerce").notna(), False)
@@ -138,7 +142,7 @@ def _n_levels(variable: Variable) -> int:
             raise DataError(
                 f"Column {column.name!r} looks like numbers, but {first(column, words)}. "
                 "Correct that. ",
-                *way_out,
+                *AS_CATEGORY,
             )
         if not words.any() and n_levels > MOST_CODES_AS_TEXT:
             raise DataError(
@@ -146,13 +150,14 @@ def _n_levels(variable: Variable) -> int:
                 "Convert it with ",
                 Option("numeric", python="pandas.to_numeric"),
                 ". ",
-                *way_out,
+                *AS_CATEGORY,
             )
         if is_text_id:
+            _refuse_timed(column)
             raise DataError(
                 f"Column {column.name!r} looks like an id: it has {n_levels} different values in "
                 f"{present.sum()} rows. Leave it out. ",
-                *way_out,
+                *AS_CATEGORY,
             )
     if n_levels > MOST_LEVELS:
         raise DataError(
@@ -162,6 +167,18 @@ def _n_levels(variable: Variable) -> int:
             ".",
         )
     return n_levels
+
+
+def _refuse_timed(column: pd.Series) -> None:
+    if is_text(column) and looks_timed(column):
+        raise DataError(
+            f"Column {column.name!r} looks like dates or durations, such as "
+            f"{str(column.dropna().iloc[0])!r}, but cannot be read as them in just one way. Write "
+            "every value like 2020-01-31, or as a number, or convert them with ",
+            Option("date_format", python="pandas.to_datetime or pandas.to_timedelta"),
+            ". ",
+            *AS_CATEGORY,
+        )
 
 
 def _is_partition(values: Floats) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 from typing import Self
 
@@ -17,6 +18,21 @@ from genmatch_core.errors import DataError
 FEWEST_IDS = 20
 NUMERIC = ("floating", "boolean", "integer", "mixed-integer-float", "decimal")
 ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]* ?(Z|[+-]\d\d(?::?\d\d)?)?)?\s*")
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+TIME = r"(?:[ Tt:]\d{1,2}:\d\d.*)?"
+YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{TIME}"
+YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?{TIME}"
+WORDY_DATE = rf"(?:\d\d?[-. ]*{MONTH}|{MONTH}\.? \d\d?)[-., ]*\d\d(?:\d\d)?{TIME}"
+ANY_DATE = f"(?:{YEAR_FIRST}|{YEAR_LAST}|{WORDY_DATE})"
+CLOCK = r"\d+:[0-5]\d:[0-5]\d(?:\.\d+)?"
+DURATION = rf"-?(?:\d+ days?(?:,? \+?{CLOCK})?|{CLOCK})"
+# These have other readings too: 2010-11 may be a school year, and 10:30 minutes and seconds.
+VAGUE_TIME = (
+    rf"(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|\d\d?[-/](?:19|20)\d\d|{MONTH}[-. ]*\d{{4}}"
+    r"|\d\d?:[0-5]\d(?::\d\d)?(?: ?[ap]m)?"
+)
+ANY_TIME = f"(?:{ANY_DATE}|{DURATION}|{VAGUE_TIME})"
+MOST_YEARS_IN_NANOSECONDS = 290
 
 
 class Kind(StrEnum):
@@ -58,7 +74,8 @@ class Variable:
         if held in ("timedelta", "timedelta64"):
             return cls(pd.to_timedelta(column), Kind.DURATION)
         if (dates := _dates(column, held)) is not None:
-            return cls(dates, Kind.DATE)
+            is_long = dates.max().year - dates.min().year > MOST_YEARS_IN_NANOSECONDS
+            return cls(dates.dt.as_unit("us") if is_long else dates, Kind.DATE)
         if not is_text(column):
             return cls(column, Kind.NUMBER)
         n_levels = column.nunique()
@@ -73,6 +90,22 @@ class Variable:
     def has_levels(self) -> bool:
         """Whether it is encoded as indicators."""
         return self.kind in (Kind.ORDERED, Kind.LABEL)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is stored in single precision."""
+        return bool(self.values.dtype == np.float32)
+
+    def moment(self, given: str | date | np.datetime64) -> pd.Timestamp:
+        """A date to compare these dates with. Without a time zone, it is in theirs."""
+        if isinstance(given, str) and not ISO_DATE.fullmatch(given):
+            raise ValueError("write dates as 2020-01-31")
+        moment, zone = pd.Timestamp(given), self.values.dt.tz
+        if moment.tz is None:
+            return moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+        if zone is None:
+            raise ValueError("it has a time zone, and the dates have none")
+        return moment
 
     def take(self, rows: Ints) -> "Variable":
         return Variable(self.values.iloc[rows], self.kind)
@@ -97,6 +130,13 @@ def read_column(data: pd.DataFrame, name: Hashable) -> Variable:
     return Variable.of(get_column(data, name))
 
 
+def looks_timed(column: pd.Series) -> bool:
+    """Whether most of a column's labels are spelled like dates or durations."""
+    counts = column.value_counts()
+    is_timed = counts.index.astype(str).str.strip().str.lower().str.fullmatch(ANY_TIME)
+    return bool(2 * counts[is_timed].sum() > counts.sum())
+
+
 def _without_blanks(column: pd.Series) -> pd.Series:
     try:
         distinct = column.unique()
@@ -116,6 +156,8 @@ def _numbers(column: pd.Series) -> tuple[pd.Series, Kind]:
     floats = pd.Series(values, index=column.index, name=column.name)
     if (np.abs(values) >= 2**53).any() and floats.nunique() < column[floats.notna()].nunique():
         return column, Kind.ID
+    if column.dtype == pd.Float32Dtype():
+        return floats.astype(np.float32), Kind.NUMBER
     is_whole = types.is_integer_dtype(column) or types.is_bool_dtype(column.dtype)
     return column if is_whole else floats, Kind.NUMBER
 
@@ -124,6 +166,8 @@ def _dates(column: pd.Series, held: str) -> pd.Series | None:
     """Dates, if all values are dates or ISO text. They keep a time zone that all of them share."""
     if types.is_datetime64_any_dtype(column):
         return column
+    if held == "period":
+        return pd.Series(pd.PeriodIndex(column).to_timestamp(), column.index, name=column.name)
     if held not in ("date", "datetime", "datetime64", "string") or not column.count():
         return None
     if held == "string" and not ISO_DATE.fullmatch(column.iloc[column.notna().argmax()]):

@@ -28,6 +28,10 @@ class Named(NamedTuple):
     def is_unordered(self) -> bool:
         return self.kind in (Kind.LABEL, Kind.ID)
 
+    @property
+    def is_single(self) -> bool:
+        return self.variable is not None and self.variable.is_single
+
     def numbers(self) -> Floats:
         """Its values, a column or several, in which all unknown ones stand at the same place."""
         if self.variable is not None:

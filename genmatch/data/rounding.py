@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from genmatch_core.arrays import EPSILON, Floats
+from genmatch_core.arrays import EPSILON, Floats, Ints
 
 LEAST_FILL, FILL_JUMP = 1e9, 1e6
 NEGLIGIBLE = 1e-9
@@ -16,6 +16,29 @@ def without_fill_values(column: Floats) -> Floats:
     levels = np.unique(sizes[sizes > 0])
     jumps = (levels[1:] >= LEAST_FILL) & (levels[1:] / FILL_JUMP > levels[:-1])
     return column[sizes <= levels[jumps.argmax()]] if jumps.any() else column
+
+
+def as_decimals(singles: Floats) -> Floats:
+    """The decimals that single-precision values stand for: 0.7 for 0.699999988."""
+    decimals = singles
+    with np.errstate(all="ignore"):
+        exponents = np.floor(np.log10(np.abs(singles)))
+        for n_digits in (7, 6):
+            scale = 10.0 ** (n_digits - 1 - exponents)
+            rounded = np.round(singles * scale) / scale
+            fits = (rounded.astype(np.float32) == singles) & (singles % 1 != 0)
+            decimals = np.where(fits, rounded, decimals)
+    return decimals
+
+
+def decimals_if_decisive(singles: Floats, width: float) -> Floats:
+    """The decimals, if a caliper allows other pairs of them. Checkpoints hash the values."""
+
+    def reach(levels: Floats) -> Ints:
+        return np.searchsorted(levels, levels + caliper_limit(levels, width), side="right")
+
+    levels = np.unique(singles)
+    return singles if (reach(levels) == reach(as_decimals(levels))).all() else as_decimals(singles)
 
 
 def caliper_limit(values: Floats, width: float) -> float:

@@ -4,8 +4,11 @@ import ast
 import math
 import re
 import warnings
+from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import permutations
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +20,8 @@ from genmatch.data.formula import Term
 from genmatch.data.kinds import Kind, Variable
 from genmatch.data.limits import check_size
 from genmatch.data.missing import filled_levels, filled_numbers
-from genmatch_core.arrays import Floats
+from genmatch.data.rounding import as_decimals
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError
 
 MICROSECONDS_A_DAY = 86_400e6
@@ -27,14 +31,17 @@ R_NAMES: dict[str, object] = {name: getattr(np, name) for name in AS_IN_NUMPY} |
     "FALSE": False,
     "ceiling": np.ceil,
     "ifelse": lambda test, yes, no: pd.Series(np.where(test, yes, no)),
-    "pmin": np.minimum,
-    "pmax": np.maximum,
+    "log": lambda values, base=None: np.log(values) / (1 if base is None else np.log(base)),
+    "pmin": lambda *columns: reduce(np.minimum, columns),
+    "pmax": lambda *columns: reduce(np.maximum, columns),
     "sd": lambda values: np.std(values, ddof=1),
     "as_numeric": lambda values: values * 1.0,
     "as_integer": lambda values: np.trunc(values * 1.0),
 }
 # Formulaic's functions whose whole-number arguments say how many columns to make.
 BASES = ("poly", "bs", "cr", "cs", "cc", "hashed")
+FACTORS = ("C", "factor", "as_factor")
+ASKS_ABOUT_GAPS = re.compile(r"fillna|(is|not)(na|null)|isnan|isfinite|nan\w+|f(min|max)")
 
 
 def evaluate(
@@ -46,13 +53,12 @@ def evaluate(
     index = next(iter(variables.values())).values.index
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            inputs = _inputs({str(name): variables[name] for name in term.variables})
-            dates = {str(name) for name in term.variables if variables[name].kind == Kind.DATE}
+            inputs = _Inputs({str(name): variables[name] for name in term.variables})
             (parsed,) = Formula(f"0 + {term.text}")
             factors = {
-                f"_{at}_": inputs[factor.expr]
+                f"_{at}_": inputs.filled(factor.expr)
                 if factor.eval_method.value == "lookup"
-                else _run(factor.expr, inputs, dates, len(index))
+                else _run(factor.expr, inputs, len(index))
                 for at, factor in enumerate(parsed.factors)
             }
             width = math.prod(map(_width, factors.values()))
@@ -77,60 +83,164 @@ def evaluate(
     ]
 
 
-def _inputs(variables: Mapping[str, Variable]) -> dict[str, pd.Series]:
-    """Categories, and floats, which cannot overflow. Dates share an origin, so they subtract."""
-    dates = (one.values.min() for one in variables.values() if one.kind == Kind.DATE)
-    origin = min(dates, default=None)
-    inputs = {}
-    for name, variable in variables.items():
+@dataclass
+class _Inputs:
+    """A term's columns: categories, and floats, which cannot overflow."""
+
+    variables: Mapping[str, Variable]
+
+    @property
+    def origin(self) -> pd.Timestamp:
+        """Dates share an origin, so that they subtract."""
+        dates = (one.values.min() for one in self.variables.values() if one.kind == Kind.DATE)
+        return pd.Timestamp(min(dates))
+
+    def with_gaps(self, name: str) -> pd.Series:
+        variable = self.variables[name]
         if variable.has_levels:
-            inputs[name] = filled_levels(variable).reset_index(drop=True)
-        else:
-            is_date = variable.kind == Kind.DATE
-            values = variable.values - origin if is_date else variable.values
-            inputs[name] = pd.Series(filled_numbers(as_numbers(values)))
-    return inputs
+            return variable.values.astype(object).reset_index(drop=True)
+        is_date = variable.kind == Kind.DATE
+        return pd.Series(as_numbers(variable.values - self.origin if is_date else variable.values))
+
+    def filled(self, name: str) -> pd.Series:
+        if self.variables[name].has_levels:
+            return filled_levels(self.variables[name]).reset_index(drop=True)
+        return pd.Series(filled_numbers(self.with_gaps(name).to_numpy()))
+
+    def steps(self, name: str) -> pd.Series:
+        """An ordered category's levels, counted from 1."""
+        return pd.Series(filled_numbers(self.variables[name].numbers() + 1))
+
+    def threshold(self, name: str, given: Any) -> Any:
+        """A constant with which a column is compared, on that column's line."""
+        variable = self.variables[name]
+        if variable.kind == Kind.DATE:
+            if not isinstance(given, str):
+                raise TypeError(f"{name!r} holds dates, so compare it with one, like '2020-01-31'.")
+            return (variable.moment(given) - self.origin) / pd.Timedelta(days=1)
+        if variable.is_single and isinstance(given, float):
+            single = np.array([given], np.float32).astype(np.float64)
+            return float(single[0]) if as_decimals(single)[0] == given else given
+        return given
 
 
-def _run(code: str, inputs: Mapping[str, pd.Series], dates: set[str], n_rows: int) -> object:
+def _run(code: str, inputs: _Inputs, n_rows: int) -> object:
     """The value of one factor, which sees the data and a few functions, and not the caller."""
     from formulaic.transforms import TRANSFORMS
 
-    scope = {**TRANSFORMS, **R_NAMES, "factor": TRANSFORMS["C"], "as_factor": TRANSFORMS["C"]}
+    scope = {**TRANSFORMS, **R_NAMES, **dict.fromkeys(FACTORS, TRANSFORMS["C"])}
     scope |= {name: _limited(scope[name], n_rows) for name in BASES if name in scope}
-    scope |= {**inputs, "_inputs": inputs, "_counted": _counted, "_elapsed": _elapsed}
-    tree = ast.parse(
-        re.sub(r"`([^`]*)`", lambda found: f"_inputs[{found[1]!r}]", code), mode="eval"
-    )
-    tree = ast.fix_missing_locations(_Arithmetic(dates).visit(tree))
+    tree = ast.parse(re.sub(r"`([^`]*)`", lambda found: f"_[{found[1]!r}]", code), mode="eval")
+    tree = ast.fix_missing_locations(_AsInR(inputs, scope).visit(tree))
     return eval(compile(tree, "<formula>", "eval"), scope)
 
 
 @dataclass
-class _Arithmetic(ast.NodeTransformer):
-    """Makes sums and differences of truth values, and of dates, mean what they do in R."""
+class _AsInR(ast.NodeTransformer):
+    """Puts the columns into a factor's code, so that truth values, dates and gaps act as in R."""
 
-    dates: set[str]
+    inputs: _Inputs
+    scope: dict[str, object]
+    sees_gaps: bool = False
+
+    def visit(self, node: ast.AST) -> Any:
+        if (name := self._column(node)) is None:
+            return super().visit(node)
+        return self._bound((self.inputs.with_gaps if self.sees_gaps else self.inputs.filled)(name))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        spellings = {*self.dates, *(f"_inputs[{name!r}]" for name in self.dates)}
-        of_dates = {ast.unparse(node.left), ast.unparse(node.right)} <= spellings
+        of_dates = self._kind(node.left) == self._kind(node.right) == Kind.DATE
         self.generic_visit(node)
         if of_dates and isinstance(node.op, ast.Sub):
-            return _call("_elapsed", node)
-        if isinstance(node.op, ast.Add | ast.Sub):
-            node.left, node.right = _call("_counted", node.left), _call("_counted", node.right)
+            return self._call(_elapsed, node)
+        if convert := OPERANDS.get(type(node.op)):
+            node.left, node.right = self._call(convert, node.left), self._call(convert, node.right)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.op, ast.USub):
-            node.operand = _call("_counted", node.operand)
+        if convert := OPERANDS.get(type(node.op)):
+            node.operand = self._call(convert, node.operand)
         return node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        for column, other in permutations([node.left, node.comparators[0]]):
+            if (name := self._column(column)) is not None and isinstance(other, ast.Constant):
+                other.value = self.inputs.threshold(name, other.value)
+        self.generic_visit(node)
+        return node
 
-def _call(function: str, argument: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(function, ast.Load()), [argument], [])
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        function, argument = _function_name(node), next(iter(node.args), node)
+        if function in ("as_numeric", "as_integer") and self._kind(argument) == Kind.ORDERED:
+            return self._bound(self.inputs.steps(str(self._column(argument))))
+        gaps = self._gaps_in(argument) if function in FACTORS and node.args else []
+        saw_gaps = self.sees_gaps
+        self.sees_gaps |= _asks_about_gaps(node)
+        # A column may share its name with a function.
+        callee = node.func if isinstance(node.func, ast.Name) else self.visit(node.func)
+        arguments = [self.visit(one) for one in node.args]
+        keywords = [self.visit(one) for one in node.keywords]
+        self.sees_gaps = saw_gaps
+        if np.any(gaps):
+            is_column = self._column(argument) is not None
+            apart = partial(_gaps_apart, gaps=np.any(gaps, axis=0), always=is_column)
+            arguments[0] = self._call(apart, arguments[0])
+        return ast.Call(self._bound(_without_output), [callee, *arguments], keywords)
+
+    def _gaps_in(self, node: ast.expr) -> list[Flags]:
+        """Where the numbers in some code were filled, unless it sees to the gaps itself."""
+        parts = list(ast.walk(node))
+        if any(map(_asks_about_gaps, parts)):
+            return []
+        used = [self.inputs.variables[name] for name in map(self._column, parts) if name]
+        return [variable.unknown for variable in used if not variable.has_levels]
+
+    def _column(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Name(name) | ast.Subscript(ast.Name("_"), ast.Constant(str(name))):
+                return name if name in self.inputs.variables else None
+        return None
+
+    def _kind(self, node: ast.AST) -> Kind | None:
+        name = self._column(node)
+        return None if name is None else self.inputs.variables[name].kind
+
+    def _bound(self, value: object) -> ast.expr:
+        name = f"_bound_{len(self.scope)}"
+        self.scope[name] = value
+        return ast.Name(name, ast.Load())
+
+    def _call(self, function: Callable[..., object], *arguments: ast.expr) -> ast.expr:
+        return ast.Call(self._bound(function), list(arguments), [])
+
+
+def _function_name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+def _asks_about_gaps(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and bool(ASKS_ABOUT_GAPS.fullmatch(_function_name(node)))
+
+
+def _without_output(function: Callable[..., object], /, *given: object, **named: object) -> object:
+    """Call a function. numpy's would take one argument too many as the place for their result."""
+    if isinstance(function, np.ufunc) and (len(given) != function.nin or "out" in named):
+        raise TypeError(f"{function.__name__} takes {function.nin} argument(s), and no more.")
+    return function(*given, **named)
+
+
+def _gaps_apart(values: pd.Series, gaps: Flags, always: bool) -> pd.Series:
+    """Levels, with one for the gaps where their filled value would stand.
+
+    A computed factor, such as `k > 1`, gains none if the filled value is one of its own levels.
+    """
+    values = pd.Series(values)
+    levels = sorted(values[~gaps].unique())
+    if not always and values[gaps].isin(levels).all():
+        return values
+    levels.insert(bisect(levels, values[gaps].iloc[0]), "missing")
+    return values.astype(object).mask(gaps, "missing").astype(pd.CategoricalDtype(levels))
 
 
 def _elapsed(days: pd.Series) -> pd.Series:
@@ -141,6 +251,20 @@ def _elapsed(days: pd.Series) -> pd.Series:
 def _counted(operand: Any) -> object:
     """Truth values as 0 and 1. numpy would add them as a logical or."""
     return operand * 1.0 if getattr(operand, "dtype", None) == np.bool_ else operand
+
+
+def _truth(operand: Any) -> object:
+    """0 and 1 as truth values, since a boolean column arrives as numbers."""
+    is_float = getattr(operand, "dtype", None) == np.float64
+    if is_float and not np.isin(operand, (0, 1)).all():
+        raise TypeError("&, | and ~ need true or false in every row. Write (a > 0) & (b > 0).")
+    return operand == 1 if is_float else operand
+
+
+OPERANDS: dict[type, Callable[[Any], object]] = {
+    **dict.fromkeys([ast.Add, ast.Sub, ast.USub], _counted),
+    **dict.fromkeys([ast.BitAnd, ast.BitOr, ast.Invert], _truth),
+}
 
 
 def _limited(basis: Any, n_rows: int) -> Callable[..., object]:

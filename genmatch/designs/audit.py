@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genmatch.data.cuts import Cut, cut_numbers, width_number
+from genmatch.data.cuts import Cut, cut_numbers, for_cutting, width_number
 from genmatch.data.kinds import Kind
 from genmatch.data.named import Named, has_finite, look_up
+from genmatch.data.rounding import as_decimals
 from genmatch.data.sample import Sample
 from genmatch.distance.constraints import forbidden_units, named_widths
 from genmatch.distance.options import MatchOptions
@@ -45,6 +46,8 @@ class Audit:
                 counted = supported & has_finite(sample, name)
                 for values in _lines(named):
                     scale = self._sd(named, values, counted) if option == "caliper" else 1.0
+                    if option == "raw_caliper" and named.is_single:
+                        values = as_decimals(values)
                     self._within(values, width * scale, f"the caliper on {name!r}")
         if options.forbidden is not None:
             one, other = pairing.cells.of_unit[forbidden_units(sample, options.forbidden)].T
@@ -79,6 +82,7 @@ class Audit:
             if named.kind == Kind.DATE:
                 values = values + whole[np.nanargmin(values)]
             cuts = cut_numbers(named, values, rule)
+            values = for_cutting(named, values)
             on_or_above = np.searchsorted(cuts * (1 - 4 * EPSILON * np.sign(cuts)), values, "right")
             self._within(np.where(named.unknown, np.nan, on_or_above), 0.0, constraint)
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample, require_sample
-from genmatch.designs.audit import Audit
 from genmatch.distance.constraints import off_support, pair_table
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
@@ -98,10 +97,6 @@ class Paired(PairRules, Design):
         """A metric that is fitted to the units on the common support."""
         on_support = off_support(sample, self.options) == ""
         return Metric.of(sample, basis, weights, tie_tolerance, on_support)
-
-    def confirm(self, matched: Match) -> None:
-        if matched.pairing is not None:
-            Audit(matched.sample, matched.pairing).rules(self.options)
 
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.options.replace

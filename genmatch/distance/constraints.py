@@ -13,7 +13,7 @@ from genmatch.data.cells import number_distinct
 from genmatch.data.cuts import width_number
 from genmatch.data.kinds import Kind
 from genmatch.data.named import exact_columns, has_finite, look_up
-from genmatch.data.rounding import caliper_limit
+from genmatch.data.rounding import caliper_limit, decimals_if_decisive
 from genmatch.data.sample import Sample
 from genmatch.distance.options import LabelPairs, MatchOptions, Width
 from genmatch_core.arrays import Flags, Floats, Ints
@@ -81,6 +81,8 @@ class Constraints:
                 if option == "caliper" and np.isfinite(width):
                     inside = self.eligible & has_finite(sample, name)
                     scale = weighted_sd(values[inside, None], sample.weights[inside], ddof=0)[0]
+                elif named.is_single:
+                    values = decimals_if_decisive(values, width)
                 calipers.append(Limit(source, values, caliper_limit(values, width * scale)))
             if np.isfinite(width) and named.unknown.any():
                 gaps.append(Limit(source, named.unknown.astype(np.float64), 0.0))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from fitness import Measure
 from fitness.core.covariates import ESTIMANDS, Estimand
 from genmatch.data.sample import Sample
+from genmatch.designs.audit import Audit
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.results.pairing import Pairing
@@ -110,8 +111,10 @@ class Design(ABC):
         """What a reader of its matching should know, such as what a solver proved."""
         return ()
 
-    def confirm(self, matched: "Match") -> None:  # noqa: B027
-        """Raise if a matching breaks the design's constraints. Every `Match` calls this."""
+    def confirm(self, matched: "Match") -> None:
+        """Raise if a matching's pairs break `options`. Every `Match` calls this."""
+        if matched.pairing is not None:
+            Audit(matched.sample, matched.pairing).rules(self.options)
 
     def to_json(self) -> Json:
         """The design's name, and its options in JSON's types."""

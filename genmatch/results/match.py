@@ -209,9 +209,9 @@ class Match:
         cls,
         sample: Sample,
         design: Design,
-        seekers: Ints,
-        partners: Ints,
-        weights: Floats | None = None,
+        seekers: Ints | Sequence[int],
+        partners: Ints | Sequence[int],
+        weights: Floats | Sequence[float] | None = None,
     ) -> Self:
         """What a design returns when it has pairs.
 
@@ -238,10 +238,17 @@ class Match:
         2
         """
         seekers, partners = np.asarray(seekers, np.int64), np.asarray(partners, np.int64)
+        if seekers.shape != partners.shape or not all(
+            ((units >= 0) & (units < len(sample))).all() for units in (seekers, partners)
+        ):
+            raise DataError(f"Each pair needs two positions from 0 to {len(sample) - 1}.")
         is_focal = sample.to_balance(design.estimand).focal[seekers]
         if not (is_focal & (sample.treated[seekers] != sample.treated[partners])).all():
             raise DataError("Each pair needs a focal unit first, and then one of the other group.")
         weights = share_out(seekers, partners, sample.weights) if weights is None else weights
+        weights = np.asarray(weights, np.float64)
+        if weights.shape != seekers.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError(f"Each of the {len(seekers)} pairs needs a finite weight of 0 or more.")
         if not weights.any():
             raise DataError("pairs must hold at least one pair with a positive weight.")
         # Tests take the total pair weight as the sample size, so its scale must be ours.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from datetime import UTC, date, time, timedelta, tzinfo
 from functools import cached_property
 from numbers import Number
 
@@ -12,21 +12,22 @@ import pandas as pd
 
 from genmatch.data.columns import first, is_text
 from genmatch.data.encoding import MOST_CODES_AS_TEXT
+from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch_cli.files.names import MISSING, folded, tidy
-from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.errors import DataError, Option, OptionError, listing
 
 MISSING_NUMBER = r"\.[a-z]"
 SHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 MARK_NAMES = {".": "point", ",": "comma"}
 SPACES = " '’\u00a0\u202f\u2009"
 CURRENCIES = "$€£¥"
-MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-TIME = r"(?:[ Tt]\d{1,2}:\d\d.*)?"
-ISO_DATE = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{TIME}"
-NUMERIC_DATE = rf"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?{TIME}"
-WORDY_DATE = (
-    rf"(?:\d\d?[-. ]*(?:{MONTHS})[a-z]*|(?:{MONTHS})[a-z]*\.? \d\d?)[-., ]*\d\d(?:\d\d)?{TIME}"
+ZONE = r":\d\d[\d:.]* ?(?:[AaPp][Mm] ?)?(Z|[+-]\d\d(?::?\d\d)?)$"
+# Letters beside digits, but for the likes of Site1 and 2nd; or capitals that no word would have.
+CODE = re.compile(
+    r"\d(?!(?i:st|nd|rd|th)\b)[A-Za-z]|\b[A-Za-z]{1,2}\d|[A-Za-z][-_]?\d{3}"
+    r"|[a-z][A-Z](?![a-z]{2})|[A-Z]{2}[a-z]"
 )
+LEAST_LONG = 1e14
 
 
 def _number_pattern(mark: str) -> str:
@@ -71,7 +72,8 @@ class Interpreter:
     """Reads columns of text, or of text among stored values.
 
     Only the `evidence` columns can settle a decimal mark. `inferred` collects what was inferred,
-    and `acted` the options that had something to act on.
+    `acted` the options that had something to act on, and `gaps` each column's missing codes that
+    it holds. `legacy` reads as version 1 of the run record did.
     """
 
     evidence: Sequence[pd.Series]
@@ -79,19 +81,41 @@ class Interpreter:
     decimal: str | None
     date_format: str | None = None
     na_is_label: bool = False
+    legacy: bool = False
     inferred: list[str] = field(default_factory=list)
     acted: set[str] = field(default_factory=set)
+    gaps: set[tuple[Hashable, str]] = field(default_factory=set)
     marks: dict[Hashable, str] = field(default_factory=dict)
 
     def labels(self, column: pd.Series) -> pd.Series:
-        """Labels that differ only in spaces or letter case become the commonest of them."""
+        """Labels that differ only in spaces or letter case become the commonest. Codes do not."""
         self.acted.add("na_is_label")
         text = present(column, ("",) if self.na_is_label else MISSING)
         counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        spelling: dict[str, str] = {}
-        return text.map(
-            {label: spelling.setdefault(folded(label), tidy(label)) for label in counts.index}
-        )
+        alike: dict[str, list[str]] = {}
+        for label in counts.index:
+            alike.setdefault(folded(label), []).append(label)
+        spelling = {label: tidy(group[0]) for group in alike.values() for label in group}
+        groups = [group for group in alike.values() if len(group) > 1]
+        if self.legacy or not groups:
+            return text.map(spelling)
+        codes = set(filter(CODE.search, spelling))
+        merged, apart = [], []
+        for group in groups:
+            if len(set(map(tidy, group))) > 1 and (
+                2 * len(codes) > len(spelling) or codes.intersection(group)
+            ):
+                spelling |= {label: tidy(label) for label in group}
+                apart.append(group)
+            else:
+                merged.append(group)
+        for found, reading in ((merged, "one label"), (apart, "different codes")):
+            if found:
+                others = f", and likewise in {len(found) - 1} more cases" if found[1:] else ""
+                self.inferred.append(
+                    f"Column {column.name!r} is read with {listing(found[0])} as {reading}{others}."
+                )
+        return text.map(spelling)
 
     def codes(self, column: pd.Series) -> pd.Series:
         """Labels, among which Stata's lettered gaps are missing."""
@@ -111,17 +135,33 @@ class Interpreter:
             digits = _canonical(bare, mark).str.lstrip("+").astype("float64[pyarrow]")
             values = pd.Series(digits.to_numpy(np.float64, na_value=np.nan), text.index)
             values /= np.where(text.str.endswith("%", na=False), 100, 1)
+            if values.abs().max() >= LEAST_LONG and not (self.legacy or len(stored)):
+                exact = _canonical(text[values.notna()], mark)
+                if exact.str.fullmatch(r"[+-]?\d+").all():
+                    whole = pd.Series([int(one) for one in exact], exact.index, dtype=object)
+                    return _long(whole, values).rename(column.name)
             return _joined(values, stored.astype(np.float64)).rename(column.name)
         filled = text.dropna().str.lower()
-        is_date = filled.str.fullmatch(f"(?:{ISO_DATE}|{NUMERIC_DATE}|{WORDY_DATE})").astype(bool)
+        is_date = filled.str.fullmatch(ANY_DATE).astype(bool)
+        is_duration = filled.str.fullmatch(DURATION).astype(bool)
+        if self.legacy:
+            is_date &= ~filled.str.contains(r"^[^: ]*\d{4}:")
+            is_duration[:] = False
+        elif self.date_format is not None and not is_duration.any() and looks_timed(filled):
+            is_date[:] = True
         if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
             _require_all(_are(stored, date), column, "dates")
-            return _joined(self._dates(text), pd.to_datetime(stored, utc=True)).rename(column.name)
-        if _are(stored, time, timedelta).any():
-            is_duration = _joined(pd.Series(False, filled.index), _are(stored, time, timedelta))
-            _require_all(is_duration, column, "durations")
+            dates = _joined(self._dates(text), pd.to_datetime(stored, utc=True))
+            return dates.dt.tz_convert(self._zone(text.dropna())).rename(column.name)
+        is_stored = _are(stored, time, timedelta)
+        if is_stored.any() or 2 * is_duration.sum() > len(filled) + len(stored):
+            is_gap = filled.str.fullmatch(f"{MISSING_NUMBER}|nat").astype(bool)
+            _require_all(_joined(is_duration | is_gap, is_stored), column, "durations")
+            spelled = _joined(filled[is_duration].astype(object), stored.map(str))
+            return pd.to_timedelta(spelled).reindex(column.index).rename(column.name)
         _refuse_sheet_errors(text)
-        return self.labels(column)
+        labels = self.labels(column)
+        return labels.astype("category") if self.legacy and looks_timed(labels) else labels
 
     def plain(self, column: pd.Series, name: Hashable) -> pd.Series:
         """A column as it was given, but with the numbers that were read from it written plainly."""
@@ -175,9 +215,27 @@ class Interpreter:
             marks.update(possible if len(possible) == 1 else [])
         return marks.pop() if len(marks) == 1 else None
 
+    def _zone(self, text: pd.Series) -> tzinfo:
+        """The offset that all dates share, in which cut points are read; failing that, UTC."""
+        is_zoned = text.str.fullmatch(f".*{ZONE}").to_numpy(bool)
+        if self.legacy or not is_zoned.any():
+            return UTC
+        if not is_zoned.all():
+            raise DataError(
+                f"Column {text.name!r} has dates with a time zone, but {first(text, ~is_zoned)}. "
+                "Give a zone to all of them, or to none."
+            )
+        offsets = text.str.replace(f"^.*?{ZONE}", r"\1", regex=True).unique()
+        return pd.Timestamp(f"2000-01-01T00:00{offsets[0]}").tz or UTC if len(offsets) == 1 else UTC
+
     def _dates(self, text: pd.Series) -> pd.Series:
         def parsed(pattern: str, source: pd.Series) -> pd.Series:
             return pd.to_datetime(source, format=pattern, errors="coerce", utc=True)
+
+        def year_first(source: pd.Series, pattern: str = "mixed") -> pd.Series:
+            # Left to itself, the parser takes a month above 12 for the day.
+            is_swapped = source.str.contains(r"^\d{4}[-/.](?:1[3-9]|[2-9]\d)")
+            return parsed(pattern, source.where(source.str.contains(r"\d{4}") & ~is_swapped))
 
         text = text.mask(text.str.fullmatch(MISSING_NUMBER, na=False))
         if self.date_format is not None:
@@ -186,15 +244,15 @@ class Interpreter:
                 readings = {"": parsed(self.date_format, text)}
             except ValueError as error:
                 raise OptionError(Option("date_format"), f" cannot be used: {error}") from error
-        elif text.str.fullmatch(NUMERIC_DATE).any():
+        elif text.str.fullmatch(YEAR_LAST).any():
             readings = {}
+            pattern = "mixed" if text.str.contains("[AaPp][Mm]").any() else "ISO8601"
             for order, parts in (("day", r"\3-\2-\1"), ("month", r"\3-\1-\2")):
                 iso = text.str.replace(r"^(\d+)[-/.](\d+)[-/.](\d{4})", parts, regex=True)
-                readings[order] = parsed("ISO8601", iso.where(iso.str.fullmatch(ISO_DATE)))
+                readings[order] = year_first(iso.where(iso.str.fullmatch(YEAR_FIRST)), pattern)
         else:
-            # Left to itself, the parser takes a month above 12 for the day.
-            is_swapped = text.str.contains(r"^\d{4}[-/.](?:1[3-9]|[2-9]\d)")
-            readings = {"": parsed("mixed", text.where(text.str.contains(r"\d{4}") & ~is_swapped))}
+            # SAS writes a colon between the date and the time.
+            readings = {"": year_first(text.str.replace(r"^(\w+\d{4}):", r"\1 ", regex=True))}
         whole = [order for order in readings if readings[order].count() == text.count()]
         if len(whole) == 1 and whole[0]:
             self.inferred.append(
@@ -221,6 +279,13 @@ def _stored_and_text(column: pd.Series) -> tuple[pd.Series, pd.Series]:
         return column.iloc[:0].astype(object), present(column)
     is_stored = column.notna() & ~_are(column, str, bool)
     return column[is_stored], present(column[~is_stored])
+
+
+def _long(whole: pd.Series, floats: pd.Series) -> pd.Series:
+    """Whole numbers with all their digits. Past 64 bits, only if floats would merge some."""
+    if whole.abs().max() < 2**63:
+        return whole.astype("Int64").reindex(floats.index)
+    return whole.reindex(floats.index) if floats.nunique() < whole.nunique() else floats
 
 
 def _are(cells: pd.Series, *kinds: type) -> pd.Series:

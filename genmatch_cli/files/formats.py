@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -138,7 +139,7 @@ def _read(
 
 def _parquet_folder(path: Path) -> tuple[Table, str]:
     """The table, and one hash of its parts and their names, which may hold values."""
-    from pyarrow import dataset
+    from pyarrow import dataset, field, string
 
     parts = dataset.dataset(path, format="parquet", partitioning="hive")
     check_size(parts.count_rows(), 1)
@@ -147,7 +148,13 @@ def _parquet_folder(path: Path) -> tuple[Table, str]:
         digest.update(part.resolve().relative_to(path.resolve()).as_posix().encode())
         digest.update(part.read_bytes())
     # Left to pandas, a number in a folder's name would become a category.
-    partitioning = dataset.partitioning(parts.schema, flavor="hive")
+    schema = parts.schema
+    for part in parts.files:
+        # As numbers, the codes 007 and 7 would merge.
+        for name in re.findall(r"([^/=]+)=-?0\w+(?=/)", Path(part).as_posix()):
+            if name in schema.names:
+                schema = schema.set(schema.get_field_index(name), field(name, string()))
+    partitioning = dataset.partitioning(schema, flavor="hive")
     frame = pd.read_parquet(path, dtype_backend="numpy_nullable", partitioning=partitioning)
     return _with_index(frame), digest.hexdigest()
 

@@ -31,6 +31,21 @@ def read_statistical(data: bytes, reader: str, encoding: str | None) -> Table:
         )
         for name in times:
             frame[name] = pd.to_timedelta(stored[name], unit="ms" if reader == "read_dta" else "s")
+    # The reader widens single precision, in which 999.9 is not the 999.9 that users type.
+    for name in frame.select_dtypes(float):
+        if about.readstat_variable_types[name] == "float":
+            frame[name] = frame[name].astype("float32")
+    if reader == "read_sav":
+        _, declared = read(
+            io.BytesIO(data), encoding=encoding, metadataonly=True, user_missing=True
+        )
+        for name, labels in about.variable_value_labels.items():
+            gaps = declared.missing_ranges.get(name, [])
+            about.variable_value_labels[name] = {
+                code: label
+                for code, label in labels.items()
+                if not any(gap["lo"] <= code <= gap["hi"] for gap in gaps)
+            }
     ordinal = frozenset(name for name in frame if about.variable_measure.get(name) == "ordinal")
     labels = {name: text for name, text in about.column_names_to_labels.items() if text}
     return Table(

@@ -19,7 +19,7 @@ from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.table import Table
-from genmatch_cli.files.variables import Role, Use, has_code, variable
+from genmatch_cli.files.variables import Role, Use, variable
 from genmatch_cli.options import DataOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
@@ -66,7 +66,7 @@ class Study:
 
     @property
     def inferred(self) -> list[str]:
-        """A sentence for each decimal mark, date order or layout that had to be inferred."""
+        """A sentence for each decimal mark, date order, spelling or layout that had to be inferred."""
         return [*self.table.inferred, *self.interpreter.inferred]
 
 
@@ -252,7 +252,7 @@ def _variables(
     ]
     evidence = [rows.iloc[:, at] for at in (range(len(header)) if legacy else quantities)]
     interpreter = Interpreter(
-        evidence, table.separator, options.decimal, options.date_format, options.na_is_label
+        evidence, table.separator, options.decimal, options.date_format, options.na_is_label, legacy
     )
     codes = _missing_codes(options, table, positions.values())
     data = pd.DataFrame(index=rows.index)
@@ -260,12 +260,18 @@ def _variables(
         use = Use(
             role=roles.get(position, "covariate"),
             is_exact=name in exact,
-            missing_codes=codes[position],
+            missing_codes=[code for _, code, columns in codes if position in columns],
             value_labels=table.value_labels.get(header[position], {}),
             is_ordinal=header[position] in table.ordinal,
         )
         column = rows.iloc[:, position].rename(name)
-        data[name] = variable(column, use, interpreter, options.treated, legacy)
+        data[name] = variable(column, use, interpreter, options.treated)
+    for item, code, columns in codes:
+        if not any((name, code) in interpreter.gaps for name in data if positions[name] in columns):
+            raise OptionError(
+                Option("missing_codes", item),
+                " does not apply to any value in the columns in use. Correct it, or leave it out.",
+            )
     return data, interpreter
 
 
@@ -289,17 +295,14 @@ def _declared_roles(
 
 def _missing_codes(
     options: DataOptions, table: Table, in_use: Collection[int]
-) -> dict[int, list[str]]:
-    """The codes that mark a gap in each column. One without a column's name is for them all."""
-    codes: dict[int, list[str]] = {position: [] for position in in_use}
+) -> list[tuple[str, str, Collection[int]]]:
+    """Each item, its code, and the columns in which that marks a gap: all, unless it names one."""
+    codes: list[tuple[str, str, Collection[int]]] = []
     for item in split(options.missing_codes):
         name, _, code = item.rpartition("=")
-        positions = [position_of(name, table.header)] if name else list(codes)
-        _require_in_use("missing_codes", name, positions[0] in codes)
-        for position in positions:
-            codes[position].append(code.strip())
-    if not any(has_code(table.rows.iloc[:, at], own).any() for at, own in codes.items()):
-        _refuse_idle(options, ["missing_codes"], (), "any value in the columns in use")
+        positions = [position_of(name, table.header)] if name else list(in_use)
+        _require_in_use("missing_codes", name, positions[0] in in_use)
+        codes.append((item, code.strip(), positions))
     return codes
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import as_numbers, is_categorical, is_text
@@ -30,33 +31,44 @@ class Use:
     is_ordinal: bool
 
 
-def has_code(column: pd.Series, codes: Collection[str]) -> pd.Series:
-    """Which cells hold one of these codes, as the same number or the same text."""
-    if not codes:
-        return pd.Series(False, column.index)
+def _has_code(column: pd.Series, code: str) -> pd.Series:
+    """Which cells hold this code, as the same number or the same text."""
+    number = pd.to_numeric(code, errors="coerce")
+    if column.dtype in (np.float32, pd.Float32Dtype()):
+        return column.eq(np.float32(number)).fillna(False).astype(bool)
     text = column.astype("string[pyarrow]").str.strip().str.lower()
-    numbers = pd.to_numeric(pd.Series(list(codes)), errors="coerce").dropna()
-    is_number = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
+    is_number = pd.to_numeric(text.str.replace(",", "."), errors="coerce").eq(number).fillna(False)
     # In text, 99.000 may be ninety-nine thousand.
     if is_text(column):
         is_number &= ~text.str.contains(r"[.,]\d{3}$", na=False)
-    return (is_number | text.isin([code.lower() for code in codes])).astype(bool)
+    return (is_number | text.isin([code.lower()])).astype(bool)
+
+
+def _without_codes(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Series:
+    for code in use.missing_codes:
+        if (is_gap := _has_code(column, code)).any():
+            interpreter.gaps.add((column.name, code))
+            column = column.mask(is_gap)
+    return column
 
 
 def variable(
-    column: pd.Series, use: Use, interpreter: Interpreter, treated: str | None, legacy: bool
+    column: pd.Series, use: Use, interpreter: Interpreter, treated: str | None
 ) -> pd.Series:
-    if use.missing_codes:
-        column = column.mask(has_code(column, use.missing_codes))
+    column = _without_codes(column, use, interpreter)
     if use.role == "label" and is_text(column) and not use.value_labels:
         return interpreter.labels(column).astype("category")
     codes = column = settled(column)
     if use.value_labels and use.role not in ("number", "presence"):
-        column = _labelled(column, use, legacy)
+        column = _labelled(column, use, interpreter)
     elif is_text(column):
-        column = _interpreted(column, use, interpreter, legacy)
+        column = _interpreted(column, use, interpreter)
     if use.role == "label":
         return column.astype("category")
+    if use.role == "number" and codes.dtype.kind in "fi":
+        return codes
+    if use.role == "number" and column.dtype.kind == "i":
+        return column
     if use.role in ("number", "weight"):
         return pd.Series(as_numbers(codes if use.value_labels else column), column.index)
     if use.role not in ("treatment", "outcome") or not is_categorical(column):
@@ -80,15 +92,18 @@ def variable(
     return is_yes.where(column.notna())
 
 
-def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter, legacy: bool) -> pd.Series:
+def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Series:
     """Text as values. In strata, 007 and 7 are different codes, and so are 1.1 and 1.10."""
-    was_typed = legacy and present(column).str.contains("[.,]").any()
+    was_typed = interpreter.legacy and present(column).str.contains("[.,]").any()
     if use.role in ("stratum", "presence") and not was_typed:
         return interpreter.codes(column)
-    values = interpreter.typed(column)
-    if use.missing_codes:
-        values = values.mask(has_code(values, use.missing_codes))
-    if use.is_exact and use.role != "number" and not legacy and values.dtype.kind == "f":
+    values = _without_codes(interpreter.typed(column), use, interpreter)
+    if (
+        use.is_exact
+        and use.role != "number"
+        and not interpreter.legacy
+        and values.dtype.kind in "fi"
+    ):
         spellings = present(column)[values.notna()].drop_duplicates()
         numbers = values[spellings.index]
         if (repeated := numbers[numbers.duplicated()]).size:
@@ -103,17 +118,22 @@ def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter, legacy: 
     return values
 
 
-def _labelled(column: pd.Series, use: Use, legacy: bool) -> pd.Series:
+def _labelled(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Series:
     """A column whose values all have labels is a category. Among numbers, a label is ambiguous."""
     codes = sorted(column.dropna().unique())
     labels = {code: tidy(use.value_labels[code]) for code in codes if code in use.value_labels}
     if len(labels) == len(codes):
+        if use.is_ordinal:
+            # A level that no row has is still a step.
+            declared = pd.Series(sorted(use.value_labels), name=column.name)
+            steps = _without_codes(declared, use, interpreter).dropna()
+            labels = {code: tidy(use.value_labels[code]) for code in steps}
         levels = list(dict.fromkeys(labels.values()))
         return column.map(labels).astype(pd.CategoricalDtype(levels, ordered=use.is_ordinal))
     if not labels or is_text(column) or use.role in ("label", "treatment"):
         return column
     meanings = listing(f"{code:.15g} = {label}" for code, label in labels.items())
-    if not legacy:
+    if not interpreter.legacy:
         raise DataError(
             f"Column {column.name!r} holds numbers, but also the labelled {meanings}. If a code "
             "marks a gap, declare it, as in ",

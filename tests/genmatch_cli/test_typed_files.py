@@ -203,8 +203,11 @@ def test_exact_codes_stay_apart(codes, tmp_path):
     path, design = saved(tmp_path / "a.csv", code=[*codes, *codes[::-1]]), {"exact": ["code"]}
     pairs = genmatch.match(study(path, design=design).sample, **design).pairs
     assert pairs[["treated", "control"]].to_numpy().tolist() == [[1, 4], [3, 2]]
-    with pytest.raises(DataError, match=r"would be one number.*categorical"):
-        study(path, "x,code", design)
+    if codes[0].isdecimal():
+        assert list(map(str, study(path, "x,code", design).sample.column("code")[:2])) == [*codes]
+    else:
+        with pytest.raises(DataError, match=r"would be one number.*categorical"):
+            study(path, "x,code", design)
 
 
 @pytest.mark.parametrize(
