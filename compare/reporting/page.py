@@ -126,8 +126,10 @@ def _distributions(figure: "Figure", matched: Match, names: list[str]) -> None:
         )
         ax.legend().remove()
         ax.locator_params("y" if ax.patches else "both", nbins=3)
+    # Bars are named on their own axis, so the key is to the curves where there are any.
+    keyed = next((ax for ax in figure.axes if ax.lines), figure.axes[0])
     figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+        *keyed.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )
 
 

@@ -36,14 +36,19 @@ NOUNS = {"treated": ("treated unit", "control"), "controls": ("control", "treate
 CHANCE = 0.001
 # Shares of a group, and a count that is many in a group of any size.
 SOME, MANY, MOST_ORDINARY, MANY_UNITS = 0.05, 0.1, 0.2, 100
+DEEP = 0.5
 
 
 class Region(NamedTuple):
-    """Values that the other group lacks, and the units that have them."""
+    """Values that the other group lacks, and the units that have them.
+
+    A hole's `depth` is how far its furthest unit is from a counterpart, in the group's SDs.
+    """
 
     where: str
     units: Flags
     kind: Literal["level", "tail", "hole"]
+    depth: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +162,7 @@ def _matters(region: Region, n: int, share: float, least_smd: float, shortest_ru
     if region.kind == "level":
         return n >= HANDFUL or least_smd > POOR_SMD
     if region.kind == "hole":
-        return share >= MANY
+        return share >= MANY and region.depth >= DEEP
     if n > 2 and least_smd > POOR_SMD:
         return True
     is_telling = n >= shortest_run and (share >= SOME or n >= MANY_UNITS)
@@ -202,7 +207,9 @@ def _regions(one: Level | Quantity, own: Flags, others: Flags) -> Iterator[Regio
     for at in np.flatnonzero(counts >= fewest):
         low, high = theirs[at : at + 2]
         where = f"between {_value(one, low)} and {_value(one, high)}"
-        yield Region(where, own & (values > low) & (values < high), "hole")
+        units = own & (values > low) & (values < high)
+        furthest = np.minimum(values[units] - low, high - values[units]).max()
+        yield Region(where, units, "hole", float(furthest / (ordered.std() or theirs.std())))
 
 
 def _value(quantity: Quantity, value: float) -> str:

@@ -36,8 +36,9 @@ def page(result, tmp_path_factory):
 def test_the_report_is_whole_offline_and_agrees_with_the_library(result, page):
     html, effect = page.read_text(encoding="utf-8"), genmatch.estimate(result.match, "<b>pay</b>")
     assert re.findall("<h2>(.*?)</h2>", html) == [
-        "Sample flow", "Balance", "Distributions before and after", "Learned weights", "Convergence",
-        "Against the frontier", "Beside plain baselines", "Effect", "Methods",
+        "Sample flow", "Table 1", "Balance", "Overlap", "Distributions before and after",
+        "Learned weights", "Convergence", "Against the frontier", "Beside plain baselines",
+        "Effect", "Methods",
     ]  # fmt: skip
     assert all(address.startswith("data:") for address in re.findall('(?:src|href)="(.*?)"', html))
     methods = re.search('<p id="methods">(.*?)</p>', html)[1]

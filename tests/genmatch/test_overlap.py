@@ -68,7 +68,14 @@ def test_a_tail_and_a_hole_are_named():
     controls = [*np.linspace(0, 3, 60), *np.linspace(7, 10, 60)]
     matched = genmatch.match(sample_of(np.linspace(0.05, 11.95, 120), controls))
     assert matched.overlap()["n"].to_dict() == {("x", "between 3 and 7"): 40, ("x", "above 10"): 20}
+    assert matched.overlap()["matters"].all()
     assert "common_support=['x']" in concerns(matched)[0]
+
+
+def test_units_in_a_narrow_hole_are_listed_and_no_concern():
+    matched = genmatch.match(sample_of([1.0, 2.0, 3.0] * 30, [1.0, 1.99, 2.01, 3.0] * 30))
+    assert matched.overlap()["n"].to_dict() == {("x", "between 1.99 and 2.01"): 30}
+    assert concerns(matched) == []
 
 
 def test_dates_and_gaps_are_named_as_such():
