@@ -285,5 +285,6 @@ def test_poor_balance_and_heavy_weights_are_warned_of():
         "Balance is still poor",
         "The groups differ in ",
         "A few controls carry ",
+        "Overlap is lacking. 5",
     ]
     assert not search(SAMPLE, max_evaluations=2000).match.concerns
