@@ -13,8 +13,13 @@ from genmatch_core.arrays import Floats, Ints, offsets
 
 def number_distinct(columns: Iterable[Any], n_rows: int) -> Ints:
     """Give equal rows the same number, counting up from 0 in order of first appearance."""
-    coded = (pd.factorize(column, use_na_sentinel=False) for column in columns)
-    return combine_codes(((codes, len(levels)) for codes, levels in coded), n_rows)
+    coded = []
+    for column in columns:
+        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        if len(levels) == n_rows:  # No other column can tell more rows apart.
+            return np.arange(n_rows)
+        coded.append((codes, len(levels)))
+    return combine_codes(coded, n_rows)
 
 
 def combine_codes(columns: Iterable[tuple[Any, int]], n_rows: int) -> Ints:

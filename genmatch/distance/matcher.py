@@ -16,6 +16,8 @@ from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory
 from genmatch.distance.neighbours.links import list_pairs
 from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.pool import Pool, new_pool
+from genmatch.distance.neighbours.shortlists import FEWEST_TERMS, Mapper
 from genmatch.distance.neighbours.tree import leaves_of
 from genmatch.distance.neighbours.walk import Shortlists
 from genmatch.distance.problem import Problem
@@ -26,19 +28,27 @@ from genmatch_core.errors import DataError, Option
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
-MOST_SCANNED = 600
+# This many partners are scanned, not walked, when a list runs out; or more if they are scarce.
+MOST_SCANNED, SCARCE = 600, 4
 
 
 class Direction:
     """One group seeking matches in the other."""
 
     def __init__(
-        self, problem: Problem, space: Space, treated_seek: bool, is_late: Callable[[], bool]
+        self,
+        problem: Problem,
+        space: Space,
+        treated_seek: bool,
+        is_late: Callable[[], bool],
+        many_metrics: bool,
     ) -> None:
         self.problem, self.space = problem, space
         self.partner_noun = "control" if treated_seek else "treated unit"
         seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
-        self.index = Index(problem.points(space), seekers, partners, is_late=is_late)
+        self.index = Index(
+            problem.points(space), seekers, partners, is_late=is_late, many_metrics=many_metrics
+        )
         index, constraints = self.index, problem.constraints
         in_stratum = index.supply.under_node[index.queries.strata]
         self._in_strata = np.flatnonzero(in_stratum >= problem.options.n_matches)
@@ -73,11 +83,19 @@ class Direction:
         options = self.problem.options
         return options.n_matches + (0 if options.replace else SPARE_NEIGHBOURS)
 
+    def shortlists(self, block: Block, map_lanes: Mapper) -> Shortlists:
+        """What `links` may take in place of the tree, for every share."""
+        return self.index.shortlists(block, self.need, self._listing, map_lanes)
+
+    @property
+    def _listing(self) -> Ints:
+        return self.matchable[:0] if self.problem.options.order == "optimal" else self.matchable
+
     def links(
         self, block: Block, share: int = 0, n_shares: int = 1, shortlists: Shortlists | None = None
     ) -> Ints:
         """For one share of the seekers, their matches; without replacement, those to try first."""
-        size = 0 if self.problem.options.order == "optimal" else len(self.matchable)
+        size = len(self._listing)
         which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
         return self.index.links(block, self.need, which, shortlists=shortlists)
 
@@ -89,7 +107,7 @@ class Direction:
         seekers, partners, units = self._units
         task = partial(
             match_greedily, index.tree, index.queries, index.supply, block, units, links,
-            np.array(lanes), options.n_matches, options.order == "closest", self._axes(block),
+            np.array(lanes), options.n_matches, options.order == "closest", self._pool(block),
         )  # fmt: skip
         work = len(lanes) * len(seekers) * options.n_matches * len(partners) * len(block.screen)
         chosen = stoppable(task, work, index.is_late)
@@ -105,10 +123,16 @@ class Direction:
         ranked = partners[np.argsort(units.ranks)]
         return Bipartite(self.problem, self.space, self.index, self.matchable, seekers, ranked)
 
-    def _axes(self, block: Block) -> Floats:
-        tree = self.index.tree
-        is_small = len(tree.points) <= MOST_SCANNED and block.exact.shape[1] < tree.n_axes
-        return np.array(tree.points.T[: tree.n_axes if is_small else 0], order="C")
+    def _pool(self, block: Block) -> Pool:
+        """Scanning pays where lists often run out, unless the tree can rule out nearly everything."""
+        tree, n_terms = self.index.tree, len(block.screen)
+        is_scarce = (
+            len(tree.points) <= SCARCE * len(self.matchable) * self.problem.options.n_matches
+        )
+        is_used = len(tree.points) <= MOST_SCANNED or n_terms >= FEWEST_TERMS
+        if is_scarce and not len(self.index.queries.limits):
+            is_used |= len(tree.points) <= MOST_SCANNED * 2**n_terms
+        return new_pool(tree, 4 if is_used else 2, is_used)
 
     def _require_few_matches(self) -> None:
         options, index = self.problem.options, self.index
@@ -149,12 +173,17 @@ class Matcher:
     """Every direction that the estimand needs."""
 
     def __init__(
-        self, problem: Problem, transform: Floats, is_late: Callable[[], bool] = never
+        self,
+        problem: Problem,
+        transform: Floats,
+        is_late: Callable[[], bool] = never,
+        many_metrics: bool = False,
     ) -> None:
         self.problem, self.space = problem, Space.of(problem.cell_values, transform)
         self.factors = problem.factors
         self.directions = [
-            Direction(problem, self.space, seek, is_late) for seek in problem.directions
+            Direction(problem, self.space, seek, is_late, many_metrics)
+            for seek in problem.directions
         ]
         cells = [direction.index.seekers[direction.matchable] for direction in self.directions]
         self.n_matchable = int(problem.cells.counts[np.concatenate(cells)].sum())

@@ -8,7 +8,8 @@ import numpy as np
 from fitness.core.covariates import weighted_sd
 from genmatch.data.redundancy import correlation, principal_axes, semidefinite_cholesky
 from genmatch.data.rounding import LEAST_FILL, without_fill_values
-from genmatch.distance.neighbours.metrics import Block, Metrics, make_block
+from genmatch.distance.neighbours.metrics import Block, euclidean
+from genmatch.distance.neighbours.tree import extent, projected
 from genmatch_core.arrays import EPSILON, Floats
 
 Basis = Literal["mahalanobis", "standardized", "cholesky"]
@@ -49,22 +50,23 @@ class Space:
 
     @classmethod
     def of(cls, values: Floats, transform: Floats) -> Self:
-        low, high = values.min(axis=0), values.max(axis=0)
+        values, transform = np.ascontiguousarray(values), np.ascontiguousarray(transform)
+        low, high = extent(values)
         # Centred on a fill value, or allowed its rounding, all other values would tie.
         for column in np.flatnonzero(np.maximum(-low, high) >= LEAST_FILL):
             ordinary = without_fill_values(values[:, column])
             low[column], high[column] = ordinary.min(), ordinary.max()
         centre = (low + high) / 2
-        centred, reach = values - centre, np.maximum(high - centre, centre - low)
+        reach = np.maximum(high - centre, centre - low)
         # Whole numbers are stored exactly; others carry an error in proportion to their size.
-        stored = np.where((values == values.round()).all(axis=0), 0, np.maximum(-low, high))
+        is_whole = (values[:32] == values[:32].round()).all(axis=0)
+        is_whole[is_whole] = [(one == one.round()).all() for one in values.T[is_whole]]
+        stored = np.where(is_whole, 0, np.maximum(-low, high))
         n_roundings = 1 + np.count_nonzero(transform, axis=0)
         magnitudes = np.abs(transform)
         noise = stored @ magnitudes + n_roundings * (reach @ magnitudes)
-        # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
-        return cls(np.einsum("ij,jk->ik", centred, transform, order="C"), 2 * EPSILON * noise)
+        return cls(projected(values, centre, transform), 2 * EPSILON * noise)
 
     def euclidean(self, tie_radius: float = 0.0) -> Block:
         """The block whose only metric is this space's own."""
-        metrics = Metrics(np.ones((1, len(self.noise))), np.array([tie_radius]))
-        return make_block(metrics, self.noise)
+        return euclidean(self.noise, tie_radius)

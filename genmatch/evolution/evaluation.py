@@ -72,7 +72,10 @@ class Evaluator:
         return rows
 
     def _links(self, direction: Direction, block: Block) -> Ints:
-        shortlists = self._in_time(partial(direction.on_gpu, block)) if self.uses_gpu else None
+        if self.uses_gpu:
+            shortlists = self._in_time(partial(direction.on_gpu, block))
+        else:
+            shortlists = direction.shortlists(block, self.workers.map)
         per_task = SEEKERS_PER_GPU_TASK if self.uses_gpu else SEEKERS_PER_TASK
         n_shares = max(self.workers.count, len(direction.matchable) // per_task)
         n_shares += -n_shares % self.workers.count

@@ -176,7 +176,7 @@ class Plan:
         sample, units = self.sample, problem.constraints.eligible
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
         return Evaluator(
-            Matcher(problem, transform, budget.is_late),
+            Matcher(problem, transform, budget.is_late, many_metrics=True),
             loss,
             workers,
             thread_safe=self.is_built_in,

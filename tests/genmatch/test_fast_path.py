@@ -8,7 +8,10 @@ import pytest
 
 import genmatch
 from genmatch.distance.matcher import Matcher
-from genmatch.distance.neighbours.metrics import Metrics
+from genmatch.distance.neighbours import shortlists
+from genmatch.distance.neighbours.index import Index, Points
+from genmatch.distance.neighbours.lists import STEP, cheapest_points
+from genmatch.distance.neighbours.metrics import Metrics, euclidean
 from genmatch.distance.problem import Problem, tie_ranks
 from genmatch.distance.space import basis_transform
 from genmatch.evolution.evaluation import Evaluator
@@ -23,10 +26,13 @@ class Scenario:
 
     seed: int
     replace: bool
+    is_wide: bool = False
 
     def __post_init__(self):
         self.generator = generator = np.random.default_rng(self.seed)
         n, self.k = generator.integers(20, 90), generator.integers(1, 5)
+        if self.is_wide:
+            n, self.k = n + 150, self.k * 5 + 4
         self.frame = frame = random_frame(generator, n, self.k, tied=self.seed % 3 > 0)
         weighted = generator.random() < 0.4
         self.u = (frame["u"] / frame["u"].mean()).to_numpy() if weighted else np.ones(n)
@@ -95,11 +101,21 @@ class Scenario:
         )
 
 
+def choose_paths(monkeypatch, *, sweeps, scans):
+    """Make small data take the paths of large data."""
+    monkeypatch.setattr(shortlists, "LEAST_WORK", 1 if sweeps else np.inf)
+    monkeypatch.setattr(shortlists, "LEAST_WORK_FOR_THREADS", 3_000)
+    monkeypatch.setattr(shortlists, "FEWEST_TERMS", 0)
+    monkeypatch.setattr("genmatch.distance.matcher.MOST_SCANNED", 600 if scans else 0)
+    monkeypatch.setattr("genmatch.distance.matcher.FEWEST_TERMS", np.inf)
+
+
+@pytest.mark.parametrize("sweeps", [True, False])
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("seed", range(120))
-def test_match_equals_the_plain_matcher(seed, replace, monkeypatch):
-    monkeypatch.setattr("genmatch.distance.matcher.MOST_SCANNED", 600 * (seed % 2))
-    scenario = Scenario(seed, replace)
+def test_match_equals_the_plain_matcher(seed, replace, sweeps, monkeypatch):
+    choose_paths(monkeypatch, sweeps=sweeps, scans=seed % 8 < 4)
+    scenario = Scenario(seed, replace, is_wide=sweeps and seed % 7 == 0)
     weights, radius = scenario.weights(full=seed % 4 == 0), 0.05 * (seed % 5 == 0)
     expected = scenario.expected(weights, radius)
     if not expected.any():
@@ -119,7 +135,8 @@ def test_match_equals_the_plain_matcher(seed, replace, monkeypatch):
 
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("seed", range(200, 230))
-def test_every_lane_of_a_generation_equals_the_plain_matcher(seed, replace):
+def test_every_lane_of_a_generation_equals_the_plain_matcher(seed, replace, monkeypatch):
+    choose_paths(monkeypatch, sweeps=seed % 2, scans=seed % 4 < 2)
     scenario, seen = Scenario(seed, replace), []
     sample, n = scenario.sample, len(scenario.sample)
     n_candidates = 70 if replace else 8
@@ -239,3 +256,62 @@ def test_scarce_controls_equal_the_plain_matcher(seed, order, most_scanned, monk
     )
     matched = genmatch.match(sample, replace=False, order=order, n_matches=n_matches)
     np.testing.assert_allclose(plain.matrix_of(matched), expected, atol=1e-12)
+
+
+def hard_points(generator, kind, n_axes):
+    """Coordinates on which float32 loses most or all of its digits."""
+    x = generator.standard_normal((500, n_axes))
+    if kind == "far clusters":
+        x += 1e4 * generator.integers(0, 3, (500, 1))
+    elif kind == "ties":
+        x = np.eye(n_axes)[generator.integers(0, n_axes, 500)] * (x[:, :1] > -1)
+    elif kind == "near ties":
+        x = np.sign(x) + 1e-8 * generator.standard_normal(x.shape)
+    elif kind == "outliers":
+        x[::50] *= 1e6
+    return x * {"huge": 1e25, "tiny": 1e-25}.get(kind, 1)
+
+
+KINDS = ["plain", "far clusters", "ties", "near ties", "outliers", "huge", "tiny"]
+
+
+@pytest.mark.parametrize("n_axes", [2, 8, 9, 40])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sweep_loses_no_neighbour_to_rounding(kind, n_axes, monkeypatch):
+    choose_paths(monkeypatch, sweeps=True, scans=False)
+    generator = np.random.default_rng(n_axes)
+    x, counts = hard_points(generator, kind, n_axes), generator.integers(1, 3, 500)
+    index = Index(Points.unconstrained(x, counts), np.arange(150), np.arange(150, 500))
+    links = index.renumbered(index.links(euclidean(np.zeros(n_axes)), 3))
+    squares = ((x[:150, None] - x[150:]) ** 2).sum(axis=2)
+    third = np.sort(np.repeat(squares, counts[150:], axis=1))[:, 2:3]
+    expected = np.argwhere(squares <= third * (1 + 1e-14)) + np.array([0, 150])
+    assert sorted(links[:, :2].tolist()) == expected.tolist()
+
+
+@pytest.mark.parametrize("sweeps", [True, False])
+@pytest.mark.parametrize("n_axes", [2, 20])
+@pytest.mark.parametrize("kind", KINDS)
+def test_cheapest_points_are_the_first_by_cost_and_label(kind, n_axes, sweeps, monkeypatch):
+    choose_paths(monkeypatch, sweeps=sweeps, scans=False)
+    generator = np.random.default_rng(n_axes)
+    x, gauge = hard_points(generator, kind, n_axes), generator.random(500)
+    strata, banned = generator.integers(0, 2, 500), generator.integers(0, 500, (9_000, 2))
+    points = Points(
+        coordinates=np.c_[x, gauge], counts=np.ones(500, dtype=int), strata=strata,
+        limits=np.array([0.4]), forbidden=banned,
+    )  # fmt: skip
+    index = Index(points, np.arange(150), np.arange(150, 500))
+    allowed = (strata[:, None] == strata) & (np.abs(gauge[:, None] - gauge) <= 0.4)
+    allowed[*banned.T] = False
+    squares = sum((column[:, None] - column) ** 2 for column in x.T)
+    distances = np.where(allowed, np.rint(np.sqrt(squares) / STEP) * STEP, np.inf)
+    for offset, n_listed in ((0, 1), (-3, 7), (1e7, 7), (0, 120)):
+        prices = offset + generator.choice([0, 0, 0.3, 2, np.inf], 500)
+        found, _ = cheapest_points(
+            index.tree, index.queries, prices[index.partners], index.partners, n_listed
+        )
+        costs = (distances + prices)[index.seekers, 150:]
+        first = np.argsort(costs, kind="stable")[:, :n_listed]
+        expected = np.where(np.take_along_axis(costs, first, 1) < np.inf, first + 150, -1)
+        np.testing.assert_array_equal(found, expected)

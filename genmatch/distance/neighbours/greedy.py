@@ -6,15 +6,14 @@ import numpy as np
 
 from genmatch.distance.neighbours.links import MASK, PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
-from genmatch.distance.neighbours.tree import FIRST, LAST, PARENT, Tree
+from genmatch.distance.neighbours.pool import Pool, fill, scan, set_free
+from genmatch.distance.neighbours.tree import PARENT, Tree
 from genmatch.distance.neighbours.walk import (
     Queries,
     Scratch,
     Supply,
-    beyond_caliper,
     exact_distance,
     find_nearest,
-    is_listed,
     new_scratch,
     tie_cutoff,
 )
@@ -22,7 +21,7 @@ from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
 # How many points a unit can remember from a walk after its first list has run out.
-REFILL = 4
+REFILL = 8
 
 
 class Units(NamedTuple):
@@ -47,7 +46,7 @@ class Greedy(NamedTuple):
     keys: Floats  # a heap of waiting seekers, by their distance when they last looked
     waiting: Ints
     tied: Ints
-    axes: Floats  # the tree's points by axis, where scanning them is quicker than walking
+    pool: Pool
     abandoned: Flags  # raised by another thread when the result is no longer wanted
 
 
@@ -102,42 +101,6 @@ def _choose(
 
 
 @inner_kernel
-def _scan(
-    tree: Tree,
-    queries: Queries,
-    counts: Ints,
-    block: Block,
-    scratch: Scratch,
-    axes: Floats,
-    query: int,
-    lane: int,
-) -> int:
-    """`find_nearest` for one lane and one unit, by measuring a whole stratum in a diagonal metric."""
-    root, here, distances = queries.strata[query], queries.points[query], scratch.distances
-    first, last = np.uint64(tree.nodes[root, FIRST]), np.uint64(tree.nodes[root, LAST])
-    banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
-    for point in range(first, last):
-        distances[point] = 0.0 if counts[point] else np.inf
-    for axis in range(tree.n_axes):
-        weight, value = block.exact[lane, 0, axis], here[axis]
-        for point in range(first, last):
-            gap = axes[axis, point] - value
-            distances[point] += weight * gap * gap
-    n_hits, cutoff = 0, 1e300
-    for point in range(first, last):
-        if distances[point] <= cutoff and not (
-            beyond_caliper(tree.points, tree.points, point, here, queries.limits)
-            or is_listed(queries.forbidden, banned[0], banned[1], point)
-        ):
-            scratch.hits[n_hits] = point
-            n_hits += 1
-            cutoff = min(cutoff, tie_cutoff(distances[point], block.ties, lane))
-    for hit in range(n_hits):
-        scratch.masks[hit] = distances[scratch.hits[hit]] <= cutoff
-    return n_hits
-
-
-@inner_kernel
 def _nearest_free(
     tree: Tree,
     queries: Queries,
@@ -163,13 +126,12 @@ def _nearest_free(
     choice = _choose(tree, here, points, distances, counts, units, block, lane)
     if choice[0] >= 0 or first == last:
         return choice
-    if len(state.axes):
-        n_hits = _scan(tree, queries, counts, block, scratch, state.axes, query, lane)
-    else:
-        need = REFILL // 2 if remembers else 1
-        n_hits = find_nearest(
-            tree, queries, supply, block, scratch, query, 1 << lane, need, scratch.hits[:0]
-        )
+    need, shortlist = len(state.pool.best) if remembers else 1, scratch.hits[:0]
+    if len(state.pool.points):
+        shortlist = state.pool.listed[: scan(state.pool, tree, queries, block, query, lane, need)]
+        if not len(shortlist):
+            return choice
+    n_hits = find_nearest(tree, queries, supply, block, scratch, query, 1 << lane, need, shortlist)
     points, distances = scratch.hits, scratch.distances
     n_kept = 0
     for hit in range(n_hits):
@@ -184,18 +146,20 @@ def _nearest_free(
 
 
 @inner_kernel
-def _adjust(nodes: Ints, leaves: Ints, supply: Supply, point: int, change: int) -> None:
+def _adjust(nodes: Ints, leaves: Ints, supply: Supply, pool: Pool, point: int, change: int) -> None:
     supply.at_point[point] += change
-    node = leaves[point]
+    node = stratum = leaves[point]
     while node >= 0:
         supply.under_node[node] += change
-        node = nodes[node, PARENT]
+        stratum, node = node, nodes[node, PARENT]
+    if len(pool.points) and supply.at_point[point] == max(change, 0):
+        set_free(pool, stratum, point, change > 0)
 
 
 @inner_kernel
 def _give_back(nodes: Ints, leaves: Ints, supply: Supply, state: Greedy, seeker: int) -> None:
     for slot in range(state.n_taken[seeker]):
-        _adjust(nodes, leaves, supply, state.taken[seeker, slot], 1)
+        _adjust(nodes, leaves, supply, state.pool, state.taken[seeker, slot], 1)
     state.n_taken[seeker] = 0
 
 
@@ -266,7 +230,7 @@ def _match_one_lane(
                 state.turns[seeker, n_taken[seeker]] = turn
                 n_taken[seeker] += 1
                 turn += 1
-                _adjust(tree.nodes, units.leaves, supply, point, -1)
+                _adjust(tree.nodes, units.leaves, supply, state.pool, point, -1)
         if n_waiting:
             # Taking partners only raises distances, so nobody is closer than the first key.
             level = tie_cutoff(keys[0], block.ties, lane)
@@ -302,7 +266,7 @@ def match_greedily(
     chosen_lanes: Ints,
     n_matches: int,
     closest_first: bool,
-    axes: Floats,
+    pool: Pool,
     abandoned: Flags,
 ) -> Ints:
     """For each of some lanes, each seeker's partners or a row of −1. No partner is used twice.
@@ -313,7 +277,7 @@ def match_greedily(
     """
     n_seekers, n_queries = len(units.queries), len(queries.points)
     n_entries = len(links) + 1 + n_queries * REFILL
-    scratch = new_scratch(tree, REFILL // 2)
+    scratch = new_scratch(tree, len(pool.best))
     partners = np.full((len(chosen_lanes), n_seekers, n_matches), -1, dtype=np.int64)
     state = Greedy(
         starts=np.zeros(n_queries + 1, dtype=np.int64),
@@ -326,13 +290,14 @@ def match_greedily(
         keys=np.empty(2 * n_seekers + 1),
         waiting=np.empty(2 * n_seekers + 1, dtype=np.int64),
         tied=np.empty(n_seekers, dtype=np.int64),
-        axes=axes,
+        pool=pool,
         abandoned=abandoned,
     )
     for position in range(len(chosen_lanes)):
         lane = chosen_lanes[position]
         supply = Supply(full_supply.at_point.copy(), full_supply.under_node.copy())
         state.n_taken.fill(0)
+        fill(pool, tree, block, lane)
         _list_nearest(tree, queries, block, links, lane, state)
         n_turns = _match_one_lane(
             tree, queries, supply, block, scratch, units, state, lane, closest_first

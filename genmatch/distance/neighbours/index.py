@@ -9,7 +9,14 @@ import numpy as np
 
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
-from genmatch.distance.neighbours.tree import FIRST, LAST, build_tree
+from genmatch.distance.neighbours.shortlists import (
+    Mapper,
+    no_shortlists,
+    shortlisted,
+    sweeping_pays,
+)
+from genmatch.distance.neighbours.sweep import Offers
+from genmatch.distance.neighbours.tree import FIRST, LARGE_LEAF, LAST, SMALL_LEAF, build_tree
 from genmatch.distance.neighbours.walk import Queries, Shortlists, Supply, count_allowed, find_links
 from genmatch.distance.stopping import never, stoppable
 from genmatch_core.arrays import Floats, Ints, offsets
@@ -62,22 +69,26 @@ class Index:
     """Finds, for each of the `seekers`, its nearest among the `partners`.
 
     Both are positions in `points`, and are kept in the order that the kernels number them.
-    Once `is_late`, a long walk ends with `OutOfTimeError`.
+    Once `is_late`, a long walk ends with `OutOfTimeError`. A finer tree repays its making
+    where there are `many_metrics`.
     """
 
     def __init__(
-        self, points: Points, seekers: Ints, partners: Ints, *, is_late: Callable[[], bool] = never
+        self,
+        points: Points,
+        seekers: Ints,
+        partners: Ints,
+        *,
+        is_late: Callable[[], bool] = never,
+        many_metrics: bool = False,
     ) -> None:
         self.is_late = is_late
         coordinates, strata = points.coordinates, points.strata
-        n_axes, n_strata = coordinates.shape[1] - len(points.limits), int(strata.max()) + 1
-        self.tree, order = build_tree(coordinates[partners], n_axes, strata[partners], n_strata)
-        self.partners = partners[order]
+        least_leaf = SMALL_LEAF if many_metrics or len(points.limits) else LARGE_LEAF
+        n_axes = coordinates.shape[1] - len(points.limits)
+        self.tree, self.partners = build_tree(coordinates, partners, n_axes, strata, least_leaf)
         # Seekers that follow each other then walk the same branches, which stay in the cache.
-        queried, order = build_tree(coordinates[seekers], n_axes, strata[seekers], n_strata)
-        self.seekers = seekers[order]
-
-        self._no_lists = Shortlists(np.zeros(len(seekers) + 1, dtype=np.int64), order[:0])
+        queried, self.seekers = build_tree(coordinates, seekers, n_axes, strata, least_leaf)
         counts = points.counts[self.partners]
         below, nodes = offsets(counts), self.tree.nodes
         self.supply = Supply(counts, below[nodes[:, LAST]] - below[nodes[:, FIRST]])
@@ -97,6 +108,16 @@ class Index:
             forbidden=banned[:, 1].copy(),
         )
 
+    def shortlists(
+        self, block: Block, need: int, which: Ints, map_lanes: Mapper | None = None
+    ) -> Shortlists:
+        """For some seekers in rising order, shortlists that spare them the walk, where that pays."""
+        tree = self.tree
+        if not sweeping_pays(tree, len(which), len(block.screen), len(block.ties), need):
+            return no_shortlists(len(self.seekers))
+        free = Offers(self.supply.at_point, np.zeros(len(tree.points)), np.zeros(len(tree.nodes)))
+        return shortlisted(tree, self.queries, free, block, need, which, map_lanes, self.is_late)
+
     def links(
         self,
         block: Block,
@@ -110,10 +131,11 @@ class Index:
         most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
         most = max(most, n_expected, 2 * need * len(which))
         walk = partial(find_links, self.tree, self.queries, self.supply, block, need, which)
+        listed = shortlists or self.shortlists(block, need, which)
         work = len(which) * len(self.partners) * (len(block.screen) + need)
 
         def find(room: int) -> tuple[Ints, int]:
-            task = partial(walk, room, most, shortlists or self._no_lists)
+            task = partial(walk, room, most, listed)
             return stoppable(task, work, self.is_late)
 
         links, n_links = find(max(MOST_UNCOUNTED, n_expected))

@@ -1,4 +1,4 @@
-"""A vector of 64 float32 values for numba, one lane per candidate metric.
+"""A vector of 64 float32 values for numba, one lane per metric, per query or per point.
 
 LLVM keeps it in SIMD registers of whatever width the processor has, which loops over arrays do
 not achieve.
@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from genmatch_core.kernels import inner_kernel
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -82,6 +84,14 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return _operation(_LANES(_LANES, _LANES, _LANES), emit)
 
 
+@intrinsic
+def minus(_: Any, left: Any, right: Any) -> Any:
+    """left − right."""
+    return _operation(
+        _LANES(_LANES, _LANES), lambda builder, left, right: builder.fsub(left, right)
+    )
+
+
 def _pick(comparison: str) -> tuple[Any, Callable[..., Any]]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
@@ -109,6 +119,12 @@ def at_most(_: Any, left: Any, right: Any) -> Any:
         return builder.bitcast(builder.fcmp_ordered("<=", left, right), ir.IntType(LANES))
 
     return _operation(types.int64(_LANES, _LANES), emit)
+
+
+@inner_kernel
+def first_lanes(count: int) -> int:
+    """A mask of this many lanes, or of as near to that as there are."""
+    return -1 if count >= LANES else (1 << max(count, 0)) - 1
 
 
 @intrinsic

@@ -38,7 +38,7 @@ def list_pairs(
     A seeker's mass is shared among its partners in proportion to theirs. Its links are adjacent.
     """
     n_lanes = len(starts) - 1
-    wanted = -1 if n_lanes == LANES else (1 << n_lanes) - 1
+    wanted = lanes.first_lanes(n_lanes)
     treated, controls = np.empty(starts[-1], dtype=np.int64), np.empty(starts[-1], dtype=np.int64)
     weights = np.empty(starts[-1])
     filled = starts.copy()

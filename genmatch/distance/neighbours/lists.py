@@ -2,15 +2,21 @@
 
 import numpy as np
 
+from genmatch.distance.neighbours.metrics import euclidean
+from genmatch.distance.neighbours.shortlists import (
+    LARGEST,
+    no_shortlists,
+    shortlisted,
+    sweeping_pays,
+)
+from genmatch.distance.neighbours.sweep import Offers
 from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
-from genmatch.distance.neighbours.walk import Queries, beyond_caliper, is_listed
+from genmatch.distance.neighbours.walk import Queries, Shortlists, beyond_caliper, is_allowed
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import inner_kernel, kernel
 
 # Distances are rounded to this step, so that noise in their last digits cannot order them.
 STEP = 2.0**-34
-# A node with no more points than this is scanned whole, which is quicker than testing its boxes.
-MOST_SCANNED = 128
 
 
 def cheapest_points(
@@ -20,8 +26,17 @@ def cheapest_points(
 
     Equal costs go to the lower label. A list that runs out is filled with −1 and infinity.
     """
-    axes = np.array(tree.points[:, : tree.n_axes].T, order="C")
-    found: tuple[Ints, Floats] = _cheapest_points(tree, axes, queries, prices, labels, n_listed)
+    n_queries, is_offered = len(queries.points), prices < np.inf
+    offers = Offers(is_offered.astype(np.int64), prices, _least_under_nodes(tree.nodes, prices))
+    shortlists = no_shortlists(n_queries)
+    fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
+    if fits_float32 and sweeping_pays(tree, n_queries, tree.n_axes, 1, n_listed):
+        # As noise in the coordinates, the step widens the screen enough to cover it.
+        block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes**1.5))
+        shortlists = shortlisted(tree, queries, offers, block, n_listed, np.arange(n_queries))
+    found: tuple[Ints, Floats] = _cheapest_points(
+        tree, queries, offers, labels, shortlists, n_listed
+    )
     return found
 
 
@@ -38,61 +53,65 @@ def _least_under_nodes(nodes: Ints, prices: Floats) -> Floats:
     return least
 
 
+@inner_kernel
+def _distance(low: Floats, high: Floats, here: Floats, n_axes: int) -> float:
+    square = 0.0
+    for axis in range(n_axes):
+        gap = min(max(here[axis], low[axis]), high[axis]) - here[axis]
+        square += gap * gap
+    return np.rint(np.sqrt(square) / STEP) * STEP
+
+
 @kernel
 def _cheapest_points(
-    tree: Tree, axes: Floats, queries: Queries, prices: Floats, labels: Ints, n_listed: int
+    tree: Tree,
+    queries: Queries,
+    offers: Offers,
+    labels: Ints,
+    shortlists: Shortlists,
+    n_listed: int,
 ) -> tuple[Ints, Floats]:
     nodes, n_queries = tree.nodes, len(queries.points)
     listed = np.full((n_queries, n_listed), -1)
     distances = np.full((n_queries, n_listed), np.inf)
-    least_price = _least_under_nodes(nodes, prices)
-    costs, squares = np.empty(n_listed), np.empty(len(prices))
+    costs = np.empty(n_listed)
     stack = np.empty(tree.depth + 2, dtype=np.int64)
     for query in range(n_queries):
-        here, limits = queries.points[query], queries.limits
+        here = queries.points[query]
+        first, last = shortlists.starts[query], shortlists.starts[query + 1]
+        walks = first == last
         costs[:] = np.inf
         stack[0] = queries.strata[query]
-        height = 1
+        height, n_held = 1, 0
         while height:
             height -= 1
             node = stack[height]
-            if least_price[node] == np.inf or beyond_caliper(
-                tree.low, tree.high, node, here, limits
-            ):
-                continue
-            to_box = 0.0
-            for axis in range(tree.n_axes):
-                gap = min(max(here[axis], tree.low[node, axis]), tree.high[node, axis]) - here[axis]
-                to_box += gap * gap
-            if np.sqrt(to_box) + least_price[node] > costs[-1] + STEP:
-                continue
-            child, first = nodes[node, CHILD], np.uint64(nodes[node, FIRST])
-            size = np.uint64(nodes[node, LAST] - nodes[node, FIRST])
-            if child and size > MOST_SCANNED:
-                to_right = here[nodes[node, AXIS]] >= tree.splits[node]
-                stack[height] = child + 1 - to_right
-                stack[height + 1] = child + to_right
-                height += 2
-                continue
-            for place in range(size):
-                squares[place] = 0.0
-            for axis in range(tree.n_axes):
-                value = here[axis]
-                for place in range(size):
-                    gap = axes[axis, first + place] - value
-                    squares[place] += gap * gap
-            for place in range(size):
-                reach = costs[-1] + STEP - prices[first + place]
-                if not (reach >= 0 and squares[place] <= reach * reach):
-                    continue
-                point = np.int64(first + place)
-                banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
-                if beyond_caliper(tree.points, tree.points, point, here, limits) or is_listed(
-                    queries.forbidden, banned[0], banned[1], point
+            if walks:
+                price = offers.least_prices[node]
+                if (
+                    price == np.inf
+                    or beyond_caliper(tree.low, tree.high, node, here, queries.limits)
+                    or _distance(tree.low[node], tree.high[node], here, tree.n_axes) + price
+                    > costs[-1] + STEP
                 ):
                     continue
-                distance = np.rint(np.sqrt(squares[place]) / STEP) * STEP
-                cost, label, rank = distance + prices[point], labels[point], n_listed
+                child, first, last = nodes[node, CHILD], nodes[node, FIRST], nodes[node, LAST]
+                if child:
+                    to_right = here[nodes[node, AXIS]] >= tree.splits[node]
+                    stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
+                    height += 2
+                    continue
+            for entry in range(first, last):
+                point = entry if walks else shortlists.points[entry]
+                distance = _distance(tree.points[point], tree.points[point], here, tree.n_axes)
+                cost, label, rank = distance + offers.prices[point], labels[point], n_held
+                if (
+                    cost > costs[-1]
+                    or cost == np.inf
+                    or not is_allowed(tree, queries, query, point)
+                ):
+                    continue
+                n_held = min(n_held + 1, n_listed)
                 while rank and (costs[rank - 1], listed[query, rank - 1]) > (cost, label):
                     rank -= 1
                     if rank + 1 < n_listed:

@@ -90,10 +90,19 @@ def make_block(metrics: Metrics, noise: Floats) -> Block:
     )
 
 
-def _table(rows: Floats) -> Table:
-    """Rows padded to `LANES` columns, aligned so that no vector load spans two cache lines."""
-    raw = np.zeros((len(rows) + 1) * LANES, dtype=np.float32)
+def aligned(n_rows: int) -> Table:
+    """Zeros in `LANES` columns, placed so that no vector load spans two cache lines."""
+    raw = np.zeros((n_rows + 1) * LANES, dtype=np.float32)
     skip = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
-    table = raw[skip : skip + len(rows) * LANES].reshape(len(rows), LANES)
+    return raw[skip : skip + n_rows * LANES].reshape(n_rows, LANES)
+
+
+def _table(rows: Floats) -> Table:
+    table = aligned(len(rows))
     table[:, : rows.shape[1]] = rows
     return table
+
+
+def euclidean(noise: Floats, tie_radius: float = 0.0) -> Block:
+    """The block whose only metric is the coordinates' own."""
+    return make_block(Metrics(np.ones((1, len(noise))), np.array([tie_radius])), noise)

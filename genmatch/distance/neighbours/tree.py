@@ -7,7 +7,10 @@ import numpy as np
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
-SMALL_LEAF = 8
+SMALL_LEAF, LARGE_LEAF = 8, 32
+# A node's cut is chosen from about this many of its points.
+SAMPLED = 32
+ROWS_AT_ONCE = 128
 # The columns of `Tree.nodes`. A leaf has child 0, and a right child follows its left sibling.
 FIRST, LAST, CHILD, AXIS, PARENT = range(5)
 
@@ -27,13 +30,18 @@ class Tree(NamedTuple):
     depth: int
 
 
-def build_tree(points: Floats, n_axes: int, strata: Ints, n_strata: int) -> tuple[Tree, Ints]:
-    """The tree, and the original position of each of its points."""
-    order = np.argsort(strata, kind="stable")
-    ordered = np.ascontiguousarray(points[order])
-    edges = offsets(np.bincount(strata, minlength=n_strata))
-    nodes, splits, depth = _split(ordered, order, n_axes, edges)
-    low, high = _boxes(ordered, nodes)
+def build_tree(
+    points: Floats, chosen: Ints, n_axes: int, strata: Ints, least_leaf: int = SMALL_LEAF
+) -> tuple[Tree, Ints]:
+    """The tree of some points, and those points in its order."""
+    order = chosen[np.argsort(strata[chosen], kind="stable")].astype(np.int64, copy=False)
+    edges = offsets(np.bincount(strata[chosen], minlength=strata.max() + 1))
+    # Boxes rule out little among many axes, so fewer of them are made.
+    leaf_size = max(least_leaf, n_axes**2 // 24, n_axes**3 // 400)
+    points = np.ascontiguousarray(points)
+    nodes, splits, depth = _split(points, order, n_axes, edges, leaf_size)
+    ordered = points.take(order, axis=0)
+    low, high = boxes(ordered, nodes)
     return Tree(ordered, nodes, splits, low, high, n_axes, depth), order
 
 
@@ -45,47 +53,47 @@ def leaves_of(tree: Tree) -> Ints:
 
 
 @kernel
-def _split(points: Floats, order: Ints, n_axes: int, edges: Ints) -> tuple[Ints, Floats, int]:
+def _split(
+    points: Floats, order: Ints, n_axes: int, edges: Ints, leaf_size: int
+) -> tuple[Ints, Floats, int]:
     """Cut the most variable axis at its mean, which also parts the levels of an indicator."""
     n_nodes = len(edges) - 1
-    nodes = np.zeros((n_nodes + 2 * len(points), 5), dtype=np.int64)
-    splits = np.zeros(len(nodes))
-    depths = np.zeros(len(nodes), dtype=np.int64)
+    nodes = np.empty((n_nodes + 2 * len(order), 5), dtype=np.int64)
+    splits = np.empty(len(nodes))
+    depths = np.empty(len(nodes), dtype=np.int64)
     for root in range(n_nodes):
         nodes[root, FIRST], nodes[root, LAST] = edges[root], edges[root + 1]
-        nodes[root, PARENT] = -1
+        nodes[root, PARENT], depths[root] = -1, 0
     sums, squares = np.zeros(n_axes), np.zeros(n_axes)
-    # Boxes rule out little among many axes, so fewer of them are tested.
-    leaf_size = max(SMALL_LEAF, n_axes * n_axes // 24)
     node = -1
     deepest = 0
     while node + 1 < n_nodes:
         node += 1
         first, last = nodes[node, FIRST], nodes[node, LAST]
+        nodes[node, CHILD], nodes[node, AXIS], splits[node] = 0, 0, 0.0
         if last - first <= leaf_size:
             continue
         for axis in range(n_axes):
             sums[axis], squares[axis] = 0.0, 0.0
-        for point in range(first, last):
+        sampled = order[first : last : max((last - first) // SAMPLED, 1)]
+        anchor = points[sampled[0]]
+        for point in sampled:
             for axis in range(n_axes):
-                gap = points[point, axis] - points[first, axis]
+                gap = points[np.uint64(point), axis] - anchor[axis]
                 sums[axis] += gap
                 squares[axis] += gap * gap
         widest, most = 0, 0.0
         for axis in range(n_axes):
-            scatter = squares[axis] - sums[axis] ** 2 / (last - first)
+            scatter = squares[axis] - sums[axis] ** 2 / len(sampled)
             if scatter > most:
                 widest, most = axis, scatter
-        split = points[first, widest] + sums[widest] / (last - first)
+        split = anchor[widest] + sums[widest] / len(sampled)
         middle = first
-        for point in range(first, last):
-            if points[point, widest] < split:
-                order[point], order[middle] = order[middle], order[point]
-                for column in range(points.shape[1]):
-                    held = points[point, column]
-                    points[point, column] = points[middle, column]
-                    points[middle, column] = held
-                middle += 1
+        # Swapping every time is quicker than a branch that cannot be foreseen.
+        for place in range(np.uint64(first), np.uint64(last)):
+            point = order[place]
+            order[place], order[np.uint64(middle)] = order[np.uint64(middle)], point
+            middle += points[np.uint64(point), np.uint64(widest)] < split
         if middle in (first, last):
             middle = (first + last) // 2
         nodes[node, CHILD], nodes[node, AXIS], splits[node] = n_nodes, widest, split
@@ -97,19 +105,49 @@ def _split(points: Floats, order: Ints, n_axes: int, edges: Ints) -> tuple[Ints,
 
 
 @kernel
-def _boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
-    low = np.empty((len(nodes), points.shape[1]))
-    high = np.empty((len(nodes), points.shape[1]))
+def boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
+    """The least and the greatest of each column under each node."""
+    low = np.full((len(nodes), points.shape[1]), np.inf)
+    high = np.full((len(nodes), points.shape[1]), -np.inf)
     for node in range(len(nodes) - 1, -1, -1):
         child = nodes[node, CHILD]
-        for column in range(points.shape[1]):
-            least, most = np.inf, -np.inf
-            if child:
-                least = min(low[child, column], low[child + 1, column])
-                most = max(high[child, column], high[child + 1, column])
-            else:
-                for point in range(nodes[node, FIRST], nodes[node, LAST]):
-                    least = min(least, points[point, column])
-                    most = max(most, points[point, column])
-            low[node, column], high[node, column] = least, most
+        if child:
+            for column in range(points.shape[1]):
+                low[node, column] = min(low[child, column], low[child + 1, column])
+                high[node, column] = max(high[child, column], high[child + 1, column])
+            continue
+        least, most = low[node], high[node]
+        for point in range(np.uint64(nodes[node, FIRST]), np.uint64(nodes[node, LAST])):
+            for column in range(points.shape[1]):
+                least[column] = min(least[column], points[point, column])
+                most[column] = max(most[column], points[point, column])
     return low, high
+
+
+def extent(points: Floats) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value."""
+    low, high = boxes(points, np.array([[0, len(points), 0, 0, -1]]))
+    return low[0], high[0]
+
+
+@kernel
+def projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
+    """(rows − centre) @ transform. Unlike BLAS it rounds every row alike, so equal rows stay equal."""
+    n_columns, n_axes = transform.shape
+    result = np.empty((len(rows), n_axes))
+    centred, sums = np.zeros((n_columns, ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
+    for first in range(0, len(rows), ROWS_AT_ONCE):
+        some, out = rows[first : first + ROWS_AT_ONCE], result[first : first + ROWS_AT_ONCE]
+        for row in range(len(some)):
+            for column in range(n_columns):
+                centred[column, row] = some[row, column] - centre[column]
+        for axis in range(n_axes):
+            for row in range(len(some)):
+                sums[row] = 0.0
+            for column in range(n_columns):
+                factor = transform[column, axis]
+                for row in range(len(some) if factor else 0):
+                    sums[row] += centred[column, row] * factor
+            for row in range(len(some)):
+                out[row, axis] = sums[row]
+    return result

@@ -131,7 +131,7 @@ def beyond_caliper(low: Floats, high: Floats, row: int, here: Floats, limits: Fl
 
 
 @inner_kernel
-def is_listed(rising: Ints, first: int, last: int, value: int) -> bool:
+def _is_listed(rising: Ints, first: int, last: int, value: int) -> bool:
     while first < last:
         middle = (first + last) // 2
         if rising[middle] == value:
@@ -141,6 +141,16 @@ def is_listed(rising: Ints, first: int, last: int, value: int) -> bool:
         else:
             last = middle
     return False
+
+
+@inner_kernel
+def is_allowed(tree: Tree, queries: Queries, query: int, point: int) -> bool:
+    """Whether a pair is within the calipers, and is not forbidden."""
+    starts = queries.forbidden_starts
+    return not (
+        beyond_caliper(tree.points, tree.points, point, queries.points[query], queries.limits)
+        or _is_listed(queries.forbidden, starts[query], starts[query + 1], point)
+    )
 
 
 @inner_kernel
@@ -167,8 +177,7 @@ def find_nearest(
     stack, best = scratch.stack, scratch.best
     screen, floor = block.screen, block.floor
     counts = supply.at_point
-    here, limits, forbidden = queries.points[query], queries.limits, queries.forbidden
-    first_banned, last_banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
+    here, limits = queries.points[query], queries.limits
     stretch, pad = lanes.load(block.margins, STRETCH), lanes.load(block.margins, PAD)
     bound = lanes.spread(np.inf)
     for rank in range(need):
@@ -203,8 +212,7 @@ def find_nearest(
             if (
                 not lanes.at_most(value, bound) & active
                 or counts[point] == 0
-                or beyond_caliper(points, points, point, here, limits)
-                or is_listed(forbidden, first_banned, last_banned, point)
+                or not is_allowed(tree, queries, query, point)
             ):
                 continue
             hits[n_hits] = point
@@ -310,7 +318,6 @@ def count_allowed(
     total = 0
     for position, query in enumerate(which):
         here = queries.points[query]
-        banned = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
         stack[0] = queries.strata[query]
         height = 1
         while height and counts[position] < enough and total <= most:
@@ -325,10 +332,7 @@ def count_allowed(
                 height += 2
                 continue
             for point in range(tree.nodes[node, FIRST], tree.nodes[node, LAST]):
-                if not (
-                    beyond_caliper(tree.points, tree.points, point, here, queries.limits)
-                    or is_listed(queries.forbidden, banned[0], banned[1], point)
-                ):
+                if is_allowed(tree, queries, query, point):
                     counts[position] += supply.at_point[point]
         total += counts[position]
     return counts

@@ -1,0 +1,129 @@
+"""Sweeping a tree for each of several metrics, on as many threads as pay."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+from genmatch.distance.neighbours.lanes import LANES
+from genmatch.distance.neighbours.metrics import Block, aligned
+from genmatch.distance.neighbours.sweep import REACH, Offers, Screen, Tile, rounded, sweep, tie_pad
+from genmatch.distance.neighbours.tree import Tree, boxes, projected
+from genmatch.distance.neighbours.walk import Queries, Shortlists
+from genmatch.distance.stopping import OutOfTimeError, never
+from genmatch_core.arrays import Floats, Ints, offsets
+
+Found = tuple[Ints, Ints]
+Mapper = Callable[[Callable[[int], Found], Sequence[int]], Iterable[Found]]
+
+# Work is counted in products of a query's coordinate and a point's.
+LEAST_WORK, LEAST_WORK_FOR_THREADS, WORK_PER_TASK = 4e6, 5e8, 2e9
+FEWEST_PER_TASK, MOST_PER_TASK = 4 * LANES, 64 * LANES
+# From this many terms in a metric, a walk for a whole block is slower than a sweep for each lane.
+FEWEST_TERMS = 16
+MOST_NEEDED = 512
+# A query may list this many points beyond four times its need.
+SPARE_ROOM = 60
+# No square of a larger number is safe in float32.
+LARGEST = 1e15
+
+
+def sweeping_pays(tree: Tree, n_queries: int, n_terms: int, n_lanes: int, need: int) -> bool:
+    """Whether sweeps are quicker than a walk, for metrics that are sums of `n_terms` terms."""
+    is_large = n_queries * len(tree.points) * n_terms >= LEAST_WORK
+    return is_large and need <= MOST_NEEDED and (n_lanes == 1 or n_terms >= FEWEST_TERMS)
+
+
+def no_shortlists(n_queries: int) -> Shortlists:
+    return Shortlists(np.zeros(n_queries + 1, dtype=np.int64), np.zeros(0, dtype=np.int64))
+
+
+def shortlisted(
+    tree: Tree,
+    queries: Queries,
+    offers: Offers,
+    block: Block,
+    need: int,
+    which: Ints,
+    map_lanes: Mapper | None = None,
+    is_late: Callable[[], bool] = never,
+) -> Shortlists:
+    """For some queries in rising order, every point that any lane may count among its cheapest.
+
+    Without `map_lanes`, which shares out the lanes, a large sweep shares out its queries.
+    """
+    work = len(tree.points) * tree.n_axes
+    per_task = int(np.clip(WORK_PER_TASK // work, FEWEST_PER_TASK, MOST_PER_TASK)) // LANES * LANES
+    is_shared = map_lanes is None and work * len(which) >= LEAST_WORK_FOR_THREADS
+    n_threads = numba.config.NUMBA_NUM_THREADS if is_shared else 1  # type: ignore[attr-defined]
+    per_task = (
+        min(per_task, max(len(which) // (4 * LANES * n_threads), 1) * LANES)
+        if is_shared
+        else per_task
+    )
+
+    def for_lane(lane: int) -> Found:
+        screen = _screen(tree, queries, block, lane)
+        if screen is None:
+            return np.zeros_like(which), which[:0]
+
+        def for_share(first: int) -> Found:
+            if is_late():
+                raise OutOfTimeError
+            share = which[first : first + per_task]
+            found: Found = sweep(tree, queries, screen, offers, _new_tile(tree.n_axes, need), share)
+            return found
+
+        with ThreadPoolExecutor(n_threads) as pool:
+            firsts = range(0, len(which), per_task)
+            shares = pool.map(for_share, firsts) if n_threads > 1 else map(for_share, firsts)
+            lengths, points = map(np.concatenate, zip(*shares, strict=True))
+        return lengths, points
+
+    found = list((map_lanes or map)(for_lane, range(len(block.ties))))
+    lengths = np.zeros(len(queries.points), dtype=np.int64)
+    lengths[which], points = found[0] if len(found) == 1 else _merged(found, len(tree.points))
+    return Shortlists(offsets(lengths), points)
+
+
+def _merged(found: list[Found], n_points: int) -> Found:
+    """The lanes' lists together, without repeats. A query that lacks one of them gets none."""
+    is_complete = np.all([lengths for lengths, _ in found], axis=0)
+    firsts = np.arange(len(is_complete)) * n_points
+    pairs = np.concatenate([np.repeat(firsts, lengths) + points for lengths, points in found])
+    pairs.sort()
+    owners, points = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], n_points)
+    return np.bincount(owners, minlength=len(firsts)) * is_complete, points[is_complete[owners]]
+
+
+def _screen(tree: Tree, queries: Queries, block: Block, lane: int) -> Screen | None:
+    """One lane's metric, unless its distances are beyond float32."""
+    points, seekers, low, high = tree.points, queries.points, tree.low, tree.high
+    factor, n_axes = block.exact[lane], tree.n_axes
+    if len(factor) < n_axes:
+        scale: Floats = np.sqrt(factor[0])
+    else:
+        scale, origin = np.ones(n_axes), np.zeros(n_axes)
+        points, seekers = projected(points, origin, factor), projected(seekers, origin, factor)
+        low, high = boxes(points, tree.nodes)
+    typical = np.sort(seekers[:: len(seekers) // 16 + 1, :n_axes], axis=0)
+    centre = typical[len(typical) // 2]
+    table, norms = rounded(points, centre, scale)
+    if not max(norms.max() ** 0.5, 2 * max(seekers.max(), -seekers.min()) * scale.max()) < LARGEST:
+        return None
+    pad = tie_pad.py_func(block.ties, lane, n_axes)  # type: ignore[attr-defined]
+    return Screen(seekers, low, high, centre, scale, table, norms, float(pad))
+
+
+def _new_tile(n_axes: int, need: int) -> Tile:
+    room = 4 * need + SPARE_ROOM
+    return Tile(
+        axes=aligned(n_axes),
+        doubled=aligned(n_axes),
+        rows=aligned(REACH + 1),
+        best=np.empty((LANES, need)),
+        points=np.empty((LANES, room), dtype=np.int64),
+        floors=np.empty((LANES, room)),
+        n_listed=np.empty(LANES, dtype=np.int64),
+    )
