@@ -14,12 +14,18 @@ CONSTANT = -1
 
 def correlation(values: Floats) -> Floats:
     """The correlation matrix, with zeros for constant columns."""
+    return correlation_and_sd(values)[0]
+
+
+def correlation_and_sd(values: Floats) -> tuple[Floats, Floats]:
+    """The correlation matrix, and each column's SD. Both are exactly 0 for a constant column."""
     deviations = values - values[0]
-    deviations -= deviations.mean(axis=0)
+    deviations -= np.einsum("ij->j", deviations) / len(values)
     products = deviations.T @ deviations
     lengths = np.sqrt(np.diag(products))
+    sd = lengths / np.sqrt(max(len(values) - 1, 1))
     lengths = np.where(lengths > 0, lengths, np.inf)
-    return products / lengths / lengths[:, None]
+    return products / lengths / lengths[:, None], sd
 
 
 def principal_axes(covariance: Floats) -> tuple[Floats, Floats, Floats]:

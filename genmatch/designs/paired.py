@@ -51,23 +51,27 @@ class Paired(PairRules, Design):
         sample, metric = problem.sample, self.metric(problem.sample)
         matcher = Matcher(problem, metric.transform)
         pairing = self.pair(matcher, metric)
-        reasons = pd.Series(None, index=np.arange(len(sample)), dtype=object)
-        lost = sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
-        if lost.any():
-            reasons[lost] = "its possible matches were all taken"
-            reasons.update(matcher.unmatchable())
-        outside = ~metric.units
-        reasons[outside] = (
-            "outside the common support on " + problem.constraints.off_support[outside]
-        )
         matched = Match(
             sample=sample,
             design=self,
             unit_weights=pairing.unit_weights,
-            reasons=reasons.dropna(),
+            reasons=self._reasons(matcher, metric, pairing),
             pairing=pairing,
         )
         return announced(matched)
+
+    def _reasons(self, matcher: Matcher, metric: Metric, pairing: Pairing) -> pd.Series:
+        """By unit, why it was dropped."""
+        problem = matcher.problem
+        lost = problem.sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
+        dropped = np.flatnonzero(lost | ~metric.units)
+        reasons = pd.Series("its possible matches were all taken", index=dropped, dtype=object)
+        if len(dropped):
+            reasons.update(matcher.unmatchable())
+            outside = np.flatnonzero(~metric.units)
+            columns = problem.constraints.off_support[outside]
+            reasons.loc[outside] = "outside the common support on " + columns
+        return reasons
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
         """Who is matched to whom."""
@@ -95,7 +99,8 @@ class Paired(PairRules, Design):
         tie_tolerance: float | None = None,
     ) -> Metric:
         """A metric that is fitted to the units on the common support."""
-        on_support = off_support(sample, self.options) == ""
+        is_limited = self.common_support is not False
+        on_support = off_support(sample, self.options) == "" if is_limited else None
         return Metric.of(sample, basis, weights, tie_tolerance, on_support)
 
     def may_reuse(self, pairing: Pairing) -> bool:

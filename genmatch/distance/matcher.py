@@ -29,7 +29,7 @@ from genmatch_core.errors import DataError, Option
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
 # This many partners are scanned, not walked, when a list runs out; or more if they are scarce.
-MOST_SCANNED, SCARCE = 600, 4
+MOST_SCANNED, SCARCE = 600, 3
 
 
 class Direction:
@@ -132,7 +132,7 @@ class Direction:
         is_used = len(tree.points) <= MOST_SCANNED or n_terms >= FEWEST_TERMS
         if is_scarce and not len(self.index.queries.limits):
             is_used |= len(tree.points) <= MOST_SCANNED * 2**n_terms
-        return new_pool(tree, 4 if is_used else 2, is_used)
+        return new_pool(tree, 4 if is_used and len(tree.points) > MOST_SCANNED else 2, is_used)
 
     def _require_few_matches(self) -> None:
         options, index = self.problem.options, self.index

@@ -50,7 +50,8 @@ class Metric:
             require_non_negative("tie_tolerance", tie_tolerance)
         weights = distance_weights(sample, metric_weights)
         units = np.ones(len(sample), dtype=bool) if units is None else units
-        transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
+        rows = slice(None) if units.all() else units
+        transform = basis_transform(sample.distance.values[rows], sample.weights[rows], basis)
         transform = with_weights(transform, weights / weights.max())
         radius = (tie_tolerance or 0.0) / weights.max()
         return cls(basis, labelled(sample, weights), tie_tolerance, transform, radius, units)

@@ -36,10 +36,11 @@ class Problem:
         self.sample, self.options = sample, options
         self.on_score = on_score
         self.constraints = Constraints(sample, options)
-        columns = [sample.treated, *sample.distance.values.T, *keep_apart]
+        columns = [*sample.distance.values.T, sample.treated, *keep_apart]
         columns += self.constraints.distinguishing_columns()
         self.cells = Cells.of_equal(columns, sample.weights)
-        self.cell_values = sample.distance.values[self.cells.first]
+        values = sample.distance.values
+        self.cell_values = values[self.cells.first] if len(self.cells) < len(values) else values
         self.cell_is_treated: Flags = sample.treated[self.cells.first]
         # For each direction of matching, whether the treated are the ones that seek.
         self.directions = {"ATT": [True], "ATC": [False], "ATE": [True, False]}[options.estimand]
@@ -60,8 +61,11 @@ class Problem:
         """The cells, at their coordinates in a space, under the constraints."""
         constraints, first = self.constraints, self.cells.first
         forbidden = self.cells.of_unit[constraints.forbidden]
+        coordinates = space.coordinates
+        if len(constraints.limits):
+            coordinates = np.hstack([coordinates, constraints.caliper_values[first]])
         return Points(
-            coordinates=np.hstack([space.coordinates, constraints.caliper_values[first]]),
+            coordinates=coordinates,
             counts=self.cells.counts,
             strata=constraints.strata[first],
             limits=constraints.limits,

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from fitness.core.covariates import weighted_sd
-from genmatch.data.redundancy import correlation, principal_axes, semidefinite_cholesky
+from genmatch.data.redundancy import correlation_and_sd, principal_axes, semidefinite_cholesky
 from genmatch.data.rounding import LEAST_FILL, without_fill_values
 from genmatch.distance.neighbours.metrics import Block, euclidean
 from genmatch.distance.neighbours.tree import extent, projected
@@ -21,10 +21,10 @@ def basis_transform(values: Floats, weights: Floats, basis: Basis) -> Floats:
     n_units, n_columns = values.shape
     if basis == "standardized":
         return np.diag(_inverse(weighted_sd(values, weights, ddof=0))) * np.sqrt(1 - 1 / n_units)
-    sd = weighted_sd(values, np.ones(n_units))
+    related, sd = correlation_and_sd(values)
     if basis == "mahalanobis":
-        return inverse_root(correlation(values), sd)
-    factor = semidefinite_cholesky(correlation(values))
+        return inverse_root(related, sd)
+    factor = semidefinite_cholesky(related)
     kept = np.ix_(*[np.diag(factor) > 0] * 2)
     whitening = np.zeros((n_columns, n_columns))
     whitening[kept] = np.linalg.inv(factor[kept]).T

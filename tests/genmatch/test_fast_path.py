@@ -275,7 +275,7 @@ def hard_points(generator, kind, n_axes):
 KINDS = ["plain", "far clusters", "ties", "near ties", "outliers", "huge", "tiny"]
 
 
-@pytest.mark.parametrize("n_axes", [2, 8, 9, 40])
+@pytest.mark.parametrize("n_axes", [2, 11, 13, 40])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sweep_loses_no_neighbour_to_rounding(kind, n_axes, monkeypatch):
     choose_paths(monkeypatch, sweeps=True, scans=False)

@@ -127,11 +127,19 @@ def _nearest_free(
     if choice[0] >= 0 or first == last:
         return choice
     need, shortlist = len(state.pool.best) if remembers else 1, scratch.hits[:0]
+    n_hits = 0
     if len(state.pool.points):
         shortlist = state.pool.listed[: scan(state.pool, tree, queries, block, query, lane, need)]
         if not len(shortlist):
             return choice
-    n_hits = find_nearest(tree, queries, supply, block, scratch, query, 1 << lane, need, shortlist)
+        if len(shortlist) <= need:  # Nothing is left for float64 to rule out.
+            n_hits = len(shortlist)
+            for hit in range(n_hits):
+                scratch.hits[hit], scratch.masks[hit] = shortlist[hit], 1
+    if not 0 < len(shortlist) <= need:
+        n_hits = find_nearest(
+            tree, queries, supply, block, scratch, query, 1 << lane, need, shortlist
+        )
     points, distances = scratch.hits, scratch.distances
     n_kept = 0
     for hit in range(n_hits):

@@ -16,6 +16,7 @@ from genmatch_core.kernels import inner_kernel
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_WHOLE = ir.VectorType(ir.IntType(32), LANES)
 
 
 class LanesType(types.Type):
@@ -68,7 +69,7 @@ def spread(_: Any, number: Any) -> Any:
 
     def emit(builder: Any, number: Any) -> Any:
         single = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
-        return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
+        return builder.shuffle_vector(single, single, _WHOLE(None))
 
     return _operation(_LANES(types.float32), emit)
 
@@ -90,6 +91,35 @@ def minus(_: Any, left: Any, right: Any) -> Any:
     return _operation(
         _LANES(_LANES, _LANES), lambda builder, left, right: builder.fsub(left, right)
     )
+
+
+@intrinsic
+def multiply_add_pairs(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Read as bits: the dot product of each lane's two int16 in left and right, plus an int32."""
+
+    def emit(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        factors = (builder.sext(builder.bitcast(one, halves), wide) for one in (left, right))
+        products = builder.mul(*factors)
+        even, odd = (
+            builder.shuffle_vector(products, products, _WHOLE(list(range(first, 2 * LANES, 2))))
+            for first in (0, 1)
+        )
+        total = builder.add(builder.add(even, odd), builder.bitcast(addend, _WHOLE))
+        return builder.bitcast(total, _VECTOR)
+
+    return _operation(_LANES(_LANES, _LANES, _LANES), emit)
+
+
+@intrinsic
+def whole_sum(_: Any, left: Any, right: Any) -> Any:
+    """The sum, as a float, of lanes whose bits are int32."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        total = builder.add(builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE))
+        return builder.sitofp(total, _VECTOR)
+
+    return _operation(_LANES(_LANES, _LANES), emit)
 
 
 def _pick(comparison: str) -> tuple[Any, Callable[..., Any]]:

@@ -32,7 +32,7 @@ def cheapest_points(
     fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
     if fits_float32 and sweeping_pays(tree, n_queries, tree.n_axes, 1, n_listed):
         # As noise in the coordinates, the step widens the screen enough to cover it.
-        block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes**1.5))
+        block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes))
         shortlists = shortlisted(tree, queries, offers, block, n_listed, np.arange(n_queries))
     found: tuple[Ints, Floats] = _cheapest_points(
         tree, queries, offers, labels, shortlists, n_listed

@@ -6,8 +6,8 @@ import numpy as np
 
 from genmatch.distance.neighbours import lanes
 from genmatch.distance.neighbours.lanes import LANES
-from genmatch.distance.neighbours.metrics import Block, Table, aligned
-from genmatch.distance.neighbours.sweep import add_square, keep_least, margins, tie_pad
+from genmatch.distance.neighbours.metrics import RADIUS, SLACK, Block, Table, aligned
+from genmatch.distance.neighbours.sweep import add_square, keep_least, pad_of, stretch_of
 from genmatch.distance.neighbours.tree import FIRST, LAST, PARENT, Tree
 from genmatch.distance.neighbours.walk import Queries, is_allowed
 from genmatch_core.arrays import Floats, Ints
@@ -96,8 +96,9 @@ def scan(
     norm = 0.0
     for axis in range(n_axes):
         norm += here[axis] * here[axis]
-    stretch, pad = margins(n_axes, norm, False)
-    pad += tie_pad(block.ties, lane, n_axes)
+    stretch, pad = stretch_of(n_axes), pad_of(n_axes, norm, block.ties[lane, SLACK])
+    # (a + b)² <= a² (1 + t) + b² (1 + 1/t), here with t = 1/256, spares taking roots.
+    factor, addend = stretch**4 * (1 + 1 / 256), 2048 * pad**2 + 2 * block.ties[lane, RADIUS]
     for rank in range(need):
         best[rank] = np.inf
     has_rules = len(queries.limits) > 0 or len(queries.forbidden) > 0
@@ -121,7 +122,7 @@ def scan(
             pool.listed[n_listed], pool.listed_values[n_listed] = point, value
             n_listed += 1
             keep_least(best, value, 1)
-            bound = (best[-1] * stretch + pad) * stretch + pad
+            bound = best[-1] * factor + addend
             wanted &= lanes.at_most(values, lanes.spread(bound))
     n_kept = 0
     for entry in range(n_listed):

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 
 from genmatch.distance.neighbours.lanes import LANES
-from genmatch.distance.neighbours.metrics import Block, aligned
-from genmatch.distance.neighbours.sweep import REACH, Offers, Screen, Tile, rounded, sweep, tie_pad
+from genmatch.distance.neighbours.metrics import RADIUS, SLACK, Block, aligned
+from genmatch.distance.neighbours.sweep import REACH, Offers, Screen, Tile, in_steps, rounded, sweep
 from genmatch.distance.neighbours.tree import Tree, boxes, projected
 from genmatch.distance.neighbours.walk import Queries, Shortlists
 from genmatch.distance.stopping import OutOfTimeError, never
@@ -27,6 +27,10 @@ MOST_NEEDED = 512
 SPARE_ROOM = 60
 # No square of a larger number is safe in float32.
 LARGEST = 1e15
+# Whole steps serve from this many axes, unless outliers would leave most points only a few of them.
+FEWEST_AXES_IN_STEPS, MOST_OUTLYING = 12, 50
+# No norm is longer, so that twice a coordinate fits an int16, and a squared distance an int32.
+MOST_STEPS = 16_000
 
 
 def sweeping_pays(tree: Tree, n_queries: int, n_terms: int, n_lanes: int, need: int) -> bool:
@@ -109,18 +113,26 @@ def _screen(tree: Tree, queries: Queries, block: Block, lane: int) -> Screen | N
         low, high = boxes(points, tree.nodes)
     typical = np.sort(seekers[:: len(seekers) // 16 + 1, :n_axes], axis=0)
     centre = typical[len(typical) // 2]
-    table, norms = rounded(points, centre, scale)
-    if not max(norms.max() ** 0.5, 2 * max(seekers.max(), -seekers.min()) * scale.max()) < LARGEST:
+    table, queried = rounded(points, centre, scale), rounded(seekers, centre, scale)
+    if not max(max(one.max(), -one.min()) for one in (table, queried)) < LARGEST:
         return None
-    pad = tie_pad.py_func(block.ties, lane, n_axes)  # type: ignore[attr-defined]
-    return Screen(seekers, low, high, centre, scale, table, norms, float(pad))
+    slack, radius = float(block.ties[lane, SLACK]), float(block.ties[lane, RADIUS])
+    step, tables = 0.0, [table, table[0], queried, table[0]]
+    if n_axes >= FEWEST_AXES_IN_STEPS:
+        squares = [np.einsum("ij,ij->i", one, one) for one in (table, queried)]
+        longest, usual = float(max(map(np.max, squares))) ** 0.5, np.median(squares[1]) ** 0.5
+        if MOST_STEPS / LARGEST < longest < MOST_OUTLYING * usual:
+            step = longest / MOST_STEPS
+            whole = *in_steps(table, step, 1), *in_steps(queried, step, -2)
+            tables = [one.view(np.float32) for one in whole]
+    return Screen(queried, low, high, centre, scale, slack, radius, step, *tables)
 
 
 def _new_tile(n_axes: int, need: int) -> Tile:
     room = 4 * need + SPARE_ROOM
     return Tile(
         axes=aligned(n_axes),
-        doubled=aligned(n_axes),
+        pairs=aligned(n_axes),
         rows=aligned(REACH + 1),
         best=np.empty((LANES, need)),
         points=np.empty((LANES, room), dtype=np.int64),

@@ -1,26 +1,26 @@
 """Shortlists under one metric: 64 neighbouring queries, one per lane, go down the tree together.
 
 The screen is in float32, whose unit of rounding is u. For a query q at distance d from a point,
-rounding the coordinates moves d by at most u (2‖q‖ + d). Among many axes the squared distance is
-found as a matrix product, ‖p‖² + ‖q‖² − 2 p·q, which is off by at most (axes + 8) u (2‖q‖ + d)².
-So the screened and the true square are each at most the other × stretch + pad.
+rounding the coordinates moves d by at most u (2‖q‖ + d), and the sum by (axes + 3) u d more.
+Among many axes, coordinates are rounded further to whole steps, which moves d by at most √axes
+steps. Its square is then ‖p‖² + ‖q‖² − 2 p·q exactly: a matrix product in 16-bit integers, which is
+twice as quick. So the screened and the true distance are each at most the other × stretch + pad.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genmatch.distance.neighbours import lanes
 from genmatch.distance.neighbours.lanes import LANES
-from genmatch.distance.neighbours.metrics import RADIUS, SLACK, Table
+from genmatch.distance.neighbours.metrics import Table
 from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
 from genmatch.distance.neighbours.walk import Queries, beyond_caliper, is_allowed
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
 ROUNDING = 2.0**-24
-# From this many axes, distances are matrix products. Among fewer, neighbours are too close for that.
-FEWEST_MULTIPLIED = 9
 POINTS_AT_ONCE = 4
 # The rows of `Tile.rows`. A row for each of the points measured at once comes first.
 NORM, PAD, REACH = range(POINTS_AT_ONCE, POINTS_AT_ONCE + 3)
@@ -29,14 +29,18 @@ NORM, PAD, REACH = range(POINTS_AT_ONCE, POINTS_AT_ONCE + 3)
 class Screen(NamedTuple):
     """A tree in coordinates where one metric is Euclidean, once they are centred and scaled."""
 
-    queries: Floats
+    queries: Table
     low: Floats
     high: Floats
     centre: Floats
     scale: Floats
-    points: Table  # already centred and scaled, with spare rows at the end
-    norms: Table
-    tie_pad: float
+    slack: float
+    radius: float
+    step: float  # 0 where coordinates are not whole steps
+    points: Table  # with spare rows at the end; in steps, two int16 in each entry
+    norms: Table  # in steps, each point's squared norm as an int32
+    whole_queries: Table  # in steps, −2 times the queries
+    query_norms: Table
 
 
 class Offers(NamedTuple):
@@ -51,7 +55,7 @@ class Tile(NamedTuple):
     """The queries that are in the lanes, and what each has found so far."""
 
     axes: Table
-    doubled: Table  # the axes times −2
+    pairs: Table  # from `Screen.whole_queries`
     rows: Table
     best: Floats  # by lane, rising upper bounds on the costs of the needed units
     points: Ints
@@ -60,19 +64,14 @@ class Tile(NamedTuple):
 
 
 @inner_kernel
-def margins(n_axes: int, norm: float, multiplies: bool) -> tuple[float, float]:
-    """The stretch and the pad for a query of this squared norm."""
-    error = (n_axes + 8) * ROUNDING
-    if multiplies:
-        return 1 + 16 * error, 12 * error * norm + 1e-30
-    # (a + b)² <= a² (1 + t) + b² (1 + 1/t), here with t = 1/256.
-    return (1 + 1 / 256) * (1 + 16 * error), 2048 * ROUNDING**2 * norm + 1e-30
+def stretch_of(n_axes: int) -> float:
+    return 1 + 2 * (n_axes + 16) * ROUNDING
 
 
 @inner_kernel
-def tie_pad(ties: Floats, lane: int, n_axes: int) -> float:
-    """Covers the points that tie with a neighbour, and float64's rounding under a full matrix."""
-    return 4e6 * (n_axes * ties[lane, SLACK]) ** 2 + 1.1 * ties[lane, RADIUS]
+def pad_of(n_axes: int, squared_norm: float, slack: float) -> float:
+    """For a query. It also covers ties, and float64's rounding under a full matrix."""
+    return 3 * ROUNDING * np.sqrt(squared_norm) + (n_axes + 2) * slack + 1e-15
 
 
 @inner_kernel
@@ -89,27 +88,37 @@ def keep_least(rising: Floats, value: float, count: int) -> None:
 
 
 @kernel
-def rounded(points: Floats, centre: Floats, scale: Floats) -> tuple[Table, Table]:
-    """`Screen.points` and their squared norms."""
+def rounded(points: Floats, centre: Floats, scale: Floats) -> Table:
+    """Points centred and scaled, with spare rows."""
     table = np.zeros((len(points) + POINTS_AT_ONCE, len(scale)), dtype=np.float32)
-    norms = np.zeros(len(table), dtype=np.float32)
     for point in range(len(points)):
         for axis in range(len(scale)):
             table[point, axis] = (points[point, axis] - centre[axis]) * scale[axis]
-    for first in range(0, len(points), LANES):
-        for axis in range(len(scale)):
-            for point in range(np.uint64(first), np.uint64(min(first + LANES, len(points)))):
-                norms[point] += table[point, axis] * table[point, axis]
-    return table, norms
+    return table
+
+
+@kernel
+def in_steps(table: Table, step: float, factor: int) -> tuple[NDArray[np.int16], NDArray[np.int32]]:
+    """Whole steps times a factor, in an even count of columns; and their squared norms."""
+    n_points, n_axes = table.shape
+    whole = np.zeros((n_points, n_axes + n_axes % 2), dtype=np.int16)
+    norms, per_step = np.empty(n_points, dtype=np.int32), np.float32(1 / step)
+    for point in range(n_points):
+        norm = np.int32(0)
+        for axis in range(n_axes):
+            steps = np.int32(np.rint(table[point, axis] * per_step))
+            whole[point, axis] = steps * factor
+            norm = np.int32(norm + steps * steps)
+        norms[point] = norm
+    return whole, norms
 
 
 @inner_kernel
 def _bound(rows: Table, price: float, stretch: float) -> lanes.LanesType:
-    """The most that a point of this price may screen at, and still be wanted."""
+    """The most that a squared distance may screen at, for a point of this price to be wanted."""
     left = lanes.minus(lanes.load(rows, REACH), lanes.spread(price - 4 * ROUNDING * abs(price)))
-    size = lanes.larger(left, lanes.minus(lanes.spread(0.0), left))
-    stretched = lanes.multiply_add(size, lanes.spread(stretch), lanes.spread(0.0))
-    return lanes.multiply_add(left, stretched, lanes.load(rows, PAD))
+    root = lanes.multiply_add(left, lanes.spread(stretch), lanes.load(rows, PAD))
+    return lanes.multiply_add(root, lanes.larger(root, lanes.spread(1.0e-15)), lanes.spread(0.0))
 
 
 @inner_kernel
@@ -131,28 +140,32 @@ def add_square(total: lanes.LanesType, values: lanes.LanesType, value: float) ->
 
 
 @inner_kernel
-def _next_near(screen: Screen, tile: Tile, first: int, last: int, bound: Table, active: int) -> int:
+def _from_steps(total: lanes.LanesType, norm: float, square: lanes.LanesType) -> lanes.LanesType:
+    return lanes.multiply_add(
+        lanes.whole_sum(total, lanes.spread(norm)), square, lanes.spread(-0.0)
+    )
+
+
+@inner_kernel
+def _next_near(
+    screen: Screen, tile: Tile, first: int, last: int, bound: lanes.LanesType, active: int
+) -> int:
     """Measure points four at a time, until some lane wants one. Their values stay in `tile.rows`."""
     points, norms, rows = screen.points, screen.norms, tile.rows
+    square = lanes.spread(screen.step**2)
     for start in range(first, last, POINTS_AT_ONCE):
         p0, p1 = np.uint64(start), np.uint64(start + 1)
         p2, p3 = np.uint64(start + 2), np.uint64(start + 3)
-        if len(tile.axes) >= FEWEST_MULTIPLIED:
-            own = lanes.load(rows, NORM)
-            v0, v1 = (
-                lanes.minus(own, lanes.spread(-norms[p0])),
-                lanes.minus(own, lanes.spread(-norms[p1])),
-            )
-            v2, v3 = (
-                lanes.minus(own, lanes.spread(-norms[p2])),
-                lanes.minus(own, lanes.spread(-norms[p3])),
-            )
-            for axis in range(len(tile.axes)):
-                here = lanes.load(tile.doubled, axis)
-                v0 = lanes.multiply_add(here, lanes.spread(points[p0, axis]), v0)
-                v1 = lanes.multiply_add(here, lanes.spread(points[p1, axis]), v1)
-                v2 = lanes.multiply_add(here, lanes.spread(points[p2, axis]), v2)
-                v3 = lanes.multiply_add(here, lanes.spread(points[p3, axis]), v3)
+        if screen.step:
+            v0 = v1 = v2 = v3 = lanes.load(rows, NORM)
+            for pair in range(points.shape[1]):
+                here = lanes.load(tile.pairs, pair)
+                v0 = lanes.multiply_add_pairs(here, lanes.spread(points[p0, pair]), v0)
+                v1 = lanes.multiply_add_pairs(here, lanes.spread(points[p1, pair]), v1)
+                v2 = lanes.multiply_add_pairs(here, lanes.spread(points[p2, pair]), v2)
+                v3 = lanes.multiply_add_pairs(here, lanes.spread(points[p3, pair]), v3)
+            v0, v1 = _from_steps(v0, norms[p0], square), _from_steps(v1, norms[p1], square)
+            v2, v3 = _from_steps(v2, norms[p2], square), _from_steps(v3, norms[p3], square)
         else:
             v0 = v1 = v2 = v3 = lanes.spread(0.0)
             for axis in range(len(tile.axes)):
@@ -182,13 +195,15 @@ def _drop_beaten(tile: Tile, lane: int) -> None:
 
 
 @inner_kernel
-def _list(tile: Tile, offers: Offers, lane: int, point: int, value: float, stretch: float) -> bool:
+def _list(screen: Screen, tile: Tile, offers: Offers, lane: int, point: int, value: float) -> bool:
     """Add a point to a lane's list, and say whether there is room for another."""
     pad, price, place = tile.rows[PAD, lane], offers.prices[point], tile.n_listed[lane]
+    root, stretch = np.sqrt(value), stretch_of(len(tile.axes))
     tile.points[lane, place] = point
-    tile.floors[lane, place] = np.sqrt(max(value - pad, 0.0) / stretch) + price
+    tile.floors[lane, place] = root * (2 - stretch) - pad + price
     tile.n_listed[lane] += 1
-    ceiling = np.sqrt(max(value, 0.0) * stretch + pad) + price
+    ceiling = root * stretch + pad
+    ceiling = (np.sqrt(ceiling**2 + screen.radius) if screen.radius else ceiling) + price
     keep_least(tile.best[lane], ceiling + 4 * ROUNDING * abs(ceiling), offers.counts[point])
     tile.rows[REACH, lane] = tile.best[lane, -1]
     if place + 1 == tile.points.shape[1]:
@@ -197,23 +212,23 @@ def _list(tile: Tile, offers: Offers, lane: int, point: int, value: float, stret
 
 
 @inner_kernel
-def _fill(screen: Screen, tile: Tile, which: Ints) -> float:
-    """Put queries in the lanes, and return the stretch."""
-    n_axes, stretch = len(tile.axes), 1.0
+def _fill(screen: Screen, tile: Tile, which: Ints) -> None:
+    """Put queries in the lanes."""
+    n_axes = len(tile.axes)
     for lane, query in enumerate(which):
         norm = 0.0
         for axis in range(n_axes):
-            value = (screen.queries[query, axis] - screen.centre[axis]) * screen.scale[axis]
-            tile.axes[axis, lane], tile.doubled[axis, lane] = value, -2 * value
-            norm += value * value
-        stretch, pad = margins(n_axes, norm, n_axes >= FEWEST_MULTIPLIED)
-        tile.rows[NORM, lane] = norm
-        tile.rows[PAD, lane] = min(pad + screen.tie_pad, 1e37)
+            tile.axes[axis, lane] = screen.queries[query, axis]
+            norm += np.float64(screen.queries[query, axis]) ** 2
+        if screen.step:
+            tile.rows[NORM, lane] = screen.query_norms[query]
+            for pair in range(screen.points.shape[1]):
+                tile.pairs[pair, lane] = screen.whole_queries[query, pair]
+        tile.rows[PAD, lane] = pad_of(n_axes, norm, screen.slack) + 1.01 * n_axes**0.5 * screen.step
         tile.rows[REACH, lane] = np.inf
         tile.n_listed[lane] = 0
         for rank in range(tile.best.shape[1]):
             tile.best[lane, rank] = np.inf
-    return stretch
 
 
 @inner_kernel
@@ -227,7 +242,8 @@ def _descend(
     stack: Ints,
 ) -> int:
     """List the points for queries of one stratum, and return the lanes that had room for them."""
-    nodes, rows, stretch = tree.nodes, tile.rows, _fill(screen, tile, which)
+    nodes, rows, stretch = tree.nodes, tile.rows, stretch_of(tree.n_axes)
+    _fill(screen, tile, which)
     has_rules = len(queries.limits) > 0 or len(queries.forbidden) > 0
     # Boxes rule out little among many axes, so fewer of them are tested.
     most_scanned = max(16, tree.n_axes**2)
@@ -266,7 +282,7 @@ def _descend(
                     wanted &= wanted - 1
                     if has_rules and not is_allowed(tree, queries, which[lane], point):
                         continue
-                    if not _list(tile, offers, lane, point, np.float64(rows[row, lane]), stretch):
+                    if not _list(screen, tile, offers, lane, point, np.float64(rows[row, lane])):
                         active &= ~(1 << lane)
             start += POINTS_AT_ONCE
     return active
