@@ -17,7 +17,7 @@ from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index
 from genmatch.distance.neighbours.links import list_pairs
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.pool import Pool, new_pool
-from genmatch.distance.neighbours.shortlists import FEWEST_TERMS, Mapper
+from genmatch.distance.neighbours.shortlists import Mapper
 from genmatch.distance.neighbours.tree import leaves_of
 from genmatch.distance.neighbours.walk import Shortlists
 from genmatch.distance.problem import Problem
@@ -28,8 +28,10 @@ from genmatch_core.errors import DataError, Option
 
 # Without replacement, each unit first lists this many more neighbours than it needs.
 SPARE_NEIGHBOURS = 3
-# This many partners are scanned, not walked, when a list runs out; or more if they are scarce.
-MOST_SCANNED, SCARCE = 600, 3
+# When a list runs out, this many partners are quicker to scan than to walk.
+MOST_SCANNED = 600
+# Partners are scarce at this many for each that is sought; and at more, from this many terms.
+SCARCE, SCARCE_IF_WIDE, FEWEST_WIDE_TERMS = 3, 30, 16
 
 
 class Direction:
@@ -126,13 +128,14 @@ class Direction:
     def _pool(self, block: Block) -> Pool:
         """Scanning pays where lists often run out, unless the tree can rule out nearly everything."""
         tree, n_terms = self.index.tree, len(block.screen)
-        is_scarce = (
-            len(tree.points) <= SCARCE * len(self.matchable) * self.problem.options.n_matches
-        )
-        is_used = len(tree.points) <= MOST_SCANNED or n_terms >= FEWEST_TERMS
-        if is_scarce and not len(self.index.queries.limits):
-            is_used |= len(tree.points) <= MOST_SCANNED * 2**n_terms
-        return new_pool(tree, 4 if is_used and len(tree.points) > MOST_SCANNED else 2, is_used)
+        n_points, n_sought = len(tree.points), len(self.matchable) * self.problem.options.n_matches
+        if n_terms >= FEWEST_WIDE_TERMS:
+            pays = n_points <= SCARCE_IF_WIDE * n_sought
+        else:
+            pays = n_points <= min(SCARCE * n_sought, MOST_SCANNED * 2**n_terms)
+            pays &= not len(self.index.queries.limits)
+        is_small = n_points <= MOST_SCANNED
+        return new_pool(tree, 4 if pays and not is_small else 2, pays or is_small)
 
     def _require_few_matches(self) -> None:
         options, index = self.problem.options, self.index

@@ -105,9 +105,9 @@ def choose_paths(monkeypatch, *, sweeps, scans):
     """Make small data take the paths of large data."""
     monkeypatch.setattr(shortlists, "LEAST_WORK", 1 if sweeps else np.inf)
     monkeypatch.setattr(shortlists, "LEAST_WORK_FOR_THREADS", 3_000)
-    monkeypatch.setattr(shortlists, "FEWEST_TERMS", 0)
+    monkeypatch.setattr("genmatch.distance.neighbours.index.sweep_cost", lambda *_: 0)
     monkeypatch.setattr("genmatch.distance.matcher.MOST_SCANNED", 600 if scans else 0)
-    monkeypatch.setattr("genmatch.distance.matcher.FEWEST_TERMS", np.inf)
+    monkeypatch.setattr("genmatch.distance.matcher.FEWEST_WIDE_TERMS", np.inf)
 
 
 @pytest.mark.parametrize("sweeps", [True, False])
@@ -235,7 +235,7 @@ def test_a_deep_tree_equals_the_plain_matcher():
     np.testing.assert_allclose(plain.matrix_of(matched), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("most_scanned", [0, 600])
+@pytest.mark.parametrize("most_scanned", [0, 50, 600])
 @pytest.mark.parametrize("order", ["closest", "data"])
 @pytest.mark.parametrize("seed", range(4))
 def test_scarce_controls_equal_the_plain_matcher(seed, order, most_scanned, monkeypatch):
@@ -275,7 +275,7 @@ def hard_points(generator, kind, n_axes):
 KINDS = ["plain", "far clusters", "ties", "near ties", "outliers", "huge", "tiny"]
 
 
-@pytest.mark.parametrize("n_axes", [2, 11, 13, 40])
+@pytest.mark.parametrize("n_axes", [2, 7, 9, 40])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sweep_loses_no_neighbour_to_rounding(kind, n_axes, monkeypatch):
     choose_paths(monkeypatch, sweeps=True, scans=False)

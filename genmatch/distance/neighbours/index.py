@@ -11,9 +11,10 @@ from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.shortlists import (
     Mapper,
+    can_sweep,
     no_shortlists,
     shortlisted,
-    sweeping_pays,
+    sweep_cost,
 )
 from genmatch.distance.neighbours.sweep import Offers
 from genmatch.distance.neighbours.tree import FIRST, LARGE_LEAF, LAST, SMALL_LEAF, build_tree
@@ -27,6 +28,8 @@ MOST_LINKS = 50_000_000
 MOST_UNCOUNTED = 10_000_000
 # What a link takes at the peak of making a matching.
 BYTES_PER_LINK = 90
+# How many seekers try the walk, before it is chosen or not.
+N_TRIED = 8
 
 
 def require_memory(n_pairs: int, bytes_each: int, *remedy: str | Option) -> None:
@@ -113,10 +116,24 @@ class Index:
     ) -> Shortlists:
         """For some seekers in rising order, shortlists that spare them the walk, where that pays."""
         tree = self.tree
-        if not sweeping_pays(tree, len(which), len(block.screen), len(block.ties), need):
+        if not self._sweeping_pays(block, need, which):
             return no_shortlists(len(self.seekers))
         free = Offers(self.supply.at_point, np.zeros(len(tree.points)), np.zeros(len(tree.nodes)))
         return shortlisted(tree, self.queries, free, block, need, which, map_lanes, self.is_late)
+
+    def _sweeping_pays(self, block: Block, need: int, which: Ints) -> bool:
+        """For several metrics, that depends on how much the tree rules out for a few seekers."""
+        if not can_sweep(self.tree, len(which), len(block.screen), need):
+            return False
+        if len(block.ties) == 1:
+            return True
+        tried = which[:: len(which) // N_TRIED + 1].copy()
+        *_, n_terms = find_links(
+            self.tree, self.queries, self.supply, block, need, tried, 0, MOST_LINKS,
+            no_shortlists(len(self.seekers)), np.zeros(1, dtype=bool),
+        )  # fmt: skip
+        sweeps = len(block.ties) * sweep_cost(self.tree, len(which), need)
+        return bool(sweeps < n_terms * len(which) / len(tried))
 
     def links(
         self,
@@ -134,11 +151,11 @@ class Index:
         listed = shortlists or self.shortlists(block, need, which)
         work = len(which) * len(self.partners) * (len(block.screen) + need)
 
-        def find(room: int) -> tuple[Ints, int]:
+        def find(room: int) -> tuple[Ints, int, int]:
             task = partial(walk, room, most, listed)
             return stoppable(task, work, self.is_late)
 
-        links, n_links = find(max(MOST_UNCOUNTED, n_expected))
+        links, n_links, _ = find(max(MOST_UNCOUNTED, n_expected))
         if n_links > most:
             raise DataError(
                 f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower ",

@@ -5,9 +5,9 @@ import numpy as np
 from genmatch.distance.neighbours.metrics import euclidean
 from genmatch.distance.neighbours.shortlists import (
     LARGEST,
+    can_sweep,
     no_shortlists,
     shortlisted,
-    sweeping_pays,
 )
 from genmatch.distance.neighbours.sweep import Offers
 from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
@@ -30,7 +30,7 @@ def cheapest_points(
     offers = Offers(is_offered.astype(np.int64), prices, _least_under_nodes(tree.nodes, prices))
     shortlists = no_shortlists(n_queries)
     fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
-    if fits_float32 and sweeping_pays(tree, n_queries, tree.n_axes, 1, n_listed):
+    if fits_float32 and can_sweep(tree, n_queries, tree.n_axes, n_listed):
         # As noise in the coordinates, the step widens the screen enough to cover it.
         block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes))
         shortlists = shortlisted(tree, queries, offers, block, n_listed, np.arange(n_queries))

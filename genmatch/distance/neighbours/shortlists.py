@@ -20,23 +20,26 @@ Mapper = Callable[[Callable[[int], Found], Sequence[int]], Iterable[Found]]
 # Work is counted in products of a query's coordinate and a point's.
 LEAST_WORK, LEAST_WORK_FOR_THREADS, WORK_PER_TASK = 4e6, 5e8, 2e9
 FEWEST_PER_TASK, MOST_PER_TASK = 4 * LANES, 64 * LANES
-# From this many terms in a metric, a walk for a whole block is slower than a sweep for each lane.
-FEWEST_TERMS = 16
 MOST_NEEDED = 512
 # A query may list this many points beyond four times its need.
 SPARE_ROOM = 60
 # No square of a larger number is safe in float32.
 LARGEST = 1e15
 # Whole steps serve from this many axes, unless outliers would leave most points only a few of them.
-FEWEST_AXES_IN_STEPS, MOST_OUTLYING = 12, 50
+FEWEST_AXES_IN_STEPS, MOST_OUTLYING = 8, 50
 # No norm is longer, so that twice a coordinate fits an int16, and a squared distance an int32.
 MOST_STEPS = 16_000
 
 
-def sweeping_pays(tree: Tree, n_queries: int, n_terms: int, n_lanes: int, need: int) -> bool:
-    """Whether sweeps are quicker than a walk, for metrics that are sums of `n_terms` terms."""
-    is_large = n_queries * len(tree.points) * n_terms >= LEAST_WORK
-    return is_large and need <= MOST_NEEDED and (n_lanes == 1 or n_terms >= FEWEST_TERMS)
+def can_sweep(tree: Tree, n_queries: int, n_terms: int, need: int) -> bool:
+    """Whether there is enough work to repay the set-up, for a metric of `n_terms` terms."""
+    return n_queries * len(tree.points) * n_terms >= LEAST_WORK and need <= MOST_NEEDED
+
+
+def sweep_cost(tree: Tree, n_queries: int, need: int) -> float:
+    """About the most that one sweep takes, in the time of a term of the walk: a nanosecond."""
+    n_values = len(tree.points) * tree.n_axes
+    return 1e5 + 1.5 * n_values + n_queries * (n_values / 190 + 300 * need)
 
 
 def no_shortlists(n_queries: int) -> Shortlists:
@@ -60,7 +63,7 @@ def shortlisted(
     work = len(tree.points) * tree.n_axes
     per_task = int(np.clip(WORK_PER_TASK // work, FEWEST_PER_TASK, MOST_PER_TASK)) // LANES * LANES
     is_shared = map_lanes is None and work * len(which) >= LEAST_WORK_FOR_THREADS
-    n_threads = numba.config.NUMBA_NUM_THREADS if is_shared else 1  # type: ignore[attr-defined]
+    n_threads = numba.config.NUMBA_NUM_THREADS if is_shared else 1
     per_task = (
         min(per_task, max(len(which) // (4 * LANES * n_threads), 1) * LANES)
         if is_shared
@@ -114,17 +117,17 @@ def _screen(tree: Tree, queries: Queries, block: Block, lane: int) -> Screen | N
     typical = np.sort(seekers[:: len(seekers) // 16 + 1, :n_axes], axis=0)
     centre = typical[len(typical) // 2]
     table, queried = rounded(points, centre, scale), rounded(seekers, centre, scale)
-    if not max(max(one.max(), -one.min()) for one in (table, queried)) < LARGEST:
+    squares = [np.einsum("ij,ij->i", one, one) for one in (table, queried)]
+    longest = float(max(one.max() for one in squares)) ** 0.5
+    if longest >= LARGEST:
         return None
     slack, radius = float(block.ties[lane, SLACK]), float(block.ties[lane, RADIUS])
     step, tables = 0.0, [table, table[0], queried, table[0]]
-    if n_axes >= FEWEST_AXES_IN_STEPS:
-        squares = [np.einsum("ij,ij->i", one, one) for one in (table, queried)]
-        longest, usual = float(max(map(np.max, squares))) ** 0.5, np.median(squares[1]) ** 0.5
-        if MOST_STEPS / LARGEST < longest < MOST_OUTLYING * usual:
-            step = longest / MOST_STEPS
-            whole = *in_steps(table, step, 1), *in_steps(queried, step, -2)
-            tables = [one.view(np.float32) for one in whole]
+    usual = float(np.sort(squares[1])[len(seekers) // 2]) ** 0.5
+    if n_axes >= FEWEST_AXES_IN_STEPS and MOST_STEPS / LARGEST < longest < MOST_OUTLYING * usual:
+        step = longest / MOST_STEPS
+        whole = *in_steps(table, step, 1), *in_steps(queried, step, -2)
+        tables = [one.view(np.float32) for one in whole]
     return Screen(queried, low, high, centre, scale, slack, radius, step, *tables)
 
 

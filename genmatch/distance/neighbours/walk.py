@@ -51,6 +51,7 @@ class Scratch(NamedTuple):
     distances: Floats
     stack: Ints
     best: Table
+    n_terms: Ints  # one running count, of the terms that were added up
 
 
 @kernel
@@ -62,6 +63,7 @@ def new_scratch(tree: Tree, need: int) -> Scratch:
         np.empty(n_points),
         np.empty(tree.depth + 2, dtype=np.int64),
         np.empty((need, LANES), dtype=np.float32),
+        np.zeros(1, dtype=np.int64),
     )
 
 
@@ -183,7 +185,7 @@ def find_nearest(
     for rank in range(need):
         lanes.store(best, rank, bound)
 
-    n_hits = 0
+    n_hits = n_terms = 0
     stack[0] = queries.strata[query]
     height = 1
     while height:
@@ -193,6 +195,7 @@ def find_nearest(
         if not len(shortlist):
             if supply.under_node[node] == 0 or beyond_caliper(low, high, node, here, limits):
                 continue
+            n_terms += 2 * n_axes
             least = lanes.spread(0.0)
             for axis in range(n_axes):
                 gap = min(max(here[axis], low[node, axis]), high[node, axis]) - here[axis]
@@ -206,6 +209,7 @@ def find_nearest(
                 height += 2
                 continue
             first, last = nodes[node, FIRST], nodes[node, LAST]
+        n_terms += (last - first) * len(screen)
         for entry in range(first, last):
             point = shortlist[entry] if len(shortlist) else entry
             value = _screened(points, point, here, n_axes, screen)
@@ -225,6 +229,7 @@ def find_nearest(
                     sinking = lanes.larger(held, sinking)
             bound = lanes.multiply_add(lanes.load(best, need - 1), stretch, pad)
 
+    scratch.n_terms[0] += n_terms
     # A lane is settled unless two points are too near its last needed distance for float32.
     last_needed = lanes.load(best, need - 1)
     n_kept = once = unsettled = 0
@@ -274,8 +279,8 @@ def find_links(
     most: int,
     shortlists: Shortlists,
     abandoned: Flags,
-) -> tuple[Ints, int]:
-    """The links from some queries to their nearest points, and their count.
+) -> tuple[Ints, int, int]:
+    """The links from some queries to their nearest points, their count, and the terms added up.
 
     Those beyond `room` are only counted, and counting stops after `most`.
     """
@@ -302,7 +307,7 @@ def find_links(
                 n_links += 1
         if n_links > most or abandoned[0]:
             break
-    return links[:n_links], n_links
+    return links[:n_links], n_links, scratch.n_terms[0]
 
 
 @kernel
