@@ -186,7 +186,8 @@ def _serves_all(score: "Score", matched: Match) -> bool:
     options, problem = matched.design.options, score.problem
     is_convex = problem.measure.name in PER_COVARIATE
     has_one_target = options.replace and options.estimand != "ATE"
-    return has_one_target and is_convex and problem.family.takes_fractions
+    is_free = problem.family.takes_fractions and not problem.pair_rules
+    return has_one_target and is_convex and is_free
 
 
 def _on_one_frontier(

@@ -84,6 +84,7 @@ def render(analysis: Analysis) -> str:
     declared = balance.loc[list(matched.sample.balance.names)]
     shown = list(declared["ks_before"].nlargest(MOST_DISTRIBUTIONS).index)
     tall = 1.3 + 0.2 * len(declared)
+    beside = {"before refining": analysis.start} if analysis.start else None
     figures = {
         "love": _image(tall, lambda figure: matched.plot_balance(figure.subplots())),
         "overlap": _image(3.4, lambda figure: matched.plot_overlap(figure.subplots())),
@@ -92,7 +93,9 @@ def render(analysis: Analysis) -> str:
         ),
         "frontier": _image(
             3.6,
-            lambda figure: replace(analysis.scores[0], work=FRONTIER_WORK).plot(figure.subplots()),
+            lambda figure: replace(analysis.scores[0], work=FRONTIER_WORK).plot(
+                figure.subplots(), beside=beside
+            ),
         ),
     }
     weights = None
