@@ -1,6 +1,6 @@
 """`measures`: does the conclusion depend on the balance measure that was optimised?"""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
@@ -21,6 +21,7 @@ from genmatch.inference.outcome import check_outcome
 from genmatch.presentation.tables import for_notebook
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
+from genmatch_core.progress import Counter, counting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -169,7 +170,7 @@ def measures(
     seeds: int | Iterable[int] = 3,
     refine: bool = False,
     score_time_limit: float | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Counter | bool | None = None,
     **search_options: Unpack[SearchKeywords],
 ) -> Comparison:
     """Search under each measure over several seeds, beside three plain baselines.
@@ -190,7 +191,7 @@ def measures(
     score_time_limit
         Seconds for each comparison with a frontier. By default its solver counts work instead.
     progress
-        Called with the counts of finished and of all solutions.
+        As in `genmatch.search`, but a function gets the counts of finished and of all solutions.
     estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
         As in `genmatch.search`. They apply to the baselines too.
     basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device
@@ -226,30 +227,30 @@ def measures(
         *((name, None) for name in BASELINES),
         *((name, seed) for name in (*fitnesses, *searched) for seed in seeds),
     ]
-    for position, (name, seed) in enumerate(solutions):
-        try:
-            if seed is None:
-                matched = baseline(name, sample, match_options(search_options))
-            elif name in searched:
-                matched = genmatch.refine(matches[searched[name], seed])
-            else:
-                result = search(sample, fitnesses[name], seed=seed, **search_options)
-                if result.stop_reason == "interrupted":
-                    raise KeyboardInterrupt
-                matched = result.match
-            own = _described(matched, outcome, adjusts=name != "unmatched")
-        except DataError as error:
-            # A baseline can fail for reasons of its own, such as a score that separates.
-            if name not in ("unmatched", "propensity"):
-                raise
-            warn(f"The {name} baseline is left out. ", error)
-            continue
-        matches[name, seed] = matched
-        for measure, judge in judges.items():
-            judged = _judged(matched, judge, score_time_limit)
-            rows.append({"solution": name, "seed": seed, "measure": measure, **judged, **own})
-        if progress is not None:
-            progress(position + 1, len(solutions))
+    with counting("Solutions", progress) as count:
+        for position, (name, seed) in enumerate(solutions):
+            try:
+                if seed is None:
+                    matched = baseline(name, sample, match_options(search_options))
+                elif name in searched:
+                    matched = genmatch.refine(matches[searched[name], seed])
+                else:
+                    result = search(sample, fitnesses[name], seed=seed, **search_options)
+                    if result.stop_reason == "interrupted":
+                        raise KeyboardInterrupt
+                    matched = result.match
+                own = _described(matched, outcome, adjusts=name != "unmatched")
+            except DataError as error:
+                # A baseline can fail for reasons of its own, such as a score that separates.
+                if name not in ("unmatched", "propensity"):
+                    raise
+                warn(f"The {name} baseline is left out. ", error)
+                continue
+            matches[name, seed] = matched
+            for measure, judge in judges.items():
+                judged = _judged(matched, judge, score_time_limit)
+                rows.append({"solution": name, "seed": seed, "measure": measure, **judged, **own})
+            count(position + 1, len(solutions))
     table = pd.DataFrame(rows).astype({"seed": "Int64", "exact": "boolean"})
     if outcome is not None:
         spreads = table.drop_duplicates(["solution", "seed"]).groupby("solution")["estimate"].std()

@@ -36,6 +36,7 @@ from genmatch.results.match import Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -290,6 +291,7 @@ def score(
     covariance: Covariance | None = ...,
 ) -> FrontScore: ...
 @strict
+@showing("Scoring")
 def score(
     matched: Matched | Front,
     measure: MeasureLike | None = None,

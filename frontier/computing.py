@@ -20,11 +20,13 @@ from genmatch.distance.options import Names
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list, require_choice, require_flag, strict
+from genmatch_core.progress import showing
 
 ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "SATE", "FSATE", "ATT", "ATC", "ATE")
 
 
 @strict
+@showing("Computing the frontier")
 def compute(
     sample: Sample,
     measure: MeasureLike = "ami",

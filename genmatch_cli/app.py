@@ -1,5 +1,6 @@
 """The commands and their options. Nothing slow is imported until one of them runs."""
 
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -39,7 +40,11 @@ Gammas = Annotated[
 
 
 def _execute(command: str, arguments: dict[str, object]) -> None:
-    import_module(f"genmatch_cli.commands.{command}").main(**arguments)
+    from genmatch_core.progress import showing
+
+    is_silent = getattr(arguments.get("output"), "progress", None) is False
+    with showing(command, wanted=False) if is_silent else nullcontext():
+        import_module(f"genmatch_cli.commands.{command}").main(**arguments)
 
 
 def _show_version(wanted: bool) -> None:

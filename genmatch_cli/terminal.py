@@ -8,7 +8,7 @@ import shlex
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, starmap
 
@@ -16,7 +16,6 @@ import pandas as pd
 import typer
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -82,17 +81,6 @@ def announce(stage: str, output: OutputOptions) -> None:
     """Progress, for work that cannot be counted."""
     if wants_progress(output):
         print(f"{stage}...", file=sys.stderr, flush=True)
-
-
-@contextmanager
-def counting(label: str, output: OutputOptions) -> Iterator[Callable[[int, int], None]]:
-    """A function that moves a bar to `done` of `total`."""
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), disable=not wants_progress(output)
-    ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 class Printer:

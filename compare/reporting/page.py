@@ -19,6 +19,7 @@ from genmatch.presentation import tables
 from genmatch.results.match import Matched
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
+from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ WIDTH = 7.2
 
 
 @forwards_to(estimate)
+@showing("Writing the report")
 def report(
     result: Matched,
     path: str | PathLike[str],

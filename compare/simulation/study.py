@@ -1,6 +1,6 @@
 """`simulate`: bias, RMSE and coverage of each balance measure, by Monte Carlo."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from os import PathLike
@@ -32,6 +32,7 @@ from genmatch_core.options import (
     require_count,
     require_options,
 )
+from genmatch_core.progress import Counter, counting
 from genmatch_core.storage import Json
 
 DEFAULT_EVALUATIONS = 2_000
@@ -51,7 +52,7 @@ def simulate(
     n_jobs: int = -1,
     scheduler: str | None = None,
     checkpoint: str | PathLike[str] | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Counter | bool | None = None,
     **search_options: Unpack[SerialSearchKeywords],
 ) -> Simulation:
     """Search under each measure in many simulated studies, and compare the estimates with the truth.
@@ -80,7 +81,7 @@ def simulate(
         A file that receives each replication as it finishes. The same call resumes from it, and
         may ask for more replications; any other change is refused.
     progress
-        Called with the counts of finished and of all replications.
+        As in `genmatch.search`, but a function gets the counts of finished and of all replications.
     estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
         As in `genmatch.match`, for the searches and the baselines.
     basis, full_matrix, tie_tolerance, population, stall, time_limit, restarts, device
@@ -111,8 +112,6 @@ def simulate(
             Option("scheduler"),
             ", whose workers are all used.",
         )
-    if progress is not None and not callable(progress):
-        raise OptionError(Option("progress"), f" must be a function, not {progress!r}.")
     path = checkpoint_path(checkpoint)
     designs = named_designs(design, n)
     if not designs:
@@ -142,13 +141,16 @@ def simulate(
         if (name, replication) not in done
     )
     n_tasks = len(designs) * replications
-    with _workers(scheduler), as_finished(tasks, min(n_jobs, n_tasks)) as finished:
+    with (
+        counting("Replications", progress) as count,
+        _workers(scheduler),
+        as_finished(tasks, min(n_jobs, n_tasks)) as finished,
+    ):
         for record in finished:
             records.append(record)
             if path is not None and not store.append(path, record):
                 path = None
-            if progress is not None:
-                progress(len(records), n_tasks)
+            count(len(records), n_tasks)
     study = assembled(records, options)
     if len(failures := study.failures):
         warn(

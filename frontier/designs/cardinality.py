@@ -23,6 +23,7 @@ from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion
 from genmatch_core.options import require_choice, require_flag, require_non_negative, strict
+from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
 if TYPE_CHECKING:
@@ -296,6 +297,7 @@ class Cardinality(Balanced):
 
 
 @strict
+@showing("Finding the largest sample")
 def largest(
     sample: Sample,
     measure: MeasureLike = "smd",

@@ -15,6 +15,7 @@ from genmatch.distance.options import Names
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_non_negative, strict
+from genmatch_core.progress import showing
 
 
 @register_design
@@ -118,6 +119,7 @@ class Weights(Balanced):
 
 
 @strict
+@showing("Finding the best weights")
 def best(
     sample: Sample,
     measure: MeasureLike = "energy",

@@ -15,6 +15,7 @@ from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
 from genmatch.results.strata import matched_within
 from genmatch_core.options import forwards_to
+from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,6 +52,7 @@ class Full(Paired):
 
 
 @forwards_to(match)
+@showing("Matching")
 def match_full(sample: Sample, **options: Unpack[OptimalKeywords]) -> Match:
     """Optimal full matching (Rosenbaum 1991).
 

@@ -10,6 +10,7 @@ from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, 
 from genmatch.distance.space import Basis
 from genmatch.results.match import Match
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +33,7 @@ class Nearest(Paired, MatchOptions):
 
 
 @strict
+@showing("Matching")
 def match(
     sample: Sample,
     *,

@@ -11,6 +11,7 @@ from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
 from genmatch.distance.space import Basis
 from genmatch.results.match import Match
 from genmatch_core.options import forwards_to
+from genmatch_core.progress import showing
 
 
 class OptimalKeywords(RuleKeywords, total=False):
@@ -43,6 +44,7 @@ class Optimal(Paired):
 
 
 @forwards_to(match)
+@showing("Matching")
 def match_optimal(
     sample: Sample, *, n_matches: int = 1, **options: Unpack[OptimalKeywords]
 ) -> Match:

@@ -15,6 +15,7 @@ from genmatch.results.design import in_words
 from genmatch.results.match import Match
 from genmatch_core.errors import DataError, Option
 from genmatch_core.options import forwards_to
+from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
 
@@ -76,6 +77,7 @@ def _on(column: str, caliper: Caliper) -> Caliper:
 
 
 @forwards_to(match)
+@showing("Matching")
 def match_propensity(
     sample: Sample,
     *,

@@ -21,6 +21,7 @@ from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
 
@@ -112,6 +113,7 @@ class Refined(Design):
 
 
 @strict
+@showing("Refining the matching")
 def refine(
     result: Matched, fitness: str | Measure | None = None, *, max_stretch: float = 1.5
 ) -> Match:

@@ -5,16 +5,29 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+from genmatch.data.sample import Sample
 from genmatch.distance.options import MatchOptions
+from genmatch.evolution.genome import Genome
 from genmatch_core.options import require_count, require_non_negative
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
 CUT_SHORT: tuple[StopReason, ...] = ("interrupted", "time_limit")
+# Products of two units' coordinates: about eight seconds' worth on two cores.
+MOST_WORK = 2.5e12
+# A focal unit's other costs, for each column, are those of measuring this many more units.
+OVERHEAD = 1_500
 
 
-def default_evaluations(n_focal: int, n_genes: int, options: MatchOptions) -> int:
+def default_evaluations(sample: Sample, genome: Genome, options: MatchOptions) -> int:
     """50,000 for a small sample with many covariates; fewer for dearer or simpler candidates."""
-    budget = 50_000 * min(1, (500 / n_focal) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
+    focal, n_genes = sample.to_balance(options.estimand).focal, genome.bounds.shape[1]
+    budget = 50_000 * min(1, (500 / int(focal.sum())) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
+    work = 0
+    for group in (sample.treated, ~sample.treated):
+        # The tree rules out all but a number of units that doubles with each weight.
+        n_measured = min(int((~group).sum()) + OVERHEAD, 2 ** (genome.mixing.stop - 1))
+        work += int((focal & group).sum()) * n_measured * genome.n_axes
+    budget = min(budget, MOST_WORK / work)
     if not options.replace:
         budget /= 25 if options.order == "optimal" else 4
     return max(int(budget), 500)

@@ -33,13 +33,13 @@ def fitness_digest(fitness: Fitness, covariates: Covariates) -> str:
     return digest(loss_rows(fitness.bind(covariates)(arbitrary), 1))
 
 
-def lacks_own_weights(path: Path) -> bool:
-    """Whether a search, or its first restart, was saved with matches' own weights left out."""
+def saved_options(path: Path) -> Json:
+    """The options with which a search, or its first restart, was saved; none if it was not."""
     for saved in (path, path.with_name(f"{path.name}.0")):
         # Damage is reported on restoring.
         with suppress(Exception), np.load(io.BytesIO(saved.read_bytes())) as arrays:
-            return "own weights" not in json.loads(arrays["header"].tobytes())["options"]
-    return False
+            return dict(json.loads(arrays["header"].tobytes())["options"])
+    return {}
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def search_front(
     time_limit: float | None = None,
     n_jobs: int | None = None,
     device: Device = "cpu",
-    progress: bool | Observer = False,
+    progress: bool | Observer | None = None,
     toolbox: Customise | None = None,
     estimand: Estimand = "ATT",
     replace: bool = True,
@@ -122,8 +122,7 @@ def search_front(
         widest=_widest_radius(problem) if searches_ties else 0.0,
     )
     if max_evaluations is None:
-        n_focal = int(sample.to_balance(settings.estimand).focal.sum())
-        usual = default_evaluations(n_focal, genome.bounds.shape[1], settings)
+        usual = default_evaluations(sample, genome, settings)
         max_evaluations = max(usual // COST_PER_CANDIDATE, 500)
     plan = FrontPlan(
         sample=sample,

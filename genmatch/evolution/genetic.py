@@ -16,7 +16,7 @@ from genmatch.distance.metric import labelled
 from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order, match_options
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import CUT_SHORT, Limits, default_evaluations
-from genmatch.evolution.checkpoint import lacks_own_weights
+from genmatch.evolution.checkpoint import saved_options
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Individual
 from genmatch.evolution.options import Device, TieTolerance, bases_of, checkpoint_path, thread_count
@@ -55,7 +55,7 @@ def search(
     n_jobs: int | None = None,
     device: Device = "cpu",
     checkpoint: str | PathLike[str] | None = None,
-    progress: bool | Observer = False,
+    progress: bool | Observer | None = None,
     toolbox: Customise | None = None,
     estimand: Estimand = "ATT",
     n_matches: int = 1,
@@ -104,8 +104,9 @@ def search(
     checkpoint
         A file in which the search is saved as it runs, and from which the same call resumes.
     progress
-        `True` draws a bar. A function is called after each generation with the share of the
-        budget spent, the count of evaluations and the best first loss.
+        By default a bar appears after two seconds, in a terminal or a notebook; `True` and `False`
+        decide it. A function is called instead after each generation, with the share of the budget
+        spent, the count of evaluations and the best first loss.
     toolbox
         A function that receives each basis's `deap.base.Toolbox`, and registers any of
         `select_parents(individuals, k)` and `select(individuals, k)`, which return k individuals
@@ -134,13 +135,15 @@ def search(
     settings = match_options(locals())
     measure = resolve(fitness)
     genome = checked_genome(sample, settings, full_matrix, tie_tolerance)
-    if max_evaluations is None:
-        n_focal = int(sample.to_balance(settings.estimand).focal.sum())
-        max_evaluations = default_evaluations(n_focal, genome.bounds.shape[1], settings)
     require_count("restarts", restarts)
     n_threads = thread_count(n_jobs)
     path = checkpoint_path(checkpoint)
-    if path and counts_own_weights(sample) and lacks_own_weights(path):
+    saved = saved_options(path) if path else {}
+    if max_evaluations is None:
+        # A saved search keeps the budget with which it began.
+        usual = default_evaluations(sample, genome, settings)
+        max_evaluations = saved.get("max_evaluations", usual)
+    if saved and counts_own_weights(sample) and "own weights" not in saved:
         warn(f"{path} is from genmatch 0.1.0, so matches' own sample weights are left out.")
         sample = without_own_weights(sample)
     plan = Plan(

@@ -1,10 +1,11 @@
-"""The progress bar, which appears only on request."""
+"""Who hears how far a search has come."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from genmatch.evolution.race import Observer
 from genmatch_core.options import require_flag
+from genmatch_core.progress import showing
 
 
 def ignore(spent: float, n_evaluations: int, loss: float) -> None:
@@ -12,23 +13,14 @@ def ignore(spent: float, n_evaluations: int, loss: float) -> None:
 
 
 @contextmanager
-def observing(progress: bool | Observer, name: str) -> Iterator[Observer]:
-    """The user's own observer, one that draws a bar on standard error, or one that does nothing."""
-    if callable(progress):
-        yield progress
-        return
-    require_flag("progress", progress)
-    if not progress:
-        yield ignore
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+def observing(progress: bool | Observer | None, name: str) -> Iterator[Observer]:
+    """The user's own observer, or one that keeps the line of progress up to date."""
+    if progress is not None and not callable(progress):
+        require_flag("progress", progress)
+    with showing("Preparing the search", False if callable(progress) else progress) as status:
 
-    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task("Preparing the search", total=1.0)
-        yield lambda spent, n_evaluations, loss: bar.update(
-            task,
-            completed=spent,
-            description=f"{n_evaluations:,} tried, best {name} loss {loss:.4g}",
-        )
+        def observe(spent: float, n_evaluations: int, loss: float) -> None:
+            status.text = f"{n_evaluations:,} tried, best {name} loss {loss:.4g}"
+            status.share = spent
+
+        yield progress if callable(progress) else observe

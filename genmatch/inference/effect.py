@@ -15,6 +15,7 @@ from genmatch.inference.outcome import outcome_values
 from genmatch.results.match import Matched, as_match
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +121,7 @@ class Effect:
 
 
 @strict
+@showing("Estimating the effect")
 def estimate(
     matched: Matched,
     outcome: Hashable,

@@ -11,7 +11,7 @@ from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
-from genmatch_cli.terminal import Printer, counting, records
+from genmatch_cli.terminal import Printer, records, wants_progress
 
 FILES = ("comparison.csv", "summary.csv", "heatmap.png", "frontier.png", "estimates.png")
 
@@ -31,17 +31,16 @@ def main(
     folder = Folder(output, FILES, source.path)
     study = load(source, options)
     check_effect(study, options, {}, [])
-    with counting("Solutions", output) as advance:
-        comparison = compare.measures(
-            study.sample,
-            values.split(measures) or None,
-            outcome=study.outcome,
-            seeds=seeds,
-            n_jobs=n_jobs,
-            progress=advance,
-            refine=refine,
-            **options,
-        )
+    comparison = compare.measures(
+        study.sample,
+        values.split(measures) or None,
+        outcome=study.outcome,
+        seeds=seeds,
+        n_jobs=n_jobs,
+        progress=wants_progress(output),
+        refine=refine,
+        **options,
+    )
     printer = Printer(output)
     summary = comparison.summary
     judged_on = list(comparison.table["measure"].unique())

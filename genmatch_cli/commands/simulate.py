@@ -11,7 +11,7 @@ from genmatch_cli.files.folder import Files, Folder, as_csv
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
-from genmatch_cli.terminal import Printer, counting, records
+from genmatch_cli.terminal import Printer, records, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError
 
 FILES = ("simulation.csv", "replications.csv")
@@ -52,21 +52,20 @@ def main(
         option = Option(idle[0].removeprefix("planted_"))
         raise OptionError(option, " applies to your own data, but no file was given.")
     checkpoint = _checkpoint(output)
-    with counting("Replications", output) as advance:
-        simulation = compare.simulate(
-            designs,
-            values.split(measures) or None,
-            n_jobs=n_jobs or -1,
-            estimate_options={"bias_adjust": values.bias_adjust(bias_adjust)},
-            checkpoint=checkpoint,
-            progress=advance,
-            refine=refine,
-            n=n,
-            replications=replications,
-            seed=seed,
-            scheduler=scheduler,
-            **options,
-        )
+    simulation = compare.simulate(
+        designs,
+        values.split(measures) or None,
+        n_jobs=n_jobs or -1,
+        estimate_options={"bias_adjust": values.bias_adjust(bias_adjust)},
+        checkpoint=checkpoint,
+        progress=wants_progress(output),
+        refine=refine,
+        n=n,
+        replications=replications,
+        seed=seed,
+        scheduler=scheduler,
+        **options,
+    )
     if len(simulation.failures) == len(simulation.replications):
         raise DataError(f"Every fit failed. {simulation.failures['error'].iloc[0]}")
     table = simulation.table

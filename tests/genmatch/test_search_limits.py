@@ -19,7 +19,7 @@ from genmatch.distance import stopping
 from genmatch.distance.cuda import shortlister
 from genmatch.evolution.plan import Plan
 from genmatch.evolution.workers import plain_interrupts
-from tests.samples import lalonde, pair_set
+from tests.samples import covariates_of, lalonde, pair_set, random_frame
 
 SAMPLE = lalonde()
 STUDY = {"design": "multivariate", "n": 100, "replications": 3, "max_evaluations": 20, "n_jobs": 1}
@@ -224,7 +224,7 @@ def test_a_full_matrix_of_hundreds_of_columns_is_refused():
         (compare.simulate, {"measures": [], "stall": 5}, "stall acts on a search"),
         (compare.simulate, {"measures": [], "baselines": []}, "both empty"),
         (compare.simulate, {"max_evaluations": 0}, "max_evaluations"),
-        (compare.simulate, {"progress": True}, "progress"),
+        (compare.simulate, {"progress": "no"}, "progress"),
         (compare.simulate, {"design": []}, "design"),
     ],
 )
@@ -252,3 +252,15 @@ def test_pairs_that_memory_cannot_hold_are_refused(monkeypatch):
     monkeypatch.setattr("genmatch.distance.assignment.bipartite.BYTES_PER_EDGE", 2**44)
     with pytest.raises(DataError, match=r"48,100 pairs need about .* GB.*caliper"):
         genmatch.match_optimal(SAMPLE, caliper=99)
+
+
+def test_the_default_budget_falls_with_width_and_a_checkpoint_keeps_its_own(tmp_path):
+    def budget(n_columns):
+        frame = random_frame(np.random.default_rng(0), 3_000, n_columns, tied=False)
+        sample = genmatch.Sample(frame, "t", covariates_of(frame))
+        return search(sample, time_limit=0).settings["max_evaluations"]
+
+    assert budget(10) > 1.5 * budget(80)
+    first = search(SAMPLE, max_evaluations=150, checkpoint=tmp_path / "saved")
+    resumed = search(SAMPLE, checkpoint=tmp_path / "saved")
+    assert (resumed.settings["max_evaluations"], resumed.loss) == (150, first.loss)
