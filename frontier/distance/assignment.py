@@ -1,80 +1,94 @@
-"""The min-cost assignment by shortest augmenting paths, a few rows at a time so that it can stop."""
+"""Disjoint pairs of the least total distance, or None if a time limit passes first."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from genmatch_core.arrays import Floats, Ints
+from frontier.distance.geometry import Geometry
+from genmatch.distance.assignment.pairs import least_pairs
+from genmatch.distance.assignment.transport import transport
+from genmatch.distance.neighbours.index import Points
+from genmatch.distance.stopping import OutOfTimeError, stoppable
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
-from genmatch_core.kernels import kernel
 
-# The most costs that the rows added between two looks at the budget can read.
-COSTS_PER_TURN = 300_000_000
+Pairs = tuple[Ints, Ints]
 
-
-def assign(
-    costs: Floats, n_pairs: int, budget: Budget, fill: Callable[[slice], Floats] | None = None
-) -> tuple[Ints, Ints] | None:
-    """The rows and columns of the cheapest disjoint pairs, or None if a time limit passes first.
-
-    There are no more rows than columns. `fill` gives rows of `costs` as they come to be needed.
-    """
-    n_rows, n_real = costs.shape
-    n_columns = n_real + n_rows - n_pairs
-    row_prices, column_prices = np.zeros(n_rows), np.zeros(n_columns)
-    column_of, row_of = np.full(n_rows, -1), np.full(n_columns, -1)
-    step = max(1, COSTS_PER_TURN // (n_rows * n_columns))
-    for first in range(0, n_rows, step):
-        if step < n_rows and budget.is_timed and not budget.left:
-            return None
-        rows = slice(first, min(first + step, n_rows))
-        if fill is not None:
-            costs[rows] = fill(rows)
-        _add_rows(costs, first, rows.stop, row_prices, column_prices, column_of, row_of)
-    paired = np.flatnonzero(column_of < n_real)
-    return paired, column_of[paired]
+# A choice among no more pairs than this is quick, and is made however late it is.
+ALWAYS_SOLVED = 500_000
+ROWS_AT_ONCE = 64
+# Costs become whole numbers up to this, which leaves room in 64 bits for a price and a column.
+COST_STEPS = 2.0**46
 
 
-@kernel
-def _add_rows(
-    costs: Floats,
-    first: int,
-    stop: int,
-    row_prices: Floats,
-    column_prices: Floats,
-    column_of: Ints,
-    row_of: Ints,
-) -> None:
-    """Columns past those of `costs` are cheaper than any pair, and absorb the rows left unpaired."""
-    n_real, n_columns = costs.shape[1], len(row_of)
-    lengths, unsettled = np.empty(n_columns), np.empty(n_columns)
-    barred, previous = np.empty(n_columns), np.empty(n_columns, dtype=np.int64)
-    settled = np.empty(n_columns, dtype=np.int64)
-    for start in range(first, stop):
-        for column in range(n_columns):
-            unsettled[column], barred[column] = np.inf, -column_prices[column]
-        row, length, n_settled, end = start, 0.0, 0, 0
-        while row >= 0:
-            base, line = length - row_prices[row], costs[row]
-            for column in range(n_columns):
-                offer = base + (line[column] if column < n_real else -1.0) + barred[column]
-                if offer < unsettled[column]:
-                    unsettled[column], previous[column] = offer, row
-            length = np.inf
-            for column in range(n_columns):
-                offer = unsettled[column]
-                # Of equal offers a free column is best, since it ends the search.
-                if offer <= length and (offer < length or row_of[column] < 0 <= row_of[end]):
-                    length, end = offer, column
-            lengths[end], unsettled[end], barred[end] = length, np.inf, np.inf
-            settled[n_settled] = end
-            n_settled += 1
-            row = row_of[end]
-        row_prices[start] += length
-        for column in settled[: n_settled - 1]:
-            row_prices[row_of[column]] += length - lengths[column]
-            column_prices[column] -= length - lengths[column]
-        while end >= 0:
-            row = previous[end]
-            row_of[end] = row
-            column_of[row], end = end, column_of[row]
+def assign_all(geometry: Geometry, units: Ints, others: Ints, budget: Budget) -> Pairs | None:
+    """As many pairs as the strata allow, as positions in `units` and `others`."""
+    both = np.append(units, others)
+    points = Points(
+        coordinates=geometry.at(both)[:, : geometry.n_axes],
+        counts=np.ones_like(both),
+        strata=geometry.strata[both],
+    )
+    sides = np.split(np.arange(len(both)), [len(units)])
+    solve = partial(least_pairs, points, *sides, 1, running=np.ones(len(units), dtype=bool))
+    return _in_time(solve, len(units) * len(others), budget)
+
+
+class Assignments:
+    """The cheapest pairs of any number, given a matrix with no more rows than columns."""
+
+    def __init__(self, costs: Floats) -> None:
+        self._costs = costs * (COST_STEPS / (costs.max() or 1))
+        np.rint(self._costs, out=self._costs)
+        self._at_no_price: tuple[Ints, Floats] | None = None
+
+    def of_size(self, n_pairs: int, budget: Budget) -> Pairs | None:
+        """The rows and columns of so many pairs."""
+        n_rows, n_columns = self._costs.shape
+        # One more column, which is cheaper than any pair, takes the rows left single.
+        room = np.append(np.ones(n_columns, dtype=np.int64), n_rows - n_pairs)
+        prices = np.where(room, 0, np.inf)
+
+        def solve(abandoned: Flags) -> Pairs:
+            needs, penalties = np.ones(n_rows, dtype=np.int64), np.full(n_rows, np.inf)
+            rows, columns = transport(self._lists, needs, room, penalties, prices, abandoned)
+            return rows[columns < n_columns], columns[columns < n_columns]
+
+        return _in_time(solve, self._costs.size, budget)
+
+    def _lists(self, rows: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
+        is_first = len(rows) == len(self._costs) and not prices.any()
+        if is_first and self._at_no_price and self._at_no_price[0].shape[1] == length:
+            return self._at_no_price
+        parts = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
+        columns = np.vstack([self._cheapest(part, prices, length) for part in parts])
+        last = self._costs.shape[1] - 1
+        costs = np.where(columns > last, -1, self._costs[rows[:, None], columns.clip(0, last)])
+        lists = columns, np.where(columns < 0, np.inf, costs)
+        if is_first:
+            self._at_no_price = lists
+        return lists
+
+    def _cheapest(self, rows: Ints, prices: Floats, length: int) -> Ints:
+        n_columns, is_open = self._costs.shape[1], prices[-1] < np.inf
+        keys = np.empty((len(rows), n_columns + is_open), dtype=np.int64)
+        keys[:, :n_columns] = self._costs[rows] + prices[:-1]
+        keys[:, n_columns:] = prices[-1] - 1 if is_open else 0
+        # Among equal offers each row starts at its own column, so that tied rows list apart.
+        width = keys.shape[1]
+        keys = keys * width + (np.arange(width) - rows[:, None]) % width
+        keys = np.sort(np.partition(keys, min(length, width) - 1)[:, :length])
+        columns = (keys + rows[:, None]) % width
+        return np.pad(columns, ((0, 0), (0, length - columns.shape[1])), constant_values=-1)
+
+
+def _in_time(solve: Callable[[Flags], Pairs], n_choices: int, budget: Budget) -> Pairs | None:
+    def is_late() -> bool:
+        return n_choices > ALWAYS_SOLVED and budget.is_timed and not budget.left
+
+    try:
+        work = np.inf if n_choices > ALWAYS_SOLVED else 0
+        return None if is_late() else stoppable(solve, work, is_late)
+    except OutOfTimeError:
+        return None

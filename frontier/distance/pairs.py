@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from frontier.blocks import turns
-from frontier.distance.assignment import assign
+from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
@@ -120,7 +120,7 @@ class WithoutReplacement(Paired):
                 Option("replace", True),
                 ", whose frontier bounds this one.",
             )
-        self._largest: tuple[Ints, Ints, Floats] | None = None
+        self._largest: tuple[Ints, Ints, Assignments] | None = None
 
     def default_sizes(self) -> Ints:
         return self.sizes if len(self.sizes) <= MOST_SIZES_TO_ASSIGN else self.grid(self.sizes)
@@ -130,26 +130,23 @@ class WithoutReplacement(Paired):
         # The units of the largest assignment hold a best assignment of every size.
         self._largest = self._largest or self._assign_all(budget.whole)
         if self._largest is not None:
-            focal, pool, distances = self._largest
+            focal, pool, assignments = self._largest
             if size == len(focal):
                 return self._point(focal, pool)
-            if pairs := assign(distances, size, budget):
+            if pairs := assignments.of_size(size, budget):
                 return self._point(focal[pairs[0]], pool[pairs[1]])
         else:
             focal, pool = self._greedy
         closest = np.argsort(self._distances(focal, pool), kind="stable")[:size]
         return self._point(focal[closest], pool[closest], float(self._nearest[:size].mean()))
 
-    def _assign_all(self, budget: Budget) -> tuple[Ints, Ints, Floats] | None:
-        """The largest assignment's focal units, their matches, and the distances among those."""
-        fewer, more = self._sides
-        between, costs = self.geometry.between, np.empty((len(fewer), len(more)))
-        pairs = assign(costs, len(fewer), budget, lambda rows: between(fewer[rows], more))
+    def _assign_all(self, budget: Budget) -> tuple[Ints, Ints, Assignments] | None:
+        """The largest assignment's focal units, their matches, and the choices among those."""
+        pairs = assign_all(self.geometry, self.scope.focal, self.scope.pool, budget)
         if pairs is None:
             return None
-        del costs
-        focal, pool = self._focal_first(fewer, more[pairs[1]])
-        return focal, pool, between(focal, pool)
+        focal, pool = self.scope.focal[pairs[0]], self.scope.pool[pairs[1]]
+        return focal, pool, Assignments(self.geometry.between(focal, pool))
 
     @cached_property
     def _sides(self) -> list[Ints]:

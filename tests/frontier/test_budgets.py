@@ -12,7 +12,7 @@ import compare
 import frontier
 import genmatch
 from benchmarks.data import synthetic
-from frontier.distance.assignment import assign
+from frontier.distance.assignment import Assignments
 from genmatch_core.budgets import Budget
 
 SAMPLE = synthetic(400).sample()
@@ -31,7 +31,7 @@ SOLVERS = [
 def small_budgets(monkeypatch):
     monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.1)
     monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.1)
-    monkeypatch.setattr("frontier.distance.assignment.COSTS_PER_TURN", 1)
+    monkeypatch.setattr("frontier.distance.assignment.ALWAYS_SOLVED", 1)
 
 
 @pytest.mark.parametrize(("name", "options"), SOLVERS)
@@ -87,7 +87,7 @@ def test_ctrl_c_is_heard_while_highs_is_busy(monkeypatch):
 def test_the_assignment_equals_scipys(seed):
     generator = np.random.default_rng(seed)
     costs, n_pairs = generator.random((30, 30 + seed)).round(1 + seed % 2 * 9), 30 - 3 * seed
-    rows, columns = assign(costs, n_pairs, Budget.of(None, 0))
+    rows, columns = Assignments(costs).of_size(n_pairs, Budget.of(None, 0))
     padded = np.hstack([costs, np.full((30, 30 - n_pairs), -1.0)])
     assert len(set(columns)) == n_pairs
     assert costs[rows, columns].sum() == pytest.approx(
