@@ -14,6 +14,7 @@ from genmatch_core.errors import DataError, Option, OptionError, listing
 PROPENSITY, LOG_ODDS = "propensity", "propensity_logit"
 LEAST_SCORE = 1e-12
 MOST_STEPS = 200
+UNITS_IN_CACHE = 4_096
 
 
 class Classifier(Protocol):
@@ -82,33 +83,60 @@ def _logit(values: Floats, treated: Flags, weights: Floats) -> tuple[Floats, Fla
 
     The columns are whitened, so that their units and any repeats are harmless.
     """
-    sd = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
-    scaled = (values - values.mean(axis=0)) / sd
-    whitening, _, _ = principal_axes(scaled.T @ scaled / len(scaled))
+    scaled = np.array(values.T, order="C")
+    varies = np.ptp(scaled, axis=1) > 0
+    scaled -= scaled.mean(axis=1, keepdims=True)
+    sd = np.sqrt(np.einsum("ij,ij->i", scaled, scaled) / len(values))
+    scaled /= np.where(varies, sd, np.inf)[:, None]
+    whitening, _, _ = principal_axes(scaled @ scaled.T / len(values))
     if not whitening.size:
         raise DataError("No covariate varies, so there is no propensity score to fit.")
-    # Unlike BLAS, einsum rounds every row alike, so that equal rows get equal scores.
-    axes = np.column_stack([np.einsum("ij,jk->ik", scaled, whitening), np.ones(len(scaled))])
+    axes = np.ones((whitening.shape[1] + 1, len(values)))
+    np.matmul(whitening.T, scaled, out=axes[:-1])
     shares, signs = weights / weights.sum(), np.where(treated, 1.0, -1.0)
-    linear, log_losses = np.zeros(len(axes)), np.full(len(axes), np.log(2))
+    # A margin is the log-odds of the unit's own group.
+    coefficients, margins = np.zeros(len(axes)), np.zeros(len(values))
+    loss, misses, variances = _misfit(margins, shares)
     for _ in range(MOST_STEPS):
-        misses = -np.expm1(-log_losses)
-        gradient = (shares * signs * misses) @ axes
-        information = axes.T * (shares * misses * np.exp(-log_losses)) @ axes
-        step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
-        change, loss = np.einsum("ij,j->i", axes, step), shares @ log_losses
-        while shares @ (log_losses := np.logaddexp(0, -signs * (linear + change))) > loss + 1e-12:
+        gradient = axes @ (shares * signs * misses)
+        step = np.linalg.lstsq(_information(axes, shares * variances), gradient, rcond=1e-15)[0]
+        has_settled, change = gradient @ step < 1e-13, step @ axes * signs
+        while (misfit := _misfit(margins + change, shares))[0] > loss + 1e-12:
+            step /= 2
             change /= 2
-        linear += change
-        if linear[treated].min() > linear[~treated].max():
+        loss, misses, variances = misfit
+        coefficients += step
+        margins += change
+        if margins.compress(treated).min() + margins.compress(~treated).min() > 0:
             raise DataError(
                 "The covariates separate treated units from controls perfectly, so no propensity "
                 "score exists. Leave out the covariate that reveals the treatment."
             )
-        if gradient @ step < 1e-13:
+        if has_settled:
             break
+    # Unlike BLAS, this rounds every unit alike, so that equal rows get equal scores.
+    linear = np.full(len(values), coefficients[-1])
+    for column, slope in zip(scaled, whitening @ coefficients[:-1], strict=True):
+        linear += slope * column
     # Once the likelihood has settled, only log-odds with no finite optimum still move.
-    return np.exp(-np.logaddexp(0, -linear)), np.abs(change) > 0.01
+    return _misfit(-linear, shares)[1], np.abs(change) > 0.01
+
+
+def _misfit(margins: Floats, shares: Floats) -> tuple[float, Floats, Floats]:
+    """The mean log loss, and each unit's probability of the other group, with its variance."""
+    odds = np.exp(-np.abs(margins))
+    likelier = 1 / (1 + odds)
+    rarer = odds * likelier
+    loss = shares @ (np.log1p(odds) - np.minimum(margins, 0))
+    return float(loss), np.where(margins < 0, likelier, rarer), likelier * rarer
+
+
+def _information(axes: Floats, weights: Floats) -> Floats:
+    information, roots = np.zeros((len(axes), len(axes))), np.sqrt(weights)
+    for first in range(0, len(weights), UNITS_IN_CACHE):
+        part = axes[:, first : first + UNITS_IN_CACHE] * roots[first : first + UNITS_IN_CACHE]
+        information += part @ part.T
+    return information
 
 
 def _separation(columns: Columns, treated: Flags, certain: Flags) -> tuple[str, ...]:
