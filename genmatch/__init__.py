@@ -5,27 +5,18 @@ from genmatch_core.shadowing import require_own
 
 require_own("fitness", mention=("frontier", "compare"))
 
-from importlib.metadata import version
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from genmatch import datasets
 from genmatch.data.sample import Sample
 from genmatch.designs.coarsened import match_coarsened
 from genmatch.designs.exact import match_exact
-from genmatch.designs.full import match_full
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import match_optimal
 from genmatch.designs.propensity import match_propensity
-from genmatch.designs.refined import refine
-from genmatch.designs.registry import register_design, rematch
 from genmatch.distance.options import MatchOptions
-from genmatch.evolution.front import Front
-from genmatch.evolution.front_search import search_front
-from genmatch.evolution.genetic import SearchResult, search
-from genmatch.inference.decomposition import Decomposition, decompose
-from genmatch.inference.effect import Effect, estimate
-from genmatch.inference.rosenbaum import Sensitivity, sensitivity
 from genmatch.presentation.tables import to_html, to_latex, to_markdown
-from genmatch.records import rebuild, record
 from genmatch.results.design import Design
 from genmatch.results.match import Match
 from genmatch_core.errors import (
@@ -36,7 +27,31 @@ from genmatch_core.errors import (
     OptionError,
 )
 
-__version__ = version("genmatch")
+if TYPE_CHECKING:
+    from genmatch.designs.full import match_full
+    from genmatch.designs.refined import refine
+    from genmatch.designs.registry import register_design, rematch
+    from genmatch.evolution.front import Front
+    from genmatch.evolution.front_search import search_front
+    from genmatch.evolution.genetic import SearchResult, search
+    from genmatch.inference.decomposition import Decomposition, decompose
+    from genmatch.inference.effect import Effect, estimate
+    from genmatch.inference.rosenbaum import Sensitivity, sensitivity
+    from genmatch.records import rebuild, record
+
+# The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
+_LATE = {
+    "designs.full": ("match_full",),
+    "designs.refined": ("refine",),
+    "designs.registry": ("register_design", "rematch"),
+    "evolution.front": ("Front",),
+    "evolution.front_search": ("search_front",),
+    "evolution.genetic": ("SearchResult", "search"),
+    "inference.decomposition": ("Decomposition", "decompose"),
+    "inference.effect": ("Effect", "estimate"),
+    "inference.rosenbaum": ("Sensitivity", "sensitivity"),
+    "records": ("rebuild", "record"),
+}
 
 __all__ = [
     "DataError",
@@ -74,3 +89,24 @@ __all__ = [
     "to_latex",
     "to_markdown",
 ]
+
+
+def _load(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("genmatch")
+    for module, names in _LATE.items():
+        if name in names:
+            return globals().setdefault(name, getattr(import_module(f"genmatch.{module}"), name))
+    raise AttributeError(f"module 'genmatch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if TYPE_CHECKING:
+    __version__: str
+else:  # Hidden from type checkers, which would otherwise accept any name.
+    __getattr__ = _load

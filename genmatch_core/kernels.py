@@ -1,45 +1,71 @@
-"""The decorators that compile hot loops."""
+"""The decorators that compile hot loops. Numba is slow to start, so it waits for their first call."""
 
+import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from typing import Any
-from zlib import crc32
+from functools import cached_property, update_wrapper
+from threading import Lock
+from typing import Any, ClassVar
 
-import numba
-from numba.core.caching import FunctionCache
+import numpy as np
 
+# Python runs through arrays of this many numbers in less time than numba takes to start.
+MOST_INTERPRETED = 1_500_000
 
-class _OptionalCache(FunctionCache):
-    """Numba's cache, except that a full disk only costs the next run its compilation."""
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            # The index is written first, and must not point at code that was not.
-            with suppress(OSError):
-                self.flush()
+_making = Lock()
 
 
-@cache
-def _folder_digest(folder: Path) -> str:
-    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
-    return f"{crc32(b''.join(source.read_bytes() for source in sources)):08x}"
+class Kernel:
+    """A function that is compiled when it is first called, by Python or by another kernel."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        update_wrapper(self, function)
+        self._function, self._options = function, options
+
+    def __call__(self, *arguments: object, **named: object) -> Any:
+        return self._dispatcher(*arguments, **named)
+
+    def __reduce__(self) -> str:
+        return self._function.__name__
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        with _making:
+            from genmatch_core.compiling import dispatcher
+
+            return vars(self).get("_dispatcher") or dispatcher(self._function, self._options)
+
+    @property
+    def _numba_type_(self) -> object:
+        return self._dispatcher._numba_type_
 
 
-def kernel(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
+class _LightKernel(Kernel):
+    n_interpreted: ClassVar[int] = 0
+
+    def __call__(self, *arguments: object, **named: object) -> Any:
+        if "numba" not in sys.modules:
+            _LightKernel.n_interpreted += sum(getattr(one, "size", 0) for one in arguments)
+            if _LightKernel.n_interpreted <= MOST_INTERPRETED:
+                with np.errstate(all="ignore"):
+                    return self._function(*arguments, **named)
+        return self._dispatcher(*arguments, **named)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial loop that releases the GIL, without fastmath because ties matter.
 
     A kernel may use kernels and constants from its own folder only. Numba's cache notices changes
     to the kernel's own file alone, so its name carries a digest of the whole folder.
     """
-    function.__qualname__ += f"_{_folder_digest(Path(function.__code__.co_filename).parent)}"
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # No folder is writable, so there can be no cache.
-        compiled._cache = _OptionalCache(function)
-    return compiled
+    return Kernel(function, {})
+
+
+def light_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that a short script runs as plain Python, so as not to start numba at all.
+
+    Its time must go with the size of its arrays, and Python must give the same result to the bit.
+    """
+    return _LightKernel(function, {})
 
 
 def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,6 +74,4 @@ def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     It counts no references to its arrays, which would cost more than its work and make threads
     wait for each other.
     """
-    return kernel(
-        function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    return Kernel(function, {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True})

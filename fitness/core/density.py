@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fitness.core.covariates import effective_size, weighted_sd
 from fitness.core.matchings import Matchings
 from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import light_kernel
 
 # Densities are read at every half bandwidth, where sums integrate a Gaussian to float precision.
 POINTS_PER_BANDWIDTH = 2
@@ -117,7 +117,7 @@ def _bin_positions(levels: Floats, width: float) -> Floats:
     return np.cumsum(np.minimum(gaps, widest))
 
 
-@kernel
+@light_kernel
 def _spread(
     bins: NDArray[np.uint32],
     overflow: Floats,
@@ -156,7 +156,7 @@ def _spread(
                 density[start + tap] += held * kernels[phase, tap]
 
 
-@kernel
+@light_kernel
 def _hellinger(
     bins: NDArray[np.uint32],
     overflow: Floats,

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitness.core.matchings import Group, Matchings
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import light_kernel
 
 
 def means(values: Floats, group: Group) -> Floats:
@@ -80,7 +80,7 @@ def pair_moments(values: Floats, matchings: Matchings) -> tuple[Floats, Floats]:
     return means(gaps, pairs), means(gaps**2, pairs)
 
 
-@kernel
+@light_kernel
 def _means(values: Floats, starts: Ints, rows: Ints, weights: Floats) -> Floats:
     n_columns = values.shape[1]
     result = np.zeros((len(starts) - 1, n_columns))
@@ -97,7 +97,7 @@ def _means(values: Floats, starts: Ints, rows: Ints, weights: Floats) -> Floats:
     return result
 
 
-@kernel
+@light_kernel
 def _pair_moments(
     values: Floats, starts: Ints, treated: Ints, controls: Ints, weights: Floats
 ) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from fitness.core.covariates import Covariates
 from fitness.core.matchings import Matchings
 from fitness.core.protocol import DECIMALS, Measure, Statistic
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import light_kernel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ def largest_gaps(values: Floats, treated: Flags | None) -> Statistic:
     return gaps
 
 
-@kernel
+@light_kernel
 def _add_mass(
     slots: NDArray[np.uint32], rows: Ints, weights: Floats, sign: float, mass: Floats
 ) -> None:
@@ -90,7 +90,7 @@ def _add_mass(
             mass[slots[row, column]] += share
 
 
-@kernel
+@light_kernel
 def _largest_gaps(
     slots: NDArray[np.uint32],
     edges: Ints,

@@ -1,9 +1,9 @@
 """What the designs that pair units by a distance have in common."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,20 @@ import pandas as pd
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import off_support, pair_table
-from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
-from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
 from genmatch.results.design import Design, in_words
 from genmatch.results.match import Match, announced
 from genmatch.results.pairing import Pairing, share_out
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
+
+if TYPE_CHECKING:
+    from genmatch.distance.matcher import Matcher
 
 ORDERS = {
     "closest": "closest pair first",
@@ -48,33 +50,45 @@ class Paired(PairRules, Design):
 
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
-        sample, metric = problem.sample, self.metric(problem.sample)
-        matcher = Matcher(problem, metric.transform)
-        pairing = self.pair(matcher, metric)
+        metric = self.metric(problem.sample)
+        matcher = self._matcher(problem, metric.transform)
+        return self._matched(problem, self.pair(matcher, metric), lambda: matcher)
+
+    def _matcher(self, problem: Problem, transform: Floats) -> "Matcher":
+        from genmatch.distance.matcher import Matcher  # It starts numba.
+
+        return Matcher(problem, transform)
+
+    def _matched(
+        self, problem: Problem, pairing: Pairing, matcher: Callable[[], "Matcher"]
+    ) -> Match:
         matched = Match(
-            sample=sample,
+            sample=problem.sample,
             design=self,
             unit_weights=pairing.unit_weights,
-            reasons=self._reasons(matcher, metric, pairing),
+            reasons=self._reasons(problem, pairing, matcher),
             pairing=pairing,
         )
         return announced(matched)
 
-    def _reasons(self, matcher: Matcher, metric: Metric, pairing: Pairing) -> pd.Series:
+    def _reasons(
+        self, problem: Problem, pairing: Pairing, matcher: Callable[[], "Matcher"]
+    ) -> pd.Series:
         """By unit, why it was dropped."""
-        problem = matcher.problem
         lost = problem.sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
-        dropped = np.flatnonzero(lost | ~metric.units)
+        dropped = np.flatnonzero(lost | ~problem.constraints.eligible)
         reasons = pd.Series("its possible matches were all taken", index=dropped, dtype=object)
         if len(dropped):
-            reasons.update(matcher.unmatchable())
-            outside = np.flatnonzero(~metric.units)
+            reasons.update(matcher().unmatchable())
+            outside = np.flatnonzero(~problem.constraints.eligible)
             columns = problem.constraints.off_support[outside]
             reasons.loc[outside] = "outside the common support on " + columns
         return reasons
 
-    def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
+    def pair(self, matcher: "Matcher", metric: Metric) -> Pairing:
         """Who is matched to whom."""
+        from genmatch.distance.neighbours.links import PARTNER, SEEKER
+
         problem, treated = matcher.problem, matcher.problem.sample.treated
         radius = metric.tie_radius if problem.options.replace else 0.0
         block = matcher.space.euclidean(radius)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from genmatch.data.cells import Cells
 from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
-from genmatch.distance.neighbours.index import Points
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
+
+if TYPE_CHECKING:
+    from genmatch.distance.neighbours.index import Points
 
 
 class Problem:
@@ -57,8 +59,10 @@ class Problem:
         eligible = self.constraints.eligible[self.cells.first]
         return np.flatnonzero(eligible & (self.cell_is_treated == treated))
 
-    def points(self, space: Space) -> Points:
+    def points(self, space: Space) -> "Points":
         """The cells, at their coordinates in a space, under the constraints."""
+        from genmatch.distance.neighbours.index import Points  # It starts numba.
+
         constraints, first = self.constraints, self.cells.first
         forbidden = self.cells.of_unit[constraints.forbidden]
         coordinates = space.coordinates

@@ -1,16 +1,18 @@
 """The bases, and the coordinates in which a metric is Euclidean."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
 from fitness.core.covariates import weighted_sd
 from genmatch.data.redundancy import correlation_and_sd, principal_axes, semidefinite_cholesky
 from genmatch.data.rounding import LEAST_FILL, without_fill_values
-from genmatch.distance.neighbours.metrics import Block, euclidean
 from genmatch.distance.neighbours.tree import extent, projected
 from genmatch_core.arrays import EPSILON, Floats
+
+if TYPE_CHECKING:
+    from genmatch.distance.neighbours.metrics import Block
 
 Basis = Literal["mahalanobis", "standardized", "cholesky"]
 BASES = ("mahalanobis", "standardized", "cholesky")
@@ -67,6 +69,8 @@ class Space:
         noise = stored @ magnitudes + n_roundings * (reach @ magnitudes)
         return cls(projected(values, centre, transform), 2 * EPSILON * noise)
 
-    def euclidean(self, tie_radius: float = 0.0) -> Block:
+    def euclidean(self, tie_radius: float = 0.0) -> "Block":
         """The block whose only metric is this space's own."""
+        from genmatch.distance.neighbours.metrics import euclidean  # It starts numba.
+
         return euclidean(self.noise, tie_radius)
