@@ -1,13 +1,18 @@
 """Timing, peak memory and the table of targets that the benchmarks share."""
 
 import multiprocessing
+import os
 import resource
+import shutil
+import subprocess
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
+
+RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 
 
 def timed(function, *arguments, **options):
@@ -16,6 +21,11 @@ def timed(function, *arguments, **options):
         started = time.perf_counter()
         result = function(*arguments, **options)
     return time.perf_counter() - started, result
+
+
+def run_r(code):
+    """What some R code prints."""
+    return subprocess.run([RSCRIPT, "-e", code], check=True, capture_output=True, text=True).stdout
 
 
 def peak_megabytes():

@@ -30,8 +30,8 @@ def assign_all(geometry: Geometry, units: Ints, others: Ints, budget: Budget) ->
         counts=np.ones_like(both),
         strata=geometry.strata[both],
     )
-    sides = np.split(np.arange(len(both)), [len(units)])
-    solve = partial(least_pairs, points, *sides, 1, running=np.ones(len(units), dtype=bool))
+    rows, columns = np.split(np.arange(len(both)), [len(units)])
+    solve = partial(least_pairs, points, rows, columns, 1, running=np.ones(len(units), dtype=bool))
     return _in_time(solve, len(units) * len(others), budget)
 
 

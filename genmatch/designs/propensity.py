@@ -5,16 +5,20 @@ from typing import Literal, Self, Unpack
 
 import numpy as np
 
+from genmatch.data.cells import Cells
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Classifier
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.nearest import match
 from genmatch.designs.paired import Paired
+from genmatch.distance.line import pairs_on_line
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions
+from genmatch.distance.problem import Problem
 from genmatch.results.design import in_words
 from genmatch.results.match import Match
+from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError, Option
-from genmatch_core.options import forwards_to
+from genmatch_core.options import forwards_to, require_non_negative
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
@@ -45,6 +49,26 @@ class Propensity(Paired, MatchOptions):
         if self.model is not None or sample.propensity is None:
             sample = sample.with_propensity("logit" if self.model is None else self.model)
         return super().apply(sample)
+
+    def solve(self, problem: Problem) -> Match:
+        sample = problem.sample
+        assert sample.propensity is not None
+        if self.tie_tolerance is not None:
+            require_non_negative("tie_tolerance", self.tie_tolerance)
+        is_simple = (self.replace, self.order, self.n_matches) == (False, "closest", 1)
+        pairs = pairs_on_line(problem, sample.propensity) if is_simple else None
+        if pairs is None:
+            return super().solve(problem)
+        # Closest pair first makes the same pairs whichever group seeks.
+        seekers, partners = np.hstack([pairs[:: 1 if own else -1] for own in problem.directions])
+        units = Cells.of_single_units(sample.weights)
+        pairing = Pairing(units, seekers, partners, sample.weights[seekers])
+        return self._matched(
+            problem,
+            pairing.tilted(problem.factors, sample.treated),
+            # Who can be matched depends on no metric, and one axis is the quickest.
+            lambda: self._matcher(problem, np.eye(len(sample.distance.names))[:, -1:]),
+        )
 
     def metric(self, sample: Sample) -> Metric:
         weights = {name: float(name == PROPENSITY) for name in sample.distance.names}

@@ -1,0 +1,105 @@
+"""Optimal pairs beside SciPy, full matching at scale, and propensity matching beside MatchIt.
+
+MatchIt is timed if `Rscript` is on the path, or named by the environment variable RSCRIPT.
+"""
+
+import tempfile
+import time
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+import genmatch
+from benchmarks.data import poor_overlap, synthetic
+from benchmarks.measuring import RSCRIPT, Targets, isolated, run_r, show, timed
+
+MATCHIT = """
+library(MatchIt)
+data <- read.csv("{path}")
+cat(min(replicate(3, sum(system.time(matchit(treat ~ ., data = data))[1:2]))))
+"""
+
+
+def seconds(function, *arguments, repeats=1, **options):
+    """The least CPU time of some calls."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        timed(function, *arguments, **options)
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def with_share(study, share):
+    """The study with selection as strong, and this share treated."""
+    risk = study.data[study.covariates].mean(axis=1)
+    odds = 0.8 * risk / risk.std() + np.random.default_rng(1).logistic(size=len(risk))
+    return study._replace(data=study.data.assign(treat=(odds > odds.quantile(1 - share)) * 1))
+
+
+def dense(sample):
+    values = sample.distance.values
+    whitened = values @ np.linalg.cholesky(np.linalg.inv(np.atleast_2d(np.cov(values.T))))
+    return linear_sum_assignment(cdist(whitened[sample.treated], whitened[~sample.treated]))
+
+
+def beside_scipy(targets):
+    studies = {
+        "2,000 x 8": synthetic(2_000, 5, 3, seed=1),
+        "4,000 x 6, half treated": with_share(synthetic(4_000, 4, 2, seed=2), 0.5),
+        "4,000 x 2, half treated": with_share(synthetic(4_000, 2, 0, seed=3), 0.5),
+        "10,000 x 3": synthetic(10_000, 3, 0, seed=4),
+        "10,000 x 12, 45% treated": with_share(synthetic(10_000, 8, 4, seed=5), 0.45),
+        "10,000 x 40": synthetic(10_000, 25, 15, seed=6),
+        "12,000 x 7, all binary": synthetic(12_000, 0, 7, seed=7),
+        "12,000 x 8, poor overlap": poor_overlap(12_000, seed=8),
+        "20,000 x 15": synthetic(20_000, 9, 6, seed=9),
+    }
+    rows = []
+    for name, study in studies.items():
+        sample = study.sample()
+        repeats = 3 if len(sample) < 3_000 else 1
+        ours = seconds(genmatch.match_optimal, sample, repeats=repeats)
+        theirs = seconds(dense, sample, repeats=repeats)
+        rows.append({"data": name, "genmatch": ours, "scipy": theirs})
+        least = 2 if len(sample) >= 10_000 else 1 / 1.5
+        targets.at_least(f"optimal pairs, {name}: times faster than scipy", theirs / ours, least)
+    show("Optimal pairs, CPU seconds", rows)
+
+
+def at_scale(name):
+    design = getattr(genmatch, name)
+    timed(design, synthetic(6_000).sample())
+    return seconds(design, synthetic(200_000, 5, 4, seed=10).sample())
+
+
+def beside_matchit(targets):
+    rows = []
+    for n_rows in (20_000, 200_000):
+        study = synthetic(n_rows, 7, 5, seed=11)
+        ours = seconds(genmatch.match_propensity, study.sample(), replace=False, repeats=3)
+        rows.append({"rows": n_rows, "genmatch": ours})
+        if RSCRIPT:
+            with tempfile.TemporaryDirectory() as folder:
+                study.data.drop(columns="y").to_csv(f"{folder}/data.csv", index=False)
+                theirs = float(run_r(MATCHIT.format(path=f"{folder}/data.csv")))
+            rows[-1]["MatchIt"] = theirs
+            targets.at_least(f"propensity, {n_rows:,}: times faster than MatchIt", theirs / ours, 4)
+    show("Propensity matching without replacement, logit included, CPU seconds", rows)
+
+
+def main():
+    targets = Targets()
+    timed(genmatch.match_optimal, synthetic(6_000).sample())
+    beside_scipy(targets)
+    for name in ("match_optimal", "match_full"):
+        taken, megabytes = isolated(at_scale, name)
+        targets.at_most(f"{name}, 200,000 x 9: seconds", taken, 20)
+        targets.at_most(f"{name}, 200,000 x 9: MB", megabytes, 600)
+    beside_matchit(targets)
+    targets.show()
+
+
+if __name__ == "__main__":
+    main()
