@@ -192,7 +192,9 @@ def measures(
         Seconds for each comparison with a frontier. By default its solver counts work instead.
     progress
         As in `genmatch.search`, but a function gets the counts of finished and of all solutions.
-    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+    estimand, n_matches, min_matches, replace, order
+        As in `genmatch.search`.
+    caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `genmatch.search`. They apply to the baselines too.
     basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device
         As in `genmatch.search`.

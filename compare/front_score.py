@@ -129,9 +129,7 @@ def score_front(
     first = score(matches[-1], 1 / N_SOLVED)
     firsts = [first, *first.related]
     if all(_serves_all(one, matches[-1]) for one in firsts):
-        design = front.designs[-1]
-        rules = design.caliper, design.raw_caliper, design.forbidden
-        has_pair_rules = any(rule is not None for rule in rules)
+        has_pair_rules = bool(first.problem.pair_rules)
         seconds = time_limit and time_limit / (2 if has_pair_rules else 1.1) / len(firsts)
         found = [_on_one_frontier(one, front, matches, seconds) for one in firsts]
         if has_pair_rules:

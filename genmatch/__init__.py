@@ -15,6 +15,7 @@ from genmatch.designs.exact import match_exact
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import match_optimal
 from genmatch.designs.propensity import match_propensity
+from genmatch.designs.subclass import match_subclass
 from genmatch.distance.options import MatchOptions
 from genmatch.presentation.tables import to_html, to_latex, to_markdown
 from genmatch.results.design import Design
@@ -77,6 +78,7 @@ __all__ = [
     "match_full",
     "match_optimal",
     "match_propensity",
+    "match_subclass",
     "rebuild",
     "record",
     "refine",

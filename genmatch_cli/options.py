@@ -82,11 +82,20 @@ class MatchingOptions:
         str, matching("ATT, ATC or ATE; for cardinality, FSATT (its default) too.")
     ] = "ATT"
     n_matches: Annotated[int, matching("Matches per unit.")] = 1
+    min_matches: Annotated[
+        int | None, matching("The fewest with which a unit stays; by default all of them.")
+    ] = None
     replace: Annotated[bool, matching("Whether a unit can be matched repeatedly.")] = True
-    order: Annotated[str, matching("Without replacement: closest, data or optimal.")] = "closest"
-    caliper: Annotated[Names, matching("In SDs: 0.5, or age=0.5,educ=1.")] = None
-    raw_caliper: Annotated[Names, matching("The same, in the columns' own units.")] = None
+    order: Annotated[
+        str, matching("Without replacement: closest, data, largest (score first) or optimal.")
+    ] = "closest"
+    caliper: Annotated[Names, matching("In SDs: 0.5, or age=0.5,propensity_logit=0.2.")] = None
+    raw_caliper: Annotated[
+        Names,
+        matching("In the columns' own units. day=-30:0 bounds the match's minus the focal unit's."),
+    ] = None
     exact: Annotated[Names, matching("Columns on which pairs must agree.")] = None
+    differ: Annotated[Names, matching("Columns in which pairs must differ.")] = None
     common_support: Annotated[
         bool, matching("Drop units outside the shared range.", "--common-support")
     ] = False
@@ -115,8 +124,8 @@ class DesignOptions:
     design: Annotated[
         str,
         matching(
-            "genetic, nearest, propensity, exact, coarsened, optimal, full, cardinality, weights, "
-            "or a plug-in's."
+            "genetic, nearest, propensity, exact, coarsened, subclass, optimal, full, cardinality, "
+            "weights, or a plug-in's."
         ),
     ] = "genetic"
     measure: Annotated[
@@ -130,6 +139,7 @@ class DesignOptions:
     bins: Annotated[
         Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
     ] = None
+    n_subclasses: Annotated[int, matching("For subclass: how many.")] = 6
     metric_weights: Annotated[Names, matching("For nearest, optimal and full: age=9,educ=1.")] = (
         None
     )

@@ -76,6 +76,17 @@ def numbers_by_column(given: Names, option: str) -> float | dict[str, float] | N
     return None if values is None else number(values, option)
 
 
+def raw_caliper(given: Names) -> float | dict[str, float | str | list[float | str]] | None:
+    """One number, or by column a width or low:high. The library reads durations such as 12h."""
+    widths = by_column(given, "raw_caliper")
+    if not isinstance(widths, dict):
+        return None if widths is None else number(widths, "raw_caliper")
+    return {
+        name: [_cut_point(end) for end in text.split(":")] if ":" in text else _cut_point(text)
+        for name, text in widths.items()
+    }
+
+
 def bins(given: Names) -> BinRule | dict[str, BinRule] | None:
     rules = by_column(given, "bins")
     if isinstance(rules, dict):
@@ -118,8 +129,9 @@ PARSERS: dict[str, Callable[..., object]] = {
     "at_most": lambda given: numbers_by_column(given, "at_most"),
     "bins": bins,
     "caliper": lambda given: numbers_by_column(given, "caliper"),
-    "raw_caliper": lambda given: numbers_by_column(given, "raw_caliper"),
+    "raw_caliper": raw_caliper,
     "estimand": str.upper,
+    "differ": lambda given: split(given) or None,
     "exact": lambda given: split(given) or None,
     "metric_weights": metric_weights,
     "tie_tolerance": lambda text: text if text == "search" else number(text, "tie_tolerance"),

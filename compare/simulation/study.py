@@ -82,7 +82,9 @@ def simulate(
         may ask for more replications; any other change is refused.
     progress
         As in `genmatch.search`, but a function gets the counts of finished and of all replications.
-    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+    estimand, n_matches, min_matches, replace, order
+        As in `genmatch.search`.
+    caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `genmatch.match`, for the searches and the baselines.
     basis, full_matrix, tie_tolerance, population, stall, time_limit, restarts, device
         As in `genmatch.search`.

@@ -123,6 +123,22 @@ def _cut_number(named: Named, column: Floats, cut: Any) -> float:
     return float(cut)
 
 
+def window_numbers(named: Named, window: Sequence[object]) -> tuple[float, float]:
+    """The least and the greatest difference that a one-sided caliper allows, durations in days."""
+    is_timed = named.kind in (Kind.DATE, Kind.DURATION)
+    ends = [days if is_timed and (days := _days(end)) is not None else end for end in window]
+    numbers = [float(end) for end in ends if isinstance(end, Real) and not isinstance(end, bool)]
+    if not (len(window) == len(numbers) == 2 and numbers[1] - numbers[0] >= 0):
+        raise OptionError(
+            Option("raw_caliper"),
+            f" on {named.name!r} needs a low and then a high number"
+            f"{' or duration' if is_timed else ''}, not {tuple(window)!r}.",
+        )
+    if numbers[1] - numbers[0] < WIDTH_OVER_BLUR * _blur(named):
+        raise _too_long(named, "raw_caliper")
+    return numbers[0], numbers[1]
+
+
 def _is_number(cut: object) -> bool:
     """JSON holds infinity as text."""
     return isinstance(cut, Real) or str(cut) in ("inf", "-inf")

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ import pandas as pd
 from genmatch.data.formula import Term
 from genmatch.data.kinds import Kind, Variable
 from genmatch.data.missing import filled_numbers, refuse_gaps
-from genmatch.data.propensity import LOG_ODDS, log_odds
+from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Score, log_odds
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
+
+_logits: WeakKeyDictionary[Sample, Score] = WeakKeyDictionary()
 
 
 class Named(NamedTuple):
@@ -79,8 +82,10 @@ def look_up(sample: Sample, name: Hashable) -> Named:
                     kind = Kind.LABEL
                 unknown = np.any([known, *(one.unknown for one in inputs)], axis=0)
                 return Named(name, kind, unknown, encoded=values)
-        if name == LOG_ODDS and sample.propensity is not None:
-            return Named(name, Kind.NUMBER, known, encoded=log_odds(sample.propensity)[:, None])
+        if is_score(sample, name):
+            scores = score_of(sample).values[:, None]
+            scores = log_odds(scores) if name == LOG_ODDS else scores
+            return Named(name, Kind.NUMBER, known, encoded=scores)
     variable = sample._variable(name)
     if name not in sample.variables:
         refuse_gaps(
@@ -90,6 +95,22 @@ def look_up(sample: Sample, name: Hashable) -> Named:
             " to keep them, and choose a policy with ", Option("missing"), ".",
         )  # fmt: skip
     return Named(name, variable.kind, variable.unknown, variable)
+
+
+def is_score(sample: Sample, name: Hashable) -> bool:
+    """Whether a name stands for the score. Without one in the sample, a column of that name wins."""
+    if name not in (PROPENSITY, LOG_ODDS):
+        return False
+    return sample.propensity is not None or name not in sample.data.columns
+
+
+def score_of(sample: Sample) -> Score:
+    """The sample's propensity score, or else a logit's, which stays out of the distance."""
+    if sample._score is not None:
+        return sample._score
+    if sample not in _logits:
+        _logits[sample] = Score.fit("logit", sample.distance, sample.treated, sample.weights)
+    return _logits[sample]
 
 
 def term_named(sample: Sample, name: Hashable) -> Term | None:
@@ -108,6 +129,6 @@ def exact_columns(sample: Sample, names: list[Hashable]) -> Iterator[pd.Series |
 
 def has_finite(sample: Sample, name: Hashable) -> Flags:
     """The units that count towards an SD. A certain treatment has no finite log-odds."""
-    if name == LOG_ODDS and sample._score is not None:
-        return ~sample._score.certain
+    if name == LOG_ODDS and is_score(sample, name):
+        return ~score_of(sample).certain
     return np.ones(len(sample), dtype=bool)

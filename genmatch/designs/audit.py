@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genmatch.data.cuts import Cut, cut_numbers, for_cutting, width_number
+from genmatch.data.cuts import Cut, cut_numbers, for_cutting, width_number, window_numbers
 from genmatch.data.kinds import Kind
 from genmatch.data.named import Named, has_finite, look_up
 from genmatch.data.rounding import as_decimals
 from genmatch.data.sample import Sample
-from genmatch.distance.constraints import forbidden_units, named_widths
+from genmatch.distance.constraints import forbidden_units, named_widths, named_windows
 from genmatch.distance.options import MatchOptions
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import EPSILON, Flags, Floats
@@ -56,6 +56,15 @@ class Audit:
             _refuse(
                 np.isin(pairing.seekers * n_cells + pairing.partners, banned), "forbidden pairs"
             )
+        for name, window in named_windows(options):
+            self._window(named := look_up(sample, name), *window_numbers(named, window))
+        for name in as_list(options.differ):
+            self._differ(look_up(sample, name))
+        if options.min_matches is not None:
+            counts = np.bincount(pairing.seekers, pairing.cells.counts[pairing.partners])
+            most = np.inf if options.replace else options.n_matches
+            broken = (counts < options.min_matches) | (counts > most)
+            _refuse(broken[pairing.seekers], "the number of matches")
         if not options.replace:
             _refuse(np.array(pairing.reuses_matches), "the rule against reuse")
 
@@ -86,6 +95,11 @@ class Audit:
             on_or_above = np.searchsorted(cuts * (1 - 4 * EPSILON * np.sign(cuts)), values, "right")
             self._within(np.where(named.unknown, np.nan, on_or_above), 0.0, constraint)
 
+    def intervals(self, scores: Floats) -> None:
+        by_set = pd.Series(scores).groupby(self.pairing.sets).agg(["min", "max"])
+        lows, highs = by_set.drop(-1, errors="ignore").sort_values("min").to_numpy().T
+        _refuse(lows[1:] <= highs[:-1], "the subclasses of the score")
+
     def _within(self, values: Floats, width: float, constraint: str, noise: float = 0.0) -> None:
         if (unknown := np.isnan(values)).any():
             self._within(unknown * 1.0, 0.0, constraint)
@@ -98,6 +112,31 @@ class Audit:
         for above, below in ((high[seekers], low[partners]), (high[partners], low[seekers])):
             slack = noise + 1e-8 * width + 8 * EPSILON * np.maximum(np.abs(above), np.abs(below))
             _refuse(above - below > width + slack, constraint)
+
+    def _window(self, named: Named, low: float, high: float) -> None:
+        if (low, high) == (-np.inf, np.inf):
+            return
+        constraint, pairing = f"the caliper on {named.name!r}", self.pairing
+        self._within(named.unknown * 1.0, 0.0, constraint)
+        for values in _lines(named):
+            values = as_decimals(values) if named.is_single else values
+            by_cell = pd.Series(values).groupby(pairing.cells.of_unit)
+            least, greatest = by_cell.min().to_numpy(), by_cell.max().to_numpy()
+            for own, theirs in ((least, greatest), (greatest, least)):
+                ends = own[pairing.seekers], theirs[pairing.partners]
+                gaps, slack = ends[1] - ends[0], 8 * EPSILON * np.abs(ends).max(axis=0)
+                _refuse((gaps < low - slack) | (gaps > high + slack), constraint)
+
+    def _differ(self, named: Named) -> None:
+        from scipy.sparse import csr_array
+
+        pairing = self.pairing
+        columns = _lines(named) if named.variable is None else [named.variable.values.array]
+        table = pd.DataFrame(dict(enumerate(columns)))
+        levels = table.groupby(list(table), dropna=False, observed=True, sort=False).ngroup()
+        holds = csr_array((np.ones(len(levels)), (pairing.cells.of_unit, levels)))
+        shared = holds[pairing.seekers] * holds[pairing.partners]
+        _refuse(shared.data > 0, f"the rule that {named.name!r} must differ")
 
     def _sd(self, named: Named, values: Floats, counted: Flags) -> float:
         """The SD, with unknown values at the mean."""

@@ -7,6 +7,7 @@ from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import OptimalKeywords
 from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.distance.constraints import named_windows
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.space import Basis
@@ -14,6 +15,7 @@ from genmatch.results.design import Inference
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
 from genmatch.results.strata import matched_within
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
 
@@ -37,6 +39,11 @@ class Full(Paired):
         return self.metric_of(sample, self.basis, self.metric_weights)
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
+        if self.estimand == "ATE" and any(named_windows(self.options)):
+            raise OptionError(
+                "A one-sided ", Option("raw_caliper"), " runs from a focal unit to its match, and in "
+                "a set for ATE both are focal. Give one width, or ", Option("estimand", "ATT"), ".",
+            )  # fmt: skip
         sets = matcher.directions[0].optimal.full_sets(self.spreads_ties)
         return matched_within(matcher.problem.sample, sets, self.estimand)
 
@@ -47,7 +54,7 @@ class Full(Paired):
         return (
             "We used optimal full matching (Rosenbaum 1991) on "
             f"{covariates_in_words(matched.sample)}, in the {self.basis} basis."
-            f"{self.describe_rules()}"
+            f"{self.describe_rules(matched.sample)}"
         )
 
 
@@ -64,7 +71,7 @@ def match_full(sample: Sample, **options: Unpack[OptimalKeywords]) -> Match:
     ----------
     sample
         The units, with their covariates.
-    estimand, caliper, raw_caliper, exact, forbidden, common_support, seed
+    estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
         As in `match`.
     basis, metric_weights
         As in `match`; they can come from a search.

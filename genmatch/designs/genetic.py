@@ -37,7 +37,7 @@ class Genetic(Nearest):
         return (
             "We used genetic matching (Diamond and Sekhon 2013) on "
             f"{covariates_in_words(matched.sample)}, with weights in the {self.basis} basis. "
-            f"{self.describe_pairing()}{ties}{self.describe_rules()}"
+            f"{self.describe_pairing()}{ties}{self.describe_rules(matched.sample)}"
         )
 
     def to_json(self) -> Json:

@@ -28,7 +28,7 @@ class Nearest(Paired, MatchOptions):
     def describe(self, matched: Match) -> str:
         return (
             f"We used nearest-neighbour matching on {covariates_in_words(matched.sample)}, in the "
-            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules()}"
+            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
         )
 
 
@@ -42,11 +42,13 @@ def match(
     tie_tolerance: float | None = None,
     estimand: Estimand = "ATT",
     n_matches: int = 1,
+    min_matches: int | None = None,
     replace: bool = True,
     order: Order = "closest",
     caliper: Caliper = None,
     raw_caliper: Caliper = None,
     exact: Names | None = None,
+    differ: Names | None = None,
     forbidden: LabelPairs | None = None,
     common_support: bool | Names = False,
     seed: int = 0,
@@ -72,18 +74,25 @@ def match(
         weight. By default only distances equal up to rounding do.
     estimand
         Who seeks matches: the treated (`"ATT"`), the controls (`"ATC"`) or both (`"ATE"`).
-    n_matches
-        How many matches each needs. A unit that cannot have them all is dropped, and listed.
+    n_matches, min_matches
+        How many matches each takes, and the fewest with which it stays: by default all of them.
+        A unit with fewer is dropped, and listed. With a lower `min_matches` and no replacement,
+        every unit takes a first match before any takes a second.
     replace
         Whether a unit may be the match of several others.
     order
-        Without replacement: `"closest"` pair first, focal units in `"data"` order, or the
+        Without replacement: `"closest"` pair first, focal units in `"data"` order, those with the
+        `"largest"` propensity score for their own group first (one match each in a round), or the
         `"optimal"` assignment, which has the least total distance.
     caliper, raw_caliper
         The largest difference allowed within a pair, in whole-sample SDs or in raw units: one
-        number for every covariate, or a number per named column.
-    exact
-        Columns on which a pair must agree. They need not be covariates.
+        number for every covariate, or a number per named column. In `raw_caliper` a column may
+        have `(low, high)`, the ends between which the match's value minus the focal unit's lies.
+        `"propensity"` and `"propensity_logit"` name the score. If the sample has none, a logit is
+        fitted, and stays out of the distance.
+    exact, differ
+        Columns on which a pair must agree, and in each of which it must differ.
+        They need not be covariates.
     forbidden
         Pairs of index labels that may not be matched.
     common_support

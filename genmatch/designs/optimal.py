@@ -39,7 +39,7 @@ class Optimal(Paired):
     def describe(self, matched: Match) -> str:
         return (
             f"We used optimal matching on {covariates_in_words(matched.sample)}, in the "
-            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules()}"
+            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
         )
 
 
@@ -54,7 +54,7 @@ def match_optimal(
     ----------
     sample
         The units, with their covariates.
-    n_matches, estimand, caliper, raw_caliper, exact, forbidden, common_support, seed
+    n_matches, estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
         As in `match`.
     basis, metric_weights
         As in `match`; they can come from a search.

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.cells import Cells
+from genmatch.data.named import is_score, score_of
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import off_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
-from genmatch.distance.options import Caliper, MatchOptions, PairRules, match_options
+from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
 from genmatch.results.design import Design, in_words
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 ORDERS = {
     "closest": "closest pair first",
     "data": "in data order",
+    "largest": "those with the largest estimated probability of being in their own group first",
     "optimal": "at the least total distance",
 }
 
@@ -124,21 +126,44 @@ class Paired(PairRules, Design):
         """How many matches each unit took, and how."""
         options = self.options
         count = "1 match" if options.n_matches == 1 else f"{options.n_matches} matches"
+        varies = options.fewest_matches < options.n_matches
+        if varies:
+            count = f"from {options.min_matches} to {count}"
         if options.replace:
             return f"Each unit took {count} with replacement, and ties shared weight."
+        if options.n_matches > 1 and (varies or options.order == "largest"):
+            count += ", one in each round,"
         return f"Each unit took {count} without replacement, {ORDERS[options.order]}."
 
-    def describe_rules(self) -> str:
-        """The constraints as a further sentence, if there are any."""
+    def notices(self, matched: Match) -> tuple[str, ...]:
+        return score_of(matched.sample).notices if self._fits_score(matched.sample) else ()
+
+    def _fits_score(self, sample: Sample) -> bool:
+        """Whether a rule or the order needs a score that the sample lacks."""
+        options = self.options
+        return sample.propensity is None and (
+            options.order == "largest" or any(is_score(sample, name) for name in options.columns)
+        )
+
+    def describe_rules(self, sample: Sample) -> str:
+        """The constraints as further sentences, if there are any."""
         options, rules = self.options, []
         if exact := as_list(options.exact):
             rules.append(f"agree exactly on {in_words(exact)}")
+        if differ := as_list(options.differ):
+            rules.append(f"differ in {in_words(differ)}")
         rules += _calipers(options.caliper, " SD") + _calipers(options.raw_caliper, "")
         if options.forbidden is not None:
             rules.append("avoid a list of forbidden pairs")
         if options.common_support is not False:
             rules.append("lie on the common support")
-        return f" Pairs had to {in_words(rules)}." if rules else ""
+        sentences = f" Pairs had to {in_words(rules)}." if rules else ""
+        if self._fits_score(sample):
+            sentences += (
+                " The propensity score came from a logistic regression on the covariates, and was "
+                "not part of the distance."
+            )
+        return sentences
 
     def to_json(self) -> Json:
         stored = super().to_json()
@@ -180,14 +205,22 @@ def _calipers(caliper: Caliper, unit: str) -> list[str]:
         return []
     widths = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
     return [
-        f"differ by at most {f'{width:g}' if isinstance(width, Real) else width}{unit} on {name}"
+        f"have the match's {name} minus the focal unit's between {in_words(map(_spelled, width))}"
+        if isinstance(width, tuple | list)
+        else f"differ by at most {_spelled(width)}{unit} on {name}"
         for name, width in widths.items()
     ]
 
 
-def _width(stored: float | str) -> float | str:
+def _spelled(width: object) -> str:
+    return f"{width:g}" if isinstance(width, Real) else str(width)
+
+
+def _width(stored: Width | Window) -> Width | Window:
     """JSON holds infinity, like a duration, as text."""
-    return np.inf if stored == "inf" else stored
+    if isinstance(stored, list):
+        return [_width(end) for end in stored]  # type: ignore[misc]
+    return float(stored) if stored in ("inf", "-inf") else stored  # type: ignore[arg-type]
 
 
 def _labels(pairs: Sequence[Sequence[Hashable]], sample: Sample) -> list[list[Hashable]]:

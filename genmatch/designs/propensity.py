@@ -80,7 +80,7 @@ class Propensity(Paired, MatchOptions):
         covariates = in_words(dict.fromkeys(matched.sample.covariates.sources))
         return (
             "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from a "
-            f"{fit} on {covariates}. {self.describe_pairing()}{self.describe_rules()}"
+            f"{fit} on {covariates}. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
         )
 
     @classmethod
@@ -120,7 +120,9 @@ def match_propensity(
         `"logit"` or a scikit-learn classifier; by default the sample's own score, or else a logit.
     caliper, raw_caliper
         As in `match`, except that one number is in SDs of the score's logit, or in probability.
-    tie_tolerance, seed, estimand, exact, forbidden, common_support, n_matches, replace, order
+    estimand, n_matches, min_matches, replace, order, tie_tolerance, seed
+        As in `match`.
+    exact, differ, forbidden, common_support
         As in `match`.
 
     Returns

@@ -19,6 +19,7 @@ from genmatch.refinement.state import State
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
@@ -90,6 +91,9 @@ class Refined(Design):
 
     def metric(self, sample: Sample) -> Metric:
         return self.base.metric(sample)
+
+    def coordinates(self, sample: Sample) -> Floats:
+        return self.base.coordinates(sample)
 
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.base.may_reuse(pairing)

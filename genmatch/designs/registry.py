@@ -11,6 +11,7 @@ from genmatch.designs.nearest import Nearest
 from genmatch.designs.optimal import Optimal
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.refined import Refined
+from genmatch.designs.subclass import Subclass
 from genmatch.designs.unmatched import Unmatched
 from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match, Matched, as_match
@@ -27,6 +28,7 @@ DESIGNS: dict[str, type[Design]] = {
         Propensity,
         Exact,
         Coarsened,
+        Subclass,
         Optimal,
         Full,
         Refined,

@@ -1,6 +1,6 @@
-"""Calipers, exact strata, forbidden pairs and common support, fixed before any distance is."""
+"""Which pairs are allowed, and the common support, fixed before any distance is."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,23 +10,37 @@ from numpy.typing import NDArray
 
 from fitness.core.covariates import weighted_sd
 from genmatch.data.cells import number_distinct
-from genmatch.data.cuts import width_number
+from genmatch.data.cuts import storable, width_number, window_numbers
 from genmatch.data.kinds import Kind
-from genmatch.data.named import exact_columns, has_finite, look_up
-from genmatch.data.rounding import caliper_limit, decimals_if_decisive
+from genmatch.data.named import Named, exact_columns, has_finite, look_up
+from genmatch.data.rounding import as_decimals, caliper_limit, decimals_if_decisive
 from genmatch.data.sample import Sample
-from genmatch.distance.options import LabelPairs, MatchOptions, Width
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch.distance.options import LabelPairs, MatchOptions, Width, Window
+from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import as_list
 
+# The kernels read this limit as allowing any difference but none.
+MUST_DIFFER = -np.inf
+
 
 class Limit(NamedTuple):
-    """The largest difference that a pair may have in some values."""
+    """The largest difference that a pair may have in some values, or `MUST_DIFFER`.
+
+    `when_seeking` takes the place of the values for the unit that seeks the match.
+    """
 
     name: str
     values: Floats
     limit: float
+    when_seeking: Floats | None = None
+
+    @property
+    def rule(self) -> str:
+        """Where the matches must be, as the reason for dropping a unit puts it."""
+        if self.limit == MUST_DIFFER:
+            return f"with another {self.name}"
+        return f"within the caliper on {self.name}"
 
 
 class Constraints:
@@ -40,8 +54,8 @@ class Constraints:
         The units on the common support.
     strata
         Each unit's exact stratum.
-    caliper_values, limits, caliper_names
-        A column, its largest allowed difference and its covariate, for each caliper.
+    calipers, caliper_values, limits
+        The rules on differences, with a column and a limit for each.
     forbidden
         Pairs of units, the treated one first.
     """
@@ -52,12 +66,24 @@ class Constraints:
         self.eligible: Flags = self.off_support == ""
         self.exact_names = as_list(options.exact)
         self.strata = number_distinct(exact_columns(sample, self.exact_names), len(sample))
-        calipers = self._calipers(sample, options)
-        self.caliper_names = [caliper.name for caliper in calipers]
-        columns = np.array([caliper.values for caliper in calipers])
+        self.calipers = self._calipers(sample, options)
+        for name, window in named_windows(options):
+            self.calipers += _one_sided(look_up(sample, name), window)
+        for name in as_list(options.differ):
+            levels = number_distinct(look_up(sample, name).identities(), len(sample))
+            self.calipers.append(Limit(str(name), levels.astype(np.float64), MUST_DIFFER))
+        columns = np.array([caliper.values for caliper in self.calipers])
         self.caliper_values = columns.reshape(-1, len(sample)).T
-        self.limits: Floats = np.array([caliper.limit for caliper in calipers], dtype=np.float64)
+        self.limits: Floats = np.array([one.limit for one in self.calipers], dtype=np.float64)
         self.forbidden = forbidden_units(sample, options.forbidden)
+
+    def sought_by(self, seeks: Flags) -> Floats:
+        """`caliper_values`, in which the units that seek matches stand for their windows."""
+        values = self.caliper_values.copy()
+        for column, caliper in enumerate(self.calipers):
+            if caliper.when_seeking is not None:
+                values[seeks, column] = caliper.when_seeking[seeks]
+        return values
 
     def distinguishing_columns(self) -> list[Flags | Ints | Floats]:
         """Columns on which two units agree only if the same pairs are allowed to both."""
@@ -97,7 +123,48 @@ def named_widths(options: MatchOptions) -> Iterator[tuple[str, Hashable, Width]]
     """Each caliper's option, column and width, once `by_column` has named the columns."""
     for option in ("caliper", "raw_caliper"):
         if (widths := getattr(options, option)) is not None:
-            yield from ((option, name, width) for name, width in widths.items())
+            for name, width in widths.items():
+                if not isinstance(width, tuple | list):
+                    yield option, name, width
+                elif option == "caliper":
+                    raise OptionError(
+                        Option(option), f" on {name!r} takes one number, in SDs. Give a low and a ",
+                        "high end in the column's own units, with ", Option("raw_caliper"), ".",
+                    )  # fmt: skip
+
+
+def named_windows(options: MatchOptions) -> Iterator[tuple[Hashable, Window]]:
+    """Each one-sided caliper's column and ends."""
+    if isinstance(widths := options.raw_caliper, Mapping | pd.Series):
+        for name, width in widths.items():
+            if isinstance(width, tuple | list):
+                yield name, storable(width)
+
+
+def _one_sided(named: Named, window: Window) -> list[Limit]:
+    """A window as two calipers on ranks, each so wide that it binds on one side only.
+
+    Ranks are whole, so shifting them rounds nothing. Unknown values have the rank −1.
+    """
+    named.require_order("raw_caliper")
+    low, high = window_numbers(named, window)
+    if (low, high) == (-np.inf, np.inf):
+        return []
+    limits = []
+    for values in (as_decimals(named.numbers()) if named.is_single else named.numbers()).T:
+        levels = np.unique(values[~named.unknown])
+        # 0.1 + 0.7 falls short of 0.8 in floating point, and must still reach it.
+        inexact = np.abs(values) * (levels != levels.round()).any()
+        first = np.searchsorted(levels, values + low - 2 * EPSILON * (inexact + abs(low)))
+        beyond = values + high + 2 * EPSILON * (inexact + abs(high))
+        last = np.searchsorted(levels, beyond, side="right") - 1
+        ranks, first, last = np.where(
+            named.unknown, -1.0, [levels.searchsorted(values), first, last]
+        )
+        reach = len(levels) + 1.0
+        limits.append(Limit(str(named.name), ranks, reach, when_seeking=first + reach))
+        limits.append(Limit(str(named.name), ranks, reach, when_seeking=last - reach))
+    return limits
 
 
 def locate_pairs(sample: Sample, treated: Iterable[Hashable], controls: Iterable[Hashable]) -> Ints:

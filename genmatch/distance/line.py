@@ -19,7 +19,8 @@ def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
     pairs of equal gap want one unit.
     """
     constraints = problem.constraints
-    if len(constraints.forbidden):
+    is_one_sided = any(caliper.when_seeking is not None for caliper in constraints.calipers)
+    if len(constraints.forbidden) or is_one_sided or problem.options.differ is not None:
         return None
     units = np.flatnonzero(constraints.eligible)
     units = units[np.argsort(scores[units])]

@@ -45,15 +45,19 @@ class Direction:
         is_late: Callable[[], bool],
         many_metrics: bool,
     ) -> None:
-        self.problem, self.space = problem, space
+        self.problem, self.space, self.treated_seek = problem, space, treated_seek
         self.partner_noun = "control" if treated_seek else "treated unit"
         seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
         self.index = Index(
-            problem.points(space), seekers, partners, is_late=is_late, many_metrics=many_metrics
+            problem.points(space, treated_seek),
+            seekers,
+            partners,
+            is_late=is_late,
+            many_metrics=many_metrics,
         )
         index, constraints = self.index, problem.constraints
         in_stratum = index.supply.under_node[index.queries.strata]
-        self._in_strata = np.flatnonzero(in_stratum >= problem.options.n_matches)
+        self._in_strata = np.flatnonzero(in_stratum >= problem.options.fewest_matches)
         self._require_few_matches()
         # Constraints do not depend on the metric, so neither does who can be matched.
         self.matchable = self._in_strata
@@ -62,7 +66,7 @@ class Direction:
 
     def unmatchable(self) -> pd.Series:
         """By cell, the first constraint that leaves it too few matches."""
-        constraints, n_matches = self.problem.constraints, self.problem.options.n_matches
+        constraints, n_matches = self.problem.constraints, self.problem.options.fewest_matches
         none = f"no {self.partner_noun}" if n_matches == 1 else f"too few {self.partner_noun}s"
         reasons = pd.Series(None, index=np.arange(len(self.index.seekers)), dtype=object)
         reasons[:] = (
@@ -70,9 +74,9 @@ class Direction:
         )
         lost = np.setdiff1d(self._in_strata, self.matchable)
         reasons[lost] = f"{none} outside its forbidden pairs"
-        for n_calipers, name in enumerate(constraints.caliper_names):
+        for n_calipers, caliper in enumerate(constraints.calipers):
             lost = self._within(lost, n_calipers)
-            reasons[lost] = f"{none} within the caliper on {name}"
+            reasons[lost] = f"{none} {caliper.rule}"
         return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
 
     @cached_property
@@ -123,7 +127,10 @@ class Direction:
     def optimal(self) -> Bipartite:
         seekers, partners, units = self._units
         ranked = partners[np.argsort(units.ranks)]
-        return Bipartite(self.problem, self.space, self.index, self.matchable, seekers, ranked)
+        points = self.problem.points(self.space, self.treated_seek)
+        return Bipartite(
+            self.problem, self.space, points, self.index, self.matchable, seekers, ranked
+        )
 
     def _pool(self, block: Block) -> Pool:
         """Scanning pays where lists often run out, unless the tree can rule out nearly everything."""
@@ -157,18 +164,23 @@ class Direction:
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()
         limits[n_calipers:] = np.inf
-        need = self.problem.options.n_matches
+        need = self.problem.options.fewest_matches
         return self.index.can_have(need, which, limits)
 
     @cached_property
     def _units(self) -> tuple[Ints, Ints, Units]:
         cells, ranks, index = self.problem.cells, self.problem.ranks, self.index
         seekers, owners = cells.members(index.seekers[self.matchable])
-        turns = np.argsort(seekers if self.problem.options.order == "data" else ranks[seekers])
+        turns = self.problem.turns(seekers)
         partners, points = cells.members(index.partners)
         partners = partners[np.lexsort([ranks[partners], points])]
         starts = offsets(index.supply.at_point)
-        units = Units(self.matchable[owners[turns]], starts, ranks[partners], leaves_of(index.tree))
+        options = self.problem.options
+        in_rounds = options.fewest_matches < options.n_matches or options.order == "largest"
+        units = Units(
+            self.matchable[owners[turns]], starts, ranks[partners], leaves_of(index.tree),
+            int(options.fewest_matches), bool(in_rounds),
+        )  # fmt: skip
         return seekers[turns], partners, units
 
 
@@ -213,19 +225,26 @@ class Matcher:
             [one.ranked_seekers for one in self.directions if len(one.matchable)]
         )
         partners = np.concatenate(chosen, axis=1)
-        found, n_matches = partners[:, :, 0] >= 0, partners.shape[2]
+        starts, found = offsets((partners >= 0).sum(axis=(1, 2))), partners[:, :, 0] >= 0
         seekers, partners = np.broadcast_to(ranked, found.shape)[found], partners[found]
-        mass = sample.weights[partners]
+        is_pair = partners >= 0
+        mass = sample.weights[partners] * is_pair
         weights = mass * (sample.weights[seekers] / mass.sum(axis=1))[:, None]
-        starts = offsets(found.sum(axis=1) * n_matches)
-        return np.repeat(seekers, n_matches), partners.ravel(), weights.ravel(), starts
+        return np.repeat(seekers, is_pair.sum(axis=1)), partners[is_pair], weights[is_pair], starts
 
-    def assigned_matchings(self, block: Block, lanes: range, links: list[Ints]) -> Matchings:
+    def assigned_matchings(
+        self, block: Block, lanes: range, links: list[Ints]
+    ) -> tuple[Matchings, Ints]:
+        """Without replacement: some lanes' pairs, and how many matchable units each leaves out."""
         seekers, partners, weights, starts = self.assign(block, lanes, links)
+        is_first = np.diff(seekers, prepend=-1) != 0
+        is_first[starts[:-1][starts[:-1] < len(seekers)]] = True
+        n_lost = self.n_matchable - np.diff(np.searchsorted(np.flatnonzero(is_first), starts))
         if self.factors is None:
-            return as_matchings(seekers, partners, weights, self.problem.sample.treated, starts)
+            treated = self.problem.sample.treated
+            return as_matchings(seekers, partners, weights, treated, starts), n_lost
         units = Cells.of_single_units(self.problem.sample.weights)
-        return self._tilted(units, seekers, partners, weights, starts)
+        return self._tilted(units, seekers, partners, weights, starts), n_lost
 
     def linked_matchings(self, links: Ints, first_lane: int, starts: Ints) -> Matchings:
         """With replacement: some lanes' pairs, which begin at `starts`."""

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
-from typing import Any, Literal, Self, TypeAlias, TypedDict
+from typing import Any, Literal, Self, TypeAlias, TypedDict, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,11 @@ from genmatch.data.sample import Sample
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list, require_choice, require_count, require_flag
 
-Order = Literal["closest", "data", "optimal"]
+Order = Literal["closest", "data", "largest", "optimal"]
 Names: TypeAlias = Hashable | Iterable[Hashable]
 Width: TypeAlias = float | timedelta | np.timedelta64 | str
-Caliper: TypeAlias = Width | Mapping[Hashable, Width] | None
+Window: TypeAlias = tuple[Width, Width] | list[Width]
+Caliper: TypeAlias = Width | Mapping[Hashable, Width | Window] | None
 LabelPairs: TypeAlias = Iterable[tuple[Hashable, Hashable]] | pd.DataFrame
 
 
@@ -31,6 +32,7 @@ class RuleKeywords(TypedDict, total=False):
     caliper: Caliper
     raw_caliper: Caliper
     exact: Names | None
+    differ: Names | None
     forbidden: LabelPairs | None
     common_support: bool | Names
 
@@ -39,6 +41,7 @@ class MatchKeywords(RuleKeywords, total=False):
     """The same for `MatchOptions`."""
 
     n_matches: int
+    min_matches: int | None
     replace: bool
     order: Order
 
@@ -51,6 +54,7 @@ class PairRules:
     caliper: Caliper = None
     raw_caliper: Caliper = None
     exact: Names | None = None
+    differ: Names | None = None
     forbidden: LabelPairs | None = None
     common_support: bool | Names = False
     seed: int = 0
@@ -72,7 +76,8 @@ class PairRules:
         calipers = self.caliper, self.raw_caliper
         by_name = (dict(widths) for widths in calipers if isinstance(widths, Mapping | pd.Series))
         support = None if isinstance(self.common_support, bool) else self.common_support
-        return tuple(name for names in (*by_name, self.exact, support) for name in as_list(names))
+        named = *by_name, self.exact, self.differ, support
+        return tuple(name for names in named for name in as_list(names))
 
     def by_column(self, sample: Sample) -> Self:
         """The same rules, naming the columns that one number, or True, stands for."""
@@ -83,6 +88,11 @@ class PairRules:
         def widths(caliper: Caliper) -> Caliper:
             if caliper is None or isinstance(caliper, Mapping | pd.Series):
                 return caliper
+            if isinstance(caliper, tuple | list):
+                raise OptionError(
+                    f"The caliper {caliper} names no column. Give one number, or a dict by column, ",
+                    "as in ", Option("raw_caliper", {"day": (-30, 0)}), ".",
+                )  # fmt: skip
             # Labels have no distances of their own, so the width applies to their indicators.
             names: list[Hashable] = []
             for source in every:
@@ -107,7 +117,9 @@ class MatchOptions(PairRules):
 
     Parameters
     ----------
-    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support, seed
+    estimand, n_matches, min_matches, replace, order, seed
+        As in `match`.
+    caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `match`.
 
     Examples
@@ -120,18 +132,37 @@ class MatchOptions(PairRules):
     """
 
     n_matches: int = 1
+    min_matches: int | None = None
     replace: bool = True
     order: Order = "closest"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("order", self.order, ("closest", "data", "optimal"))
+        require_choice("order", self.order, get_args(Order))
         require_count("n_matches", self.n_matches)
         require_flag("replace", self.replace)
         if self.replace and self.order != "closest":
             raise OptionError(
                 Option("order", self.order), " applies only with ", Option("replace", False), "."
             )
+        if self.min_matches is not None:
+            require_count("min_matches", self.min_matches)
+        fewest, most = Option("min_matches", self.min_matches), Option("n_matches", self.n_matches)
+        if self.fewest_matches > self.n_matches:
+            raise OptionError(
+                fewest, " is more than ", most, ", which is the most that a unit takes."
+            )
+        if self.fewest_matches < self.n_matches and self.order == "optimal":
+            raise OptionError(
+                fewest, " gives out matches in rounds, and ", Option("order", "optimal"),
+                " all at once. Choose another order, or use full matching with ",
+                Option("max_controls", self.n_matches), ".",
+            )  # fmt: skip
+
+    @property
+    def fewest_matches(self) -> int:
+        """The matches without which a focal unit is dropped."""
+        return self.n_matches if self.min_matches is None else self.min_matches
 
 
 def match_options(keywords: Mapping[str, Any]) -> MatchOptions:

@@ -9,13 +9,14 @@ import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from genmatch.data.cells import Cells
+from genmatch.data.named import score_of
 from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError
+from genmatch_core.errors import DataError, Option
 
 if TYPE_CHECKING:
     from genmatch.distance.neighbours.index import Points
@@ -48,10 +49,12 @@ class Problem:
         self.directions = {"ATT": [True], "ATC": [False], "ATE": [True, False]}[options.estimand]
         for treated_seek in self.directions:
             n_partners = self.cells.counts[self.cells_of_group(not treated_seek)].sum()
-            if n_partners < options.n_matches:
+            if n_partners < options.fewest_matches:
                 raise DataError(
-                    f"Each unit needs {options.n_matches} matches, but there are only {n_partners} "
-                    f"{'controls' if treated_seek else 'treated units'}. Lower n_matches."
+                    f"Each unit needs {options.fewest_matches} matches, but there are only "
+                    f"{n_partners} {'controls' if treated_seek else 'treated units'}. Lower ",
+                    Option("n_matches" if options.min_matches is None else "min_matches"),
+                    ".",
                 )
 
     def cells_of_group(self, treated: bool) -> Ints:
@@ -59,15 +62,16 @@ class Problem:
         eligible = self.constraints.eligible[self.cells.first]
         return np.flatnonzero(eligible & (self.cell_is_treated == treated))
 
-    def points(self, space: Space) -> "Points":
-        """The cells, at their coordinates in a space, under the constraints."""
+    def points(self, space: Space, treated_seek: bool) -> "Points":
+        """The cells, at their coordinates in a space, under the constraints on one direction."""
         from genmatch.distance.neighbours.index import Points  # It starts numba.
 
         constraints, first = self.constraints, self.cells.first
+        calipers = constraints.sought_by(self.sample.treated == treated_seek)
         forbidden = self.cells.of_unit[constraints.forbidden]
         coordinates = space.coordinates
         if len(constraints.limits):
-            coordinates = np.hstack([coordinates, constraints.caliper_values[first]])
+            coordinates = np.hstack([coordinates, calipers[first]])
         return Points(
             coordinates=coordinates,
             counts=self.cells.counts,
@@ -86,6 +90,15 @@ class Problem:
     @cached_property
     def ranks(self) -> Ints:
         return tie_ranks(self.sample, self.options.seed)
+
+    def turns(self, seekers: Ints) -> Ints:
+        """The order in which some units choose their matches, or win ties."""
+        if self.options.order == "largest":
+            # A control's score is its probability of being one.
+            scores = score_of(self.sample).values[seekers]
+            falling = np.where(self.sample.treated[seekers], -scores, scores)
+            return np.lexsort([self.ranks[seekers], falling])
+        return np.argsort(seekers if self.options.order == "data" else self.ranks[seekers])
 
 
 def tie_ranks(sample: Sample, seed: int = 0) -> Ints:

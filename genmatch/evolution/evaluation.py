@@ -25,6 +25,8 @@ PAIRS_PER_BATCH = 100_000
 SEEKERS_PER_TASK, SEEKERS_PER_GPU_TASK = 128, 4096
 # Losses are compared on this many bits, so that the order of a sum cannot rank candidates.
 IGNORED_BITS = 12
+# Makes some matchings, and counts the focal units that each loses.
+Batch = Callable[[], tuple[Matchings, Ints | int]]
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,12 @@ class Evaluator:
             raise OutOfTimeError
         return task()
 
-    def _score(self, batch: Callable[[], Matchings]) -> Floats:
-        matchings = self._in_time(batch)
-        options = self.matcher.problem.options
+    def _score(self, batch: Batch) -> Floats:
+        matchings, n_lost = self._in_time(batch)
         losses = loss_rows(self.loss(matchings), len(matchings))
         rows = np.zeros((len(losses), 1 + losses.shape[1]))
         rows[:, 1:] = losses
-        if not options.replace:
-            n_matched = np.diff(matchings.treated.starts) / options.n_matches
-            rows[:, 0] = self.matcher.n_matchable - n_matched
+        rows[:, 0] = n_lost
         return rows
 
     def _links(self, direction: Direction, block: Block) -> Ints:
@@ -96,18 +95,18 @@ class Evaluator:
                 ", which merges identical units; one of your own sees every pair.",
             ) from None  # fmt: skip
 
-    def _linked(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
+    def _linked(self, block: Block, n_lanes: int) -> list[Batch]:
         found = [one.index.renumbered(self._links(one, block)) for one in self.matcher.directions]
         links = np.concatenate(found) if len(found) > 1 else found[0]
         counts = count_pairs(links)
 
-        def listed(lanes: range) -> Matchings:
+        def listed(lanes: range) -> tuple[Matchings, int]:
             starts = offsets(counts[lanes.start : lanes.stop])
-            return self.matcher.linked_matchings(links, lanes.start, starts)
+            return self.matcher.linked_matchings(links, lanes.start, starts), 0
 
         return [partial(listed, lanes) for lanes in self._batches(n_lanes, int(counts.max()))]
 
-    def _assigned(self, block: Block, n_lanes: int) -> list[Callable[[], Matchings]]:
+    def _assigned(self, block: Block, n_lanes: int) -> list[Batch]:
         matcher, options = self.matcher, self.matcher.problem.options
         shortlists = [self._links(direction, block) for direction in matcher.directions]
         # Assigning a pair takes far longer than scoring it, so batches are smaller.

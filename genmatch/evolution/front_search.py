@@ -58,6 +58,7 @@ def search_front(
     caliper: Caliper = None,
     raw_caliper: Caliper = None,
     exact: Names | None = None,
+    differ: Names | None = None,
     forbidden: LabelPairs | None = None,
     common_support: bool | Names = False,
     seed: int = 0,
@@ -89,7 +90,7 @@ def search_front(
         always evaluated, at each number of matches.
     n_jobs, device, progress, toolbox
         As in `search`.
-    estimand, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+    estimand, replace, order, caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `match`.
     seed
         Seeds the evolution, and settles equal distances without replacement.

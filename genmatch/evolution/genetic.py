@@ -59,11 +59,13 @@ def search(
     toolbox: Customise | None = None,
     estimand: Estimand = "ATT",
     n_matches: int = 1,
+    min_matches: int | None = None,
     replace: bool = True,
     order: Order = "closest",
     caliper: Caliper = None,
     raw_caliper: Caliper = None,
     exact: Names | None = None,
+    differ: Names | None = None,
     forbidden: LabelPairs | None = None,
     common_support: bool | Names = False,
     seed: int = 0,
@@ -113,7 +115,9 @@ def search(
         as DEAP's selections do; and `random(n)`, `differential(parents, population)`,
         `mate(first, second)` and `mutate(genes)`, which return an array with a row of genes per
         child. The toolbox has the seeded `generator` and the genes' `bounds`.
-    estimand, n_matches, replace, order, caliper, raw_caliper, exact, forbidden, common_support
+    estimand, n_matches, min_matches, replace, order
+        As in `match`.
+    caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `match`.
     seed
         Seeds the evolution, and settles equal distances without replacement.

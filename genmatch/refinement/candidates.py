@@ -26,9 +26,13 @@ class Candidates:
         self._of_rank = np.append(np.argsort(ranks), -1)
         self._row_of = np.full(len(ranks), -1)
         self._row_of[seekers] = np.arange(len(seekers))
-        points, treated = problem.points(space), problem.cell_is_treated[seekers]
+        treated = problem.cell_is_treated[seekers]
         self._indexes = [
-            Index(points, seekers[treated == group], problem.cells_of_group(not group))
+            Index(
+                problem.points(space, group),
+                seekers[treated == group],
+                problem.cells_of_group(not group),
+            )
             for group in np.unique(treated)
         ]
 

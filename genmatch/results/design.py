@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from fitness import Measure
 from fitness.core.covariates import ESTIMANDS, Estimand
+from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.designs.audit import Audit
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
+from genmatch.distance.space import Space
 from genmatch.results.pairing import Pairing
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError
 from genmatch_core.options import require_choice
 from genmatch_core.storage import Json, jsonable
@@ -95,6 +98,14 @@ class Design(ABC):
     def metric(self, sample: Sample) -> Metric:
         """The distance by which units count as near each other."""
         return Metric.of(sample)
+
+    def coordinates(self, sample: Sample) -> Floats:
+        """A row per unit, between which `Match.distances` are Euclidean."""
+        if self.matches_on_score:
+            return score_of(sample).values[:, None]
+        metric = self.metric(sample)
+        transform = metric.transform * metric.weights.to_numpy().max() ** 0.5
+        return Space.of(sample.distance.values, transform).coordinates
 
     def may_reuse(self, pairing: Pairing) -> bool:
         """Whether a unit was free to be the match of several others."""

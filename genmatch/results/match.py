@@ -281,16 +281,28 @@ class Match:
         That is the focal unit's sample weight, shared among its matches. Under sample weights a
         match's entry in `weights` counts its own as well, and so is not the sum over its pairs.
         """
-        if self.pairing is None:
-            raise DataError("This matching has weights but no pairs. Use .weights or .data().")
-        listed, ids = (
-            as_matchings(*self.pairing.unit_pairs(), self.sample.treated),
-            self.sample.ids.to_flat_index(),
-        )
+        listed = as_matchings(*self._unit_pairs(), self.sample.treated)
+        ids = self.sample.ids.to_flat_index()
         treated, controls = listed.treated, listed.controls
         return pd.DataFrame(
             {"treated": ids[treated.rows], "control": ids[controls.rows], "weight": treated.weights}
         )
+
+    @property
+    def distances(self) -> pd.Series:
+        """The distance within each row of `pairs`, not squared, in the design's own metric.
+
+        On a score it is the difference in probability. A design without a metric has Mahalanobis's.
+        """
+        seekers, partners, _ = self._unit_pairs()
+        axes = self.design.coordinates(self.sample).T
+        squares = sum((axis[seekers] - axis[partners]) ** 2 for axis in axes)
+        return pd.Series(np.sqrt(squares), name="distance")
+
+    def _unit_pairs(self) -> tuple[Ints, Ints, Floats]:
+        if self.pairing is None:
+            raise DataError("This matching has weights but no pairs. Use .weights or .data().")
+        return self.pairing.unit_pairs()
 
     @property
     def weights(self) -> pd.Series:
@@ -363,13 +375,16 @@ class Match:
         )
 
     @strict
-    def data(self, weight_column: str = "weight") -> pd.DataFrame:
-        """The rows that are used, with all of their columns and their weights.
+    def data(self, weight_column: str = "weight", *, set_column: str | None = None) -> pd.DataFrame:
+        """The rows that are used, with all of their columns, their weights and any matched sets.
 
         Parameters
         ----------
         weight_column
             The name of the new column, which the data must not have already.
+        set_column
+            The same for the sets' numbers, from 1, which are given where no unit can be in two
+            sets. By default it is `"set"`, or `"match_set"` if that is taken.
 
         Returns
         -------
@@ -394,7 +409,29 @@ class Match:
             )
         used = self.unit_weights > 0
         rows = self.sample.data.iloc[self.sample.rows[used]]
-        return rows.assign(**{weight_column: self.unit_weights[used]})
+        rows = rows.assign(**{weight_column: self.unit_weights[used]})
+        if (sets := disjoint_sets(self)) is None:
+            if set_column is not None:
+                raise OptionError(
+                    Option("set_column"), " needs disjoint sets, as ATT or ATC with ",
+                    Option("replace", False), " gives, or full matching, or strata.",
+                )  # fmt: skip
+            return rows
+        if set_column in rows.columns and set_column is not None:
+            raise DataError(
+                f"There is already a column {set_column!r}. Choose another ",
+                Option("set_column"),
+                ".",
+            )
+        name = set_column or "set"
+        while name in rows.columns:
+            name = f"match_{name}"
+        if set_column is None and name != "set":
+            warn(
+                f"There is already a column 'set', so the matched sets are in {name!r}. Choose ",
+                "their name with ", Option("set_column"), ".",
+            )  # fmt: skip
+        return rows.assign(**{name: pd.factorize(sets[used])[0] + 1})
 
     @strict
     def balance(
@@ -680,6 +717,16 @@ def as_match(result: Matched) -> Match:
             "pairs or weights become one through genmatch.Match.from_pairs or from_weights."
         )
     return matched
+
+
+def disjoint_sets(matched: Match) -> Ints | None:
+    """Each unit's matched set, unless a unit was free to be in several."""
+    design, pairing = matched.design, matched.pairing
+    if pairing is None:
+        return None
+    # For ATE a unit is in the set that it sought, and in those of others.
+    overlap = design.estimand == "ATE" or design.may_reuse(pairing)
+    return pairing.sets if design.has_sets or not overlap else None
 
 
 def announced(matched: Match) -> Match:

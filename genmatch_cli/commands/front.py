@@ -47,10 +47,10 @@ def main(
     require_count("seed", seed, least=0)
     options = values.keywords(given, constraints, search, front_search)
     options["seed"] = seed
-    if "n_matches" in options:
+    for name in sorted(options.keys() & {"n_matches", "min_matches"}):
         raise OptionError(
-            Option("n_matches"),
-            " evolves along a front. Limit it with ",
+            Option(name),
+            " is not fixed: the number of matches evolves along a front. Limit it with ",
             Option("max_matches"),
             ".",
         )

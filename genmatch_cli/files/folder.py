@@ -13,6 +13,7 @@ import pandas as pd
 from genmatch import Match, to_html, to_latex, to_markdown
 from genmatch.data.columns import is_categorical
 from genmatch.presentation.tables import for_print
+from genmatch.results.match import disjoint_sets
 from genmatch.results.pairing import MOST_PAIRS, Pairing
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
@@ -147,8 +148,8 @@ def match_files(study: Study, matched: Match) -> Files:
     extras = {"weight": weights}
     files: Files = {}
     if (pairing := matched.pairing) is not None:
-        if matched.design.has_sets:
-            extras["set"] = _numbered(matched, pairing.sets)
+        if (sets := disjoint_sets(matched)) is not None:
+            extras["set"] = _numbered(matched, sets)
         if pairing.n_pairs > min(MOST_PAIRS, max(MOST_TIED_PAIRS, 2 * len(pairing.seekers))):
             extras["group"] = _numbered(matched, pairing.cells.of_unit)
             files["links.csv"] = as_csv(_links(matched, pairing, extras["group"]), index=False)
@@ -157,7 +158,7 @@ def match_files(study: Study, matched: Match) -> Files:
                 "between the groups of identical rows in matched.csv."
             )
         else:
-            files["pairs.csv"] = as_csv(matched.pairs, index=False)
+            files["pairs.csv"] = as_csv(matched.pairs.join(matched.distances), index=False)
     if study.options.id is None:
         extras = {"row": weights.index.to_series(), **extras}
     taken = {str(name).casefold() for name in original.columns}

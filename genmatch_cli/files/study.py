@@ -23,7 +23,7 @@ from genmatch_cli.files.variables import Role, Use, variable
 from genmatch_cli.options import DataOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
-from genmatch_core.options import require_choice
+from genmatch_core.options import as_list, require_choice
 
 FILE_OPTIONS = ("sheet", "encoding", "decimal", "date_format", "na_is_label")
 USUAL_TABLES = TableOptions()
@@ -136,10 +136,6 @@ def load(
         for name in variables_of([*balance, *extra])
         if name != PROPENSITY or not options.propensity
     ]
-    if not options.propensity and PROPENSITY in constrained and PROPENSITY not in in_header:
-        raise OptionError(
-            "There is no propensity score to constrain. Pass ", Option("propensity"), "."
-        )
     named += [
         name
         for name in constrained
@@ -157,8 +153,9 @@ def load(
             Option("extra"), f" uses the outcome {options.outcome!r}, whose difference is the "
             "effect and no imbalance. Remove it there.",
         )  # fmt: skip
-    exact = [name for name in design.get("exact") or () if name in positions]
-    measured = match_options({**design, "exact": ()}).columns
+    compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
+    exact = [name for name in compared if name in positions]
+    measured = match_options({**design, "exact": (), "differ": ()}).columns
     named_as: dict[Role, list[Any]] = {
         "presence": [name for name in required if positions[name] not in checked],
         "stratum": [*exact, *groupings],

@@ -49,6 +49,7 @@ EXAMPLES = {
     "propensity": (partial(genmatch.match_propensity, **RULES), ALL, NAMED, "2016"),
     "exact": (partial(genmatch.match_exact, on=["g"]), ALL, ("g",), "HC3"),
     "coarsened": (partial(genmatch.match_coarsened, bins={"x0": [0], "x1": 2}), ALL, (), "HC3"),
+    "subclass": (partial(genmatch.match_subclass, n_subclasses=3), ALL, (), "HC3"),
     "optimal": (partial(genmatch.match_optimal, **RULES), ALL, NAMED, "clustered"),
     "full": (partial(genmatch.match_full, **RULES), ALL, NAMED, "clustered"),
     "refined": (refined, ALL, NAMED, "Abadie"),

@@ -67,7 +67,9 @@ def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path
     refined = genmatch.refine(result)
     assert summary["effect"]["se"] == pytest.approx(genmatch.estimate(refined, "re78").se)
     assert (summary["estimand"], summary["scores"][0]["measure"]) == ("FSATT", "largest ks")
-    pd.testing.assert_frame_equal(pd.read_csv(out / "pairs.csv"), refined.pairs)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(out / "pairs.csv"), refined.pairs.join(refined.distances)
+    )
     pd.testing.assert_frame_equal(
         pd.read_csv(out / "matched.csv", index_col="row"), refined.data().rename_axis("row")
     )

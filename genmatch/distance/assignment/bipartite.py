@@ -18,7 +18,7 @@ from genmatch.distance.assignment.all_pairs import (
 from genmatch.distance.assignment.pairs import FEW_PAIRS, allows_all, complete_sets, least_pairs
 from genmatch.distance.assignment.stars import cover
 from genmatch.distance.assignment.transport import require_few_pairs
-from genmatch.distance.neighbours.index import MOST_LINKS, Index
+from genmatch.distance.neighbours.index import MOST_LINKS, Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.walk import distances_along
@@ -49,6 +49,7 @@ class Bipartite:
 
     problem: Problem
     space: Space
+    points: Points
     index: Index
     matchable: Ints
     ranked_seekers: Ints
@@ -58,7 +59,7 @@ class Bipartite:
         """By lane and by seeker, a row of partners or of −1."""
         n_seekers, n_matches = len(self.ranked_seekers), self.problem.options.n_matches
         n_pairs = n_seekers * n_matches * len(self.ranked_partners)
-        points = self.problem.points(self.space)
+        points = self.points
         has_edges = _weighs_all.get() or (n_pairs <= FEW_PAIRS and not allows_all(points))
         seekers, partners = self._cells
 
@@ -87,7 +88,7 @@ class Bipartite:
 
         def solve(abandoned: Flags) -> tuple[Ints, Ints]:
             if spreads_ties:
-                return cover(self.problem.points(self.space), *self._cells, abandoned)
+                return cover(self.points, *self._cells, abandoned)
             return stars_along(self._edges(self.space.euclidean(), 0))
 
         n_pairs = len(self.ranked_seekers) * len(self.ranked_partners)

@@ -56,11 +56,13 @@ def _on_gpu(array: NDArray[np.generic]) -> "Tensor":
 
 
 class Shortlister:
-    """Shortlists for some of an index's seekers. Those with forbidden pairs are left to the CPU."""
+    """Shortlists for some of an index's seekers. The CPU minds forbidden pairs and `differ`."""
 
     def __init__(self, index: Index, which: Ints, need: int) -> None:
         tree, queries = index.tree, index.queries
         self.which = which[np.diff(queries.forbidden_starts)[which] == 0]
+        if (queries.limits < 0).any():
+            self.which = which[:0]
         self.tree, self.need, self.n_queries = tree, need, len(queries.points)
         boxes = tree.points, tree.nodes, tree.splits, tree.low, tree.high
         fixed = (*boxes, queries.points, queries.strata, queries.limits, self.which)

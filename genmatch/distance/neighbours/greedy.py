@@ -31,6 +31,8 @@ class Units(NamedTuple):
     starts: Ints  # point p holds the partners `starts[p]` up to `starts[p + 1]`
     ranks: Ints  # the order in which partners win ties, rising within a point
     leaves: Ints  # each point's leaf
+    fewest: int  # a seeker with fewer partners than this keeps none
+    in_rounds: bool  # whether all seekers take one partner before any takes another
 
 
 class Greedy(NamedTuple):
@@ -203,15 +205,20 @@ def _match_one_lane(
     state: Greedy,
     lane: int,
     closest_first: bool,
+    n_matches: int,
+    turn: int,
 ) -> int:
-    """Fill `state.taken`, and return how many turns that took."""
-    n_seekers, n_matches = state.taken.shape
+    """Fill `state.taken` up to `n_matches` each, and return the next turn."""
+    n_seekers = len(state.taken)
+    # Those who gave their partners back take no part in later rounds.
+    n_held = units.fewest if n_matches > units.fewest else 0
+    has_first_pass = closest_first or units.in_rounds
     keys, waiting = state.keys, state.waiting
     n_taken, tied = state.n_taken, state.tied
-    turn = n_waiting = 0
-    # At first everyone looks, and nobody is near enough to take.
-    level = -1.0
-    n_tied = n_seekers if closest_first else 0
+    n_waiting = 0
+    # Closest first, everyone looks before anybody is near enough to take.
+    level = -1.0 if closest_first else np.inf
+    n_tied = n_seekers if has_first_pass else 0
     is_last_round = False
     for seeker in range(n_seekers):
         tied[seeker] = seeker
@@ -220,7 +227,7 @@ def _match_one_lane(
             if state.abandoned[0]:
                 return turn
             seeker = tied[position]
-            while n_taken[seeker] < n_matches:
+            while n_held <= n_taken[seeker] < n_matches:
                 query = units.queries[seeker]
                 remembers = not is_last_round
                 point, distance = _nearest_free(
@@ -251,7 +258,7 @@ def _match_one_lane(
             # The arrays' second halves are a heap that puts the tied seekers in order of rank.
             for position in range(n_tied):
                 tied[position] = _pop(keys[n_seekers:], waiting[n_seekers:], n_tied - position - 1)
-        elif is_last_round or (closest_first and n_matches == 1):
+        elif is_last_round or (has_first_pass and not 1 < n_matches == units.fewest):
             return turn
         else:
             is_last_round = True
@@ -282,6 +289,9 @@ def match_greedily(
     With `closest_first` the closest free pair is joined until none is left. Seekers that are
     still short then give their partners back. In a last round, which is the only one otherwise,
     each waiting seeker in turn takes its nearest free partners, or none if there are too few.
+
+    With `units.in_rounds` all seekers take a first partner, then a second, and so on. Only those
+    short of `units.fewest` give theirs back, and the others' rows may end in −1.
     """
     n_seekers, n_queries = len(units.queries), len(queries.points)
     n_entries = len(links) + 1 + n_queries * REFILL
@@ -307,9 +317,14 @@ def match_greedily(
         state.n_taken.fill(0)
         fill(pool, tree, block, lane)
         _list_nearest(tree, queries, block, links, lane, state)
-        n_turns = _match_one_lane(
-            tree, queries, supply, block, scratch, units, state, lane, closest_first
-        )
+        n_turns = 0
+        for goal in range(1 if units.in_rounds else n_matches, n_matches + 1):
+            n_turns = _match_one_lane(
+                tree, queries, supply, block, scratch, units, state, lane, closest_first, goal,
+                n_turns,
+            )  # fmt: skip
+            if goal == units.fewest:
+                state.n_refilled.fill(0)
         # A point's units go out in order of rank, to seekers in the order in which they came.
         by_turn = np.full(n_turns, -1, dtype=np.int64)
         for seeker in range(n_seekers):

@@ -26,7 +26,7 @@ class Queries(NamedTuple):
 
     points: Floats
     strata: Ints
-    limits: Floats  # the calipers, on the columns past the tree's axes
+    limits: Floats  # the calipers, on the columns past the tree's axes; −∞ where they must differ
     forbidden_starts: Ints
     forbidden: Ints  # each query's forbidden points, in rising order
 
@@ -127,7 +127,9 @@ def beyond_caliper(low: Floats, high: Floats, row: int, here: Floats, limits: Fl
     for caliper in range(len(limits)):
         value = here[first + caliper]
         gap = max(low[row, first + caliper] - value, value - high[row, first + caliper])
-        if gap > limits[caliper]:
+        if gap > limits[caliper] and (
+            limits[caliper] >= 0 or low[row, first + caliper] == value == high[row, first + caliper]
+        ):
             return True
     return False
 
