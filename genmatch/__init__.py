@@ -38,6 +38,10 @@ if TYPE_CHECKING:
     from genmatch.inference.decomposition import Decomposition, decompose
     from genmatch.inference.effect import Effect, estimate
     from genmatch.inference.rosenbaum import Sensitivity, sensitivity
+    from genmatch.outcomes.imputed import imputations, pooled_balance
+    from genmatch.outcomes.pooling import pool
+    from genmatch.outcomes.several import effects, subgroup_balance
+    from genmatch.outcomes.time_to_event import Survival, survival
     from genmatch.records import rebuild, record
 
 # The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
@@ -51,6 +55,10 @@ _LATE = {
     "inference.decomposition": ("Decomposition", "decompose"),
     "inference.effect": ("Effect", "estimate"),
     "inference.rosenbaum": ("Sensitivity", "sensitivity"),
+    "outcomes.imputed": ("imputations", "pooled_balance"),
+    "outcomes.pooling": ("pool",),
+    "outcomes.several": ("effects", "subgroup_balance"),
+    "outcomes.time_to_event": ("Survival", "survival"),
     "records": ("rebuild", "record"),
 }
 
@@ -69,9 +77,12 @@ __all__ = [
     "Sample",
     "SearchResult",
     "Sensitivity",
+    "Survival",
     "datasets",
     "decompose",
+    "effects",
     "estimate",
+    "imputations",
     "match",
     "match_coarsened",
     "match_exact",
@@ -79,6 +90,8 @@ __all__ = [
     "match_optimal",
     "match_propensity",
     "match_subclass",
+    "pool",
+    "pooled_balance",
     "rebuild",
     "record",
     "refine",
@@ -87,6 +100,8 @@ __all__ = [
     "search",
     "search_front",
     "sensitivity",
+    "subgroup_balance",
+    "survival",
     "to_html",
     "to_latex",
     "to_markdown",

@@ -12,7 +12,7 @@ from genmatch.inference.concerns import concerns_about
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.options import BiasAdjust, Contrast, EstimateOptions, Method, Target
 from genmatch.inference.outcome import outcome_values
-from genmatch.results.match import Matched, as_match
+from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
@@ -110,8 +110,11 @@ class Effect:
             f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}",
             f"standard error{scale} {self.se:.4g} ({self.method})",
             f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}{freedom}",
-            f"mean with treatment {self.treated_mean:.6g}, and without {self.control_mean:.6g}",
         ]
+        if np.isfinite(self.treated_mean):
+            lines.append(
+                f"mean with treatment {self.treated_mean:.6g}, and without {self.control_mean:.6g}"
+            )
         if self.bias_adjusted:
             linear = f"; with the linear one {self.linear:.6g}" if self.has_linear else ""
             lines.append(
@@ -188,20 +191,25 @@ def estimate(
         contrast=contrast, quantile=quantile, method=method, level=level,
         n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
-    matched = as_match(matched) if variance_neighbors is None else as_published(as_match(matched))
-    values, chosen = outcome_values(matched, outcome), options.method_for(matched)
+    matched = checked_options(as_match(matched), options)
+    return effect_of(Estimator(matched, outcome_values(matched, outcome), options), outcome)
+
+
+def checked_options(matched: Match, options: EstimateOptions) -> Match:
+    """The matching as the options need it. Those that cannot act on it are refused."""
+    matched = matched if options.variance_neighbors is None else as_published(matched)
     for name, needed in options.idle(matched).items():
         raise OptionError(
             Option(name), " cannot act on this estimate, whose standard error is of the kind "
-            f"{chosen!r}. Leave it out, or pass ", needed, ".",
+            f"{options.method_for(matched)!r}. Leave it out, or pass ", needed, ".",
         )  # fmt: skip
-    if method == "clustered" and matched.sample.cluster is None:
+    if options.method == "clustered" and matched.sample.cluster is None:
         warn(
-            Option("method", method), " clusters on the matched sets alone. If units were sampled "
-            "or treated in clusters, such as schools, name their column in ",
+            Option("method", options.method), " clusters on the matched sets alone. If units were "
+            "sampled or treated in clusters, such as schools, name their column in ",
             Option("cluster", python="Sample(cluster=...)"), ".",
         )  # fmt: skip
-    return effect_of(Estimator(matched, values, options), outcome)
+    return matched
 
 
 def effect_of(estimator: Estimator, outcome: Hashable) -> Effect:

@@ -1,0 +1,204 @@
+"""Several outcomes, subgroups and imputed data, against plain code and mice's stored values."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import frontier
+import genmatch
+from genmatch.outcomes.pooling import joint_p_value
+
+FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
+
+
+def cohort(n=300):
+    rng = np.random.default_rng(3)
+    x, before, noise = rng.normal(size=(3, n))
+    sex, treat = rng.choice(["f", "m"], n), 1 * (rng.random(n) < 1 / (1 + np.exp(1 - x)))
+    y = before + x + 5 * (sex == "m") + treat * (1 + 2 * (sex == "m")) + noise / 2
+    columns = {"x": x, "before": before, "sex": sex, "treat": treat, "y": y, "change": y - before}
+    more = {"gappy": np.where(rng.random(n) < 0.2, np.nan, y), "band": rng.integers(3, size=n)}
+    return pd.DataFrame(columns | more).set_axis(np.arange(n) + 1000)
+
+
+DATA = cohort()
+SAMPLE = genmatch.Sample(DATA, "treat", ["x", "before"])
+MATCHED = genmatch.match(SAMPLE, n_matches=2)
+WITHIN = genmatch.match(SAMPLE, exact=["sex"])
+DESIGNS = {
+    "nearest": lambda: MATCHED,
+    "ATC": lambda: genmatch.match(SAMPLE, estimand="ATC"),
+    "ATE": lambda: genmatch.match(SAMPLE, estimand="ATE"),
+    "disjoint": lambda: genmatch.match(SAMPLE, replace=False),
+    "coarsened": lambda: genmatch.match_coarsened(SAMPLE, bins=3),
+    "full": lambda: genmatch.match_full(SAMPLE),
+    "weights": lambda: frontier.best(SAMPLE, "smd"),
+}
+
+
+def pair_differences(matched, column):
+    pairs = matched.pairs
+    values = DATA[column]
+    return pairs.assign(gap=values[pairs.treated].to_numpy() - values[pairs.control].to_numpy())
+
+
+def test_a_column_an_expression_and_a_series_each_give_the_estimate():
+    table = genmatch.effects(MATCHED, ["change", "y - before", DATA["change"][::-1].rename("own")])
+    effect = genmatch.estimate(MATCHED, "change")
+    expected = [effect.estimate, effect.se, *effect.ci, effect.p_value, MATCHED.n_treated]
+    assert table.index.tolist() == ["change", "y - before", "own"]
+    np.testing.assert_allclose(table.iloc[:, :6], [expected] * 3, rtol=1e-9)
+
+
+def test_each_outcome_uses_the_pairs_that_have_it_and_says_so():
+    with pytest.warns(genmatch.MatchingWarning, match="'gappy' is missing for .* FSATT"):
+        table = genmatch.effects(MATCHED, ["y", "gappy"], bias_adjust=False)
+    by_unit = pair_differences(MATCHED, "gappy").dropna().groupby("treated")["gap"].mean()
+    assert table.loc["gappy", "estimate"] == pytest.approx(by_unit.mean())
+    assert table["n"].tolist() == [MATCHED.n_treated, len(by_unit)]
+    assert table["n_missing"].tolist() == [0, MATCHED.n_treated - len(by_unit)]
+    assert table["estimand"].tolist() == ["ATT", "FSATT"]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("bias_adjust", [None, True])
+def test_every_design_finds_the_planted_subgroup_effects_despite_gaps(design, bias_adjust):
+    table = genmatch.effects(DESIGNS[design](), "gappy", by="sex", bias_adjust=bias_adjust)
+    assert (np.abs(table["estimate"] - [1, 3]) < 3 * table["se"]).all()
+    assert table["p_difference"].max() < 0.01
+
+
+def test_a_subgroup_is_its_focal_units_with_their_matches():
+    table = genmatch.effects(MATCHED, "y", by="sex", bias_adjust=False).loc["y"]
+    pairs = pair_differences(MATCHED, "y")
+    expected = pairs.groupby(DATA["sex"][pairs["treated"]].to_numpy())["gap"].mean()
+    np.testing.assert_allclose(table["estimate"], expected)
+    assert table.loc["m", "difference"] == pytest.approx(expected["m"] - expected["f"])
+    gaps = pair_differences(MATCHED, "x").groupby(DATA["sex"][pairs["treated"]].to_numpy())["gap"]
+    smds = gaps.mean() / DATA.query("treat == 1")["x"].std()
+    np.testing.assert_allclose(genmatch.subgroup_balance(MATCHED, "sex").loc["x"], smds)
+
+
+def test_shared_controls_cancel_in_the_difference_between_subgroups():
+    rng = np.random.default_rng(0)
+    x = np.tile(np.arange(60.0), 3)
+    data = pd.DataFrame({"x": x, "treat": np.repeat([1, 1, 0], 60), "half": np.arange(180) // 60})
+    data["half"] = data["half"].where(data["treat"] == 1, x % 2)
+    data["y"] = rng.normal(size=180) * np.where(data["treat"], 0.1, 3)
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["x"]))
+    table = genmatch.effects(matched, "y", by="half", bias_adjust=False)
+    margin = table["difference_high"] - table["difference"]
+    assert margin.iloc[1] < 0.6 * 1.96 * np.hypot(*table["se"])
+
+
+def test_an_unbalanced_subgroup_is_warned_of_with_the_way_out():
+    with pytest.warns(genmatch.MatchingWarning, match=r"'sex\[f\]' in 'f'.*exact=\['sex'\]"):
+        genmatch.effects(MATCHED, "y", by="sex")
+
+
+def test_the_test_of_three_subgroups_does_not_depend_on_their_order():
+    one, other = (
+        genmatch.effects(WITHIN, "y", by=by, bias_adjust=False) for by in ("band", "-band")
+    )
+    assert one["p_difference"].iloc[0] == pytest.approx(other["p_difference"].iloc[0], abs=0.005)
+    assert joint_p_value(np.array([[1.0, 2.0]]), np.eye(2)[None], 1e9) == pytest.approx(
+        np.exp(-2.5)
+    )
+
+
+def test_ratios_are_compared_by_their_ratio():
+    table = genmatch.effects(WITHIN, "y + 20", by="x > 0", contrast="ratio")
+    assert table["difference"].iloc[1] == pytest.approx(table["estimate"].pct_change().iloc[1] + 1)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "options", "message"),
+    [
+        ("y", {"by": DATA["sex"].astype(pd.CategoricalDtype(["f", "m", "x"]))}, "'x' of 'sex' is empty"),
+        ("y", {"by": DATA["sex"].mask((DATA["treat"] == 0) & (DATA["x"] > 1), "x")}, "0 treated"),
+        ("y", {"by": "gappy > 0"}, "needs a subgroup in 'gappy > 0', but row 10"),
+        ("y", {"by": "x"}, "at most 30"),
+        ("y", {"by": "treat"}, "names the treatment"),
+        ("y", {"by": "sex", "method": "subsampling"}, "no covariance"),
+        ("x - before", {}, "only the treatment, covariates"),
+        ("y - befor", {}, "Did you mean 'before'"),
+        ("y -", {}, "neither a column nor an expression"),
+        (["y", "y"], {}, "Several outcomes are named 'y'"),
+        ([], {}, "at least one"),
+        (DATA["y"].where(DATA["treat"] == 1), {}, "nobody to compare"),
+    ],
+)  # fmt: skip
+def test_what_cannot_be_estimated_is_refused(outcomes, options, message):
+    with pytest.raises(genmatch.MatchingError, match=message):
+        genmatch.effects(MATCHED, outcomes, **options)
+
+
+EFFECT = genmatch.estimate(MATCHED, "y", bias_adjust=False)
+
+
+@pytest.mark.parametrize(("contrast", "shown"), [("difference", float), ("ratio", np.exp)])
+def test_pooling_agrees_with_mice(contrast, shown):
+    *each, theirs = pd.read_csv(FOLDER / "mice_pooled.csv").itertuples()
+    ours = genmatch.pool(
+        replace(EFFECT, contrast=contrast, estimate=shown(one.estimate), se=one.se, df=one.df)
+        for one in each
+    )
+    assert (ours.estimate, ours.se, ours.df, ours.ci[0], ours.p_value) == pytest.approx(
+        (shown(theirs.estimate), theirs.se, theirs.df, shown(theirs.low), theirs.p_value)
+    )
+
+
+def test_equal_effects_pool_to_themselves():
+    assert genmatch.pool([EFFECT] * 3).ci == pytest.approx(EFFECT.ci)
+
+
+@pytest.mark.parametrize(
+    "change", [{"outcome": "z"}, {"contrast": "mean ratio"}, {"estimand": "ATE"}, {"level": 0.9}]
+)
+def test_unlike_effects_are_not_pooled(change):
+    with pytest.raises(genmatch.DataError, match=f"differ in their {next(iter(change))}"):
+        genmatch.pool([EFFECT, replace(EFFECT, **change)])
+
+
+LONG = pd.read_csv(FOLDER / "mice_long.csv")
+
+
+def test_mices_and_statas_layouts_give_the_same_data_sets():
+    flong = LONG.rename(columns={".imp": "_mi_m", ".id": "_mi_id"})
+    incomplete = flong["_mi_id"].isin(flong.loc[flong["x"].isna(), "_mi_id"])
+    flong["_mi_miss"] = (1.0 * incomplete).where(flong["_mi_m"] == 0)
+    mlong = flong[(flong["_mi_m"] == 0) | incomplete]
+    expected = [LONG.loc[LONG[".imp"] == at, "x"].tolist() for at in (1, 2, 3, 4)]
+    listed = [one for at, one in LONG.groupby(".imp") if at]
+    for found in (
+        *map(genmatch.imputations, (LONG, flong, mlong)),
+        genmatch.imputations(LONG.drop(columns=".id").rename(columns={".imp": "m"}), "m"),
+        genmatch.imputations([listed[0], *(one[::-1] for one in listed[1:])], id=".id"),
+    ):
+        assert [one["x"].tolist() for one in found] == expected
+
+
+def test_imputations_whose_rows_differ_are_refused():
+    with pytest.raises(genmatch.DataError, match="imputation 2 has 29: it lacks 5"):
+        genmatch.imputations(LONG.drop(index=64))
+    with pytest.raises(genmatch.DataError, match="imputation 2 has 299: it lacks 1000"):
+        genmatch.imputations([DATA, DATA[1:]])
+    shorter = genmatch.match(genmatch.Sample(DATA[1:], "treat", ["x", "before"]))
+    with pytest.raises(genmatch.DataError, match="same rows"):
+        genmatch.effects([MATCHED, shorter], "y")
+
+
+def test_a_list_of_matchings_is_pooled():
+    both = [MATCHED, WITHIN]
+    pooled = genmatch.pool([genmatch.estimate(one, "y") for one in both])
+    assert tuple(genmatch.effects(both, "y").loc["y", ["low", "high"]]) == pooled.ci
+    each = [genmatch.effects(one, "y", by="band")[["estimate", "difference"]] for one in both]
+    np.testing.assert_allclose(
+        genmatch.effects(both, "y", by="band")[each[0].columns], sum(each) / 2
+    )
+    smds = np.abs([one.balance()["smd"] for one in both])
+    table = genmatch.pooled_balance(both)
+    np.testing.assert_allclose(table[["smd", "smd_worst"]].T, [smds.mean(0), smds.max(0)])
