@@ -69,6 +69,7 @@ PAIRED_CURVE = frontier.compute(SAMPLE, "pair_distance", replace=False, sizes=[8
 SCORE = compare.score(MATCHED, "ks")
 with patch("compare.comparison.score_within", return_value=SCORE):
     COMPARISON = compare.measures(SAMPLE, ["smd"], outcome="out", seeds=1, **QUICK)
+STACKED = pd.concat([DATA.assign(x=DATA["x"] + k * DATA["extra"] / 9, m=k, person=DATA.index + 7) for k in (1, 2)]).eval("_mi_m = 3 - m")  # fmt: skip
 FORBIDDEN = list(zip(MATCHED.pairs["treated"], MATCHED.pairs["control"], strict=True))
 
 
@@ -122,6 +123,10 @@ CALLS = {
     "genmatch.SearchResult.plot_history": given(SEARCHED),
     "genmatch.decompose": given(PRUNED, "out"),
     "genmatch.estimate": given(MATCHED, "out"),
+    "genmatch.effects": given(MATCHED, "out"),
+    "genmatch.survival": given(MATCHED, time="out", event="site"),
+    "genmatch.Survival.plot": lambda plot, **o: plot(genmatch.survival(MATCHED, time="out", event="site"), **o),
+    "genmatch.imputations": then(lambda found: tuple(found), STACKED),
     "genmatch.match": on_sample(),
     "genmatch.match_coarsened": on_sample(bins=2),
     "genmatch.match_exact": on_sample(TIED),
@@ -269,6 +274,7 @@ LIBRARY = {
     "plot_effects:bias_adjust": trial(True),
     "bins": trial(3, measure="l1"),
     "match_coarsened:bins": trial(3),
+    "by": trial("site"),
     "caliper": trial(1.0),
     "match_propensity:caliper": trial(0.1),
     "categories": trial(((0, 1),)),
@@ -295,6 +301,9 @@ LIBRARY = {
     "gamma": trial(3.0),
     "gammas": trial([1, 7]),
     "group": trial("controls"),
+    "horizon": trial(9),
+    "id": trial("person"),
+    "imputation": trial("m"),
     "ks_simulations": trial(20),
     "level": trial(0.5),
     "max_evaluations": trial(16),
@@ -377,6 +386,8 @@ def essence(result):
         return essence((result.match, result.metric_weights, result.loss, result.n_evaluations))
     if isinstance(result, genmatch.Effect):
         return essence((result.estimate, result.ci))
+    if isinstance(result, genmatch.Survival):
+        return essence(result.table)
     if isinstance(result, genmatch.Decomposition):
         return essence(tuple(vars(result).values()))
     if isinstance(result, genmatch.Sensitivity):

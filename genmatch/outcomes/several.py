@@ -71,10 +71,10 @@ def effects(
     """
     matches, sources = as_matches(matched), named(outcomes)
     settings = EstimateOptions(**options)
-    for name in ("method", "variance_neighbors"):
-        if by is not None and getattr(settings, name) is not None:
+    for option in ("method", "variance_neighbors"):
+        if by is not None and getattr(settings, option) is not None:
             raise OptionError(
-                Option(name), " gives no covariance between subgroups, which ", Option("by"),
+                Option(option), " gives no covariance between subgroups, which ", Option("by"),
                 " needs. Leave it out.",
             )  # fmt: skip
     checked = [checked_options(one, settings) for one in matches]
@@ -140,7 +140,7 @@ class _Observed(NamedTuple):
 
 
 def _observed(matches: list[Match], source: Source, name: Hashable) -> list[_Observed]:
-    found = []
+    found: list[_Observed] = []
     for position, matched in enumerate(matches):
         with in_imputation(position, len(matches)):
             values = outcome_of(matched, source, name)

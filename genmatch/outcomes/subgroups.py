@@ -160,7 +160,7 @@ class _SubgroupEstimator(Estimator):
         self.method, self.sampling, self._fitted = "influence", sampling, fitted
         self._indicators = subgroups.indicators[:, : 0 if subgroups.is_declared else None]
         if options.contrast == "difference" and not self.is_binary:
-            self.origin = np.nanmin(values)
+            self.origin = float(np.nanmin(values))
             self.outcome = values - self.origin
 
     def group_means(self, outcome: Floats) -> GroupMeans:

@@ -165,9 +165,9 @@ def survival(
     """
     require_share("level", level)
     matches, followed = as_matches(matched), []
-    for position, one in enumerate(matches):
+    for position, own in enumerate(matches):
         with in_imputation(position, len(matches)):
-            followed.append(FollowUp(one, time, event, level))
+            followed.append(FollowUp(own, time, event, level))
     end = _horizon(horizon, followed)
     for one in followed:
         one.require_followed(end)
