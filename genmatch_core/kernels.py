@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 # Python runs through arrays of this many numbers in less time than numba takes to start.
-MOST_INTERPRETED = 1_500_000
+MOST_INTERPRETED = 1_000_000
+# One call on more than this is a sign of work to come that will repay the start.
+LARGEST_INTERPRETED = 80_000
 
 _making = Lock()
 
@@ -44,8 +46,9 @@ class _LightKernel(Kernel):
 
     def __call__(self, *arguments: object, **named: object) -> Any:
         if "numba" not in sys.modules:
-            _LightKernel.n_interpreted += sum(getattr(one, "size", 0) for one in arguments)
-            if _LightKernel.n_interpreted <= MOST_INTERPRETED:
+            size = sum(getattr(one, "size", 0) for one in arguments)
+            _LightKernel.n_interpreted += size
+            if size <= LARGEST_INTERPRETED and _LightKernel.n_interpreted <= MOST_INTERPRETED:
                 with np.errstate(all="ignore"):
                     return self._function(*arguments, **named)
         return self._dispatcher(*arguments, **named)
