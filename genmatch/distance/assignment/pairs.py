@@ -13,7 +13,7 @@ from genmatch.distance.assignment.sides import (
     merged,
     rescaled,
 )
-from genmatch.distance.assignment.transport import transport
+from genmatch.distance.assignment.transport import require_few_pairs, transport
 from genmatch.distance.neighbours.index import MOST_LINKS, Points
 from genmatch_core.arrays import Flags, Ints
 
@@ -21,7 +21,8 @@ from genmatch_core.arrays import Flags, Ints
 FEW_PAIRS = 3_000_000
 # Where pairs must reach far past each other, lists grow long. They are given up for the dense
 # solver once their entries come to this share of the possible pairs.
-LISTED_SHARE = 1 / 12
+LISTED_SHARE = 1 / 5
+BYTES_PER_COST = 16
 
 
 def allows_all(points: Points) -> bool:
@@ -61,6 +62,7 @@ def least_pairs(
             raise LongListsError
         rows, columns = _from_lists(points, seekers, partners, n_matches, most_entries, abandoned)
     except LongListsError:
+        require_few_pairs(n_pairs, BYTES_PER_COST)
         ends = points.coordinates[seekers], points.coordinates[partners]
         rows, columns = pairs_among_all(*ends, n_matches)
     return live[rows], columns
