@@ -1,4 +1,7 @@
-"""The command's start-up: help, and the example with its report, with and without compiled kernels."""
+"""Start-up, with and without compiled kernels: the command, and a short script beside MatchIt's.
+
+MatchIt is timed if `Rscript` is on the path, or named by the environment variable RSCRIPT.
+"""
 
 import os
 import subprocess
@@ -6,15 +9,29 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import Targets, timed
+from benchmarks.data import NHEFS_COVARIATES, nhefs
+from benchmarks.measuring import RSCRIPT, Targets, run_r, show, timed
+
+SCRIPT = """
+import pandas as pd
+import genmatch
+sample = genmatch.Sample(pd.read_csv("{path}"), "treat", {covariates})
+print(genmatch.match_propensity(sample, replace=False).balance())
+"""
+MATCHIT = 'library(MatchIt); summary(matchit(treat ~ ., data = read.csv("{path}")))'
 
 
 def main():
     targets, program = Targets(), Path(sys.executable).with_name("genmatch")
     with tempfile.TemporaryDirectory() as folder:
+        # An installed package has its bytecode, which a checkout may not be allowed to write.
+        environment = {
+            **os.environ,
+            "PYTHONDONTWRITEBYTECODE": "",
+            "NUMBA_CACHE_DIR": f"{folder}/kernels",
+        }
 
-        def seconds(*arguments):
-            environment = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/kernels"}
+        def seconds(*arguments, program=program):
             return timed(
                 subprocess.run,
                 [program, *arguments],
@@ -22,6 +39,16 @@ def main():
                 check=True,
                 capture_output=True,
             )[0]
+
+        path = f"{folder}/nhefs.csv"
+        nhefs().data[["treat", *NHEFS_COVARIATES]].to_csv(path, index=False)
+        script = SCRIPT.format(path=path, covariates=NHEFS_COVARIATES)
+        first, *later = (seconds("-c", script, program=sys.executable) for _ in range(6))
+        row = {"first run": first, "later runs": min(later)}
+        if RSCRIPT:
+            row["MatchIt"] = min(timed(run_r, MATCHIT.format(path=path))[0] for _ in range(5))
+            targets.at_most("a script on NHEFS: times MatchIt's", min(later) / row["MatchIt"], 2)
+        show("A script on NHEFS, seconds", [row])
 
         example = "run", "--example", "lalonde", "--out", f"{folder}/out", "--overwrite"
         targets.at_most("--help: seconds", seconds("--help"), 0.5)
