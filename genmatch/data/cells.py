@@ -13,26 +13,28 @@ from genmatch_core.arrays import Floats, Ints, offsets
 
 def number_distinct(columns: Iterable[Any], n_rows: int) -> Ints:
     """Give equal rows the same number, counting up from 0 in order of first appearance."""
-    coded = []
-    for column in columns:
-        codes, levels = pd.factorize(column, use_na_sentinel=False)
-        if len(levels) == n_rows:  # No other column can tell more rows apart.
-            return np.arange(n_rows)
-        coded.append((codes, len(levels)))
-    return combine_codes(coded, n_rows)
+    coded = (pd.factorize(column, use_na_sentinel=False) for column in columns)
+    return combine_codes(((codes, len(levels)) for codes, levels in coded), n_rows)
 
 
 def combine_codes(columns: Iterable[tuple[Any, int]], n_rows: int) -> Ints:
-    """The same, for columns that are already codes, each given with its count of levels."""
+    """The same, for columns that are already codes, each given with its count of levels.
+
+    Once every row stands alone, no further column is read.
+    """
     combined, n_combined = np.zeros(n_rows, dtype=np.int64), 1
     for codes, n_levels in columns:
         if n_combined * n_levels >= 2**62:
             combined, distinct = pd.factorize(combined)
             n_combined = len(distinct)
+            if n_combined == n_rows:
+                return np.arange(n_rows)
+        if n_levels == n_rows and np.bincount(codes).max() == 1:
+            return np.arange(n_rows)
         combined *= n_levels
         combined += codes
         n_combined *= n_levels
-    return np.asarray(pd.factorize(combined)[0], dtype=np.int64)
+    return np.asarray(pd.factorize(combined)[0], dtype=np.int64) if n_combined > 1 else combined
 
 
 @dataclass(frozen=True, eq=False)
