@@ -11,12 +11,14 @@ import pandas as pd
 
 from compare.advice import gap_in_words, trade_off
 from compare.methods import BASELINES, baseline, first_loss
+from compare.outcomes import Further
 from compare.scoring import Score, score_within
 from fitness import KS, SMD
 from genmatch import Decomposition, Effect, Match, SearchResult, estimate
 from genmatch.designs.refined import unrefined
 from genmatch.inference.decomposition import split_effect
 from genmatch.inference.options import AllEstimateKeywords
+from genmatch.outcomes.pooling import pooled
 from genmatch.results.match import Matched, as_match
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
@@ -29,7 +31,8 @@ class Analysis:
     """A matching, or a search's, with its checks and its effect.
 
     If `result` was then refined, everything is said of the `refined` matching, beside the first.
-    The `extra` columns and terms join the balance table and Table 1.
+    The `extra` columns and terms join the balance table and Table 1. With imputations, the matching
+    is the first one's, and the effect is pooled over all that are in `further`.
     """
 
     result: Matched
@@ -37,6 +40,7 @@ class Analysis:
     estimate_options: AllEstimateKeywords = field(default_factory=AllEstimateKeywords)
     refined: Match | None = None
     extra: tuple[Hashable, ...] = ()
+    further: Further = field(default_factory=Further)
 
     def __post_init__(self) -> None:
         as_match(self.result)
@@ -112,16 +116,17 @@ class Analysis:
 
     @cached_property
     def effect(self) -> Effect | None:
-        return (
-            None
-            if self.outcome is None
-            else estimate(self.matched, self.outcome, **self.estimate_options)
-        )
+        if self.outcome is None:
+            return None
+        matchings = self.further.matchings or (self.matched,)
+        return pooled([estimate(one, self.outcome, **self.estimate_options) for one in matchings])
 
     @cached_property
     def decomposition(self) -> Decomposition | None:
         """The split of the effect, where units were dropped and their outcomes allow one."""
-        if self.effect is None or not self.matched.composition()["left"].notna().any():
+        if self.effect is None or self.further.is_imputed:
+            return None
+        if not self.matched.composition()["left"].notna().any():
             return None
         try:
             return split_effect(self.matched, self.effect)
@@ -179,7 +184,7 @@ class Analysis:
     @cached_property
     def concerns(self) -> tuple[str, ...]:
         """Reasons not to trust the result, a baseline that beats the search among them."""
-        found = list(self.matched.concerns)
+        found = [*self.matched.concerns, *self.further.concerns]
         search, measure = self.search, self.matched.design.optimised
         if search is not None and search.stop_reason in ("interrupted", "time_limit"):
             cause = "was interrupted" if search.stop_reason == "interrupted" else "ran out of time"

@@ -44,7 +44,10 @@ class DataOptions:
     treatment: Annotated[str | None, data("The column with two levels.")] = None
     covariates: Annotated[Names, data("Columns to match on, separated by commas.")] = None
     formula: Annotated[str | None, data("Instead of those two: 'treat ~ age + I(age**2)'.")] = None
-    outcome: Annotated[str | None, data("The column on which to estimate the effect.")] = None
+    outcome: Annotated[
+        str | None,
+        data("The outcome's column. For run, also a list such as 'y,wt82 - wt71'."),
+    ] = None
     treated: Annotated[str | None, data("The treated level, if it is not evident.")] = None
     balance: Annotated[Names, data("Further columns or formula terms to balance.")] = None
     id: Annotated[str | None, data("The column that names rows; by default they count from 1.")] = (
@@ -187,6 +190,23 @@ class EffectOptions:
         ),
     ] = None
     level: Annotated[float, effect("The interval's coverage.")] = 0.95
+
+
+@dataclass(frozen=True)
+class OutcomeOptions:
+    by: Annotated[
+        str | None, effect("Also within each value of this column, or of 'age > 50'.")
+    ] = None
+    time: Annotated[
+        str | None, effect("The time to an event or to censoring, or 'end - start'.")
+    ] = None
+    event: Annotated[str | None, effect("The column that is 1 for an event, and else 0.")] = None
+    horizon: Annotated[
+        float | None, effect("When to compare risks; by default while a tenth are still at risk.")
+    ] = None
+    imputation: Annotated[
+        str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from examples import (
     chosen_measure,
     compare_measures,
     job_training,
+    nhefs_survival,
     verify_on_frontier,
 )
 from frontier.measures.registry import REGISTERED
@@ -53,6 +54,14 @@ def test_job_training_estimates_rise_towards_the_experiment(tmp_path):
     assert estimates[16_252] == pytest.approx(-8_333, abs=1)
     assert estimates.iloc[0] == pytest.approx(1_794, abs=900)
     assert estimates.iloc[0] > estimates.iloc[len(estimates) // 2] > estimates.iloc[-1]
+
+
+def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path):
+    lives, gains = nhefs_survival.main(tmp_path, max_evaluations=64)
+    assert lives.hazard_ratio.ci[0] < 1 < lives.hazard_ratio.ci[1]
+    assert (gains["low"] > 0).all()
+    page = (tmp_path / "nhefs_report.html").read_text(encoding="utf-8")
+    assert all(title in page for title in ("Table 1", "Effects by sex", "Time to event"))
 
 
 def test_balance_study(tmp_path):

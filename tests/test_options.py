@@ -301,7 +301,9 @@ LIBRARY = {
     "gamma": trial(3.0),
     "gammas": trial([1, 7]),
     "group": trial("controls"),
+    "event": trial("seen", time="other + 9", event="site"),
     "horizon": trial(9),
+    "report:horizon": trial(9, time="other + 9", event="site"),
     "id": trial("person"),
     "imputation": trial("m"),
     "ks_simulations": trial(20),
@@ -363,6 +365,7 @@ LIBRARY = {
     "Frolich:surface": trial("nonlinear"),
     "target": trial("sample", bias_adjust=True),
     "tie_tolerance": trial(0.5),
+    "time": trial("other + 9", time="out", event="site"),
     "time_limit": is_checked("time_limit", -1),
     "search:time_limit": trial(1e-9),
     "search_front:seed": trial(1),
@@ -468,6 +471,7 @@ def test_a_functions_option_acts_or_is_refused(name, option):
 
 
 def write_files():
+    STACKED.drop(columns="_mi_m").to_csv("stacked.csv", index=False)
     DATA.to_csv("data.csv", index=False)
     DATA.assign(x=DATA["extra"]).to_csv("moved.csv", index=False)
     labels = np.array(["NA", "Zürich", "Bern"])[DATA["grade"]]
@@ -534,6 +538,11 @@ COMMAND_LINE = {
     "frontier:--balance": "--balance flipped | --measure ks",
     "--extra": "--extra extra",
     "--labels": "--labels x=Age",
+    "--by": "--by site",
+    "--event": "--event seen | --time out --event site",
+    "--horizon": "--horizon 9 | --time out --event site",
+    "--imputation": "--imputation m | --path stacked.csv",
+    "--time": "--time z+w | --time out --event site",
     "--basis": "--basis cholesky",
     "--bias-adjust": "--no-bias-adjust",
     "frontier:--bias-adjust": "--bias-adjust",

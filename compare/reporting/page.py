@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -12,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from compare.analysis import Analysis
+from compare.outcomes import Further, require_needs
 from compare.reporting.prose import estimand_in_words, methods
 from genmatch import Match, __version__, estimate
 from genmatch.inference.options import AllEstimateKeywords
+from genmatch.outcomes.imputed import Matchings, as_matches
+from genmatch.outcomes.reading import Outcomes, Source, named
 from genmatch.presentation import tables
-from genmatch.results.match import Matched
-from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
@@ -33,10 +35,14 @@ WIDTH = 7.2
 @forwards_to(estimate)
 @showing("Writing the report")
 def report(
-    result: Matched,
+    result: Matchings,
     path: str | PathLike[str],
     *,
-    outcome: Hashable | None = None,
+    outcome: Outcomes = None,
+    by: Source = None,
+    time: Source = None,
+    event: Source = None,
+    horizon: float | timedelta | None = None,
     **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
     """Write the sample flow, Table 1, balance, overlap, frontier, effect and methods as HTML.
@@ -44,13 +50,17 @@ def report(
     Parameters
     ----------
     result
-        A `Match`, or a search's result.
+        A `Match`, or a search's result; or a list with one for each imputation.
     path
         The file to write.
     outcome
-        The column on which to estimate the effect. Without it the page has none.
+        The column on which to estimate the effect, or several outcomes as in `genmatch.effects`.
+    by
+        Adds the effects and the balance within subgroups, as in `genmatch.effects`.
+    time, event, horizon
+        Add survival curves and their effects, as in `genmatch.survival`.
     bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
-        As in `genmatch.estimate`. They need `outcome`.
+        As in `genmatch.estimate`. They need `outcome`; for `level`, `time` will do.
 
     Returns
     -------
@@ -66,9 +76,24 @@ def report(
     >>> compare.report(matched, "report.html", outcome="re78").name
     'report.html'
     """
-    if outcome is None and estimate_options:
-        raise OptionError(Option(next(iter(estimate_options))), " needs ", Option("outcome"), ".")
-    write_atomically(Path(path), render(Analysis(result, outcome, estimate_options)))
+    given = {"outcome": outcome, "by": by, "time": time, "event": event, "horizon": horizon}
+    require_needs(given, estimate_options)
+    matchings = as_matches(result)
+    columns = matchings[0].sample.data.columns
+    single = outcome if isinstance(outcome, Hashable) and outcome in columns else None
+    further = Further(
+        matchings=tuple(matchings),
+        outcomes={} if outcome is None else named(outcome),
+        has_single=single is not None,
+        by=by,
+        time=time,
+        event=event,
+        horizon=horizon,
+        options=estimate_options,
+    )
+    first = result[0] if isinstance(result, Sequence) else result
+    analysis = Analysis(first, single, estimate_options, further=further)
+    write_atomically(Path(path), render(analysis))
     return Path(path)
 
 
@@ -100,6 +125,8 @@ def render(analysis: Analysis) -> str:
             ),
         ),
     }
+    if (lives := analysis.further.survival) is not None:
+        figures["survival"] = _image(4.2, lambda figure: lives.plot(figure.subplots()))
     weights = None
     if search is not None:
         figures["weights"] = _image(tall, lambda figure: search.plot_weights(figure.subplots()))
@@ -108,6 +135,7 @@ def render(analysis: Analysis) -> str:
         weights = pd.DataFrame(matched.metric.weights)
     return environment.get_template("report.html").render(
         analysis=analysis,
+        further=analysis.further,
         matched=matched,
         search=search,
         effect=analysis.effect,

@@ -3,11 +3,14 @@
 from math import isfinite
 
 from compare.analysis import Analysis
+from compare.reporting import outcome_prose
 from fitness import Hellinger
 from genmatch import Match, Sample, __version__
+from genmatch.inference.options import EstimateOptions
 from genmatch.presentation.tables import significant
 
 REFERENCES = {
+    **outcome_prose.REFERENCES,
     "Abadie and Imbens 2006": "Abadie, A. and Imbens, G. W. (2006). Large sample properties of "
     "matching estimators for average treatment effects. Econometrica 74(1), 235-267.",
     "Abadie and Imbens 2011": "Abadie, A. and Imbens, G. W. (2011). Bias-corrected matching "
@@ -59,6 +62,12 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
         f"the best possible at the same {first.size_definition} is {best} "
         "(after King, Lucas and Nielsen 2017)."
     )
+    sentences += outcome_prose.imputation_sentences(analysis.further)
+    options = EstimateOptions(**analysis.estimate_options)
+    model = type(options.bias_adjust).__name__
+    adjusted = ADJUSTMENTS.get(
+        options.adjustment, f", adjusted by a cross-fitted {model} of the outcome,"
+    )
     if (effect := analysis.effect) is not None:
         method = effect.method
         if method.startswith("Abadie"):
@@ -66,15 +75,13 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
             method += "; Abadie and Imbens 2016" if "2016" in method else ""
         if isfinite(effect.df):
             method += f"; {effect.df:,.0f} degrees of freedom"
-        adjusted = ADJUSTMENTS.get(
-            effect.adjustment, f", adjusted by a cross-fitted {effect.adjustment} of the outcome,"
-        )
         low, high = map(significant, effect.ci)
         sentences.append(
             f"The {effect.contrast} for {effect.outcome}{adjusted} was "
             f"{significant(effect.estimate)}, with a {100 * effect.level:g}% confidence interval of "
             f"{low} to {high} ({method})."
         )
+    sentences += outcome_prose.outcome_sentences(analysis.further, adjusted)
     paragraph = " ".join([*sentences, f"The analysis was made with genmatch {__version__}."])
     cited = [full for short, full in REFERENCES.items() if short in paragraph]
     return paragraph, sorted({*cited, *matched.design.references})

@@ -11,10 +11,12 @@ from compare.analysis import Analysis
 from genmatch.designs.refined import unrefined
 from genmatch.inference.options import EstimateOptions
 from genmatch.records import KIND, VERSION, first_options, recorded_search
+from genmatch_cli.commands.imputed import rebuild_later
+from genmatch_cli.commands.outcomes import further_of
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
-from genmatch_cli.options import DataOptions, OutputOptions, TableOptions
+from genmatch_cli.options import DataOptions, OutcomeOptions, OutputOptions, TableOptions
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
 
@@ -45,8 +47,14 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         folder = Folder(output, RUN_FILES, source.path, record)
         legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
         tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
+        asked = OutcomeOptions(*(stored["input"].get(one.name) for one in fields(OutcomeOptions)))
         study = load(
-            source, first_options(stored), may_evaluate=trust_formula, legacy=legacy, tables=tables
+            source,
+            first_options(stored),
+            may_evaluate=trust_formula,
+            legacy=legacy,
+            tables=tables,
+            asked=asked,
         )
         matched = genmatch.rebuild(stored, study.sample)
         start = unrefined(matched)
@@ -56,6 +64,7 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
         said = {"bias_adjust": True, **stored["estimate_options"]}
         options = EstimateOptions(**said).acting_on(matched)
+        further = further_of(study, [matched, *rebuild_later(stored, study)], dict(options))
         gammas = list(map(float, stored["gammas"]))
     if study.file_hash != stored["input"].get("sha256"):
         warn(
@@ -64,7 +73,7 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
         )
     present(
         study,
-        Analysis(result, study.outcome, options, matched if start else None, study.extra),
+        Analysis(result, study.outcome, options, matched if start else None, study.extra, further),
         gammas,
         folder,
         output,

@@ -15,6 +15,14 @@ from compare.reporting.page import render
 from genmatch.inference.options import EstimateOptions
 from genmatch.presentation.tables import for_print, overlap_for_print, to_html
 from genmatch.records import first_options
+from genmatch_cli.commands.imputed import IMPUTATION_FILES, describe_imputed, stacked_files
+from genmatch_cli.commands.outcomes import (
+    OUTCOME_FILES,
+    TABLES,
+    effect_facts,
+    present_further,
+    survival_files,
+)
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
@@ -26,7 +34,14 @@ CUT_SHORT = (
     "The search was interrupted, so this is only the best matching that it had found. It was cut "
     "short before scoring; `genmatch rebuild` on its record does the rest."
 )
-RUN_FILES = (*MATCH_FILES, "sensitivity.csv", "run.json", "report.html")
+RUN_FILES = (
+    *MATCH_FILES,
+    *OUTCOME_FILES,
+    *IMPUTATION_FILES,
+    "sensitivity.csv",
+    "run.json",
+    "report.html",
+)
 SCORE_FACTS = (
     "measure",
     "value",
@@ -80,6 +95,7 @@ def analysed(
     files: Files = {}
     with printer.attempt("describe the matching"):
         summary |= _describe(analysis, printer)
+    summary |= describe_imputed(analysis.further, printer)
     if hurry:
         summary["warnings"] = (CUT_SHORT, *analysis.matched.concerns)
     else:
@@ -92,6 +108,7 @@ def analysed(
     if not (hurry and analysis.estimate_options.get("method") == "subsampling"):
         with printer.attempt("estimate the effect"):
             summary |= _estimate(analysis, printer)
+        present_further(analysis.further, printer, summary, files)
     if gammas:
         with printer.attempt("bound the effect"):
             bounds = genmatch.sensitivity(analysis.matched, study.outcome, gammas=gammas)
@@ -111,10 +128,15 @@ def analysed(
                 render(analysis) if is_whole else _short_report(analysis, summary, printer)
             )
     summary["failed"] = list(printer.failures)
-    return (
-        summary,
-        lambda: match_files(study, analysis.matched) | files | {"run.json": as_json(summary)},
-    )
+
+    def make_files() -> Files:
+        further = analysis.further
+        rows = (
+            stacked_files(study, further) if study.later else match_files(study, analysis.matched)
+        )
+        return rows | files | survival_files(further, summary) | {"run.json": as_json(summary)}
+
+    return summary, make_files
 
 
 def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Folder) -> Json:
@@ -127,6 +149,7 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         "input": {
             **asdict(study.options),
             **asdict(study.tables),
+            **asdict(study.asked),
             "path": study.options.path and _seen_from(folder.path, study.options.path),
             "sha256": study.file_hash,
             "legacy": study.legacy,
@@ -143,6 +166,7 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         **dict.fromkeys(
             ("flow", "balance", "table_one", "overlap", "effect", "decomposition", "sensitivity")
         ),
+        **dict.fromkeys((*TABLES, "survival", "pooled_balance")),
         "scores": [],
         "notices": analysis.matched.notices,
         "warnings": (),
@@ -206,7 +230,7 @@ def _estimate(analysis: Analysis, printer: Printer) -> Json:
     if analysis.decomposition is not None:
         printer.say(analysis.decomposition)
     return {
-        "effect": {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value},
+        "effect": effect_facts(effect),
         "decomposition": analysis.decomposition,
     }
 

@@ -3,21 +3,26 @@
 import warnings
 from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import typer
 
 import genmatch
 from compare.analysis import Analysis
-from genmatch import Design, Match, MatchOptions, SearchResult
+from compare.outcomes import require_needs
+from genmatch import Design, Match, MatchOptions, Sample, SearchResult
 from genmatch.designs.genetic import Genetic
 from genmatch.designs.refined import require_stretch
 from genmatch.designs.registry import design_named
 from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, outcome_values
+from genmatch.outcomes.imputed import in_imputation
 from genmatch.records import first_options
+from genmatch.results.match import as_match
 from genmatch_cli import values
+from genmatch_cli.commands.outcomes import check_further, further_of
 from genmatch_cli.commands.rebuild import reading_record
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
@@ -29,6 +34,7 @@ from genmatch_cli.options import (
     EffectOptions,
     MatchingOptions,
     Names,
+    OutcomeOptions,
     OutputOptions,
     SearchOptions,
     SingleSearchOptions,
@@ -42,6 +48,14 @@ from genmatch_core.storage import Json
 METRIC = ("basis", "metric_weights")
 
 
+class Found(NamedTuple):
+    """One data set's matching. `hurry` says that the user interrupted it."""
+
+    result: Match | SearchResult
+    refined: Match | None
+    hurry: bool
+
+
 def main(
     context: typer.Context,
     source: DataOptions,
@@ -50,6 +64,7 @@ def main(
     search: SearchOptions,
     single_search: SingleSearchOptions,
     inference: EffectOptions,
+    asked: OutcomeOptions,
     tables: TableOptions,
     output: OutputOptions,
     seed: int,
@@ -80,30 +95,48 @@ def main(
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
     folder = Folder(output, RUN_FILES, source.path, plan.weights_from)
-    study = load(source, options | {"estimand": rules.estimand}, tables=tables)
-    values.require_outcome(study.outcome, ["gammas"] if bias_levels else effect_options)
-
-    found: Match | SearchResult
+    for name, value in (("gammas", bias_levels), ("checkpoint", single_search.checkpoint)):
+        if value and asked.imputation is not None:
+            raise OptionError(Option(name), " does not apply with ", Option("imputation"), ".")
+    study = load(source, options | {"estimand": rules.estimand}, tables=tables, asked=asked)
+    values.require_outcome(study.outcome, ["gammas"] if bias_levels else [])
+    require_needs(vars(asked) | {"outcome": study.options.outcome}, effect_options)
     if design is None:
         check_effect(study, options | {"seed": seed}, effect_options, bias_levels)
-        found = genmatch.search(study.sample, seed=seed, progress=wants_progress(output), **options)
-    else:
-        announce("Matching", output)
-        found = design.apply(study.sample)
-        _refuse_idle(found, effect_options)
-    refined = None
-    hurry = isinstance(found, SearchResult) and found.stop_reason == "interrupted"
-    if refines and not hurry:
+        check_further(study, options | {"seed": seed}, effect_options)
+
+    def matching_of(sample: Sample) -> Found:
+        found: Match | SearchResult
+        if design is None:
+            found = genmatch.search(sample, seed=seed, progress=wants_progress(output), **options)
+        else:
+            announce("Matching", output)
+            found = design.apply(sample)
+            _refuse_idle(found, effect_options)
+        hurry = isinstance(found, SearchResult) and found.stop_reason == "interrupted"
+        if hurry or not refines:
+            return Found(found, None, hurry)
         announce("Refining the matching", output)
         try:
-            refined = genmatch.refine(found, measure, max_stretch=max_stretch)
+            return Found(found, genmatch.refine(found, measure, max_stretch=max_stretch), False)
         except KeyboardInterrupt:
-            hurry = True
+            return Found(found, None, True)
         except DataError as error:
             if design is not None:
                 raise
             warn("The search's matching is left unrefined. ", error)
-    analysis = Analysis(found, study.outcome, effect_options, refined, study.extra)  # type: ignore[arg-type]
+            return Found(found, None, False)
+
+    results: list[Found] = []
+    for position, one in enumerate((study, *study.later)):
+        with in_imputation(position, 1 + len(study.later)):
+            results.append(matching_of(one.sample))
+        if results[-1].hurry and study.later:
+            raise KeyboardInterrupt
+    found, refined, hurry = results[0]
+    matchings = [one.refined or as_match(one.result) for one in results]
+    further = further_of(study, matchings, effect_options)
+    analysis = Analysis(found, study.outcome, effect_options, refined, study.extra, further)  # type: ignore[arg-type]
     present(study, analysis, bias_levels, folder, output, hurry=hurry)
 
 

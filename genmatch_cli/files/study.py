@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -14,24 +15,37 @@ from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.distance.options import match_options
 from genmatch.inference.outcome import check_outcome
+from genmatch.outcomes.imputed import in_imputation
 from genmatch.results.characteristics import characteristics, extra_items
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of
+from genmatch_cli.files.outcomes import (
+    columns_in,
+    outcomes_in,
+    refuse_stacked,
+    row_names,
+    unstacked,
+)
 from genmatch_cli.files.table import Table
 from genmatch_cli.files.variables import Role, Use, variable
-from genmatch_cli.options import DataOptions, TableOptions
+from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, require_choice
 
 FILE_OPTIONS = ("sheet", "encoding", "decimal", "date_format", "na_is_label")
 USUAL_TABLES = TableOptions()
+NOTHING_FURTHER = OutcomeOptions()
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A sample, with the file's own columns beside it. Both are indexed by the rows' ids."""
+    """A sample, with the file's own columns beside it. Both are indexed by the rows' ids.
+
+    `outcome` is the only one of the `outcomes`, if that is a column. In stacked imputations, this
+    is the first, and the others are `later`.
+    """
 
     sample: genmatch.Sample
     options: DataOptions
@@ -41,10 +55,10 @@ class Study:
     legacy: bool
     tables: TableOptions = USUAL_TABLES
     extra: tuple[Hashable, ...] = ()
-
-    @property
-    def outcome(self) -> str | None:
-        return self.options.outcome
+    asked: OutcomeOptions = NOTHING_FURTHER
+    outcomes: tuple[str, ...] = ()
+    outcome: str | None = None
+    later: tuple["Study", ...] = ()
 
     @property
     def original(self) -> pd.DataFrame:
@@ -79,11 +93,14 @@ def load(
     legacy: bool = False,
     may_idle: Collection[str] = (),
     tables: TableOptions = USUAL_TABLES,
+    asked: OutcomeOptions | None = None,
+    imputed: Table | None = None,
 ) -> Study:
     """Read the columns that the data options, the design's options and `also` name.
 
     An option that cannot act is refused, unless it `may_idle` because it acts on another file.
     `legacy` reads as version 1 of the run record did, which refused less and guessed more.
+    Only a command that has `asked` takes several outcomes. `imputed` is one data set of the file.
     """
     if legacy:
         may_idle = (*FILE_OPTIONS, "categorical", "numeric")
@@ -99,13 +116,15 @@ def load(
     constrained = match_options(design).columns
     required: list[Any] = split(options.require)
     groupings = [name for name in (options.cluster, options.survey_strata) if name is not None]
+    further = asked or NOTHING_FURTHER
+    beside = [item for item in (further.by, further.time, further.event) if item is not None]
     require_outcome(
-        options.outcome, [name for name in ("cluster", "survey_strata") if getattr(options, name)]
+        options.outcome or further.time,
+        [name for name in ("cluster", "survey_strata") if getattr(options, name)],
     )
     named: list[Any] = [
         treatment,
         *variables_of(covariates),
-        options.outcome,
         options.sample_weights,
         *also,
         *required,
@@ -116,13 +135,36 @@ def load(
         _refuse_idle(options, FILE_OPTIONS, may_idle, "the bundled data")
         table = Table(genmatch.datasets.lalonde())
     else:
-        table = read_table(options.path, named, options.encoding, options.sheet, may_idle)
+        wanted = [*named, *as_list(options.outcome), *split(as_list(options.outcome)), *beside]
+        table = imputed or read_table(
+            options.path, wanted, options.encoding, options.sheet, may_idle
+        )
     header = table.header
     in_header = set(map(folded, header))
+    if further.imputation is not None and imputed is None:
+        options = replace(options, id=options.id or row_names(further.imputation, header))
+        sets, studies = unstacked(table, further.imputation, options.id), []
+        for position, one in enumerate(sets):
+            with in_imputation(position, len(sets)):
+                studies.append(
+                    load(
+                        options, design, also, may_evaluate, tables=tables, asked=asked, imputed=one
+                    )
+                )
+        return replace(studies[0], later=tuple(studies[1:]))
+    if asked is not None and not (legacy or imputed):
+        refuse_stacked(table)
+    outcomes = outcomes_in(options.outcome, in_header) if asked else as_list(options.outcome)
+    used = {item: columns_in(item, in_header) if asked else [item] for item in (*outcomes, *beside)}
+    expressions = [item for item, columns in used.items() if columns != [item]]
+    outcome_columns = [item for item in outcomes if item not in expressions]
+    outcome = outcomes[0] if len(outcomes) == len(outcome_columns) == 1 else None
+    named += chain(*used.values())
     balance = [term for item in split(options.balance) for term in _balance_terms(item, in_header)]
     extra = [term for item in split(tables.extra) for term in _balance_terms(item, in_header)]
     if not may_evaluate and (
         terms := [str(item) for item in (*covariates, *balance, *extra) if isinstance(item, Term)]
+        + expressions
     ):
         raise OptionError(
             f"The record has formula terms, which run as code: {listing(terms, len(terms))}. "
@@ -144,23 +186,24 @@ def load(
 
     positions = {name: position_of(name, header) for name in named}
     variables = variables_of([*covariates, *balance])
-    _refuse_double_roles(
-        header, variables, treatment=treatment, outcome=options.outcome, id=options.id
-    )
+    _refuse_double_roles(header, variables, treatment=treatment, id=options.id)
     checked = {positions[name] for name in variables_of(extra) if name in positions}
-    if options.outcome is not None and positions[options.outcome] in checked:
-        raise OptionError(
-            Option("extra"), f" uses the outcome {options.outcome!r}, whose difference is the "
-            "effect and no imbalance. Remove it there.",
-        )  # fmt: skip
+    for name in outcome_columns:
+        _refuse_double_roles(header, variables, treatment=treatment, outcome=name, id=options.id)
+        if positions[name] in checked:
+            raise OptionError(
+                Option("extra"), f" uses the outcome {name!r}, whose difference is the effect and "
+                "no imbalance. Remove it there.",
+            )  # fmt: skip
     compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
     exact = [name for name in compared if name in positions]
     measured = match_options({**design, "exact": (), "differ": ()}).columns
+    quantities = [name for name in chain(*used.values()) if name not in (*exact, *groupings)]
     named_as: dict[Role, list[Any]] = {
         "presence": [name for name in required if positions[name] not in checked],
         "stratum": [*exact, *groupings],
-        "covariate": [*variables, *measured],
-        "outcome": [options.outcome],
+        "covariate": [*variables, *measured, *quantities],
+        "outcome": [*outcome_columns, further.event],
         "treatment": [treatment],
         "weight": [options.sample_weights, *also],
     }
@@ -181,7 +224,9 @@ def load(
         data.index = ids_in(table.column(options.id))
 
     if options.missing == "drop":
-        required += [name for name in (options.outcome, *constrained) if name in positions]
+        # Several outcomes each keep their own gaps.
+        essential = [outcome, *(name for item in beside for name in used[item]), *constrained]
+        required += [name for name in essential if name in positions]
         required = [name for name in dict.fromkeys(required) if name not in variables]
     for sentence in (*table.inferred, *interpreter.inferred):
         warn(sentence)
@@ -199,13 +244,25 @@ def load(
         survey_strata=options.survey_strata,
         labels=_labels(tables, table, positions),
     )
-    if options.outcome is not None:
-        check_outcome(sample, options.outcome, constrained)
+    for name in outcome_columns:
+        check_outcome(sample, name, constrained)
     # What cannot be tabulated is refused now, and not after a long search.
     if extra:
         list(characteristics(sample, extra_items(sample, extra)))
     names = {position: name for name, position in positions.items()}
-    return Study(sample, options, table, interpreter, names, legacy, tables, tuple(extra))
+    return Study(
+        sample,
+        options,
+        table,
+        interpreter,
+        names,
+        legacy,
+        tables,
+        tuple(extra),
+        further,
+        tuple(outcomes),
+        outcome,
+    )
 
 
 def _labels(
