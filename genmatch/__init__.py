@@ -9,6 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from genmatch import datasets
+from genmatch.arms.effects import ArmEffects
+from genmatch.arms.matched import MatchedArms
+from genmatch.arms.study import Arms
 from genmatch.data.sample import Sample
 from genmatch.designs.coarsened import match_coarsened
 from genmatch.designs.exact import match_exact
@@ -63,6 +66,8 @@ _LATE = {
 }
 
 __all__ = [
+    "ArmEffects",
+    "Arms",
     "DataError",
     "Decomposition",
     "Design",
@@ -71,6 +76,7 @@ __all__ = [
     "Front",
     "Match",
     "MatchOptions",
+    "MatchedArms",
     "MatchingError",
     "MatchingWarning",
     "OptionError",

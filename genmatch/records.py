@@ -3,11 +3,14 @@
 import platform
 from importlib.metadata import version
 from pathlib import Path
+from typing import overload
 
 import numpy as np
 import pandas as pd
 
 from fitness.registry import measure_to_json
+from genmatch.arms.matched import MatchedArms
+from genmatch.arms.study import Arms
 from genmatch.data.own_weights import counts_own_weights, without_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
@@ -25,7 +28,7 @@ SEARCH_FACTS = ("fitness_name", "seed", "n_evaluations", "stop_reason")
 
 
 @strict
-def record(result: Matched) -> Json:
+def record(result: Matched | MatchedArms) -> Json:
     """The design, options, learned weights and seed, with versions and hashes to check them by.
 
     Where a design cannot be replayed exactly, the record holds the matched units too.
@@ -33,7 +36,7 @@ def record(result: Matched) -> Json:
     Parameters
     ----------
     result
-        A `Match`, or a search's result.
+        A `Match`, a search's result, or matched arms.
 
     Returns
     -------
@@ -49,6 +52,10 @@ def record(result: Matched) -> Json:
     >>> stored["design"], stored["matching"]["n_treated"]
     ('nearest', 185)
     """
+    if isinstance(result, MatchedArms):
+        from genmatch.arms.records import record_arms  # It imports this module.
+
+        return record_arms(result)
     matched = as_match(result)
     sample, design = matched.sample, matched.design
     if design_named(design.name) is not type(design):
@@ -88,8 +95,12 @@ def record(result: Matched) -> Json:
     return {**jsonable(contents), "units": None if replays else units_to_json(matched)}
 
 
+@overload
+def rebuild(stored: Json, sample: Sample) -> Match: ...
+@overload
+def rebuild(stored: Json, sample: Arms) -> MatchedArms: ...
 @strict
-def rebuild(stored: Json, sample: Sample) -> Match:
+def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
     """The matching of a record, on the same sample. Any difference in either is an error.
 
     Parameters
@@ -97,7 +108,7 @@ def rebuild(stored: Json, sample: Sample) -> Match:
     stored
         What `record` returned, or a `run.json`, from this release or an earlier one.
     sample
-        The sample that was recorded.
+        The sample that was recorded, or the `Arms`.
 
     Returns
     -------
@@ -112,9 +123,15 @@ def rebuild(stored: Json, sample: Sample) -> Match:
     >>> genmatch.rebuild(genmatch.record(matched), sample).pairs.equals(matched.pairs)
     True
     """
+    if isinstance(sample, Arms):
+        from genmatch.arms.records import rebuild_arms  # It imports this module.
+
+        return rebuild_arms(stored, sample)
     require_sample(sample)
     try:
         stored = upgraded(stored, "The record")
+        if stored.get("design") == "arms":
+            raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
         recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]
         if recorded_sample != _sample_hash(sample):
             raise DataError(

@@ -70,6 +70,8 @@ SCORE = compare.score(MATCHED, "ks")
 with patch("compare.comparison.score_within", return_value=SCORE):
     COMPARISON = compare.measures(SAMPLE, ["smd"], outcome="out", seeds=1, **QUICK)
 STACKED = pd.concat([DATA.assign(x=DATA["x"] + k * DATA["extra"] / 9, m=k, person=DATA.index + 7) for k in (1, 2)]).eval("_mi_m = 3 - m")  # fmt: skip
+ARMS = genmatch.Arms(DATA, "grade", NAMES, focal=0)
+MATCHED_ARMS = ARMS.match()
 FORBIDDEN = list(zip(MATCHED.pairs["treated"], MATCHED.pairs["control"], strict=True))
 
 
@@ -100,7 +102,29 @@ def matching_of(sample):
     return matched, matched.balance(), matched.table_one()
 
 
+def in_arms(sample=SAMPLE, **settings):
+    """A call of a method of the two arms that a sample's groups make."""
+
+    def call(method, sample=sample, **options):
+        arms = genmatch.Arms(DATA, "treat", sample.variables, focal=1)
+        return method(arms, **(settings | options)).matches[0]
+
+    return call
+
+
+def arms_of(arms):
+    matched = arms.match()
+    labels = matched.plot_balance(Figure().subplots()).get_yticklabels()
+    return matched.weights, matched.balance(), matched.effects("out"), labels
+
+
 CALLS = {
+    "genmatch.Arms": then(arms_of, DATA, "treat", covariates=NAMES),
+    "genmatch.Arms.match": in_arms(),
+    "genmatch.Arms.search": in_arms(**QUICK),
+    "genmatch.MatchedArms.refine": then(lambda refined: refined.weights, MATCHED_ARMS),
+    **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS) for name in ("data", "balance", "plot_balance")},
+    **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS, "out", bias_adjust="flexible") for name in ("estimate", "effects")},
     "genmatch.Design": lambda _, **options: Unmatched(**options).apply(SAMPLE).estimand,
     "genmatch.Match.from_pairs": given(SAMPLE, MATCHED.pairs),
     "genmatch.Match.from_weights": given(SAMPLE, MATCHED.weights),
@@ -296,6 +320,10 @@ LIBRARY = {
     "estimate_options": trial({"bias_adjust": False}),
     "exact": trial(["site"]),
     "fitness": trial("ks"),
+    "focal": trial(1),
+    "Arms:cluster": trial("grade"),
+    "Arms:survey_strata": trial("grade"),
+    **{f"MatchedArms.{name}:seed": is_checked("seed", -1) for name in ("estimate", "effects")},
     "forbidden": trial(FORBIDDEN),
     "full_matrix": trial(True),
     "gamma": trial(3.0),
@@ -458,7 +486,8 @@ def result_of(name, options):
 )
 def test_a_functions_option_acts_or_is_refused(name, option):
     assert name in CALLS, f"Add a call of {name} to the table."
-    found = entry(LIBRARY, name.rpartition(".")[2], option)
+    own = LIBRARY.get(f"{name.partition('.')[2]}:{option}")
+    found = own or entry(LIBRARY, name.rpartition(".")[2], option)
     if callable(found):
         assert found(partial(CALLS[name], PUBLIC[name]))
         return

@@ -430,6 +430,10 @@ class Sample:
             self._read[name] = read_column(self._data, name)
         return self._read[name].take(self.rows)
 
+    def _set_apart(self) -> list[Flags]:
+        """Columns on which pairs must agree, whatever the options."""
+        return []
+
     def _assemble(
         self, units: Units, covariates: Columns, others: list[Columns], model: Model | None
     ) -> Self:

@@ -18,24 +18,26 @@ EVIDENT = {
     "treatment": ("control",),
     "exposed": ("unexposed",),
 }
+FOR_ARMS = (" To compare several arms, use ", Option("arms", python="genmatch.Arms"), ".")
 
 
 def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
     """Which rows of a two-level column are treated. Missing rows are not."""
     levels = list(column.dropna().unique())
-    spellings = {level: _spelling(level) for level in levels}
+    spellings = {level: spelling(level) for level in levels}
     distinct = set(spellings.values())
     if len(distinct) != 2:
         raise DataError(
             f"The treatment {column.name!r} needs exactly two levels, but has {len(distinct)}"
-            + (f": {listing(levels)}." if levels else ".")
+            + (f": {listing(levels)}." if levels else "."),
+            *(FOR_ARMS if len(distinct) > 2 else ()),
         )
     if treated is None:
         chosen = [one for one in distinct if distinct & set(EVIDENT.get(one, ()))]
         problem = "It is not evident which level"
     else:
         chosen = [spellings[level] for level in levels if level == treated]
-        chosen = chosen or [one for one in distinct if one == _spelling(treated)]
+        chosen = chosen or [one for one in distinct if one == spelling(treated)]
         problem = f"{treated!r} is not a level, so it is not known which level"
     if not chosen:
         raise DataError(
@@ -47,5 +49,5 @@ def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
     return column.isin([level for level in levels if spellings[level] == chosen[0]]).to_numpy(bool)
 
 
-def _spelling(level: object) -> str:
+def spelling(level: object) -> str:
     return str(level).strip().casefold().removesuffix(".0")

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Self
+from typing import TYPE_CHECKING, Self, overload
 
 from fitness import SMD, Measure, resolve
 from fitness.core.covariates import Estimand
@@ -24,6 +24,9 @@ from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
+
+if TYPE_CHECKING:
+    from genmatch.arms.matched import MatchedArms
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -116,11 +119,22 @@ class Refined(Design):
         return cls(base=options["base"], measure=measure, max_stretch=float(options["max_stretch"]))
 
 
+@overload
+def refine(
+    result: Matched, fitness: str | Measure | None = ..., *, max_stretch: float = ...
+) -> Match: ...
+@overload
+def refine(
+    result: "MatchedArms", fitness: str | Measure | None = ..., *, max_stretch: float = ...
+) -> "MatchedArms": ...
 @strict
 @showing("Refining the matching")
 def refine(
-    result: Matched, fitness: str | Measure | None = None, *, max_stretch: float = 1.5
-) -> Match:
+    result: "Matched | MatchedArms",
+    fitness: str | Measure | None = None,
+    *,
+    max_stretch: float = 1.5,
+) -> "Match | MatchedArms":
     """Re-choose each focal unit's partners among those near it, to improve balance.
 
     Every constraint and every focal unit is kept, and neither the measure nor either group's
@@ -130,7 +144,7 @@ def refine(
     Parameters
     ----------
     result
-        A search's result, or any `Match` with pairs.
+        A search's result, any `Match` with pairs, or matched arms.
     fitness
         A built-in measure, by name or as an instance. By default it is the one that the search
         optimised, and else `"smd"`. A p-value is improved through the statistics behind it.
@@ -151,6 +165,8 @@ def refine(
     >>> bool(refined.balance()["smd"].abs().max() < 0.001)
     True
     """
+    if hasattr(result, "refine"):
+        return result.refine(fitness, max_stretch=max_stretch)
     start = as_match(result)
     measure = start.design.optimised if fitness is None else resolve(fitness)
     if measure is None and isinstance(start.design, Genetic):

@@ -65,7 +65,8 @@ class Constraints:
         self.off_support = off_support(sample, options)
         self.eligible: Flags = self.off_support == ""
         self.exact_names = as_list(options.exact)
-        self.strata = number_distinct(exact_columns(sample, self.exact_names), len(sample))
+        agreed = [*exact_columns(sample, self.exact_names), *sample._set_apart()]
+        self.strata = number_distinct(agreed, len(sample))
         self.calipers = self._calipers(sample, options)
         for name, window in named_windows(options):
             self.calipers += _one_sided(look_up(sample, name), window)

@@ -9,7 +9,7 @@ from genmatch.inference import contrasts
 from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.means import GroupMeans
-from genmatch.inference.options import EstimateOptions
+from genmatch.inference.options import Contrast, EstimateOptions
 from genmatch.inference.published import published
 from genmatch.inference.subsampling import subsampled_se
 from genmatch.inference.weighting import Weighting, supplying
@@ -92,14 +92,8 @@ class Estimator:
     def influenced(self) -> Influenced:
         """The contrast with its influence values, from which `sampling` gives any variance."""
         slopes, parts = self._slopes, self.influenced_means
-        if self.is_risk and self.options.contrast != "odds_ratio":
-            # On the log scale a rare event's interval is wide enough already.
-            least = -1 if self.options.contrast == "difference" else 0
-            rarity = np.maximum(2 * self.means - 1, least) ** 2
-            parts = [
-                part.widened(ADDED_EVENTS * own * (part.weights @ part.weights) ** 2)
-                for part, own in zip(parts, rarity, strict=True)
-            ]
+        if self.is_risk:
+            parts = with_rare_events(parts, self.options.contrast)
         return Influenced.combined(self.contrast_of(self.means), slopes, parts)
 
     @cached_property
@@ -193,3 +187,17 @@ class Estimator:
         return np.hstack(
             [values, squared_predictions(values, self.values, supplying(self.matched))]
         )
+
+
+def with_rare_events(risks: list[Influenced], contrast: Contrast) -> list[Influenced]:
+    """Risks whose variance allows for the events that a small count may have missed."""
+    if contrast == "odds_ratio":
+        return risks
+    # On the log scale a rare event's interval is wide enough already.
+    least = -1 if contrast == "difference" else 0
+    return [
+        risk.widened(
+            ADDED_EVENTS * (max(2 * risk.value - 1, least) * risk.weights @ risk.weights) ** 2
+        )
+        for risk in risks
+    ]

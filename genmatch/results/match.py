@@ -710,6 +710,11 @@ Matched = Match | HoldsMatch
 
 def as_match(result: Matched) -> Match:
     """A matching itself, or the one that a result holds."""
+    if hasattr(result, "arms"):
+        raise DataError(
+            "This takes one matching of two groups. Matched arms have their own .effects(), "
+            ".estimate() and .balance(), and each arm's matching is in .matches."
+        )
     matched = getattr(result, "match", result)
     if not isinstance(matched, Match):
         raise DataError(

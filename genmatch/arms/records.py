@@ -1,0 +1,72 @@
+"""Matched arms as plain JSON: each arm's own record, and who sought no match."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from genmatch.arms.matched import MatchedArms
+from genmatch.arms.study import Arms
+from genmatch.designs.refined import unrefined
+from genmatch.records import KIND, VERSION, rebuild, record, recorded_search
+from genmatch_core.errors import DataError, Option, listing
+from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
+
+# No design has this name, so a release without arms refuses the record.
+DESIGN = "arms"
+
+
+def record_arms(matched: MatchedArms) -> Json:
+    arms, withdrawn = matched.arms, matched.withdrawn
+    by_arm = [record(one) for one in matched.matches.values()]
+    for stored, search in zip(by_arm, matched.searches.values(), strict=False):
+        stored["search"] = record(search)["search"]
+    facts = {
+        "treatment": arms.treatment,
+        "levels": arms.levels,
+        "focal": arms.focal,
+        "estimand": matched.estimand,
+        "hash": _hash(arms),
+        "withdrawn": withdrawn.groupby(withdrawn).groups,
+        "matched": list(matched.matches),
+    }
+    return stamped(KIND, VERSION, design=DESIGN, options={}, arms=jsonable(facts), matches=by_arm)
+
+
+def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
+    require_format(stored, KIND, VERSION, "The record")
+    if stored.get("design") != DESIGN:
+        raise DataError("The record is of two groups. Rebuild it on their genmatch.Sample.")
+    try:
+        facts = stored["arms"]
+        if [facts["levels"], facts["focal"]] != jsonable([arms.levels, arms.focal]):
+            raise DataError(
+                f"The record has the arms {listing(facts['levels'])} and ",
+                Option("focal", facts["focal"], f"focal={facts['focal']!r}"),
+                f", but these are {listing(arms.levels)}, and their target is {arms.target}.",
+            )
+        if facts["hash"] != _hash(arms):
+            raise DataError("The units or their arms are not the ones that were recorded.")
+        by_unit = {unit: why for why, units in facts["withdrawn"].items() for unit in units}
+        withdrawn = pd.Series(by_unit, np.array(sorted(by_unit), dtype=np.int64), dtype=object)
+        records = dict(zip(arms._parts, stored["matches"], strict=True))
+    except DataError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
+    matches = arms._each(lambda level, part: rebuild(records[level], part), withdrawn)
+    searches = {
+        level: search
+        for level, one in matches.items()
+        if (search := recorded_search(records[level], one))
+    }
+    for level, search in searches.items():
+        searches[level] = replace(search, match=unrefined(search.match) or search.match)
+    matched = MatchedArms(arms, matches, withdrawn, searches)
+    if not matched._agrees:
+        raise DataError("The record is damaged: its arms were matched to different targets.")
+    return matched
+
+
+def _hash(arms: Arms) -> str:
+    return digest(arms._codes)

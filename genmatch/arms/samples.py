@@ -1,0 +1,71 @@
+"""An arm and its target as a two-group sample, which every design and estimate can take."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from fitness import Covariates
+from fitness.core.covariates import Estimand
+from genmatch.data.sample import Sample
+from genmatch_core.arrays import Flags, Floats, Ints
+
+Scales = dict[str, Floats]
+
+
+class ArmSample(Sample):
+    """The "treated" are units of the target, and the controls are one arm's units.
+
+    Attributes
+    ----------
+    units
+        The units' positions in the sample of all arms.
+    """
+
+    units: Ints
+    _scales: Scales
+    _withdrawn_rows: Ints
+
+    @classmethod
+    def of(cls, whole: Sample, units: Ints, is_target: Flags, scales: Scales) -> Self:
+        """Some units of all arms, in their encoding and under their SMD denominators."""
+        part = cls.__new__(cls)
+        part._set(**vars(whole), units=units, _scales=scales, _withdrawn_rows=units[:0])
+        # Incomplete rows are accounted for once, for all arms.
+        kept = replace(
+            whole._units.take(units),
+            treated=is_target,
+            excluded=whole.excluded[:0],
+            n_excluded_treated=0,
+            n_excluded_controls=0,
+        )
+        others = [columns.of_units(units) for columns in whole._others]
+        return part._assemble(kept, whole.covariates.of_units(units), others, None)
+
+    def withdrawing(self, withdrawn: Flags) -> Self:
+        """The same sample, in which these units of the whole seek no match.
+
+        They stay in it, so that no caliper's SD, support, score or metric moves.
+        """
+        part = self.__new__(type(self))
+        part._set(**vars(self) | {"_withdrawn_rows": self.rows[withdrawn[self.units]]})
+        return part
+
+    def with_own_target(self, whole: Sample) -> Self:
+        """All units as the target, followed by the arm's units again, as its controls."""
+        own = np.flatnonzero(~self.treated)
+        at = np.append(np.arange(len(self)), own)
+        both = self.of(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
+        if self.propensity is not None:
+            both._set(distance=self.distance.of_units(at), propensity=self.propensity[at])
+        return both
+
+    def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
+        covariates = super().to_balance(estimand)
+        if estimand == "ATT":
+            vars(covariates).update(self._scales)
+        return covariates
+
+    def _set_apart(self) -> list[Flags]:
+        rows = self._withdrawn_rows
+        return [self.treated & np.isin(self.rows, rows)] if len(rows) else []

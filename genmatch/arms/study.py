@@ -1,0 +1,351 @@
+"""`Arms`: a treatment with several levels, and the matching of each to one target."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar, Unpack, cast
+
+import numpy as np
+import pandas as pd
+
+from fitness.core.covariates import weighted_sd
+from fitness.registry import FitnessLike
+from genmatch.arms.levels import position_of, read_arms, require_sizes
+from genmatch.arms.matched import MatchedArms
+from genmatch.arms.samples import ArmSample, Scales
+from genmatch.arms.target import in_arm, losses
+from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.encoding import variables_of
+from genmatch.data.kinds import read_column
+from genmatch.data.labels import Labels
+from genmatch.data.missing import Policy
+from genmatch.data.propensity import PROPENSITY, Model
+from genmatch.data.sample import Sample, _items
+from genmatch.data.units import SampleWeights
+from genmatch.designs.nearest import Nearest, match
+from genmatch.distance.metric import MetricWeights
+from genmatch.distance.options import MatchKeywords, MatchOptions, match_options
+from genmatch.distance.space import Basis
+from genmatch.evolution.genetic import SearchResult, search
+from genmatch.evolution.options import SearchKeywords
+from genmatch.evolution.race import Observer
+from genmatch.results.match import Match, as_match
+from genmatch_core.arrays import Flags, Ints
+from genmatch_core.errors import DataError, MatchingWarning, Option, OptionError, listing, warn
+from genmatch_core.options import as_list, forwards_to, strict
+
+Result = TypeVar("Result", Match, SearchResult)
+# A search with this time limit scores its first generation, and stops.
+NO_TIME = 1e-9
+
+
+class ArmMatchKeywords(MatchKeywords, total=False):
+    basis: Basis
+    metric_weights: MetricWeights
+    tie_tolerance: float | None
+    seed: int
+
+
+class ArmSearchKeywords(SearchKeywords, total=False):
+    progress: bool | Observer | None
+    seed: int
+
+
+class Arms:
+    """Units in two or more arms, each of which is to be matched to one target.
+
+    Parameters
+    ----------
+    data, covariates, balance, missing, sample_weights, require, cluster, survey_strata, labels
+        As in `Sample`.
+    treatment
+        The column whose levels are the arms. A category keeps its order; others are sorted.
+    focal
+        The level whose units are the target. By default the target is everybody.
+    propensity
+        As in `Sample`. Each arm has its own score, which tells it from the rest of the target.
+
+    Attributes
+    ----------
+    levels, focal
+        The arms in order, and the focal one as the data spell it, or None.
+    notices
+        What was unusual in the data.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+    >>> genmatch.Arms(data, "arm", ["age", "educ"], focal=2)
+    Arms(0: 260, 1: 150, 2: 35; the target is the arm 2; covariates 'age', 'educ')
+    """
+
+    @strict
+    def __init__(
+        self,
+        data: pd.DataFrame | ArrowStream,
+        treatment: Hashable,
+        covariates: Iterable[Hashable],
+        *,
+        focal: Hashable = None,
+        balance: Iterable[Hashable] | None = None,
+        missing: Policy = "raise",
+        sample_weights: SampleWeights = None,
+        propensity: bool | Model | None = None,
+        require: Hashable | Iterable[Hashable] = None,
+        cluster: Hashable = None,
+        survey_strata: Hashable = None,
+        labels: Labels | None = None,
+    ) -> None:
+        data = own_frame(data)
+        covariates, balance, require = as_list(covariates), as_list(balance), as_list(require)
+        model = None if propensity is False else propensity
+        levels, codes = read_arms(data, treatment)
+        at = None if focal is None else position_of(focal, levels, treatment)
+        require_sizes(codes, levels, treatment, "rows")
+        if model is not None and PROPENSITY in balance:
+            raise OptionError(
+                Option("balance"), " cannot name the propensity score, as each arm has its own."
+            )
+        matched_on, extra = _items(data, covariates, balance, has_score=model is not None)
+        complete = _complete(data, variables_of([*matched_on, *extra]), missing)
+        require_sizes(codes[complete], levels, treatment, "complete rows")
+        # Any split in two lets one sample check and encode all arms.
+        split = data.copy(deep=False)
+        split[treatment] = np.where(codes < 0, np.nan, codes == (at or 0))
+        whole = Sample(
+            split, treatment, covariates, balance=balance, missing=missing,
+            sample_weights=sample_weights, require=require, cluster=cluster,
+            survey_strata=survey_strata, labels=labels,
+        )  # fmt: skip
+        whole._set(_data=data)
+        self.treatment, self.levels = treatment, tuple(levels.tolist())
+        self.focal: Hashable = None if at is None else self.levels[at]
+        self._whole = whole
+        self._row_codes: Ints = codes
+        self._codes: Ints = codes[whole.rows]
+        require_sizes(self._codes, levels, treatment, "complete rows")
+        self._target: Flags = np.ones(len(whole), dtype=bool) if at is None else whole.treated
+        scales = self._scales()
+        self._parts = {
+            level: self._part(level, scales, model) for level in self.levels if level != self.focal
+        }
+        of_scores = [
+            in_arm(level, notice)
+            for level, part in self._parts.items()
+            for notice in part.notices
+            if notice not in whole.notices
+        ]
+        self.notices = (*whole.notices, *of_scores)
+        for notice in of_scores:
+            warn(notice)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{level!r}: {self._in(level).sum()}" for level in self.levels)
+        return (
+            f"Arms({sizes}; the target is {self.target}; "
+            f"covariates {listing(self._whole.covariates.names, 12)})"
+        )
+
+    @property
+    def target(self) -> str:
+        """Whom every arm is matched to, in words."""
+        return "everybody" if self.focal is None else f"the arm {self.focal!r}"
+
+    @forwards_to(match)
+    def match(self, **options: Unpack[ArmMatchKeywords]) -> MatchedArms:
+        """Give each unit of the target its nearest units in every arm but its own.
+
+        Parameters
+        ----------
+        basis, metric_weights, tie_tolerance, n_matches, order, caliper, raw_caliper, exact
+            As in `genmatch.match`, for every arm.
+        min_matches, differ, forbidden, common_support, seed
+            The same.
+        replace
+            The same. `False` needs a focal arm.
+        estimand
+            Refused, as `focal` decides it.
+
+        Returns
+        -------
+        MatchedArms
+            Weights under which every arm stands for the same units.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+        >>> genmatch.Arms(data, "arm", ["age", "educ"]).match(n_matches=2).estimand
+        'ATE'
+        """
+        self._rules(options)
+        matches = self._each(lambda _, part: match(part, **options), _nobody())
+        return self._settled(matches, _nobody(), {})
+
+    @forwards_to(search)
+    def search(
+        self, fitness: FitnessLike = "smd", **options: Unpack[ArmSearchKeywords]
+    ) -> MatchedArms:
+        """Search, for each arm, for the metric whose matching balances it best with the target.
+
+        Parameters
+        ----------
+        fitness, basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device, progress
+            As in `genmatch.search`.
+        max_evaluations, stall, time_limit
+            The same, for each arm. After Ctrl-C, the arms that remain get one generation.
+        n_matches, min_matches, replace, order, caliper, raw_caliper, exact, differ, forbidden
+            As in `match`.
+        common_support, seed
+            The same.
+        estimand
+            Refused, as `focal` decides it.
+
+        Returns
+        -------
+        MatchedArms
+            The best matching of each arm, with its search in `searches`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+        >>> list(genmatch.Arms(data, "arm", ["age", "educ"]).search(max_evaluations=64).searches)
+        [0, 1, 2]
+        """
+        rules, withdrawn = self._rules(options), _nobody()
+        if len(self._parts) > 1:
+            # Whom the rules leave without a match does not depend on the metric.
+            plain = Nearest(**vars(replace(rules, replace=True, order="closest")))
+            withdrawn = losses(self._each(lambda _, part: plain.apply(part), withdrawn))
+            self._require_target(withdrawn)
+
+        def search_one(_: Hashable, part: Sample) -> SearchResult:
+            result = search(part, fitness, **options)
+            if result.stop_reason == "interrupted":
+                options["time_limit"] = NO_TIME
+            return result
+
+        searches = self._each(search_one, withdrawn)
+        matches = {level: result.match for level, result in searches.items()}
+        matched = self._settled(matches, withdrawn, searches)
+        for concern in matched.concerns:
+            warn(concern)
+        return matched
+
+    def _in(self, level: Hashable) -> Flags:
+        return np.asarray(self._codes == self.levels.index(level))
+
+    def _scales(self) -> Scales:
+        """The SMD's denominators: the target's SD, and the root of the arms' mean variance."""
+        whole = self._whole
+        values, weights = whole.balance.values, whole.weights
+        sds = [weighted_sd(values[own], weights[own]) for own in map(self._in, self.levels)]
+        pooled, overall = np.sqrt(np.mean(np.square(sds), axis=0)), weighted_sd(values, weights)
+        pooled = np.where(pooled > 0, pooled, np.where(overall > 0, overall, 1.0))
+        target = overall if self.focal is None else sds[self.levels.index(self.focal)]
+        return {"focal_sd": np.where(target > 0, target, pooled), "pooled_sd": pooled}
+
+    def _part(self, level: Hashable, scales: Scales, model: Model | None) -> ArmSample:
+        """An arm, with the units of the target that are not in it and so need a match."""
+        own = self._in(level)
+        units = np.flatnonzero(self._target | own)
+        part = ArmSample.of(self._whole, units, ~own[units], scales)
+        try:
+            with warnings.catch_warnings(action="ignore", category=MatchingWarning):
+                return part if model is None else part.with_propensity(model)
+        except DataError as error:
+            raise DataError(in_arm(level, ""), error) from error
+
+    def _rules(self, given: MatchKeywords) -> MatchOptions:
+        """Check the options, and list any iterator among them, which the first arm would spend."""
+        options = cast(MutableMapping[str, object], given)
+        options.update(
+            {name: list(one) for name, one in options.items() if isinstance(one, Iterator)}
+        )
+        if "estimand" in options:
+            raise OptionError(
+                Option("estimand"), " does not apply to arms. The target is everybody, or the arm "
+                "that ", Option("focal"), " names.",
+            )  # fmt: skip
+        rules = match_options(options)
+        if not rules.replace and self.focal is None:
+            raise OptionError(
+                Option("replace", False), " needs ", Option("focal"), ": an arm cannot stand for "
+                "everybody unless its units are used repeatedly.",
+            )  # fmt: skip
+        return rules
+
+    def _samples(self, withdrawn: pd.Series) -> dict[Hashable, ArmSample]:
+        flags = np.isin(np.arange(len(self._whole)), withdrawn.index)
+        return {level: part.withdrawing(flags) for level, part in self._parts.items()}
+
+    def _each(
+        self, step: Callable[[Hashable, Sample], Result], withdrawn: pd.Series
+    ) -> dict[Hashable, Result]:
+        return {
+            level: _quietly(level, partial(step, level, part))
+            for level, part in self._samples(withdrawn).items()
+        }
+
+    def _settled(
+        self,
+        matches: dict[Hashable, Match],
+        withdrawn: pd.Series,
+        searches: dict[Hashable, SearchResult],
+    ) -> MatchedArms:
+        """Match again, without the units that any arm lost, until all arms have the same target."""
+        designs = {level: matched.design for level, matched in matches.items()}
+        while not (matched := MatchedArms(self, matches, withdrawn, searches))._agrees:
+            assert len(matched._reasons) > len(withdrawn), "A withdrawn unit was matched."
+            withdrawn = matched._reasons
+            self._require_target(withdrawn)
+            matches = self._each(lambda level, part: designs[level].apply(part), withdrawn)
+        if not matched._kept[self._target].all():
+            warn(matched.notices[-1])
+        return matched
+
+    def _require_target(self, withdrawn: pd.Series) -> None:
+        left = np.delete(self._codes, np.union1d(withdrawn.index, np.flatnonzero(~self._target)))
+        # With everybody as the target, an arm's matching needs a unit from outside that arm.
+        if len(np.unique(left)) < (2 if self.focal is None else 1):
+            counts = "; ".join(f"{why} ({n})" for why, n in withdrawn.value_counts().items())
+            raise DataError(
+                f"{'Too few units' if len(left) else 'No unit'} of the target can be matched in "
+                f"every arm: {counts}. Loosen the constraints."
+            )
+
+
+def _nobody() -> pd.Series:
+    return pd.Series(index=np.zeros(0, dtype=np.int64), dtype=object)
+
+
+def _quietly(level: Hashable, step: Callable[[], Result]) -> Result:
+    """One arm's step. Its losses and concerns are left to be said of the whole target."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", MatchingWarning)
+            result = step()
+    except DataError as error:
+        raise DataError(in_arm(level, ""), error) from error
+    matched = as_match(result)
+    for one in caught:
+        if str(one.message) not in matched.notices and str(one.message) not in matched.concerns:
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+    return result
+
+
+def _complete(data: pd.DataFrame, names: Iterable[Hashable], missing: Policy) -> Flags:
+    """The rows that their covariates do not rule out. `Sample` would count gaps in two groups."""
+    gaps = {name: read_column(data, name).unknown for name in names}
+    counts = [
+        f"{name!r} ({own.sum()} of {len(data)} rows)" for name, own in gaps.items() if own.any()
+    ]
+    if counts and missing == "raise":
+        raise DataError(
+            f"Values are missing in {', '.join(counts)}. Pass ", Option("missing", "drop"),
+            " to leave those rows out, or ", Option("missing", "indicator"), ".",
+        )  # fmt: skip
+    return ~np.any(list(gaps.values()), axis=0) | (missing != "drop")
