@@ -107,7 +107,8 @@ def in_arms(sample=SAMPLE, **settings):
 
     def call(method, sample=sample, **options):
         arms = genmatch.Arms(DATA, "treat", sample.variables, focal=1)
-        return method(arms, **(settings | options)).matches[0]
+        matched = method(arms, **(settings | options))
+        return matched.matches[0], matched.searches.get(0)
 
     return call
 
