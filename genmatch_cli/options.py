@@ -142,6 +142,9 @@ class DesignOptions:
     bins: Annotated[
         Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
     ] = None
+    min_controls: Annotated[int, matching("For full: the fewest controls in a set.")] = 1
+    max_controls: Annotated[int | None, matching("For full: the most controls in a set.")] = None
+    max_treated: Annotated[int | None, matching("For full: the most treated in a set.")] = None
     n_subclasses: Annotated[int, matching("For subclass: how many.")] = 6
     metric_weights: Annotated[Names, matching("For nearest, optimal and full: age=9,educ=1.")] = (
         None

@@ -95,6 +95,17 @@ class Audit:
             on_or_above = np.searchsorted(cuts * (1 - 4 * EPSILON * np.sign(cuts)), values, "right")
             self._within(np.where(named.unknown, np.nan, on_or_above), 0.0, constraint)
 
+    def set_sizes(self, min_controls: int, max_controls: float, max_treated: float) -> None:
+        sets, treated = self.pairing.sets, self.sample.treated
+        n_treated, n_controls = (
+            np.unique(sets[group & (sets >= 0)], return_counts=True)[1]
+            for group in (treated, ~treated)
+        )
+        broken = (
+            (n_controls < min_controls) | (n_controls > max_controls) | (n_treated > max_treated)
+        )
+        _refuse(broken, "the limits on a set's size")
+
     def intervals(self, scores: Floats) -> None:
         by_set = pd.Series(scores).groupby(self.pairing.sets).agg(["min", "max"])
         lows, highs = by_set.drop(-1, errors="ignore").sort_values("min").to_numpy().T

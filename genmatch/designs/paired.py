@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,9 @@ ORDERS = {
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Paired(PairRules, Design):
     """Focal units take their nearest allowed matches."""
+
+    # Why a unit that had allowed matches is dropped.
+    shortage: ClassVar[str] = "its possible matches were all taken"
 
     __eq__ = Design.__eq__
 
@@ -79,7 +82,7 @@ class Paired(PairRules, Design):
         """By unit, why it was dropped."""
         lost = problem.sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
         dropped = np.flatnonzero(lost | ~problem.constraints.eligible)
-        reasons = pd.Series("its possible matches were all taken", index=dropped, dtype=object)
+        reasons = pd.Series(self.shortage, index=dropped, dtype=object)
         if len(dropped):
             reasons.update(matcher().unmatchable())
             outside = np.flatnonzero(~problem.constraints.eligible)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -297,3 +298,47 @@ def test_distances_are_in_the_matchings_own_metric():
         np.testing.assert_allclose(
             matched.distances, abs(gaps(matched, on_score.sample.propensity))
         )
+
+
+def best_sets(distances, min_controls=1, max_controls=9, max_treated=9):
+    """Over every choice of allowed pairs that forms stars: the most units, and the least total."""
+    rows, columns = np.nonzero(distances < np.inf)
+    taken = np.array(list(product([0, 1], repeat=len(rows))))
+    n_controls, n_treated = (taken @ (ends[:, None] == np.arange(9)) for ends in (rows, columns))
+    is_valid = ~(taken & (n_controls[:, rows] > 1) & (n_treated[:, columns] > 1)).any(axis=1)
+    is_valid &= (n_controls.max(axis=1) <= max_controls) & (n_treated.max(axis=1) <= max_treated)
+    if min_controls > 1:
+        is_valid &= (n_controls[:, np.bincount(rows, minlength=9) >= min_controls] > 0).all(axis=1)
+        is_valid &= ((n_controls == 0) | (n_controls >= min_controls)).all(axis=1)
+    n_units = ((n_controls > 0).sum(axis=1) + (n_treated > 0).sum(axis=1)) * is_valid
+    return n_units.max(), (taken @ distances[rows, columns])[n_units == n_units.max()].min()
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [{"max_controls": 2}, {"max_treated": 1}, {"max_controls": 1, "max_treated": 2},
+     {"min_controls": 2}, {"min_controls": 2, "max_controls": 2}],
+    ids=str,
+)  # fmt: skip
+def test_full_matching_within_limits_is_the_best_by_enumeration(limits):
+    for seed, (n_treated, n_controls) in product(range(6), [(2, 6), (3, 4), (4, 3)]):
+        values = np.random.default_rng(seed).normal(size=n_treated + n_controls).round(seed % 3)
+        gaps = np.abs(values[:n_treated, None] - values[n_treated:])
+        distances = np.where(gaps <= 1.255, gaps / values.std(ddof=1), np.inf)
+        n_units, total = best_sets(distances, **limits)
+        options = limits | {"raw_caliper": 1.255, "estimand": ["ATT", "ATC"][seed // 3]}
+        sample = on_line(values[:n_treated], values[n_treated:])
+        if not n_units:
+            with pytest.raises(genmatch.DataError, match="min_controls"):
+                genmatch.match_full(sample, **options)
+            continue
+        matched = genmatch.match_full(sample, **options)
+        assert (len(matched.data()), matched.distances.sum()) == (n_units, pytest.approx(total))
+
+
+def test_limits_on_sets_are_in_the_methods_and_the_record():
+    matched = genmatch.match_full(STORED, max_controls=4, max_treated=2, estimand="ATE")
+    assert "at most 4 controls and at most 2 treated units" in matched.design.describe(matched)
+    assert genmatch.rebuild(genmatch.record(matched), STORED).design.max_controls == 4
+    with pytest.raises(genmatch.MatchingError, match="set's size"):
+        replace(matched, design=replace(matched.design, max_controls=3))

@@ -15,6 +15,7 @@ from genmatch.distance.assignment.all_pairs import (
     pairs_along,
     stars_along,
 )
+from genmatch.distance.assignment.bounded import Sizes, bounded_stars
 from genmatch.distance.assignment.pairs import FEW_PAIRS, allows_all, complete_sets, least_pairs
 from genmatch.distance.assignment.stars import cover
 from genmatch.distance.assignment.transport import require_few_pairs
@@ -83,16 +84,24 @@ class Bipartite:
         )
         return np.append(self.ranked_partners, -1)[np.array(chosen)]
 
-    def full_sets(self, spreads_ties: bool) -> Ints:
+    def full_sets(self, spreads_ties: bool, sizes: Sizes | None) -> Ints:
         """Each unit's set in the optimal full matching. One that is left alone is unmatched."""
 
         def solve(abandoned: Flags) -> tuple[Ints, Ints]:
+            if sizes is not None:
+                edges = self._edges(self.space.euclidean(), 0)
+                treated_seek = self.problem.sample.treated[self.ranked_seekers[0]]
+                turned = Edges(edges.columns, edges.rows, edges.distances)
+                kept = bounded_stars(edges if treated_seek else turned, sizes, abandoned)
+                return edges.rows[kept], edges.columns[kept]
             if spreads_ties:
                 return cover(self.points, *self._cells, abandoned)
             return stars_along(self._edges(self.space.euclidean(), 0))
 
         n_pairs = len(self.ranked_seekers) * len(self.ranked_partners)
-        rows, columns = stoppable(solve, n_pairs * WORK_PER_PAIR, self.index.is_late)
+        # HiGHS fixes its count of workers once in each thread, so it gets a thread of its own.
+        work = n_pairs * WORK_PER_PAIR if sizes is None else np.inf
+        rows, columns = stoppable(solve, work, self.index.is_late)
         sets = np.arange(len(self.problem.sample)) + len(self.problem.sample)
         stars = blocks_of(rows, columns)
         sets[self.ranked_seekers[rows]] = sets[self.ranked_partners[columns]] = stars
