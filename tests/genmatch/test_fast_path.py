@@ -275,17 +275,18 @@ def hard_points(generator, kind, n_axes):
 KINDS = ["plain", "far clusters", "ties", "near ties", "outliers", "huge", "tiny"]
 
 
+@pytest.mark.parametrize("need", [1, 3])
 @pytest.mark.parametrize("n_axes", [2, 7, 9, 40])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_sweep_loses_no_neighbour_to_rounding(kind, n_axes, monkeypatch):
+def test_a_sweep_loses_no_neighbour_to_rounding(kind, n_axes, need, monkeypatch):
     choose_paths(monkeypatch, sweeps=True, scans=False)
     generator = np.random.default_rng(n_axes)
     x, counts = hard_points(generator, kind, n_axes), generator.integers(1, 3, 500)
     index = Index(Points.unconstrained(x, counts), np.arange(150), np.arange(150, 500))
-    links = index.renumbered(index.links(euclidean(np.zeros(n_axes)), 3))
+    links = index.renumbered(index.links(euclidean(np.zeros(n_axes)), need))
     squares = ((x[:150, None] - x[150:]) ** 2).sum(axis=2)
-    third = np.sort(np.repeat(squares, counts[150:], axis=1))[:, 2:3]
-    expected = np.argwhere(squares <= third * (1 + 1e-14)) + np.array([0, 150])
+    last = np.sort(np.repeat(squares, counts[150:], axis=1))[:, [need - 1]]
+    expected = np.argwhere(squares <= last * (1 + 1e-14)) + np.array([0, 150])
     assert sorted(links[:, :2].tolist()) == expected.tolist()
 
 

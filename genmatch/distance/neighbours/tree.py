@@ -7,7 +7,7 @@ import numpy as np
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
-SMALL_LEAF, LARGE_LEAF = 8, 32
+SMALL_LEAF, LARGE_LEAF = 8, 64
 # A node's cut is chosen from about this many of its points.
 SAMPLED = 32
 ROWS_AT_ONCE = 128
