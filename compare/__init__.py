@@ -5,6 +5,7 @@ from genmatch_core.shadowing import require_own
 
 require_own("fitness", "frontier")
 
+from compare.arms_score import ArmsScore
 from compare.comparison import Comparison, measures
 from compare.front_score import FrontScore
 from compare.reporting.page import report
@@ -14,6 +15,7 @@ from compare.simulation.results import Simulation
 from compare.simulation.study import simulate
 
 __all__ = [
+    "ArmsScore",
     "Comparison",
     "Draw",
     "Frolich",

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compare import advice
+from compare.arms_score import ArmsScore, score_arms
 from compare.front_score import FrontScore, score_front
 from fitness import MEASURES, Hellinger, Measure
 from frontier import Curve
@@ -28,7 +29,7 @@ from frontier.measures.registry import (
 from frontier.problem import Problem, budget_for, family_of
 from frontier.rules import pair_rules
 from frontier.threads import one_thread
-from genmatch import Front, Match, refine
+from genmatch import Front, Match, MatchedArms, refine
 from genmatch.data.bins import BinRules
 from genmatch.distance.metric import MetricWeights
 from genmatch.results.design import in_words
@@ -290,10 +291,21 @@ def score(
     metric_weights: MetricWeights = ...,
     covariance: Covariance | None = ...,
 ) -> FrontScore: ...
+@overload
+def score(
+    matched: MatchedArms,
+    measure: MeasureLike | None = ...,
+    *,
+    time_limit: float | None = ...,
+    bins: BinRules | None = ...,
+    distance: Distance | None = ...,
+    metric_weights: MetricWeights = ...,
+    covariance: Covariance | None = ...,
+) -> ArmsScore: ...
 @strict
 @showing("Scoring")
 def score(
-    matched: Matched | Front,
+    matched: Matched | Front | MatchedArms,
     measure: MeasureLike | None = None,
     *,
     time_limit: float | None = None,
@@ -301,13 +313,14 @@ def score(
     distance: Distance | None = None,
     metric_weights: MetricWeights = None,
     covariance: Covariance | None = None,
-) -> Score | FrontScore:
+) -> Score | FrontScore | ArmsScore:
     """Compare a matching with the frontier, over a feasible set that contains it.
 
     Parameters
     ----------
     matched
-        Any `Match`, or a search's result. A `genmatch.Front` gives a `FrontScore`.
+        Any `Match`, or a search's result. A `genmatch.Front` gives a `FrontScore`, and matched
+        arms an `ArmsScore`.
     measure
         A frontier measure. By default it is the one that was optimised, and else `smd`.
     time_limit
@@ -329,6 +342,11 @@ def score(
     >>> score.exact, score.size_definition
     (True, 'number of units kept')
     """
+    if isinstance(matched, MatchedArms):
+        return score_arms(
+            matched, measure, SCORE_WORK, time_limit,
+            bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
+        )  # fmt: skip
     if isinstance(matched, Front):
         return score_front(
             matched, measure, SCORE_WORK, time_limit,

@@ -9,6 +9,7 @@ import typer
 
 from genmatch_cli.invocation import Command
 from genmatch_cli.options import (
+    ArmOptions,
     BiasAdjust,
     DataOptions,
     DesignOptions,
@@ -76,6 +77,7 @@ def run(
     single_search: SingleSearchOptions,
     inference: EffectOptions,
     asked: OutcomeOptions,
+    levels: ArmOptions,
     tables: TableOptions,
     output: OutputOptions,
     seed: Seed = 0,

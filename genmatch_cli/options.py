@@ -41,7 +41,9 @@ class DataOptions:
         Argument(metavar="FILE", help="Text, Excel, Parquet, Feather, Stata, SPSS, SAS or R."),
     ] = None
     example: Annotated[str | None, data("Use bundled data instead of a file: lalonde.")] = None
-    treatment: Annotated[str | None, data("The column with two levels.")] = None
+    treatment: Annotated[str | None, data("The column with two levels, or with --arms more.")] = (
+        None
+    )
     covariates: Annotated[Names, data("Columns to match on, separated by commas.")] = None
     formula: Annotated[str | None, data("Instead of those two: 'treat ~ age + I(age**2)'.")] = None
     outcome: Annotated[
@@ -209,6 +211,16 @@ class OutcomeOptions:
     ] = None
     imputation: Annotated[
         str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ArmOptions:
+    arms: Annotated[
+        bool, data("Match each level of the treatment to one target, and compare all.", "--arms")
+    ] = False
+    focal: Annotated[
+        str | None, data("With --arms: the level that is the target; by default everybody is.")
     ] = None
 
 

@@ -561,6 +561,8 @@ def fails_with(words, message):
 # Each trial is "what is tried | what it needs". `!--flag` takes one of the usual options away.
 COMMAND_LINE = {
     "--aggregate": "--aggregate mean | --measure ks",
+    "--arms": "--arms",
+    "--focal": "--focal 1 | --arms",
     "--at": "--at 22 | --out at --overwrite",
     "front:--at": "--at 17",
     "--at-most": "--at-most 0.3 | --design cardinality !--population !--max-evaluations",

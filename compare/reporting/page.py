@@ -15,7 +15,7 @@ import pandas as pd
 from compare.analysis import Analysis
 from compare.outcomes import Further, require_needs
 from compare.reporting.prose import estimand_in_words, methods
-from genmatch import Match, __version__, estimate
+from genmatch import Match, MatchedArms, __version__, estimate
 from genmatch.inference.options import AllEstimateKeywords
 from genmatch.outcomes.imputed import Matchings, as_matches
 from genmatch.outcomes.reading import Outcomes, Source, named
@@ -25,6 +25,7 @@ from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
 
 if TYPE_CHECKING:
+    from jinja2 import Template
     from matplotlib.figure import Figure
 
 MOST_DISTRIBUTIONS = 12
@@ -35,7 +36,7 @@ WIDTH = 7.2
 @forwards_to(estimate)
 @showing("Writing the report")
 def report(
-    result: Matchings,
+    result: Matchings | MatchedArms,
     path: str | PathLike[str],
     *,
     outcome: Outcomes = None,
@@ -50,7 +51,8 @@ def report(
     Parameters
     ----------
     result
-        A `Match`, or a search's result; or a list with one for each imputation.
+        A `Match`, or a search's result; or a list with one for each imputation. Matched arms take
+        one `outcome`, and the options of their `estimate`.
     path
         The file to write.
     outcome
@@ -78,6 +80,10 @@ def report(
     """
     given = {"outcome": outcome, "by": by, "time": time, "event": event, "horizon": horizon}
     require_needs(given, estimate_options)
+    if isinstance(result, MatchedArms):
+        from compare.reporting.arms import report_arms  # It imports this module.
+
+        return report_arms(result, Path(path), given, dict(estimate_options))
     matchings = as_matches(result)
     columns = matchings[0].sample.data.columns
     single = outcome if isinstance(outcome, Hashable) and outcome in columns else None
@@ -97,7 +103,7 @@ def report(
     return Path(path)
 
 
-def render(analysis: Analysis) -> str:
+def template(name: str) -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
@@ -106,6 +112,10 @@ def render(analysis: Analysis) -> str:
     )
     environment.filters["table"] = lambda table: Markup(tables.to_html(table))
     environment.filters["number"] = tables.significant
+    return environment.get_template(name)
+
+
+def render(analysis: Analysis) -> str:
     matched, search, balance = analysis.matched, analysis.search, analysis.balance
     paragraph, references = methods(analysis)
     declared = balance.loc[list(matched.sample.balance.names)]
@@ -133,7 +143,7 @@ def render(analysis: Analysis) -> str:
         figures["history"] = _image(3.0, lambda figure: search.plot_history(figure.subplots()))
     elif matched.design.optimised is not None:
         weights = pd.DataFrame(matched.metric.weights)
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         analysis=analysis,
         further=analysis.further,
         matched=matched,

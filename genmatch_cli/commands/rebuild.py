@@ -1,9 +1,10 @@
 """`genmatch rebuild`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 import genmatch
@@ -11,11 +12,12 @@ from compare.analysis import Analysis
 from genmatch.designs.refined import unrefined
 from genmatch.inference.options import EstimateOptions
 from genmatch.records import KIND, VERSION, first_options, recorded_search
+from genmatch_cli.commands import arms
 from genmatch_cli.commands.imputed import rebuild_later
 from genmatch_cli.commands.outcomes import further_of
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
-from genmatch_cli.files.study import load
+from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import DataOptions, OutcomeOptions, OutputOptions, TableOptions
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
@@ -45,39 +47,44 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             )
         source = _source(stored["input"], record, path)
         folder = Folder(output, RUN_FILES, source.path, record)
-        legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
-        tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
-        asked = OutcomeOptions(*(stored["input"].get(one.name) for one in fields(OutcomeOptions)))
-        study = load(
-            source,
-            first_options(stored),
-            may_evaluate=trust_formula,
-            legacy=legacy,
-            tables=tables,
-            asked=asked,
-        )
-        matched = genmatch.rebuild(stored, study.sample)
-        start = unrefined(matched)
-        result = recorded_search(stored, start or matched) or start or matched
-        # A damaged history would otherwise surface only when the new record is made.
-        genmatch.record(result)
-        # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
-        said = {"bias_adjust": True, **stored["estimate_options"]}
-        options = EstimateOptions(**said).acting_on(matched)
-        further = further_of(study, [matched, *rebuild_later(stored, study)], dict(options))
-        gammas = list(map(float, stored["gammas"]))
+        rebuilt = arms.rebuilt if stored["design"] == "arms" else _rebuilt
+        study, show = rebuilt(stored, source, trust_formula)
     if study.file_hash != stored["input"].get("sha256"):
         warn(
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    present(
-        study,
-        Analysis(result, study.outcome, options, matched if start else None, study.extra, further),
-        gammas,
-        folder,
-        output,
+    show(folder, output)
+
+
+def _rebuilt(
+    stored: Json, source: DataOptions, trust_formula: bool
+) -> tuple[Study, Callable[[Folder, OutputOptions], None]]:
+    """The study, and what presents its matching."""
+    legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
+    tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
+    asked = OutcomeOptions(*(stored["input"].get(one.name) for one in fields(OutcomeOptions)))
+    study = load(
+        source,
+        first_options(stored),
+        may_evaluate=trust_formula,
+        legacy=legacy,
+        tables=tables,
+        asked=asked,
     )
+    matched = genmatch.rebuild(stored, study.sample)
+    start = unrefined(matched)
+    result = recorded_search(stored, start or matched) or start or matched
+    # A damaged history would otherwise surface only when the new record is made.
+    genmatch.record(result)
+    # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
+    said = {"bias_adjust": True, **stored["estimate_options"]}
+    options = EstimateOptions(**said).acting_on(matched)
+    further = further_of(study, [matched, *rebuild_later(stored, study)], dict(options))
+    gammas = list(map(float, stored["gammas"]))
+    refined = matched if start else None
+    analysis = Analysis(result, study.outcome, options, refined, study.extra, further)
+    return study, partial(present, study, analysis, gammas)
 
 
 def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:

@@ -34,10 +34,12 @@ CUT_SHORT = (
     "The search was interrupted, so this is only the best matching that it had found. It was cut "
     "short before scoring; `genmatch rebuild` on its record does the rest."
 )
+ARM_FILES = ("effects.csv", "means.csv", "covariance.csv")
 RUN_FILES = (
     *MATCH_FILES,
     *OUTCOME_FILES,
     *IMPUTATION_FILES,
+    *ARM_FILES[1:],
     "sensitivity.csv",
     "run.json",
     "report.html",
@@ -146,15 +148,7 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
     basis = first_options(stored).get("basis")
     return {
         **stored,
-        "input": {
-            **asdict(study.options),
-            **asdict(study.tables),
-            **asdict(study.asked),
-            "path": study.options.path and _seen_from(folder.path, study.options.path),
-            "sha256": study.file_hash,
-            "legacy": study.legacy,
-            "inferred": study.inferred,
-        },
+        "input": input_facts(study, folder),
         "estimate_options": EstimateOptions(**analysis.estimate_options).acting_on(
             analysis.matched
         ),
@@ -170,6 +164,18 @@ def _summary(study: Study, analysis: Analysis, gammas: list[float], folder: Fold
         "scores": [],
         "notices": analysis.matched.notices,
         "warnings": (),
+    }
+
+
+def input_facts(study: Study, folder: Folder) -> Json:
+    return {
+        **asdict(study.options),
+        **asdict(study.tables),
+        **asdict(study.asked),
+        "path": study.options.path and _seen_from(folder.path, study.options.path),
+        "sha256": study.file_hash,
+        "legacy": study.legacy,
+        "inferred": study.inferred,
     }
 
 

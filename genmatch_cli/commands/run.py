@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import MISSING, fields
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from genmatch.outcomes.imputed import in_imputation
 from genmatch.records import first_options
 from genmatch.results.match import as_match
 from genmatch_cli import values
+from genmatch_cli.commands import arms
 from genmatch_cli.commands.outcomes import check_further, further_of
 from genmatch_cli.commands.rebuild import reading_record
 from genmatch_cli.commands.results import RUN_FILES, present
@@ -29,6 +31,7 @@ from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
+    ArmOptions,
     DataOptions,
     DesignOptions,
     EffectOptions,
@@ -65,6 +68,7 @@ def main(
     single_search: SingleSearchOptions,
     inference: EffectOptions,
     asked: OutcomeOptions,
+    levels: ArmOptions,
     tables: TableOptions,
     output: OutputOptions,
     seed: int,
@@ -73,6 +77,10 @@ def main(
     max_stretch: float,
 ) -> None:
     given = given_in(context)
+    if levels.arms or levels.focal is not None:
+        rest = SimpleNamespace(seed=seed, gammas=gammas, refine=refine, max_stretch=max_stretch)
+        groups = plan, constraints, search, single_search, inference, asked, rest
+        return arms.run(source, levels, values.keywords(given, *groups), tables, output)
     kind = design_named(plan.design)
     require_count("seed", seed, least=0)
     options = values.keywords(given, plan, constraints, search, single_search)

@@ -143,9 +143,7 @@ def as_png(draw: Callable[["Axes"], object], width: float = 7.2, height: float =
 
 def match_files(study: Study, matched: Match) -> Files:
     """The matched rows with all of their columns, the pairs, the dropped rows and the balance."""
-    original = study.original
-    weights = matched.weights
-    extras = {"weight": weights}
+    extras = {"weight": matched.weights}
     files: Files = {}
     if (pairing := matched.pairing) is not None:
         if (sets := disjoint_sets(matched)) is not None:
@@ -159,6 +157,23 @@ def match_files(study: Study, matched: Match) -> Files:
             )
         else:
             files["pairs.csv"] = as_csv(matched.pairs.join(matched.distances), index=False)
+    balance, table_one = matched.balance(extra=study.extra), matched.table_one(extra=study.extra)
+    return files | {
+        "matched.csv": matched_rows(study, extras),
+        "dropped.csv": as_csv(matched.dropped),
+        "balance.csv": as_csv(balance),
+        "balance.tex": to_latex(for_print(balance)),
+        "balance.md": to_markdown(for_print(balance)),
+        "table_one.csv": as_csv(table_one),
+        "table_one.tex": to_latex(table_one),
+        "table_one.md": to_markdown(table_one),
+        "table_one.html": f"{HTML_HEAD}{to_html(table_one)}</html>\n",
+    }
+
+
+def matched_rows(study: Study, extras: dict[str, pd.Series]) -> str:
+    """As CSV, the file's rows that have a `weight`, with that and the matching's other columns."""
+    original, weights = study.original, extras["weight"]
     if study.options.id is None:
         extras = {"row": weights.index.to_series(), **extras}
     taken = {str(name).casefold() for name in original.columns}
@@ -171,18 +186,7 @@ def match_files(study: Study, matched: Match) -> Files:
                 f"The data have a column {name!r}, so the matching's own is {free!r} in matched.csv."
             )
         original.insert(0 if name == "row" else original.shape[1], free, column)
-    balance, table_one = matched.balance(extra=study.extra), matched.table_one(extra=study.extra)
-    return files | {
-        "matched.csv": as_csv(original[weights > 0], index=False),
-        "dropped.csv": as_csv(matched.dropped),
-        "balance.csv": as_csv(balance),
-        "balance.tex": to_latex(for_print(balance)),
-        "balance.md": to_markdown(for_print(balance)),
-        "table_one.csv": as_csv(table_one),
-        "table_one.tex": to_latex(table_one),
-        "table_one.md": to_markdown(table_one),
-        "table_one.html": f"{HTML_HEAD}{to_html(table_one)}</html>\n",
-    }
+    return as_csv(original[weights > 0], index=False)
 
 
 def _numbered(matched: Match, of_unit: Ints) -> pd.Series:

@@ -1,7 +1,7 @@
 """From the data options to a Sample."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -95,6 +95,7 @@ def load(
     tables: TableOptions = USUAL_TABLES,
     asked: OutcomeOptions | None = None,
     imputed: Table | None = None,
+    make: Callable[..., genmatch.Sample] = genmatch.Sample,
 ) -> Study:
     """Read the columns that the data options, the design's options and `also` name.
 
@@ -230,13 +231,13 @@ def load(
         required = [name for name in dict.fromkeys(required) if name not in variables]
     for sentence in (*table.inferred, *interpreter.inferred):
         warn(sentence)
-    sample = genmatch.Sample(
+    sample = make(
         data,
         treatment,
         covariates,
         treated=options.treated,
         balance=balance,
-        missing=options.missing,  # type: ignore[arg-type]
+        missing=options.missing,
         sample_weights=options.sample_weights,
         propensity=options.propensity,
         require=required or None,

@@ -1,0 +1,240 @@
+"""`genmatch run --arms`, and `genmatch rebuild` on its record."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+import genmatch
+from compare.reporting.arms import ESTIMATE_OPTIONS, ArmsAnalysis, refuse_for_arms, render_arms
+from genmatch import Arms, Sample, to_latex, to_markdown
+from genmatch.arms.tables import for_print
+from genmatch.designs.refined import require_stretch
+from genmatch.distance.options import match_options
+from genmatch.inference.options import EstimateOptions
+from genmatch.records import first_options
+from genmatch_cli import values
+from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, input_facts, score_facts
+from genmatch_cli.files.folder import MOST_TIED_PAIRS, Files, Folder, as_csv, matched_rows
+from genmatch_cli.files.study import Study, load
+from genmatch_cli.options import (
+    ArmOptions,
+    DataOptions,
+    OutcomeOptions,
+    OutputOptions,
+    TableOptions,
+)
+from genmatch_cli.terminal import Printer, announce, as_json, records, wants_progress
+from genmatch_core.errors import DataError, Option, OptionError, warn
+from genmatch_core.options import require_count
+from genmatch_core.storage import Json
+
+# Beside the rules for pairs, each design's own options.
+OWN_OPTIONS = {
+    "nearest": ("basis", "metric_weights", "tie_tolerance"),
+    "genetic": (
+        "fitness", "basis", "full_matrix", "tie_tolerance", "population", "max_evaluations",
+        "stall", "time_limit", "restarts", "n_jobs", "device",
+    ),
+}  # fmt: skip
+
+
+def run(
+    source: DataOptions,
+    levels: ArmOptions,
+    options: Json,
+    tables: TableOptions,
+    output: OutputOptions,
+) -> None:
+    """`options` holds every other option that was given, as the library takes it."""
+    if not levels.arms:
+        raise OptionError(Option("focal"), " needs ", Option("arms"), ".")
+    design, seed = options.pop("design", "genetic"), options.pop("seed", 0)
+    if design not in OWN_OPTIONS:
+        raise OptionError(
+            Option("arms"), " takes ", Option("design", "genetic"), " or ",
+            Option("design", "nearest"), ".",
+        )  # fmt: skip
+    require_count("seed", seed, least=0)
+    refines = options.pop("refine", design == "genetic")
+    refining = {"max_stretch": options.pop("max_stretch")} if "max_stretch" in options else {}
+    if refining and not refines:
+        raise OptionError(Option("max_stretch"), " needs ", Option("refine", True), ".")
+    require_stretch(refining.get("max_stretch", 1))
+    if refines and design == "nearest":
+        refining["fitness"] = options.pop("fitness", None)
+    effect_options = {name: options.pop(name) for name in ESTIMATE_OPTIONS if name in options}
+    known = {*vars(match_options({})), *OWN_OPTIONS[design]}
+    for name in options:
+        if name not in known and any(name in own for own in OWN_OPTIONS.values()):
+            raise OptionError(Option(name), " does not apply to ", Option("design", design), ".")
+    refuse_for_arms([name for name in options if name not in known])
+    if source.treated is not None:
+        raise OptionError(
+            Option("treated"), " is for two groups. Name the target arm with ", Option("focal"), "."
+        )
+    folder = Folder(output, RUN_FILES, source.path)
+    study, arms = _load(replace(source, treated=levels.focal), options, tables)
+    values.require_outcome(study.outcome, effect_options)
+
+    if design == "genetic":
+        _check_effects(arms, study.outcome, options, effect_options)
+        matched = arms.search(seed=seed, progress=wants_progress(output), **options)
+    else:
+        announce("Matching", output)
+        matched = arms.match(seed=seed, **options)
+    hurry = any(search.stop_reason == "interrupted" for search in matched.searches.values())
+    if refines and not hurry:
+        announce("Refining the matching", output)
+        try:
+            matched = matched.refine(**refining)
+        except KeyboardInterrupt:
+            hurry = True
+        except DataError as error:
+            if design != "genetic":
+                raise
+            warn("The searches' matchings are left unrefined. ", error)
+    analysis = ArmsAnalysis(matched, study.outcome, effect_options, study.extra)
+    present(study, analysis, folder, output, hurry=hurry)
+
+
+def rebuilt(
+    stored: Json, source: DataOptions, may_evaluate: bool
+) -> tuple[Study, Callable[[Folder, OutputOptions], None]]:
+    """The study of a record, and what presents its matched arms."""
+    tables = TableOptions(stored["input"]["labels"], stored["input"]["extra"])
+    study, arms = _load(source, first_options(stored["matches"][0]), tables, may_evaluate)
+    matched = genmatch.rebuild(stored, arms)
+    # A damaged history would otherwise surface only when the new record is made.
+    genmatch.record(matched)
+    options = EstimateOptions(**stored["estimate_options"])
+    analysis = ArmsAnalysis(matched, study.outcome, _in_full(options), study.extra)
+    return study, partial(present, study, analysis)
+
+
+def _load(
+    source: DataOptions, design: Json, tables: TableOptions, may_evaluate: bool = True
+) -> tuple[Study, Arms]:
+    """The study and its arms. The focal level is in `treated`, and so may be a label or a code."""
+    made: list[Arms] = []
+
+    def make(
+        data: pd.DataFrame,
+        treatment: Hashable,
+        covariates: Iterable[Hashable],
+        treated: str | None,
+        **options: object,
+    ) -> Sample:
+        # A file may label values that no row has.
+        if isinstance(data[treatment].dtype, pd.CategoricalDtype):
+            data[treatment] = data[treatment].cat.remove_unused_categories()
+        made.append(Arms(data, treatment, covariates, focal=treated, **options))  # type: ignore[arg-type]
+        return made[0]._whole
+
+    study = load(source, design, (), may_evaluate, tables=tables, asked=OutcomeOptions(), make=make)
+    if study.outcomes and study.outcome is None:
+        raise OptionError("With ", Option("arms"), ", ", Option("outcome"), " takes one column.")
+    return study, made[0]
+
+
+def _check_effects(arms: Arms, outcome: str | None, options: Json, effect_options: Json) -> None:
+    """Estimate after a plain matching, so that what must fail does so before a long search."""
+    if outcome is not None:
+        rules = {name: value for name, value in options.items() if name in vars(match_options({}))}
+        quick: Json = effect_options | {"bias_adjust": False}
+        with warnings.catch_warnings(action="ignore"):
+            arms.match(**rules).estimate(outcome, **quick)
+
+
+def present(
+    study: Study, analysis: ArmsAnalysis, folder: Folder, output: OutputOptions, hurry: bool = False
+) -> None:
+    """Show the analysis, and write it with its record, whichever of its steps fail."""
+    matched, printer = analysis.matched, Printer(output)
+    summary = {
+        **genmatch.record(matched),
+        "input": input_facts(study, folder),
+        "estimate_options": _in_full(EstimateOptions(**analysis.estimate_options)),
+        "gammas": [],
+        "estimand": matched.estimand,
+        "notices": matched.notices,
+        "warnings": (),
+        **dict.fromkeys(("flow", "balance", "scores", "effects")),
+    }
+    files: Files = {}
+    with printer.attempt("describe the matching"):
+        summary |= _describe(analysis, printer)
+    if not hurry:
+        announce("Scoring the matching", output)
+        with printer.attempt("score the matching"):
+            title = "Against the frontier: each arm's best balance at the same size"
+            printer.table(title, analysis.beside_frontier)
+            printer.say("\n".join(analysis.verdict))
+            scores = analysis.score.scores.items()
+            summary["scores"] = [{"arm": level, **score_facts(one)} for level, one in scores]
+    with printer.attempt("estimate the effects"):
+        if (effects := analysis.effects) is not None:
+            printer.table("Effects", effects.table)
+            printer.say("\n".join([effects.description, *effects.concerns]))
+            printer.table("The target's mean under each arm", effects.means)
+            covariance = effects.covariance.set_axis(
+                [f"{arm} versus {versus}" for arm, versus in effects.table.index], axis=1
+            )
+            tables = effects.table, effects.means, covariance
+            files |= dict(zip(ARM_FILES, map(as_csv, tables), strict=True))
+            summary["effects"] = vars(effects) | {
+                "table": records(effects.table),
+                "means": records(effects.means),
+                "covariance": covariance.to_numpy(),
+            }
+    for concern in summary["warnings"]:
+        warn(concern)
+    if folder.path is not None:
+        with printer.attempt("draw the report"):
+            files["report.html"] = render_arms(
+                analysis, scored=bool(summary["scores"]), estimated=bool(summary["effects"])
+            )
+    summary["failed"] = list(printer.failures)
+    folder.save(printer, lambda: _files(study, analysis) | files | {"run.json": as_json(summary)})
+    printer.finish(summary)
+
+
+def _in_full(options: EstimateOptions) -> Json:
+    spelled = vars(options) | {"bias_adjust": options.spelled_adjustment}
+    return {name: spelled[name] for name in ESTIMATE_OPTIONS}
+
+
+def _describe(analysis: ArmsAnalysis, printer: Printer) -> Json:
+    matched = analysis.matched
+    for level, search in matched.searches.items():
+        printer.say(
+            f"Genetic search for the arm {level} on {search.fitness_name}: "
+            f"{search.n_evaluations:,} candidates; it stopped {search.stopped}."
+        )
+    printer.table(f"Sample ({matched.estimand}; the target is {matched.arms.target})", matched.flow)
+    printer.table("Balance of each arm against the target", for_print(analysis.balance))
+    return {
+        "flow": matched.flow,
+        "balance": records(analysis.balance),
+        "warnings": analysis.concerns,
+    }
+
+
+def _files(study: Study, analysis: ArmsAnalysis) -> Files:
+    matched, balance = analysis.matched, analysis.balance
+    files: Files = {
+        "matched.csv": matched_rows(study, {"weight": matched.weights}),
+        "dropped.csv": as_csv(matched.dropped),
+        "balance.csv": as_csv(balance),
+        "balance.tex": to_latex(for_print(balance)),
+        "balance.md": to_markdown(for_print(balance)),
+    }
+    pairings = [one.pairing for one in matched.matches.values() if one.pairing is not None]
+    n_pairs = sum(pairing.n_pairs for pairing in pairings)
+    n_links = sum(len(pairing.seekers) for pairing in pairings)
+    if n_pairs > max(MOST_TIED_PAIRS, 2 * n_links):
+        warn(f"Ties make {n_pairs:,} pairs, so pairs.csv is left out. matched.csv has the weights.")
+        return files
+    return files | {"pairs.csv": as_csv(matched.pairs, index=False)}
