@@ -17,6 +17,8 @@ from genmatch_core.kernels import inner_kernel, kernel
 
 # Distances are rounded to this step, so that noise in their last digits cannot order them.
 STEP = 2.0**-34
+# The walk here adds its terms one by one, so each costs this many of those that fill lanes.
+WALK_COST = 16
 
 
 def cheapest_points(
@@ -30,7 +32,7 @@ def cheapest_points(
     offers = Offers(is_offered.astype(np.int64), prices, _least_under_nodes(tree.nodes, prices))
     shortlists = no_shortlists(n_queries)
     fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
-    if fits_float32 and can_sweep(tree, n_queries, tree.n_axes, n_listed):
+    if fits_float32 and can_sweep(tree, n_queries, WALK_COST * tree.n_axes, n_listed):
         # As noise in the coordinates, the step widens the screen enough to cover it.
         block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes))
         shortlists = shortlisted(tree, queries, offers, block, n_listed, np.arange(n_queries))

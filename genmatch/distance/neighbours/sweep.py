@@ -80,11 +80,12 @@ def keep_least(rising: Floats, value: float, count: int) -> None:
     for _ in range(min(count, len(rising))):
         if value >= rising[-1]:
             return
-        place = np.uint64(len(rising) - 1)
-        while place and rising[place - np.uint64(1)] > value:
-            rising[place] = rising[place - np.uint64(1)]
-            place -= np.uint64(1)
-        rising[place] = value
+        # Rewriting every entry is quicker than a branch that cannot be foreseen.
+        carried = -np.inf
+        for place in range(len(rising)):
+            held = rising[place]
+            rising[place] = min(held, max(carried, value))
+            carried = held
 
 
 @kernel
@@ -305,9 +306,14 @@ def sweep(
         for lane in range(last - first):
             if complete >> lane & 1:
                 _drop_beaten(tile, lane)
-                lengths[first + lane] = tile.n_listed[lane]
-                for place in range(tile.n_listed[lane]):
-                    listed[n_listed] = tile.points[lane, place]
-                    n_listed += 1
+                size = lengths[first + lane] = tile.n_listed[lane]
+                floors = tile.floors[lane]
+                # Cheapest first, which leaves little to sort later.
+                for place in range(size):
+                    rank, own = 0, floors[place]
+                    for other in range(size):
+                        rank += (floors[other] < own) | ((floors[other] == own) & (other < place))
+                    listed[n_listed + rank] = tile.points[lane, place]
+                n_listed += size
         first = last
     return lengths, listed[:n_listed].copy()
