@@ -106,13 +106,15 @@ def test_full_matching_has_the_least_total_and_even_sets_in_any_row_order(seed):
             assert degrees[as_near].min() >= degrees[centre] - 1
 
 
-def test_long_lists_give_way_to_the_dense_solver(monkeypatch):
+@pytest.mark.parametrize("exact", [None, "g"])
+def test_long_lists_give_way_to_the_dense_solver(exact, monkeypatch):
     frame, covariates, *_ = case(2)
     sample = genmatch.Sample(frame, "t", covariates)
-    listed = genmatch.match_optimal(sample)
-    monkeypatch.setattr(pairs, "LISTED_SHARE", 0.01)
+    listed = genmatch.match_optimal(sample, exact=exact)
+    monkeypatch.setattr(pairs, "LISTED_SHARE", 0)
+    monkeypatch.setattr(pairs, "LEAST_LISTED", 0)
     monkeypatch.setattr(transport, "augment", None)
-    assert genmatch.match_optimal(sample).weights.equals(listed.weights)
+    assert genmatch.match_optimal(sample, exact=exact).weights.equals(listed.weights)
 
 
 @pytest.mark.parametrize("full_matrix", [False, True])
@@ -127,6 +129,16 @@ def test_a_search_scores_the_pairs_that_it_returns(full_matrix):
         max_evaluations=70,
     )
     assert result.loss[0] == pytest.approx(result.match.balance()["smd"].abs().max())
+
+
+@pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
+@pytest.mark.parametrize("rules", [{"differ": "g"}, {"raw_caliper": {"u": (-1, 0)}}], ids=str)
+def test_lists_and_all_pairs_agree_under_rules_for_panels(rules, estimand):
+    frame, covariates, *_ = case(2)
+    sample = genmatch.Sample(frame, "t", covariates)
+    listed = genmatch.match_optimal(sample, estimand=estimand, **rules)
+    with weighing_all_pairs():
+        assert labels(genmatch.match_optimal(sample, estimand=estimand, **rules)) == labels(listed)
 
 
 def test_a_record_without_units_is_rebuilt_with_the_ties_of_format_1():

@@ -26,7 +26,7 @@ from genmatch.distance.neighbours.walk import distances_along
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.distance.stopping import stoppable
-from genmatch_core.arrays import Flags, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 
 # Solving can take as long, for each possible pair, as this many products in a distance.
 WORK_PER_PAIR = 1_000
@@ -68,12 +68,7 @@ class Bipartite:
             if has_edges:
                 solve = partial(pairs_along, self._edges(block, lane), n_matches=n_matches)
             else:
-                factor, axes = block.exact[lane], self.space.coordinates
-                is_diagonal = len(factor) < axes.shape[1]
-                # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
-                axes = axes * np.sqrt(factor) if is_diagonal else np.einsum("ij,jk", axes, factor)
-                coordinates = np.hstack([axes, points.coordinates[:, axes.shape[1] :]])
-                weighted = replace(points, coordinates=coordinates)
+                weighted = _weighted(points, block.exact[lane])
                 solve = partial(least_pairs, weighted, seekers, partners, n_matches, abandoned)
             return complete_sets(solve, n_seekers, n_matches)
 
@@ -136,3 +131,15 @@ class Bipartite:
         allowed.sort_indices()
         rows, columns = allowed.nonzero()
         return rows.astype(np.int64), columns.astype(np.int64)
+
+
+def _weighted(points: Points, factor: Floats) -> Points:
+    """The points, moved so that a row of weights, or a matrix's factor, becomes Euclidean."""
+    n_axes = factor.shape[1]
+    is_diagonal = len(factor) < n_axes
+    if is_diagonal and (factor == 1).all():
+        return points
+    axes, rest = np.hsplit(points.coordinates, [n_axes])
+    # Unlike BLAS, einsum rounds every row alike, so that equal rows stay equal.
+    axes = axes * np.sqrt(factor) if is_diagonal else np.einsum("ij,jk", axes, factor)
+    return replace(points, coordinates=np.hstack([axes, rest]))

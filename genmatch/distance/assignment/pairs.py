@@ -13,16 +13,16 @@ from genmatch.distance.assignment.sides import (
     merged,
     rescaled,
 )
-from genmatch.distance.assignment.transport import require_few_pairs, transport
-from genmatch.distance.neighbours.index import MOST_LINKS, Points
+from genmatch.distance.assignment.transport import REMEDY, heed, transport
+from genmatch.distance.neighbours.index import Points, require_memory
 from genmatch_core.arrays import Flags, Ints
 
 # Up to this many possible pairs are all weighed.
 FEW_PAIRS = 3_000_000
 # Where pairs must reach far past each other, lists grow long. They are given up for the dense
-# solver once their entries come to this share of the possible pairs.
-LISTED_SHARE = 1 / 5
-BYTES_PER_COST = 16
+# solver once their entries come to this share of the possible pairs, and to so many for each match.
+LISTED_SHARE, LEAST_LISTED = 1 / 5, 100
+MOST_DENSE, BYTES_PER_COST = 150_000_000, 16
 
 
 def allows_all(points: Points) -> bool:
@@ -54,27 +54,42 @@ def least_pairs(
     Those two hold each unit's point.
     """
     live = np.flatnonzero(running)
-    seekers, n_pairs = seekers[live], len(live) * n_matches * len(partners)
-    may_be_dense = allows_all(points) and n_pairs <= MOST_LINKS
-    most_entries = n_pairs * LISTED_SHARE if may_be_dense else np.inf
+    seekers = seekers[live]
+    if allows_all(points) and len(seekers) * n_matches * len(partners) <= FEW_PAIRS:
+        rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
+        return live[rows], columns
     try:
-        if may_be_dense and n_pairs <= FEW_PAIRS:
-            raise LongListsError
-        rows, columns = _from_lists(points, seekers, partners, n_matches, most_entries, abandoned)
+        rows, columns = _from_lists(points, seekers, partners, n_matches, abandoned)
     except LongListsError:
-        require_few_pairs(n_pairs, BYTES_PER_COST)
-        ends = points.coordinates[seekers], points.coordinates[partners]
-        rows, columns = pairs_among_all(*ends, n_matches)
+        rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
     return live[rows], columns
 
 
+def _densely(
+    points: Points, seekers: Ints, partners: Ints, n_matches: int, abandoned: Flags
+) -> tuple[Ints, Ints]:
+    """Weigh every pair within each stratum."""
+    by_stratum = [_by_stratum(points.strata[side]) for side in (seekers, partners)]
+    found = [np.zeros((2, 0), dtype=np.int64)]
+    for stratum in sorted(by_stratum[0].keys() & by_stratum[1].keys()):
+        heed(abandoned)
+        own, others = (units[stratum] for units in by_stratum)
+        require_memory(len(own) * n_matches * len(others), BYTES_PER_COST, *REMEDY)
+        ends = points.coordinates[seekers[own]], points.coordinates[partners[others]]
+        rows, columns = pairs_among_all(*ends, n_matches)
+        found.append(np.array([own[rows], others[columns]]))
+    rows, columns = np.hstack(found)
+    return rows, columns
+
+
+def _by_stratum(strata: Ints) -> dict[int, Ints]:
+    order = np.argsort(strata, kind="stable")
+    names, starts = np.unique(strata[order], return_index=True)
+    return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))
+
+
 def _from_lists(
-    points: Points,
-    seekers: Ints,
-    partners: Ints,
-    n_matches: int,
-    most_entries: float,
-    abandoned: Flags,
+    points: Points, seekers: Ints, partners: Ints, n_matches: int, abandoned: Flags
 ) -> tuple[Ints, Ints]:
     points = rescaled(points, min(len(seekers) * n_matches, len(partners)))
     sides, sizes = (seekers, partners), (n_matches, 1)
@@ -82,6 +97,9 @@ def _from_lists(
         size * np.bincount(points.strata[side], minlength=points.strata.max() + 1)
         for side, size in zip(sides, sizes, strict=True)
     )
+    most_entries = max(LISTED_SHARE * int(demand @ supply), LEAST_LISTED * int(demand.sum()))
+    if len(points.limits) or len(points.forbidden) or (demand * supply).max() > MOST_DENSE:
+        most_entries = np.inf
     found = [np.zeros((2, 0), dtype=np.int64)]
     # In each stratum the scarcer side lists the other, so that every list can end in a match.
     for order, strata in ((1, demand <= supply), (-1, demand > supply)):
