@@ -9,9 +9,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from genmatch import datasets
-from genmatch.arms.effects import ArmEffects
-from genmatch.arms.matched import MatchedArms
-from genmatch.arms.study import Arms
 from genmatch.data.sample import Sample
 from genmatch.designs.coarsened import match_coarsened
 from genmatch.designs.exact import match_exact
@@ -32,6 +29,9 @@ from genmatch_core.errors import (
 )
 
 if TYPE_CHECKING:
+    from genmatch.arms.effects import ArmEffects
+    from genmatch.arms.matched import MatchedArms
+    from genmatch.arms.study import Arms
     from genmatch.designs.full import match_full
     from genmatch.designs.refined import refine
     from genmatch.designs.registry import register_design, rematch
@@ -49,6 +49,9 @@ if TYPE_CHECKING:
 
 # The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
 _LATE = {
+    "arms.effects": ("ArmEffects",),
+    "arms.matched": ("MatchedArms",),
+    "arms.study": ("Arms",),
     "designs.full": ("match_full",),
     "designs.refined": ("refine",),
     "designs.registry": ("register_design", "rematch"),
