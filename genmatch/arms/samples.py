@@ -56,8 +56,9 @@ class ArmSample(Sample):
         own = np.flatnonzero(~self.treated)
         at = np.append(np.arange(len(self)), own)
         both = self.of(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
-        if self.propensity is not None:
-            both._set(distance=self.distance.of_units(at), propensity=self.propensity[at])
+        if (score := self._score) is not None:
+            score = replace(score, values=score.values[at], certain=score.certain[at])
+            both._set(distance=self.distance.of_units(at), propensity=score.values, _score=score)
         return both
 
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
