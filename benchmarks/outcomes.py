@@ -17,20 +17,26 @@ import genmatch
 from benchmarks.data import synthetic
 from benchmarks.measuring import show
 
-COVARIATES, N_ROWS, N_IMPUTATIONS = ["a", "b", "sex"], 400, 5
+COVARIATES, N_ROWS, N_SITES, N_IMPUTATIONS = ["a", "b", "sex"], 400, 40, 5
 HORIZON, END, SUBGROUP_GAP = 1.0, 2.0, 1.0
 
 
-def cohort(generator, n_rows):
-    """About 27% treated. Hazards vary with the covariates, so the marginal ones are not proportional."""
+def cohort(generator, n_rows, correlation=0.0):
+    """About 27% treated. Hazards vary with the covariates, so the marginal ones are not proportional.
+
+    Within a site, both treatment and survival have this correlation, which changes no truth.
+    """
     a, b, noise = generator.normal(size=(3, n_rows))
     sex, band = generator.integers(2, size=n_rows), generator.integers(3, size=n_rows)
-    treat = generator.random(n_rows) < special.expit(-1.25 + 0.5 * a + 0.3 * b + 0.3 * sex)
-    untreated = generator.exponential(size=n_rows) / np.exp(-0.5 + 0.6 * a + 0.3 * b + 0.3 * sex)
+    site = generator.integers(N_SITES, size=n_rows)
+    shared, own = generator.normal(size=(2, N_SITES))[:, site], generator.normal(size=(2, n_rows))
+    choice, luck = special.ndtr(np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own)
+    treat = choice < special.expit(-1.25 + 0.5 * a + 0.3 * b + 0.3 * sex)
+    untreated = -np.log(luck) / np.exp(-0.5 + 0.6 * a + 0.3 * b + 0.3 * sex)
     latent = untreated * np.where(treat, 1.5, 1)
     leaves = np.minimum(generator.exponential(4, n_rows), END)
     y = a + b + 0.3 * a * a + sex + band / 2 + treat * (1 + SUBGROUP_GAP * sex) + noise
-    columns = {"a": a, "b": b, "sex": sex, "band": band, "treat": treat, "y": y}
+    columns = {"a": a, "b": b, "sex": sex, "band": band, "site": site, "treat": treat, "y": y}
     times = {"untreated": untreated, "time": np.minimum(latent, leaves), "event": latent < leaves}
     return pd.DataFrame(columns | times)
 
@@ -79,20 +85,34 @@ def trial(seed, truth):
     data = cohort(generator, N_ROWS)
     sample = genmatch.Sample(data, "treat", COVARIATES)
     reused = genmatch.match(sample)
-    for design, matched in (("with", reused), ("without", genmatch.match(sample, replace=False))):
+    disjoint = genmatch.match(sample, replace=False)
+    sites = genmatch.Sample(cohort(generator, N_ROWS, 0.4), "treat", COVARIATES, cluster="site")
+    matchings = [
+        genmatch.match(genmatch.Sample(one, "treat", COVARIATES))
+        for one in imputed(data, generator)
+    ]
+    designs = {
+        "with replacement": reused,
+        "without replacement": disjoint,
+        "in clusters": genmatch.match(sites),
+        "pooled": matchings,
+    }
+    for design, matched in designs.items():
         lives = genmatch.survival(matched, time="time", event="event", horizon=HORIZON)
         for name in ("hazard_ratio", "risk_difference", "rmst_difference"):
-            yield f"{name}, {design} replacement", getattr(lives, name).ci, truth[name]
-    for by, gap in (("sex", SUBGROUP_GAP), ("band", 0.0)):
-        row = genmatch.effects(reused, "y", by=by).iloc[1]
-        yield f"subgroup difference, by {by}", (row["difference_low"], row["difference_high"]), gap
+            yield f"{name}, {design}", getattr(lives, name).ci, truth[name]
+    for design, matched in (("with", reused), ("without", disjoint)):
+        row = genmatch.effects(matched, "y", by="sex").iloc[1]
+        interval = row["difference_low"], row["difference_high"]
+        yield f"subgroup difference, {design} replacement", interval, SUBGROUP_GAP
+    row = genmatch.effects(reused, "y", by="band").iloc[1]
+    yield "subgroup difference, not matched on", (row["difference_low"], row["difference_high"]), 0
     yield "joint test of 3 equal subgroups", (0.05, 1), row["p_difference"]
-    samples = [genmatch.Sample(one, "treat", COVARIATES) for one in imputed(data, generator)]
-    effects = [genmatch.estimate(genmatch.match(one), "y", bias_adjust=True) for one in samples]
-    yield "pooled effect", genmatch.pool(effects).ci, truth["effect"]
+    pooled = genmatch.pool([genmatch.estimate(one, "y") for one in matchings])
+    yield "effect, pooled", pooled.ci, truth["effect"]
 
 
-def coverage(n_replications=400, first_seed=1):
+def coverage(n_replications=600, first_seed=1):
     truth, covered = truths(), defaultdict(list)
     for seed in range(first_seed, first_seed + n_replications):
         for name, (low, high), value in trial(seed, truth):
@@ -127,24 +147,34 @@ def speed(n_rows=100_000):
 
 
 def _timings(sample):
-    found = {}
-    matching = cpu_seconds(lambda: found.update(reused=genmatch.match(sample)))
-    disjoint = cpu_seconds(lambda: found.update(disjoint=genmatch.match(sample, replace=False)))
-    reused = found["reused"]
-    estimating = cpu_seconds(lambda: genmatch.estimate(reused, "y"))
+    """Survival is set beside an estimate without adjustment, since it has none."""
+
+    def job(function, *arguments, replace=True, n_matchings=1, **options):
+        def run():
+            found = [genmatch.match(sample, replace=replace) for _ in range(n_matchings)]
+            function(found if n_matchings > 1 else found[0], *arguments, **options)
+
+        return min(cpu_seconds(run) for _ in range(2))
+
     times = {"time": "time", "event": "event", "horizon": 2}
-    jobs = {
-        "survival": (matching, 1, lambda: genmatch.survival(reused, **times)),
-        "survival, disjoint": (disjoint, 1, lambda: genmatch.survival(found["disjoint"], **times)),
-        "2 outcomes, one with gaps": (matching, 2, lambda: genmatch.effects(reused, ["y", "z"])),
-        "2 subgroups": (matching, 1, lambda: genmatch.effects(reused, "y", by="x9")),
-        "2 imputations": (2 * matching, 2, lambda: genmatch.effects([reused] * 2, "y")),
+    plain, matching = job(genmatch.estimate, "y"), job(lambda _: None)
+    seconds = {
+        "survival with replacement": (
+            job(genmatch.survival, **times),
+            job(genmatch.estimate, "y", bias_adjust=False),
+        ),
+        "survival without": (
+            job(genmatch.survival, replace=False, **times),
+            job(genmatch.estimate, "y", replace=False, bias_adjust=False),
+        ),
+        "2 outcomes, one with gaps": (job(genmatch.effects, ["y", "z"]), 2 * plain - matching),
+        "2 subgroups": (job(genmatch.effects, "y", by="x9"), plain),
+        "2 imputations": (job(genmatch.effects, "y", n_matchings=2), 2 * plain),
     }
-    rows = []
-    for name, (matchings, n_estimates, job) in jobs.items():
-        own, plain = matchings + cpu_seconds(job), matchings + n_estimates * estimating
-        rows.append({"job": name, "seconds": own, "plain": plain, "ratio": own / plain})
-    return rows
+    return [
+        {"job": name, "seconds": own, "plain": usual, "ratio": own / usual}
+        for name, (own, usual) in seconds.items()
+    ]
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 import re
 import shlex
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
+import compare
 import genmatch
 from examples import (
     balance_study,
@@ -56,7 +57,11 @@ def test_job_training_estimates_rise_towards_the_experiment(tmp_path):
     assert estimates.iloc[0] > estimates.iloc[len(estimates) // 2] > estimates.iloc[-1]
 
 
-def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path):
+def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path, monkeypatch):
+    # The frontier's scores and the figures take most of a report's time.
+    small = genmatch.match(genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["married"]))
+    monkeypatch.setattr("compare.analysis.score_within", Mock(return_value=compare.score(small)))
+    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     lives, gains = nhefs_survival.main(tmp_path, max_evaluations=64)
     assert lives.hazard_ratio.ci[0] < 1 < lives.hazard_ratio.ci[1]
     assert (gains["low"] > 0).all()
@@ -99,7 +104,6 @@ def test_the_docs_code_runs(page, tmp_path, monkeypatch):
 
 
 def test_the_docs_link_to_files_that_exist_and_list_every_public_name():
-    import compare
     import fitness
     import frontier
 

@@ -57,7 +57,7 @@ def _survival_sentences(lives: Survival) -> Iterator[str]:
         f"ties, was {_effect_in_words(ratio)}."
     )
     yield (
-        f"Where {lives.time} is {lives.horizon:g}, weighted Kaplan-Meier curves gave risks of "
+        f"At a horizon of {lives.horizon:g} ({lives.time}), weighted Kaplan-Meier curves gave risks of "
         f"{risk.treated_mean:.1%} with treatment and {risk.control_mean:.1%} without, a difference "
         f"of {_effect_in_words(risk)}, and a difference in restricted mean time of "
         f"{_effect_in_words(lives.rmst_difference)}."

@@ -51,6 +51,8 @@ class FollowUp:
                     f"in {self.event!r}, so their hazard cannot be compared. For the risk alone, "
                     "estimate the effect on that column."
                 )
+        if min(matched.n_treated, matched.n_controls) < 2:
+            raise DataError("A group has only one matched unit, so its curve has no error.")
         self.sampling = Sampling.of(matched)
 
     @property
