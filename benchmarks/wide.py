@@ -65,7 +65,7 @@ def default_runs(targets, folder):
             "--out", folder / name, "--json",
         ]  # fmt: skip
         seconds, done = timed(subprocess.run, command, check=True, capture_output=True)
-        score = next(one for one in json.loads(done.stdout)["scores"] if one["measure"] == "smd")
+        score = next(one for one in json.loads(done.stdout)["scores"] if "smd" in one["measure"])
         targets.at_most(f"seconds, {name}", seconds, 30)
         targets.at_most(
             f"largest SMD above the bound, {name}", score["value"] - score["lower"], 0.01
