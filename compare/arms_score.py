@@ -1,7 +1,7 @@
 """Each arm of a matching beside its own frontier."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -26,6 +26,8 @@ class ArmsScore:
     scores
         A `Score` for each arm but a focal one. In it the target is the treated, and the arm's
         units are the controls.
+    advice
+        For each of those arms, one sentence on what to do.
 
     Examples
     --------
@@ -37,6 +39,7 @@ class ArmsScore:
     """
 
     scores: Mapping[Hashable, "Score"]
+    advice: Mapping[Hashable, str]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -48,7 +51,11 @@ class ArmsScore:
         return self.scores[level]
 
     def __repr__(self) -> str:
-        return "\n\n".join(in_arm(level, f"\n{score!r}") for level, score in self.scores.items())
+        said = (
+            in_arm(level, " ".join([f"{score._bracket()}.", *score.notes, self.advice[level]]))
+            for level, score in self.scores.items()
+        )
+        return "\n".join(said)
 
 
 def score_arms(
@@ -69,4 +76,8 @@ def score_arms(
             scores[level] = score_within(one, measure, work, time_limit, **options)
         except MatchingError as error:
             raise type(error)(in_arm(level, ""), error) from error
-    return ArmsScore(scores)
+    # Whether an arm can be refined shows in its pairs, which the scored weights may lack.
+    advice = {
+        level: replace(scores[level], matched=one).advice for level, one in matched.matches.items()
+    }
+    return ArmsScore(scores, advice)

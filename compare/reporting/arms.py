@@ -13,6 +13,7 @@ from compare.reporting import page, prose
 from fitness import SMD
 from genmatch import ArmEffects, MatchedArms, __version__
 from genmatch.arms.tables import for_print
+from genmatch.designs.refined import Refined
 from genmatch.presentation.tables import significant
 from genmatch.results.design import in_words
 from genmatch_core.errors import Option, OptionError
@@ -59,7 +60,7 @@ class ArmsAnalysis:
 
     @property
     def verdict(self) -> list[str]:
-        return [f"Arm {level!r}: {one.advice}" for level, one in self.score.scores.items()]
+        return [f"Arm {level!r}: {advice}" for level, advice in self.score.advice.items()]
 
     @cached_property
     def effects(self) -> ArmEffects | None:
@@ -117,7 +118,8 @@ def _methods(
 ) -> tuple[str, list[str]]:
     matched, balance = analysis.matched, analysis.balance
     arms, flow = matched.arms, matched.flow
-    sizes = (f"{level} (n = {n:,})" for level, n in flow.loc["in the data"].items())
+    counts = zip(arms.levels, flow.loc["in the data"], strict=False)
+    sizes = (f"{level} (n = {n:,})" for level, n in counts)
     sentences = [
         f"The treatment {arms.treatment} has the arms {in_words(sizes)}. We matched every arm to one "
         f"target, {'the whole sample' if arms.focal is None else f'the arm {arms.focal}'}: each unit "
@@ -157,6 +159,10 @@ def _design_sentences(matched: MatchedArms) -> list[str]:
         text if len(by_text) == 1 else f"For {in_words(levels)}: {text}"
         for text, levels in by_text.items()
     ]
+    if matched.arms.focal is None and isinstance(one.design, Refined):
+        sentences.append(
+            "That effective size is of the weight that an arm's units have as matches."
+        )
     if searches := matched.searches:
         first = next(iter(searches.values()))
         measure, aim = first.match.design.optimised, f"the loss {first.fitness_name}"

@@ -11,7 +11,7 @@ from genmatch.presentation.plots import AXIS_LABELS, _rows
 from genmatch.presentation.tables import BALANCE_HEADINGS
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import require_choice
+from genmatch_core.options import as_list, require_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,16 +27,17 @@ def flow_of(matched: "MatchedArms") -> pd.DataFrame:
     arms = matched.arms
 
     def count(codes: Ints) -> Ints:
-        return np.bincount(codes[codes >= 0], minlength=len(arms.levels))
+        """A gap, whose code is −1, comes last."""
+        return np.bincount(codes % (len(arms.levels) + 1), minlength=len(arms.levels) + 1)
 
     rows = {"in the data": count(arms._row_codes)}
     for reason, own in matched._row_reasons.groupby(matched._row_reasons):
         rows[f"dropped: {reason}"] = count(arms._row_codes[own.index])
     rows["in the target"] = count(arms._codes[matched._kept])
     rows["with weight"] = count(arms._codes[matched._unit_weights > 0])
-    rows["effective size"] = matched.effective_sizes.to_numpy().round().astype(np.int64)
-    table = pd.DataFrame.from_dict(rows, "index", columns=list(arms.levels))
-    return table[table.any(axis=1)]
+    rows["effective size"] = np.append(matched.effective_sizes, 0).round().astype(np.int64)
+    table = pd.DataFrame.from_dict(rows, "index", columns=[*arms.levels, "(no arm)"])
+    return table.loc[table.any(axis=1), table.any()]
 
 
 def balance_of(
@@ -44,8 +45,8 @@ def balance_of(
     extra: Hashable | Iterable[Hashable],
     denominator: Literal["focal", "pooled"],
 ) -> pd.DataFrame:
-    extra = list(extra) if pd.api.types.is_iterator(extra) else extra  # type: ignore[arg-type]
-    if denominator == "pooled" and extra not in (None, (), []):
+    extra = as_list(extra)
+    if denominator == "pooled" and extra:
         raise OptionError(
             Option("extra"), " columns share only the target's SD among the arms. Leave out ",
             Option("denominator"), ".",

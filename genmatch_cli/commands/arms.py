@@ -172,8 +172,10 @@ def present(
             title = "Against the frontier: each arm's best balance at the same size"
             printer.table(title, analysis.beside_frontier)
             printer.say("\n".join(analysis.verdict))
-            scores = analysis.score.scores.items()
-            summary["scores"] = [{"arm": level, **score_facts(one)} for level, one in scores]
+            summary["scores"] = [
+                {"arm": level, **score_facts(analysis.score[level]), "advice": advice}
+                for level, advice in analysis.score.advice.items()
+            ]
     with printer.attempt("estimate the effects"):
         if (effects := analysis.effects) is not None:
             printer.table("Effects", effects.table)

@@ -210,6 +210,7 @@ def test_incomplete_rows_are_listed_and_change_the_estimand():
     matched = Arms(data, "dose", NAMES, missing="drop").match()
     assert matched.dropped["reason"].to_dict() == {7: "missing dose", 10: "missing x"}
     assert (matched.estimand, matched.weights.loc[[7, 10]].sum()) == ("FSATE", 0)
+    assert matched.flow.loc["dropped: missing dose", "(no arm)"] == 1
     assert matched.flow.loc["in the target"].sum() == len(data) - 2
 
 

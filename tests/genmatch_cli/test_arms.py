@@ -29,6 +29,7 @@ def test_each_arm_is_scored_at_its_own_balance_and_size(focal):
         own = matched.weights[DATA["dose"] == level]
         assert row["value"] == pytest.approx(matched.balance().xs(level)["smd"].abs().max())
         assert row["size"] == pytest.approx(own.sum() ** 2 / (own**2).sum())
+        assert "Refine" in score.advice[level]
         assert row["lower"] <= row["upper"] <= row["value"]
 
 
