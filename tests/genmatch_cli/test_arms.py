@@ -29,8 +29,13 @@ def test_each_arm_is_scored_at_its_own_balance_and_size(focal):
         own = matched.weights[DATA["dose"] == level]
         assert row["value"] == pytest.approx(matched.balance().xs(level)["smd"].abs().max())
         assert row["size"] == pytest.approx(own.sum() ** 2 / (own**2).sum())
-        assert "Refine" in score.advice[level]
         assert row["lower"] <= row["upper"] <= row["value"]
+
+
+def test_arms_that_stand_for_everybody_are_advised_to_refine_once():
+    matched = genmatch.Arms(DATA, "dose", NAMES).match()
+    assert "Refine" in compare.score(matched).advice["high"]
+    assert "Refine" not in compare.score(matched.refine()).advice["high"]
 
 
 def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
