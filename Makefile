@@ -4,7 +4,8 @@ BIN := .venv/bin
 .PHONY: demo test test-versions lint benchmark
 
 demo: .venv/installed
-	$(BIN)/genmatch run --example lalonde
+	$(BIN)/genmatch run --example lalonde-cps --out demo --overwrite
+	@$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

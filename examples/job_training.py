@@ -1,4 +1,4 @@
-"""The job-training figure of King, Lucas and Nielsen (2017). It needs the causaldata package.
+"""The job-training figure of King, Lucas and Nielsen (2017).
 
 The 185 trained men of the National Supported Work experiment (LaLonde 1986; Dehejia and Wahba
 1999) meet 16,252 controls: the experiment's own, and the Current Population Survey.
@@ -7,21 +7,19 @@ The 185 trained men of the National Supported Work experiment (LaLonde 1986; Deh
 from pathlib import Path
 
 import pandas as pd
-from causaldata import cps_mixtape, nsw_mixtape
 from matplotlib.figure import Figure
 
 import frontier
 import genmatch
 
-COVARIATES = ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75", "u74", "u75"]
-
 
 def main(folder=Path()):
-    experiment = nsw_mixtape.load_pandas().data
+    experiment = genmatch.datasets.lalonde()
     experimental = experiment.groupby("treat")["re78"].mean().diff().iloc[-1]
-    data = pd.concat([experiment, cps_mixtape.load_pandas().data], ignore_index=True)
-    data = data.assign(u74=data["re74"] == 0, u75=data["re75"] == 0)
-    curve = frontier.compute(genmatch.Sample(data, "treat", COVARIATES), "l1", estimand="SATT")
+    survey = genmatch.datasets.lalonde_cps().query("treat == 0")
+    data = pd.concat([experiment, survey], ignore_index=True)
+    sample = genmatch.Sample(data, "treat", genmatch.datasets.LALONDE_COVARIATES)
+    curve = frontier.compute(sample, "l1", estimand="SATT")
 
     # The paper's frontier ends where pruning stops helping.
     end = curve.table["upper"].idxmin()

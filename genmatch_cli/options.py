@@ -40,7 +40,9 @@ class DataOptions:
         Path | None,
         Argument(metavar="FILE", help="Text, Excel, Parquet, Feather, Stata, SPSS, SAS or R."),
     ] = None
-    example: Annotated[str | None, data("Use bundled data instead of a file: lalonde.")] = None
+    example: Annotated[
+        str | None, data("Use bundled data instead of a file: lalonde, or lalonde-cps.")
+    ] = None
     treatment: Annotated[str | None, data("The column with two levels, or with --arms more.")] = (
         None
     )

@@ -11,10 +11,12 @@ from matplotlib import pyplot
 
 import compare
 import genmatch
+from benchmarks.data import nsw
 from examples import (
     balance_study,
     chosen_measure,
     compare_measures,
+    demo,
     job_training,
     nhefs_survival,
     verify_on_frontier,
@@ -25,6 +27,21 @@ from tests.genmatch_cli.running import invoke
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_bundled_survey_is_the_published_one():
+    bundled, published = genmatch.datasets.lalonde_cps(), nsw(cps=True).data
+    published = published.rename(columns={"marr": "married", "nodegree": "nodegr"})
+    assert list(bundled) == list(genmatch.datasets.lalonde())
+    np.testing.assert_allclose(bundled, published[list(bundled)], rtol=1e-5)
+
+
+def test_the_demo_recovers_the_experiments_effect(tmp_path, monkeypatch):
+    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
+    invoke("run", "--example", "lalonde-cps", "--max-evaluations", 500, "--out", tmp_path)
+    raw, ours, experiment = demo.main(tmp_path)
+    assert (round(raw), round(experiment)) == (-8_498, 1_794)
+    assert ours == pytest.approx(experiment, abs=800)  # one standard error
 
 
 def test_each_chosen_measure_wins_on_itself():

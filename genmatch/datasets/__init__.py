@@ -1,6 +1,6 @@
 """Bundled data."""
 
-from importlib.resources import files
+from importlib.resources import as_file, files
 
 import pandas as pd
 
@@ -20,5 +20,24 @@ def lalonde() -> pd.DataFrame:
     LaLonde (1986), American Economic Review 76(4), 604-620. The sample is that of Dehejia and
     Wahba (1999), Journal of the American Statistical Association 94(448), 1053-1062.
     """
-    with files(__name__).joinpath("lalonde_nsw.csv").open("rb") as stream:
-        return pd.read_csv(stream)
+    return _read("lalonde_nsw.csv")
+
+
+def lalonde_cps() -> pd.DataFrame:
+    """The same 185 trained men, with 15,992 men from the Current Population Survey as controls.
+
+    The columns are those of `lalonde`. The raw difference in `re78` is about −8,500 dollars, where
+    the experiment found about 1,800, which makes this the classic test of a method.
+
+    References
+    ----------
+    The comparison group is CPS-1 of LaLonde (1986), as used by Dehejia and Wahba (1999). This copy
+    is from the causaldata package's `cps_mixtape`.
+    """
+    trained = lalonde().query("treat == 1")
+    return pd.concat([trained, _read("lalonde_cps.csv.xz")], ignore_index=True)
+
+
+def _read(name: str) -> pd.DataFrame:
+    with as_file(files(__name__) / name) as path:
+        return pd.read_csv(path)

@@ -34,6 +34,7 @@ from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, require_choice
 
+EXAMPLES = {"lalonde": genmatch.datasets.lalonde, "lalonde-cps": genmatch.datasets.lalonde_cps}
 FILE_OPTIONS = ("sheet", "encoding", "decimal", "date_format", "na_is_label")
 USUAL_TABLES = TableOptions()
 NOTHING_FURTHER = OutcomeOptions()
@@ -134,7 +135,7 @@ def load(
     named = [name for name in named if name is not None]
     if options.path is None:
         _refuse_idle(options, FILE_OPTIONS, may_idle, "the bundled data")
-        table = Table(genmatch.datasets.lalonde())
+        table = Table(EXAMPLES[str(options.example)]())
     else:
         wanted = [*named, *as_list(options.outcome), *split(as_list(options.outcome)), *beside]
         table = imputed or read_table(
@@ -407,7 +408,7 @@ def _completed(options: DataOptions) -> DataOptions:
             ". Give one or the other.",
         )
     if options.example is not None:
-        require_choice("example", options.example, ("lalonde",))
+        require_choice("example", options.example, tuple(EXAMPLES))
         options = replace(options, outcome=options.outcome or "re78")
         if options.formula is None:
             covariates = options.covariates or list(genmatch.datasets.LALONDE_COVARIATES)
