@@ -38,8 +38,8 @@ def read():
 
 
 def main(folder=Path(), **search_options):
-    # With interactions, the search and the refinement balance these within each sex.
-    within = [f"sex:{name}" for name in ("age", "smokeintensity", "smokeyrs", "wt71")]
+    # With interactions, the search and the refinement balance each sex by itself.
+    within = [f"sex:{name}" for name in LABELS if name != "sex"]
     sample = genmatch.Sample(read(), "qsmk", list(LABELS), balance=within, labels=LABELS)
     matched = genmatch.refine(genmatch.search(sample, exact=["sex"], **search_options))
 

@@ -21,7 +21,7 @@ from genmatch.results.concerns import POOR_SMD
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
-from genmatch_core.options import forwards_to, strict
+from genmatch_core.options import as_list, forwards_to, strict
 
 Row = dict[str, object]
 
@@ -189,7 +189,7 @@ def _subgroup_rows(
                 compare_subgroups(own, parts[-1], name, one.values, options, one.sampling)
             )
     by, smds = subgroups[0].name, _averaged(balances).abs()
-    _warn_of_imbalance(by, smds)
+    _warn_of_imbalance(by, smds, is_exact=by in as_list(observed[0].whole.design.options.exact))
     differences = [pooled(same) for same in zip(*(c.differences for c in compared), strict=True)]
     p_value = _p_of_no_difference(compared, differences)
     rows: dict[Hashable, Row] = {}
@@ -249,16 +249,17 @@ def _averaged(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).groupby(level=0, sort=False).mean()
 
 
-def _warn_of_imbalance(by: Hashable, smds: pd.DataFrame) -> None:
+def _warn_of_imbalance(by: Hashable, smds: pd.DataFrame, *, is_exact: bool) -> None:
     poor = [
         f"{own.max():.2f} for {own.idxmax()!r} in {level!r}"
         for level, own in smds.items()
         if own.max() > POOR_SMD
     ]
     if poor:
+        within = "Match within the subgroups, with ", Option("exact", [by]), ". "
         warn(
             f"Not every subgroup of {by!r} is itself balanced: the largest SMD is "
-            f"{', and '.join(poor)}. Match within the subgroups, with ", Option("exact", [by]),
-            ", and balance the covariates in each by adding their interactions with it to ",
-            Option("balance"), ".",
+            f"{', and '.join(poor)}. ", *(() if is_exact else within),
+            f"To balance a covariate in each, add its interaction with {by!r} to ",
+            Option("balance"), ", and search or refine.",
         )  # fmt: skip
