@@ -38,7 +38,7 @@ def draw(generator, n):
     return data, truth
 
 
-def coverage(replications=400, n=400):
+def coverage(replications=500, n=400):
     population, truth = draw(np.random.default_rng(10**6), 2_000_000)
     rows, targets = [], Targets()
     for focal in (None, 2):

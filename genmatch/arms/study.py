@@ -278,17 +278,16 @@ class Arms:
             )  # fmt: skip
         return rules
 
-    def _samples(self, withdrawn: pd.Series) -> dict[Hashable, ArmSample]:
-        flags = np.isin(np.arange(len(self._whole)), withdrawn.index)
-        return {level: part.withdrawing(flags) for level, part in self._parts.items()}
-
     def _each(
         self, step: Callable[[Hashable, Sample], Result], withdrawn: pd.Series
     ) -> dict[Hashable, Result]:
-        return {
-            level: _quietly(level, partial(step, level, part))
-            for level, part in self._samples(withdrawn).items()
-        }
+        flags, found = np.isin(np.arange(len(self._whole)), withdrawn.index), {}
+        for level, part in self._parts.items():
+            found[level] = _quietly(level, partial(step, level, part.withdrawing(flags)))
+            # The matcher cannot know why a withdrawn unit has no match.
+            reasons = as_match(found[level]).reasons
+            reasons.update(withdrawn.reindex(part.units[reasons.index]).set_axis(reasons.index))
+        return found
 
     def _settled(
         self,

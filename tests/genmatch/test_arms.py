@@ -57,6 +57,8 @@ def test_weights_and_the_target_are_those_of_brute_force(focal, width):
     assert matched.weights.to_numpy() == pytest.approx(weights)
     lost = ~kept & ((DATA["dose"] == focal) | (focal is None))
     assert list(matched.dropped.index) == list(DATA.index[lost])
+    for one in matched.matches.values():
+        assert one.dropped["reason"].str.endswith("caliper on x").all()
     assert lost.any() == np.isfinite(width) == matched.estimand.startswith("FS")
     assert (
         matched.dropped["reason"].str.fullmatch("arm '.*': no unit within the caliper on x").all()
@@ -191,6 +193,18 @@ def test_searched_and_refined_arms_share_a_target_and_are_rebuilt(focal, options
             assert copy.weights.equals(matched.weights)
             assert copy.dropped.equals(matched.dropped)
             assert copy.searches.keys() == matched.searches.keys()
+
+
+def test_after_an_interrupt_the_other_arms_get_one_generation():
+    calls = iter(range(1000))
+
+    def interrupt_once(*_):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+
+    searches = Arms(DATA, "dose", NAMES).search(progress=interrupt_once).searches
+    reasons = [search.stop_reason for search in searches.values()]
+    assert reasons == ["interrupted", "time_limit", "time_limit"]
 
 
 def test_a_record_is_refused_for_other_arms():

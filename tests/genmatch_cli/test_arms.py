@@ -76,6 +76,12 @@ def test_labelled_levels_keep_the_order_of_their_codes(tmp_path):
     coded.to_stata(tmp_path / "data.dta", value_labels=labels)
     found = as_json("run", tmp_path / "data.dta", *COLUMNS, "--arms", "--design", "nearest")
     assert (found["arms"]["levels"], found["estimand"]) == (LEVELS, "ATE")
+    options = "--arms", "--design", "nearest", "--focal"
+    by_label, by_code = (
+        as_json("run", tmp_path / "data.dta", *COLUMNS, *options, focal) for focal in ("low", 1)
+    )
+    assert by_label["effects"]["covariance"] == by_code["effects"]["covariance"]
+    assert by_label["arms"]["focal"] == "low"
 
 
 @pytest.mark.parametrize(
