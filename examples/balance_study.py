@@ -1,4 +1,4 @@
-"""The simulation of Oyenubi and Wittenberg (2020): seven measures on twelve of Frölich's designs.
+"""The simulation of Oyenubi and Wittenberg (2021): seven measures on twelve designs, after Frölich.
 
 With one covariate no weight changes who is nearest, so what the search varies is the tie radius.
 The study runs twice: as the library measures balance, and with every pair counted once whatever

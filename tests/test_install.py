@@ -1,7 +1,9 @@
-"""Installed outside the checkout, the command does its main job."""
+"""Installed outside the checkout, the command does its main job and the tutorial runs as written."""
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,14 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+# One process runs the tutorial and then the installed command, so that it compiles only once.
+THEN_THE_COMMAND = """
+import runpy, sys
+print(genmatch.__file__)
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def wheel(folder):
@@ -24,8 +34,20 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
+def lend_compiled_kernels(site):
+    """Copy the checkout's caches, but for refinement's, which the install must write itself."""
+    for installed in site.rglob("*.py"):
+        source = ROOT / installed.relative_to(site)
+        caches = list(source.parent.glob(f"__pycache__/{source.stem}.*.nb[ic]"))
+        if caches and source.parent.name != "refinement":
+            shutil.copystat(source, installed)  # numba knows a source by its time and size
+            (installed.parent / "__pycache__").mkdir(exist_ok=True)
+            for cache in caches:
+                shutil.copy(cache, installed.parent / "__pycache__")
+
+
 @pytest.mark.parametrize(("source", "is_read_only"), [(wheel, True), (git_url, False)])
-def test_the_example_runs_with_its_report(source, is_read_only, tmp_path):
+def test_the_tutorial_and_the_example_run_with_their_reports(source, is_read_only, tmp_path):
     site = tmp_path / "site"
     subprocess.run(
         [*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path)], check=True
@@ -40,16 +62,17 @@ def test_the_example_runs_with_its_report(source, is_read_only, tmp_path):
         for package in site.rglob("__init__.py"):
             (package.parent / "__pycache__").touch()
         environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
+    else:
+        lend_compiled_kernels(site)
 
-    def run(*arguments):
-        return subprocess.check_output(
-            [sys.executable, *arguments], env=environment, cwd=tmp_path, text=True
-        )
-
-    assert run("-c", "import genmatch; print(genmatch.__file__)").startswith(str(site))
-    summary = run(
-        site / "bin" / "genmatch", "run", "--example", "lalonde", "--out", "out", "--json"
+    code = "".join(re.findall(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)) + THEN_THE_COMMAND
+    command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--out", "out", "--json"]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, *command], env=environment, cwd=tmp_path, text=True
     )
+    tutorial, summary = printed.split(str(site / "genmatch" / "__init__.py"))
+    assert "ATT on re78" in tutorial
     assert json.loads(summary)["search"]["loss"][0] < 0.03
-    assert "Methods" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert any(site.rglob("*.nbi")) != is_read_only
+    for report in ("report.html", "out/report.html"):
+        assert "Methods" in (tmp_path / report).read_text(encoding="utf-8")
+    assert any((site / "genmatch" / "refinement").rglob("*.nbi")) != is_read_only
