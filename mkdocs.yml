@@ -9,13 +9,9 @@ use_directory_urls: false  # so that the site opens from a folder
 exclude_docs: /site/
 hooks: [docs/site/hooks.py]
 
-theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+theme: readthedocs
 
 markdown_extensions:
-  - pymdownx.superfences
   - toc: {permalink: true}
 
 plugins:
@@ -35,9 +31,10 @@ plugins:
             show_signature_annotations: true
 
 nav:
-  - index.md
-  - tutorial.md
-  - choose.md
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - choose.md
   - A study:
       - prepare.md
       - files.md
@@ -49,6 +46,7 @@ nav:
       - report.md
   - Further:
       - outcomes.md
+      - arms.md
       - frontier-designs.md
       - compare.md
       - fitness.md
@@ -65,4 +63,4 @@ nav:
       - reference/compare.md
       - reference/fitness.md
       - CHANGELOG.md
-  - contributing.md
+      - contributing.md

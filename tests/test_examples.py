@@ -1,6 +1,7 @@
 """The examples at a small size, and the code in the README and the manual."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 from unittest.mock import Mock, patch
@@ -112,12 +113,29 @@ def test_the_docs_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     genmatch.datasets.lalonde().to_csv("study.csv", index=False)
     names = {"__name__": "page"}
-    for block in blocks(page, "python"):
+    # tests/test_install.py runs the tutorial's Python, in each kind of install.
+    for block in [] if page.name == "tutorial.md" else blocks(page, "python"):
         exec(block, names)
     pyplot.close("all")
     for command in commands(page):
         result = invoke(*command)
         assert result.exit_code == 0, (command, result.stderr)
+
+
+def test_the_tutorials_script_fills_in_its_output_and_pictures(tmp_path):
+    page = tmp_path / "tutorial.md"
+    draw = "```python\nfrom matplotlib import pyplot\npyplot.plot([n])\n```\n"
+    page.write_text(f"```python\nn = 2\nprint(n)\n```\n\n```text\nstale\n```\n\n{draw}")
+    pyplot.close("all")
+    runpy.run_path(ROOT / "docs" / "site" / "tutorial.py")["regenerate"](page)
+    assert blocks(page, "text") == ["2\n"]
+    assert [picture.name for picture in tmp_path.glob("*.png")] == ["tutorial-1.png"]
+
+
+def test_the_readme_and_the_site_list_every_page():
+    for listing in ("README.md", "mkdocs.yml"):
+        text = (ROOT / listing).read_text(encoding="utf-8")
+        assert [page.name for page in PAGES[1:] if page.name not in text] == []
 
 
 def test_the_docs_link_to_files_that_exist_and_list_every_public_name():
