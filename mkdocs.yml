@@ -25,6 +25,7 @@ plugins:
             # Forwarded options are in the signature only at run time.
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             filters: public
+            preload_modules: [genmatch_core]
             show_source: false
             show_root_toc_entry: false
             separate_signature: true
