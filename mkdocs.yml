@@ -6,10 +6,13 @@ validation:
   unrecognized_links: warn
   anchors: warn
 use_directory_urls: false  # so that the site opens from a folder
-exclude_docs: /site/
+exclude_docs: |
+  /site/*
+  !/site/tables.css
 hooks: [docs/site/hooks.py]
 
 theme: readthedocs
+extra_css: [site/tables.css]
 
 markdown_extensions:
   - toc: {permalink: true}
