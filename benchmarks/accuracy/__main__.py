@@ -21,6 +21,7 @@ DESIGNS = {name: (part, draw) for part, designs in SETS.items() for name, draw i
 LINEAR = {
     "Setoguchi A", "Hainmueller 1", "heterogeneous", "20 treated", "Kang-Schafer, true covariates",
     "Setoguchi G", "t noise", "poor overlap", "25 controls", "informative weights", "40 clusters",
+    "30 sites",
 }  # fmt: skip
 RATIOS = ["linear", *RIVALS, "search"]
 
@@ -32,12 +33,13 @@ def replicate(name, estimand, replication, evaluations):
     truth = data.attrs.get(estimand, att)
     sampling = {"sample_weights": "w", "cluster": "school"}
     sampling = {option: column for option, column in sampling.items() if column in data}
+    rules = {"estimand": estimand, "exact": "site" if "site" in data else None}
     with warnings.catch_warnings(action="ignore"):
         sample = genmatch.Sample(data, "t", covariates, **sampling)
-        found = genmatch.search(sample, estimand=estimand, max_evaluations=evaluations, n_jobs=1)
+        found = genmatch.search(sample, **rules, max_evaluations=evaluations, n_jobs=1)
         effects = {
             "default": genmatch.estimate(genmatch.refine(found), "y"),
-            "plain": genmatch.estimate(genmatch.match(sample, estimand=estimand), "y"),
+            "plain": genmatch.estimate(genmatch.match(sample, **rules), "y"),
         }
         if estimand == "ATT":
             effects["search"] = genmatch.estimate(found, "y")
@@ -51,7 +53,10 @@ def replicate(name, estimand, replication, evaluations):
         for method, effect in effects.items()
     }
     if estimand == "ATT":
-        arrays = sample.covariates.values, sample.treated, data["y"].to_numpy(), sample.weights
+        x = sample.covariates.values
+        if "site" in data:
+            x = np.hstack([x, pd.get_dummies(data["site"])])
+        arrays = x, sample.treated, data["y"].to_numpy(), sample.weights
         rows |= {method: {"error": rival(*arrays) - truth} for method, rival in RIVALS.items()}
     key = {"design": name, "estimand": estimand, "replication": replication}
     return [{**key, "method": method, **row} for method, row in rows.items()]

@@ -5,20 +5,38 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.accuracy.designs import POPULATION, pack
+from benchmarks.accuracy.designs import POPULATION, constant_effect, pack
 from benchmarks.data import nsw
 
 
-def _constant(rng, x, logit, mean, noise=1.0):
-    t = rng.random(len(x)) < expit(logit)
-    return pack(x, t, mean + t + noise * rng.normal(size=len(x)), 1, mean + t, ATE=1, ATC=1)
+def eligibility(rng, n=700):
+    """Rules on age, income and a test score move both treatment and outcome in steps."""
+    age, income, score = rng.uniform(20, 80, n), rng.lognormal(3, 0.6, n), rng.normal(size=n)
+    x = np.c_[age, income, score, rng.normal(size=(n, 2)), rng.random(n) < 0.4]
+    old, poor, passed = age >= 62, (income < 17) & (x[:, 5] == 0), score > -0.4
+    logit = -1 + 1.3 * old + 1.1 * poor - 0.8 * passed + 0.3 * x[:, 3]
+    return constant_effect(
+        rng, x, logit, 1.5 * old + 2.5 * poor - 1.5 * passed + 0.02 * age + x[:, 3]
+    )
 
 
-def thresholds(rng, n=600):
-    """Both treatment and outcome jump where covariates, or two at once, pass a threshold."""
-    x = rng.normal(size=(n, 6))
-    a, b, c = x[:, 0] > 0.5, (x[:, 1] > 0) & (x[:, 2] < 0.3), np.abs(x[:, 3]) > 1
-    return _constant(rng, x, -1.7 + 1.2 * a + b + 0.7 * c, 2 * a + 2 * b + c + 0.5 * x[:, 4])
+def hospitals(rng, n=500, n_sites=70):
+    """Sites of very unequal size, with their own mix of cases, and a curved outcome."""
+    site = rng.choice(n_sites, n, p=rng.dirichlet(np.full(n_sites, 1.5)))
+    quality, mix = rng.normal(size=(2, n_sites))[:, site]
+    x = rng.normal(size=(n, 3)) + np.outer(mix + 0.5 * quality, [0.6, 0.3, 0])
+    mean = 2 * quality + x @ [1, -0.5, 0.5] + 0.3 * x[:, 1] ** 2
+    frame, names, att = constant_effect(rng, x, -0.7 + 0.8 * quality + 0.4 * x[:, 0], mean)
+    frame["site"] = site
+    return frame, names, att
+
+
+def severity(rng, n=400):
+    """The sickest are nearly all treated, and the outcome is cubic in how sick they are."""
+    x = rng.normal(size=(n, 4))
+    sickness = 0.8 * x[:, 0] + 0.6 * x[:, 1]
+    mean = sickness + 0.25 * np.maximum(sickness + 0.5, 0) ** 3 + 0.5 * x[:, 2]
+    return constant_effect(rng, x, 2 * sickness - 0.8, mean)
 
 
 @cache
@@ -33,7 +51,7 @@ def real_covariates(rng, n=600):
     age, educ, black, _, married, _, re74, re75 = x.T
     logit = 0.8 - 0.17 * np.log1p(re75) - 0.03 * (age - 30) - 0.5 * married + black
     mean = 0.25 * np.log1p(re75) + np.sqrt(re74) / 80 - ((age - 40) / 15) ** 2 + 0.1 * educ
-    return _constant(rng, x, logit, mean)
+    return constant_effect(rng, x, logit, mean)
 
 
 def irrelevant(rng, n=600):
@@ -41,7 +59,7 @@ def irrelevant(rng, n=600):
     x = rng.normal(size=(n, 40))
     a, b, c, d = x[:, [3, 11, 22, 37]].T
     logit = -1.1 + 0.5 * a + 0.4 * b + 0.3 * c**2 + 0.3 * a * b - 0.3 * d
-    return _constant(rng, x, logit, a + a * b + 0.7 * c**2 + np.sin(2 * d))
+    return constant_effect(rng, x, logit, a + a * b + 0.7 * c**2 + np.sin(2 * d))
 
 
 def friedman(rng, n=600):
@@ -49,7 +67,7 @@ def friedman(rng, n=600):
     x = rng.random((n, 10))
     a, b, c, d, e = x[:, :5].T
     mean = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
-    return _constant(rng, x, -3 + 3 * a * b + 3 * np.abs(c - 0.5) + 1.5 * d, mean)
+    return constant_effect(rng, x, -3 + 3 * a * b + 3 * np.abs(c - 0.5) + 1.5 * d, mean)
 
 
 def _skewed(rng, n):
@@ -86,7 +104,9 @@ def clusters(rng, n_clusters=40):
 
 
 FRESH = {
-    "thresholds": thresholds,
+    "eligibility rules": eligibility,
+    "70 hospitals": hospitals,
+    "severity": severity,
     "real covariates": real_covariates,
     "36 irrelevant of 40": irrelevant,
     "Friedman": friedman,

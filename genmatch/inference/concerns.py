@@ -16,6 +16,11 @@ FEW_CLUSTERS = 10
 
 
 def concerns_about(estimator: Estimator, se: float) -> Iterator[str]:
+    if np.isnan(se):
+        yield (
+            f"There are too few matched units for a standard error ({estimator.matched.n_treated:,} "
+            f"treated and {estimator.matched.n_controls:,} control), so there is no interval or p-value."
+        )
     if estimator.is_modelled:
         yield from _extrapolation(estimator)
         linear = estimator.contrast_of(estimator.linear_means)

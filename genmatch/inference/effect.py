@@ -149,7 +149,7 @@ def estimate(
         A column of the sample's data. It may be missing only in rows that are unused.
     bias_adjust
         How to correct for the differences in covariates that matching leaves. The default is
-        `"flexible"`: out-of-sample ridge, kernel and boosted models of the outcome. `True` or
+        `"flexible"`: a mixture of ridge, kernel and boosted models of the outcome. `True` or
         `"linear"` is the regression of Abadie and Imbens (2011), and is the default where
         `variance_neighbors` or `method` asks for a published formula. A scikit-learn regressor is
         cloned, seeded and cross-fitted. `False` makes no correction.

@@ -158,8 +158,8 @@ class Estimator:
     def _in_subsample(self, matched: Match, units: Ints) -> float:
         outcome = self.outcome[units]
         if self.is_modelled:
-            adjusted = GroupMeans(matched, outcome, self.options, Sampling.of(matched)).adjusted()
-            return float(self._slopes @ [mean.value for mean in adjusted])
+            means = GroupMeans(matched, outcome, self.options, Sampling.of(matched))
+            return float(self._slopes @ means.adjusted_values())
         weighting = Weighting.plain(matched)
         if self.options.adjustment == "linear":
             weighting = Weighting.linear(matched, self._regressors[units], by_pairs=self._by_pairs)

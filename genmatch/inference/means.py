@@ -1,6 +1,6 @@
 """Each group's mean outcome in the target population, with its influence values.
 
-With target weights a, matching weights w and out-of-sample predictions f, a group's mean is
+With target weights a, matching weights w and predictions f, a group's mean is
 Σ w y + Σ (a − w) f. If v is each outcome's weight in all of that, a unit's influence is
 a (f − Σ a f) + v (y − f).
 """
@@ -10,22 +10,24 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fitness.core.covariates import effective_size
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
 from genmatch.inference.influence import Influenced, Sampling
-from genmatch.inference.models.inputs import Inputs
-from genmatch.inference.models.regressor import cross_fitted
+from genmatch.inference.models.inputs import MOST_VALUES, Inputs
+from genmatch.inference.models.regressor import CrossFitted, cross_fitted
 from genmatch.inference.models.stack import OutcomeModel
 from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.weighting import groups_of, target_weights
 from genmatch.results.match import Match
-from genmatch_core.arrays import Flags, Floats
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.threads import one_thread
 
-MOST_LEVELS = 50
+# Levels get indicators if they are few. Labels have nothing else, so in a small sample more do.
+FEW_LEVELS, MOST_LEVELS = 50, 300
 # A prior that is learned where there are outcomes understates the bias beyond them. Its variance
 # is added this many times more, up to this share of the residuals' variance.
 EXTRA_BIAS, MOST_EXTRA_BIAS = 2, 0.4
@@ -41,6 +43,7 @@ class GroupMeans:
         self.outcome, self.known = outcome, np.nan_to_num(outcome)
         self.is_binary = bool(np.isin(outcome[matched.unit_weights > 0], (0, 1)).all())
         self._models: dict[int, OutcomeModel] = {}
+        self._by_fold: dict[int, CrossFitted] = {}
 
     def adjusted(self, within: Flags | bool = True) -> list[Influenced]:
         """The treated's mean and the controls', adjusted by the model, in all or in a subgroup."""
@@ -48,6 +51,15 @@ class GroupMeans:
         with one_thread():
             return [
                 self._adjusted(side, targets, _shares(self.matched.unit_weights * group * within))
+                for side, group in enumerate(groups_of(self.matched))
+            ]
+
+    def adjusted_values(self) -> list[float]:
+        """The same means alone, which need less work than their errors."""
+        targets = _shares(target_weights(self.matched))
+        with one_thread():
+            return [
+                self._value(side, targets, _shares(self.matched.unit_weights * group))
                 for side, group in enumerate(groups_of(self.matched))
             ]
 
@@ -60,31 +72,51 @@ class GroupMeans:
                 means.append(replace(self._observed(own), value=float(value)))
             else:
                 with one_thread():
-                    fitted = self._bounded(self._model(side).fitted)
-                mean = self._modelled(value, targets, own, fitted)
-                means.append(mean.widened(((targets - own) @ fitted) ** 2))
+                    model = self._model(side)
+                mean = self._modelled(value, targets, own, self._bounded(model.expected))
+                means.append(mean.widened(self._sum(targets - own, model.fitted) ** 2))
         return means
 
     def _adjusted(self, side: int, targets: Floats, weights: Floats) -> Influenced:
         if self._is_observed(targets, weights):
             return self._observed(weights)
         model, imbalance = self._model(side), self._net(targets - weights)
-        fitted = self._bounded(model.fitted)
+        expected = self._bounded(model.expected)
         correction, bias_variance = model.implied_weights(imbalance)
-        noise = float((weights + correction) ** 2 @ (self.known - fitted) ** 2)
+        noise = float((weights + correction) ** 2 @ (self.known - expected) ** 2)
         bias_variance += min(EXTRA_BIAS * bias_variance, MOST_EXTRA_BIAS * noise)
+        if model.ridges:
+            # The other group has outcomes where this one has few, and shows the shape of its own.
+            bias_variance += self._sum(imbalance - correction, self._model(1 - side).fitted) ** 2
         if self.options.adjustment == "regressor":
-            regressor = cast(Regressor, self.options.bias_adjust)
-            theirs = cross_fitted(regressor, self._values, self.outcome, self._inputs, model.drawn)
+            expected = self._predicted(side)
             # What it leaves unadjusted, by the built-in model's account, is bias too.
-            bias_variance += float(imbalance @ (fitted - self._bounded(theirs))) ** 2
-            fitted = self._bounded(theirs)
-        value, shift = self._mean(weights), float(imbalance @ fitted)
+            bias_variance += (self._sum(imbalance, model.fitted) - float(imbalance @ expected)) ** 2
+        value = self._value(side, targets, weights)
+        return self._modelled(value, targets, weights + correction, expected).widened(bias_variance)
+
+    def _value(self, side: int, targets: Floats, weights: Floats) -> float:
+        value = self._mean(weights)
+        if self._is_observed(targets, weights):
+            return value
+        fitted = self._predicted(side)
+        shift = float(self._net(targets - weights) @ fitted)
         if self.is_binary:
-            value = _shifted_risk(value, float(weights @ fitted), shift, effective_size(weights))
-        else:
-            value += shift
-        return self._modelled(value, targets, weights + correction, fitted).widened(bias_variance)
+            return _shifted_risk(value, float(weights @ fitted), shift, effective_size(weights))
+        return value + shift
+
+    def _predicted(self, side: int) -> Floats:
+        model = self._model(side)
+        if self.options.adjustment != "regressor":
+            return self._bounded(model.fitted)
+        if side not in self._by_fold:
+            regressor = cast(Regressor, self.options.bias_adjust)
+            data = self._values, self.outcome, self._inputs, model.drawn
+            self._by_fold[side] = cross_fitted(regressor, *data)
+        return self._bounded(self._by_fold[side].for_pairs(self.matched.pairing))
+
+    def _sum(self, weights: Floats, fitted: Floats) -> float:
+        return float(weights @ self._bounded(fitted))
 
     def _is_observed(self, targets: Floats, weights: Floats) -> bool:
         """Whether the group is its own target. A sample's effect still needs that group's noise."""
@@ -137,17 +169,20 @@ class GroupMeans:
     def _values(self) -> Floats:
         """The balance columns, and any others that the design matches on."""
         sample = self.matched.sample
-        columns, in_data = [sample.balance.values], sample.data.columns
-        for name in dict.fromkeys(self.matched.design.columns):
-            if name in in_data and name not in sample.variables:
+        columns, design = [sample.balance.values], self.matched.design
+        # Where only equality matters, it is all one whether codes were read as numbers or labels.
+        ordered = replace(design.options, exact=None, differ=None).columns
+        most_labels = np.clip(MOST_VALUES // len(sample), FEW_LEVELS, MOST_LEVELS)
+        for name in dict.fromkeys(design.columns):
+            if name in sample.data.columns and name not in sample.variables:
                 named = look_up(sample, name)
                 codes = number_distinct(named.identities(), len(sample))
-                if not named.is_unordered:
+                if name in ordered:
                     columns.append(named.numbers())
-                if codes.max() < MOST_LEVELS:
-                    # Sorted, so that the order of the rows decides nothing.
-                    codes = sample.column(name).astype(str).factorize(sort=True)[0]
-                    columns.append(1.0 * (codes[:, None] == np.arange(codes.max() + 1)))
+                if codes.max() < (FEW_LEVELS if name in ordered else most_labels):
+                    columns.append(_indicators(sample.column(name), sample.balance.values))
+                if codes.max() >= FEW_LEVELS and name not in ordered:
+                    columns += _level_means(codes, sample.balance.values, sample.treated)
         return np.hstack(columns)
 
     @cached_property
@@ -158,6 +193,24 @@ class GroupMeans:
     @cached_property
     def _cells(self) -> Cells:
         return Cells.of_equal(self._values.T, self.matched.sample.weights)
+
+
+def _indicators(column: pd.Series, covariates: Floats) -> Floats:
+    """A column per level, in an order that owes nothing to the rows' or to how labels are spelt."""
+    codes = column.astype(str).factorize(sort=True)[0]
+    ranks = np.unique(covariates[:, 0], return_inverse=True)[1]
+    order = np.lexsort([np.bincount(codes, ranks), np.bincount(codes)])
+    return np.asarray(codes[:, None] == order, dtype=np.float64)
+
+
+def _level_means(codes: Ints, covariates: Floats, treated: Flags) -> list[Floats]:
+    """Each group's means by level. Beside them, slopes are those within levels (Mundlak 1978)."""
+    frame = pd.DataFrame(covariates)
+    of_all = frame.groupby(codes).transform("mean")
+    return [
+        frame[group].reindex(frame.index).groupby(codes).transform("mean").fillna(of_all).to_numpy()
+        for group in (treated, ~treated)
+    ]
 
 
 def _shares(weights: Floats) -> Floats:

@@ -56,35 +56,28 @@ T, Y = DATA["t"].to_numpy(), DATA["y"].to_numpy()
 MATCHED = match(sample_of(DATA))
 
 
-def ridge_predictions(model, ridge, features, u, clusters):
-    """The matrix from outcomes to predictions, by fitting again without each unit or cluster."""
-    design = np.column_stack([np.ones(len(u)), features(model.inputs.values) - ridge.centre])
+def ridge_predictions(model, ridge, features, u):
+    """The features, and the matrix from outcomes to predictions."""
+    design = np.column_stack([np.ones(len(u)), features(np.arange(len(u))) - ridge.centre])
     seen = np.isin(np.arange(len(u)), model.drawn)
     weights = u * seen * (ridge.roots**2).sum() / u[seen].sum()
-
-    def fit(weights):
-        penalty = np.diag(1 / ridge.prior)
-        return np.linalg.solve(design.T * weights @ design + penalty, design.T * weights)
-
-    matrix = design @ fit(weights)
-    for cluster in np.unique(clusters[seen]):
-        own = seen & (clusters == cluster)
-        matrix[own] = design[own] @ fit(weights * ~own)
-    return design, matrix
+    precision = design.T * weights @ design + np.diag(1 / ridge.prior)
+    return design, design @ np.linalg.solve(precision, design.T * weights)
 
 
-def plain_mean(model, targets, weights, u, clusters):
-    """docs/methods.md, given the model's predictions, mixing shares and prior variances."""
-    fitted, own = model.fitted, weights.copy()
+def plain_mean(model, other, targets, weights, u, clusters):
+    """docs/methods.md, given the models' predictions, mixing shares and prior variances."""
+    expected, own = model.expected, weights.copy()
     for share, ridge, features in model.ridges:
-        design, matrix = ridge_predictions(model, ridge, features, u, clusters)
+        design, matrix = ridge_predictions(model, ridge, features, u)
         correction = (targets - weights) @ matrix
         own += share * correction
     unmet = (targets - weights - correction) @ design
     bias = ridge.noise * Y[model.drawn].var() * ridge.prior[1:] @ unmet[1:] ** 2
-    bias += min(2 * bias, 0.4 * own**2 @ (Y - fitted) ** 2)
-    influence = centred(targets, fitted, clusters) + own * (Y - fitted)
-    return weights @ Y + (targets - weights) @ fitted, influence, own, bias
+    bias += min(2 * bias, 0.4 * own**2 @ (Y - expected) ** 2)
+    bias += ((targets - own) @ other.fitted) ** 2
+    influence = centred(targets, expected, clusters) + own * (Y - expected)
+    return weights @ Y + (targets - weights) @ model.fitted, influence, own, bias
 
 
 def centred(weights, values, clusters):
@@ -112,7 +105,8 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
         if np.allclose(weights, targets):
             parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0))
         else:
-            parts.append(plain_mean(OutcomeModel(seen, Y, group), targets, weights, u, clusters))
+            models = OutcomeModel(seen, Y, group), OutcomeModel(seen, Y, ~group)
+            parts.append(plain_mean(*models, targets, weights, u, clusters))
     means, influences, weights, biases = zip(*parts, strict=True)
     noise = (np.bincount(clusters, influences[0] - influences[1]) ** 2).sum()
     squares = np.bincount(clusters, np.abs(weights[0] - weights[1])) ** 2
@@ -129,13 +123,20 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
 
 
 @pytest.mark.parametrize("clustered", [False, True])
-def test_a_ridges_predictions_are_those_of_fits_without_the_unit_or_its_cluster(clustered):
+def test_a_ridges_residuals_are_those_of_fits_without_the_unit_or_its_cluster(clustered):
     u, clusters = DATA["u"].to_numpy(), DATA["school"].to_numpy()
     seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, clusters if clustered else None, 0)
     model = OutcomeModel(seen, Y, ~T, curved=False)
     left_out = clusters if clustered else np.arange(len(u))
-    _, matrix = ridge_predictions(model, *model.ridges[0][1:], u, left_out)
+    _, ridge, features = model.ridges[0]
+    design, matrix = ridge_predictions(model, ridge, features, u)
     assert model.fitted == pytest.approx(matrix @ Y, abs=1e-5)
+    for label in np.unique(left_out[~T]):
+        own = ~T & (left_out == label)
+        weights = u * (~T & ~own) * (ridge.roots**2).sum() / u[~T].sum()
+        precision = design.T * weights @ design + np.diag(1 / ridge.prior)
+        slopes = np.linalg.solve(precision, design.T * weights @ Y)
+        assert model.expected[own] == pytest.approx(design[own] @ slopes, abs=1e-5)
 
 
 def test_a_tree_splits_as_scikit_learns_does():
@@ -189,6 +190,78 @@ def test_what_pairs_share_beyond_the_covariates_is_not_counted_as_noise():
     data[NAMES] = DATA[NAMES].to_numpy()[np.arange(120) // 2] + 0.05 * DATA[NAMES]
     data["y"] = data["t"] + 10 * np.sin(np.arange(120) // 2) + 0.3 * np.cos(np.arange(120) ** 2)
     assert estimate(match(sample_of(data), exact=["family"]), "y").se < 0.2
+
+
+def sited(seed, n_sites=30, n=300):
+    """Sites that drive the treatment, and `shared`, which is the same throughout each."""
+    generator = np.random.default_rng(seed)
+    site = generator.integers(n_sites, size=n)
+    shared = generator.standard_normal(n_sites)[site]
+    data = pd.DataFrame(generator.standard_normal((n, 4)), columns=[*NAMES, "noise"])
+    t = generator.logistic(size=n) < shared - 0.6
+    return data.assign(site=site, shared=3 * shared, t=t).eval("y = t + a + b + shared + noise")
+
+
+@pytest.mark.parametrize(("n_sites", "n"), [(2, 300), (30, 300), (70, 300), (400, 1500)])
+def test_an_exact_column_acts_alike_as_numbers_and_as_labels(n_sites, n):
+    data = sited(0, n_sites, n)
+    as_numbers, as_labels = (
+        numbers(estimate(match(sample_of(data.assign(site=site)), exact="site"), "y"))
+        for site in (data["site"], data["site"].map(lambda code: f"s{999 - code:03}"))
+    )
+    assert as_numbers == exactly(as_labels)
+
+
+@each_estimand
+@pytest.mark.parametrize("adjust", ["flexible", LinearRegression()], ids=["flexible", "regressor"])
+def test_what_every_pair_shares_cancels(estimand, adjust):
+    matched = match(sample_of(sited(1)), estimand=estimand, exact="site")
+    assert estimate(matched, "shared", bias_adjust=adjust).estimate == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("is_covariate", [False, True])
+def test_many_sites_add_no_bias_and_no_width(is_covariate):
+    names = NAMES + ["site"] * is_covariate
+    studies = (sited(seed).astype({"site": "category"}) for seed in range(20))
+    effects = [
+        estimate(match(genmatch.Sample(data, "t", names), exact="site"), "y") for data in studies
+    ]
+    assert np.mean([one.estimate for one in effects]) == pytest.approx(1, abs=0.12)
+    assert np.mean([one.se for one in effects]) < 0.3
+
+
+@pytest.mark.parametrize(("n_sites", "n"), [(70, 300), (400, 4000)])
+def test_with_very_many_levels_the_slopes_are_those_within_levels(n_sites, n):
+    data = sited(2, n_sites, n).eval("a = a + t + shared").eval("y = t + a + 5 * shared")
+    assert estimate(match(sample_of(data), exact="site"), "y").estimate == pytest.approx(1, abs=0.3)
+
+
+def test_a_step_in_the_outcome_keeps_its_height():
+    data = study(6, 600).round(1)
+    step = (data["a"] > 0.5) & (data["b"] < 0.3)
+    data["t"] = np.random.default_rng(0).logistic(size=600) < 2 * step - 1
+    data["y"] = 5 * step + data["c"] + 0.1 * data["u"]
+    unmatched = Match.from_weights(sample_of(data), np.ones(600))
+    assert estimate(unmatched, "y").estimate == pytest.approx(0, abs=0.05)
+
+
+def test_intervals_hold_where_the_outcome_steepens_beyond_the_controls():
+    covered = []
+    for seed in range(60):
+        generator = np.random.default_rng(seed)
+        data = pd.DataFrame(generator.standard_normal((300, 4)), columns=[*NAMES, "noise"])
+        data["t"] = generator.logistic(size=300) < 2.5 * data["a"] - 1
+        low, high = estimate(match(sample_of(data.eval("y = t + exp(a) + noise"))), "y").ci
+        covered.append(low < 1 < high)
+    assert np.mean(covered) >= 0.9
+
+
+def test_one_treated_unit_has_a_concern_in_place_of_a_standard_error():
+    matched = match(sample_of(DATA.assign(t=DATA.index == 0)))
+    with pytest.warns(genmatch.MatchingWarning, match="too few matched units"):
+        effect = estimate(matched, "y")
+    assert np.isnan(effect.se)
+    assert "too few matched units for a standard error (1 treated" in effect.concerns[0]
 
 
 def test_a_regressor_is_cloned_seeded_and_cross_fitted():

@@ -82,19 +82,16 @@ class Features:
         self.landmarks = self._placed(values[:n_landmarks])
         among = self._bumps(values[:n_landmarks]) + 1e-6 * np.eye(len(self.landmarks))
         self.whitening = linalg.inv(linalg.cholesky(among))
-        self.layout = self._layout(values.shape[1])
+
+    def smooth(self, values: Floats) -> Floats:
+        """The lines, splines and products."""
+        splines = (curve.splines(values[:, at]) / curve.spread for at, curve in self.curves.items())
+        products = values[:, self.pairs[:, 0]] * values[:, self.pairs[:, 1]]
+        return np.hstack([values, *splines, products])
 
     def __call__(self, values: Floats) -> Floats:
-        curves = self.curves.items()
-        return np.hstack(
-            [
-                values,
-                *(curve.splines(values[:, at]) / curve.spread for at, curve in curves),
-                *(curve.waves(values[:, at]) for at, curve in curves),
-                values[:, self.pairs[:, 0]] * values[:, self.pairs[:, 1]],
-                self._bumps(values) @ self.whitening,
-            ]
-        )
+        waves = (curve.waves(values[:, at]) for at, curve in self.curves.items())
+        return np.hstack([self.smooth(values), *waves, self._bumps(values) @ self.whitening])
 
     def _placed(self, values: Floats) -> Floats:
         """Where units lie for the bumps: at normal scores, so that a long tail isolates nobody."""
@@ -110,7 +107,9 @@ class Features:
         distances = cdist(self._placed(values), self.landmarks)
         return np.asarray((1 + distances) * np.exp(-distances))
 
-    def _layout(self, n_columns: int) -> Layout:
-        n_groups = [n_columns, len(self.curves), len(self.curves), len(self.pairs), 1]
-        widths: Ints = np.repeat([1, len(KNOTS), N_WAVES, 1, len(self.landmarks)], n_groups)
-        return Layout(np.repeat(np.arange(len(widths)), widths), np.repeat(np.arange(5), n_groups))
+    def layout(self, n_steps: int) -> Layout:
+        """That of these features, followed by some steps."""
+        n_curves = len(self.curves)
+        n_groups = [len(self.scales), n_curves, len(self.pairs), n_curves, 1, n_steps]
+        widths: Ints = np.repeat([1, len(KNOTS), 1, N_WAVES, len(self.landmarks), 1], n_groups)
+        return Layout(np.repeat(np.arange(len(widths)), widths), np.repeat(np.arange(6), n_groups))

@@ -1,17 +1,41 @@
 """A user's scikit-learn regressor, cross-fitted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from genmatch.inference.models.inputs import Inputs, folds_of
 from genmatch.inference.options import Regressor
+from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
 
 
+class CrossFitted(NamedTuple):
+    """A row per fold: its clone's predictions, and their shares in each unit's own prediction."""
+
+    predictions: Floats
+    shares: Floats
+    drawn: Ints
+
+    def for_pairs(self, pairing: Pairing | None) -> Floats:
+        """A unit is predicted by the same clones as its matches, so that what they share cancels."""
+        shares = self.shares.copy()
+        if pairing is not None:
+            sought = pairing.per_unit(pairing.seekers, pairing.weights)
+            follows = sought > 0
+            follows[self.drawn] = False
+            for row in shares:
+                of_matches = pairing.weights * pairing.cells.mean(row)[pairing.partners]
+                row[follows] = pairing.per_unit(pairing.seekers, of_matches)[follows]
+                row[follows] /= sought[follows]
+        return np.asarray((shares * self.predictions).sum(axis=0))
+
+
 def cross_fitted(
     regressor: Regressor, values: Floats, outcome: Floats, inputs: Inputs, drawn: Ints
-) -> Floats:
-    """Every unit's prediction, by seeded clones that were not fitted on its outcome."""
+) -> CrossFitted:
+    """Seeded clones, each fitted without one fold. A unit has no share in one that saw it."""
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
@@ -21,14 +45,16 @@ def cross_fitted(
             seeded.set_params(**{name: inputs.seed % 2**32})
     is_weighted = np.ptp(inputs.weights) > 0 and has_fit_parameter(seeded, "sample_weight")
     folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
-    others, fitted = np.delete(np.arange(len(values)), drawn), np.zeros(len(values))
-    for fold in range(folds.max() + 1):
-        seen, unseen = drawn[folds != fold], drawn[folds == fold]
+    n_folds = folds.max() + 1
+    fitted, shares = np.zeros((n_folds, len(values))), np.full((n_folds, len(values)), 1 / n_folds)
+    shares[:, drawn] = folds == np.arange(n_folds)[:, None]
+    for fold in range(n_folds):
+        seen = drawn[folds != fold]
         weights = {"sample_weight": inputs.weights[seen]} if is_weighted else {}
         try:
             model = clone(seeded).fit(values[seen], outcome[seen], **weights)
-            fitted[unseen] = np.ravel(model.predict(values[unseen]))
-            fitted[others] += np.ravel(model.predict(values[others])) / (folds.max() + 1)
+            unseen = shares[fold] > 0
+            fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
         except ValueError as error:
             raise DataError(
                 "The regressor of ", Option("bias_adjust"),
@@ -36,4 +62,4 @@ def cross_fitted(
             ) from error  # fmt: skip
     if not np.isfinite(fitted).all():
         raise DataError("The regressor of ", Option("bias_adjust"), " predicts NaN or infinity.")
-    return fitted
+    return CrossFitted(fitted, shares, drawn)

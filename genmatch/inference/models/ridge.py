@@ -37,6 +37,14 @@ class Ridge:
     `weights` add up to the number of independent units that the outcomes are worth.
     `blocks` lists the units that are left out together. Without it each is left out alone.
     `least_noise` keeps the fit from passing through every one of a few outcomes.
+
+    Attributes
+    ----------
+    residuals
+        Each unit's residual from the fit without it, which measures how well the fit predicts.
+    errors
+        The same, but with at most twice the noise's variance. Otherwise the effect of a category
+        with one member would be taken for noise.
     """
 
     def __init__(
@@ -57,10 +65,11 @@ class Ridge:
         self.prior, self.noise = _learn_prior(
             gram, moments, self.response @ self.response, size, layout, least_noise
         )
-        self.precision = gram + np.diag(1 / self.prior)
-        self.inverse = _inverse(self.precision)
+        self.root = _inverse_root(gram + np.diag(1 / self.prior))
+        self.inverse = self.root.T @ self.root
         self.slopes = self.inverse @ moments
-        self.residuals = self._left_out(self.response - self.design @ self.slopes) / self.roots
+        own = self.response - self.design @ self.slopes
+        self.residuals, self.errors = self._inflated(own) / self.roots
 
     def predict(self, features: Floats) -> Floats:
         intercept = self.mean + self.slopes[0] - self.centre @ self.slopes[1:]
@@ -75,36 +84,40 @@ class Ridge:
             slopes.append(_inverse(precision) @ (response @ design))
         return np.asarray((self.response - np.array(slopes) @ self.design.T) / self.roots)
 
-    def implied_weights(self, inside: Floats, outside: Floats) -> tuple[Floats, float]:
+    def implied_weights(self, total: Floats) -> tuple[Floats, float]:
         """Each outcome's weight in a sum of predictions, and the variance of that sum's bias.
 
-        `inside` weighs the fitted units' leave-out predictions. `outside` is the weighted sum of
-        the other units' features, and both together have a total weight of 0.
+        `total` is the same sum of the features, whose weights add up to 0.
         """
-        left_out = self._left_out(inside / self.roots)
-        wanted = np.append(-inside.sum(), outside + inside.sum() * self.centre)
-        correction = self.design @ (self.inverse @ (wanted + left_out @ self.design)) - left_out
-        unmet = (wanted - correction @ self.design)[1:]
-        return inside + self.roots * correction, float(self.noise * self.prior[1:] @ unmet**2)
+        wanted = np.append(0, total)
+        weights = self.design @ (self.inverse @ wanted)
+        unmet = (wanted - weights @ self.design)[1:]
+        return self.roots * weights, float(self.noise * self.prior[1:] @ unmet**2)
 
     def _centred(self, features: Floats) -> Floats:
         return np.column_stack([np.ones(len(features)), features - self.centre])
 
-    def _left_out(self, values: Floats) -> Floats:
-        """(I − H)⁻¹ within each block, for the hat matrix H, applied to a value per unit."""
+    def _inflated(self, residuals: Floats) -> Floats:
+        """A row of `residuals` and one of `errors`, from the residuals of the whole fit."""
+        whitened = self.design @ self.root.T
         if self.blocks is None:
-            leverage = np.einsum("ij,ij->i", self.design @ self.inverse, self.design)
-            return np.asarray(values / np.maximum(1 - leverage, 1e-12))
-        result = values.copy()
+            leverage = np.einsum("ij,ij->i", whitened, whitened)
+            return residuals * _inflation(leverage)
+        result = np.array([residuals, residuals])
         for block in self.blocks:
-            rows = self.design[block]
-            if len(block) < len(self.inverse):
-                hat = rows @ self.inverse @ rows.T
-                result[block] = np.linalg.solve(np.eye(len(block)) - hat, values[block])
+            rows = whitened[block]
+            if len(block) < len(self.root):
+                leverage, axes = np.linalg.eigh(rows @ rows.T)
             else:
-                rest = self.precision - rows.T @ rows
-                result[block] += rows @ np.linalg.solve(rest, values[block] @ rows)
+                leverage, axes = np.linalg.eigh(rows.T @ rows)
+                axes = rows @ axes / np.sqrt(np.maximum(leverage, 1e-12))
+            result[:, block] += (_inflation(leverage) - 1) * (residuals[block] @ axes) @ axes.T
         return result
+
+
+def _inflation(leverage: Floats) -> Floats:
+    left = np.maximum(1 - leverage, 1e-12)
+    return np.array([1 / left, 1 / np.sqrt(left * np.maximum(left, 0.5))])
 
 
 def _inverse(precision: Floats) -> Floats:

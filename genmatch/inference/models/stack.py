@@ -9,6 +9,7 @@ from genmatch.inference.models.boosting import binned, boost
 from genmatch.inference.models.features import Features, linear_layout
 from genmatch.inference.models.inputs import Inputs, blocks_of, folds_of
 from genmatch.inference.models.ridge import Layout, Ridge
+from genmatch.inference.models.steps import MOST_UNITS, choose_steps, indicators
 from genmatch_core.arrays import Flags, Floats, Ints
 
 CHUNK = 4096
@@ -22,7 +23,10 @@ class OutcomeModel:
     Attributes
     ----------
     fitted
-        Every unit's prediction. A unit that was fitted on is left out of its own, with its cluster.
+        Every unit's prediction. It is one function of the covariates for all units, fitted on or
+        not, so that what a unit shares with its match cancels.
+    expected
+        The same, less the pull of a unit's own outcome, so that residuals from it show the noise.
     """
 
     def __init__(
@@ -31,11 +35,13 @@ class OutcomeModel:
         self.inputs = inputs
         self.drawn = drawn = inputs.drawn(group & ~np.isnan(outcome), outcome)
         centre, self.scale = outcome[drawn].mean(), outcome[drawn].std()
-        self.fitted = np.full(len(outcome), outcome[drawn[0]])
-        self.ridges: list[tuple[float, Ridge, Callable[[Floats], Floats]]] = []
+        self.fitted = self.expected = np.full(len(outcome), outcome[drawn[0]])
+        self.ridges: list[tuple[float, Ridge, Callable[[Ints], Floats]]] = []
         if np.ptp(outcome[drawn]) > 0:
-            standard = (outcome[drawn] - centre) / self.scale
-            self.fitted = centre + self.scale * self._fit(standard, curved)
+            fitted, errors = self._fit((outcome[drawn] - centre) / self.scale, curved)
+            self.fitted = centre + self.scale * fitted
+            self.expected = self.fitted.copy()
+            self.expected[drawn] = outcome[drawn] - self.scale * errors
 
     def implied_weights(self, imbalance: Floats) -> tuple[Floats, float]:
         """Each outcome's weight in `imbalance @ fitted`, and the variance of that sum's bias.
@@ -44,16 +50,16 @@ class OutcomeModel:
         that of the richest ridge, which is the last.
         """
         weights, bias = np.zeros(len(imbalance)), 0.0
-        outside = np.setdiff1d(np.flatnonzero(imbalance), self.drawn, assume_unique=True)
         for share, ridge, features in self.ridges:
             total = np.zeros(len(ridge.centre))
-            for chunk in _chunks(outside):
-                total += imbalance[chunk] @ features(self.inputs.values[chunk])
-            own, bias = ridge.implied_weights(imbalance[self.drawn], total)
+            for chunk in _chunks(np.flatnonzero(imbalance)):
+                total += imbalance[chunk] @ features(chunk)
+            own, bias = ridge.implied_weights(total)
             weights[self.drawn] += share * own
         return weights, bias * self.scale**2
 
-    def _fit(self, outcome: Floats, curved: bool) -> Floats:
+    def _fit(self, outcome: Floats, curved: bool) -> tuple[Floats, Floats]:
+        """Every unit's prediction, and the drawn units' errors."""
         inputs, drawn = self.inputs, self.drawn
         values, weights = inputs.values[drawn], inputs.weights[drawn] / inputs.weights[drawn].mean()
         related = inputs.related(drawn, outcome)
@@ -76,27 +82,32 @@ class OutcomeModel:
             line = fit_line(size)
         fitted = line.predict(inputs.values)
         if not curved or len(drawn) < FEWEST_FOR_CURVES or not folds.any():
-            self.ridges = [(1.0, line, np.asarray)]
-            fitted[drawn] = outcome - line.residuals
-            return fitted
+            self.ridges = [(1.0, line, inputs.values.__getitem__)]
+            return fitted, line.errors
 
-        codes = binned(inputs.values)
-        trees = boost(codes[drawn], line.residuals_by_fold(folds), weights, folds)
+        codes, by_fold = binned(inputs.values), line.residuals_by_fold(folds)
+        trees = boost(codes[drawn], by_fold, weights, folds)
         relevance = line.slopes[1:] ** 2 * values.var(axis=0) + trees.gains / len(drawn)
         everybody = inputs.drawn(np.ones(len(fitted), dtype=bool))
-        features = Features(inputs.values[everybody], np.sqrt(relevance), len(drawn))
+        kernel = Features(inputs.values[everybody], np.sqrt(relevance), len(drawn))
+        smooth = kernel.smooth(values[:MOST_UNITS])
+        steps = choose_steps(trees, codes[drawn], smooth, outcome, weights, size / len(drawn))
+
+        def features(units: Ints) -> Floats:
+            return np.hstack([kernel(inputs.values[units]), indicators(codes[units], steps)])
+
         least_noise = line.noise * min(FEWEST_FOR_CURVES / size, 1) ** 2
-        curve = ridge(features(values), features.layout, size, least_noise)
+        curve = ridge(features(drawn), kernel.layout(len(steps)), size, least_noise)
 
         residuals = np.column_stack([line.residuals, curve.residuals, trees.residuals])
         of_line, of_curve, of_trees = shares = _mixture(residuals * np.sqrt(weights)[:, None])
-        self.ridges = [(of_line, line, np.asarray), (1 - of_line, curve, features)]
+        self.ridges = [(of_line, line, inputs.values.__getitem__), (1 - of_line, curve, features)]
         fitted *= of_line + of_trees
-        for chunk in _chunks(np.delete(np.arange(len(fitted)), drawn)):
-            fitted[chunk] += of_curve * curve.predict(features(inputs.values[chunk]))
+        for chunk in _chunks(np.arange(len(fitted))):
+            fitted[chunk] += of_curve * curve.predict(features(chunk))
             fitted[chunk] += of_trees * trees.predict(codes[chunk])
-        fitted[drawn] = outcome - residuals @ shares
-        return fitted
+        by_trees = by_fold[folds, np.arange(len(drawn))] - trees.residuals
+        return fitted, shares @ [line.errors, curve.errors, line.errors - by_trees]
 
 
 def _chunks(units: Ints) -> Iterator[Ints]:
