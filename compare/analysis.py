@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from compare.advice import gap_in_words, trade_off
+from compare.advice import trade_off
 from compare.methods import BASELINES, baseline, first_loss
 from compare.outcomes import Further
 from compare.scoring import Score, score_within
@@ -64,16 +64,6 @@ class Analysis:
         if self.start is None:
             return None
         return score_within(self.start, self.matched.design.optimised, SCORE_WORK)
-
-    @property
-    def beside_frontier(self) -> pd.DataFrame:
-        """The table of scores, in which the unrefined matching's comes first."""
-        table = scores_table(self.scores)
-        if self.start_score is None:
-            return table
-        return pd.concat(
-            [scores_table([self.start_score]).rename("{}, before refining".format), table]
-        )
 
     @property
     def denominator(self) -> Literal["focal", "pooled"]:
@@ -199,24 +189,7 @@ class Analysis:
                     and (rival := first_loss(plain, measure)) < own - 1e-9
                 ):
                     found.append(
-                        f"The {name} baseline beats the search on {measure.name}: its loss is "
-                        f"{rival:.4g}, against {own:.4g}. Search longer, or add a propensity score."
+                        f"The {name} baseline beats the search on the {measure.label}, with "
+                        f"{rival:.4g} against {own:.4g}. Search longer, or add a propensity score."
                     )
         return tuple(found)
-
-
-def scores_table(scores: list[Score]) -> pd.DataFrame:
-    """A row per score, in words and significant figures."""
-    rows = {
-        one.measure: {
-            "this matching": f"{one.value:.4g}",
-            "best possible": f"{round(one.upper, 9):.4g} (exact)"
-            if one.exact
-            else f"{one.lower:.4g} to {one.upper:.4g}",
-            "gap": gap_in_words(one),
-            "at size": f"{round(one.size, 1):,g}",
-            "size counts": one.size_definition,
-        }
-        for one in scores
-    }
-    return pd.DataFrame.from_dict(rows, "index").rename_axis("measure")

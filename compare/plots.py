@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,12 +26,19 @@ if TYPE_CHECKING:
     from compare.scoring import Score
 
 WORK_PER_SIZE = 0.3
+# A comparison that is drawn both alone and in its report solves its frontier once.
+_CURVES: "WeakKeyDictionary[Comparison, dict[tuple[str, float | None], Curve]]"
+_CURVES = WeakKeyDictionary()
 
 
 def plot_score(
     score: "Score", ax: "Axes | None", time_limit: float | None, beside: Mapping[str, Matched]
 ) -> "Axes":
-    ax = score.curve(time_limit=time_limit).plot(ax)
+    return mark_score(score, score.curve(time_limit=time_limit).plot(ax), beside)
+
+
+def mark_score(score: "Score", ax: "Axes", beside: Mapping[str, Matched]) -> "Axes":
+    """Add the matchings to axes that show their frontier."""
     ax.plot([score.size] * 2, [score.upper, score.value], color=drawing.VERMILION, lw=1)
     ax.plot(score.size, score.value, "D", color=drawing.VERMILION, label="this matching", zorder=3)
     family = score.problem.family
@@ -59,7 +67,10 @@ def plot_solutions(
     around = (
         np.geomspace(smallest, family.largest, 8).round().clip(family.sizes[0], family.sizes[-1])
     )
-    curve = Curve(problem, None, time_limit, budget, around.tolist())
+    curves = _CURVES.setdefault(comparison, {})
+    if (measure, time_limit) not in curves:
+        curves[measure, time_limit] = Curve(problem, None, time_limit, budget, around.tolist())
+    curve = curves[measure, time_limit]
     ax = curve.plot(ax)
     handles, labels = ax.get_legend_handles_labels()
     styled = zip(rows.groupby("solution", sort=False), drawing.styles(), strict=False)

@@ -7,9 +7,11 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain, starmap
 
 import pandas as pd
@@ -26,9 +28,10 @@ from genmatch_core.errors import Option
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
-WIDTH_WHEN_PIPED = 140
+WIDTH = 100
 OUT_OF_MEMORY = "The machine ran out of memory."
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
+_FLAGS: ContextVar[Collection[str]] = ContextVar("flags", default=())
 
 
 def as_flag(option: Option, flags: Collection[str]) -> str:
@@ -49,6 +52,7 @@ def as_flag(option: Option, flags: Collection[str]) -> str:
 def friendly_errors(flags: Collection[str]) -> Iterator[None]:
     """Show each distinct warning once, and an error as one message with a non-zero exit."""
     shown: set[str] = set()
+    _FLAGS.set(flags)
 
     def spelled(message: object) -> str:
         if isinstance(message, MatchingError | MatchingWarning):
@@ -94,7 +98,7 @@ class Printer:
         self.failures: dict[str, Exception] = {}
         self._text = io.StringIO()
         is_terminal = sys.stdout.isatty()
-        width = shutil.get_terminal_size().columns if is_terminal else WIDTH_WHEN_PIPED
+        width = shutil.get_terminal_size().columns if is_terminal else WIDTH
         self.console = Console(
             file=self._text, width=width, force_terminal=is_terminal, highlight=False
         )
@@ -107,9 +111,29 @@ class Printer:
         except Exception as error:
             self.failures[step] = error
 
-    def say(self, text: object, style: str = "") -> None:
+    def say(self, text: object, style: str = "", indent: str = "") -> None:
+        """`indent` starts the first line, and as many spaces start the others."""
         for line in str(text).splitlines() or [""]:
-            self.console.print(Text(printable(line), style), soft_wrap=True)
+            # A path or a flag that was broken could not be copied.
+            filled = textwrap.fill(
+                printable(line), min(self.console.width, WIDTH), initial_indent=indent,
+                subsequent_indent=" " * len(indent), break_long_words=False, break_on_hyphens=False,
+            )  # fmt: skip
+            self.console.print(Text(filled, style), soft_wrap=True)
+            indent = " " * len(indent)
+
+    def open_with(self, answer: Mapping[str, str], concerns: Collection[str]) -> None:
+        """Put the answer before all that has been said."""
+        later = self._text.getvalue()
+        self._text.seek(0)
+        self._text.truncate()
+        said = {
+            **answer,
+            "Concerns": "\n".join(map(_spelled, concerns)) or "The checks raised none.",
+        }
+        for topic, sentence in said.items():
+            self.say(sentence, indent=f"{topic + ':':<14}")
+        self._text.write(later if later.startswith("\n") else f"\n{later}")
 
     def heading(self, title: str) -> None:
         self.say(f"\n{title}", "bold")
@@ -117,9 +141,15 @@ class Printer:
     def table(self, title: str, frame: pd.DataFrame) -> None:
         header, *rows = cells(frame)
         table = Table(box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True)
+        widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)]
+        fits = sum(widths) - 2 <= self.console.width
         for position, name in enumerate(header):
-            is_label = position < frame.index.nlevels or name == "size counts"
-            table.add_column(Text(name), justify="left" if is_label else "right", overflow="fold")
+            is_label = position < frame.index.nlevels
+            # A heading gives way before any cell does.
+            heading = name if fits else "\n".join(name.rsplit(" ", 1))
+            table.add_column(
+                Text(heading), justify="left" if is_label else "right", overflow="fold"
+            )
         for row in rows:
             table.add_row(*map(Text, row))
         self.heading(title)
@@ -135,6 +165,10 @@ class Printer:
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
         if self.failures:
             raise MatchingError(*chain(*starmap(_failure, self.failures.items())))
+
+
+def _spelled(concern: str) -> str:
+    return printable(MatchingWarning(concern).spelled(lambda option: as_flag(option, _FLAGS.get())))
 
 
 def _failure(step: str, error: Exception) -> tuple[object, ...]:

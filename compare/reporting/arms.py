@@ -1,23 +1,24 @@
 """What is said about matched arms, computed once for the terminal and the report."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
-from compare.analysis import SCORE_WORK, scores_table
+from compare.analysis import SCORE_WORK
 from compare.arms_score import ArmsScore, score_arms
-from compare.reporting import page, prose
+from compare.outcomes import p_in_print
+from compare.reporting import answer, prose, sections, words
+from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
 from fitness import SMD
-from genmatch import ArmEffects, MatchedArms, __version__
-from genmatch.arms.tables import for_print
+from genmatch import ArmEffects, MatchedArms
+from genmatch.arms.tables import for_print, love_plot
 from genmatch.designs.refined import Refined
 from genmatch.presentation.tables import significant
 from genmatch.results.design import in_words
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.storage import Json, write_atomically
+from genmatch_core.storage import Json
 
 ESTIMATE_OPTIONS = ("bias_adjust", "contrast", "level", "seed")
 CUT_SHORT = {"interrupted": "was interrupted", "time_limit": "ran out of time"}
@@ -55,12 +56,12 @@ class ArmsAnalysis:
     @property
     def beside_frontier(self) -> pd.DataFrame:
         scores = self.score.scores.items()
-        tables = {level: scores_table([one, *one.related]) for level, one in scores}
-        return pd.concat(tables, names=["arm"]).drop(columns="size counts")
+        tables = {level: words.scores_table([one, *one.related]) for level, one in scores}
+        return pd.concat(tables, names=["Arm"])
 
     @property
     def verdict(self) -> list[str]:
-        return [f"Arm {level!r}: {advice}" for level, advice in self.score.advice.items()]
+        return [f"Arm {level!r}: {said}" for level, said in self.score.advice.items()]
 
     @cached_property
     def effects(self) -> ArmEffects | None:
@@ -86,31 +87,112 @@ class ArmsAnalysis:
         return f"the average effects among {whom}{remaining} ({matched.estimand})"
 
 
-def report_arms(matched: MatchedArms, path: Path, asked: Json, estimate_options: Json) -> Path:
-    refuse_for_arms([name for name, one in asked.items() if one is not None and name != "outcome"])
-    write_atomically(path, render_arms(ArmsAnalysis(matched, asked["outcome"], estimate_options)))
-    return path
+def opening(analysis: ArmsAnalysis, *, scored: bool, estimated: bool) -> dict[str, str]:
+    """As `answer.answer`, for arms."""
+    matched = analysis.matched
+    if analysis.outcome is None:
+        effect = answer.NO_OUTCOME
+    elif estimated and (effects := analysis.effects) is not None:
+        effect = (
+            f"The estimated {effects.contrast} for {effects.outcome} is "
+            f"{answer.listed(_contrasts(effects))}."
+        )
+    else:
+        effect = answer.NOT_ESTIMATED
+    lost = f", and may not hold for the {matched.n_lost:,} dropped" if matched.n_lost else ""
+    frontier = answer.NOT_SCORED
+    if scored:
+        scores = analysis.score.scores
+        level = max(scores, key=lambda level: scores[level].value - scores[level].lower)
+        frontier = (
+            f"The arm {level} lies furthest from its frontier. "
+            f"{answer.standing(scores[level])} {analysis.score.advice[level]}"
+        )
+    return {
+        "Effect": effect,
+        "Whose effect": f"These are {analysis.estimand}{lost}; those units are called the target.",
+        "Balance": answer.balance_sentence(analysis.balance, "between an arm and the target"),
+        "Frontier": frontier,
+    }
 
 
-def render_arms(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True) -> str:
-    """The page, which says so if it lacks the scores or the effects that were asked for."""
+def page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True) -> Page:
+    """It says so if it lacks the scores or the effects that were asked for."""
     matched = analysis.matched
     effects = analysis.effects if estimated else None
     paragraph, references = _methods(analysis, scored, effects)
-    n_terms = len(matched.arms._whole.balance.names)
-    height = 1.5 + n_terms * max(0.2, 0.1 * len(matched.matches))
-    return page.template("arms.html").render(
-        analysis=analysis,
-        arms=matched,
-        matched=next(iter(matched.matches.values())),
-        scored=scored,
-        effects=effects,
-        balance=for_print(analysis.balance),
-        love=page._image(height, lambda figure: matched.plot_balance(figure.subplots())),
-        paragraph=paragraph,
+    said = opening(analysis, scored=scored, estimated=estimated)
+    is_long = len(analysis.balance.index.unique("covariate")) > sections.MOST_ROWS
+    return Page(
+        title=sections.title_of(matched.arms._whole),
+        answer=said,
+        concerns=(*analysis.concerns, *(effects.concerns if effects else ())),
+        sections={
+            "Sample flow": [
+                Table(matched.flow),
+                *map(note, (words.EFFECTIVE_SIZE, *matched.notices)),
+            ],
+            "Balance": _balance(analysis),
+            "Against the frontier": _frontier(analysis) if scored else [Text(said["Frontier"])],
+            "Effects": _effects(effects) if effects else [Text(said["Effect"])],
+        },
+        methods=paragraph,
         references=references,
-        version=__version__,
+        appendix=[heading("Balance on every term"), Table(for_print(analysis.balance))]
+        if is_long
+        else [],
     )
+
+
+def _balance(analysis: ArmsAnalysis) -> Iterator[Block]:
+    balance, matched = analysis.balance, analysis.matched
+    worst = balance[["smd"]].abs().groupby(level="covariate", sort=False).max()
+    names = sections.worst_rows(worst).index
+    shown = balance[balance.index.isin(names, level="covariate")]
+    if len(names) < len(worst):
+        yield sections.only_worst(len(names), len(worst))
+    yield Plot(
+        lambda figure: love_plot(shown, "smd", matched.arms._whole.labels, figure.subplots()),
+        1.3 + len(names) * max(0.2, 0.1 * len(matched.matches)),
+        "How far each arm's means lie from the target's, before and after matching. The dotted line "
+        "is the usual limit of 0.1.",
+    )
+    yield Table(for_print(shown))
+    yield note(f"Differences are arm minus target. {sections.BALANCE_TERMS}")
+
+
+def _frontier(analysis: ArmsAnalysis) -> Iterator[Block]:
+    first = next(iter(analysis.score.scores.values()))
+    yield Text(f"{words.FRONTIER} Each arm has its own, for balance with the target.")
+    yield Table(analysis.beside_frontier)
+    yield from map(note, words.definitions(one.measure for one in (first, *first.related)))
+    yield note("Size is that of the arm's matched units, and is effective where they are weighted.")
+    yield from map(Text, analysis.verdict)
+
+
+def effect_tables(effects: ArmEffects) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The contrasts and the arms' means, as a paper shows them."""
+    table = effects.table
+    ends = table[["low", "high"]].map(significant)
+    contrasts = {
+        "Estimate": table["estimate"].map(significant),
+        f"{100 * effects.level:g}% interval": ends["low"] + " to " + ends["high"],
+        "p": table["p_value"].map(p_in_print),
+    }
+    means = effects.means[["estimate", "se"]].map(significant)
+    return (
+        pd.DataFrame(contrasts).rename_axis(["Arm", "Versus"]),
+        means.set_axis(["Mean", "Standard error"], axis=1).rename_axis("Arm"),
+    )
+
+
+def _effects(effects: ArmEffects) -> Iterator[Block]:
+    contrasts, means = effect_tables(effects)
+    yield Text(f"Each row is the {effects.contrast} for {effects.outcome} between two arms.")
+    yield Table(contrasts)
+    yield note(f"No interval is adjusted for there being several. {_joint_test(effects)}")
+    yield heading("The target's mean under each arm")
+    yield Table(means)
 
 
 def _methods(
@@ -121,11 +203,12 @@ def _methods(
     counts = zip(arms.levels, flow.loc["in the data"], strict=False)
     sizes = (f"{level} (n = {n:,})" for level, n in counts)
     sentences = [
+        *prose.data_sentences(arms._whole),
         f"The treatment {arms.treatment} has the arms {in_words(sizes)}. We matched every arm to one "
         f"target, {'the whole sample' if arms.focal is None else f'the arm {arms.focal}'}: each unit "
         "of the target stood for itself in its own arm, and sought matches in each other arm.",
+        "In each such matching, the target's units took the part of the treated.",
         *_design_sentences(matched),
-        *prose._data_sentences(arms._whole),
     ]
     if n_left := int((arms._target & ~matched._kept).sum()):
         sentences.append(
@@ -133,21 +216,18 @@ def _methods(
             "not match."
         )
     sentences += [
-        f"The target has {flow.loc['in the target'].sum():,} units, and the estimands are "
+        f"The target had {flow.loc['in the target'].sum():,} units, and the estimands were "
         f"{analysis.estimand}.",
-        "The largest absolute standardised mean difference between an arm and the target was "
-        f"{balance['smd_before'].abs().max():.3f} before matching and "
-        f"{balance['smd'].abs().max():.3f} after.",
+        "The largest absolute standardised mean difference (SMD) between an arm and the target was "
+        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
+        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
     ]
     if scored:
         sentences.append(_score_sentence(analysis.score))
     if effects is not None:
         sentences += _effect_sentences(effects)
-    paragraph = " ".join([*sentences, f"The analysis was made with genmatch {__version__}."])
-    cited = {full for short, full in prose.REFERENCES.items() if short in paragraph}
-    return paragraph, sorted(
-        cited.union(*(one.design.references for one in matched.matches.values()))
-    )
+    cited = [work for one in matched.matches.values() for work in one.design.references]
+    return prose.closed(sentences, cited)
 
 
 def _design_sentences(matched: MatchedArms) -> list[str]:
@@ -165,44 +245,47 @@ def _design_sentences(matched: MatchedArms) -> list[str]:
         )
     if searches := matched.searches:
         first = next(iter(searches.values()))
-        measure, aim = first.match.design.optimised, f"the loss {first.fitness_name}"
-        if measure is not None:
-            aim = f"the {'mean' if measure.aggregate == 'mean' else 'largest'} {measure.label}"
         runs = (
             f"{one.n_evaluations:,} for {level} (it stopped {one.stopped})"
             for level, one in searches.items()
         )
         sentences.append(
-            f"Each arm had its own search, from seed {first.seed}, to minimise {aim}; the counts of "
-            f"candidate weightings were {in_words(runs)}."
+            f"Each arm had its own search, from seed {first.seed}, to minimise {prose.aim_of(first)}; "
+            f"the counts of sets of weights tried were {in_words(runs)}."
         )
     return sentences
 
 
 def _score_sentence(score: ArmsScore) -> str:
-    parts = []
-    for level, one in score.scores.items():
-        best = significant(round(one.upper, 9), 3)
-        best = best if one.exact else f"between {significant(one.lower, 3)} and {best}"
-        parts.append(f"{significant(one.value, 3)} for {level} (best possible {best})")
+    parts = [
+        f"{words.value_of(one)} for {level} (least possible {words.best_of(one)})"
+        for level, one in score.scores.items()
+    ]
+    measure = words.measure_name(next(iter(score.scores.values())).measure)
     return (
-        f"Beside the frontier at each arm's own size (after King, Lucas and Nielsen 2017), the "
-        f"{one.measure.replace('_', ' ')} is {in_words(parts)}."
+        "We checked each arm against the balance-sample size frontier at its own size (after King, "
+        f"Lucas and Nielsen 2017): the {measure} was {in_words(parts)}."
     )
+
+
+def _contrasts(effects: ArmEffects) -> list[str]:
+    return [
+        f"{words.with_interval(row['estimate'], row['low'], row['high'], effects.level)} for {arm} "
+        f"versus {versus}"
+        for (arm, versus), row in effects.table.iterrows()
+    ]
+
+
+def _joint_test(effects: ArmEffects) -> str:
+    p_value = words.p_in_words(effects.joint_test["p_value"])
+    return f"A Wald test that all arms have the same mean gave {p_value}."
 
 
 def _effect_sentences(effects: ArmEffects) -> list[str]:
-    adjusted = prose.ADJUSTMENTS.get(
-        effects.adjustment, f", adjusted by a cross-fitted {effects.adjustment} of the outcome,"
-    )
-    contrasts = (
-        f"{significant(row['estimate'])} ({significant(row['low'])} to {significant(row['high'])}) "
-        f"for {arm} versus {versus}"
-        for (arm, versus), row in effects.table.iterrows()
-    )
     return [
-        f"The {effects.contrast} for {effects.outcome}{adjusted} was {in_words(contrasts)}. These "
-        f"{100 * effects.level:g}% confidence intervals share one covariance ({effects.method}), "
-        "and are not adjusted for multiple comparisons.",
-        f"A Wald test that all arms have the same mean gave p = {effects.joint_test['p_value']:.3g}.",
+        *prose.adjustment_sentences(effects.adjustment, is_paired=True),
+        f"The {effects.contrast} for {effects.outcome} was {in_words(_contrasts(effects))}.",
+        f"The standard errors came from {prose.errors_in_words(effects.method)}, and the intervals "
+        "were not adjusted for multiple comparisons.",
+        _joint_test(effects),
     ]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from compare.outcomes import Further, p_in_print
-from genmatch import Effect, Survival
-from genmatch.presentation.tables import significant
+from compare.outcomes import Further
+from compare.reporting.words import effect_in_words, p_in_words, with_interval
+from genmatch import Survival
 from genmatch.results.design import in_words
 
 REFERENCES = {
@@ -27,24 +27,25 @@ def imputation_sentences(further: Further) -> Iterator[str]:
         )
 
 
-def outcome_sentences(further: Further, adjusted: str) -> Iterator[str]:
-    """`adjusted` is the clause that names the bias adjustment."""
+def outcome_sentences(further: Further) -> Iterator[str]:
     if (table := further.effects) is not None:
         results = [
             f"{_in_words(row, further)} for {name} ({row['contrast']})"
             for name, row in table.iterrows()
         ]
-        yield f"The estimates{adjusted} were {in_words(results)}."
+        yield f"The estimates were {in_words(results)}."
         if (gappy := table.index[table["n_missing"] > 0]).size:
             yield f"For {in_words(gappy)}, we used only the matches in which the outcome was observed."
     if (table := further.subgroups) is not None:
         for name, rows in table.groupby(level=0, sort=False):
-            results = [f"{_in_words(row, further)} for {at[1]}" for at, row in rows.iterrows()]
-            p_value = p_in_print(rows["p_difference"].iloc[0])
+            by = table.index.names[1]
+            results = [
+                f"{_in_words(row, further)} where {by} was {at[1]}" for at, row in rows.iterrows()
+            ]
+            p_value = p_in_words(rows["p_difference"].iloc[0])
             yield (
-                f"By {table.index.names[1]}, the estimate for {name} was {in_words(results)}; a Wald "
-                f"test of their equality, which allows for shared matches, gave p "
-                f"{p_value.replace('<', '< ') if '<' in p_value else f'= {p_value}'}."
+                f"The estimate for {name} was {in_words(results)}; a Wald "
+                f"test of their equality, which allows for shared matches, gave {p_value}."
             )
     if further.survival is not None:
         yield from _survival_sentences(further.survival)
@@ -54,24 +55,15 @@ def _survival_sentences(lives: Survival) -> Iterator[str]:
     ratio, risk = lives.hazard_ratio, lives.risk_difference
     yield (
         f"The marginal hazard ratio for {ratio.outcome}, from a weighted Cox model with Efron's "
-        f"ties, was {_effect_in_words(ratio)}."
+        f"ties, was {effect_in_words(ratio)}."
     )
     yield (
         f"At a horizon of {lives.horizon:g} ({lives.time}), weighted Kaplan-Meier curves gave risks of "
         f"{risk.treated_mean:.1%} with treatment and {risk.control_mean:.1%} without, a difference "
-        f"of {_effect_in_words(risk)}, and a difference in restricted mean time of "
-        f"{_effect_in_words(lives.rmst_difference)}."
+        f"of {effect_in_words(risk)}, and a difference in restricted mean time of "
+        f"{effect_in_words(lives.rmst_difference)}."
     )
-    yield f"Their standard errors came from {ratio.method}."
 
 
 def _in_words(row: pd.Series, further: Further) -> str:
-    return _with_interval(row["estimate"], row["low"], row["high"], further.level)
-
-
-def _effect_in_words(effect: Effect) -> str:
-    return _with_interval(effect.estimate, *effect.ci, effect.level)
-
-
-def _with_interval(value: float, low: float, high: float, level: float) -> str:
-    return f"{significant(value)} ({100 * level:g}% CI {significant(low)} to {significant(high)})"
+    return with_interval(row["estimate"], row["low"], row["high"], further.level)

@@ -3,40 +3,45 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-import pandas as pd
-
 from compare.analysis import Analysis
+from compare.comparison import Comparison
 from compare.outcomes import Further, require_needs
-from compare.reporting.prose import estimand_in_words, methods
-from genmatch import Match, MatchedArms, __version__, estimate
+from compare.reporting import arms, comparison, sections, words
+from compare.reporting.blocks import Page, Plot
+from genmatch import MatchedArms, __version__, estimate
 from genmatch.inference.options import AllEstimateKeywords
 from genmatch.outcomes.imputed import Matchings, as_matches
 from genmatch.outcomes.reading import Outcomes, Source, named
 from genmatch.presentation import tables
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
 
 if TYPE_CHECKING:
-    from jinja2 import Template
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
-MOST_DISTRIBUTIONS = 12
-FRONTIER_WORK = 2.0
-WIDTH = 7.2
+# In inches. Any wider, and a phone would shrink the text past reading.
+WIDTH = 5.6
+# Text stays text, so that the browser finds fonts for every script.
+SETTINGS: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "genmatch",
+    "font.size": 9.5,
+    "text.usetex": False,
+}
 
 
 @forwards_to(estimate)
 @showing("Writing the report")
 def report(
-    result: Matchings | MatchedArms,
+    result: Matchings | MatchedArms | Comparison,
     path: str | PathLike[str],
     *,
     outcome: Outcomes = None,
@@ -46,13 +51,13 @@ def report(
     horizon: float | timedelta | None = None,
     **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
-    """Write the sample flow, Table 1, balance, overlap, frontier, effect and methods as HTML.
+    """Write the answer, the checks behind it and a methods paragraph, as one HTML page.
 
     Parameters
     ----------
     result
         A `Match`, or a search's result; or a list with one for each imputation. Matched arms take
-        one `outcome`, and the options of their `estimate`.
+        one `outcome`, and the options of their `estimate`. A `Comparison` brings its own outcome.
     path
         The file to write.
     outcome
@@ -79,11 +84,18 @@ def report(
     'report.html'
     """
     given = {"outcome": outcome, "by": by, "time": time, "event": event, "horizon": horizon}
+    asked = [name for name, value in given.items() if value is not None]
+    if isinstance(result, Comparison):
+        for name in (*asked, *estimate_options):
+            raise OptionError(
+                Option(name), " does not apply to a comparison, which has its estimates already."
+            )
+        return _written(comparison.page(result), path)
     require_needs(given, estimate_options)
     if isinstance(result, MatchedArms):
-        from compare.reporting.arms import report_arms  # It imports this module.
-
-        return report_arms(result, Path(path), given, dict(estimate_options))
+        arms.refuse_for_arms([name for name in asked if name != "outcome"])
+        analysed = arms.ArmsAnalysis(result, outcome, dict(estimate_options))  # type: ignore[arg-type]
+        return _written(arms.page(analysed), path)
     matchings = as_matches(result)
     columns = matchings[0].sample.data.columns
     single = outcome if isinstance(outcome, Hashable) and outcome in columns else None
@@ -99,11 +111,15 @@ def report(
     )
     first = result[0] if isinstance(result, Sequence) else result
     analysis = Analysis(first, single, estimate_options, further=further)
-    write_atomically(Path(path), render(analysis))
+    return _written(sections.page(analysis), path)
+
+
+def _written(page: Page, path: str | PathLike[str]) -> Path:
+    write_atomically(Path(path), render(page))
     return Path(path)
 
 
-def template(name: str) -> "Template":
+def render(page: Page) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
@@ -111,86 +127,39 @@ def template(name: str) -> "Template":
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["table"] = lambda table: Markup(tables.to_html(table))
-    environment.filters["number"] = tables.significant
-    return environment.get_template(name)
-
-
-def render(analysis: Analysis) -> str:
-    matched, search, balance = analysis.matched, analysis.search, analysis.balance
-    paragraph, references = methods(analysis)
-    declared = balance.loc[list(matched.sample.balance.names)]
-    shown = list(declared["ks_before"].nlargest(MOST_DISTRIBUTIONS).index)
-    tall = 1.3 + 0.2 * len(declared)
-    beside = {"before refining": analysis.start} if analysis.start else None
-    figures = {
-        "love": _image(tall, lambda figure: matched.plot_balance(figure.subplots())),
-        "overlap": _image(3.4, lambda figure: matched.plot_overlap(figure.subplots())),
-        "distributions": _image(
-            0.5 + 1.9 * -(-len(shown) // 3), lambda figure: _distributions(figure, matched, shown)
-        ),
-        "frontier": _image(
-            3.6,
-            lambda figure: replace(analysis.scores[0], work=FRONTIER_WORK).plot(
-                figure.subplots(), beside=beside
-            ),
-        ),
-    }
-    if (lives := analysis.further.survival) is not None:
-        figures["survival"] = _image(4.2, lambda figure: lives.plot(figure.subplots()))
-    weights = None
-    if search is not None:
-        figures["weights"] = _image(tall, lambda figure: search.plot_weights(figure.subplots()))
-        figures["history"] = _image(3.0, lambda figure: search.plot_history(figure.subplots()))
-    elif matched.design.optimised is not None:
-        weights = pd.DataFrame(matched.metric.weights)
-    return template("report.html").render(
-        analysis=analysis,
-        further=analysis.further,
-        matched=matched,
-        search=search,
-        effect=analysis.effect,
-        estimand=estimand_in_words(matched),
-        balance=tables.for_print(balance),
-        overlap=tables.overlap_for_print(analysis.overlap),
-        scores=analysis.beside_frontier,
-        n_shown=len(shown),
-        figures=figures,
-        weights=weights,
-        paragraph=paragraph,
-        references=references,
-        version=__version__,
+    environment.filters["image"] = _image
+    return environment.get_template("report.html").render(
+        page=page, no_concerns=words.NO_CONCERNS, version=__version__
     )
 
 
-def _distributions(figure: "Figure", matched: Match, names: list[str]) -> None:
-    for position, name in enumerate(names):
-        ax = matched.plot_distribution(
-            name, figure.add_subplot(-(-len(names) // 3), 3, position + 1)
-        )
-        ax.legend().remove()
-        ax.locator_params("y" if ax.patches else "both", nbins=3)
-    # Bars are named on their own axis, so the key is to the curves where there are any.
-    keyed = next((ax for ax in figure.axes if ax.lines), figure.axes[0])
-    figure.legend(
-        *keyed.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
-    )
-
-
-def _image(height: float, draw: Callable[["Figure"], object]) -> str:
+def _image(plot: Plot) -> str:
     """A figure as an SVG data address. Inside an image, no text can become part of the page."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    # Text stays text, so that the browser finds fonts for every script.
-    settings: Any = {
-        "svg.fonttype": "none",
-        "svg.hashsalt": "genmatch",
-        "font.size": 9,
-        "text.usetex": False,
-    }
-    with rc_context(settings), warnings.catch_warnings():
+    with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(WIDTH, height), layout="constrained")
-        draw(figure)
+        figure = Figure(figsize=(WIDTH, plot.height), layout="constrained")
+        plot.draw(figure)
+        for ax in figure.axes:
+            _plain_ticks(ax)
+        # Left to savefig, the layout would cost a second drawing of everything.
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
         figure.savefig(stream := io.BytesIO(), format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
+
+
+def _plain_ticks(ax: "Axes") -> None:
+    """Decimals on a log scale. Powers of ten are harder to read, and slow to typeset."""
+    from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
+
+    for axis in (ax.xaxis, ax.yaxis):
+        if axis.get_scale() == "log":
+            low, high = sorted(axis.get_view_interval())
+            steps = (1, 2, 5) if high < 200 * low else (1,)
+            axis.set_major_locator(AutoLocator() if high < 5 * low else LogLocator(subs=steps))
+        if axis.get_scale() != "linear":
+            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter(lambda value, _: words.decimal(value, 0))

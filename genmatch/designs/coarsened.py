@@ -8,7 +8,7 @@ from genmatch.data.cuts import storable
 from genmatch.data.sample import Sample
 from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
-from genmatch.results.design import in_words
+from genmatch.results.design import sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints
 from genmatch_core.options import strict
@@ -39,7 +39,7 @@ class Coarsened(Stratified):
         return Bins.of(sample, self.bins).of_unit
 
     def describe(self, matched: Match) -> str:
-        names = in_words(dict.fromkeys(matched.sample.covariates.sources))
+        names = sources_in_words(matched.sample)
         return f"We used coarsened exact matching (Iacus, King and Porro 2011) on {names}."
 
 

@@ -10,7 +10,7 @@ from genmatch.data.sample import Sample
 from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
 from genmatch.distance.options import Names
-from genmatch.results.design import in_words
+from genmatch.results.design import in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints
 from genmatch_core.options import as_list, strict
@@ -38,8 +38,8 @@ class Exact(Stratified):
         return as_list(dict.fromkeys(sample.covariates.sources) if self.on is None else self.on)
 
     def describe(self, matched: Match) -> str:
-        names = self.columns or dict.fromkeys(matched.sample.covariates.sources)
-        return f"We used exact matching on {in_words(names)}."
+        names = in_words(self.columns) if self.columns else sources_in_words(matched.sample)
+        return f"We used exact matching on {names}."
 
 
 @strict

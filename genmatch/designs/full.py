@@ -9,7 +9,7 @@ from genmatch.data.sample import Sample
 from genmatch.designs.audit import Audit
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import OptimalKeywords
-from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
 from genmatch.distance.assignment.bounded import Sizes
 from genmatch.distance.constraints import named_windows
 from genmatch.distance.matcher import Matcher
@@ -90,7 +90,8 @@ class Full(Paired):
         sizes = f" Each set held {in_words(limits)}." if limits else ""
         return (
             "We used optimal full matching (Rosenbaum 1991) on "
-            f"{covariates_in_words(matched.sample)}, in the {self.basis} basis."
+            f"{covariates_in_words(matched.sample)}, by "
+            f"{distance_in_words(self.basis, self.metric_weights)}."
             f"{sizes}{self.describe_rules(matched.sample)}"
         )
 

@@ -7,7 +7,7 @@ from fitness import Measure
 from fitness.registry import measure_from_json, measure_to_json
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import Nearest
-from genmatch.designs.paired import covariates_in_words
+from genmatch.designs.paired import DISTANCES, covariates_in_words
 from genmatch.results.match import Match
 from genmatch_core.storage import Json
 
@@ -36,7 +36,8 @@ class Genetic(Nearest):
             )
         return (
             "We used genetic matching (Diamond and Sekhon 2013) on "
-            f"{covariates_in_words(matched.sample)}, with weights in the {self.basis} basis. "
+            f"{covariates_in_words(matched.sample)}. A genetic algorithm chose how much each "
+            f"counts in a weighted {DISTANCES[self.basis]}. "
             f"{self.describe_pairing()}{ties}{self.describe_rules(matched.sample)}"
         )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fitness.core.covariates import Estimand
 from genmatch.data.sample import Sample
-from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order
 from genmatch.distance.space import Basis
@@ -27,8 +27,9 @@ class Nearest(Paired, MatchOptions):
 
     def describe(self, matched: Match) -> str:
         return (
-            f"We used nearest-neighbour matching on {covariates_in_words(matched.sample)}, in the "
-            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
+            f"We used nearest-neighbour matching on {covariates_in_words(matched.sample)}, by "
+            f"{distance_in_words(self.basis, self.metric_weights)}. "
+            f"{self.describe_pairing()}{self.describe_rules(matched.sample)}"
         )
 
 

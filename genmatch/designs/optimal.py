@@ -5,7 +5,7 @@ from typing import Unpack
 
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
-from genmatch.designs.paired import Paired, covariates_in_words
+from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
 from genmatch.distance.space import Basis
@@ -38,8 +38,9 @@ class Optimal(Paired):
 
     def describe(self, matched: Match) -> str:
         return (
-            f"We used optimal matching on {covariates_in_words(matched.sample)}, in the "
-            f"{self.basis} basis. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
+            f"We used optimal matching on {covariates_in_words(matched.sample)}, by "
+            f"{distance_in_words(self.basis, self.metric_weights)}. "
+            f"{self.describe_pairing()}{self.describe_rules(matched.sample)}"
         )
 
 

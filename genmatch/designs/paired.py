@@ -10,14 +10,15 @@ import pandas as pd
 
 from genmatch.data.cells import Cells
 from genmatch.data.named import is_score, score_of
+from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import off_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
-from genmatch.results.design import Design, in_words
-from genmatch.results.match import Match, announced
+from genmatch.results.design import Design, in_words, model_in_words, sources_in_words
+from genmatch.results.match import FOCAL_NOUNS, Match, announced
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
@@ -27,6 +28,15 @@ from genmatch_core.storage import Json, jsonable
 if TYPE_CHECKING:
     from genmatch.distance.matcher import Matcher
 
+DISTANCES = {
+    "mahalanobis": "Mahalanobis distance",
+    "cholesky": "Mahalanobis distance (in its Cholesky form)",
+    "standardized": "Euclidean distance between standardised covariates",
+}
+SCORES: dict[Hashable, str] = {
+    PROPENSITY: "the propensity score",
+    LOG_ODDS: "the logit of the propensity score",
+}
 ORDERS = {
     "closest": "closest pair first",
     "data": "in data order",
@@ -128,15 +138,16 @@ class Paired(PairRules, Design):
     def describe_pairing(self) -> str:
         """How many matches each unit took, and how."""
         options = self.options
-        count = "1 match" if options.n_matches == 1 else f"{options.n_matches} matches"
+        count = "one match" if options.n_matches == 1 else f"{options.n_matches} matches"
         varies = options.fewest_matches < options.n_matches
         if varies:
             count = f"from {options.min_matches} to {count}"
+        sought = f"We sought {count} for each {FOCAL_NOUNS[options.estimand].removesuffix('s')}"
         if options.replace:
-            return f"Each unit took {count} with replacement, and ties shared weight."
+            return f"{sought}, with replacement; equally near matches shared the weight."
         if options.n_matches > 1 and (varies or options.order == "largest"):
-            count += ", one in each round,"
-        return f"Each unit took {count} without replacement, {ORDERS[options.order]}."
+            sought += ", one in each round"
+        return f"{sought}, without replacement, {ORDERS[options.order]}."
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         return score_of(matched.sample).notices if self._fits_score(matched.sample) else ()
@@ -155,7 +166,8 @@ class Paired(PairRules, Design):
             rules.append(f"agree exactly on {in_words(exact)}")
         if differ := as_list(options.differ):
             rules.append(f"differ in {in_words(differ)}")
-        rules += _calipers(options.caliper, " SD") + _calipers(options.raw_caliper, "")
+        rules += _calipers(options.caliper, " SD", sample)
+        rules += _calipers(options.raw_caliper, "", sample)
         if options.forbidden is not None:
             rules.append("avoid a list of forbidden pairs")
         if options.common_support is not False:
@@ -197,18 +209,27 @@ def warn_if_ties_are_idle(options: MatchOptions, tie_tolerance: object) -> None:
 
 def covariates_in_words(sample: Sample) -> str:
     """The columns of the distance, for a methods paragraph."""
-    covariates = in_words(dict.fromkeys(sample.covariates.sources))
+    covariates = sources_in_words(sample)
     if sample.propensity is None:
         return covariates
-    return f"{covariates}, together with their estimated propensity score"
+    model = model_in_words(sample.propensity_model)
+    return f"{covariates}, together with a propensity score from a {model} on them"
 
 
-def _calipers(caliper: Caliper, unit: str) -> list[str]:
+def distance_in_words(basis: Basis, weights: MetricWeights) -> str:
+    return f"{'the' if weights is None else 'a weighted'} {DISTANCES[basis]}"
+
+
+def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:
     if caliper is None:
         return []
-    widths = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
+    given = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
+    widths = {
+        SCORES[name] if is_score(sample, name) else name: width for name, width in given.items()
+    }
     return [
-        f"have the match's {name} minus the focal unit's between {in_words(map(_spelled, width))}"
+        f"have the match's {str(name).removeprefix('the ')} minus the focal unit's between "
+        f"{in_words(map(_spelled, width))}"
         if isinstance(width, tuple | list)
         else f"differ by at most {_spelled(width)}{unit} on {name}"
         for name, width in widths.items()

@@ -14,7 +14,7 @@ from genmatch.distance.line import pairs_on_line
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions
 from genmatch.distance.problem import Problem
-from genmatch.results.design import in_words
+from genmatch.results.design import model_in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError, Option
@@ -75,9 +75,8 @@ class Propensity(Paired, MatchOptions):
         return self.metric_of(sample, "standardized", weights, self.tie_tolerance)
 
     def describe(self, matched: Match) -> str:
-        model = matched.sample.propensity_model
-        fit = "logistic regression" if isinstance(model, str) else type(model).__name__
-        covariates = in_words(dict.fromkeys(matched.sample.covariates.sources))
+        fit = model_in_words(matched.sample.propensity_model)
+        covariates = sources_in_words(matched.sample)
         return (
             "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from a "
             f"{fit} on {covariates}. {self.describe_pairing()}{self.describe_rules(matched.sample)}"

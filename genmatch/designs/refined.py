@@ -70,10 +70,10 @@ class Refined(Design):
     def describe(self, matched: Match) -> str:
         worst = "mean" if self.measure.aggregate == "mean" else "largest"
         return (
-            f"{self.base.describe(matched)} We then re-chose each unit's partners among those near "
-            f"it, to lower the {worst} {self.measure.label}, under the same constraints, with no "
-            "loss of effective sample size, and with the mean distance within pairs allowed to grow "
-            f"by a factor of at most {self.max_stretch:g}."
+            f"{self.base.describe(matched)} We then refined the matching, choosing each unit's "
+            f"partners again among those near it, to lower the {worst} {self.measure.label}. That "
+            "kept the constraints, lost no effective sample size, and let the mean distance within "
+            f"pairs grow by a factor of at most {self.max_stretch:g}."
         )
 
     @property

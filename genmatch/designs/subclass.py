@@ -9,7 +9,7 @@ from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
-from genmatch.results.design import in_words
+from genmatch.results.design import model_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
@@ -63,9 +63,8 @@ class Subclass(Stratified):
         return notices
 
     def describe(self, matched: Match) -> str:
-        model = score_of(matched.sample).model
-        fit = "logistic regression" if isinstance(model, str) else type(model).__name__
-        covariates = in_words(dict.fromkeys(matched.sample.covariates.sources))
+        fit = model_in_words(score_of(matched.sample).model)
+        covariates = sources_in_words(matched.sample)
         return (
             f"We cut the propensity score into {self.n_subclasses} subclasses (Rosenbaum and Rubin "
             f"1984), at its quantiles among the {FOCAL_NOUNS[self.estimand]}. The score came from a "

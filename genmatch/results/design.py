@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Inference = Literal["abadie_imbens", "clustered", "regression"]
 
+MOST_NAMED = 15
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Design(ABC):
@@ -162,3 +164,18 @@ def in_words(items: Iterable[object]) -> str:
     """Items as a sentence lists them."""
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def sources_in_words(sample: Sample) -> str:
+    """The covariates by their labels, or the count and the first few of a long list."""
+    names = [
+        sample.labels.get(str(name), name) for name in dict.fromkeys(sample.covariates.sources)
+    ]
+    if len(names) <= MOST_NAMED:
+        return in_words(names)
+    return f"{len(names)} covariates ({in_words([*names[:3], 'the others in the balance table'])})"
+
+
+def model_in_words(model: object) -> str:
+    """What fitted a propensity score."""
+    return "logistic regression" if isinstance(model, str) else f"{type(model).__name__} model"

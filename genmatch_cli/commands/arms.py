@@ -8,7 +8,15 @@ from functools import partial
 import pandas as pd
 
 import genmatch
-from compare.reporting.arms import ESTIMATE_OPTIONS, ArmsAnalysis, refuse_for_arms, render_arms
+from compare.reporting.arms import (
+    ESTIMATE_OPTIONS,
+    ArmsAnalysis,
+    effect_tables,
+    opening,
+    page,
+    refuse_for_arms,
+)
+from compare.reporting.page import render
 from genmatch import Arms, Sample, to_latex, to_markdown
 from genmatch.arms.tables import for_print
 from genmatch.designs.refined import require_stretch
@@ -178,9 +186,10 @@ def present(
             ]
     with printer.attempt("estimate the effects"):
         if (effects := analysis.effects) is not None:
-            printer.table("Effects", effects.table)
-            printer.say("\n".join([effects.description, *effects.concerns]))
-            printer.table("The target's mean under each arm", effects.means)
+            contrasts, means = effect_tables(effects)
+            printer.table("Effects", contrasts)
+            printer.say(effects.description)
+            printer.table("The target's mean under each arm", means)
             covariance = effects.covariance.set_axis(
                 [f"{arm} versus {versus}" for arm, versus in effects.table.index], axis=1
             )
@@ -191,13 +200,19 @@ def present(
                 "means": records(effects.means),
                 "covariance": covariance.to_numpy(),
             }
+    done = {"scored": bool(summary["scores"]), "estimated": bool(summary["effects"])}
+    with printer.attempt("sum up the results"):
+        _describe_searches(analysis, printer)
+        concerns = (
+            *summary["warnings"],
+            *(effects.concerns if done["estimated"] and effects else ()),
+        )
+        printer.open_with(opening(analysis, **done), concerns)
     for concern in summary["warnings"]:
         warn(concern)
     if folder.path is not None:
         with printer.attempt("draw the report"):
-            files["report.html"] = render_arms(
-                analysis, scored=bool(summary["scores"]), estimated=bool(summary["effects"])
-            )
+            files["report.html"] = render(page(analysis, **done))
     summary["failed"] = list(printer.failures)
     folder.save(printer, lambda: _files(study, analysis) | files | {"run.json": as_json(summary)})
     printer.finish(summary)
@@ -208,13 +223,18 @@ def _in_full(options: EstimateOptions) -> Json:
     return {name: spelled[name] for name in ESTIMATE_OPTIONS}
 
 
-def _describe(analysis: ArmsAnalysis, printer: Printer) -> Json:
-    matched = analysis.matched
-    for level, search in matched.searches.items():
+def _describe_searches(analysis: ArmsAnalysis, printer: Printer) -> None:
+    if searches := analysis.matched.searches:
+        printer.heading("Searches")
+    for level, search in searches.items():
         printer.say(
             f"Genetic search for the arm {level} on {search.fitness_name}: "
             f"{search.n_evaluations:,} candidates; it stopped {search.stopped}."
         )
+
+
+def _describe(analysis: ArmsAnalysis, printer: Printer) -> Json:
+    matched = analysis.matched
     printer.table(f"Sample ({matched.estimand}; the target is {matched.arms.target})", matched.flow)
     printer.table("Balance of each arm against the target", for_print(analysis.balance))
     return {

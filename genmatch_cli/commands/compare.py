@@ -5,6 +5,8 @@ from functools import partial
 import typer
 
 import compare
+from compare.reporting.comparison import page
+from compare.reporting.page import render
 from genmatch_cli import values
 from genmatch_cli.commands.run import check_effect
 from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
@@ -13,7 +15,14 @@ from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
 from genmatch_cli.terminal import Printer, records, wants_progress
 
-FILES = ("comparison.csv", "summary.csv", "heatmap.png", "frontier.png", "estimates.png")
+FILES = (
+    "comparison.csv",
+    "summary.csv",
+    "heatmap.png",
+    "frontier.png",
+    "estimates.png",
+    "report.html",
+)
 
 
 def main(
@@ -48,6 +57,8 @@ def main(
         "Each solution on each measure (worst covariate; median over seeds)", summary[judged_on]
     )
     printer.table("Size and effect", summary.drop(columns=judged_on))
+    report = page(comparison)
+    printer.open_with(report.answer, report.concerns)
 
     def files() -> Files:
         found: Files = {
@@ -60,6 +71,8 @@ def main(
                 found["frontier.png"] = as_png(partial(comparison.plot_frontier, "smd"))
             if study.outcome is not None:
                 found["estimates.png"] = as_png(comparison.plot_estimates, height=5)
+        with printer.attempt("draw the report"):
+            found["report.html"] = render(report)
         return found
 
     folder.save(printer, files)

@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable
 from dataclasses import asdict
-from html import escape
 from pathlib import Path
-
-import pandas as pd
 
 import genmatch
 from compare import Score
 from compare.analysis import Analysis
+from compare.reporting import answer, prose, sections, words
 from compare.reporting.page import render
+from genmatch.designs.paired import DISTANCES
 from genmatch.inference.options import EstimateOptions
-from genmatch.presentation.tables import for_print, overlap_for_print, to_html
+from genmatch.presentation.tables import for_print, overlap_for_print
 from genmatch.records import first_options
 from genmatch_cli.commands.imputed import IMPUTATION_FILES, describe_imputed, stacked_files
 from genmatch_cli.commands.outcomes import (
@@ -102,15 +101,18 @@ def analysed(
         summary["warnings"] = (CUT_SHORT, *analysis.matched.concerns)
     else:
         announce("Scoring the matching", output)
-        with printer.attempt("compare with the baselines"):
-            summary["warnings"] = analysis.concerns
-            printer.table("Beside plain baselines", analysis.beside_baselines)
         with printer.attempt("score the matching"):
             summary |= _score(analysis, printer)
+        with printer.attempt("compare with the baselines"):
+            summary["warnings"] = analysis.concerns
+            printer.table("Beside simpler matchings", analysis.beside_baselines)
+    estimated = False
     if not (hurry and analysis.estimate_options.get("method") == "subsampling"):
+        n_failures = len(printer.failures)
         with printer.attempt("estimate the effect"):
             summary |= _estimate(analysis, printer)
         present_further(analysis.further, printer, summary, files)
+        estimated = len(printer.failures) == n_failures
     if gammas:
         with printer.attempt("bound the effect"):
             bounds = genmatch.sensitivity(analysis.matched, study.outcome, gammas=gammas)
@@ -121,13 +123,22 @@ def analysed(
                 f"The greatest p-value reaches {bounds.alpha} at gamma = "
                 f"{bounds.critical_gamma:.2f}."
             )
+    opening: dict[str, str] = {}
+    concerns = (*(f"The run could not {step}." for step in printer.failures), *summary["warnings"])
+    with printer.attempt("sum up the results"):
+        _describe_search(analysis, printer)
+        opening = answer.answer(analysis, scored=bool(summary["scores"]), estimated=estimated)
+        concerns += answer.effect_concerns(analysis) if estimated else ()
+        printer.open_with(opening, concerns)
     for concern in summary["warnings"]:
         warn(concern)
     if folder.path is not None:
         with printer.attempt("draw the report"):
             is_whole = not (hurry or printer.failures)
-            files["report.html"] = (
-                render(analysis) if is_whole else _short_report(analysis, summary, printer)
+            files["report.html"] = render(
+                sections.page(analysis)
+                if is_whole
+                else sections.short_page(analysis, opening, concerns)
             )
     summary["failed"] = list(printer.failures)
 
@@ -189,20 +200,14 @@ def _seen_from(folder: Path | None, path: Path) -> str:
 
 
 def _describe(analysis: Analysis, printer: Printer) -> Json:
-    matched, search = analysis.matched, analysis.search
-    if search is not None:
-        printer.say(
-            f"Genetic search on {search.fitness_name}: {search.n_evaluations:,} candidates in "
-            f"{search.history['seconds'].iloc[-1]:.1f} s; it stopped {search.stopped}."
-        )
+    matched = analysis.matched
     printer.table(f"Sample ({matched.estimand})", analysis.flow)
     for notice in matched.design.notices(matched):
         printer.say(notice)
     if (composition := matched.composition())["left"].notna().any():
-        printer.table("Who remained, against who left", composition)
-    if matched.design.optimised is not None:
-        weights = pd.DataFrame(matched.metric.weights).rename(columns={"metric_weight": "weight"})
-        printer.table(f"Learned weights, in the {matched.metric.basis} basis", weights)
+        printer.table(
+            "Who remained, against who left", composition.rename(columns=sections.COMPOSITION)
+        )
     printer.table("Balance", for_print(analysis.balance))
     if (overlap := analysis.overlap)["matters"].any():
         printer.table("Units with no counterpart", overlap_for_print(overlap[overlap["matters"]]))
@@ -216,9 +221,24 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
     }
 
 
+def _describe_search(analysis: Analysis, printer: Printer) -> None:
+    matched, search = analysis.matched, analysis.search
+    if matched.design.optimised is not None:
+        title = f"Weights in the {DISTANCES[matched.metric.basis]}"
+        printer.table(title, sections.learned_weights(analysis).to_frame())
+    if search is not None:
+        printer.say(
+            f"{prose.search_sentence(search)} It took {search.history['seconds'].iloc[-1]:.1f} s."
+        )
+
+
 def _score(analysis: Analysis, printer: Printer) -> Json:
     title = "Against the frontier: the best balance at the same size"
-    printer.table(title, analysis.beside_frontier)
+    printer.table(title, sections.frontier_table(analysis))
+    printer.say(
+        "The gap is how much better a sample of that size could be. "
+        f"Size is the {analysis.scores[0].size_definition} for the first measure."
+    )
     for note in analysis.verdict:
         printer.say(note)
     start = analysis.start_score
@@ -232,26 +252,13 @@ def _estimate(analysis: Analysis, printer: Printer) -> Json:
     if (effect := analysis.effect) is None:
         return {}
     printer.heading("Effect")
-    printer.say(effect)
+    printer.say(
+        f"The {effect.contrast} for {effect.outcome} is {words.effect_in_words(effect)}. "
+        f"{sections.effect_details(effect)} {prose.error_sentence(effect)}"
+    )
     if analysis.decomposition is not None:
         printer.say(analysis.decomposition)
     return {
         "effect": effect_facts(effect),
         "decomposition": analysis.decomposition,
     }
-
-
-def _short_report(analysis: Analysis, summary: Json, printer: Printer) -> str:
-    """A page without figures or scores, which says why it is incomplete."""
-    notes = [*(f"The run could not {step}." for step in printer.failures), *summary["warnings"]]
-    if summary["effect"]:
-        notes.append(analysis.effect)
-    return "\n".join(
-        [
-            '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
-            "<title>Incomplete matching report</title><h1>Incomplete matching report</h1>",
-            *(f"<p>{escape(str(note))}</p>" for note in notes),
-            f"<h2>Sample</h2>{to_html(analysis.flow)}",
-            f"<h2>Balance</h2>{to_html(for_print(analysis.balance))}</html>",
-        ]
-    )

@@ -46,7 +46,10 @@ def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
     text, row = html.unescape(page), matched.effects("y", level=0.9).loc["<b>high", "low"]
     assert f"for all arms, the {len(matched.dropped)} units that some arm could not match" in text
     assert "among all units that remain (FSATE)" in text
-    assert "{estimate:.4g} ({low:.4g} to {high:.4g}) for <b>high versus low".format(**row) in text
+    assert (
+        "{estimate:.4g} (90% CI {low:.4g} to {high:.4g}) for <b>high versus low".format(**row)
+        in text
+    )
     with pytest.raises(genmatch.OptionError, match="by does not apply"):
         compare.report(matched, tmp_path / "report.html", outcome="y", by="sex")
 

@@ -1,0 +1,151 @@
+"""The library's terms and numbers, as a reader who has not met them needs them."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from compare.scoring import Score
+from genmatch import Effect
+from genmatch.presentation.tables import significant
+
+
+class Term(NamedTuple):
+    name: str
+    meaning: str
+
+
+MEASURES = {
+    "smd": Term(
+        "SMD",
+        "the standardised mean difference: the difference between the groups' means of a "
+        "covariate, over a standard deviation (SD) that was fixed before matching",
+    ),
+    "ks": Term(
+        "KS statistic",
+        "the Kolmogorov-Smirnov statistic: the widest gap between the groups' cumulative "
+        "distributions of a covariate, from 0 to 1",
+    ),
+    "mean_difference": Term(
+        "mean difference", "the difference between the groups' means, in a covariate's own units"
+    ),
+    "hellinger": Term(
+        "squared Hellinger distance",
+        "how far the groups' smoothed distributions of a covariate differ, and 0 if they coincide",
+    ),
+    "ami": Term(
+        "distance to the other group",
+        "the mean Mahalanobis distance from each unit kept to the nearest one in the other group "
+        "(the average Mahalanobis imbalance), which takes all covariates together",
+    ),
+    "pair_distance": Term(
+        "distance within pairs", "the mean Mahalanobis distance from a unit to its own matches"
+    ),
+    "energy": Term(
+        "energy distance", "how far the groups' joint distributions differ, and 0 if they coincide"
+    ),
+    "l1": Term("L1 distance", "the share of the groups' joint histograms that does not overlap"),
+    "l2": Term("L2 distance", "a distance on the squared gaps between the joint histograms"),
+    "binned_hellinger": Term(
+        "binned Hellinger distance", "a distance between the roots of the groups' joint histograms"
+    ),
+    "t_pvalue": Term("t-test p-value", "that of a test of equal means; larger is better"),
+    "ks_pvalue": Term("KS p-value", "that of a test of equal distributions; larger is better"),
+    "pvalues": Term("p-value of either test", "the smaller of those two; larger is better"),
+}
+EFFECTIVE_SIZE = (
+    "An effective sample size is the number of equally weighted units that would be as precise as "
+    "the weighted ones."
+)
+FRONTIER = (
+    "The frontier is the best balance that any sample of a given size can have. The gap is how far "
+    "a matching lies above it at its own size: at 0 nothing can do better, and a wide gap means "
+    "that balance could improve at no cost in size. Where the best is not known exactly, it is "
+    'proven to lie in the range shown, and "not verified" marks a range too wide to judge by.'
+)
+NO_CONCERNS = "The checks raised none, but they cannot detect confounders that were not measured."
+
+
+def measure_name(label: str) -> str:
+    """A score's label, such as `largest smd`. A measure of the user's own keeps its name."""
+    *aggregate, name = label.split(" ")
+    return " ".join([*aggregate, MEASURES[name].name]) if name in MEASURES else label
+
+
+def definitions(labels: Iterable[str]) -> list[str]:
+    names = dict.fromkeys(label.split(" ")[-1] for label in labels)
+    return ["The {} is {}.".format(*MEASURES[name]) for name in names if name in MEASURES]
+
+
+def decimal(value: float, scale: float = 1.0) -> str:
+    """Three figures without an exponent. Under a millionth of the scale is a solver's rounding."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    value = value if abs(value) >= 1e-6 * scale else 0.0
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def smd_in_words(value: float) -> str:
+    return "under 0.001" if 0 < value < 0.001 else f"{value:.3f}"
+
+
+def value_of(score: Score) -> str:
+    return _span(score, score.value, score.value)
+
+
+def best_of(score: Score) -> str:
+    return _span(score, score.upper if score.exact else score.lower, score.upper)
+
+
+def _span(score: Score, low: float, high: float) -> str:
+    ends = (decimal(end, score.problem.family.scale) for end in (low, high))
+    return " to ".join(dict.fromkeys(ends))
+
+
+def scores_table(scores: Iterable[Score]) -> pd.DataFrame:
+    rows = {}
+    for one in scores:
+        gap = _span(one, one.gap, one.gap if one.exact else one.value - one.lower)
+        rows[measure_name(one.measure)] = {
+            "This matching": value_of(one),
+            "Best possible": best_of(one),
+            "Gap": gap if one.verified else f"{gap}, not verified",
+            "Size": f"{round(one.size, 1):,g}",
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("Measure")
+
+
+def score_definitions(scores: Iterable[Score]) -> list[str]:
+    """What each row of `scores_table` measures, and what its size counts."""
+    return [
+        " ".join(
+            [
+                *definitions([one.measure]),
+                f"For the {measure_name(one.measure)}, size is the {one.size_definition}.",
+            ]
+        )
+        for one in scores
+    ]
+
+
+def with_interval(value: float, low: float, high: float, level: float) -> str:
+    if np.isnan(low):
+        return f"{significant(value)} (too few units for a confidence interval)"
+    return f"{significant(value)} ({100 * level:g}% CI {significant(low)} to {significant(high)})"
+
+
+def effect_in_words(effect: Effect) -> str:
+    return with_interval(effect.estimate, *effect.ci, effect.level)
+
+
+def shown_name(name: object, labels: Mapping[str, str]) -> str:
+    return labels.get(str(name), str(name))
+
+
+def indefinite(contrast: str) -> str:
+    return f"{'an' if contrast.startswith('odds') else 'a'} {contrast}"
+
+
+def p_in_words(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
