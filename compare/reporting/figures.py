@@ -29,7 +29,7 @@ def distributions(matched: Match, names: list[str], figure: "Figure") -> None:
         ax = matched.plot_distribution(name, figure.add_subplot(n_rows(names), 2, position + 1))
         ax.legend([], []).remove()
         ax.locator_params("x", nbins=3)
-        ax.set(ylabel="", yticks=[] if position % 2 else [0, 0.5, 1])
+        ax.set(ylabel="", yticks=[0, 0.5, 1])
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )

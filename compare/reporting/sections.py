@@ -31,10 +31,7 @@ def page(analysis: Analysis) -> Page:
         concerns=(*analysis.concerns, *answer.effect_concerns(analysis)),
         sections={
             "Sample flow": _flow(analysis),
-            "Table 1": [
-                Text("The groups before and after matching."),
-                Table(analysis.table_one),
-            ],
+            "Table 1": _table_one(analysis),
             "Balance": _balance(analysis),
             "Overlap": _overlap(analysis),
             "Against the frontier": _frontier(analysis),
@@ -108,6 +105,15 @@ def _flow(analysis: Analysis) -> Iterator[Block]:
             yield note(f"These are the {MOST_ROWS} terms of {len(composition)} that differ most.")
 
 
+def _table_one(analysis: Analysis) -> Iterator[Block]:
+    # Inside the table, its note would scroll sideways with it on a phone.
+    table = analysis.table_one.copy()
+    said = table.attrs.pop("note")
+    yield Text("The groups before and after matching.")
+    yield Table(table)
+    yield note(said)
+
+
 def _balance(analysis: Analysis) -> Iterator[Block]:
     matched, balance = analysis.matched, analysis.balance
     sample, shown = matched.sample, worst_rows(balance)
@@ -132,14 +138,14 @@ def _balance(analysis: Analysis) -> Iterator[Block]:
     covariates = sample.to_balance(matched.requested_estimand)
     varied = pd.Index(covariates.names)[covariates.n_levels > 2]
     if names := list(balance.loc[varied, "ks"].nlargest(MOST_DISTRIBUTIONS).index):
-        which = f", for the {len(names)} of {len(varied)} that differ most after matching"
+        which = f" These are the {len(names)} of {len(varied)} that differ most after matching."
         yield heading("Distributions")
         yield Plot(
             partial(figures.distributions, matched, names),
             0.6 + 1.6 * figures.n_rows(names),
-            "The share of each group at or below each value of the covariates that have more than "
-            f"two{which if len(names) < len(varied) else ''}. With good balance the solid lines "
-            "coincide.",
+            "The share of each group at or below each value, for covariates with more than two "
+            "values. With good balance the solid lines coincide."
+            f"{which if len(names) < len(varied) else ''}",
         )
 
 
@@ -180,11 +186,18 @@ def _frontier(analysis: Analysis) -> Iterator[Block]:
             "The advice rests on the first measure. A gap on the others is to be expected, since "
             "each has a best sample of its own."
         )
-    yield from map(Text, analysis.verdict)
+    *notes, trade_off, advice = analysis.verdict
+    yield from map(note, notes)
+    yield Text(f"{trade_off} {advice}")
+    yield note(
+        "Size efficiency is this size over the largest found at this balance. Closeness is the mean "
+        "distance of the matches from the units that they stand for; the closer they are, the less "
+        "an estimate depends on a model."
+    )
     yield heading("Beside simpler matchings")
     yield Table(analysis.beside_baselines)
     yield note(
-        "Under the same constraints, mahalanobis takes the nearest neighbours on all covariates "
+        "Under the same constraints, the row mahalanobis takes the nearest neighbours on all covariates "
         "with no learned weights, and propensity takes those on the propensity score."
     )
 

@@ -1,6 +1,6 @@
 """The library's terms and numbers, as a reader who has not met them needs them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +35,9 @@ MEASURES = {
         "how far the groups' smoothed distributions of a covariate differ, and 0 if they coincide",
     ),
     "ami": Term(
-        "distance to the other group",
-        "the mean Mahalanobis distance from each unit kept to the nearest one in the other group "
-        "(the average Mahalanobis imbalance), which takes all covariates together",
+        "distance to the nearest counterpart",
+        "the mean Mahalanobis distance from each unit kept to the nearest one in the other group; "
+        "that distance takes all covariates together, allowing for their scales and correlations",
     ),
     "pair_distance": Term(
         "distance within pairs", "the mean Mahalanobis distance from a unit to its own matches"
@@ -116,17 +116,14 @@ def scores_table(scores: Iterable[Score]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index").rename_axis("Measure")
 
 
-def score_definitions(scores: Iterable[Score]) -> list[str]:
+def score_definitions(scores: Iterable[Score]) -> Iterator[str]:
     """What each row of `scores_table` measures, and what its size counts."""
-    return [
-        " ".join(
-            [
-                *definitions([one.measure]),
-                f"For the {measure_name(one.measure)}, size is the {one.size_definition}.",
-            ]
-        )
-        for one in scores
-    ]
+    for one in scores:
+        # The balance table has explained its own two.
+        if meanings := definitions({one.measure.split(" ")[-1]} - {"smd", "ks"}):
+            yield f"{meanings[0]} Its size is the {one.size_definition}."
+        else:
+            yield f"For the {measure_name(one.measure)}, size is the {one.size_definition}."
 
 
 def with_interval(value: float, low: float, high: float, level: float) -> str:

@@ -1,10 +1,12 @@
 import base64
+import html as markup
 import os
 import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +15,7 @@ import fitness
 import genmatch
 from compare.analysis import Analysis
 from genmatch.designs.genetic import Genetic
+from tests.genmatch_cli.running import invoke
 from tests.samples import lalonde
 
 MARKUP, MATH, TEX = "<script>document.title='run'</script>", r"$\frac{a$ | _b_", r"[50%] & #1_{x}~^"
@@ -36,9 +39,8 @@ def page(result, tmp_path_factory):
 def test_the_report_is_whole_offline_and_agrees_with_the_library(result, page):
     html, effect = page.read_text(encoding="utf-8"), genmatch.estimate(result.match, "<b>pay</b>")
     assert re.findall("<h2>(.*?)</h2>", html) == [
-        "Sample flow", "Table 1", "Balance", "Overlap", "Distributions before and after",
-        "Learned weights", "Convergence", "Against the frontier", "Beside plain baselines",
-        "Effect", "Methods",
+        "Sample flow", "Table 1", "Balance", "Overlap", "Against the frontier", "Effects",
+        "Methods", "Appendix",
     ]  # fmt: skip
     assert all(address.startswith("data:") for address in re.findall('(?:src|href)="(.*?)"', html))
     methods = re.search('<p id="methods">(.*?)</p>', html)[1]
@@ -65,9 +67,9 @@ def test_names_are_drawn_as_they_are(page):
 def test_a_browser_shows_every_figure_and_runs_nothing(page, tmp_path):
     viewer = tmp_path / "viewer.html"
     viewer.write_text(
-        f'<iframe src="{page.as_uri()}" width="900" onload="const d = this.contentDocument; '
+        f'<iframe src="{page.as_uri()}" width="390" onload="const d = this.contentDocument; '
         "document.body.textContent = JSON.stringify([d.title, [...d.images].map(i => i.naturalWidth > 0), "
-        'd.documentElement.scrollWidth <= 900, d.body.innerText.includes(`document.title=`)])"></iframe>'
+        'd.documentElement.scrollWidth <= 390, d.body.innerText.includes(`document.title=`)])"></iframe>'
     )
     flags = (
         "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -82,7 +84,7 @@ def test_a_browser_shows_every_figure_and_runs_nothing(page, tmp_path):
         viewer.as_uri(),
     ]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert '["Matching report: treat",[true,true,true,true,true],true,true]' in shown
+    assert '["Matching report: treat",[true,true,true,true,true,true],true,true]' in shown
 
 
 def test_latex_markdown_and_notebooks_escape_names(result):
@@ -133,3 +135,100 @@ def test_a_baseline_that_beats_the_search_is_a_concern():
     assert [
         concern.split()[1] for concern in analysis.concerns if "beats the search" in concern
     ] == better
+
+
+@pytest.fixture
+def without_figures(monkeypatch):
+    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
+    monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.05)
+
+
+def written(result, folder, **options):
+    return compare.report(result, folder / "report.html", **options).read_text(encoding="utf-8")
+
+
+def answer_in(html):
+    topics = re.findall(r"<dt>(.*?)</dt>\s*<dd.*?>(.*?)</dd>", html)
+    return {topic: markup.unescape(sentence) for topic, sentence in topics}
+
+
+def methods_in(html):
+    return markup.unescape(re.search('<p id="methods">(.*?)</p>', html)[1])
+
+
+def test_the_answer_comes_first_and_no_term_is_left_bare(result, page):
+    html, matched = page.read_text(encoding="utf-8"), result.match
+    said, effect = answer_in(html), genmatch.estimate(matched, "<b>pay</b>")
+    assert list(said) == ["Effect", "Whose effect", "Balance", "Frontier", "Concerns"]
+    assert html.index("</dl>") < html.index("<h2>")
+    assert f"on <b>pay</b> is a difference in means of {effect.estimate:,.0f}" in said["Effect"]
+    assert ("excludes 0" in said["Effect"]) == (effect.p_value < 0.05)
+    assert f"the {matched.n_treated} treated units that remain" in said["Whose effect"]
+    assert f"the {185 - matched.n_treated} dropped" in said["Whose effect"]
+    assert f"is {matched.balance()['smd'].abs().max():.3f}," in said["Balance"]
+    assert not re.search(r"\bami\b|pair_distance|\de-\d", re.sub('src=".*?"', "", html))
+
+
+def test_a_wide_study_shows_its_worst_terms_and_no_curves_of_indicators(tmp_path, without_figures):
+    flags = pd.DataFrame(np.random.default_rng(0).integers(2, size=(120, 31))).add_prefix("x")
+    matched = genmatch.match(genmatch.Sample(flags, "x0", list(flags)[1:]))
+    html, smds = written(matched, tmp_path), matched.balance()["smd"].abs()
+    section = html[html.index("<h2>Balance") : html.index("<h2>Overlap")]
+    shown = re.findall(r"<th>(x\d+)</th>", section)
+    assert smds[shown].tolist() == sorted(smds, reverse=True)[:25]
+    assert set(re.findall(r"<th>(x\d+)</th>", html.partition("<h2>Appendix")[2])) == set(smds.index)
+    assert "Distributions" not in html
+    assert answer_in(html)["Balance"].startswith("Balance is poor")
+    assert f"{(smds > 0.1).sum()} of 30 exceed" in answer_in(html)["Balance"]
+
+
+def test_the_methods_name_the_score_and_the_estimator_that_were_used(tmp_path, without_figures):
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
+    on_score = genmatch.match_propensity(sample, caliper=0.5, estimand="ATC")
+    text = methods_in(written(on_score, tmp_path, outcome="re78", bias_adjust=False))
+    assert "logistic regression on age and educ. We sought one match for each control," in text
+    assert "0.5 SD on the logit of the propensity score" in text
+    assert "We did not adjust" in text
+    strata = genmatch.match_exact(sample, "married")
+    text = methods_in(written(strata, tmp_path, outcome="re78", bias_adjust=True))
+    assert "by linear regression" in text
+    assert "from a weighted regression, robust" in text
+    assert "Abadie" not in text
+
+
+def test_labels_and_levels_are_text_in_every_section(tmp_path, without_figures):
+    data = genmatch.datasets.lalonde()
+    data = data.assign(
+        kind=data["married"].map({0: "<i>no", 1: "<i>yes"}), **{"<i>t": data["age"], "<i>e": 1}
+    )
+    labels = {"treat": "<i>arm", "educ": "<i>school", "re78": "<i>pay"}
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["educ", "kind"], labels=labels))
+    options = {"by": "kind", "time": "<i>t", "event": "<i>e", "bias_adjust": False}
+    html = written(matched, tmp_path, outcome="re78", **options)
+    assert "<i>" not in html
+    assert "effect of <i>arm on <i>pay" in answer_in(html)["Effect"]
+    assert "on <i>school and kind" in methods_in(html)
+    assert "where kind was <i>yes" in methods_in(html)
+
+
+def test_a_comparison_has_a_report(tmp_path, without_figures):
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
+    found = compare.measures(sample, {"<i>": "smd"}, outcome="re78", seeds=1, max_evaluations=20)
+    html, estimates = written(found, tmp_path), found.summary["estimate"].drop("unmatched")
+    assert f"from {estimates.min():,.0f} to {estimates.max():,.0f}" in answer_in(html)["Effect"]
+    assert "Empirical Economics 61(1), 489-502" in html
+    assert "<i>" not in html
+    with pytest.raises(genmatch.OptionError, match="outcome does not apply to a comparison"):
+        written(found, tmp_path, outcome="re78")
+
+
+def test_the_terminal_follows_the_same_order_within_100_columns(tmp_path, without_figures):
+    long = "the_age_in_whole_years_at_the_first_interview"
+    genmatch.datasets.lalonde().rename(columns={"age": long}).to_csv(tmp_path / "data.csv")
+    options = f"--treatment treat --covariates {long},re74 --outcome re78 --by married"
+    shown = invoke("run", tmp_path / "data.csv", *options.split(), "--max-evaluations", 70).stdout
+    assert max(map(len, shown.splitlines())) <= 100
+    assert shown.startswith("Effect: ")
+    titles = ("Concerns:", "Sample (", "Balance\n", "Against the", "Effect\n", "Weights in")
+    places = [shown.index(f"\n{title}") for title in titles]
+    assert places == sorted(places)
