@@ -128,10 +128,7 @@ def page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True)
         answer=said,
         concerns=(*analysis.concerns, *(effects.concerns if effects else ())),
         sections={
-            "Sample flow": [
-                Table(matched.flow),
-                *map(note, (words.EFFECTIVE_SIZE, *matched.notices)),
-            ],
+            "Sample flow": _flow(matched),
             "Balance": _balance(analysis),
             "Against the frontier": _frontier(analysis) if scored else [Text(said["Frontier"])],
             "Effects": _effects(effects) if effects else [Text(said["Effect"])],
@@ -142,6 +139,11 @@ def page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True)
         if is_long
         else [],
     )
+
+
+def _flow(matched: MatchedArms) -> Iterator[Block]:
+    yield Table(matched.flow)
+    yield from map(note, (words.EFFECTIVE_SIZE, *matched.notices))
 
 
 def _balance(analysis: ArmsAnalysis) -> Iterator[Block]:

@@ -23,7 +23,7 @@ SOLUTIONS = (
 
 
 def page(comparison: Comparison) -> Page:
-    matched = next(reversed(comparison.matches.values()))
+    matched = list(comparison.matches.values())[-1]
     summary, sample = comparison.summary, matched.sample
     matchings = summary.drop("unmatched", errors="ignore")
     sizes = summary[["effective_size", "n_dropped"]].round().astype(int).rename_axis("Solution")

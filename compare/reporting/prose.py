@@ -78,7 +78,7 @@ def methods(analysis: Analysis) -> tuple[str, list[str]]:
         is_own = options.adjustment == "regressor"
         sentences += adjustment_sentences(
             type(options.bias_adjust).__name__ if is_own else options.adjustment,
-            is_paired=matched.pairing is not None,
+            is_paired=matched.pairing is not None and not matched.design.has_sets,
         )
     if (effect := analysis.effect) is not None:
         outcome = words.shown_name(effect.outcome, matched.sample.labels)

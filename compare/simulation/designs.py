@@ -53,7 +53,7 @@ Designs: TypeAlias = DesignLike | Sequence[DesignLike] | Mapping[str, DesignLike
 
 @dataclass(frozen=True)
 class Frolich:
-    """A design of Frölich (2004), as Oyenubi and Wittenberg (2020) use it. The effect is 0.
+    """A design of Frölich (2004), as Oyenubi and Wittenberg (2021) use it. The effect is 0.
 
     The one covariate is z = logistic(√2 x) for a standard normal x, and a unit is treated with
     probability α + βz. The noise is uniform with variance 0.1.

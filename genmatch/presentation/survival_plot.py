@@ -11,7 +11,7 @@ from genmatch.presentation.drawing import BLUE, GREY, VERMILION, axes, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STYLES = {"treated": ("Treated", VERMILION, "-"), "control": ("Controls", BLUE, "--")}
+STYLES = {"treated": ("Treated", BLUE, "-"), "control": ("Controls", VERMILION, "--")}
 MOST_STEPS = 2000
 # In points beneath the axes.
 TABLE_TOP, ROW_HEIGHT = 44, 13

@@ -8,7 +8,7 @@ import numpy as np
 
 import compare
 from compare.advice import trade_off
-from compare.analysis import scores_table
+from compare.reporting.words import scores_table
 from genmatch import Match, estimate
 from genmatch_cli import values
 from genmatch_cli.commands.results import score_facts
@@ -67,6 +67,7 @@ def main(
         f"{outside.estimand}: {outside.n_treated} treated units and {outside.n_controls} controls."
     )
     printer.table("Against the frontier: the best balance at the same size", scores_table(scores))
+    printer.say(f"Size is the {main_score.size_definition}.")
     share = main_score.share_achieved
     if not np.isnan(share):
         printer.say(
