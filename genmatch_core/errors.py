@@ -97,7 +97,8 @@ class MatchingWarning(_Message, UserWarning):
 def warn(*parts: object) -> None:
     """Issue a `MatchingWarning` at the line that called into the library."""
     frame, level = sys._getframe(), 1
-    inner = (*PACKAGES, "contextlib")  # A context manager may decorate our functions.
+    # Context managers and cached properties put their own frames between ours.
+    inner = (*PACKAGES, "contextlib", "functools")
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in inner:
         frame, level = frame.f_back, level + 1
     warnings.warn(MatchingWarning(*parts), stacklevel=level)
