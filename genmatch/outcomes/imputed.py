@@ -132,13 +132,19 @@ def _unstacked(
         raise DataError(
             f"Every row needs an imputation in {imputation!r}, but {first(labels, gaps)}."
         )
+    zero: Hashable = 0
     if (numbers := pd.to_numeric(labels.astype(object), errors="coerce")).notna().all():
-        labels = numbers.convert_dtypes()
+        text = labels.astype(str).str.strip()
+        if text.nunique() == numbers.nunique():
+            labels = numbers.convert_dtypes()
+        else:
+            # As numbers, 1.1 and 1.10 would be one imputation.
+            labels, zero = text.mask(numbers == 0, "0"), "0"
     frames = {
         label: one.reset_index(drop=True) if id is None else _by_id(one, id, label)
         for label, one in data.groupby(labels.to_numpy(), sort=True)
     }
-    if (original := frames.pop(0, None)) is None:
+    if (original := frames.pop(zero, None)) is None:
         return frames
     if id is not None and "_mi_miss" in data.columns:
         # Stata's mlong style repeats only the rows that it marks as incomplete.

@@ -13,6 +13,7 @@ from genmatch.data.kinds import Variable
 from genmatch.data.sample import Sample
 from genmatch.data.terms import evaluate
 from genmatch.inference.outcome import check_outcome
+from genmatch.outcomes.gaps import evaluate_with_gaps, handles_gaps
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing
@@ -58,7 +59,7 @@ def named(outcomes: Outcomes) -> dict[Hashable, Source]:
 
 
 def column_of(sample: Sample, source: Source, name: Hashable) -> pd.Series:
-    """The units' values, with their gaps. An expression has a gap wherever one of its columns has."""
+    """The units' values, with their gaps. An expression has those that it does not see to."""
     if isinstance(source, pd.Series):
         rows = pd.Series(np.arange(len(source), dtype=float), index=source.index)
         found = per_row(sample.data, rows, repr(name)).iloc[sample.rows]
@@ -67,6 +68,8 @@ def column_of(sample: Sample, source: Source, name: Hashable) -> pd.Series:
     if (term := _term(sample, source)) is None:
         return sample.column(source)
     variables = {own: Variable.of(sample.column(own)) for own in term.variables}
+    if handles_gaps(term):
+        return pd.Series(evaluate_with_gaps(term, variables, str(source)), sample.ids, name=name)
     known = np.flatnonzero(~np.any([one.unknown for one in variables.values()], axis=0))
     values = np.full(len(sample), np.nan)
     if len(known):

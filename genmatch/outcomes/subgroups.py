@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import SMD, Matchings
-from genmatch.data.columns import count_by_group, first
+from genmatch.data.columns import count_by_group, first, is_text
 from genmatch.inference.effect import Effect, effect_of
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.influence import Influenced, Sampling
@@ -21,13 +21,17 @@ from genmatch.outcomes.reading import Source, column_of, name_of
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
+from genmatch_core.options import as_list
 
 MOST_SUBGROUPS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Subgroups:
-    """Each unit's position among the `levels`, or −1. `is_declared` says that the design knew them."""
+    """Each unit's position among the `levels`, or −1.
+
+    `is_declared` says that they are a covariate or are matched exactly, and so need no indicators.
+    """
 
     name: Hashable
     levels: list[Hashable]
@@ -53,7 +57,13 @@ class Subgroups:
             )  # fmt: skip
         if len(labels.categories) < 2:
             raise DataError(f"{name!r} has only one value, so there are no subgroups to compare.")
-        declared = *sample.variables, *matched.design.columns
+        if is_text(column):
+            # Codes that are numerals keep their order: 2 comes before 10.
+            numbers = pd.to_numeric(pd.Series(labels.categories), errors="coerce")
+            if numbers.notna().all():
+                order = np.argsort(numbers.to_numpy(), kind="stable")
+                labels = labels.reorder_categories(labels.categories[order])
+        declared = *sample.covariates.sources, *as_list(matched.design.options.exact)
         is_declared = not isinstance(by, pd.Series) and by in declared
         return cls(name, labels.categories.tolist(), labels.codes.astype(np.int64), is_declared)
 
@@ -79,7 +89,7 @@ class Subgroups:
     def smds(self, parts: dict[Hashable, Match]) -> pd.DataFrame:
         """A column of SMDs for each subgroup, over the whole sample's SDs.
 
-        Where the design did not know the subgroups, further rows show matches from outside them.
+        Unless the subgroups are declared, further rows show matches from outside them.
         """
         whole = next(iter(parts.values()))
         covariates = whole.sample.to_balance(whole.requested_estimand)
@@ -94,7 +104,8 @@ class Subgroups:
             level: statistic(Matchings.from_weights(part.unit_weights, covariates.treated))[0]
             for level, part in parts.items()
         }
-        return pd.DataFrame(smds, index=pd.Index(covariates.names, name="covariate"))
+        table = pd.DataFrame(smds, index=pd.Index(covariates.names, name="covariate"))
+        return table[~table.index.duplicated()]  # The indicators may be balance terms already.
 
 
 class Compared(NamedTuple):

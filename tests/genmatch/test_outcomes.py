@@ -10,6 +10,7 @@ import pytest
 import frontier
 import genmatch
 from genmatch.outcomes.pooling import joint_p_value
+from genmatch.outcomes.reading import column_of
 
 FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
 
@@ -202,3 +203,51 @@ def test_a_list_of_matchings_is_pooled():
     smds = np.abs([one.balance()["smd"] for one in both])
     table = genmatch.pooled_balance(both)
     np.testing.assert_allclose(table[["smd", "smd_worst"]].T, [smds.mean(0), smds.max(0)])
+
+
+GAPPY, OTHER = DATA["gappy"], DATA["y"].mask(DATA["band"] == 0) + 1
+DIED = pd.Timestamp("2020-01-01") + pd.to_timedelta(GAPPY.round(), unit="D")
+WITH_GAPS = genmatch.Sample(DATA.assign(**{"an other": OTHER, "died": DIED}), "treat", ["x"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("gappy.fillna(0)", GAPPY.fillna(0)),
+        ("died.notna()", GAPPY.notna()),
+        ("gappy.fillna(gappy.median())^2", GAPPY.fillna(GAPPY.median()) ** 2),
+        ("ifelse(np.isnan(gappy), 0, gappy)", GAPPY.fillna(0)),
+        ("gappy.where(gappy.notna(), `an other`)", GAPPY.fillna(OTHER)),
+        ("gappy.fillna(`an other`) > 2", (GAPPY.fillna(OTHER) > 2).mask(GAPPY.isna() & OTHER.isna())),
+        ("gappy.fillna(0) > `an other`", (GAPPY.fillna(0) > OTHER).mask(OTHER.isna())),
+        ("died.notna() & (died < '2020-01-04')", GAPPY.round() < 3),
+        ("gappy > 2", (GAPPY > 2).mask(GAPPY.isna())),
+    ],
+)  # fmt: skip
+def test_an_expression_is_missing_only_for_gaps_that_it_does_not_see_to(text, expected):
+    np.testing.assert_allclose(column_of(WITH_GAPS, text, text), expected.astype(float))
+
+
+def test_filling_a_comparison_that_has_hidden_its_gaps_is_refused():
+    with pytest.raises(genmatch.DataError, match="before it is compared"):
+        genmatch.effects(MATCHED, "(gappy > 2).fillna(1)")
+
+
+@pytest.mark.filterwarnings("ignore::genmatch.MatchingWarning")
+@pytest.mark.parametrize(
+    ("balance", "rules"),
+    [([], {"raw_caliper": {"band": (-1, 0)}}), ([], {"differ": ["band"]}), (["band"], {})],
+)
+def test_matches_across_subgroups_count_although_the_design_names_the_column(balance, rules):
+    matched = genmatch.match(genmatch.Sample(DATA, "treat", ["x"], balance=balance), **rules)
+    by_name, by_values = (
+        genmatch.effects(matched, "y + 5 * band", by=by, bias_adjust=True)
+        for by in ("band", DATA["band"])
+    )
+    pd.testing.assert_frame_equal(by_name, by_values)
+    assert by_name["largest_smd"].max() > 0.5
+
+
+def test_imputations_whose_labels_are_one_number_stay_apart():
+    stacked = pd.DataFrame({"m": ["0", "1.1", "1.10", "1.2"], "age": [None, 1, 2, 3]})
+    assert [one["age"].item() for one in genmatch.imputations(stacked, "m")] == [1, 2, 3]
