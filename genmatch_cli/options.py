@@ -70,6 +70,7 @@ class DataOptions:
     ] = False
     categorical: Annotated[Names, data("Columns whose values are labels, not quantities.")] = None
     numeric: Annotated[Names, data("Value-labelled columns to use by their codes.")] = None
+    keep_case: Annotated[Names, data("Columns in which AA, Aa and aa are different labels.")] = None
     na_is_label: Annotated[
         bool, file("In text columns, NA and the like are labels, not gaps.", "--na-is-label")
     ] = False

@@ -513,6 +513,7 @@ def write_files():
     amounts = [f"{1 + row % 7},{100 + row}" for row in DATA.index]
     DATA[["treat", "site", "w"]].assign(amount=amounts).to_csv("commas.csv", index=False)
     odd.to_csv("odd.csv", index=False)
+    DATA.assign(gene=np.array(["AA", "aa", "B"])[DATA["grade"]]).to_csv("genes.csv", index=False)
     odd.to_csv("latin.csv", index=False, encoding="cp1252")
     with pd.ExcelWriter("book.xlsx") as book:
         DATA.to_excel(book, sheet_name="first", index=False)
@@ -613,6 +614,7 @@ COMMAND_LINE = {
     "--gammas": "--gammas 1,2 | --no-replace",
     "--id": fails_with("--id site", "must differ"),
     "--json": lambda call: not call("!--json").stdout.startswith("{"),
+    "--keep-case": "--keep-case gene | --path genes.csv --covariates x,gene",
     "--level": "--level 0.5",
     "--matched": "--matched matched.csv | !--weights",
     "--max-evaluations": "--max-evaluations 16",

@@ -73,7 +73,8 @@ class Interpreter:
 
     Only the `evidence` columns can settle a decimal mark. `inferred` collects what was inferred,
     `acted` the options that had something to act on, and `gaps` each column's missing codes that
-    it holds. `legacy` reads as version 1 of the run record did.
+    it holds. The columns of `keeps_case` merge no letter cases, and `cased` collects those in which
+    that mattered. `legacy` reads as version 1 of the run record did.
     """
 
     evidence: Sequence[pd.Series]
@@ -86,8 +87,10 @@ class Interpreter:
     acted: set[str] = field(default_factory=set)
     gaps: set[tuple[Hashable, str]] = field(default_factory=set)
     marks: dict[Hashable, str] = field(default_factory=dict)
+    keeps_case: set[Hashable] = field(default_factory=set)
+    cased: set[Hashable] = field(default_factory=set)
 
-    def labels(self, column: pd.Series) -> pd.Series:
+    def labels(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
         """Labels that differ only in spaces or letter case become the commonest. Codes do not."""
         self.acted.add("na_is_label")
         text = present(column, ("",) if self.na_is_label else MISSING)
@@ -99,6 +102,8 @@ class Interpreter:
         groups = [group for group in alike.values() if len(group) > 1]
         if self.legacy or not groups:
             return text.map(spelling)
+        if column.name in self.keeps_case:
+            return self._with_case(text, groups)
         codes = set(filter(CODE.search, spelling))
         merged, apart = [], []
         for group in groups:
@@ -109,6 +114,13 @@ class Interpreter:
                 apart.append(group)
             else:
                 merged.append(group)
+        is_constant = len(set(spelling.values())) == 1
+        if is_constant and _differ_in_case(groups[0]) and not may_be_constant:
+            raise DataError(
+                f"Column {column.name!r} holds only {listing(groups[0])}, which differ in nothing "
+                "but case. Pass ", Option("keep_case", column.name), " to keep them apart, or "
+                "spell them alike if they are one label.",
+            )  # fmt: skip
         for found, reading in ((merged, "one label"), (apart, "different codes")):
             if found:
                 others = f", and likewise in {len(found) - 1} more cases" if found[1:] else ""
@@ -117,10 +129,16 @@ class Interpreter:
                 )
         return text.map(spelling)
 
-    def codes(self, column: pd.Series) -> pd.Series:
+    def _with_case(self, text: pd.Series, groups: list[list[str]]) -> pd.Series:
+        if any(map(_differ_in_case, groups)):
+            self.cased.add(text.name)
+        return text.map({label: tidy(label) for label in text.dropna().unique()})
+
+    def codes(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
         """Labels, among which Stata's lettered gaps are missing."""
         _refuse_sheet_errors(text := present(column))
-        return self.labels(column.mask(text.str.fullmatch(MISSING_NUMBER, na=False)))
+        is_gap = text.str.fullmatch(MISSING_NUMBER, na=False)
+        return self.labels(column.mask(is_gap), may_be_constant=may_be_constant)
 
     def typed(self, column: pd.Series) -> pd.Series:
         """Numbers if most values are numbers, dates if most are dates, and otherwise labels."""
@@ -271,6 +289,11 @@ class Interpreter:
             Option("date_format", "%d/%m/%Y"),
             ".",
         )
+
+
+def _differ_in_case(labels: list[str]) -> bool:
+    spellings = set(map(tidy, labels))
+    return len({one.casefold() for one in spellings}) < len(spellings)
 
 
 def _stored_and_text(column: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import genmatch
+from genmatch.outcomes.gaps import handles_gaps
 from genmatch.outcomes.imputed import STACKED
 from genmatch.outcomes.reading import expression_in
 from genmatch_cli.files.names import folded
@@ -26,6 +27,12 @@ def columns_in(item: str, in_header: Collection[str]) -> list[Hashable]:
     """A column itself, or those of an expression."""
     term = None if folded(item) in in_header else expression_in(item)
     return [item] if term is None else list(term.variables)
+
+
+def needed_in(item: str, in_header: Collection[str]) -> list[Hashable]:
+    """The columns without which a row has no value. A gap in `died.notna()` is an answer."""
+    term = None if folded(item) in in_header else expression_in(item)
+    return [] if term is not None and handles_gaps(term) else columns_in(item, in_header)
 
 
 def row_names(imputation: str, header: list[str]) -> str | None:

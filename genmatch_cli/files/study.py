@@ -22,6 +22,7 @@ from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.outcomes import (
     columns_in,
+    needed_in,
     outcomes_in,
     refuse_stacked,
     row_names,
@@ -200,10 +201,13 @@ def load(
     compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
     exact = [name for name in compared if name in positions]
     measured = match_options({**design, "exact": (), "differ": ()}).columns
-    quantities = [name for name in chain(*used.values()) if name not in (*exact, *groupings)]
+    subgroups = [] if further.by in (None, *expressions) else [further.by]
+    computed = [used[item] for item in (*outcomes, further.time, further.event) if item is not None]
+    computed += [used[item] for item in expressions]
+    quantities = [name for name in chain(*computed) if name not in (*exact, *groupings)]
     named_as: dict[Role, list[Any]] = {
         "presence": [name for name in required if positions[name] not in checked],
-        "stratum": [*exact, *groupings],
+        "stratum": [*exact, *groupings, *subgroups],
         "covariate": [*variables, *measured, *quantities],
         "outcome": [*outcome_columns, further.event],
         "treatment": [treatment],
@@ -217,7 +221,17 @@ def load(
         if name in positions
     }
     roles |= _declared_roles(options, header, positions.values(), may_idle)
-    data, interpreter = _variables(table, positions, roles, exact, options, legacy)
+    arms = [] if make is genmatch.Sample else [treatment]
+    grouping = [*exact, *groupings, *subgroups, *arms]
+    data, interpreter = _variables(table, positions, roles, grouping, options, legacy)
+    for name in split(options.keep_case):
+        if "keep_case" not in may_idle and position_of(name, header) not in (
+            positions[own] for own in interpreter.cased
+        ):
+            raise OptionError(
+                Option("keep_case"), f" names {name!r}, which is not in use, or has no labels "
+                "that differ only in case. Remove it there.",
+            )  # fmt: skip
     idle = {"decimal", "date_format", "na_is_label"} - interpreter.acted
     # These two describe a text file as a whole, whichever of its columns are in use.
     idle -= {"decimal", "na_is_label"} if table.separator else set()
@@ -227,7 +241,8 @@ def load(
 
     if options.missing == "drop":
         # Several outcomes each keep their own gaps.
-        essential = [outcome, *(name for item in beside for name in used[item]), *constrained]
+        needed = (name for item in beside for name in needed_in(item, in_header))
+        essential = [outcome, *needed, *constrained]
         required += [name for name in essential if name in positions]
         required = [name for name in dict.fromkeys(required) if name not in variables]
     for sentence in (*table.inferred, *interpreter.inferred):
@@ -297,7 +312,7 @@ def _variables(
     table: Table,
     positions: Mapping[Hashable, int],
     roles: Mapping[int, Role],
-    exact: Collection[Hashable],
+    grouping: Collection[Hashable],
     options: DataOptions,
     legacy: bool,
 ) -> tuple[pd.DataFrame, Interpreter]:
@@ -310,12 +325,14 @@ def _variables(
     interpreter = Interpreter(
         evidence, table.separator, options.decimal, options.date_format, options.na_is_label, legacy
     )
+    kept = {position_of(name, header) for name in split(options.keep_case)}
+    interpreter.keeps_case = {name for name, at in positions.items() if at in kept}
     codes = _missing_codes(options, table, positions.values())
     data = pd.DataFrame(index=rows.index)
     for name, position in positions.items():
         use = Use(
             role=roles.get(position, "covariate"),
-            is_exact=name in exact,
+            is_grouping=name in grouping,
             missing_codes=[code for _, code, columns in codes if position in columns],
             value_labels=table.value_labels.get(header[position], {}),
             is_ordinal=header[position] in table.ordinal,

@@ -22,10 +22,10 @@ Role = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Use:
-    """What is known of a column in use, besides its cells."""
+    """What is known of a column in use, besides its cells. A grouping's values name groups."""
 
     role: Role
-    is_exact: bool
+    is_grouping: bool
     missing_codes: Collection[str]
     value_labels: ValueLabels
     is_ordinal: bool
@@ -96,10 +96,10 @@ def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Se
     """Text as values. In strata, 007 and 7 are different codes, and so are 1.1 and 1.10."""
     was_typed = interpreter.legacy and present(column).str.contains("[.,]").any()
     if use.role in ("stratum", "presence") and not was_typed:
-        return interpreter.codes(column)
+        return interpreter.codes(column, may_be_constant=use.role == "presence")
     values = _without_codes(interpreter.typed(column), use, interpreter)
     if (
-        use.is_exact
+        use.is_grouping
         and use.role != "number"
         and not interpreter.legacy
         and values.dtype.kind in "fi"
@@ -107,8 +107,10 @@ def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Se
         spellings = present(column)[values.notna()].drop_duplicates()
         numbers = values[spellings.index]
         if (repeated := numbers[numbers.duplicated()]).size:
+            if use.role == "treatment":
+                return interpreter.codes(column)
             raise DataError(
-                f"Column {column.name!r} is matched exactly, but "
+                f"Column {column.name!r} is both a quantity and a grouping, and "
                 f"{listing(spellings[numbers == repeated.iloc[0]])} would be one number. Name it in ",
                 Option("categorical"),
                 " to keep them apart, or in ",

@@ -10,6 +10,8 @@ import pytest
 
 import compare
 import genmatch
+from genmatch_cli.commands.arms import _load
+from genmatch_cli.options import DataOptions, TableOptions
 from tests.genmatch_cli.running import as_json, error_of, invoke
 
 COHORT = pd.read_csv(Path(__file__).parents[1] / "data" / "outcomes" / "cohort.csv")[:120]
@@ -111,3 +113,29 @@ def test_bad_input_is_refused_before_any_search(words, message, monkeypatch):
     monkeypatch.setattr(genmatch, "search", None)
     STACKED[:-1].to_csv("short.csv")
     assert message in error_of("run", *words, *PLAIN)
+
+
+CODES = ["01", "1", "20", "100.1", "100.10"]
+
+
+def test_subgroups_are_codes_in_the_order_of_their_numbers():
+    DATA.assign(code=np.resize(CODES, len(DATA))).to_csv("codes.csv", index=False)
+    asked = ("--outcome", "months", "--by", "code", "--bias-adjust", "linear", "--out", "out")
+    result = invoke("run", "codes.csv", *NEAREST, *asked)
+    assert result.exit_code == 0, result.stderr
+    assert pd.read_csv("out/subgroups.csv", dtype=str)["code"].tolist() == CODES
+
+
+def test_arms_whose_codes_are_one_number_stay_apart():
+    DATA.assign(code=np.resize(CODES, len(DATA))).to_csv("codes.csv", index=False)
+    source = DataOptions(path=Path("codes.csv"), treatment="code", covariates=["x"])
+    assert set(_load(source, {}, TableOptions())[1].levels) == set(CODES)
+
+
+def test_no_row_is_dropped_for_a_gap_that_is_the_events_answer():
+    DATA.assign(day=DATA["time"].where(DATA["died"] == 1)).to_csv("days.csv", index=False)
+    asked = ("--time", "time", "--event", "day.notna()", "--horizon", 24, "--missing", "drop")
+    result = invoke("run", "days.csv", *NEAREST, *asked, "--out", "out")
+    assert result.exit_code == 0, result.stderr
+    lives = genmatch.survival(matching(DATA), time="time", event="died", horizon=24)
+    np.testing.assert_allclose(pd.read_csv("out/survival.csv")["estimate"], lives.table["estimate"])

@@ -17,13 +17,16 @@ def line(path, **given):
 
 @pytest.mark.parametrize(
     ("labels", "reading", "n_levels"),
-    [(["aB3x", "Ab3X"], "different codes", 2), (["Site A", "site a"], "one label", 1)],
+    [
+        (["aB3x", "Ab3X"] * 2, "different codes", 2),
+        (["Male", "male", "MALE", "Female"], "one label", 2),
+    ],
 )
 def test_case_tells_codes_apart_but_not_labels_and_either_is_told(
     tmp_path, labels, reading, n_levels
 ):
     with pytest.warns(MatchingWarning, match=reading):
-        found = study(saved(tmp_path / "a.csv", v=labels * 2), design={"exact": ["v"]})
+        found = study(saved(tmp_path / "a.csv", v=labels), design={"exact": ["v"]})
     assert found.sample.column("v").nunique() == n_levels
 
 
@@ -90,3 +93,23 @@ def test_a_column_is_named_once_in_an_option_and_one_cut_needs_no_colon():
     with pytest.raises(OptionError, match="'z' twice"):
         options.by_column(["z=0.01", "z=9"], "raw_caliper")
     assert options.bins(["x=0.7,y=3"]) == {"x": [0.7], "y": 3}
+
+
+@pytest.mark.parametrize("given", [{}, {"categorical": ["v"]}, {"design": {"exact": ["v"]}}])
+def test_labels_that_only_case_tells_apart_are_refused_until_it_is_kept(tmp_path, given):
+    path = saved(tmp_path / "a.csv", v=["AA", "Aa", "aa", " aa"])
+    with pytest.raises(DataError, match="keep_case='v'"):
+        study(path, "v", **given)
+    kept = study(path, "v", keep_case=["V"], **given)
+    assert values(kept.sample.column("v")) == ["AA", "Aa", "aa", "aa"]
+    with pytest.raises(OptionError, match="keep_case names 'x'"):
+        study(path, "x,v", keep_case=["v,x"], **given)
+
+
+@pytest.mark.parametrize("option", ["cluster", "survey_strata"])
+def test_a_grouping_keeps_its_codes_and_as_a_covariate_too_is_refused(tmp_path, option):
+    path = saved(tmp_path / "a.csv", v=["1.1", "1.1", "1.10", "1.10"], y=[1, 2, 3, 5])
+    given = {option: "v", "outcome": "y"}
+    assert study(path, **given).sample.column("v").nunique() == 2
+    with pytest.raises(DataError, match="would be one number"):
+        study(path, "x,v", **given)
