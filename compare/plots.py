@@ -95,7 +95,7 @@ def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     ax.imshow(goodness, cmap="Blues", aspect="auto", vmin=0.5, vmax=len(values) + 0.5)
     for (row, column), value in np.ndenumerate(values.to_numpy()):
         colour = "white" if goodness.iat[row, column] > 0.6 * len(values) else "black"
-        text = "" if np.isnan(value) else f"{value:.3g}"
+        text = "" if np.isnan(value) else "<0.0001" if 0 < value < 1e-4 else f"{value:.3g}"
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
     ax.set_xticks(
         range(values.shape[1]), map(drawing.literal, values.columns), rotation=30, ha="right"

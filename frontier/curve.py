@@ -43,6 +43,8 @@ class Curve:
         The work for each size, or what is left of the time limit for all of them.
     around
         Without `sizes`, those to start from instead of the usual grid.
+    most_added
+        Without `sizes`, how many may be added where the curve bends, if not the usual number.
 
     Attributes
     ----------
@@ -70,6 +72,7 @@ class Curve:
         time_limit: float | None,
         budget: Budget,
         around: Iterable[float] | None = None,
+        most_added: int | None = None,
     ) -> None:
         family, scope = problem.family, problem.family.scope
         self._problem, self._family, self._time_limit = problem, family, time_limit
@@ -101,7 +104,7 @@ class Curve:
         self._points = problem.solve_all(
             unsolved, budget.share(0.7) if seeks_knee and budget.is_timed else budget
         )
-        most = MOST_ADDED_WEIGHTED if family.takes_fractions else MOST_ADDED
+        most = most_added or (MOST_ADDED_WEIGHTED if family.takes_fractions else MOST_ADDED)
         for n_left in range(most if seeks_knee else 0, 0, -1):
             if not budget.left or (size := most_doubtful(self.table["upper"], family)) is None:
                 break

@@ -28,7 +28,7 @@ def answer(analysis: Analysis, *, scored: bool = True, estimated: bool = True) -
     if scored:
         frontier = f"{standing(analysis.scores[0])} {analysis.scores[0].advice}"
     if further.is_imputed:
-        balance = f"In the first of {len(further.matchings)} imputations: {balance}"
+        balance = f"{balance} That is in the first of {len(further.matchings)} imputations."
     return {
         "Effect": " ".join(_effects(analysis)) or NO_OUTCOME if estimated else NOT_ESTIMATED,
         "Whose effect": _whose(matched),
@@ -54,23 +54,23 @@ def balance_sentence(balance: pd.DataFrame, between: str) -> str:
     if after.max() <= POOR_SMD:
         return f"Balance in means is good: {change}, and up to {POOR_SMD} is usually accepted."
     return (
-        f"Balance is poor: {change}, and {(after > POOR_SMD).sum()} of {len(after)} exceed the usual "
-        f"limit of {POOR_SMD}, so improve it before relying on an effect."
+        f"Balance is poor: {change}, and the usual limit of {POOR_SMD} is exceeded by "
+        f"{(after > POOR_SMD).sum()} of {len(after)} terms, so improve it before relying on an effect."
     )
 
 
 def standing(score: Score) -> str:
     verdict = "It is not known whether much better balance is possible at this size"
     if advice.is_slight(score, score.value - score.lower):
-        verdict = "No sample of this size is balanced much better"
+        verdict = "Balance is at or near the best possible at this size"
     elif not advice.is_slight(score, score.gap):
         verdict = "Better balance is possible at this size"
     measure = words.measure_name(score.measure)
     if score.matched.requested_estimand == "ATE" and not score.problem.form.prunes_focal:
         measure += " against the whole sample"
     return (
-        f"{verdict}: the {measure} is {words.value_of(score)} here, and the best possible (the "
-        f"frontier) is {words.best_of(score)}."
+        f"{verdict}: the {measure} is {words.value_of(score)} here, and the best possible"
+        f"{words.confinement(score)} (the frontier) is {words.best_of(score)}."
     )
 
 

@@ -61,7 +61,10 @@ class ArmsAnalysis:
 
     @property
     def verdict(self) -> list[str]:
-        return [f"Arm {level!r}: {said}" for level, said in self.score.advice.items()]
+        by_advice: dict[str, list[Hashable]] = {}
+        for level, said in self.score.advice.items():
+            by_advice.setdefault(said, []).append(level)
+        return [f"For {in_words(levels)}: {said}" for said, levels in by_advice.items()]
 
     @cached_property
     def effects(self) -> ArmEffects | None:

@@ -1,6 +1,5 @@
 """The report's own figures."""
 
-from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,9 @@ import numpy as np
 from compare.analysis import Analysis
 from compare.plots import mark_score
 from compare.reporting import words
-from compare.scoring import Score
+from compare.scoring import SHARE_PER_SIZE, Score
+from frontier import Curve
+from frontier.problem import budget_for
 from genmatch import Match
 from genmatch.presentation.drawing import literal
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FRONTIER_WORK = 2.0
-N_RISING = 6
+MOST_ADDED = 6
 
 
 def n_rows(names: list[str]) -> int:
@@ -35,19 +36,18 @@ def distributions(matched: Match, names: list[str], figure: "Figure") -> None:
     )
 
 
-def frontier(analysis: Analysis, figure: "Figure") -> None:
+def on_frontier(analysis: Analysis, figure: "Figure") -> None:
     score = analysis.scores[0]
     beside = {"before refining": analysis.start} if analysis.start else {}
-    curve = replace(score, work=FRONTIER_WORK).curve(_sizes_to_draw(score))
-    ax = mark_score(score, curve.plot(figure.subplots()), beside)
+    ax = mark_score(score, _curve(score).plot(figure.subplots()), beside)
     ax.set_ylabel(literal(words.measure_name(score.measure)))
 
 
-def _sizes_to_draw(score: Score) -> list[float] | None:
-    """The matching's own, and a few where the frontier rises above it; or all, if they are cheap."""
-    family = score.problem.family
-    if len(family.sweep()[0]):
-        return None
-    rising = np.geomspace(score.larger_size, family.largest, N_RISING)
-    shares = np.minimum(np.append(rising, score.size / 2) / family.largest, 1)
-    return [score.size, *map(family.size_at, shares.tolist())]
+def _curve(score: Score) -> Curve:
+    """A picture needs fewer sizes than the score's own curve has."""
+    family, around = score.problem.family, None
+    if not len(family.sweep()[0]):
+        shares = np.minimum(np.array([score.size / 2, score.larger_size]) / family.largest, 1)
+        around = [score.size, family.largest, *map(family.size_at, shares.tolist())]
+    budget = budget_for(None, FRONTIER_WORK * SHARE_PER_SIZE)
+    return Curve(score.problem, None, None, budget, around, MOST_ADDED)

@@ -158,5 +158,6 @@ def _score_sentence(score: Score) -> str:
     return (
         "We checked the matching against the balance-sample size frontier (after King, Lucas and "
         f"Nielsen 2017): its {words.measure_name(score.measure)}{against} was {words.value_of(score)}, "
-        f"and the least possible at the same {score.size_definition} was {best}."
+        f"and the least possible{words.confinement(score)} at the same {score.size_definition} was "
+        f"{best}."
     )

@@ -175,9 +175,10 @@ def _overlap(analysis: Analysis) -> Iterator[Block]:
 def _frontier(analysis: Analysis) -> Iterator[Block]:
     yield Text(words.FRONTIER)
     yield Plot(
-        partial(figures.frontier, analysis),
+        partial(figures.on_frontier, analysis),
         3.2,
-        "The matching beside the frontier. Lower is better balanced, and further left is larger.",
+        "The matching beside the frontier, which was solved at the sizes marked. Lower is better "
+        "balanced, and further left is larger.",
     )
     yield Table(frontier_table(analysis))
     yield from map(note, words.score_definitions(analysis.scores))

@@ -52,7 +52,9 @@ MEASURES = {
     ),
     "t_pvalue": Term("t-test p-value", "that of a test of equal means; larger is better"),
     "ks_pvalue": Term("KS p-value", "that of a test of equal distributions; larger is better"),
-    "pvalues": Term("p-value of either test", "the smaller of those two; larger is better"),
+    "pvalues": Term(
+        "p-value of either test", "the smaller of the t and KS tests'; larger is better"
+    ),
 }
 EFFECTIVE_SIZE = (
     "An effective sample size is the number of equally weighted units that would be as precise as "
@@ -146,3 +148,11 @@ def indefinite(contrast: str) -> str:
 
 def p_in_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def confinement(score: Score) -> str:
+    """A clause on the constraints that the frontier shares with the matching."""
+    scope = score.problem.family.scope
+    if scope.within is None:
+        return ""
+    return f" within the same {'support' if scope.strata is None else 'strata'}"

@@ -40,7 +40,14 @@ class Coarsened(Stratified):
 
     def describe(self, matched: Match) -> str:
         names = sources_in_words(matched.sample)
-        return f"We used coarsened exact matching (Iacus, King and Porro 2011) on {names}."
+        bins = "bins of our own choosing"
+        if self.bins == "sturges":
+            bins = "equal-width bins, counted by Sturges' rule"
+        elif self.bins == "median":
+            bins = "the random binning that gave the median imbalance"
+        elif isinstance(self.bins, int):
+            bins = f"{self.bins} equal-width bins"
+        return f"We used coarsened exact matching (Iacus, King and Porro 2011) on {names}, with {bins}."
 
 
 @strict

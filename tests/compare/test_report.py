@@ -179,7 +179,7 @@ def test_a_wide_study_shows_its_worst_terms_and_no_curves_of_indicators(tmp_path
     assert set(re.findall(r"<th>(x\d+)</th>", html.partition("<h2>Appendix")[2])) == set(smds.index)
     assert "Distributions" not in html
     assert answer_in(html)["Balance"].startswith("Balance is poor")
-    assert f"{(smds > 0.1).sum()} of 30 exceed" in answer_in(html)["Balance"]
+    assert f"by {(smds > 0.1).sum()} of 30 terms" in answer_in(html)["Balance"]
 
 
 def test_the_methods_name_the_score_and_the_estimator_that_were_used(tmp_path, without_figures):
