@@ -14,7 +14,7 @@ from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
 from genmatch.outcomes.reading import Source
 from genmatch.presentation.tables import significant
 from genmatch.results.concerns import POOR_SMD
-from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.errors import Advice, Option, OptionError, warn
 
 BALANCE_HEADINGS = {
     "smd_before": "Mean SMD before",
@@ -141,7 +141,7 @@ class Further:
             if not isinstance(one.message, MatchingWarning):
                 warnings.warn(one.message, stacklevel=2)
             elif str(one.message) not in self.notes:
-                self.notes.append(str(one.message))
+                self.notes.append(Advice(*one.message._parts()))
                 warn(one.message)
         return table
 

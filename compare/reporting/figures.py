@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FRONTIER_WORK = 2.0
-MOST_ADDED = 6
+MOST_ADDED = 5
 
 
 def n_rows(names: list[str]) -> int:
@@ -47,7 +47,8 @@ def _curve(score: Score) -> Curve:
     """A picture needs fewer sizes than the score's own curve has."""
     family, around = score.problem.family, None
     if not len(family.sweep()[0]):
-        shares = np.minimum(np.array([score.size / 2, score.larger_size]) / family.largest, 1)
+        sizes = np.array([score.size / 2, score.larger_size, 0.9 * family.largest])
+        shares = np.minimum(sizes / family.largest, 1)
         around = [score.size, family.largest, *map(family.size_at, shares.tolist())]
     budget = budget_for(None, FRONTIER_WORK * SHARE_PER_SIZE)
     return Curve(score.problem, None, None, budget, around, MOST_ADDED)
