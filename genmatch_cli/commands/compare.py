@@ -57,8 +57,9 @@ def main(
         "Each solution on each measure (worst covariate; median over seeds)", summary[judged_on]
     )
     printer.table("Size and effect", summary.drop(columns=judged_on))
-    report = page(comparison)
-    printer.open_with(report.answer, report.concerns)
+    with printer.attempt("sum up the comparison"):
+        report = page(comparison)
+        printer.open_with(report.answer, report.concerns)
 
     def files() -> Files:
         found: Files = {
@@ -72,7 +73,7 @@ def main(
             if study.outcome is not None:
                 found["estimates.png"] = as_png(comparison.plot_estimates, height=5)
         with printer.attempt("draw the report"):
-            found["report.html"] = render(report)
+            found["report.html"] = render(page(comparison))
         return found
 
     folder.save(printer, files)
