@@ -16,7 +16,7 @@ import genmatch
 from compare.analysis import Analysis
 from genmatch.designs.genetic import Genetic
 from tests.genmatch_cli.running import invoke
-from tests.samples import lalonde
+from tests.samples import lalonde, line
 
 MARKUP, MATH, TEX = "<script>document.title='run'</script>", r"$\frac{a$ | _b_", r"[50%] & #1_{x}~^"
 
@@ -232,3 +232,11 @@ def test_the_terminal_follows_the_same_order_within_100_columns(tmp_path, withou
     titles = ("Concerns:", "Sample (", "Balance\n", "Against the", "Effect\n", "Weights in")
     places = [shown.index(f"\n{title}") for title in titles]
     assert places == sorted(places)
+
+
+def test_the_flow_counts_each_row_once():
+    data = line([1, 2, 50, None], [1, 2, 3, 4, None, None])
+    sample = genmatch.Sample(data, "t", ["x"], missing="drop")
+    flow = Analysis(genmatch.match(sample, raw_caliper={"x": 1})).flow
+    assert flow.to_numpy().tolist() == [[4, 6], [1, 2], [1, 0], [0, 2], [2, 2]]
+    assert flow.index[-2:].tolist() == ["not used as a match", "matched"]

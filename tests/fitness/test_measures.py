@@ -229,3 +229,11 @@ def test_the_denominator_is_pooled_where_the_focal_sd_is_zero_and_for_ate():
 def test_a_wrong_fitness_is_refused(given, message):
     with pytest.raises(OptionError, match=message):
         fitness.resolve(given)
+
+
+def test_three_levels_with_equal_means_still_differ_in_shape():
+    values = np.r_[np.ones(20), np.tile([0.0, 2.0], 10)][:, None]
+    covariates = covariates_of(values, np.arange(40) < 20)
+    pairs = single(np.arange(20), np.arange(20, 40), np.ones(20))
+    p_values = np.exp(-fitness.PValues().statistic(covariates)(pairs)[0])
+    assert p_values == pytest.approx([1, stats.kstwobign.sf(0.5 * np.sqrt(20 / 2))])

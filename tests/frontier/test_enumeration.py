@@ -253,3 +253,17 @@ def test_mean_differences_in_very_unequal_units(seed, magnitude):
         frontier.compute(sample, "mean_difference", sizes=5, weighted=True).table["lower"][5]
         <= truth
     )
+
+
+def test_subsets_under_the_pooled_denominator():
+    small = Small(5)
+    treated, controls = small.x[small.t], small.x[~small.t]
+    sd = np.sqrt((treated.var(axis=0, ddof=1) + controls.var(axis=0, ddof=1)) / 2)
+    truth = {
+        size: min(
+            np.abs((np.mean(kept, axis=0) - treated.mean(axis=0)) / sd).max()
+            for kept in combinations(controls, size)
+        )
+        for size in range(1, len(controls) + 1)
+    }
+    assert_exact(frontier.compute(small.sample, fitness.SMD(denominator="pooled")), truth)

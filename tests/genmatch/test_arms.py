@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import optimize, stats
 
 import genmatch
 from genmatch import Arms, DataError, OptionError
@@ -268,3 +268,17 @@ def test_a_target_that_no_unit_remains_in_is_refused():
     site = np.where(DATA["dose"] == "low", DATA["sex"], DATA["dose"] == "high")
     with pytest.raises(DataError, match="No unit of the target can be matched in every arm"):
         Arms(DATA.assign(site=site), "dose", NAMES, focal="low").match(exact=["site"])
+
+
+def test_the_joint_test_is_hotellings_on_the_fewest_degrees_of_freedom():
+    found = Arms(DATA, "dose", NAMES).match().estimate("y")
+    table, test = found.table, found.joint_test
+    # The widest interval, in standard errors, shows the fewest degrees of freedom.
+    reach = ((table["high"] - table["estimate"]) / table["se"]).max()
+    df = optimize.brentq(lambda df: stats.t.ppf(0.975, df) - reach, 1, 1e4)
+    gaps = table["estimate"].to_numpy()[:2]
+    t_squared = gaps @ np.linalg.solve(found.covariance.to_numpy()[:2, :2], gaps)
+    statistic = t_squared * (df - 1) / (2 * df)
+    assert test[["statistic", "df_denominator", "p_value"]].tolist() == pytest.approx(
+        [statistic, df - 1, stats.f.sf(statistic, 2, df - 1)], rel=1e-5
+    )

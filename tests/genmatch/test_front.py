@@ -11,6 +11,7 @@ from deap import tools
 import compare
 import frontier
 import genmatch
+from genmatch.evolution.pareto import undominated
 from tests.genmatch_cli.running import as_json, error_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::genmatch.MatchingWarning")
@@ -193,3 +194,22 @@ def test_the_command_writes_the_front_and_one_matchings_record(tmp_path):
     assert stored["matching"]["hash"] == genmatch.record(expected.match_at(30))["matching"]["hash"]
     assert (tmp_path / "out" / "front.png").read_bytes().startswith(b"\x89PNG")
     assert "--at" in error_of(*line, "--outcome", "out")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_undominated_are_those_found_by_comparing_every_pair(seed):
+    # Each point is (units dropped, loss, size), and dropping more allows a larger size.
+    points = np.random.default_rng(seed).integers([0, 0, 1], [3, 6, 7], (30, 3))
+    points[:, 2] += points[:, 1] + 3 * points[:, 0]
+    rows = points.tolist()
+
+    def beats(one, other):
+        if one[0] != other[0]:
+            return one[0] < other[0]
+        return one != other and one[1] <= other[1] and one[2] >= other[2]
+
+    expected = [
+        row not in rows[:at] and not any(beats(rival, row) for rival in rows)
+        for at, row in enumerate(rows)
+    ]
+    assert undominated(points * [-1.0, -1.0, 1.0]).tolist() == expected

@@ -286,3 +286,13 @@ def test_results_are_free_of_the_scale_of_outcomes_and_of_imported_weights():
     pd.testing.assert_frame_equal(imported.balance(), matched.balance())
     with pytest.raises(DataError, match="Many outcomes equal"):
         estimate(matched, "count", contrast="quantile")
+
+
+def test_rosenbaum_bounds_take_treated_less_control_when_the_controls_seek():
+    gaps = np.array([3, 1, -2, 5, 8, 4, 7, -0.5, 6])
+    sample = genmatch.Sample(line(range(9), range(9), y=[*gaps, *[0] * 9]), "t", ["x"])
+    matched = match(sample, estimand="ATC", replace=False)
+    bounds = genmatch.sensitivity(matched, "y", gammas=[1], alternative="greater")
+    p_value = stats.wilcoxon(gaps, alternative="greater", method="approx").pvalue
+    shift = np.median([(a + b) / 2 for a, b in combinations_with_replacement(gaps, 2)])
+    assert bounds.table.loc[1].tolist() == pytest.approx([p_value, p_value, shift, shift])

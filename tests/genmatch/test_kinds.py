@@ -281,3 +281,10 @@ def test_reuse_and_merged_strata_are_caught(monkeypatch):
     for bins in ("sturges", {"x": [3]}):
         with pytest.raises(MatchingError, match="bins of 'x'"):
             genmatch.match_coarsened(sample, bins)
+
+
+@pytest.mark.parametrize(("cut", "partner"), [(20, 2), (15, 2), (25, 1), (30, 1)])
+def test_a_numbered_level_on_a_cut_lies_above_it(cut, partner):
+    dose = pd.Categorical([20, 10, 30], [10, 20, 30], ordered=True)
+    sample = Sample(line([0], [1, 2], dose=dose), "t", ["x", "dose"])
+    assert pairs(genmatch.match_coarsened(sample, {"x": 1, "dose": [cut]})) == [(0, partner)]

@@ -342,3 +342,10 @@ def test_limits_on_sets_are_in_the_methods_and_the_record():
     assert genmatch.rebuild(genmatch.record(matched), STORED).design.max_controls == 4
     with pytest.raises(genmatch.MatchingError, match="set's size"):
         replace(matched, design=replace(matched.design, max_controls=3))
+
+
+def test_a_unit_on_a_cut_between_subclasses_lies_above_it():
+    # The score rises with x, and the treated units' median is the unit at 4.
+    matched = genmatch.match_subclass(on_line([1, 2, 4, 6, 7], [0, 1, 3, 4, 5]), 2)
+    rows = matched.data()
+    assert sorted(rows.groupby("set")["x"].agg(sorted)) == [[0, 1, 1, 2, 3], [4, 4, 5, 6, 7]]

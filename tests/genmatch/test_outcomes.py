@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import frontier
 import genmatch
@@ -251,3 +252,23 @@ def test_matches_across_subgroups_count_although_the_design_names_the_column(bal
 def test_imputations_whose_labels_are_one_number_stay_apart():
     stacked = pd.DataFrame({"m": ["0", "1.1", "1.10", "1.2"], "age": [None, 1, 2, 3]})
     assert [one["age"].item() for one in genmatch.imputations(stacked, "m")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("m", "k"), [(2, 3), (3, 2), (6, 3)])
+def test_the_pooled_joint_test_is_li_raghunathan_and_rubins(m, k):
+    rng = np.random.default_rng(m)
+    estimates, roots = rng.normal(2, 1, (m, k)), rng.normal(size=(m, k, 2 * k))
+    covariances = roots @ roots.transpose(0, 2, 1) / k
+    mean, within = estimates.mean(axis=0), covariances.mean(axis=0)
+    spread = sum(gap @ np.linalg.solve(within, gap) for gap in estimates - mean)
+    t = k * (m - 1)
+    r = (1 + 1 / m) * spread / t
+    df = (
+        4 + (t - 4) * (1 + (1 - 2 / t) / r) ** 2
+        if t > 4
+        else (k + 1) * (m - 1) * (1 + 1 / r) ** 2 / 2
+    )
+    statistic = mean @ np.linalg.solve(within, mean) / (k * (1 + r))
+    assert joint_p_value(estimates, covariances, np.inf) == pytest.approx(
+        stats.f.sf(statistic, k, df)
+    )

@@ -96,3 +96,9 @@ def test_the_plot_shows_each_groups_shares_of_the_score():
     shares, edges, _ = matched.plot_overlap(Figure().subplots()).patches[-1].get_data()
     expected = np.histogram(scores[20:], edges, weights=matched.unit_weights[20:])[0] / 20
     assert -shares == pytest.approx(expected)
+
+
+def test_a_regions_share_is_weighted_and_its_count_is_not():
+    data = pd.DataFrame({"x": [1, 2, 9, 0, 2, 3], "t": [1, 1, 1, 0, 0, 0], "w": [1, 3, 6, 2, 1, 1]})
+    table = genmatch.Sample(data, "t", ["x"], sample_weights="w").overlap()
+    assert table.loc[("x", "above 3"), ["n", "share"]].tolist() == pytest.approx([1, 0.6])

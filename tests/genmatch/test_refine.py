@@ -7,6 +7,7 @@ import pytest
 import compare
 import fitness
 import genmatch
+from genmatch.refinement.objective import Objective
 from tests import plain
 from tests.genmatch_cli.running import as_json
 from tests.samples import covariates_of, lalonde, line, pair_set, random_frame
@@ -155,3 +156,29 @@ def test_comparisons_add_refined_solutions_and_keep_the_others():
     estimates = both.pivot(index="replication", columns="method", values="unadjusted")
     assert estimates["smd"].tolist() == plain_study.query("method == 'smd'")["unadjusted"].tolist()
     assert (estimates["smd"] != estimates["smd refined"]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_for_ate_the_group_that_is_further_from_everybody_gets_no_further(seed):
+    frame = random_frame(np.random.default_rng(seed), 30, 2, tied=False)
+    x, t = frame[covariates_of(frame)].to_numpy(), frame["t"].to_numpy()
+    sd = np.sqrt((x[t].var(axis=0, ddof=1) + x[~t].var(axis=0, ddof=1)) / 2)
+
+    def largest_gap(matched):
+        means = [np.average(x[own], axis=0, weights=matched.weights[own]) for own in (t, ~t)]
+        return np.abs((means - x.mean(axis=0)) / sd).max()
+
+    start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), estimand="ATE")
+    assert largest_gap(genmatch.refine(start, "smd")) <= largest_gap(start) + 1e-9
+
+
+def test_for_ate_the_losses_are_the_gap_between_groups_and_the_worse_groups_gap():
+    frame = random_frame(np.random.default_rng(0), 30, 1, tied=False)
+    x, t, loads = (frame[name].to_numpy() for name in ("x0", "t", "u"))
+    covariates = genmatch.Sample(frame, "t", ["x0"]).to_balance("ATE")
+    objective = Objective((fitness.SMD(),), covariates, np.arange(30), np.ones(30))
+    sd = np.sqrt((x[t].var(ddof=1) + x[~t].var(ddof=1)) / 2)
+    gaps = [(np.average(x[own], weights=loads[own]) - x.mean()) / sd for own in (t, ~t)]
+    assert np.ravel(objective.losses(objective.statistics(loads))) == pytest.approx(
+        [abs(gaps[0] - gaps[1]), np.abs(gaps).max()]
+    )

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import genmatch
 from genmatch import DataError, MatchingWarning, OptionError, Sample, match
@@ -273,3 +274,10 @@ def test_formulas_take_the_usual_functions_and_refuse_a_power_that_does_nothing(
     assert sample.covariates.names[-1] == "u74:u75"
     with pytest.raises(OptionError, match="Write it as I"):
         Sample(data, "treat", ["age"], balance=["age^2"])
+
+
+def test_a_classifier_is_fitted_with_the_sample_weights():
+    # A tree on one binary column predicts each level's weighted share of treated units.
+    data = line([0, 1], [0, 0, 1, 1], w=[6, 1, 1, 1, 2, 2])
+    sample = Sample(data, "t", ["x"], sample_weights="w", propensity=DecisionTreeClassifier())
+    assert sample.propensity == pytest.approx(np.where(data["x"], 1 / 5, 6 / 8))

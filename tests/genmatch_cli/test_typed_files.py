@@ -303,3 +303,10 @@ def test_score_estimates_the_effect_of_both_matchings(tmp_path):
     assert list(effects) == ["given", "better"]
     difference = frame["y"][:10].mean() - frame["y"][10:20].mean()
     assert effects["given"]["unadjusted"] == pytest.approx(difference)
+
+
+def test_a_unit_listed_in_several_matched_rows_has_their_total_weight(tmp_path):
+    path = saved(tmp_path / "a.csv", id=list("abcd"))
+    (matched := tmp_path / "matched.csv").write_text("id,weights\na,1\nb,0.5\nd,0.5\nc,1\nb,1\n")
+    weights = read_weights(matched, None, study(path, id="id"))
+    assert weights.to_dict() == {"a": 1, "b": 1.5, "c": 1, "d": 0.5}
