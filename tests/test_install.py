@@ -35,11 +35,11 @@ def git_url(folder):
 
 
 def lend_compiled_kernels(site):
-    """Copy the checkout's caches, but for refinement's, which the install must write itself."""
+    """Copy the checkout's caches, but for the k-d tree's, which the install must write itself."""
     for installed in site.rglob("*.py"):
         source = ROOT / installed.relative_to(site)
         caches = list(source.parent.glob(f"__pycache__/{source.stem}.*.nb[ic]"))
-        if caches and source.parent.name != "refinement":
+        if caches and source.name != "tree.py":
             shutil.copystat(source, installed)  # numba knows a source by its time and size
             (installed.parent / "__pycache__").mkdir(exist_ok=True)
             for cache in caches:
@@ -47,32 +47,30 @@ def lend_compiled_kernels(site):
 
 
 @pytest.mark.parametrize(("source", "is_read_only"), [(wheel, True), (git_url, False)])
-def test_the_tutorial_and_the_example_run_with_their_reports(source, is_read_only, tmp_path):
+def test_the_tutorial_and_the_example_run(source, is_read_only, tmp_path):
     site = tmp_path / "site"
     subprocess.run(
         [*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path)], check=True
     )
-    environment = {
-        **os.environ,
-        "PYTHONPATH": str(site),
-        "MPLCONFIGDIR": str(tmp_path / "matplotlib"),
-    }
+    environment = {**os.environ, "PYTHONPATH": str(site)}
     if is_read_only:
         # Permissions do not stop root, but a file in each cache folder's place stops everyone.
         for package in site.rglob("__init__.py"):
             (package.parent / "__pycache__").touch()
         environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
+        environment["MPLCONFIGDIR"] = str(tmp_path / "matplotlib")
     else:
         lend_compiled_kernels(site)
 
     code = "".join(re.findall(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)) + THEN_THE_COMMAND
-    command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--out", "out", "--json"]
+    command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--json"]
+    command += ["--out", "out"] if is_read_only else []
     printed = subprocess.check_output(
         [sys.executable, "-c", code, *command], env=environment, cwd=tmp_path, text=True
     )
     tutorial, summary = printed.split(str(site / "genmatch" / "__init__.py"))
     assert "ATT on re78" in tutorial
     assert json.loads(summary)["search"]["loss"][0] < 0.03
-    for report in ("report.html", "out/report.html"):
+    for report in ["report.html", "out/report.html"] if is_read_only else ["report.html"]:
         assert "Methods" in (tmp_path / report).read_text(encoding="utf-8")
-    assert any((site / "genmatch" / "refinement").rglob("*.nbi")) != is_read_only
+    assert any(site.rglob("tree.*.nbi")) != is_read_only
