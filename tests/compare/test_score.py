@@ -146,7 +146,8 @@ def test_the_default_measure_is_the_one_that_was_optimised():
 def test_the_larger_size_is_as_well_balanced_and_a_still_larger_one_is_not(name, options):
     matched = genmatch.match(SAMPLE, basis="standardized", metric_weights={"age": 50}, **options)
     if name == "pair_distance":
-        matched = Match.from_pairs(SAMPLE, matched.pairs[:100])
+        nearest_first = matched.pairs.iloc[matched.distances.argsort(kind="stable")]
+        matched = Match.from_pairs(SAMPLE, nearest_first[:100])
     score = pickle.loads(pickle.dumps(compare.score(matched, name)))
     beyond = min(score.larger_size * 1.03, 260) if name in ("ks", "smd") else score.larger_size + 1
     table = score.curve([score.larger_size, beyond]).table
