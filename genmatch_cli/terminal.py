@@ -9,7 +9,7 @@ import shutil
 import sys
 import textwrap
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, starmap
@@ -17,6 +17,7 @@ from itertools import chain, starmap
 import pandas as pd
 import typer
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -29,6 +30,7 @@ from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
 WIDTH = 100
+GUTTER = 2
 OUT_OF_MEMORY = "The machine ran out of memory."
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 _FLAGS: ContextVar[Collection[str]] = ContextVar("flags", default=())
@@ -139,21 +141,27 @@ class Printer:
         self.say(f"\n{title}", "bold")
 
     def table(self, title: str, frame: pd.DataFrame) -> None:
-        header, *rows = cells(frame)
-        table = Table(box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True)
-        widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)]
-        fits = sum(widths) - 2 <= self.console.width
-        for position, name in enumerate(header):
-            is_label = position < frame.index.nlevels
-            # A heading gives way before any cell does.
-            heading = name if fits else "\n".join(name.rsplit(" ", 1))
-            table.add_column(
-                Text(heading), justify="left" if is_label else "right", overflow="fold"
-            )
-        for row in rows:
-            table.add_row(*map(Text, row))
-        self.heading(title)
-        self.console.print(table)
+        """If it is too wide its headings wrap, and then its last columns go below. No number is cut."""
+        columns, n_labels = list(zip(*cells(frame), strict=True)), frame.index.nlevels
+        if _width(columns) > self.console.width:
+            columns = [(name.replace(" ", "\n", 1), *own) for name, *own in columns]
+        labels = columns[:n_labels]
+        room = self.console.width - min(_width(labels) + GUTTER, self.console.width // 2)
+        parts: list[list[tuple[str, ...]]] = [[]]
+        for column in columns[n_labels:]:
+            if parts[-1] and _width([*parts[-1], column]) > room:
+                parts.append([])
+            parts[-1].append(column)
+        for position, part in enumerate(parts):
+            table = Table(box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True)
+            for name, *_ in labels:
+                table.add_column(Text(name), overflow="fold")
+            for name, *_ in part:
+                table.add_column(Text(name), justify="right", no_wrap=True)
+            for row in list(zip(*labels, *part, strict=True))[1:]:
+                table.add_row(*map(Text, row))
+            self.heading(f"{title}, continued" if position else title)
+            self.console.print(table)
 
     def finish(self, summary: Json) -> None:
         text = (
@@ -165,6 +173,13 @@ class Printer:
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
         if self.failures:
             raise MatchingError(*chain(*starmap(_failure, self.failures.items())))
+
+
+def _width(columns: Sequence[Sequence[str]]) -> int:
+    widths = (
+        max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns
+    )
+    return sum(widths) + GUTTER * (len(columns) - 1)
 
 
 def _spelled(concern: str) -> str:

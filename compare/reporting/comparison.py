@@ -73,7 +73,7 @@ def _effect_sentence(comparison: Comparison, matchings: pd.DataFrame) -> str:
 
 def _whose(matched: Match, matchings: pd.DataFrame) -> str:
     estimand = matched.requested_estimand
-    whose = f"Each effect is that among the {FOCAL_NOUNS[estimand]} ({estimand})"
+    whose = f"Each effect is that among all {FOCAL_NOUNS[estimand]} ({estimand})"
     if not (dropping := matchings.index[matchings["n_dropped"] > 0]).size:
         return f"{whose}."
     return f"{whose}, but under {in_words(dropping)} only among those that were not dropped."

@@ -15,6 +15,8 @@ import fitness
 import genmatch
 from compare.analysis import Analysis
 from genmatch.designs.genetic import Genetic
+from genmatch_cli.options import OutputOptions
+from genmatch_cli.terminal import Printer
 from tests.genmatch_cli.running import invoke
 from tests.samples import lalonde, line
 
@@ -240,3 +242,13 @@ def test_the_flow_counts_each_row_once():
     flow = Analysis(genmatch.match(sample, raw_caliper={"x": 1})).flow
     assert flow.to_numpy().tolist() == [[4, 6], [1, 2], [1, 0], [0, 2], [2, 2]]
     assert flow.index[-2:].tolist() == ["not used as a match", "matched"]
+
+
+def test_a_table_too_wide_for_the_terminal_keeps_every_number_whole(capsys):
+    numbers = 1_000_000.0 + np.arange(28).reshape(2, 14)
+    printer = Printer(OutputOptions())
+    printer.table("Wide", pd.DataFrame(numbers, ["a" * 70, "b"]).add_prefix("column "))
+    printer.finish({})
+    shown = capsys.readouterr().out
+    assert max(map(len, shown.splitlines())) <= 100
+    assert {f"{number:,.0f}" for number in numbers.flat} <= set(shown.split())

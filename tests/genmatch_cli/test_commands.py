@@ -27,12 +27,13 @@ def source(tmp_path):
 def test_the_example_shows_the_whole_story():
     shown = invoke("run", "--example", "lalonde", *QUICK).stdout
     for part in (
-        "Learned weights",
+        "Weights in the",
         "SMD before",
-        "largest smd",
-        "pair_distance",
+        "largest SMD",
+        "distance within pairs",
         "standard error",
-        "ATT on re78",
+        "effect of treat on re78",
+        "treated units (ATT)",
     ):
         assert part in shown
 
