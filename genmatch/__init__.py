@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from genmatch.outcomes.pooling import pool
     from genmatch.outcomes.several import effects, subgroup_balance
     from genmatch.outcomes.time_to_event import Survival, survival
-    from genmatch.records import rebuild, record
+    from genmatch.records.matching import rebuild, record
 
 # The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
 _LATE = {
@@ -65,7 +65,7 @@ _LATE = {
     "outcomes.pooling": ("pool",),
     "outcomes.several": ("effects", "subgroup_balance"),
     "outcomes.time_to_event": ("Survival", "survival"),
-    "records": ("rebuild", "record"),
+    "records.matching": ("rebuild", "record"),
 }
 
 __all__ = [

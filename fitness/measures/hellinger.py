@@ -1,4 +1,4 @@
-"""The entropy measure of Oyenubi and Wittenberg (2020): a squared Hellinger distance."""
+"""The entropy measure of Oyenubi and Wittenberg (2021): a squared Hellinger distance."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple

@@ -13,10 +13,10 @@ from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from frontier.problem import Problem
 from genmatch import Design, Match, MatchOptions, Sample
-from genmatch.designs.audit import Audit
 from genmatch.designs.exact import Exact
 from genmatch.distance.options import Names
 from genmatch.distance.problem import tie_ranks
+from genmatch.results.audit import Audit
 from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS, announced
 from genmatch_core.arrays import Floats, Ints

@@ -53,12 +53,12 @@ def evaluate(
     index = next(iter(variables.values())).values.index
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            inputs = _Inputs({str(name): variables[name] for name in term.variables})
+            inputs = Inputs({str(name): variables[name] for name in term.variables})
             (parsed,) = Formula(f"0 + {term.text}")
             factors = {
                 f"_{at}_": inputs.filled(factor.expr)
                 if factor.eval_method.value == "lookup"
-                else _run(factor.expr, inputs, len(index))
+                else run_code(factor.expr, inputs, len(index))
                 for at, factor in enumerate(parsed.factors)
             }
             width = math.prod(map(_width, factors.values()))
@@ -84,7 +84,7 @@ def evaluate(
 
 
 @dataclass
-class _Inputs:
+class Inputs:
     """A term's columns: categories, and floats, which cannot overflow."""
 
     variables: Mapping[str, Variable]
@@ -124,27 +124,27 @@ class _Inputs:
         return given
 
 
-def _run(code: str, inputs: _Inputs, n_rows: int) -> object:
+def run_code(code: str, inputs: Inputs, n_rows: int) -> object:
     """The value of one factor, which sees the data and a few functions, and not the caller."""
     from formulaic.transforms import TRANSFORMS
 
     scope = {**TRANSFORMS, **R_NAMES, **dict.fromkeys(FACTORS, TRANSFORMS["C"])}
     scope |= {name: _limited(scope[name], n_rows) for name in BASES if name in scope}
     tree = ast.parse(re.sub(r"`([^`]*)`", lambda found: f"_[{found[1]!r}]", code), mode="eval")
-    tree = ast.fix_missing_locations(_AsInR(inputs, scope).visit(tree))
+    tree = ast.fix_missing_locations(AsInR(inputs, scope).visit(tree))
     return eval(compile(tree, "<formula>", "eval"), scope)
 
 
 @dataclass
-class _AsInR(ast.NodeTransformer):
+class AsInR(ast.NodeTransformer):
     """Puts the columns into a factor's code, so that truth values, dates and gaps act as in R."""
 
-    inputs: _Inputs
+    inputs: Inputs
     scope: dict[str, object]
     sees_gaps: bool = False
 
     def visit(self, node: ast.AST) -> Any:
-        if (name := self._column(node)) is None:
+        if (name := self.column_in(node)) is None:
             return super().visit(node)
         return self._bound((self.inputs.with_gaps if self.sees_gaps else self.inputs.filled)(name))
 
@@ -165,15 +165,15 @@ class _AsInR(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         for column, other in permutations([node.left, node.comparators[0]]):
-            if (name := self._column(column)) is not None and isinstance(other, ast.Constant):
+            if (name := self.column_in(column)) is not None and isinstance(other, ast.Constant):
                 other.value = self.inputs.threshold(name, other.value)
         self.generic_visit(node)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        function, argument = _function_name(node), next(iter(node.args), node)
+        function, argument = function_name(node), next(iter(node.args), node)
         if function in ("as_numeric", "as_integer") and self._kind(argument) == Kind.ORDERED:
-            return self._bound(self.inputs.steps(str(self._column(argument))))
+            return self._bound(self.inputs.steps(str(self.column_in(argument))))
         gaps = self._gaps_in(argument) if function in FACTORS and node.args else []
         saw_gaps = self.sees_gaps
         self.sees_gaps |= _asks_about_gaps(node)
@@ -183,7 +183,7 @@ class _AsInR(ast.NodeTransformer):
         keywords = [self.visit(one) for one in node.keywords]
         self.sees_gaps = saw_gaps
         if np.any(gaps):
-            is_column = self._column(argument) is not None
+            is_column = self.column_in(argument) is not None
             apart = partial(_gaps_apart, gaps=np.any(gaps, axis=0), always=is_column)
             arguments[0] = self._call(apart, arguments[0])
         return ast.Call(self._bound(_without_output), [callee, *arguments], keywords)
@@ -196,14 +196,14 @@ class _AsInR(ast.NodeTransformer):
         used = [self.inputs.variables[name] for name in map(self._column, parts) if name]
         return [variable.unknown for variable in used if not variable.has_levels]
 
-    def _column(self, node: ast.AST) -> str | None:
+    def column_in(self, node: ast.AST) -> str | None:
         match node:
             case ast.Name(name) | ast.Subscript(ast.Name("_"), ast.Constant(str(name))):
                 return name if name in self.inputs.variables else None
         return None
 
     def _kind(self, node: ast.AST) -> Kind | None:
-        name = self._column(node)
+        name = self.column_in(node)
         return None if name is None else self.inputs.variables[name].kind
 
     def _bound(self, value: object) -> ast.expr:
@@ -215,12 +215,12 @@ class _AsInR(ast.NodeTransformer):
         return ast.Call(self._bound(function), list(arguments), [])
 
 
-def _function_name(call: ast.Call) -> str:
+def function_name(call: ast.Call) -> str:
     return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
 def _asks_about_gaps(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and bool(ASKS_ABOUT_GAPS.fullmatch(_function_name(node)))
+    return isinstance(node, ast.Call) and bool(ASKS_ABOUT_GAPS.fullmatch(function_name(node)))
 
 
 def _without_output(function: Callable[..., object], /, *given: object, **named: object) -> object:

@@ -6,8 +6,8 @@ from fitness.core.covariates import Estimand
 from genmatch.data.bins import BinRules, Bins, rules_by_name
 from genmatch.data.cuts import storable
 from genmatch.data.sample import Sample
-from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
+from genmatch.results.audit import Audit
 from genmatch.results.design import sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints

@@ -7,9 +7,9 @@ from fitness.core.covariates import Estimand
 from genmatch.data.cells import number_distinct
 from genmatch.data.named import exact_columns
 from genmatch.data.sample import Sample
-from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
 from genmatch.distance.options import Names
+from genmatch.results.audit import Audit
 from genmatch.results.design import in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints

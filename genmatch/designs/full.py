@@ -6,7 +6,6 @@ from typing import Unpack
 import numpy as np
 
 from genmatch.data.sample import Sample
-from genmatch.designs.audit import Audit
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import OptimalKeywords
 from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
@@ -15,6 +14,7 @@ from genmatch.distance.constraints import named_windows
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.space import Basis
+from genmatch.results.audit import Audit
 from genmatch.results.design import Inference, in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing

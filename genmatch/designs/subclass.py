@@ -7,8 +7,8 @@ import numpy as np
 from fitness.core.covariates import Estimand
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
-from genmatch.designs.audit import Audit
 from genmatch.designs.stratified import Stratified
+from genmatch.results.audit import Audit
 from genmatch.results.design import model_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats, Ints

@@ -12,7 +12,7 @@ import pandas as pd
 from genmatch.data.columns import first, is_text
 from genmatch.data.formula import Term
 from genmatch.data.kinds import Kind, Variable
-from genmatch.data.terms import ASKS_ABOUT_GAPS, _AsInR, _function_name, _Inputs, _run
+from genmatch.data.terms import ASKS_ABOUT_GAPS, AsInR, Inputs, function_name, run_code
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError
 
@@ -22,7 +22,7 @@ HANDLES_GAPS = re.compile(rf"{ASKS_ABOUT_GAPS.pattern}|combine_first")
 def handles_gaps(term: Term) -> bool:
     """Whether an expression asks about gaps, or fills them."""
     calls = (node for node in ast.walk(_tree(term)) if isinstance(node, ast.Call))
-    return any(HANDLES_GAPS.fullmatch(_function_name(call)) for call in calls)
+    return any(HANDLES_GAPS.fullmatch(function_name(call)) for call in calls)
 
 
 def evaluate_with_gaps(term: Term, variables: Mapping[Hashable, Variable], text: str) -> Floats:
@@ -47,7 +47,7 @@ def _tree(term: Term) -> ast.expr:
     return ast.parse(code, mode="eval").body
 
 
-class _Unfilled(_Inputs):
+class _Unfilled(Inputs):
     """A formula's inputs, with nothing standing in for a gap."""
 
     def with_gaps(self, name: str) -> pd.Series:
@@ -73,10 +73,10 @@ class _Rows:
     n_rows: int
 
     def value(self, node: ast.expr) -> np.ndarray:
-        return np.asarray(_run(ast.unparse(node), self.inputs, self.n_rows))
+        return np.asarray(run_code(ast.unparse(node), self.inputs, self.n_rows))
 
     def gaps(self, node: ast.AST) -> Flags:
-        if (name := _AsInR(self.inputs, {})._column(node)) is not None:
+        if (name := AsInR(self.inputs, {}).column_in(node)) is not None:
             return self.inputs.variables[name].unknown
         match node:
             case ast.Call():
@@ -96,7 +96,7 @@ class _Rows:
         return reduce(np.logical_or, map(self.gaps, nodes), np.zeros(self.n_rows, bool))
 
     def _of_call(self, call: ast.Call) -> Flags:
-        function, value = _function_name(call), self.value(call)
+        function, value = function_name(call), self.value(call)
         if value.ndim == 0:
             return self._of_any([])
         operands = [*call.args, *(keyword.value for keyword in call.keywords)]

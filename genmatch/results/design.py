@@ -9,10 +9,10 @@ from fitness import Measure
 from fitness.core.covariates import ESTIMANDS, Estimand
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
-from genmatch.designs.audit import Audit
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
+from genmatch.results.audit import Audit
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError

@@ -22,7 +22,7 @@ from genmatch.arms.tables import for_print
 from genmatch.designs.refined import require_stretch
 from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
-from genmatch.records import first_options
+from genmatch.records.matching import first_options
 from genmatch_cli import values
 from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, input_facts, score_facts
 from genmatch_cli.files.folder import MOST_TIED_PAIRS, Files, Folder, as_csv, matched_rows

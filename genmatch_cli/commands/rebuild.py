@@ -11,7 +11,7 @@ import genmatch
 from compare.analysis import Analysis
 from genmatch.designs.refined import unrefined
 from genmatch.inference.options import EstimateOptions
-from genmatch.records import KIND, VERSION, first_options, recorded_search
+from genmatch.records.matching import KIND, VERSION, first_options, recorded_search
 from genmatch_cli.commands import arms
 from genmatch_cli.commands.imputed import rebuild_later
 from genmatch_cli.commands.outcomes import further_of

@@ -13,7 +13,7 @@ from compare.reporting.page import render
 from genmatch.designs.paired import DISTANCES
 from genmatch.inference.options import EstimateOptions
 from genmatch.presentation.tables import for_print, overlap_for_print
-from genmatch.records import first_options
+from genmatch.records.matching import first_options
 from genmatch_cli.commands.imputed import IMPUTATION_FILES, describe_imputed, stacked_files
 from genmatch_cli.commands.outcomes import (
     OUTCOME_FILES,

@@ -20,7 +20,7 @@ from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, outcome_values
 from genmatch.outcomes.imputed import in_imputation
-from genmatch.records import first_options
+from genmatch.records.matching import first_options
 from genmatch.results.match import as_match
 from genmatch_cli import values
 from genmatch_cli.commands import arms

@@ -8,7 +8,7 @@ import pandas as pd
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.study import Arms
 from genmatch.designs.refined import unrefined
-from genmatch.records import KIND, VERSION, rebuild, record, recorded_search
+from genmatch.records.matching import KIND, VERSION, rebuild, record, recorded_search
 from genmatch_core.errors import DataError, Option, listing
 from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
 

@@ -53,7 +53,7 @@ def record(result: Matched | MatchedArms) -> Json:
     ('nearest', 185)
     """
     if isinstance(result, MatchedArms):
-        from genmatch.arms.records import record_arms  # It imports this module.
+        from genmatch.records.arms import record_arms
 
         return record_arms(result)
     matched = as_match(result)
@@ -124,7 +124,7 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
     True
     """
     if isinstance(sample, Arms):
-        from genmatch.arms.records import rebuild_arms  # It imports this module.
+        from genmatch.records.arms import rebuild_arms
 
         return rebuild_arms(stored, sample)
     require_sample(sample)

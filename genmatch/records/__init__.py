@@ -1,0 +1,1 @@
+"""Results as plain JSON, from which they are rebuilt without searching again."""
