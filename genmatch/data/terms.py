@@ -193,7 +193,7 @@ class AsInR(ast.NodeTransformer):
         parts = list(ast.walk(node))
         if any(map(_asks_about_gaps, parts)):
             return []
-        used = [self.inputs.variables[name] for name in map(self._column, parts) if name]
+        used = [self.inputs.variables[name] for name in map(self.column_in, parts) if name]
         return [variable.unknown for variable in used if not variable.has_levels]
 
     def column_in(self, node: ast.AST) -> str | None:
