@@ -152,7 +152,7 @@ class Interpreter:
             mark = self.marks[column.name] = self._mark(bare, fits)
             digits = _canonical(bare, mark).str.lstrip("+").astype("float64[pyarrow]")
             values = pd.Series(digits.to_numpy(np.float64, na_value=np.nan), text.index)
-            values /= np.where(text.str.endswith("%", na=False), 100, 1)
+            values = values / np.where(text.str.endswith("%", na=False), 100, 1)
             if values.abs().max() >= LEAST_LONG and not (self.legacy or len(stored)):
                 exact = _canonical(text[values.notna()], mark)
                 if exact.str.fullmatch(r"[+-]?\d+").all():
