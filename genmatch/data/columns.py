@@ -30,7 +30,16 @@ def own_frame(data: pd.DataFrame | ArrowStream) -> pd.DataFrame:
 
     # As floats, long whole numbers with gaps would lose digits.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    frame: pd.DataFrame = pa.table(data).to_pandas(types_mapper=whole.get, date_as_object=False)
+    table = pa.table(data)
+    # Polars' categories have unsigned codes, which older Arrow cannot hand to pandas.
+    signed = [
+        field.with_type(pa.dictionary(pa.int64(), field.type.value_type, field.type.ordered))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in table.schema
+    ]
+    table = table.cast(pa.schema(signed, table.schema.metadata))
+    frame: pd.DataFrame = table.to_pandas(types_mapper=whole.get, date_as_object=False)
     return frame.copy()
 
 

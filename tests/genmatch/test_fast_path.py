@@ -172,8 +172,9 @@ def test_estimates_equal_the_plain_version(seed):
     used = pairs.sum(axis=0)
     identified = all(
         np.linalg.matrix_rank(np.c_[scenario.x, np.ones(len(used))][group & (used > 0)])
-        in (0, scenario.k + 1)
+        == scenario.k + 1
         for group in (scenario.treated, ~scenario.treated)
+        if used[group].any()
     )
     for neighbours, population in ((0, True), (0, False), (1, False), (3, True)):
         effect = genmatch.estimate(

@@ -64,7 +64,9 @@ def frame(raw, backend):
     if backend == "object":
         return objects
     typed = pd.DataFrame(raw).assign(stage=stage)
-    return (typed.convert_dtypes() if backend == "nullable" else typed).assign(code=objects["code"])
+    with np.errstate(invalid="ignore"):  # pandas 2 tries each float as a whole number
+        typed = typed.convert_dtypes() if backend == "nullable" else typed
+    return typed.assign(code=objects["code"])
 
 
 def attempt(design, *arguments, **options):
