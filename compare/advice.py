@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fitness import Measure
+from frontier.designs.cardinality import Cardinality
 from frontier.measures.covariates import StandardisedDifferences
-from genmatch import Match
+from genmatch import Match, refine
 from genmatch.designs.refined import Refined
 from genmatch.results.design import in_words
+from genmatch_core.errors import OptionError
 
 if TYPE_CHECKING:
     from compare.scoring import Score
@@ -20,6 +23,22 @@ POOR_SMD = 0.1
 def can_refine(matched: Match) -> bool:
     design = matched.design
     return matched.pairing is not None and not design.has_sets and not isinstance(design, Refined)
+
+
+def with_tolerance(matched: Match) -> Cardinality | None:
+    """The design that set a tolerance on the matching's balance, if one did."""
+    design = matched.design
+    while isinstance(design, Refined):
+        design = design.base
+    return design if isinstance(design, Cardinality) else None
+
+
+def try_refining(matched: Match, fitness: str | Measure) -> Match | None:
+    """The refinement, unless it is refused, as one that would break a tolerance is."""
+    try:
+        return refine(matched, fitness)
+    except OptionError:
+        return None
 
 
 def is_slight(score: "Score", difference: float) -> bool:
@@ -68,15 +87,26 @@ def advice(score: "Score") -> str:
             "Keep this matching: little or no balance is left to gain at its size, and a larger "
             "sample may gain precision only at the cost of closeness."
         )
-    if problem.measure.fitness is not None and can_refine(score.matched) and score.gap > 0:
+    matched, fitness = score.matched, problem.measure.fitness
+    if (
+        fitness is not None
+        and can_refine(matched)
+        and score.gap > 0
+        and (with_tolerance(matched) is None or try_refining(matched, fitness.name))
+    ):
         return (
-            "Refine this matching (genmatch.refine), which improves its balance while keeping its "
-            "constraints, its size and close pairs."
+            f"Refine this matching on {fitness.name} (genmatch.refine), which improves its balance "
+            "while keeping its constraints, its size and close pairs."
         )
     if not is_slight(score, score.gap):
         return (
             "A better-balanced sample of this size exists, so check that the effect is about the "
             "same in it, bearing in mind that its units may be less close."
+        )
+    if problem.pair_rules == ("sample_weights",):
+        return (
+            "No much better sample was found that counts the sample weights, which the bound "
+            "ignores, so check that the effect is about the same with frontier.best."
         )
     if problem.pair_rules:
         return (

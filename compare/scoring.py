@@ -29,7 +29,7 @@ from frontier.measures.registry import (
 from frontier.problem import Problem, budget_for, family_of
 from frontier.rules import pair_rules
 from frontier.threads import one_thread
-from genmatch import Front, Match, MatchedArms, refine
+from genmatch import Front, Match, MatchedArms
 from genmatch.data.bins import BinRules
 from genmatch.distance.metric import MetricWeights
 from genmatch.results.design import in_words
@@ -417,7 +417,8 @@ def _refined(matched: Match, problem: Problem) -> Match:
         or not advice.can_refine(matched)
     ):
         return matched
-    refined = refine(matched, measure.fitness(**vars(measure)))
+    if (refined := advice.try_refining(matched, measure.fitness(**vars(measure)))) is None:
+        return matched
     if family.scope.estimand != "ATE":
         # Summed over other pairs, the focal units' weights differ in their last digit.
         focal = family.scope.covariates.focal
@@ -431,11 +432,25 @@ def _refined(matched: Match, problem: Problem) -> Match:
     return refined if is_comparable else matched
 
 
+def _rules_beyond(problem: Problem, matched: Match) -> tuple[str, ...]:
+    """The matching's constraints that a better sample in the feasible set might break."""
+    rules, design = pair_rules(matched.design), advice.with_tolerance(matched)
+    # A sample that is better on the tolerance's own measure is within a single tolerance too.
+    if design and not (
+        isinstance(design.at_most, float)
+        and design.measure == problem.measure.name
+        and design.measure_options == vars(problem.measure)
+    ):
+        rules += ("at_most",)
+    return (*rules, "sample_weights") if problem.ignores_own_weights else rules
+
+
 def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:
     scope, form, size = measure.feasible_set(matched)
     family = family_of(measure, scope, form)
     size = min(size, family.largest)
-    problem = Problem(measure, form, family, pair_rules=pair_rules(matched.design))
+    problem = Problem(measure, form, family)
+    problem = replace(problem, pair_rules=_rules_beyond(problem, matched))
     problem.require_time([size], budget)
     value, notes = family.value(matched), family.notices
     # Under rules for pairs the solver gives only the bound, and refining takes the rest of the time.

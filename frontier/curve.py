@@ -88,6 +88,11 @@ class Curve:
                 f"{len(whole.reasons)} {scope.focal_noun} are left out, as outside the overlap "
                 f"set, alone in a stratum or unmatched, so the estimand is {self.estimand}.",
             )
+        if problem.ignores_own_weights and not problem.pair_rules:
+            self.notices += (
+                "The table is of weights that are chosen freely. Its samples count each unit's own "
+                "sample weight too, and so their balance and size differ from it.",
+            )
 
         swept, lower, upper = family.sweep()
         self._swept = pd.DataFrame({"lower": lower, "upper": upper}, index=swept)
@@ -140,6 +145,9 @@ class Curve:
         Other ties go by a fixed hash of the covariates, and then of the index labels. The order of
         the rows, and the other sizes that were solved, are irrelevant.
 
+        Under sample weights, each chosen weight is then multiplied by w / E[w | covariates], as a
+        match's is. The sample's balance and size then differ from the table's.
+
         Parameters
         ----------
         size
@@ -165,11 +173,11 @@ class Curve:
                 ". Take the score's best sample, which keeps it, or use frontier.compute.",
             )  # fmt: skip
         if size in self._points:
-            return self._points[size].match
+            return self._problem.for_population(self._points[size].match)
         point = self._problem.solve_all([size], budget_for(self._time_limit, self._work))[size]
         if size not in self._swept.index or not self._family.meet(*self._swept.loc[size]):
             self._points[size] = point
-        return point.match
+        return self._problem.for_population(point.match)
 
     @strict
     def spread_sizes(self, sizes: Sizes = None, most: int = MOST_SIZES_TO_DESCRIBE) -> list[float]:

@@ -12,6 +12,11 @@ from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import OptionError
 from genmatch_core.options import as_list
 
+OWN_WEIGHTS = (
+    "So that both groups stand for the population, each weight was then multiplied by the unit's "
+    "sample weight, over the sample weight that its covariates predict."
+)
+
 
 @register_design
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,6 +40,9 @@ class OnFrontier(Design):
         Whether the sample is proven to be the best.
     within
         The design whose exact strata and common support the sample keeps, if any.
+    own_weights
+        Whether the solver's weights were then multiplied by the units' own sample weights, over
+        what the covariates predict of those. That changes their balance and size.
     """
 
     name = "frontier"
@@ -55,6 +63,7 @@ class OnFrontier(Design):
     trim: bool
     exact: bool
     within: Design | None = None
+    own_weights: bool = False
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
@@ -91,7 +100,8 @@ class OnFrontier(Design):
         problem = Problem.of(
             sample, self.minimised, self.estimand, Form(self.form), self.trim, self.within
         )
-        return problem.solve(problem.family.size_at(self.share), budget_for(None)).match
+        point = problem.solve(problem.family.size_at(self.share), budget_for(None))
+        return problem.for_population(point.match)
 
     def describe(self, matched: Match) -> str:
         focal = FOCAL_NOUNS[self.estimand]
@@ -118,4 +128,4 @@ class OnFrontier(Design):
             f"{'lies on' if self.exact else 'is the nearest that we found to'} the balance-sample "
             "size frontier (King, Lucas and Nielsen 2017)."
         )
-        return " ".join(sentences)
+        return " ".join([*sentences, OWN_WEIGHTS] if self.own_weights else sentences)

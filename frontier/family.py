@@ -14,6 +14,8 @@ import pandas as pd
 from fitness.core.covariates import Covariates, Estimand
 from frontier.blocks import Blocks
 from genmatch import Design, Match, Sample
+from genmatch.data.cells import Cells
+from genmatch.data.own_weights import counts_own_weights, own_factors
 from genmatch.distance.problem import tie_ranks
 from genmatch.results.design import Imported
 from genmatch.results.match import FOCAL_NOUNS
@@ -142,6 +144,37 @@ class Scope:
     @cached_property
     def focal_shares(self) -> Floats:
         return self.focal_weights[self.focal] / self.focal_weights[self.focal].sum()
+
+    @cached_property
+    def factors(self) -> Floats | None:
+        """Each available unit's w / E[w | covariates], or None where all of them are 1.
+
+        Weights that are chosen from the covariates stand for the population only times these.
+        """
+        sample = self.sample
+        if not counts_own_weights(sample) or not np.ptp(sample.weights[self.available]):
+            return None
+        alike = [self._group_strata, *sample.covariates.values.T]
+        cells = Cells.of_equal(alike, sample.weights)
+        modelled = own_factors(sample, self.estimand, [alike])
+        totals = cells.counts if modelled is None else cells.total(modelled)
+        factors = sample.weights * (totals / cells.total(sample.weights))[cells.of_unit]
+        factors[~self.available] = 1
+        return None if np.allclose(factors, 1, rtol=1e-9) else factors
+
+    def tilted(self, matched: Match) -> Match:
+        """A solver's weights times the `factors`, with each group's total kept in each stratum."""
+        if self.factors is None:
+            return matched
+        strata, weights = self._group_strata, matched.unit_weights * self.factors
+        used = np.flatnonzero(weights)
+        before, after = (np.bincount(strata, one) for one in (matched.unit_weights, weights))
+        weights[used] *= before[strata[used]] / after[strata[used]]
+        return replace(matched, unit_weights=weights)
+
+    @property
+    def _group_strata(self) -> Ints:
+        return np.asarray(self.sample.treated + 2 * (0 if self.strata is None else self.strata))
 
     @property
     def focal_noun(self) -> str:

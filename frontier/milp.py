@@ -1,12 +1,12 @@
 """Mixed-integer programs, solved by HiGHS."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
-from threading import Event
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from genmatch_core.arrays import Floats
+from genmatch.distance.stopping import never, stoppable
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.budgets import Budget
 
 LEAST_BUDGET = 0.02
@@ -60,7 +60,9 @@ def minimise(
     for option, value in OPTIONS.items():
         solver.setOptionValue(option, value)
     solver.passModel(model)
-    _run(solver, WORK_PER_ENTRY * matrix.nnz + work_per_row * matrix.shape[0], budget)
+    work_per_check = WORK_PER_ENTRY * matrix.nnz + work_per_row * matrix.shape[0]
+    # HiGHS calls back into Python, so Python must outlive it.
+    stoppable(partial(_run, solver, work_per_check, budget), np.inf, never, daemon=False)
     statuses = highspy.HighsModelStatus
     status, found = solver.getModelStatus(), solver.getSolution()
     if status == statuses.kInfeasible:
@@ -72,9 +74,9 @@ def minimise(
     )
 
 
-def _run(solver: Any, work_per_check: float, budget: Budget) -> None:
-    """Solve in a thread, so that this one hears Ctrl-C however long HiGHS goes between checks."""
-    abandoned, n_charged = Event(), 0
+def _run(solver: Any, work_per_check: float, budget: Budget, abandoned: Flags) -> None:
+    """Solve until the budget is spent, or nobody waits any longer."""
+    n_charged = 0
 
     def check(event: Any) -> None:
         nonlocal n_charged
@@ -83,19 +85,10 @@ def _run(solver: Any, work_per_check: float, budget: Budget) -> None:
         n_checks = (1 + n_nodes - n_charged) / NODES_PER_CHECK if n_nodes else 1
         budget.spend(work_per_check * n_checks)
         n_charged = n_nodes
-        if abandoned.is_set() or not budget.left:
+        if abandoned[0] or not budget.left:
             event.interrupt()
 
     if budget.is_timed:
         solver.setOptionValue("time_limit", budget.left)
     solver.cbMipInterrupt.subscribe(check)
-    threads = ThreadPoolExecutor(1)
-    try:
-        running = threads.submit(solver.run)
-        # A signal that comes just before an endless wait would never end it.
-        while not wait([running], 0.1).done:
-            pass
-        running.result()
-    finally:
-        abandoned.set()
-        threads.shutdown(wait=False)
+    solver.run()

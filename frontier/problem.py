@@ -118,6 +118,18 @@ class Problem:
         )
         return replace(matched, design=design)
 
+    @property
+    def ignores_own_weights(self) -> bool:
+        """Whether the solver's weights stand for the sample, where that is not the population."""
+        return self.form in (Form.WEIGHTS, Form.SUBSETS) and self.family.scope.factors is not None
+
+    def for_population(self, solved: Match) -> Match:
+        """A sample from `solve`, in which each unit counts for its own sample weight."""
+        if not self.ignores_own_weights:
+            return solved
+        design = replace(cast(OnFrontier, solved.design), own_weights=True)
+        return replace(self.family.scope.tilted(solved), design=design)
+
     def solve_all(self, sizes: Sequence[float], budget: Budget) -> dict[float, Point]:
         """Each size with the budget's work to itself, or an equal share of the time left."""
         if not budget.is_timed:

@@ -94,14 +94,18 @@ class MatchingWarning(_Message, UserWarning):
     """A result is valid, but differs from what the user may assume."""
 
 
-def warn(*parts: object) -> None:
+class ConcernWarning(MatchingWarning):
+    """One of a matching's `concerns`, which a later step may yet remove."""
+
+
+def warn(*parts: object, category: type[MatchingWarning] = MatchingWarning) -> None:
     """Issue a `MatchingWarning` at the line that called into the library."""
     frame, level = sys._getframe(), 1
     # Context managers and cached properties put their own frames between ours.
     inner = (*PACKAGES, "contextlib", "functools")
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in inner:
         frame, level = frame.f_back, level + 1
-    warnings.warn(MatchingWarning(*parts), stacklevel=level)
+    warnings.warn(category(*parts), stacklevel=level)
 
 
 def plain(value: object) -> object:

@@ -1,7 +1,7 @@
 """A sample's largest subset or most even weights, within a tolerance on each balance term."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -43,7 +43,10 @@ class Program:
         target = self.scope.focal_weights[self._order]
         target /= target.sum()
         if self.form == "weights":
-            found = most_even(limits, ~focal, strata, target, budget)
+            solve = partial(most_even, limits, ~focal, strata, target)
+            found = solve(np.ones(len(target)), budget)
+            if found.weights is not None and (factors := self.scope.factors) is not None:
+                found = Found(solve(factors[self._order], budget).weights, found.bound)
         else:
             fixed = None if self.form == "pairs" else target
             subsets = Subsets(limits, focal, strata, fixed, self._remoteness)

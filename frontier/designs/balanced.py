@@ -31,6 +31,10 @@ LINEAR = (StandardisedDifferences, MeanDifferences, KSStatistics)
 WORK = 8.0
 # The search along a frontier ends when it has bracketed a size to within this share.
 NARROW = 1e-3
+IN_PROPORTION = (
+    "So that both groups stand for the population, each weight was made proportional to the unit's "
+    "sample weight, over the sample weight that its covariates predict."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -159,10 +163,15 @@ class Balanced(Design):
         return announced(replace(matched, design=self, reasons=pd.Series(reasons, lost, object)))
 
     def _size_of(self, matched: Match) -> float:
-        return matched.effective_sizes[int(self.estimand == "ATT")]
+        sizes = matched.effective_sizes
+        return sum(sizes) if self.estimand == "ATE" else sizes[int(self.estimand == "ATT")]
+
+    def _counts_own_weights(self, sample: Sample) -> bool:
+        return Scope.of(sample, self.estimand, within=self._within).factors is not None
 
     def _kept_in_words(self, matched: Match) -> str:
-        where = f" whose stratum held {self._nouns[1]}" if len(matched.reasons) else ""
+        needed = "both groups" if self.estimand == "ATE" else self._nouns[1]
+        where = f" whose stratum held {needed}" if len(matched.reasons) else ""
         return f"We kept all {self._nouns[0]}{where}"
 
 

@@ -10,13 +10,22 @@ import pandas as pd
 
 from fitness import Matchings
 from fitness.core.covariates import Estimand
-from frontier.designs.balanced import LINEAR, WORK, Balanced, in_fixed_order, widest, with_focal
+from frontier.designs.balanced import (
+    IN_PROPORTION,
+    LINEAR,
+    WORK,
+    Balanced,
+    in_fixed_order,
+    widest,
+    with_focal,
+)
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
 from genmatch.data.sample import require_sample
 from genmatch.designs.paired import covariates_in_words
+from genmatch.designs.refined import Refined
 from genmatch.distance.options import Names
 from genmatch.results.design import in_words
 from genmatch_core.arrays import Floats
@@ -122,12 +131,18 @@ class Cardinality(Balanced):
         else:
             family = self._frontier(sample, Budget.of(None, WORK))
             holds = family.meet(self.at_most, family.value(matched))
-        if not holds:
-            raise MatchingError(
-                f"The matching breaks its tolerance on {self.measure}, so it is not returned. "
-                "Refining on another measure, or across tolerances that differ by column, can do "
-                "this. Otherwise it is a fault in genmatch: please report it."
-            )
+        if holds:
+            return
+        if isinstance(matched.design, Refined):
+            raise OptionError(
+                f"Refining on {matched.design.measure.name} would break the matching's tolerance on "
+                f"{self.measure}, ", Option("at_most", self.at_most), ". Leave it unrefined, or solve "
+                "again with a tolerance on the balance that you want.",
+            )  # fmt: skip
+        raise MatchingError(
+            f"The matching breaks its tolerance on {self.measure}, so it is not returned. This is a "
+            "fault in genmatch. Please report it."
+        )
 
     def describe(self, matched: Match) -> str:
         focal, others = self._nouns
@@ -151,6 +166,7 @@ class Cardinality(Balanced):
         return " ".join(
             [
                 f"{action}, for which the {self._label} was at most {limit}.{self._strata_in_words}",
+                *([IN_PROPORTION] if self._counts_own_weights(matched.sample) else []),
                 *self.notices(matched),
                 *([self._pairing_in_words(matched)] if self.paired else []),
             ]
@@ -237,6 +253,12 @@ class Cardinality(Balanced):
             )  # fmt: skip
         if not isinstance(self.at_most, float):
             raise OptionError(Option("at_most"), f" must be one number for the {measure.label}.")
+        if self._counts_own_weights(sample):
+            raise OptionError(
+                f"The largest weights within a tolerance on {measure.label} would ignore the sample "
+                f"weights of the {self._nouns[1]}, and bias the effect. Pass ", Option("measure", "ks"),
+                " or smd, or use ", Option("design", "weights", python="frontier.best"), ".",
+            )  # fmt: skip
         ordered, places = in_fixed_order(sample)
         family = self._frontier(ordered, budget)
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
@@ -328,7 +350,8 @@ def largest(
         controls, which are then paired. `"SATT"`, the default with `weighted`, keeps every treated
         unit and the most controls. `"FSATC"` and `"SATC"` swap the groups.
     weighted
-        Choose the weights of the largest effective sample size, not a subset.
+        Choose the weights of the largest effective sample size, not a subset. Under sample weights
+        they are the most even multiples of w / E[w | covariates], and the measure is one of the three.
     exact
         Columns whose strata must have the same share of both groups. Pairs stay within them.
     time_limit

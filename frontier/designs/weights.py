@@ -1,11 +1,20 @@
 """The best-balanced weights."""
 
 from dataclasses import dataclass, replace
+from math import floor
 
 import numpy as np
 
 from fitness.core.covariates import effective_size
-from frontier.designs.balanced import WORK, Balanced, in_fixed_order, widest, with_focal
+from frontier.designs.balanced import (
+    IN_PROPORTION,
+    NARROW,
+    WORK,
+    Balanced,
+    in_fixed_order,
+    widest,
+    with_focal,
+)
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
@@ -41,7 +50,7 @@ class Weights(Balanced):
     share: float | None = None
 
     def __post_init__(self) -> None:
-        require_choice("estimand", self.estimand, ("ATT", "ATC", "SATT", "SATC"))
+        require_choice("estimand", self.estimand, ("ATT", "ATC", "ATE", "SATT", "SATC", "SATE"))
         object.__setattr__(self, "estimand", self.estimand[-3:])
         super().__post_init__()
         if self.size is not None:
@@ -53,25 +62,35 @@ class Weights(Balanced):
         ordered, places = in_fixed_order(sample)
         family = self._frontier(ordered, budget)
         asked = self.size if self.share is None else family.size_at(self.share)
-        size = family.checked_size(1 if asked is None else asked)
+        size = family.checked_size(family.sizes[0] if asked is None else asked)
         point = self._most_even(family, 0.0, size, budget.share(0.2))
         if point is None:
             point = family.solve(size, budget.share(0.7))
-            point = self._among_equals(family, point, budget)
+            if family.scope.factors is not None:
+                point = self._for_population(family, point, size, budget)
+            elif self.estimand != "ATE":
+                point = self._among_equals(family, point, budget)
         lower = max(family.checked_bound(point.lower, point.upper), 0.0)
         value, bound = (0.0 if family.meet(0, one) else one for one in (point.upper, lower))
         share = None if asked is None else size / family.largest
         design = replace(self, size=asked, share=share, value=value, bound=bound)
-        return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
+        matched = Match.of_units(sample, design, point.match.unit_weights[places])
+        # For ATE, a unit without weight is still stood for.
+        lost = np.flatnonzero(np.isin(places, point.match.reasons.index))
+        return design._adopted(replace(matched, reasons=matched.reasons.loc[lost]))
 
     def describe(self, matched: Match) -> str:
         kept, others = self._kept_in_words(matched), self._nouns[1]
         size = f", at an effective sample size of at least {self.size:,g}" if self.size else ""
+        weighted = f"the {others}"
+        if self.estimand == "ATE":
+            weighted, size = "each group towards the whole sample", size and f"{size} in all"
         return " ".join(
             [
-                f"{kept}, and weighted the {others} to minimise the {self._label}{size}."
+                f"{kept}, and weighted {weighted} to minimise the {self._label}{size}."
                 f"{self._strata_in_words} Of equally balanced weights, we sought those of the "
                 "largest effective sample size.",
+                *([IN_PROPORTION] if self._counts_own_weights(matched.sample) else []),
                 *self.notices(matched),
             ]
         )
@@ -79,7 +98,8 @@ class Weights(Balanced):
     def notices(self, matched: Match) -> tuple[str, ...]:
         if self.value is None or self.bound is None:
             return ()
-        found = f"The weights bring the {self._label} to {self.value:.4g}"
+        against = " between either group and the whole sample" if self.estimand == "ATE" else ""
+        found = f"The weights bring the {self._label}{against} to {self.value:.4g}"
         if f"{self.value:.4g}" == f"{self.bound:.4g}":
             return (f"{found}, which is proven to be the least possible.",)
         return (f"{found}; the least possible is proven to be at least {self.bound:.4g}.",)
@@ -93,7 +113,7 @@ class Weights(Balanced):
 
     def _most_even(self, family: Family, level: float, size: float, budget: Budget) -> Point | None:
         """For a linear measure, the largest weights within a level, if they have this size."""
-        if not self._is_linear:
+        if not self._is_linear or self.estimand == "ATE":
             return None
         sample = family.scope.sample
         tolerances = np.full(len(sample.balance.names), level)
@@ -102,6 +122,22 @@ class Weights(Balanced):
             return None
         matched = with_focal(family.scope, chosen)
         return Point(0.0, family.value(matched), matched)
+
+    def _for_population(self, family: Family, point: Point, size: float, budget: Budget) -> Point:
+        """Count each unit's own sample weight. That costs size, which the solver must then add.
+
+        Solving again afterwards would undo it, since the best weights follow the covariates alone.
+        """
+        scope, tried, solved = family.scope, size, point.match
+        while (reached := self._size_of(matched := scope.tilted(solved))) < size:
+            if tried >= family.largest:
+                raise OptionError(
+                    "Weights that count the units' own sample weights reach an effective size of "
+                    f"{floor(reached):,}. Lower ", Option("size"), " to that.",
+                )  # fmt: skip
+            tried = min(self._size_of(solved) * size / reached * (1 + NARROW), family.largest)
+            solved = family.solve(tried, budget.share(0.5)).match
+        return Point(point.lower, family.value(matched), matched)
 
     def _among_equals(self, family: Family, point: Point, budget: Budget) -> Point:
         """The weights of the largest effective size that are as well balanced as these."""
@@ -138,10 +174,12 @@ def best(
     measure
         Any measure that has a frontier over weights, by name or as an instance.
     size
-        The least effective sample size, (Σw)²/Σw², of the weighted group.
+        The least effective sample size, (Σw)²/Σw², of the weighted group. For ATE it is the sum of
+        both groups'.
     estimand
         `"SATT"` or `"ATT"` keeps every treated unit and weights the controls; `"SATC"` or `"ATC"`
-        swaps the groups.
+        swaps the groups. `"ATE"` weights each group towards the whole sample, and the worse of the
+        two is the measure.
     exact
         Columns whose strata must have the same share of both groups' weight.
     time_limit
@@ -152,7 +190,7 @@ def best(
     -------
     Match
         Weights without pairs. Their measure is `design.value`, and none of their size or more go
-        below `design.bound`.
+        below `design.bound`. Under sample weights, each counts for its unit's own as a match does.
 
     Examples
     --------

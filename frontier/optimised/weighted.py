@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from fitness.core.covariates import effective_size
 from frontier.family import EXACT, Family, Point, Scope, bisected
@@ -164,4 +165,4 @@ class BothGroups(Family):
         for group, own in zip(self.groups, shares, strict=True):
             weights[group.scope.pool] = own * target.sum()
         matched = self.scope.match(weights)
-        return replace(matched, reasons=self.scope.match(target).reasons)
+        return replace(matched, reasons=pd.Series("pruned", np.flatnonzero(target == 0), object))

@@ -139,7 +139,8 @@ def refine(
 
     Every constraint and every focal unit is kept, and neither the measure nor either group's
     effective size gets worse. Nearness is in the matching's own metric, so refine a search's
-    result where you can: its learned weights say which covariates should stay close.
+    result where you can: its learned weights say which covariates should stay close. A
+    refinement that would break the tolerance of `frontier.largest` is refused.
 
     Parameters
     ----------

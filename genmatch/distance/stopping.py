@@ -24,11 +24,17 @@ def never() -> bool:
     return False
 
 
-def stoppable(task: Callable[[Flags], Result], work: float, is_late: Callable[[], bool]) -> Result:
+def stoppable(
+    task: Callable[[Flags], Result],
+    work: float,
+    is_late: Callable[[], bool],
+    *,
+    daemon: bool = True,
+) -> Result:
     """Run a task, which gets a flag that is raised once nobody waits for it.
 
     Python hears no signal inside compiled code, so a task whose `work` may be long gets a thread
-    of its own.
+    of its own. Without `daemon`, Python waits at its exit for the task to heed the flag.
     """
     abandoned = np.zeros(1, dtype=bool)
     if work < LONG_WORK:
@@ -42,7 +48,7 @@ def stoppable(task: Callable[[Flags], Result], work: float, is_late: Callable[[]
             future.set_exception(error)
 
     try:
-        Thread(target=run, daemon=True).start()
+        Thread(target=run, daemon=daemon).start()
         while not wait([future], SECONDS_BETWEEN_LOOKS).done:
             if is_late():
                 raise OutOfTimeError

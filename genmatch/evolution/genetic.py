@@ -27,7 +27,7 @@ from genmatch.evolution.restarts import restarted
 from genmatch.evolution.result import SearchResult
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
-from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.errors import ConcernWarning, Option, OptionError, warn
 from genmatch_core.options import (
     require_count,
     require_flag,
@@ -171,7 +171,7 @@ def search(
     if failures := [run.save_failure for run in runs if run.save_failure]:
         warn(Option("checkpoint"), f" could not be saved, and is out of date: {failures[0]}.")
     for concern in result.match.concerns:
-        warn(concern)
+        warn(concern, category=ConcernWarning)
     return result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genmatch.data.sample import Sample
 from genmatch.inference.outcome import outcome_values
 from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.arrays import Flags, Floats
@@ -62,6 +63,7 @@ def sensitivity(
 
     The test is Wilcoxon's signed-rank test in its normal approximation, or McNemar's exact test
     for a binary outcome. Pairs that do not differ are ranked, and then dropped (Pratt 1959).
+    Pairs must be independent, so a sample with clusters is refused.
 
     Parameters
     ----------
@@ -91,6 +93,7 @@ def sensitivity(
     from scipy.optimize import brentq
 
     matched, gammas = as_match(matched), checked_gammas(gammas)
+    require_unclustered(matched.sample)
     values = outcome_values(matched, outcome)
     require_share("alpha", alpha)
     differences = _pair_differences(matched, values)
@@ -145,6 +148,18 @@ def checked_gammas(gammas: Iterable[float]) -> list[float]:
     ):
         raise OptionError("Each of ", Option("gammas"), f" must be at least 1, not {given}.")
     return list(map(float, given))
+
+
+def require_unclustered(sample: Sample) -> None:
+    """Refuse units that share a cluster, whose pairs the tests would count as independent."""
+    if sample.cluster is None:
+        return
+    if (n_clusters := sample.data[sample.cluster].iloc[sample.rows].nunique()) < len(sample):
+        raise DataError(
+            f"Rosenbaum's bounds need independent pairs, but the {len(sample):,} units lie in "
+            f"{n_clusters:,} clusters (", Option("cluster", sample.cluster), "). For bounds, match "
+            "data with one row per cluster. The effect's own interval allows for clusters.",
+        )  # fmt: skip
 
 
 def _pair_differences(matched: Match, values: Floats) -> Floats:

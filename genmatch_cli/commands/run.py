@@ -19,6 +19,7 @@ from genmatch.designs.registry import design_named
 from genmatch.distance.options import match_options
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, outcome_values
+from genmatch.inference.rosenbaum import require_unclustered
 from genmatch.outcomes.imputed import in_imputation
 from genmatch.records.matching import first_options
 from genmatch.results.match import as_match
@@ -44,7 +45,7 @@ from genmatch_cli.options import (
     TableOptions,
 )
 from genmatch_cli.terminal import announce, wants_progress
-from genmatch_core.errors import DataError, Option, OptionError, listing, warn
+from genmatch_core.errors import ConcernWarning, DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json
 
@@ -108,12 +109,23 @@ def main(
             raise OptionError(Option(name), " does not apply with ", Option("imputation"), ".")
     study = load(source, options | {"estimand": rules.estimand}, tables=tables, asked=asked)
     values.require_outcome(study.outcome, ["gammas"] if bias_levels else [])
+    if bias_levels:
+        require_unclustered(study.sample)
     require_needs(vars(asked) | {"outcome": study.options.outcome}, effect_options)
     if design is None:
         check_effect(study, options | {"seed": seed}, effect_options, bias_levels)
         check_further(study, options | {"seed": seed}, effect_options)
 
     def matching_of(sample: Sample) -> Found:
+        # Refining may remove the search's concerns, so only the delivered matching's are shown.
+        with warnings.catch_warnings(action="ignore", category=ConcernWarning):
+            found = matched_and_refined(sample)
+        if design is None:
+            for concern in (found.refined or as_match(found.result)).concerns:
+                warn(concern)
+        return found
+
+    def matched_and_refined(sample: Sample) -> Found:
         found: Match | SearchResult
         if design is None:
             found = genmatch.search(sample, seed=seed, progress=wants_progress(output), **options)

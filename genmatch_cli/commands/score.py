@@ -94,12 +94,13 @@ def main(
             for which, effect in effects.items()
         },
     }
-    if folder.path is not None:
-        files: dict[str, str | bytes] = {
+    folder.save(
+        printer,
+        lambda: {
             "score.json": as_json(summary),
             "score.png": as_png(main_score.plot),
-        }
-        folder.write(files | match_files(study, main_score.best))
-        printer.say(f"\nThe better matching is in {folder.path}.")
+            **match_files(study, main_score.best),
+        },
+    )
     printer.say(f"\n{main_score.advice}")
     printer.finish(summary)

@@ -10,6 +10,7 @@ from scipy import optimize
 import fitness
 import frontier
 import genmatch
+from frontier.family import Scope
 from tests import plain
 from tests.samples import covariates_of, random_frame
 
@@ -214,6 +215,8 @@ def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed,
     )
     lower, upper, _ = curve.table.iloc[0]
     weights = curve.match_at(size).weights[~small.t].to_numpy()
+    if (factors := Scope.of(small.sample, "ATT").factors) is not None:
+        weights = weights / factors[~small.t]
     assert weights.sum() ** 2 / (weights @ weights) >= size - 1e-9
     assert small.value(name, weights, aggregate) == pytest.approx(upper, abs=1e-9)
     assert upper - lower < 1e-4
