@@ -78,8 +78,9 @@ def advice(score: "Score") -> str:
     if (column := _beyond_reach(score)) is not None:
         return f"No sample can balance {column!r}, so narrow the study to units that have counterparts."
     if isinstance(problem.measure, StandardisedDifferences) and score.lower > POOR_SMD:
+        name = score.measure.replace("smd", "SMD")
         return (
-            f"No sample of this size has a {score.measure} below {score.lower:.3g}, so give up some "
+            f"No sample of this size has a {name} below {score.lower:.3g}, so give up some "
             "size, or narrow the study to units that have counterparts."
         )
     if is_slight(score, score.value - score.lower):

@@ -98,11 +98,13 @@ class Weights(Balanced):
     def notices(self, matched: Match) -> tuple[str, ...]:
         if self.value is None or self.bound is None:
             return ()
+        # Beyond nine decimals a solver gives only its rounding.
+        value, bound = (f"{round(one, 9) + 0.0:.4g}" for one in (self.value, self.bound))
         against = " between either group and the whole sample" if self.estimand == "ATE" else ""
-        found = f"The weights bring the {self._label}{against} to {self.value:.4g}"
-        if f"{self.value:.4g}" == f"{self.bound:.4g}":
+        found = f"The weights bring the {self._label}{against} to {value}"
+        if value == bound:
             return (f"{found}, which is proven to be the least possible.",)
-        return (f"{found}; the least possible is proven to be at least {self.bound:.4g}.",)
+        return (f"{found}; the least possible is proven to be at least {bound}.",)
 
     def confirm(self, matched: Match) -> None:
         super().confirm(matched)
