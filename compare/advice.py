@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitness import Measure
-from frontier.designs.cardinality import Cardinality
-from frontier.measures.covariates import StandardisedDifferences
+from frontier.toolkit import Cardinality, StandardisedDifferences
 from genmatch import Match, refine
-from genmatch.designs.refined import Refined
-from genmatch.results.design import in_words
+from genmatch.toolkit import Refined, in_words
 from genmatch_core.errors import OptionError
 
 if TYPE_CHECKING:

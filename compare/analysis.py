@@ -15,11 +15,7 @@ from compare.outcomes import Further
 from compare.scoring import Score, score_within
 from fitness import KS, SMD
 from genmatch import Decomposition, Effect, Match, SearchResult, estimate
-from genmatch.designs.refined import unrefined
-from genmatch.inference.decomposition import split_effect
-from genmatch.inference.options import AllEstimateKeywords
-from genmatch.outcomes.pooling import pooled
-from genmatch.results.match import Matched, as_match
+from genmatch.toolkit import AllEstimateKeywords, Matched, as_match, pooled, split_effect, unrefined
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
 

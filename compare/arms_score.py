@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from frontier.measures.registry import MeasureLike
+from frontier.toolkit import MeasureLike
 from genmatch import MatchedArms
-from genmatch.arms.target import in_arm
+from genmatch.toolkit import in_arm
 from genmatch_core.errors import MatchingError
 
 if TYPE_CHECKING:

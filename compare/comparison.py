@@ -11,14 +11,16 @@ import genmatch
 from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
 from compare.scoring import score_within
 from fitness import MEASURES, Fitness, Hellinger, Measure
-from fitness.registry import FitnessLike
-from frontier.measures.registry import frontier_of, is_p_value
+from fitness.toolkit import FitnessLike
+from frontier.toolkit import frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
-from genmatch.data.sample import require_sample
-from genmatch.distance.options import match_options
-from genmatch.evolution.options import SearchKeywords
-from genmatch.inference.outcome import check_outcome
-from genmatch.presentation.tables import for_notebook
+from genmatch.toolkit import (
+    SearchKeywords,
+    check_outcome,
+    for_notebook,
+    match_options,
+    require_sample,
+)
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting

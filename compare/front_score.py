@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from frontier.measures import PER_COVARIATE
-from frontier.measures.registry import MeasureLike
+from frontier.toolkit import PER_COVARIATE, MeasureLike
 from genmatch import Front, Match
-from genmatch.evolution.front import SAME_SIZE, plot_front
-from genmatch.presentation import drawing, tables
+from genmatch.toolkit import SAME_SIZE, drawing, plot_front, tables
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import MatchingWarning
 from genmatch_core.options import require_non_negative, strict

@@ -16,15 +16,17 @@ from fitness import (
     TPValue,
     resolve,
 )
-from fitness.core.matchings import as_matchings
-from fitness.core.protocol import loss_rows
-from fitness.measures.pvalues import both_tests, with_shape
-from fitness.registry import FitnessLike, is_built_in, name_of
+from fitness.toolkit import (
+    FitnessLike,
+    as_matchings,
+    both_tests,
+    is_built_in,
+    loss_rows,
+    name_of,
+    with_shape,
+)
 from genmatch import Match, MatchOptions, Sample
-from genmatch.designs.nearest import Nearest
-from genmatch.designs.propensity import Propensity
-from genmatch.designs.unmatched import Unmatched
-from genmatch.results.balance import Tests
+from genmatch.toolkit import Nearest, Propensity, Tests, Unmatched
 from genmatch_core.errors import Option, OptionError, listing
 from genmatch_core.options import as_list, require_flag
 

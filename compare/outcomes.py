@@ -10,10 +10,7 @@ import pandas as pd
 
 import genmatch
 from genmatch import Match, MatchingWarning, Survival
-from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
-from genmatch.outcomes.reading import Source
-from genmatch.presentation.tables import significant
-from genmatch.results.concerns import POOR_SMD
+from genmatch.toolkit import POOR_SMD, AllEstimateKeywords, EstimateOptions, Source, significant
 from genmatch_core.errors import Advice, Option, OptionError, warn
 
 BALANCE_HEADINGS = {

@@ -9,12 +9,8 @@ import numpy as np
 
 from fitness import MEASURES
 from frontier import Curve
-from frontier.family import Form
-from frontier.measures.registry import PER_COVARIATE, is_p_value, resolve
-from frontier.plots import size_axis
-from frontier.problem import Problem
-from genmatch.presentation import drawing
-from genmatch.results.match import Matched, as_match
+from frontier.toolkit import PER_COVARIATE, Form, Problem, is_p_value, resolve, size_axis
+from genmatch.toolkit import Matched, as_match, drawing
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice

@@ -12,28 +12,28 @@ from compare import advice
 from compare.arms_score import ArmsScore, score_arms
 from compare.front_score import FrontScore, score_front
 from fitness import MEASURES, Hellinger, Measure
-from frontier import Curve
-from frontier.curve import Sizes
-from frontier.design import OnFrontier
-from frontier.designs.balanced import Balanced
-from frontier.distance.geometry import Covariance, Distance, Geometry
-from frontier.measures.measure import FrontierMeasure
-from frontier.measures.registry import (
+from frontier import Curve, FrontierMeasure
+from frontier.toolkit import (
     PER_COVARIATE,
     REGISTERED,
+    Balanced,
+    Covariance,
+    Distance,
+    Geometry,
     MeasureLike,
+    OnFrontier,
+    Problem,
+    Sizes,
+    budget_for,
+    family_of,
     frontier_of,
     is_p_value,
+    one_thread,
+    pair_rules,
     resolve,
 )
-from frontier.problem import Problem, budget_for, family_of
-from frontier.rules import pair_rules
-from frontier.threads import one_thread
 from genmatch import Front, Match, MatchedArms
-from genmatch.data.bins import BinRules
-from genmatch.distance.metric import MetricWeights
-from genmatch.results.design import in_words
-from genmatch.results.match import Matched, as_match
+from genmatch.toolkit import BinRules, Matched, MetricWeights, as_match, in_words
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.options import strict

@@ -4,7 +4,7 @@ from typing import cast
 
 import pandas as pd
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from frontier.curve import Curve, Sizes
 from frontier.distance.geometry import Covariance, Distance
 from frontier.family import Form
@@ -12,12 +12,7 @@ from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import MeasureLike, resolve
 from frontier.problem import Problem, budget_for
 from genmatch import Sample
-from genmatch.data.bins import BinRules
-from genmatch.data.sample import require_sample
-from genmatch.designs.exact import Exact
-from genmatch.distance.metric import MetricWeights
-from genmatch.distance.options import Names
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.toolkit import FOCAL_NOUNS, BinRules, Exact, MetricWeights, Names, require_sample
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list, require_choice, require_flag, strict
 from genmatch_core.progress import showing

@@ -7,8 +7,7 @@ from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from genmatch import Design, Match, MatchOptions, Sample, register_design
-from genmatch.results.design import in_words
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.toolkit import FOCAL_NOUNS, in_words
 from genmatch_core.errors import OptionError
 from genmatch_core.options import as_list
 

@@ -5,9 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from genmatch import Match, estimate
-from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.options import AllEstimateKeywords
-from genmatch.inference.outcome import outcome_values
+from genmatch.toolkit import AllEstimateKeywords, linear_fit, outcome_values
 from genmatch_core.arrays import Flags, Floats
 
 

@@ -11,15 +11,19 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import Covariates, Estimand
+from fitness import Covariates
+from fitness.toolkit import Estimand
 from frontier.blocks import Blocks
 from genmatch import Design, Match, Sample
-from genmatch.data.cells import Cells
-from genmatch.data.own_weights import counts_own_weights, own_factors
-from genmatch.distance.problem import tie_ranks
-from genmatch.results.design import Imported
-from genmatch.results.match import FOCAL_NOUNS
-from genmatch.results.pairing import Pairing
+from genmatch.toolkit import (
+    FOCAL_NOUNS,
+    Cells,
+    Imported,
+    Pairing,
+    counts_own_weights,
+    own_factors,
+    tie_ranks,
+)
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import Estimand
-from genmatch.presentation import drawing
+from fitness.toolkit import Estimand
+from genmatch.toolkit import drawing
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from frontier.design import OnFrontier
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure

@@ -4,11 +4,7 @@ from dataclasses import fields
 
 from frontier.design import OnFrontier
 from genmatch import Design, Sample
-from genmatch.data.cells import number_distinct
-from genmatch.data.named import exact_columns
-from genmatch.designs.stratified import Stratified
-from genmatch.distance.constraints import off_support
-from genmatch.distance.options import PairRules
+from genmatch.toolkit import PairRules, Stratified, exact_columns, number_distinct, off_support
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.options import as_list
 

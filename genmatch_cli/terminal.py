@@ -23,7 +23,7 @@ from rich.table import Table
 from rich.text import Text
 
 from genmatch import MatchingError, MatchingWarning
-from genmatch.presentation.tables import cells, printable
+from genmatch.toolkit import cells, printable
 from genmatch_cli.options import OutputOptions
 from genmatch_core.errors import Option
 from genmatch_core.options import as_list

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from fitness import MEASURES, Measure
-from frontier.measures import PER_COVARIATE
-from genmatch.inference.options import BiasAdjust, EstimateOptions
+from frontier.toolkit import PER_COVARIATE
+from genmatch.toolkit import BiasAdjust, EstimateOptions
 from genmatch_cli.invocation import ADJUSTMENTS
 from genmatch_cli.options import (
     EffectOptions,

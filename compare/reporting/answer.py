@@ -9,10 +9,7 @@ from compare.analysis import Analysis
 from compare.reporting import words
 from compare.scoring import Score
 from genmatch import Effect, Match
-from genmatch.presentation.tables import significant
-from genmatch.results.concerns import POOR_SMD
-from genmatch.results.design import in_words
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.toolkit import FOCAL_NOUNS, POOR_SMD, in_words, significant
 
 MOST_LISTED = 4
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."

@@ -13,10 +13,7 @@ from compare.reporting import answer, prose, sections, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
 from fitness import SMD
 from genmatch import ArmEffects, MatchedArms
-from genmatch.arms.tables import for_print, love_plot
-from genmatch.designs.refined import Refined
-from genmatch.presentation.tables import significant
-from genmatch.results.design import in_words
+from genmatch.toolkit import Refined, arms_for_print, in_words, love_plot, significant
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.storage import Json
 
@@ -119,7 +116,7 @@ def opening(analysis: ArmsAnalysis, *, scored: bool, estimated: bool) -> dict[st
     }
 
 
-def page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True) -> Page:
+def arms_page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True) -> Page:
     """It says so if it lacks the scores or the effects that were asked for."""
     matched = analysis.matched
     effects = analysis.effects if estimated else None
@@ -138,7 +135,7 @@ def page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True)
         },
         methods=paragraph,
         references=references,
-        appendix=[heading("Balance on every term"), Table(for_print(analysis.balance))]
+        appendix=[heading("Balance on every term"), Table(arms_for_print(analysis.balance))]
         if is_long
         else [],
     )
@@ -162,7 +159,7 @@ def _balance(analysis: ArmsAnalysis) -> Iterator[Block]:
         "How far each arm's means lie from the target's, before and after matching. The dotted line "
         "is the usual limit of 0.1.",
     )
-    yield Table(for_print(shown))
+    yield Table(arms_for_print(shown))
     yield note(f"Differences are arm minus target. {sections.BALANCE_TERMS}")
 
 

@@ -9,11 +9,14 @@ from compare.methods import BASELINES
 from compare.reporting import answer, prose, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, note
 from genmatch import Match
-from genmatch.designs.paired import Paired, covariates_in_words
-from genmatch.presentation.tables import significant
-from genmatch.results.concerns import POOR_SMD
-from genmatch.results.design import in_words
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.toolkit import (
+    FOCAL_NOUNS,
+    POOR_SMD,
+    Paired,
+    covariates_in_words,
+    in_words,
+    significant,
+)
 
 SOLUTIONS = (
     "Each solution is named for the balance measure that its search optimised. Three are "
@@ -22,7 +25,7 @@ SOLUTIONS = (
 )
 
 
-def page(comparison: Comparison) -> Page:
+def comparison_page(comparison: Comparison) -> Page:
     matched = list(comparison.matches.values())[-1]
     summary, sample = comparison.summary, matched.sample
     matchings = summary.drop("unmatched", errors="ignore")

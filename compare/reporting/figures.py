@@ -10,9 +10,9 @@ from compare.plots import mark_score
 from compare.reporting import words
 from compare.scoring import SHARE_PER_SIZE, Score
 from frontier import Curve
-from frontier.problem import budget_for
+from frontier.toolkit import budget_for
 from genmatch import Match
-from genmatch.presentation.drawing import literal
+from genmatch.toolkit import literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

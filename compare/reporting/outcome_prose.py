@@ -7,7 +7,7 @@ import pandas as pd
 from compare.outcomes import Further
 from compare.reporting.words import effect_in_words, p_in_words, with_interval
 from genmatch import Survival
-from genmatch.results.design import in_words
+from genmatch.toolkit import in_words
 
 REFERENCES = {
     "Rubin 1987": "Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",

@@ -15,10 +15,15 @@ from compare.outcomes import Further, require_needs
 from compare.reporting import arms, comparison, sections, words
 from compare.reporting.blocks import Page, Plot
 from genmatch import MatchedArms, __version__, estimate
-from genmatch.inference.options import AllEstimateKeywords
-from genmatch.outcomes.imputed import Matchings, as_matches
-from genmatch.outcomes.reading import Outcomes, Source, named
-from genmatch.presentation import tables
+from genmatch.toolkit import (
+    AllEstimateKeywords,
+    Matchings,
+    Outcomes,
+    Source,
+    as_matches,
+    named,
+    tables,
+)
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
@@ -90,12 +95,12 @@ def report(
             raise OptionError(
                 Option(name), " does not apply to a comparison, which has its estimates already."
             )
-        return _written(comparison.page(result), path)
+        return _written(comparison.comparison_page(result), path)
     require_needs(given, estimate_options)
     if isinstance(result, MatchedArms):
         arms.refuse_for_arms([name for name in asked if name != "outcome"])
         analysed = arms.ArmsAnalysis(result, outcome, dict(estimate_options))  # type: ignore[arg-type]
-        return _written(arms.page(analysed), path)
+        return _written(arms.arms_page(analysed), path)
     matchings = as_matches(result)
     columns = matchings[0].sample.data.columns
     single = outcome if isinstance(outcome, Hashable) and outcome in columns else None

@@ -8,8 +8,7 @@ from compare.reporting import outcome_prose, words
 from compare.scoring import Score
 from fitness import Hellinger
 from genmatch import Effect, Match, Sample, SearchResult, __version__
-from genmatch.inference.options import EstimateOptions
-from genmatch.results.match import FOCAL_NOUNS
+from genmatch.toolkit import FOCAL_NOUNS, EstimateOptions
 
 REFERENCES = {
     **outcome_prose.REFERENCES,

@@ -9,10 +9,7 @@ from compare.analysis import Analysis
 from compare.reporting import answer, figures, prose, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
 from genmatch import Effect, Sample
-from genmatch.data.labels import labelled
-from genmatch.designs.paired import DISTANCES
-from genmatch.presentation import plots, tables
-from genmatch.presentation.tables import significant
+from genmatch.toolkit import DISTANCES, labelled, plots, significant, tables
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6

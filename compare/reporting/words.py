@@ -8,7 +8,7 @@ import pandas as pd
 
 from compare.scoring import Score
 from genmatch import Effect
-from genmatch.presentation.tables import significant
+from genmatch.toolkit import significant
 
 
 class Term(NamedTuple):

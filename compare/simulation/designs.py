@@ -11,9 +11,7 @@ import pandas as pd
 from scipy.special import expit
 
 from genmatch import Sample
-from genmatch.data.sample import require_sample
-from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.outcome import check_outcome
+from genmatch.toolkit import check_outcome, linear_fit, require_sample
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice, require_count

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from genmatch.evolution.checkpoint import writing
+from genmatch.toolkit import writing
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.storage import Json, require_format, stamped, write_atomically
 

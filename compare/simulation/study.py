@@ -20,10 +20,15 @@ from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
 from fitness import Fitness
 from genmatch import search
-from genmatch.distance.options import MatchKeywords
-from genmatch.evolution.options import SerialSearchKeywords, checkpoint_path, require_n_jobs
-from genmatch.evolution.workers import as_finished
-from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
+from genmatch.toolkit import (
+    AllEstimateKeywords,
+    EstimateOptions,
+    MatchKeywords,
+    SerialSearchKeywords,
+    as_finished,
+    checkpoint_path,
+    require_n_jobs,
+)
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import (
     as_list,

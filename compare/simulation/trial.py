@@ -10,11 +10,13 @@ from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
 from genmatch import Match, Sample, estimate, refine, search
-from genmatch.data.own_weights import without_own_weights
-from genmatch.distance.options import match_options
-from genmatch.evolution.checkpoint import fitness_digest
-from genmatch.evolution.workers import plain_interrupts
-from genmatch.inference.options import EstimateOptions
+from genmatch.toolkit import (
+    EstimateOptions,
+    fitness_digest,
+    match_options,
+    plain_interrupts,
+    without_own_weights,
+)
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json, digest, jsonable

@@ -10,8 +10,7 @@ from frontier.binned.quotas import Classes, allocate, sweep_errors
 from frontier.blocks import turns
 from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.data.bins import Bins
-from genmatch.results.strata import within_strata
+from genmatch.toolkit import Bins, within_strata
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 

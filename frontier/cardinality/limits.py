@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fitness.measures.ks import step_slots
+from fitness.toolkit import step_slots
 from frontier.optimised.gaps import indicator_matrix
 from genmatch_core.arrays import Flags, Floats
 

@@ -13,12 +13,7 @@ from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from frontier.problem import Problem
 from genmatch import Design, Match, MatchOptions, Sample
-from genmatch.designs.exact import Exact
-from genmatch.distance.options import Names
-from genmatch.distance.problem import tie_ranks
-from genmatch.results.audit import Audit
-from genmatch.results.design import in_words
-from genmatch.results.match import FOCAL_NOUNS, announced
+from genmatch.toolkit import FOCAL_NOUNS, Audit, Exact, Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingError, Option, OptionError

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Matchings
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from frontier.designs.balanced import (
     IN_PROPORTION,
     LINEAR,
@@ -23,11 +23,7 @@ from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
-from genmatch.data.sample import require_sample
-from genmatch.designs.paired import covariates_in_words
-from genmatch.designs.refined import Refined
-from genmatch.distance.options import Names
-from genmatch.results.design import in_words
+from genmatch.toolkit import Names, Refined, covariates_in_words, in_words, require_sample
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion

@@ -5,7 +5,7 @@ from math import floor
 
 import numpy as np
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from frontier.designs.balanced import (
     IN_PROPORTION,
     NARROW,
@@ -18,9 +18,7 @@ from frontier.designs.balanced import (
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
-from genmatch.data.cells import Cells
-from genmatch.data.sample import require_sample
-from genmatch.distance.options import Names
+from genmatch.toolkit import Cells, Names, require_sample
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_non_negative, strict

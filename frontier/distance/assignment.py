@@ -6,10 +6,7 @@ from functools import partial
 import numpy as np
 
 from frontier.distance.geometry import Geometry
-from genmatch.distance.assignment.pairs import least_pairs
-from genmatch.distance.assignment.transport import transport
-from genmatch.distance.neighbours.index import Points
-from genmatch.distance.stopping import OutOfTimeError, stoppable
+from genmatch.toolkit import OutOfTimeError, Points, least_pairs, stoppable, transport
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 

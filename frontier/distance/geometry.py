@@ -5,16 +5,25 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fitness.core.covariates import weighted_sd
-from fitness.joint.energy import mean_distances
+from fitness.toolkit import mean_distances, weighted_sd
 from genmatch import Sample
-from genmatch.data.cells import Cells
-from genmatch.data.redundancy import correlation
-from genmatch.distance.metric import MetricWeights, distance_weights, with_weights
-from genmatch.distance.neighbours.index import Index, Points
-from genmatch.distance.neighbours.links import PARTNER, SEEKER
-from genmatch.distance.neighbours.metrics import RELATIVE_TIE
-from genmatch.distance.space import BASES, Basis, Space, basis_transform, inverse_root
+from genmatch.toolkit import (
+    BASES,
+    PARTNER,
+    RELATIVE_TIE,
+    SEEKER,
+    Basis,
+    Cells,
+    Index,
+    MetricWeights,
+    Points,
+    Space,
+    basis_transform,
+    correlation,
+    distance_weights,
+    inverse_root,
+    with_weights,
+)
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice

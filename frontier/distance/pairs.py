@@ -9,9 +9,7 @@ from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.data.cells import Cells
-from genmatch.data.own_weights import own_factors
-from genmatch.results.pairing import Pairing, share_out
+from genmatch.toolkit import Cells, Pairing, own_factors, share_out
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option

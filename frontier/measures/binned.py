@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from fitness.joint.binned import binned_hellinger, l1, l2
+from fitness.toolkit import binned_hellinger, l1, l2
 from frontier.binned.families import (
     BinnedFsatt,
     BinnedSatt,
@@ -18,7 +18,7 @@ from frontier.binned.families import (
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
 from genmatch import Match, Sample
-from genmatch.data.bins import BinRules, Bins
+from genmatch.toolkit import BinRules, Bins
 from genmatch_core.arrays import Flags, Floats
 
 if TYPE_CHECKING:

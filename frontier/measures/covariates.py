@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 
 from fitness import KS, SMD, Hellinger, Matchings, MeanDifference, Measure
-from fitness.core.protocol import Aggregate
+from fitness.toolkit import Aggregate
 from frontier.family import Scope
 from frontier.measures.measure import FrontierMeasure
 from genmatch import Match

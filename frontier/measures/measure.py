@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from fitness import Measure
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Form, Scope
 from genmatch import Match, Sample

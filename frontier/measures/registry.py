@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import cast
 
 from fitness import MEASURES, Measure
-from fitness.registry import is_built_in
+from fitness.toolkit import is_built_in
 from frontier.measures.binned import L1, L2, BinnedHellinger
 from frontier.measures.covariates import (
     HellingerDistances,
@@ -14,7 +14,7 @@ from frontier.measures.covariates import (
 )
 from frontier.measures.distances import AverageImbalance, EnergyDistance, PairDistance
 from frontier.measures.measure import FrontierMeasure
-from genmatch.results.design import in_words
+from genmatch.toolkit import in_words
 from genmatch_core.errors import Option, OptionError, suggestion
 
 MeasureLike = str | Measure | FrontierMeasure

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitness.measures.ks import step_slots
+from fitness.toolkit import step_slots
 from frontier.family import Scope
 from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Floats, Ints, offsets

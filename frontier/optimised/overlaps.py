@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitness.measures.hellinger import fixed_grid
+from fitness.toolkit import fixed_grid
 from frontier.family import Scope
 from frontier.optimised.gaps import indicator_matrix
 from frontier.optimised.objective import Objective, SubsetObjective
-from genmatch.data.bins import Bins
+from genmatch.toolkit import Bins
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import kernel
 

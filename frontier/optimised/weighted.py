@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from frontier.family import EXACT, Family, Point, Scope, bisected
 from frontier.optimised.closest import closest
 from frontier.optimised.families import Optimised
@@ -15,7 +15,7 @@ from frontier.optimised.feasible import Spread
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.relaxation import relax
 from genmatch import Match
-from genmatch.data.cells import Cells
+from genmatch.toolkit import Cells
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 

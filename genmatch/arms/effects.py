@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.arms.target import in_arm, part_of
 from genmatch.data.columns import first
 from genmatch.designs.unmatched import Unmatched

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.arms.effects import ArmContrast, ArmEffects, estimate_arms
-from genmatch.arms.tables import balance_of, flow_of, for_print, love_plot
+from genmatch.arms.tables import arms_for_print, balance_of, flow_of, love_plot
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
 from genmatch.designs.refined import refine
 from genmatch.evolution.genetic import SearchResult
@@ -381,7 +381,7 @@ class MatchedArms:
         return float(self.arms._whole.weights[part.units[0]] / part.weights[0])
 
     def _repr_html_(self) -> str:
-        return tables.for_notebook(repr(self), for_print(self.balance()))
+        return tables.for_notebook(repr(self), arms_for_print(self.balance()))
 
     def __repr__(self) -> str:
         summary = (

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fitness import Covariates
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats, Ints
 

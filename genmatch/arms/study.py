@@ -9,8 +9,7 @@ from typing import TypeVar, Unpack, cast
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import weighted_sd
-from fitness.registry import FitnessLike
+from fitness.toolkit import FitnessLike, weighted_sd
 from genmatch.arms.levels import position_of, read_arms, require_sizes
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.samples import ArmSample, Scales

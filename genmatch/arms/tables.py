@@ -73,7 +73,7 @@ def _from_the_arm(balance: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).assign(smd_denominator=balance["smd_denominator"])
 
 
-def for_print(balance: pd.DataFrame) -> pd.DataFrame:
+def arms_for_print(balance: pd.DataFrame) -> pd.DataFrame:
     """The columns of the arms' balance table that a paper shows."""
     shown = balance[list(HEADINGS)].rename(columns=HEADINGS).rename_axis(["Arm", "Covariate"])
     shown.attrs["nested"] = True

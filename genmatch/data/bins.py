@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from fitness.joint.binned import l1
-from fitness.measures.hellinger import MOST_DISCRETE_LEVELS
+from fitness.toolkit import MOST_DISCRETE_LEVELS, l1
 from genmatch.data.cells import combine_codes
 from genmatch.data.cuts import Cut, cut_numbers, for_cutting, require_sharp
 from genmatch.data.kinds import Kind

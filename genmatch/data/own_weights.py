@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats, Ints

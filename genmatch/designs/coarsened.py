@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.bins import BinRules, Bins, rules_by_name
 from genmatch.data.cuts import storable
 from genmatch.data.sample import Sample

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.cells import number_distinct
 from genmatch.data.named import exact_columns
 from genmatch.data.sample import Sample

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fitness import Measure
-from fitness.registry import measure_from_json, measure_to_json
+from fitness.toolkit import measure_from_json, measure_to_json
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import Nearest
 from genmatch.designs.paired import DISTANCES, covariates_in_words

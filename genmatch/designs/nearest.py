@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
 from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
 from genmatch.distance.metric import Metric, MetricWeights

@@ -7,8 +7,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Self, overload
 
 from fitness import SMD, Measure, resolve
-from fitness.core.covariates import Estimand
-from fitness.registry import is_built_in, measure_from_json, measure_to_json, name_of
+from fitness.toolkit import Estimand, is_built_in, measure_from_json, measure_to_json, name_of
 from genmatch.data.sample import Sample
 from genmatch.designs.genetic import Genetic
 from genmatch.distance.metric import Metric

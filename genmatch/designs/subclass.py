@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.designs.stratified import Stratified

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fitness.core.covariates import weighted_sd
+from fitness.toolkit import weighted_sd
 from genmatch.data.cells import number_distinct
 from genmatch.data.cuts import storable, width_number, window_numbers
 from genmatch.data.kinds import Kind

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Matchings
-from fitness.core.matchings import as_matchings
+from fitness.toolkit import as_matchings
 from genmatch.data.cells import Cells
 from genmatch.data.own_weights import link_tilts
 from genmatch.distance.assignment.bipartite import Bipartite

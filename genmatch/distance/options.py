@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, TypedDict, get_args
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import ESTIMANDS, Estimand
+from fitness.toolkit import ESTIMANDS, Estimand
 from genmatch.data.cuts import storable
 from genmatch.data.named import look_up
 from genmatch.data.propensity import PROPENSITY

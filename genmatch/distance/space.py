@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from fitness.core.covariates import weighted_sd
+from fitness.toolkit import weighted_sd
 from genmatch.data.redundancy import correlation_and_sd, principal_axes, semidefinite_cholesky
 from genmatch.data.rounding import LEAST_FILL, without_fill_values
 from genmatch.distance.neighbours.tree import extent, projected

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fitness import Covariates, Fitness, Matchings
-from fitness.core.protocol import loss_rows
+from fitness.toolkit import loss_rows
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
 from genmatch_core.arrays import Floats

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fitness import Loss, Matchings
-from fitness.core.protocol import loss_rows
+from fitness.toolkit import loss_rows
 from genmatch.distance.matcher import Direction, Matcher
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_UNCOUNTED, require_memory
 from genmatch.distance.neighbours.lanes import LANES

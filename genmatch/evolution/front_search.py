@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import resolve
-from fitness.core.covariates import Estimand
-from fitness.registry import FitnessLike, name_of
+from fitness.toolkit import Estimand, FitnessLike, name_of
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.options import Caliper, LabelPairs, Names, Order, match_options

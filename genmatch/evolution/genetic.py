@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Measure, resolve
-from fitness.core.covariates import Estimand
-from fitness.registry import FitnessLike, name_of
+from fitness.toolkit import Estimand, FitnessLike, name_of
 from genmatch.data.own_weights import counts_own_weights, without_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.genetic import Genetic

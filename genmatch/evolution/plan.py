@@ -11,8 +11,7 @@ from typing import ClassVar, NamedTuple, Self, get_args
 import numpy as np
 
 from fitness import Fitness, Loss
-from fitness.core.function import FunctionFitness
-from fitness.registry import is_built_in
+from fitness.toolkit import FunctionFitness, is_built_in
 from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample
 from genmatch.distance.cuda.shortlister import require_gpu

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fitness import Loss, Matchings
-from fitness.core.protocol import loss_rows
+from fitness.toolkit import loss_rows
 from genmatch.distance.problem import Problem
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import kernel

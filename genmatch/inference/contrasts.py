@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.inference.options import Contrast
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.data.cells import number_distinct
 from genmatch.results.design import Imported
 from genmatch.results.match import Match

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
 from genmatch.inference.influence import Influenced, Sampling

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.data.columns import first
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimator import ADDED_EVENTS, FEW_EVENTS

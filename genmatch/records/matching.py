@@ -8,7 +8,7 @@ from typing import overload
 import numpy as np
 import pandas as pd
 
-from fitness.registry import measure_to_json
+from fitness.toolkit import measure_to_json
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.study import Arms
 from genmatch.data.own_weights import counts_own_weights, without_own_weights

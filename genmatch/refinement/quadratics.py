@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fitness import KS, SMD, Covariates, Hellinger, MeanDifference, Measure
-from fitness.core.density import BINS_PER_POINT, KERNELS, TAPS
-from fitness.measures.hellinger import fixed_grid
+from fitness.toolkit import BINS_PER_POINT, KERNELS, TAPS, fixed_grid
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 

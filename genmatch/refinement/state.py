@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitness import Matchings
-from fitness.core.matchings import as_matchings
+from fitness.toolkit import as_matchings
 from genmatch.distance.neighbours.lists import STEP
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space

@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fitness import KS, SMD, Covariates, Hellinger, Matchings, means, variances
-from fitness.core.covariates import Estimand, effective_size
-from fitness.core.matchings import as_matchings
-from fitness.core.moments import pair_moments
-from fitness.measures.ks_pvalue import ks_neg_log_p, simulated_ks_pvalues
-from fitness.measures.t_pvalue import paired_neg_log_p, welch_neg_log_p
+from fitness.toolkit import (
+    Estimand,
+    as_matchings,
+    effective_size,
+    ks_neg_log_p,
+    pair_moments,
+    paired_neg_log_p,
+    simulated_ks_pvalues,
+    welch_neg_log_p,
+)
 from genmatch.data.encoding import Columns
 from genmatch.data.sample import Sample
 from genmatch.results.characteristics import MISSING, bound_to, encode_known, extra_items

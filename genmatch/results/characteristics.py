@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Covariates
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_terms
 from genmatch.data.kinds import Kind, Variable

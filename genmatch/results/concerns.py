@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitness import SMD, Covariates, Matchings
-from fitness.core.covariates import effective_size, weighted_sd
+from fitness.toolkit import effective_size, weighted_sd
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import listing
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from fitness import Measure
-from fitness.core.covariates import ESTIMANDS, Estimand
+from fitness.toolkit import ESTIMANDS, Estimand
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric

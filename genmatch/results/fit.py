@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option

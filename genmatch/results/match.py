@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import Estimand, effective_size
-from fitness.core.matchings import as_matchings
+from fitness.toolkit import Estimand, as_matchings, effective_size
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
 from genmatch.data.labels import Labels

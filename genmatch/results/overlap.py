@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitness.core.covariates import ESTIMANDS, Estimand
+from fitness.toolkit import ESTIMANDS, Estimand
 from genmatch.data.encoding import Columns
 from genmatch.data.propensity import PROPENSITY, Score
 from genmatch.data.sample import Sample

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitness.core.covariates import Estimand
+from fitness.toolkit import Estimand
 from genmatch.data.cells import Cells
 from genmatch.data.own_weights import own_factors
 from genmatch.data.sample import Sample

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import SMD
-from fitness.core.covariates import Estimand, effective_size, weighted_sd
+from fitness.toolkit import Estimand, effective_size, weighted_sd
 from genmatch.data.encoding import Columns
 from genmatch.data.labels import Labels, checked_labels, labelled
 from genmatch.data.sample import Sample

@@ -8,21 +8,23 @@ from functools import partial
 import pandas as pd
 
 import genmatch
-from compare.reporting.arms import (
+from compare.toolkit import (
     ESTIMATE_OPTIONS,
     ArmsAnalysis,
+    arms_page,
     effect_tables,
     opening,
-    page,
     refuse_for_arms,
+    render,
 )
-from compare.reporting.page import render
 from genmatch import Arms, Sample, to_latex, to_markdown
-from genmatch.arms.tables import for_print
-from genmatch.designs.refined import require_stretch
-from genmatch.distance.options import match_options
-from genmatch.inference.options import EstimateOptions
-from genmatch.records.matching import first_options
+from genmatch.toolkit import (
+    EstimateOptions,
+    arms_for_print,
+    first_options,
+    match_options,
+    require_stretch,
+)
 from genmatch_cli import values
 from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, input_facts, score_facts
 from genmatch_cli.files.folder import MOST_TIED_PAIRS, Files, Folder, as_csv, matched_rows
@@ -212,7 +214,7 @@ def present(
         warn(concern)
     if folder.path is not None:
         with printer.attempt("draw the report"):
-            files["report.html"] = render(page(analysis, **done))
+            files["report.html"] = render(arms_page(analysis, **done))
     summary["failed"] = list(printer.failures)
     folder.save(printer, lambda: _files(study, analysis) | files | {"run.json": as_json(summary)})
     printer.finish(summary)
@@ -236,7 +238,7 @@ def _describe_searches(analysis: ArmsAnalysis, printer: Printer) -> None:
 def _describe(analysis: ArmsAnalysis, printer: Printer) -> Json:
     matched = analysis.matched
     printer.table(f"Sample ({matched.estimand}; the target is {matched.arms.target})", matched.flow)
-    printer.table("Balance of each arm against the target", for_print(analysis.balance))
+    printer.table("Balance of each arm against the target", arms_for_print(analysis.balance))
     return {
         "flow": matched.flow,
         "balance": records(analysis.balance),
@@ -250,8 +252,8 @@ def _files(study: Study, analysis: ArmsAnalysis) -> Files:
         "matched.csv": matched_rows(study, {"weight": matched.weights}),
         "dropped.csv": as_csv(matched.dropped),
         "balance.csv": as_csv(balance),
-        "balance.tex": to_latex(for_print(balance)),
-        "balance.md": to_markdown(for_print(balance)),
+        "balance.tex": to_latex(arms_for_print(balance)),
+        "balance.md": to_markdown(arms_for_print(balance)),
     }
     pairings = [one.pairing for one in matched.matches.values() if one.pairing is not None]
     n_pairs = sum(pairing.n_pairs for pairing in pairings)

@@ -5,8 +5,7 @@ from functools import partial
 import typer
 
 import compare
-from compare.reporting.comparison import page
-from compare.reporting.page import render
+from compare.toolkit import comparison_page, render
 from genmatch_cli import values
 from genmatch_cli.commands.run import check_effect
 from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
@@ -58,7 +57,7 @@ def main(
     )
     printer.table("Size and effect", summary.drop(columns=judged_on))
     with printer.attempt("sum up the comparison"):
-        report = page(comparison)
+        report = comparison_page(comparison)
         printer.open_with(report.answer, report.concerns)
 
     def files() -> Files:
@@ -73,7 +72,7 @@ def main(
             if study.outcome is not None:
                 found["estimates.png"] = as_png(comparison.plot_estimates, height=5)
         with printer.attempt("draw the report"):
-            found["report.html"] = render(page(comparison))
+            found["report.html"] = render(comparison_page(comparison))
         return found
 
     folder.save(printer, files)

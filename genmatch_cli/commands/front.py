@@ -7,7 +7,7 @@ import typer
 
 import compare
 import genmatch
-from compare.analysis import Analysis
+from compare.toolkit import Analysis
 from genmatch_cli import values
 from genmatch_cli.commands.results import RUN_FILES, analysed
 from genmatch_cli.commands.run import check_effect

@@ -6,8 +6,8 @@ import pandas as pd
 import typer
 
 import frontier
-from frontier.plots import plot_effects
-from genmatch.presentation.tables import for_print
+from frontier.toolkit import plot_effects
+from genmatch.toolkit import for_print
 from genmatch_cli import values
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, as_png, match_files
 from genmatch_cli.files.study import load

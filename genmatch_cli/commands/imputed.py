@@ -5,9 +5,9 @@ import io
 import pandas as pd
 
 import genmatch
-from compare.outcomes import Further
+from compare.toolkit import Further
 from genmatch import Match
-from genmatch.outcomes.imputed import in_imputation
+from genmatch.toolkit import in_imputation
 from genmatch_cli.files.folder import Files, as_csv, match_files
 from genmatch_cli.files.study import Study
 from genmatch_cli.terminal import Printer, records

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import genmatch
-from compare.outcomes import Further
+from compare.toolkit import Further
 from genmatch import Effect, Match
-from genmatch.distance.options import match_options
+from genmatch.toolkit import match_options
 from genmatch_cli.files.folder import Files, as_csv, as_png
 from genmatch_cli.files.study import Study
 from genmatch_cli.terminal import Printer, records

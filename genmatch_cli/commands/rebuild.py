@@ -8,10 +8,15 @@ from functools import partial
 from pathlib import Path
 
 import genmatch
-from compare.analysis import Analysis
-from genmatch.designs.refined import unrefined
-from genmatch.inference.options import EstimateOptions
-from genmatch.records.matching import KIND, VERSION, first_options, recorded_search
+from compare.toolkit import Analysis
+from genmatch.toolkit import (
+    KIND,
+    VERSION,
+    EstimateOptions,
+    first_options,
+    recorded_search,
+    unrefined,
+)
 from genmatch_cli.commands import arms
 from genmatch_cli.commands.imputed import rebuild_later
 from genmatch_cli.commands.outcomes import further_of

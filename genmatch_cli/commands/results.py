@@ -7,13 +7,8 @@ from pathlib import Path
 
 import genmatch
 from compare import Score
-from compare.analysis import Analysis
-from compare.reporting import answer, prose, sections, words
-from compare.reporting.page import render
-from genmatch.designs.paired import DISTANCES
-from genmatch.inference.options import EstimateOptions
-from genmatch.presentation.tables import for_print, overlap_for_print
-from genmatch.records.matching import first_options
+from compare.toolkit import Analysis, answer, prose, render, sections, words
+from genmatch.toolkit import DISTANCES, EstimateOptions, first_options, for_print, overlap_for_print
 from genmatch_cli.commands.imputed import IMPUTATION_FILES, describe_imputed, stacked_files
 from genmatch_cli.commands.outcomes import (
     OUTCOME_FILES,

@@ -10,19 +10,21 @@ import numpy as np
 import typer
 
 import genmatch
-from compare.analysis import Analysis
-from compare.outcomes import require_needs
+from compare.toolkit import Analysis, require_needs
 from genmatch import Design, Match, MatchOptions, Sample, SearchResult
-from genmatch.designs.genetic import Genetic
-from genmatch.designs.refined import require_stretch
-from genmatch.designs.registry import design_named
-from genmatch.distance.options import match_options
-from genmatch.inference.options import EstimateOptions
-from genmatch.inference.outcome import check_outcome, outcome_values
-from genmatch.inference.rosenbaum import require_unclustered
-from genmatch.outcomes.imputed import in_imputation
-from genmatch.records.matching import first_options
-from genmatch.results.match import as_match
+from genmatch.toolkit import (
+    EstimateOptions,
+    Genetic,
+    as_match,
+    check_outcome,
+    design_named,
+    first_options,
+    in_imputation,
+    match_options,
+    outcome_values,
+    require_stretch,
+    require_unclustered,
+)
 from genmatch_cli import values
 from genmatch_cli.commands import arms
 from genmatch_cli.commands.outcomes import check_further, further_of

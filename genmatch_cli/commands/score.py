@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 import compare
-from compare.advice import trade_off
-from compare.reporting.words import scores_table
+from compare.toolkit import scores_table, trade_off
 from genmatch import Match, estimate
 from genmatch_cli import values
 from genmatch_cli.commands.results import score_facts

@@ -10,9 +10,16 @@ from numbers import Number
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import first, is_text
-from genmatch.data.encoding import MOST_CODES_AS_TEXT
-from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
+from genmatch.toolkit import (
+    ANY_DATE,
+    DURATION,
+    MOST_CODES_AS_TEXT,
+    YEAR_FIRST,
+    YEAR_LAST,
+    first,
+    is_text,
+    looks_timed,
+)
 from genmatch_cli.files.names import MISSING, folded, tidy
 from genmatch_core.errors import DataError, Option, OptionError, listing
 

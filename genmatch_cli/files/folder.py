@@ -11,10 +11,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch import Match, to_html, to_latex, to_markdown
-from genmatch.data.columns import is_categorical
-from genmatch.presentation.tables import for_print
-from genmatch.results.match import disjoint_sets
-from genmatch.results.pairing import MOST_PAIRS, Pairing
+from genmatch.toolkit import MOST_PAIRS, Pairing, disjoint_sets, for_print, is_categorical
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions

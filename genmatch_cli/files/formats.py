@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 import pandas as pd
 
-from genmatch.data.limits import check_size
+from genmatch.toolkit import check_size
 from genmatch_cli.files.delimited import read_delimited
 from genmatch_cli.files.table import Table
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing, suggestion

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 import genmatch
-from genmatch.outcomes.gaps import handles_gaps
-from genmatch.outcomes.imputed import STACKED
-from genmatch.outcomes.reading import expression_in
+from genmatch.toolkit import STACKED, expression_in, handles_gaps
 from genmatch_cli.files.names import folded
 from genmatch_cli.files.table import Table
 from genmatch_cli.values import split

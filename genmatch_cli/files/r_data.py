@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import rdata
 
-from genmatch.data.limits import check_size
+from genmatch.toolkit import check_size
 from genmatch_cli.files.names import codec_named
 from genmatch_cli.files.table import Table, choose, find_header
 

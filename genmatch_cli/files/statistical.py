@@ -5,7 +5,7 @@ import io
 import pandas as pd
 import pyreadstat
 
-from genmatch.data.limits import check_size
+from genmatch.toolkit import check_size
 from genmatch_cli.files.names import codec_named
 from genmatch_cli.files.table import Table
 from genmatch_core.errors import Option, OptionError

@@ -9,14 +9,20 @@ from typing import Any
 import pandas as pd
 
 import genmatch
-from genmatch.data.columns import first
-from genmatch.data.encoding import variables_of
-from genmatch.data.formula import Term, parse_formula, parse_terms
-from genmatch.data.propensity import LOG_ODDS, PROPENSITY
-from genmatch.distance.options import match_options
-from genmatch.inference.outcome import check_outcome
-from genmatch.outcomes.imputed import in_imputation
-from genmatch.results.characteristics import characteristics, extra_items
+from genmatch.toolkit import (
+    LOG_ODDS,
+    PROPENSITY,
+    Term,
+    characteristics,
+    check_outcome,
+    extra_items,
+    first,
+    in_imputation,
+    match_options,
+    parse_formula,
+    parse_terms,
+    variables_of,
+)
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded, position_of

@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import as_numbers, is_categorical, is_text
-from genmatch.data.treatment import treated_rows
+from genmatch.toolkit import as_numbers, is_categorical, is_text, treated_rows
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
 from genmatch_cli.files.table import ValueLabels

@@ -4,6 +4,7 @@ import datetime as dt
 import random
 from fractions import Fraction
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitness.core.covariates import effective_size
+from fitness.toolkit import effective_size
 from genmatch.inference.models.boosting import binned, boost
 from genmatch.inference.models.features import Features, linear_layout
 from genmatch.inference.models.inputs import Inputs, blocks_of, folds_of
