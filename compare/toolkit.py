@@ -7,9 +7,9 @@ from compare.reporting import answer, prose, sections, words
 from compare.reporting.arms import (
     ESTIMATE_OPTIONS,
     ArmsAnalysis,
+    arms_page,
     effect_tables,
     opening,
-    page,
     refuse_for_arms,
 )
 from compare.reporting.comparison import comparison_page
