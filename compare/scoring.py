@@ -258,10 +258,11 @@ class Score:
         return "\n".join([*brackets, *self.notes, advice.trade_off(self), self.advice])
 
     def _bracket(self) -> str:
+        digits = 10 if f"{self.lower:.6g}" == f"{self.upper:.6g}" else 6
         reach = (
             f"is {round(self.upper, 9):.4g}"
             if self.exact
-            else f"lies in [{self.lower:.6g}, {self.upper:.6g}]"
+            else f"lies in [{self.lower:.{digits}g}, {self.upper:.{digits}g}]"
         )
         return (
             f"{self.measure} {self.value:.4g}; the best possible {reach} (gap {advice.gap_in_words(self)}) "
