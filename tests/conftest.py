@@ -1,7 +1,25 @@
+import gc
+import sys
+
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+# Compiling kernels and importing make millions of objects, which the usual thresholds rescan often.
+gc.set_threshold(200_000, 50, 100)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go early, so that no worker is left alone with one at the end."""
+    early = ("test_examples.py", "test_options.py", "test_install.py", "test_enumeration.py")
+    items.sort(key=lambda item: early.index(item.path.name) if item.path.name in early else 9)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -195,6 +195,7 @@ CALLS = {
 STUDY = {"measures": ["smd"], "replications": 2, "n_jobs": 1, **QUICK}
 # Results that the library builds: their fields are findings, not options.
 RESULTS = {
+    "genmatch.Effect",
     "compare.FrontScore",
     "compare.Score",
     "compare.Comparison",

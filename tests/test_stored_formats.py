@@ -147,3 +147,17 @@ def test_a_checkpoint_and_a_study_with_a_fitted_score_resume(tmp_path):
         genmatch.search(other, max_evaluations=600, checkpoint=search)
     with pytest.raises(genmatch.OptionError, match="other"):
         compare.simulate(other, checkpoint=study, **options)
+
+
+def test_files_of_format_2_rebuild_and_resume(tmp_path):
+    folder = STORED.with_name("format_2")
+    stored = json.loads((folder / "run.json").read_text())
+    rebuilt = as_json("rebuild", folder / "run.json")
+    assert (rebuilt["design"], rebuilt["matching"]) == ("refined", stored["matching"])
+    for number in ("estimate", "se"):
+        assert rebuilt["effect"][number] == pytest.approx(stored["effect"][number], rel=1e-5)
+    path = shutil.copy(folder / "study.jsonl", tmp_path)
+    resumed = compare.simulate(
+        "frolich-1-linear", ["ks"], replications=3, n_jobs=1, checkpoint=path
+    )
+    assert resumed.table["n_fitted"].tolist() == [3, 3]
