@@ -47,7 +47,7 @@ def scores_of_a_run():
     """Seconds for all that `genmatch run` scores on Cohort, and the width of the SMD's bracket."""
     _ = Analysis(genmatch.match(nsw().sample())).verdict
     analysis = Analysis(genmatch.refine(genmatch.match(cohort().sample())))
-    seconds, _ = timed(lambda: (analysis.beside_frontier, analysis.verdict))
+    seconds, _ = timed(lambda: (analysis.scores, analysis.start_score, analysis.scores[0].advice))
     return seconds, analysis.scores[0].upper - analysis.scores[0].lower
 
 
