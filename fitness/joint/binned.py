@@ -18,6 +18,3 @@ def l2(one: Floats, other: Floats) -> float:
 def binned_hellinger(one: Floats, other: Floats) -> float:
     """½ Σ (√p − √q)², the squared Hellinger distance."""
     return float(((np.sqrt(one) - np.sqrt(other)) ** 2).sum() / 2)
-
-
-BINNED = {statistic.__name__: statistic for statistic in (l1, l2, binned_hellinger)}
