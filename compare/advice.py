@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitness import Measure
+from compare.methods import first_loss
+from fitness import SMD, Measure
 from frontier.toolkit import Cardinality, StandardisedDifferences
 from genmatch import Match, refine
-from genmatch.toolkit import Refined, in_words
+from genmatch.toolkit import POOR_SMD, Refined, in_words
 from genmatch_core.errors import OptionError
 
 if TYPE_CHECKING:
@@ -15,7 +16,14 @@ if TYPE_CHECKING:
 
 # A difference of less than this share of the matching's value is too small to judge by.
 SLIGHT = 0.1
-POOR_SMD = 0.1
+RULES = {
+    "caliper": "the calipers",
+    "raw_caliper": "the calipers",
+    "forbidden": "the forbidden pairs",
+    "differ": "the rule that pairs differ",
+    "at_most": "the tolerance",
+    "sample_weights": "the sample weights",
+}
 
 
 def can_refine(matched: Match) -> bool:
@@ -52,39 +60,56 @@ def gap_in_words(score: "Score") -> str:
     return reach if score.verified else f"{reach}, not verified"
 
 
+def confinement(score: "Score") -> str:
+    """A clause on the constraints that the frontier shares with the matching."""
+    scope = score.problem.family.scope
+    if scope.within is None:
+        return ""
+    return f" within the same {'support' if scope.strata is None else 'strata'}"
+
+
+def _rules(score: "Score") -> str:
+    return in_words(dict.fromkeys(RULES.get(name, name) for name in score.problem.pair_rules))
+
+
 def trade_off(score: "Score") -> str:
     """The size that is possible at this balance, and what either direction costs in closeness."""
     near = score.closeness
-    size = (
-        f"A size of {round(score.larger_size, 1):,g} is possible at this balance "
-        f"(size efficiency {score.size_efficiency:.0%})."
-    )
-    if score.larger_size <= score.size:
-        size = "No larger sample was found at this balance."
+    distances = [f"{near['matching']:.3g} here", f"{near['best']:.3g} in the best-balanced sample"]
     if score.problem.pair_rules:
-        rules = in_words(score.problem.pair_rules)
-        size = f"Under {rules}, the size possible at this balance is not known."
-    return (
-        f"{size} The mean distance to the other group is {near['matching']:.3g} here, "
-        f"{near['best']:.3g} in the best-balanced sample and {near['larger']:.3g} in the larger one."
-    )
+        size = f"Under {_rules(score)}, the size possible at this balance is not known."
+    elif score.larger_size <= score.size:
+        size = f"No larger sample{confinement(score)} was found at this balance."
+    else:
+        size = (
+            f"A size of {round(score.larger_size, 1):,g} is possible at this balance "
+            f"(size efficiency {score.size_efficiency:.0%})."
+        )
+        distances.append(f"{near['larger']:.3g} in the larger one")
+    return f"{size} The mean distance to the other group is {in_words(distances)}."
 
 
 def advice(score: "Score") -> str:
     """One sentence on what to do."""
-    problem = score.problem
+    problem, within = score.problem, confinement(score)
     if (column := _beyond_reach(score)) is not None:
         return f"No sample can balance {column!r}, so narrow the study to units that have counterparts."
     if isinstance(problem.measure, StandardisedDifferences) and score.lower > POOR_SMD:
         name = score.measure.replace("smd", "SMD")
+        strata = "" if problem.family.scope.strata is None else "choose other strata, "
         return (
-            f"No sample of this size has a {name} below {score.lower:.3g}, so give up some "
-            "size, or narrow the study to units that have counterparts."
+            f"No sample of this size{within} has a {name} below {score.lower:.3g}, so {strata}give "
+            "up some size, or narrow the study to units that have counterparts."
         )
     if is_slight(score, score.value - score.lower):
+        if _has_poor_means(score):
+            return (
+                f"Little or nothing is left to gain on this measure at its size{within}, but an SMD "
+                f"is over {POOR_SMD}, so score it on smd before keeping it."
+            )
         return (
-            "Keep this matching: little or no balance is left to gain at its size, and a larger "
-            "sample may gain precision only at the cost of closeness."
+            f"Keep this matching: little or no balance is left to gain at its size{within}, and a "
+            "larger sample may gain precision only by taking less similar units."
         )
     matched, fitness = score.matched, problem.measure.fitness
     if (
@@ -94,13 +119,13 @@ def advice(score: "Score") -> str:
         and (with_tolerance(matched) is None or try_refining(matched, fitness.name))
     ):
         return (
-            f"Refine this matching on {fitness.name} (genmatch.refine), which improves its balance "
-            "while keeping its constraints, its size and close pairs."
+            f"Refine this matching on {fitness.name} (genmatch.refine, or genmatch run --refine), "
+            "which improves its balance while keeping its constraints, its size and close pairs."
         )
     if not is_slight(score, score.gap):
         return (
             "A better-balanced sample of this size exists, so check that the effect is about the "
-            "same in it, bearing in mind that its units may be less close."
+            "same in it, bearing in mind that its units may be less similar."
         )
     if problem.pair_rules == ("sample_weights",):
         return (
@@ -109,13 +134,23 @@ def advice(score: "Score") -> str:
         )
     if problem.pair_rules:
         return (
-            f"The bound ignores {in_words(problem.pair_rules)}, so score a matching without that "
-            "constraint to see what it costs."
+            f"The bound ignores {_rules(score)}, so score an unconstrained matching to see what "
+            "that costs."
         )
     return (
         "No much better sample was found, but none is ruled out, so score it with a longer time "
         "limit before calling it the best."
     )
+
+
+def _has_poor_means(score: "Score") -> bool:
+    """Whether the best on another measure is still poor by the usual rule."""
+    matched, problem = score.matched, score.problem
+    # An arm's own matching leaves out the part of the target that is in the arm.
+    is_whole = matched.sample.ids.equals(problem.family.scope.sample.ids)
+    if isinstance(problem.measure, StandardisedDifferences) or not is_whole:
+        return False
+    return first_loss(matched, SMD()) > POOR_SMD
 
 
 def _beyond_reach(score: "Score") -> str | None:

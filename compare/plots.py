@@ -10,7 +10,7 @@ import numpy as np
 from fitness import MEASURES
 from frontier import Curve
 from frontier.toolkit import PER_COVARIATE, Form, Problem, is_p_value, resolve, size_axis
-from genmatch.toolkit import Matched, as_match, drawing
+from genmatch.toolkit import Matched, as_match, drawing, significant
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
@@ -91,7 +91,7 @@ def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     ax.imshow(goodness, cmap="Blues", aspect="auto", vmin=0.5, vmax=len(values) + 0.5)
     for (row, column), value in np.ndenumerate(values.to_numpy()):
         colour = "white" if goodness.iat[row, column] > 0.6 * len(values) else "black"
-        text = "" if np.isnan(value) else "<0.0001" if 0 < value < 1e-4 else f"{value:.3g}"
+        text = "" if np.isnan(value) else "<0.0001" if 0 < value < 1e-4 else significant(value, 3)
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
     ax.set_xticks(
         range(values.shape[1]), map(drawing.literal, values.columns), rotation=30, ha="right"

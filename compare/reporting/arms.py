@@ -1,5 +1,6 @@
 """What is said about matched arms, computed once for the terminal and the report."""
 
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ from compare.outcomes import p_in_print
 from compare.reporting import answer, prose, sections, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
 from fitness import SMD
-from genmatch import ArmEffects, MatchedArms
+from genmatch import ArmEffects, MatchedArms, Sample
 from genmatch.toolkit import Refined, arms_for_print, in_words, love_plot, significant
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.storage import Json
@@ -80,11 +81,19 @@ class ArmsAnalysis:
         return (*self.matched.concerns, *cut_short)
 
     @property
-    def estimand(self) -> str:
+    def sample(self) -> Sample:
+        return self.matched.arms._whole
+
+    @property
+    def outcome_name(self) -> str:
+        return words.shown_name(self.outcome, self.sample.labels)
+
+    @property
+    def target(self) -> str:
         matched, focal = self.matched, self.matched.arms.focal
-        whom = "all units" if focal is None else f"the units of the arm {focal}"
-        remaining = " that remain" if matched.n_lost else ""
-        return f"the average effects among {whom}{remaining} ({matched.estimand})"
+        count = f"{matched.flow.loc['in the target'].sum():,} units"
+        whom = count if focal is None else f"{count} of the arm {focal}"
+        return f"the {whom} that remain" if matched.n_lost else f"all {whom}"
 
 
 def opening(analysis: ArmsAnalysis, *, scored: bool, estimated: bool) -> dict[str, str]:
@@ -94,48 +103,54 @@ def opening(analysis: ArmsAnalysis, *, scored: bool, estimated: bool) -> dict[st
         effect = answer.NO_OUTCOME
     elif estimated and (effects := analysis.effects) is not None:
         effect = (
-            f"The estimated {effects.contrast} for {effects.outcome} is "
+            f"The estimated {effects.contrast} for {analysis.outcome_name} is "
             f"{answer.listed(_contrasts(effects))}."
         )
     else:
         effect = answer.NOT_ESTIMATED
-    lost = f", and may not hold for the {matched.n_lost:,} dropped" if matched.n_lost else ""
+    lost = f" They may not hold for the {matched.n_lost:,} dropped." if matched.n_lost else ""
     frontier = answer.NOT_SCORED
     if scored:
         scores = analysis.score.scores
         level = max(scores, key=lambda level: scores[level].value - scores[level].lower)
         frontier = (
-            f"The arm {level} lies furthest from its frontier. "
+            f"The arm {level} has the most balance left to gain. "
             f"{answer.standing(scores[level])} {analysis.score.advice[level]}"
         )
+    worst = analysis.balance[["smd_before", "smd"]].abs().groupby(level="covariate").max()
     return {
         "Effect": effect,
-        "Whose effect": f"These are {analysis.estimand}{lost}; those units are called the target.",
-        "Balance": answer.balance_sentence(analysis.balance, "between an arm and the target"),
+        "Whose effect": f"The effects are those among {analysis.target} (the target), so each is "
+        f"{words.spelled_out(matched.estimand)}.{lost}",
+        "Balance": answer.balance_sentence(worst, "between an arm and the target"),
         "Frontier": frontier,
     }
 
 
 def arms_page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = True) -> Page:
     """It says so if it lacks the scores or the effects that were asked for."""
-    matched = analysis.matched
     effects = analysis.effects if estimated else None
     paragraph, references = _methods(analysis, scored, effects)
     said = opening(analysis, scored=scored, estimated=estimated)
     is_long = len(analysis.balance.index.unique("covariate")) > sections.MOST_ROWS
     return Page(
-        title=sections.title_of(matched.arms._whole),
+        title=sections.title_of(analysis.sample),
         answer=said,
         concerns=(*analysis.concerns, *(effects.concerns if effects else ())),
         sections={
-            "Sample flow": _flow(matched),
+            "Sample flow": _flow(analysis.matched),
             "Balance": _balance(analysis),
             "Against the frontier": _frontier(analysis) if scored else [Text(said["Frontier"])],
-            "Effects": _effects(effects) if effects else [Text(said["Effect"])],
+            "Effects": _effects(effects, analysis.outcome_name)
+            if effects
+            else [Text(said["Effect"])],
         },
         methods=paragraph,
         references=references,
-        appendix=[heading("Balance on every term"), Table(arms_for_print(analysis.balance))]
+        appendix=[
+            heading("Balance on every term"),
+            _balance_table(analysis.balance, analysis.sample),
+        ]
         if is_long
         else [],
     )
@@ -143,7 +158,15 @@ def arms_page(analysis: ArmsAnalysis, *, scored: bool = True, estimated: bool = 
 
 def _flow(matched: MatchedArms) -> Iterator[Block]:
     yield Table(matched.flow)
-    yield from map(note, (words.EFFECTIVE_SIZE, *matched.notices))
+    yield note(
+        "A unit has weight if it is in the target, where it stands for itself, or is a match. "
+        f"{words.EFFECTIVE_SIZE}"
+    )
+    yield from map(note, matched.notices)
+
+
+def _balance_table(balance: pd.DataFrame, sample: Sample) -> Table:
+    return sections.labelled_table(arms_for_print(balance), sample, level=1)
 
 
 def _balance(analysis: ArmsAnalysis) -> Iterator[Block]:
@@ -154,12 +177,12 @@ def _balance(analysis: ArmsAnalysis) -> Iterator[Block]:
     if len(names) < len(worst):
         yield sections.only_worst(len(names), len(worst))
     yield Plot(
-        lambda figure: love_plot(shown, "smd", matched.arms._whole.labels, figure.subplots()),
+        lambda figure: love_plot(shown, "smd", analysis.sample.labels, figure.subplots()),
         1.3 + len(names) * max(0.2, 0.1 * len(matched.matches)),
         "How far each arm's means lie from the target's, before and after matching. The dotted line "
         "is the usual limit of 0.1.",
     )
-    yield Table(arms_for_print(shown))
+    yield _balance_table(shown, analysis.sample)
     yield note(f"Differences are arm minus target. {sections.BALANCE_TERMS}")
 
 
@@ -167,7 +190,8 @@ def _frontier(analysis: ArmsAnalysis) -> Iterator[Block]:
     first = next(iter(analysis.score.scores.values()))
     yield Text(f"{words.FRONTIER} Each arm has its own, for balance with the target.")
     yield Table(analysis.beside_frontier)
-    yield from map(note, words.definitions(one.measure for one in (first, *first.related)))
+    measures = (one.measure for one in (first, *first.related))
+    yield from map(note, words.further_definitions(measures))
     yield note("Size is that of the arm's matched units, and is effective where they are weighted.")
     yield from map(Text, analysis.verdict)
 
@@ -188,9 +212,9 @@ def effect_tables(effects: ArmEffects) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
 
 
-def _effects(effects: ArmEffects) -> Iterator[Block]:
+def _effects(effects: ArmEffects, outcome: str) -> Iterator[Block]:
     contrasts, means = effect_tables(effects)
-    yield Text(f"Each row is the {effects.contrast} for {effects.outcome} between two arms.")
+    yield Text(f"Each row is the {effects.contrast} for {outcome} between two arms.")
     yield Table(contrasts)
     yield note(f"No interval is adjusted for there being several. {_joint_test(effects)}")
     yield heading("The target's mean under each arm")
@@ -202,15 +226,17 @@ def _methods(
 ) -> tuple[str, list[str]]:
     matched, balance = analysis.matched, analysis.balance
     arms, flow = matched.arms, matched.flow
+    treatment = words.shown_name(arms.treatment, analysis.sample.labels)
     counts = zip(arms.levels, flow.loc["in the data"], strict=False)
     sizes = (f"{level} (n = {n:,})" for level, n in counts)
     sentences = [
-        *prose.data_sentences(arms._whole),
-        f"The treatment {arms.treatment} has the arms {in_words(sizes)}. We matched every arm to one "
+        *prose.data_sentences(analysis.sample),
+        f"The treatment, {treatment}, had the arms {in_words(sizes)}. We matched every arm to one "
         f"target, {'the whole sample' if arms.focal is None else f'the arm {arms.focal}'}: each unit "
         "of the target stood for itself in its own arm, and sought matches in each other arm.",
         "In each such matching, the target's units took the part of the treated.",
         *_design_sentences(matched),
+        *prose.balanced_too(analysis.sample),
     ]
     if n_left := int((arms._target & ~matched._kept).sum()):
         sentences.append(
@@ -218,28 +244,31 @@ def _methods(
             "not match."
         )
     sentences += [
-        f"The target had {flow.loc['in the target'].sum():,} units, and the estimands were "
-        f"{analysis.estimand}.",
+        f"The target had {flow.loc['in the target'].sum():,} units, and each estimand was "
+        f"{words.spelled_out(matched.estimand)}.",
         "The largest absolute standardised mean difference (SMD) between an arm and the target was "
-        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
-        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
+        f"{words.decimal(balance['smd_before'].abs().max())} before matching and "
+        f"{words.decimal(balance['smd'].abs().max())} after.",
     ]
     if scored:
         sentences.append(_score_sentence(analysis.score))
     if effects is not None:
-        sentences += _effect_sentences(effects)
+        sentences += _effect_sentences(effects, analysis.outcome_name)
     cited = [work for one in matched.matches.values() for work in one.design.references]
     return prose.closed(sentences, cited)
 
 
 def _design_sentences(matched: MatchedArms) -> list[str]:
-    """One description of the design, or one for each set of arms in which it reads alike."""
-    by_text: dict[str, list[Hashable]] = {}
+    """Each sentence of the design once, with the arms that it is true of unless that is all."""
+    by_sentence: dict[tuple[int, str], list[Hashable]] = {}
     for level, one in matched.matches.items():
-        by_text.setdefault(one.design.describe(one), []).append(level)
+        for placed in enumerate(re.split(r"(?<=\.) ", one.design.describe(one))):
+            by_sentence.setdefault(placed, []).append(level)
     sentences = [
-        text if len(by_text) == 1 else f"For {in_words(levels)}: {text}"
-        for text, levels in by_text.items()
+        text
+        if len(levels) == len(matched.matches)
+        else f"For {in_words(levels)}, {text[0].lower()}{text[1:]}"
+        for (_, text), levels in sorted(by_sentence.items(), key=lambda item: item[0][0])
     ]
     if matched.arms.focal is None and isinstance(one.design, Refined):
         sentences.append(
@@ -247,14 +276,14 @@ def _design_sentences(matched: MatchedArms) -> list[str]:
         )
     if searches := matched.searches:
         first = next(iter(searches.values()))
-        runs = (
-            f"{one.n_evaluations:,} for {level} (it stopped {one.stopped})"
-            for level, one in searches.items()
-        )
         sentences.append(
-            f"Each arm had its own search, from seed {first.seed}, to minimise {prose.aim_of(first)}; "
-            f"the counts of sets of weights tried were {in_words(runs)}."
+            f"Each arm had its own search, from seed {first.seed}, to minimise {prose.aim_of(first)}."
         )
+        by_run: dict[str, list[Hashable]] = {}
+        for level, search in searches.items():
+            run = f"tried {search.n_evaluations:,} sets of weights, and stopped {search.stopped}"
+            by_run.setdefault(run, []).append(level)
+        sentences += [f"For {in_words(levels)}, it {run}." for run, levels in by_run.items()]
     return sentences
 
 
@@ -263,7 +292,7 @@ def _score_sentence(score: ArmsScore) -> str:
         f"{words.value_of(one)} for {level} (least possible {words.best_of(one)})"
         for level, one in score.scores.items()
     ]
-    measure = words.measure_name(next(iter(score.scores.values())).measure)
+    measure = words.glossed(next(iter(score.scores.values())).measure)
     return (
         "We checked each arm against the balance-sample size frontier at its own size (after King, "
         f"Lucas and Nielsen 2017): the {measure} was {in_words(parts)}."
@@ -271,11 +300,8 @@ def _score_sentence(score: ArmsScore) -> str:
 
 
 def _contrasts(effects: ArmEffects) -> list[str]:
-    return [
-        f"{words.with_interval(row['estimate'], row['low'], row['high'], effects.level)} for {arm} "
-        f"versus {versus}"
-        for (arm, versus), row in effects.table.iterrows()
-    ]
+    sizes = zip(effects.table.index, answer.sizes(effects.table, effects.level), strict=True)
+    return [f"{size} for {arm} versus {versus}" for (arm, versus), size in sizes]
 
 
 def _joint_test(effects: ArmEffects) -> str:
@@ -283,10 +309,10 @@ def _joint_test(effects: ArmEffects) -> str:
     return f"A Wald test that all arms have the same mean gave {p_value}."
 
 
-def _effect_sentences(effects: ArmEffects) -> list[str]:
+def _effect_sentences(effects: ArmEffects, outcome: str) -> list[str]:
     return [
         *prose.adjustment_sentences(effects.adjustment, is_paired=True),
-        f"The {effects.contrast} for {effects.outcome} was {in_words(_contrasts(effects))}.",
+        f"The {effects.contrast} for {outcome} was {in_words(_contrasts(effects))}.",
         f"The standard errors came from {prose.errors_in_words(effects.method)}, and the intervals "
         "were not adjusted for multiple comparisons.",
         _joint_test(effects),

@@ -8,18 +8,19 @@ from compare.comparison import Comparison
 from compare.methods import BASELINES
 from compare.reporting import answer, prose, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, note
-from genmatch import Match
+from genmatch import Match, Sample
 from genmatch.toolkit import (
     FOCAL_NOUNS,
     POOR_SMD,
     Paired,
+    Refined,
     covariates_in_words,
     in_words,
     significant,
 )
 
 SOLUTIONS = (
-    "Each solution is named for the balance measure that its search optimised. Three are "
+    "Each solution is named for the balance measure that its search optimised. The others are "
     "baselines: unmatched is the data as they are, mahalanobis takes the nearest neighbours on all "
     "covariates, and propensity takes those on the estimated probability of treatment."
 )
@@ -34,7 +35,7 @@ def comparison_page(comparison: Comparison) -> Page:
     return Page(
         title=f"Balance measures compared: {words.shown_name(sample.treatment, sample.labels)}",
         answer={
-            "Effect": _effect_sentence(comparison, matchings),
+            "Effect": _effect_sentence(comparison, sample),
             "Whose effect": _whose(matched, matchings),
             "Balance": _balance_sentence(matchings["smd"]),
             "Frontier": _frontier_sentence(comparison),
@@ -61,22 +62,25 @@ def _runs(comparison: Comparison) -> pd.DataFrame:
     return table[(table["measure"] == "smd") & (table["solution"] != "unmatched")]
 
 
-def _effect_sentence(comparison: Comparison, matchings: pd.DataFrame) -> str:
+def _effect_sentence(comparison: Comparison, sample: Sample) -> str:
     if comparison.outcome is None:
         return answer.NO_OUTCOME
     runs = _runs(comparison)
     n_clear = ((runs["ci_lower"] > 0) | (runs["ci_upper"] < 0)).sum()
     low, high = (significant(end) for end in runs["estimate"].agg(["min", "max"]))
+    outcome = words.shown_name(comparison.outcome, sample.labels)
     return (
-        f"Over {len(runs)} matchings, the estimated effect on {comparison.outcome} runs from {low} "
-        f"to {high}, beside a typical standard error of {significant(runs['se'].median())}, and "
-        f"{n_clear} of their 95% confidence intervals exclude 0."
+        f"Over {len(runs)} matchings, the estimated effect of {words.treatment_in_words(sample)} on "
+        f"{outcome} runs from {low} to {high}, beside a typical standard error of "
+        f"{significant(runs['se'].median())}, and {n_clear} of their 95% confidence intervals "
+        "exclude 0."
     )
 
 
 def _whose(matched: Match, matchings: pd.DataFrame) -> str:
     estimand = matched.requested_estimand
-    whose = f"Each effect is that among all {FOCAL_NOUNS[estimand]} ({estimand})"
+    name = words.spelled_out(estimand)
+    whose = f"Each effect is that among all {FOCAL_NOUNS[estimand]}, known as {name}"
     if not (dropping := matchings.index[matchings["n_dropped"] > 0]).size:
         return f"{whose}."
     return f"{whose}, but under {in_words(dropping)} only among those that were not dropped."
@@ -85,18 +89,19 @@ def _whose(matched: Match, matchings: pd.DataFrame) -> str:
 def _balance_sentence(smds: pd.Series) -> str:
     good = smds.index[smds <= POOR_SMD]
     limit = f"every standardised mean difference (SMD) within the usual limit of {POOR_SMD}"
-    best = f"{smds.idxmin()}, whose largest is {words.smd_in_words(smds.min())}"
+    best = f"the one named {smds.idxmin()}, whose largest is {words.decimal(smds.min())}"
+    ways = f"Of {len(smds)} ways of matching (solutions), each at its median over the seeds,"
     if not good.size:
-        return f"No solution has {limit}, so narrow the study or refine the best, {best}."
-    return f"Of {len(smds)} solutions, {len(good)} had {limit}; the best is {best}."
+        return f"{ways} none had {limit}, so narrow the study or refine the best, {best}."
+    return f"{ways} {len(good)} had {limit}; the best is {best}."
 
 
 def _frontier_sentence(comparison: Comparison) -> str:
     runs = _runs(comparison)
     gaps = (runs["value"] - runs["lower"]).groupby(runs["solution"]).median()
     return (
-        f"The nearest to the best SMD possible at its size (the frontier) is {gaps.idxmin()}, which "
-        f"lies at most {words.decimal(gaps.min())} above it."
+        "The solution nearest to the best SMD possible at its sample size (the frontier) is "
+        f"{gaps.idxmin()}, which lies at most {words.decimal(gaps.min())} above it."
     )
 
 
@@ -167,13 +172,21 @@ def _methods(comparison: Comparison, matched: Match) -> tuple[str, list[str]]:
     ]
     if isinstance(design := first.design, Paired):
         sentences.append(design.describe_pairing() + design.describe_rules(first.sample))
+    if refined := dict.fromkeys(
+        name for (name, _), one in searched.items() if isinstance(one.design, Refined)
+    ):
+        sentences.append(
+            f"For {in_words(refined)}, we then chose each unit's partners again among those near "
+            "it, to improve the measure of the search."
+        )
     sentences += prose.data_sentences(first.sample)
     sentences.append(
         "We judged every matching on every measure and, where a measure has a frontier, against the "
         "best balance possible at its size (after King, Lucas and Nielsen 2017)."
     )
     if comparison.outcome is not None:
-        sentences.append(f"We estimated the effect on {comparison.outcome} after each matching.")
+        outcome = words.shown_name(comparison.outcome, first.sample.labels)
+        sentences.append(f"We estimated the effect on {outcome} after each matching.")
         sentences += prose.adjustment_sentences("flexible", is_paired=True)
         sentences.append("The unmatched difference was not adjusted.")
     cited = (*first.design.references, prose.REFERENCES["Oyenubi and Wittenberg 2021"])

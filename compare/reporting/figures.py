@@ -1,5 +1,6 @@
 """The report's own figures."""
 
+from collections.abc import Mapping
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from compare.reporting import words
 from compare.scoring import SHARE_PER_SIZE, Score
 from frontier import Curve
 from frontier.toolkit import budget_for
-from genmatch import Match
+from genmatch import Match, Survival
 from genmatch.toolkit import literal
 
 if TYPE_CHECKING:
@@ -34,6 +35,13 @@ def distributions(matched: Match, names: list[str], figure: "Figure") -> None:
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
+
+
+def survival(lives: Survival, labels: Mapping[str, str], figure: "Figure") -> None:
+    time, event = (
+        literal(words.shown_name(name, labels)) for name in (lives.time, lives.hazard_ratio.outcome)
+    )
+    lives.plot(figure.subplots()).set(xlabel=time, ylabel=f"Share without the event ({event})")
 
 
 def on_frontier(analysis: Analysis, figure: "Figure") -> None:

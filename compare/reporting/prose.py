@@ -1,14 +1,16 @@
 """A methods paragraph for one analysis, with the works that it cites."""
 
 from collections.abc import Iterable
-from math import isfinite
+from math import isclose, isfinite
 
+from compare.advice import confinement
 from compare.analysis import Analysis
 from compare.reporting import outcome_prose, words
+from compare.reporting.answer import MOST_LISTED
 from compare.scoring import Score
-from fitness import Hellinger
-from genmatch import Effect, Match, Sample, SearchResult, __version__
-from genmatch.toolkit import FOCAL_NOUNS, EstimateOptions
+from fitness import Hellinger, Measure
+from genmatch import Effect, Match, Sample, SearchResult, Sensitivity, __version__
+from genmatch.toolkit import FOCAL_NOUNS, EstimateOptions, Genetic, Refined, in_words, labelled
 
 REFERENCES = {
     **outcome_prose.REFERENCES,
@@ -23,11 +25,12 @@ REFERENCES = {
     "Political Science 61(2), 473-489.",
     "Oyenubi and Wittenberg 2021": "Oyenubi, A. and Wittenberg, M. (2021). Does the choice of "
     "balance-measure matter under Genetic Matching? Empirical Economics 61(1), 489-502.",
+    "Rosenbaum 2002": "Rosenbaum, P. R. (2002). Observational Studies, 2nd edition. Springer.",
 }
 ADJUSTMENTS = {
     "linear": "by linear regression on the covariates",
-    "flexible": "with out-of-sample predictions of the outcome from a mixture of ridge regression, "
-    "kernel ridge regression and boosted trees",
+    "flexible": "with a model of the outcome that mixed ridge regression, kernel ridge regression "
+    "and boosted trees by their out-of-sample error",
 }
 # The parts of an effect's `method`, as a sentence has them.
 ERRORS = {
@@ -42,54 +45,109 @@ ERRORS = {
     "regression-corrected": "allowing for the noise of the adjustment",
     "2016 adjustment": "allowing for the estimation of the score (Abadie and Imbens 2016)",
 }
+# A table of effects does not name its method, so this is the one that the options chose.
+METHODS = {
+    "influence": ERRORS["influence values"],
+    "abadie_imbens": ERRORS["Abadie-Imbens"],
+    "regression": ERRORS["weighted regression"],
+    "clustered": "a weighted regression, clustered on the matched sets",
+    "subsampling": "subsampling",
+}
 
 
-def estimand_in_words(matched: Match) -> str:
-    whom = f"the {FOCAL_NOUNS[matched.requested_estimand]}"
-    if matched.n_lost:
-        whom += " that remained"
-    elif matched.requested_estimand == "ATE":
-        whom = "all units"
-    return f"the effect of treatment among {whom} ({matched.estimand})"
-
-
-def methods(analysis: Analysis) -> tuple[str, list[str]]:
+def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str, list[str]]:
     """The paragraph, and its references."""
     matched, balance, further = analysis.matched, analysis.balance, analysis.further
-    design = matched.design.describe(matched)
-    if (search := analysis.search) is not None:
-        # The search comes before any refinement.
-        searched = search.match.design.describe(search.match)
-        design = f"{searched} {search_sentence(search)}{design.removeprefix(searched)}"
+    labels = matched.sample.labels
     sentences = [
         *data_sentences(matched.sample),
-        design,
-        f"The matched sample had {matched.n_treated:,} treated units and {matched.n_controls:,} "
-        f"controls, and the estimand was {estimand_in_words(matched)}.",
+        _design_sentences(analysis),
+        *balanced_too(matched.sample),
+        _sample_sentence(matched),
         "The largest absolute standardised mean difference (SMD) was "
-        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
-        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
+        f"{words.decimal(balance['smd_before'].abs().max())} before matching and "
+        f"{words.decimal(balance['smd'].abs().max())} after.",
         _score_sentence(analysis.scores[0]),
         *outcome_prose.imputation_sentences(further),
     ]
-    if further.outcomes or analysis.effect is not None:
-        options = EstimateOptions(**analysis.estimate_options)
+    options, effect = EstimateOptions(**analysis.estimate_options), analysis.effect
+    if effect is not None and needed_no_model(effect):
+        sentences.append("No differences remained for a model of the outcome to correct.")
+    elif further.outcomes or effect is not None:
         is_own = options.adjustment == "regressor"
         sentences += adjustment_sentences(
             type(options.bias_adjust).__name__ if is_own else options.adjustment,
             is_paired=matched.pairing is not None and not matched.design.has_sets,
         )
-    if (effect := analysis.effect) is not None:
-        outcome = words.shown_name(effect.outcome, matched.sample.labels)
+    if effect is not None:
+        outcome = words.shown_name(effect.outcome, labels)
         sentences += [
             f"The {effect.contrast} for {outcome} was {words.effect_in_words(effect)}.",
             error_sentence(effect),
         ]
-    sentences += outcome_prose.outcome_sentences(further)
-    if further.survival is not None:
-        errors = errors_in_words(further.survival.hazard_ratio.method)
-        sentences.append(f"Their standard errors came from {errors}.")
+    elif further.outcomes:
+        sentences.append(_errors_of_several(matched, options))
+    sentences += outcome_prose.outcome_sentences(further, labels)
+    if (lives := further.survival) is not None:
+        errors = errors_in_words(lives.hazard_ratio.method)
+        sentences += outcome_prose.survival_sentences(lives, labels)
+        sentences.append(f"The standard errors of these three came from {errors}.")
+    if bounds is not None:
+        sentences.append(
+            f"We bounded the {bounds.alternative} {bounds.test} test of the unadjusted differences "
+            f"within pairs for hidden bias (Rosenbaum 2002). {hidden_bias(bounds)}"
+        )
     return closed(sentences, matched.design.references)
+
+
+def _design_sentences(analysis: Analysis) -> str:
+    """The design's own, with any search put before any refinement."""
+    matched = analysis.matched
+    said, first = matched.design.describe(matched), matched.design
+    while isinstance(first, Refined):
+        first = first.base
+    if analysis.search is not None:
+        search = search_sentence(analysis.search)
+    elif isinstance(first, Genetic) and first.measure is not None:
+        search = f"The search minimised {_aim(first.measure)}."
+    else:
+        return said
+    searched = first.describe(matched)
+    return f"{searched} {search}{said.removeprefix(searched)}"
+
+
+def _sample_sentence(matched: Match) -> str:
+    sample = (
+        f"The matched sample had {matched.n_treated:,} treated units and {matched.n_controls:,} "
+        f"controls, and the estimand was {words.spelled_out(matched.estimand)}"
+    )
+    if not matched.n_lost:
+        return f"{sample}."
+    noun = FOCAL_NOUNS[matched.requested_estimand]
+    return f"{sample}, since {matched.n_lost:,} of the {noun} had been dropped."
+
+
+def _errors_of_several(matched: Match, options: EstimateOptions) -> str:
+    sample = matched.sample
+    groupings = {"clusters": sample.cluster, "survey strata": sample.survey_strata}
+    allowed = [f"the {kind} of {name}" for kind, name in groupings.items() if name is not None]
+    allowing = f", and allowed for {in_words(allowed)}" if allowed else ""
+    return f"Standard errors came from {METHODS[options.method_for(matched)]}{allowing}."
+
+
+def needed_no_model(effect: Effect) -> bool:
+    """Exact matches leave the flexible adjustment nothing to do."""
+    is_unchanged = isclose(effect.estimate, effect.unadjusted, rel_tol=1e-10)
+    return effect.adjustment == "flexible" and is_unchanged
+
+
+def hidden_bias(bounds: Sensitivity) -> str:
+    if bounds.critical_gamma <= 1:
+        return f"The p-value is at least {bounds.alpha:g} even without any hidden bias."
+    return (
+        f"The p-value could reach {bounds.alpha:g} only if an unmeasured covariate multiplied the "
+        f"odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
+    )
 
 
 def closed(sentences: list[str], references: Iterable[str]) -> tuple[str, list[str]]:
@@ -100,8 +158,11 @@ def closed(sentences: list[str], references: Iterable[str]) -> tuple[str, list[s
 
 
 def aim_of(search: SearchResult) -> str:
-    if (measure := search.match.design.optimised) is None:
-        return f"the loss {search.fitness_name}"
+    measure = search.match.design.optimised
+    return f"the loss {search.fitness_name}" if measure is None else _aim(measure)
+
+
+def _aim(measure: Measure) -> str:
     credit = " (Oyenubi and Wittenberg 2021)" if type(measure) is Hellinger else ""
     return f"the {'mean' if measure.aggregate == 'mean' else 'largest'} {measure.label}{credit}"
 
@@ -123,6 +184,14 @@ def data_sentences(sample: Sample) -> list[str]:
     if (sample.weights != 1).any():
         sentences.append("Units carried sample weights.")
     return sentences
+
+
+def balanced_too(sample: Sample) -> list[str]:
+    others = [one for one in sample.balance.sources if one not in sample.covariates.sources]
+    names = list(labelled(map(str, others), sample.labels).values())
+    if len(names) > MOST_LISTED:
+        return [f"Balance was also judged on {len(names)} further terms."]
+    return [f"Balance was also judged on {in_words(names)}."] if names else []
 
 
 def adjustment_sentences(adjustment: str, is_paired: bool) -> list[str]:
@@ -156,7 +225,7 @@ def _score_sentence(score: Score) -> str:
     best = f"between {best.replace(' to ', ' and ')}" if " to " in best else best
     return (
         "We checked the matching against the balance-sample size frontier (after King, Lucas and "
-        f"Nielsen 2017): its {words.measure_name(score.measure)}{against} was {words.value_of(score)}, "
-        f"and the least possible{words.confinement(score)} at the same {score.size_definition} was "
-        f"{best}."
+        f"Nielsen 2017). Its size (the {score.size_definition}) was {score.size:,.0f} and its "
+        f"{words.glossed(score.measure)}{against} was {words.value_of(score)}; the least possible at "
+        f"that size{confinement(score)} was {best}."
     )

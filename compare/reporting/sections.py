@@ -5,23 +5,31 @@ from functools import partial
 
 import pandas as pd
 
+from compare.advice import confinement
 from compare.analysis import Analysis
+from compare.outcomes import p_in_print
 from compare.reporting import answer, figures, prose, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
-from genmatch import Effect, Sample
-from genmatch.toolkit import DISTANCES, labelled, plots, significant, tables
+from genmatch import Effect, Sample, Sensitivity
+from genmatch.toolkit import DISTANCES, FOCAL_NOUNS, labelled, plots, significant, tables
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6
 COMPOSITION = {"remained": "Mean, remained", "left": "Mean, left", "smd": "SMD"}
+BOUNDS = {
+    "p_lower": "Least p",
+    "p_upper": "Greatest p",
+    "estimate_lower": "Least estimate",
+    "estimate_upper": "Greatest estimate",
+}
 BALANCE_TERMS = (
     "Means and variance ratios are after matching, and a ratio of 1 means equal spread. "
     + " ".join(words.definitions(["smd", "ks"]))
 )
 
 
-def page(analysis: Analysis) -> Page:
-    paragraph, references = prose.methods(analysis)
+def page(analysis: Analysis, bounds: Sensitivity | None = None) -> Page:
+    paragraph, references = prose.methods(analysis, bounds)
     return Page(
         title=title_of(analysis.matched.sample),
         answer=answer.answer(analysis),
@@ -32,7 +40,7 @@ def page(analysis: Analysis) -> Page:
             "Balance": _balance(analysis),
             "Overlap": _overlap(analysis),
             "Against the frontier": _frontier(analysis),
-            "Effects": _effects(analysis),
+            "Effects": [*_effects(analysis), *(_hidden_bias(bounds) if bounds else ())],
         },
         methods=paragraph,
         references=references,
@@ -82,8 +90,10 @@ def learned_weights(analysis: Analysis) -> pd.Series:
     return weights.sort_values(ascending=False, kind="stable").rename("Weight")
 
 
-def _labelled(table: pd.DataFrame, sample: Sample) -> Table:
-    return Table(table.rename(index=labelled(table.index, sample.labels)))
+def labelled_table(table: pd.DataFrame, sample: Sample, level: int = 0) -> Table:
+    """With the sample's labels for the names in one level of the index."""
+    names = [name for name in table.index.unique(level) if isinstance(name, str)]
+    return Table(table.rename(index=labelled(names, sample.labels), level=level))
 
 
 def _flow(analysis: Analysis) -> Iterator[Block]:
@@ -97,7 +107,7 @@ def _flow(analysis: Analysis) -> Iterator[Block]:
     yield from map(note, matched.notices)
     if (composition := matched.composition())["left"].notna().any():
         yield heading("Who remained, against who left")
-        yield _labelled(worst_rows(composition).rename(columns=COMPOSITION), matched.sample)
+        yield labelled_table(worst_rows(composition).rename(columns=COMPOSITION), matched.sample)
         if len(composition) > MOST_ROWS:
             yield note(f"These are the {MOST_ROWS} terms of {len(composition)} that differ most.")
 
@@ -127,11 +137,11 @@ def _balance(analysis: Analysis) -> Iterator[Block]:
         "How far the groups' means differ, before and after matching. The dotted line is the usual "
         "limit of 0.1.",
     )
-    yield _labelled(tables.for_print(shown), sample)
+    yield labelled_table(tables.for_print(shown), sample)
     yield note(f"Differences are treated minus control. {BALANCE_TERMS}")
     for title, table in analysis.further.printed_balance().items():
         yield heading(title)
-        yield _labelled(table, sample)
+        yield labelled_table(table, sample)
     covariates = sample.to_balance(matched.requested_estimand)
     varied = pd.Index(covariates.names)[covariates.n_levels > 2]
     if names := list(balance.loc[varied, "ks"].nlargest(MOST_DISTRIBUTIONS).index):
@@ -162,15 +172,20 @@ def _overlap(analysis: Analysis) -> Iterator[Block]:
         "ordinary."
     )
     shown = overlap.sort_values("matters", ascending=False, kind="stable").head(MOST_ROWS)
-    yield Table(tables.overlap_for_print(shown).dropna(axis=1, how="all"))
+    yield labelled_table(tables.overlap_for_print(shown).dropna(axis=1, how="all"), matched.sample)
     if len(shown) < len(overlap):
         yield note(f"These are {len(shown)} of {len(overlap)} such findings.")
     if matched.requested_estimand != "ATE":
-        yield note("No matching that keeps the whole group gets below the least SMD or KS shown.")
+        yield note(
+            "Kept is how many of those units this matching uses, and share is their part of their "
+            "group. No matching that keeps the whole group gets below the least SMD or KS shown."
+        )
 
 
 def _frontier(analysis: Analysis) -> Iterator[Block]:
     yield Text(words.FRONTIER)
+    if within := confinement(analysis.scores[0]):
+        yield Text(f"Only samples{within} as this matching count here. Others may do better.")
     yield Plot(
         partial(figures.on_frontier, analysis),
         3.2,
@@ -188,15 +203,16 @@ def _frontier(analysis: Analysis) -> Iterator[Block]:
     yield from map(note, notes)
     yield Text(f"{trade_off} {advice}")
     yield note(
-        "Size efficiency is this size over the largest found at this balance. Closeness is the mean "
-        "distance of the matches from the units that they stand for; the closer they are, the less "
-        "an estimate depends on a model."
+        "Size efficiency is this size over the largest found at this balance. The distance to the "
+        "other group is the Mahalanobis distance from each match to the nearest unit that it could "
+        "stand for; the smaller it is, the less an estimate depends on a model."
     )
     yield heading("Beside simpler matchings")
     yield Table(analysis.beside_baselines)
     yield note(
-        "Under the same constraints, the row mahalanobis takes the nearest neighbours on all covariates "
-        "with no learned weights, and propensity takes those on the propensity score."
+        "The row mahalanobis takes the nearest neighbours on all covariates with no learned weights, "
+        "and propensity takes those on the propensity score. Both keep any rules that this matching "
+        "has for pairs, such as calipers."
     )
 
 
@@ -208,7 +224,7 @@ def effect_details(effect: Effect) -> str:
             f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "
             f"{significant(effect.control_mean)} without."
         )
-    if effect.bias_adjusted:
+    if effect.bias_adjusted and not prose.needed_no_model(effect):
         linear = f", and {significant(effect.linear)} with a linear model"
         sentences.append(
             "A model of the outcome corrects for the differences that matching left; the estimate "
@@ -218,10 +234,10 @@ def effect_details(effect: Effect) -> str:
 
 
 def _effects(analysis: Analysis) -> Iterator[Block]:
-    further, labels = analysis.further, analysis.matched.sample.labels
+    further, sample = analysis.further, analysis.matched.sample
     if (effect := analysis.effect) is not None:
         yield Text(
-            f"The {effect.contrast} for {words.shown_name(effect.outcome, labels)} is "
+            f"The {effect.contrast} for {words.shown_name(effect.outcome, sample.labels)} is "
             f"{words.effect_in_words(effect)}. {effect_details(effect)}"
         )
         if analysis.decomposition is not None:
@@ -231,17 +247,20 @@ def _effects(analysis: Analysis) -> Iterator[Block]:
     for title, table in further.printed_effects().items():
         if title != "Effects":
             yield heading(title)
-        yield Table(table)
+        yield labelled_table(table, sample)
+    if further.effects is not None or further.subgroups is not None:
+        yield note(f"n counts the {FOCAL_NOUNS[analysis.matched.requested_estimand]} compared.")
     if further.subgroups is not None:
         yield note(
-            '"Against the first" is a subgroup\'s effect beside that of the first, and "p, all '
+            '"Against the first" is a subgroup\'s effect less that of the first, or for a ratio '
+            'over it, and "p, all '
             'equal" tests that all subgroups share one effect. No p-value is adjusted for there '
             "being several."
         )
     if (lives := further.survival) is not None:
         yield heading("Time to event")
         yield Plot(
-            lambda figure: lives.plot(figure.subplots()),
+            partial(figures.survival, lives, sample.labels),
             3.8,
             "Kaplan-Meier curves of the matched groups, above the weighted numbers at risk.",
         )
@@ -249,15 +268,35 @@ def _effects(analysis: Analysis) -> Iterator[Block]:
         yield note(
             "The hazard ratio compares the rates of the event over the whole follow-up. The risk is "
             "the share with the event, and the restricted mean is the mean time without it, both up "
-            f"to {lives.horizon:g} in {lives.time}."
+            f"to the horizon of {lives.horizon:,g} ({words.shown_name(lives.time, sample.labels)})."
         )
+
+
+def bounds_table(bounds: Sensitivity) -> pd.DataFrame:
+    columns = {
+        heading: bounds.table[name].map(p_in_print if name.startswith("p_") else significant)
+        for name, heading in BOUNDS.items()
+        if name in bounds.table
+    }
+    return pd.DataFrame(columns).rename("{:g}".format).rename_axis("Gamma")
+
+
+def _hidden_bias(bounds: Sensitivity) -> Iterator[Block]:
+    yield heading("Hidden bias")
+    yield Text(prose.hidden_bias(bounds))
+    yield Table(bounds_table(bounds))
+    yield note(
+        f"Rosenbaum's bounds on the {bounds.alternative} {bounds.test} test, without a model of the "
+        "outcome. Gamma is the most by which an unmeasured covariate multiplies the odds of "
+        "treatment within a pair. Any estimates are Hodges and Lehmann's, of a constant effect."
+    )
 
 
 def _appendix(analysis: Analysis) -> Iterator[Block]:
     matched, search = analysis.matched, analysis.search
     if len(analysis.balance) > MOST_ROWS:
         yield heading("Balance on every term")
-        yield _labelled(tables.for_print(analysis.balance), matched.sample)
+        yield labelled_table(tables.for_print(analysis.balance), matched.sample)
     if search is not None or matched.design.optimised is not None:
         weights = learned_weights(analysis)
         shown = weights.head(MOST_ROWS)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compare.scoring import Score
-from genmatch import Effect
+from genmatch import Effect, Sample
 from genmatch.toolkit import significant
 
 
@@ -56,6 +56,21 @@ MEASURES = {
         "p-value of either test", "the smaller of the t and KS tests'; larger is better"
     ),
 }
+# For a measure that the answer or the methods name before any table has explained it.
+GLOSSES = {
+    "ks": "the Kolmogorov-Smirnov gap between the groups' distributions of a covariate",
+    "mean_difference": "in a covariate's own units",
+    "hellinger": "a gap between the groups' distributions of a covariate",
+    "ami": "a mean over the units kept",
+    **dict.fromkeys(
+        ("energy", "l1", "l2", "binned_hellinger"), "a gap between the groups' joint distributions"
+    ),
+}
+ESTIMANDS = {
+    "ATT": "average treatment effect on the treated",
+    "ATC": "average treatment effect on the controls",
+    "ATE": "average treatment effect",
+}
 EFFECTIVE_SIZE = (
     "An effective sample size is the number of equally weighted units that would be as precise as "
     "the weighted ones."
@@ -75,9 +90,25 @@ def measure_name(label: str) -> str:
     return " ".join([*aggregate, MEASURES[name].name]) if name in MEASURES else label
 
 
+def glossed(label: str) -> str:
+    """The same, with a few words on what it measures."""
+    gloss = GLOSSES.get(label.split(" ")[-1])
+    return f"{measure_name(label)} ({gloss})" if gloss else measure_name(label)
+
+
+def spelled_out(estimand: str) -> str:
+    feasible = "feasible sample " if estimand.startswith("FS") else ""
+    return f"the {feasible}{ESTIMANDS[estimand[-3:]]} ({estimand})"
+
+
 def definitions(labels: Iterable[str]) -> list[str]:
     names = dict.fromkeys(label.split(" ")[-1] for label in labels)
     return ["The {} is {}.".format(*MEASURES[name]) for name in names if name in MEASURES]
+
+
+def further_definitions(labels: Iterable[str]) -> list[str]:
+    """Without the two that the balance table has explained."""
+    return definitions(label for label in labels if label.split(" ")[-1] not in ("smd", "ks"))
 
 
 def decimal(value: float, scale: float = 1.0) -> str:
@@ -86,10 +117,6 @@ def decimal(value: float, scale: float = 1.0) -> str:
         return f"{value:,.0f}"
     value = value if abs(value) >= 1e-6 * scale else 0.0
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
-
-
-def smd_in_words(value: float) -> str:
-    return "under 0.001" if 0 < value < 0.001 else f"{value:.3f}"
 
 
 def value_of(score: Score) -> str:
@@ -121,17 +148,18 @@ def scores_table(scores: Iterable[Score]) -> pd.DataFrame:
 def score_definitions(scores: Iterable[Score]) -> Iterator[str]:
     """What each row of `scores_table` measures, and what its size counts."""
     for one in scores:
-        # The balance table has explained its own two.
-        if meanings := definitions({one.measure.split(" ")[-1]} - {"smd", "ks"}):
+        if meanings := further_definitions([one.measure]):
             yield f"{meanings[0]} Its size is the {one.size_definition}."
         else:
             yield f"For the {measure_name(one.measure)}, size is the {one.size_definition}."
 
 
-def with_interval(value: float, low: float, high: float, level: float) -> str:
+def with_interval(value: float, low: float, high: float, level: float, name: str = "CI") -> str:
     if np.isnan(low):
         return f"{significant(value)} (too few units for a confidence interval)"
-    return f"{significant(value)} ({100 * level:g}% CI {significant(low)} to {significant(high)})"
+    return (
+        f"{significant(value)} ({100 * level:g}% {name} {significant(low)} to {significant(high)})"
+    )
 
 
 def effect_in_words(effect: Effect) -> str:
@@ -142,17 +170,17 @@ def shown_name(name: object, labels: Mapping[str, str]) -> str:
     return labels.get(str(name), str(name))
 
 
+def treatment_in_words(sample: Sample) -> str:
+    """With its levels, unless 1 or True marks the treated."""
+    name = shown_name(sample.treatment, sample.labels)
+    column = sample._data[sample.treatment].iloc[sample.rows]
+    treated, control = (column[group].iloc[0] for group in (sample.treated, ~sample.treated))
+    return name if str(treated) in ("1", "1.0", "True") else f"{name} ({treated} versus {control})"
+
+
 def indefinite(contrast: str) -> str:
     return f"{'an' if contrast.startswith('odds') else 'a'} {contrast}"
 
 
 def p_in_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
-def confinement(score: Score) -> str:
-    """A clause on the constraints that the frontier shares with the matching."""
-    scope = score.problem.family.scope
-    if scope.within is None:
-        return ""
-    return f" within the same {'support' if scope.strata is None else 'strata'}"

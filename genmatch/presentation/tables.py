@@ -49,8 +49,11 @@ def number(value: object) -> str:
 
 
 def significant(value: float, digits: int = 4) -> str:
-    """A number in running text."""
-    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+    """A number in running text, with its trailing zeros. Only under a billionth has it an exponent."""
+    if not 1e-9 <= abs(value) < np.inf:
+        return f"{value + 0.0:.{digits}g}"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
 
 
 def for_print(balance: pd.DataFrame) -> pd.DataFrame:

@@ -108,16 +108,15 @@ def analysed(
             summary |= _estimate(analysis, printer)
         present_further(analysis.further, printer, summary, files)
         estimated = len(printer.failures) == n_failures
+    bounds = None
     if gammas:
         with printer.attempt("bound the effect"):
             bounds = genmatch.sensitivity(analysis.matched, study.outcome, gammas=gammas)
             summary["sensitivity"] = {**vars(bounds), "table": records(bounds.table)}
             files["sensitivity.csv"] = as_csv(bounds.table)
-            printer.table(f"Rosenbaum's bounds ({bounds.test}, {bounds.alternative})", bounds.table)
-            printer.say(
-                f"The greatest p-value reaches {bounds.alpha} at gamma = "
-                f"{bounds.critical_gamma:.2f}."
-            )
+            title = f"Rosenbaum's bounds ({bounds.test}, {bounds.alternative})"
+            printer.table(title, sections.bounds_table(bounds))
+            printer.say(prose.hidden_bias(bounds))
     opening: dict[str, str] = {}
     concerns = (*(f"The run could not {step}." for step in printer.failures), *summary["warnings"])
     with printer.attempt("sum up the results"):
@@ -131,7 +130,7 @@ def analysed(
         with printer.attempt("draw the report"):
             is_whole = not (hurry or printer.failures)
             files["report.html"] = render(
-                sections.page(analysis)
+                sections.page(analysis, bounds)
                 if is_whole
                 else sections.short_page(analysis, opening, concerns)
             )
@@ -207,7 +206,7 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
     if (overlap := analysis.overlap)["matters"].any():
         printer.table("Units with no counterpart", overlap_for_print(overlap[overlap["matters"]]))
     else:
-        printer.say("Overlap: no level or range of note lacks counterparts in the other group.")
+        printer.say("\nOverlap: no level or range of note lacks counterparts in the other group.")
     return {
         "flow": analysis.flow,
         "balance": analysis.balance,

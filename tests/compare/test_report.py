@@ -1,5 +1,6 @@
 import base64
 import html as markup
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ import fitness
 import genmatch
 from compare.analysis import Analysis
 from genmatch.designs.genetic import Genetic
+from genmatch.presentation.tables import significant
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer
 from tests.genmatch_cli.running import invoke
@@ -167,7 +169,7 @@ def test_the_answer_comes_first_and_no_term_is_left_bare(result, page):
     assert ("excludes 0" in said["Effect"]) == (effect.p_value < 0.05)
     assert f"the {matched.n_treated} treated units that remain" in said["Whose effect"]
     assert f"the {185 - matched.n_treated} dropped" in said["Whose effect"]
-    assert f"is {matched.balance()['smd'].abs().max():.3f}," in said["Balance"]
+    assert f"is {matched.balance()['smd'].abs().max():.3g}," in said["Balance"]
     assert not re.search(r"\bami\b|pair_distance|\de-\d", re.sub('src=".*?"', "", html))
 
 
@@ -211,6 +213,84 @@ def test_labels_and_levels_are_text_in_every_section(tmp_path, without_figures):
     assert "effect of <i>arm on <i>pay" in answer_in(html)["Effect"]
     assert "on <i>school and kind" in methods_in(html)
     assert "where kind was <i>yes" in methods_in(html)
+
+
+def test_a_frontier_within_strata_claims_nothing_beyond_them(tmp_path, without_figures):
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["nodegr", "married"])
+    matched = genmatch.match_exact(sample, "married")
+    unconfined = compare.score(genmatch.Match.from_weights(sample, matched.weights))
+    assert unconfined.upper < compare.score(matched).lower
+    verdict, advice = answer_in(written(matched, tmp_path))["Frontier"].split(". ")
+    assert "within the same strata" in verdict
+    assert "within the same strata" in advice
+
+
+def test_the_best_on_another_measure_is_not_to_be_kept_with_poor_means():
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "nodegr"])
+    whole = genmatch.Match.from_weights(sample, pd.Series(1.0, sample.ids))
+    score = compare.score(whole, "ks")
+    assert score.gap == 0
+    assert whole.balance()["smd"].abs().max() > 0.1
+    assert "an SMD is over 0.1" in score.advice
+
+
+def test_the_treated_level_is_named_and_exact_matches_are_not_called_adjusted(
+    tmp_path, without_figures
+):
+    data = genmatch.datasets.lalonde()
+    data["arm"] = data["treat"].map({0: "waiting", 1: "trained"})
+    sample = genmatch.Sample(data, "arm", ["nodegr", "married"], treated="waiting")
+    html = written(genmatch.match_exact(sample), tmp_path, outcome="re78")
+    assert "effect of arm (waiting versus trained) on re78" in answer_in(html)["Effect"]
+    assert "average treatment effect on the treated (ATT)" in answer_in(html)["Whose effect"]
+    assert "No differences remained" in methods_in(html)
+    assert "corrects for" not in html
+
+
+def test_several_outcomes_have_their_labels_gaps_and_clusters(tmp_path, without_figures):
+    data = genmatch.datasets.lalonde()
+    data = data.assign(town=data.index % 20, re75=data["re75"].mask(data.index % 9 == 0))
+    options = {"cluster": "town", "balance": ["educ"], "labels": {"re75": "Pay in 1975"}}
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["age"], **options))
+    html = written(matched, tmp_path, outcome=["re78", "re75"], bias_adjust=False)
+    assert "For Pay in 1975, it is only among" in answer_in(html)["Whose effect"]
+    assert "<th>Pay in 1975</th>" in html
+    assert "allowed for the clusters of town" in methods_in(html)
+    assert "also judged on educ" in methods_in(html)
+
+
+def test_imputations_are_judged_by_the_worst_of_them(tmp_path, without_figures):
+    samples = [genmatch.Sample(line([1, 2, 3], x), "t", ["x"]) for x in ([1, 2, 3], [2, 3, 4])]
+    matchings = list(map(genmatch.match, samples))
+    assert not matchings[0].balance()["smd"].any()
+    said = answer_in(written(matchings, tmp_path))["Balance"]
+    assert said.startswith("Balance is poor")
+    assert "in any of the 2 imputations is 0.333," in said
+
+
+def test_rosenbaums_bounds_reach_the_report(tmp_path, without_figures):
+    data = genmatch.datasets.lalonde().eval("pay = re78 + 2000 * treat")
+    data.to_csv(tmp_path / "data.csv")
+    options = "--treatment treat --covariates married --outcome pay --design optimal --gammas 1,2"
+    invoke("run", tmp_path / "data.csv", *options.split(), "--out", tmp_path / "out")
+    html = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    bounds = json.loads((tmp_path / "out" / "run.json").read_text(encoding="utf-8"))["sensitivity"]
+    assert "<h3>Hidden bias</h3>" in html
+    assert f"by {bounds['critical_gamma']:.2f} or more" in methods_in(html)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (-15.1, "-15.10"),
+        (9.99996, "10.00"),
+        (12_345.6, "12,346"),
+        (2e-5, "0.00002000"),
+        (-0.0, "0"),
+    ],
+)
+def test_numbers_keep_four_figures(value, text):
+    assert significant(value) == text
 
 
 def test_a_comparison_has_a_report(tmp_path, without_figures):

@@ -45,9 +45,10 @@ def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
     assert "<b>high" not in page
     text, row = html.unescape(page), matched.effects("y", level=0.9).loc["<b>high", "low"]
     assert f"for all arms, the {len(matched.dropped)} units that some arm could not match" in text
-    assert "among all units that remain (FSATE)" in text
+    assert f"among the {len(data) - len(matched.dropped)} units that remain (the target)" in text
+    assert "feasible sample average treatment effect (FSATE)" in text
     assert (
-        "{estimate:.4g} (90% CI {low:.4g} to {high:.4g}) for <b>high versus low".format(**row)
+        "{estimate:#.4g} (90% CI {low:#.4g} to {high:#.4g}) for <b>high versus low".format(**row)
         in text
     )
     with pytest.raises(genmatch.OptionError, match="by does not apply"):

@@ -33,7 +33,7 @@ def test_the_example_shows_the_whole_story():
         "distance within pairs",
         "standard error",
         "effect of treat on re78",
-        "treated units (ATT)",
+        "all 185 treated units",
     ):
         assert part in shown
 

@@ -63,7 +63,7 @@ def test_the_files_record_and_report_hold_the_librarys_results_and_rebuild():
     for words in ("Effects by sex", "Time to event", "hazard ratio"):
         assert words in result.stdout
         assert words in page
-    assert f"Efron&#39;s ties, was {lives.hazard_ratio.estimate:.4g}" in page
+    assert f"Efron&#39;s method for ties, was {lives.hazard_ratio.estimate:#.4g}" in page
     assert "&#39;gappy&#39; is missing for" in page
 
     assert "--trust-formula" in error_of("rebuild", "out/run.json")

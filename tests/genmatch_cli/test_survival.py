@@ -35,7 +35,7 @@ OLD, NEW = {"a": "old", "b": "old", "mine": "kept"}, {"b": "new", "c": "new", "m
 @pytest.fixture(autouse=True)
 def _beside_the_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(results.sections, "page", lambda _: Page("The whole report", {}, (), {}))
+    monkeypatch.setattr(results.sections, "page", lambda *_: Page("The whole report", {}, (), {}))
     DATA.to_csv("data.csv", index=False)
 
 
