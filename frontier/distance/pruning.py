@@ -87,9 +87,11 @@ def single_moves(
     itself, matched to whoever is nearest among those before it.
     """
     n_units = len(distances)
-    excess, moved = np.zeros(n_units), np.arange(n_units)
-    is_needed, spare, n_spare = np.zeros(n_units, dtype=np.bool_), np.empty_like(moved), 0
+    excess, moved = np.zeros(n_units), np.empty(n_units, dtype=np.int64)
+    is_needed, spare = np.zeros(n_units, dtype=np.int64), np.empty(n_units, dtype=np.int64)
+    n_spare = 0
     for place in range(n_units):
+        moved[place] = place
         if place > 0 and parents[place] > place:
             excess[place] = np.inf
             while n_spare and is_needed[spare[n_spare - 1]]:

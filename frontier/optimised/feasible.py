@@ -78,7 +78,7 @@ class Spread(Feasible):
         if len(self.blocks) > 1:
             return self._least_by_block(costs)
         gains = costs.min() - costs
-        level = _threshold(gains, self.size)
+        level = _threshold(gains, float(self.size))
         excess = np.linalg.norm(np.maximum(gains - level, 0))
         # By Cauchy-Schwarz this is a bound at any level.
         return float(costs.min() - level - excess / self.size**0.5)

@@ -222,7 +222,9 @@ def _next_multipliers(
                 moved[term] = multipliers[term]
             continue
         # Summed afresh, since the bound needs this total exactly.
-        held = moved[first:last].sum()
+        held = 0.0
+        for term in range(first, last):
+            held += moved[term]
         for term in range(first, last):
             moved[term] *= total / held
     return moved
