@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from frontier.design import OnFrontier
 from genmatch import Design, Sample
-from genmatch.toolkit import PairRules, Stratified, exact_columns, number_distinct, off_support
+from genmatch.toolkit import PairRules, Stratified, exact_columns, number_distinct, on_support
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.options import as_list
 
@@ -24,7 +24,7 @@ def strata_and_support(sample: Sample, design: Design) -> tuple[Ints, Flags]:
     """Each unit's stratum, and whether it lies on the common support."""
     columns = list(exact_columns(sample, as_list(design.options.exact)))
     own = [design.strata(sample)] if isinstance(design, Stratified) else []
-    return number_distinct([*columns, *own], len(sample)), off_support(sample, design.options) == ""
+    return number_distinct([*columns, *own], len(sample)), on_support(sample, design.options)
 
 
 def pair_rules(design: Design) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from genmatch.designs.unmatched import Unmatched
 from genmatch.distance.assignment.all_pairs import pairs_among_all
 from genmatch.distance.assignment.pairs import least_pairs
 from genmatch.distance.assignment.transport import transport
-from genmatch.distance.constraints import off_support
+from genmatch.distance.constraints import on_support
 from genmatch.distance.metric import MetricWeights, distance_weights, with_weights
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER

@@ -15,5 +15,5 @@ EPSILON = float(np.finfo(np.float64).eps)
 def offsets(counts: NDArray[np.number | np.bool_]) -> Ints:
     """Where each of several consecutive runs starts, followed by where the last one ends."""
     starts = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=starts[1:])
+    counts.cumsum(out=starts[1:])
     return starts

@@ -70,7 +70,7 @@ class Geometry:
         transform = with_weights(transform, distance_weights(sample, metric_weights))
         self.sample = sample
         self.strata = np.zeros(len(sample), dtype=np.int64) if strata is None else strata
-        self.cells = Cells.of_equal([sample.treated, self.strata, *values.T], sample.weights)
+        self.cells = Cells.of_equal_rows(values, [sample.treated, self.strata], sample.weights)
         self.scale = float(np.linalg.norm(values.std(axis=0)[:, None] * transform, axis=0).max())
         if self.scale == 0:
             raise OptionError(Option("metric_weights"), " leave no distance between any two units.")

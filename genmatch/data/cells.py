@@ -13,8 +13,14 @@ from genmatch_core.arrays import Floats, Ints, offsets
 
 def number_distinct(columns: Iterable[Any], n_rows: int) -> Ints:
     """Give equal rows the same number, counting up from 0 in order of first appearance."""
-    coded = (pd.factorize(column, use_na_sentinel=False) for column in columns)
-    return combine_codes(((codes, len(levels)) for codes, levels in coded), n_rows)
+    return combine_codes(map(_coded, columns), n_rows)
+
+
+def _coded(column: Any) -> tuple[Any, int]:
+    if isinstance(column, np.ndarray) and column.dtype == bool:
+        return column, 2
+    codes, levels = pd.factorize(column, use_na_sentinel=False)
+    return codes, len(levels)
 
 
 def combine_codes(columns: Iterable[tuple[Any, int]], n_rows: int) -> Ints:
@@ -47,6 +53,18 @@ class Cells:
     @classmethod
     def of_equal(cls, columns: Iterable[Any], unit_weights: Floats) -> Self:
         return cls(number_distinct(columns, len(unit_weights)), unit_weights)
+
+    @classmethod
+    def of_equal_rows(cls, values: Floats, others: Iterable[Any], unit_weights: Floats) -> Self:
+        """`of_equal` for a matrix's columns and some others. One key per row is tried first."""
+        keys = np.einsum("ij,j->i", values, np.exp(np.cos(np.arange(values.shape[1]))))
+        rising = np.sort(keys)
+        if (rising[1:] > rising[:-1]).all():
+            return cls.of_single_units(unit_weights)
+        cells = cls.of_equal([keys, *others], unit_weights)
+        if (values.take(cells.first[cells.of_unit], axis=0) == values).all():
+            return cells
+        return cls.of_equal([cells.of_unit, *values.T], unit_weights)
 
     @classmethod
     def of_single_units(cls, unit_weights: Floats) -> Self:

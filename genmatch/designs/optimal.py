@@ -1,6 +1,7 @@
 """Optimal pairs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Unpack
 
 from genmatch.data.sample import Sample
@@ -29,8 +30,8 @@ class Optimal(Paired):
     basis: Basis = "mahalanobis"
     metric_weights: MetricWeights = None
 
-    @property
-    def options(self) -> MatchOptions:
+    @cached_property
+    def _options(self) -> MatchOptions:
         return match_options(vars(self) | {"replace": False, "order": "optimal"})
 
     def metric(self, sample: Sample) -> Metric:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -12,7 +13,7 @@ from genmatch.data.cells import Cells
 from genmatch.data.named import is_score, score_of
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.sample import Sample, require_sample
-from genmatch.distance.constraints import off_support, pair_table
+from genmatch.distance.constraints import on_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
@@ -43,6 +44,7 @@ ORDERS = {
     "largest": "those with the largest estimated probability of being in their own group first",
     "optimal": "at the least total distance",
 }
+NO_REASONS = pd.Series(index=np.arange(0), dtype=object)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,6 +58,10 @@ class Paired(PairRules, Design):
 
     @property
     def options(self) -> MatchOptions:
+        return self._options
+
+    @cached_property
+    def _options(self) -> MatchOptions:
         return match_options(vars(self))
 
     def apply(self, sample: Sample) -> Match:
@@ -92,12 +98,12 @@ class Paired(PairRules, Design):
         """By unit, why it was dropped."""
         lost = problem.sample.to_balance(self.estimand).focal & (pairing.as_seeker == 0)
         dropped = np.flatnonzero(lost | ~problem.constraints.eligible)
+        if not len(dropped):
+            return NO_REASONS.copy()
         reasons = pd.Series(self.shortage, index=dropped, dtype=object)
-        if len(dropped):
-            reasons.update(matcher().unmatchable())
-            outside = np.flatnonzero(~problem.constraints.eligible)
-            columns = problem.constraints.off_support[outside]
-            reasons.loc[outside] = "outside the common support on " + columns
+        reasons.update(matcher().unmatchable())
+        for name, supported in reversed(problem.constraints.supports.items()):
+            reasons.loc[np.flatnonzero(~supported)] = f"outside the common support on {name}"
         return reasons
 
     def pair(self, matcher: "Matcher", metric: Metric) -> Pairing:
@@ -113,7 +119,7 @@ class Paired(PairRules, Design):
             units = Cells.of_single_units(problem.sample.weights)
             return Pairing(units, seekers, partners, weights).tilted(problem.factors, treated)
         indexes = (direction.index for direction in matcher.directions)
-        links = np.vstack(
+        links = np.concatenate(
             [index.renumbered(own) for index, own in zip(indexes, found, strict=True)]
         )
         seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
@@ -129,8 +135,8 @@ class Paired(PairRules, Design):
     ) -> Metric:
         """A metric that is fitted to the units on the common support."""
         is_limited = self.common_support is not False
-        on_support = off_support(sample, self.options) == "" if is_limited else None
-        return Metric.of(sample, basis, weights, tie_tolerance, on_support)
+        units = on_support(sample, self.options) if is_limited else None
+        return Metric.of(sample, basis, weights, tie_tolerance, units)
 
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.options.replace

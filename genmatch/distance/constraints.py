@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fitness.toolkit import weighted_sd
 from genmatch.data.cells import number_distinct
@@ -48,10 +47,8 @@ class Constraints:
 
     Attributes
     ----------
-    off_support
-        For each unit, the column whose common support it lies outside, or `""`.
-    eligible
-        The units on the common support.
+    supports, eligible
+        The units on each named column's common support, and those on all of them.
     strata
         Each unit's exact stratum.
     calipers, caliper_values, limits
@@ -62,8 +59,8 @@ class Constraints:
 
     def __init__(self, sample: Sample, options: MatchOptions) -> None:
         options = options.by_column(sample)
-        self.off_support = off_support(sample, options)
-        self.eligible: Flags = self.off_support == ""
+        self.supports = _supports(sample, options)
+        self.eligible = _on_all(sample, self.supports)
         self.exact_names = as_list(options.exact)
         agreed = [*exact_columns(sample, self.exact_names), *sample._set_apart()]
         self.strata = number_distinct(agreed, len(sample))
@@ -219,18 +216,31 @@ def forbidden_units(sample: Sample, forbidden: LabelPairs | None) -> Ints:
     return pairs[(pairs >= 0).all(axis=1)]
 
 
-def off_support(sample: Sample, options: MatchOptions) -> NDArray[np.object_]:
-    """For each unit, the column whose common support it lies outside, or `""`."""
-    names = as_list(
-        replace(options, caliper=None, raw_caliper=None).by_column(sample).common_support
-    )
-    outside = np.full(len(sample), "", dtype=object)
-    for name in reversed(dict.fromkeys(names)):
-        outside[~_supported(sample, name)] = str(name)
-    if names and len(np.unique(sample.treated[outside == ""])) < 2:
-        columns = listing(np.unique(outside[outside != ""]))
+def on_support(sample: Sample, options: MatchOptions) -> Flags:
+    """The units on the common support."""
+    options = replace(options, caliper=None, raw_caliper=None).by_column(sample)
+    return _on_all(sample, _supports(sample, options))
+
+
+def support_columns(options: MatchOptions) -> list[Hashable]:
+    """The columns of the common support, once `by_column` has named them."""
+    return [] if options.common_support is False else as_list(options.common_support)
+
+
+def _supports(sample: Sample, options: MatchOptions) -> dict[Hashable, Flags]:
+    return {name: _supported(sample, name) for name in support_columns(options)}
+
+
+def _on_all(sample: Sample, supports: Mapping[Hashable, Flags]) -> Flags:
+    inside, narrowing = np.ones(len(sample), dtype=bool), []
+    for name, supported in supports.items():
+        if (inside & ~supported).any():
+            narrowing.append(str(name))
+        inside &= supported
+    if narrowing and len(np.unique(sample.treated[inside])) < 2:
+        columns = listing(sorted(narrowing))
         raise DataError(f"No unit can be matched: the groups have no common support on {columns}.")
-    return outside
+    return inside
 
 
 def _supported(sample: Sample, name: Hashable) -> Flags:

@@ -173,7 +173,8 @@ class Direction:
         seekers, owners = cells.members(index.seekers[self.matchable])
         turns = self.problem.turns(seekers)
         partners, points = cells.members(index.partners)
-        partners = partners[np.lexsort([ranks[partners], points])]
+        if len(partners) > len(index.partners):
+            partners = partners[np.lexsort([ranks[partners], points])]
         starts = offsets(index.supply.at_point)
         options = self.problem.options
         in_rounds = options.fewest_matches < options.n_matches or options.order == "largest"

@@ -29,7 +29,8 @@ class Metric:
     """
 
     basis: Basis
-    weights: pd.Series | pd.DataFrame
+    names: tuple[str, ...]
+    values: Floats
     tie_tolerance: float | None
     transform: Floats
     tie_radius: float
@@ -54,12 +55,17 @@ class Metric:
         transform = basis_transform(sample.distance.values[rows], sample.weights[rows], basis)
         transform = with_weights(transform, weights / weights.max())
         radius = (tie_tolerance or 0.0) / weights.max()
-        return cls(basis, labelled(sample, weights), tie_tolerance, transform, radius, units)
+        return cls(basis, sample.distance.names, weights, tie_tolerance, transform, radius, units)
+
+    @property
+    def weights(self) -> pd.Series | pd.DataFrame:
+        """The weights' `values`, under the `names` of their columns."""
+        return labelled(self.names, self.values)
 
 
-def labelled(sample: Sample, weights: Floats) -> pd.Series | pd.DataFrame:
+def labelled(columns: tuple[str, ...], weights: Floats) -> pd.Series | pd.DataFrame:
     """Weights, or a matrix of them, under the names of the distance's columns."""
-    names = list(sample.distance.names)
+    names = list(columns)
     if weights.ndim == 1:
         return pd.Series(weights, index=names, name="metric_weight")
     return pd.DataFrame(weights, index=names, columns=names)

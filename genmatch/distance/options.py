@@ -24,6 +24,8 @@ Window: TypeAlias = tuple[Width, Width] | list[Width]
 Caliper: TypeAlias = Width | Mapping[Hashable, Width | Window] | None
 LabelPairs: TypeAlias = Iterable[tuple[Hashable, Hashable]] | pd.DataFrame
 
+UNCHANGING = (type(None), str, int, float)
+
 
 class RuleKeywords(TypedDict, total=False):
     """`PairRules` but for the seed, for functions that hand them on."""
@@ -64,10 +66,10 @@ class PairRules:
         require_count("seed", self.seed, least=0)
         # Options are read again for the record, by when the caller may have changed or spent them.
         for name, value in vars(self).items():
-            object.__setattr__(
-                self, name, list(value) if isinstance(value, Iterator) else copy(value)
-            )
-        if not isinstance(self.raw_caliper, pd.Series):
+            if not isinstance(value, UNCHANGING):
+                own = list(value) if isinstance(value, Iterator) else copy(value)
+                object.__setattr__(self, name, own)
+        if not (self.raw_caliper is None or isinstance(self.raw_caliper, pd.Series)):
             object.__setattr__(self, "raw_caliper", storable(self.raw_caliper))
 
     @property
@@ -81,6 +83,8 @@ class PairRules:
 
     def by_column(self, sample: Sample) -> Self:
         """The same rules, naming the columns that one number, or True, stands for."""
+        if self.caliper is None and self.raw_caliper is None and self.common_support is False:
+            return self
         every: list[Hashable] = list(
             dict.fromkeys([*sample.covariates.sources, *sample.distance.sources])
         )
@@ -107,7 +111,7 @@ class PairRules:
             self,
             caliper=widths(self.caliper),
             raw_caliper=widths(self.raw_caliper),
-            common_support=[] if support is False else as_list(support),
+            common_support=support if support is False else as_list(support),
         )
 
 

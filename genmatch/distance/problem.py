@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from genmatch.data.cells import Cells
@@ -15,11 +14,14 @@ from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option
 
 if TYPE_CHECKING:
     from genmatch.distance.neighbours.index import Points
+
+# Searching among fewer values than this is quicker than ordering the rows.
+FEW_LEVELS = 8
 
 
 class Problem:
@@ -39,11 +41,11 @@ class Problem:
         self.sample, self.options = sample, options
         self.on_score = on_score
         self.constraints = Constraints(sample, options)
-        columns = [*sample.distance.values.T, sample.treated, *keep_apart]
-        columns += self.constraints.distinguishing_columns()
-        self.cells = Cells.of_equal(columns, sample.weights)
         values = sample.distance.values
-        self.cell_values = values[self.cells.first] if len(self.cells) < len(values) else values
+        others = [sample.treated, *keep_apart, *self.constraints.distinguishing_columns()]
+        self.cells = Cells.of_equal_rows(values, others, sample.weights)
+        has_repeats = len(self.cells) < len(values)
+        self.cell_values = values.take(self.cells.first, axis=0) if has_repeats else values
         self.cell_is_treated: Flags = sample.treated[self.cells.first]
         # For each direction of matching, whether the treated are the ones that seek.
         self.directions = {"ATT": [True], "ATC": [False], "ATE": [True, False]}[options.estimand]
@@ -67,17 +69,17 @@ class Problem:
         from genmatch.distance.neighbours.index import Points  # It starts numba.
 
         constraints, first = self.constraints, self.cells.first
-        calipers = constraints.sought_by(self.sample.treated == treated_seek)
         forbidden = self.cells.of_unit[constraints.forbidden]
         coordinates = space.coordinates
         if len(constraints.limits):
+            calipers = constraints.sought_by(self.sample.treated == treated_seek)
             coordinates = np.hstack([coordinates, calipers[first]])
         return Points(
             coordinates=coordinates,
             counts=self.cells.counts,
             strata=constraints.strata[first],
             limits=constraints.limits,
-            forbidden=np.vstack([forbidden, forbidden[:, ::-1]]),
+            forbidden=np.concatenate([forbidden, forbidden[:, ::-1]]),
         )
 
     @cached_property
@@ -106,18 +108,30 @@ def tie_ranks(sample: Sample, seed: int = 0) -> Ints:
 
     Values enter by rank and columns by name, so row order, column order and units are irrelevant.
     """
-
-    def salt(text: str) -> Any:
-        return hash_array(np.array([f"{seed}:{text}"], dtype=object))
-
+    names = sample.distance.names
+    texts = np.array([f"{seed}:{text}" for text in (*names, "")], dtype=object)
+    *salts, label_salt = hash_array(texts, categorize=False)
     of_values = np.zeros(len(sample), dtype=np.uint64)
-    for name, column in zip(sample.distance.names, sample.distance.values.T, strict=True):
+    for name, column, salt in zip(names, sample.distance.values.T, salts, strict=True):
         # An estimated score says nothing new, and its last digits depend on row order.
         if name in sample.covariates.names:
-            levels = pd.factorize(column, sort=True)[0].astype(np.uint64)
-            of_values += hash_array(levels + salt(name))
-    ids = sample.ids.map(repr) if sample.ids.dtype == object else sample.ids
-    of_labels = hash_array(hash_pandas_object(ids).to_numpy() + salt(""))
+            of_values += hash_array(_levels(column).astype(np.uint64) + salt)
+    order = np.argsort(of_values)
+    if not np.diff(of_values[order]).all():
+        ids = sample.ids.map(repr) if sample.ids.dtype == object else sample.ids
+        of_labels = hash_array(hash_pandas_object(ids).to_numpy() + label_salt)
+        order = np.lexsort([of_labels, of_values])
     ranks = np.empty(len(sample), dtype=np.int64)
-    ranks[np.lexsort([of_labels, of_values])] = np.arange(len(sample))
+    ranks[order] = np.arange(len(sample))
     return ranks
+
+
+def _levels(column: Floats) -> Ints:
+    """Each value's place among the distinct ones."""
+    rising = np.sort(column)
+    is_new = rising[1:] != rising[:-1]
+    if np.count_nonzero(is_new) < FEW_LEVELS:
+        return rising[1:][is_new].searchsorted(column, side="right")
+    levels = np.empty(len(column), dtype=np.int64)
+    levels[column.argsort()] = offsets(is_new)
+    return levels

@@ -52,19 +52,20 @@ class Space:
 
     @classmethod
     def of(cls, values: Floats, transform: Floats) -> Self:
-        values, transform = np.ascontiguousarray(values), np.ascontiguousarray(transform)
+        transform = np.ascontiguousarray(transform)
         low, high = extent(values)
         # Centred on a fill value, or allowed its rounding, all other values would tie.
-        for column in np.flatnonzero(np.maximum(-low, high) >= LEAST_FILL):
+        for column in (np.maximum(-low, high) >= LEAST_FILL).nonzero()[0]:
             ordinary = without_fill_values(values[:, column])
             low[column], high[column] = ordinary.min(), ordinary.max()
         centre = (low + high) / 2
         reach = np.maximum(high - centre, centre - low)
         # Whole numbers are stored exactly; others carry an error in proportion to their size.
-        is_whole = (values[:32] == values[:32].round()).all(axis=0)
-        is_whole[is_whole] = [(one == one.round()).all() for one in values.T[is_whole]]
+        is_whole = (low == np.rint(low)) & (high == np.rint(high))
+        doubtful = values.T[is_whole]
+        is_whole[is_whole] = (doubtful == np.rint(doubtful)).all(axis=1)
         stored = np.where(is_whole, 0, np.maximum(-low, high))
-        n_roundings = 1 + np.count_nonzero(transform, axis=0)
+        n_roundings = 1 + (transform != 0).sum(axis=0)
         magnitudes = np.abs(transform)
         noise = stored @ magnitudes + n_roundings * (reach @ magnitudes)
         return cls(projected(values, centre, transform), 2 * EPSILON * noise)

@@ -206,7 +206,7 @@ def design_of(plan: Plan, best: Individual) -> Genetic:
     return Genetic(
         basis=best.basis,
         metric_weights=labelled(
-            plan.sample, weights @ weights.T if plan.genome.full_matrix else weights
+            plan.sample.distance.names, weights @ weights.T if plan.genome.full_matrix else weights
         ),
         tie_tolerance=float(radius) or None,
         measure=plan.fitness if isinstance(plan.fitness, Measure) else None,

@@ -106,7 +106,7 @@ class Design(ABC):
         if self.matches_on_score:
             return score_of(sample).values[:, None]
         metric = self.metric(sample)
-        transform = metric.transform * metric.weights.to_numpy().max() ** 0.5
+        transform = metric.transform * metric.values.max() ** 0.5
         return Space.of(sample.distance.values, transform).coordinates
 
     def may_reuse(self, pairing: Pairing) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import genmatch
+from genmatch.data.cells import Cells
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.neighbours import shortlists
 from genmatch.distance.neighbours.index import Index, Points
@@ -317,3 +318,15 @@ def test_cheapest_points_are_the_first_by_cost_and_label(kind, n_axes, sweeps, m
         first = np.argsort(costs, kind="stable")[:, :n_listed]
         expected = np.where(np.take_along_axis(costs, first, 1) < np.inf, first + 150, -1)
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("scale", [1, 1e18])
+def test_cells_hold_equal_rows_even_where_one_column_swamps_the_others(scale):
+    generator = np.random.default_rng(0)
+    values = generator.integers(-1, 2, (200, 3)) * generator.choice([-1.0, 1.0], (200, 3))
+    values[:, 0] *= scale
+    groups, numbers = generator.random(200) < 0.5, {}
+    expected = [
+        numbers.setdefault(row, len(numbers)) for row in zip(*values.T, groups, strict=True)
+    ]
+    assert Cells.of_equal_rows(values, [groups], np.ones(200)).of_unit.tolist() == expected

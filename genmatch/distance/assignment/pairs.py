@@ -83,6 +83,8 @@ def _densely(
 
 
 def _by_stratum(strata: Ints) -> dict[int, Ints]:
+    if not strata.any():
+        return {0: np.arange(len(strata))} if len(strata) else {}
     order = np.argsort(strata, kind="stable")
     names, starts = np.unique(strata[order], return_index=True)
     return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))

@@ -31,8 +31,8 @@ def merged(points: Points, of_unit: Ints) -> Cells:
     """The cells of some units, given by their points, numbered in order of first appearance."""
     own = np.full(len(points.strata), -1)
     own[points.forbidden[:, 0]] = points.forbidden[:, 0]
-    columns = [points.strata[of_unit], own[of_unit], *points.coordinates[of_unit].T]
-    return Cells.of_equal(columns, np.ones(len(of_unit)))
+    others = points.strata[of_unit], own[of_unit]
+    return Cells.of_equal_rows(points.coordinates[of_unit], others, np.ones(len(of_unit)))
 
 
 def dealt(cells: Cells, takers: Ints, in_a_row: int = 1) -> Ints:

@@ -11,8 +11,8 @@ from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import Block
 from genmatch.distance.neighbours.shortlists import (
     Mapper,
-    can_sweep,
     no_shortlists,
+    repays_sweep,
     shortlisted,
     sweep_cost,
 )
@@ -87,22 +87,17 @@ class Index:
     ) -> None:
         self.is_late = is_late
         coordinates, strata = points.coordinates, points.strata
-        least_leaf = SMALL_LEAF if many_metrics or len(points.limits) else LARGE_LEAF
         n_axes = coordinates.shape[1] - len(points.limits)
+        may_sweep = repays_sweep(len(seekers), len(partners), n_axes)
+        is_walked = many_metrics or len(points.limits) or not may_sweep
+        least_leaf = SMALL_LEAF if is_walked else LARGE_LEAF
         self.tree, self.partners = build_tree(coordinates, partners, n_axes, strata, least_leaf)
         # Seekers that follow each other then walk the same branches, which stay in the cache.
         queried, self.seekers = build_tree(coordinates, seekers, n_axes, strata, least_leaf)
         counts = points.counts[self.partners]
         below, nodes = offsets(counts), self.tree.nodes
         self.supply = Supply(counts, below[nodes[:, LAST]] - below[nodes[:, FIRST]])
-        as_query, as_point = np.full((2, len(strata)), -1)
-        as_query[self.seekers] = np.arange(len(seekers))
-        as_point[self.partners] = np.arange(len(partners))
-        banned = np.column_stack(
-            [as_query[points.forbidden[:, 0]], as_point[points.forbidden[:, 1]]]
-        )
-        banned = banned[(banned >= 0).all(axis=1)]
-        banned = banned[np.lexsort(banned.T[::-1])]
+        banned = self._banned(points) if len(points.forbidden) else points.forbidden
         self.queries = Queries(
             points=queried.points,
             strata=strata[self.seekers],
@@ -110,6 +105,17 @@ class Index:
             forbidden_starts=offsets(np.bincount(banned[:, 0], minlength=len(seekers))),
             forbidden=banned[:, 1].copy(),
         )
+
+    def _banned(self, points: Points) -> Ints:
+        """The forbidden pairs of a seeker and a partner, in the kernels' numbering and in order."""
+        as_query, as_point = np.full((2, len(points.strata)), -1)
+        as_query[self.seekers] = np.arange(len(self.seekers))
+        as_point[self.partners] = np.arange(len(self.partners))
+        banned = np.column_stack(
+            [as_query[points.forbidden[:, 0]], as_point[points.forbidden[:, 1]]]
+        )
+        banned = banned[(banned >= 0).all(axis=1)]
+        return np.asarray(banned[np.lexsort(banned.T[::-1])])
 
     def shortlists(
         self, block: Block, need: int, which: Ints, map_lanes: Mapper | None = None
@@ -123,7 +129,7 @@ class Index:
 
     def _sweeping_pays(self, block: Block, need: int, which: Ints) -> bool:
         """For several metrics, that depends on how much the tree rules out for a few seekers."""
-        if not can_sweep(self.tree, len(which), len(block.screen), need):
+        if not repays_sweep(len(which), len(self.partners), len(block.screen), need):
             return False
         if len(block.ties) == 1:
             return True
@@ -145,7 +151,9 @@ class Index:
     ) -> Ints:
         """The links of some seekers, by default all, in the kernels' numbering."""
         which = np.arange(len(self.seekers)) if which is None else which
-        most = MOST_LINKS * len(which) // len(self.seekers) if len(which) else 0
+        if not len(which):
+            return np.zeros((0, 3), dtype=np.int64)
+        most = MOST_LINKS * len(which) // len(self.seekers)
         most = max(most, n_expected, 2 * need * len(which))
         walk = partial(find_links, self.tree, self.queries, self.supply, block, need, which)
         listed = shortlists or self.shortlists(block, need, which)

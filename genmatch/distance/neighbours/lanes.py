@@ -122,6 +122,18 @@ def whole_sum(_: Any, left: Any, right: Any) -> Any:
     return _operation(_LANES(_LANES, _LANES), emit)
 
 
+@intrinsic
+def whole_smaller(_: Any, left: Any, right: Any) -> Any:
+    """The lane-wise minimum, of lanes whose bits are int32."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        left, right = builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE)
+        least = builder.select(builder.icmp_signed("<", left, right), left, right)
+        return builder.bitcast(least, _VECTOR)
+
+    return _operation(_LANES(_LANES, _LANES), emit)
+
+
 def _pick(comparison: str) -> tuple[Any, Callable[..., Any]]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)

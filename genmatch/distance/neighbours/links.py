@@ -42,7 +42,7 @@ def list_pairs(
     treated, controls = np.empty(starts[-1], dtype=np.int64), np.empty(starts[-1], dtype=np.int64)
     weights = np.empty(starts[-1])
     filled = starts.copy()
-    totals = np.zeros(LANES)
+    totals = np.empty(LANES)
     first = 0
     while first < len(links):
         seeker = links[first, SEEKER]

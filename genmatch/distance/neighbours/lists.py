@@ -5,20 +5,20 @@ import numpy as np
 from genmatch.distance.neighbours.metrics import euclidean
 from genmatch.distance.neighbours.shortlists import (
     LARGEST,
-    can_sweep,
     no_shortlists,
+    repays_sweep,
     shortlisted,
 )
 from genmatch.distance.neighbours.sweep import Offers
-from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
+from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
 from genmatch.distance.neighbours.walk import Queries, Shortlists, beyond_caliper, is_allowed
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
 # Distances are rounded to this step, so that noise in their last digits cannot order them.
 STEP = 2.0**-34
-# The walk here adds its terms one by one, so each costs this many of those that fill lanes.
-WALK_COST = 16
+# The walk here adds its terms one by one, so each costs more than those that fill lanes.
+WALK_COST = 8
 
 
 def cheapest_points(
@@ -32,24 +32,24 @@ def cheapest_points(
     offers = Offers(is_offered.astype(np.int64), prices, _least_under_nodes(tree.nodes, prices))
     shortlists = no_shortlists(n_queries)
     fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
-    if fits_float32 and can_sweep(tree, n_queries, WALK_COST * tree.n_axes, n_listed):
+    if fits_float32 and repays_sweep(n_queries, len(prices), WALK_COST * tree.n_axes, n_listed):
         # As noise in the coordinates, the step widens the screen enough to cover it.
         block = euclidean(np.full(tree.n_axes, STEP / tree.n_axes))
         shortlists = shortlisted(tree, queries, offers, block, n_listed, np.arange(n_queries))
-    found: tuple[Ints, Floats] = _cheapest_points(
-        tree, queries, offers, labels, shortlists, n_listed
-    )
-    return found
+    listed, distances = np.full((n_queries, n_listed), -1), np.full((n_queries, n_listed), np.inf)
+    _list_cheapest(tree, queries, offers, labels, shortlists, listed, distances)
+    return listed, distances
 
 
 @kernel
 def _least_under_nodes(nodes: Ints, prices: Floats) -> Floats:
-    least = np.full(len(nodes), np.inf)
+    least = np.empty(len(nodes))
     for node in range(len(nodes) - 1, -1, -1):
         child = nodes[node, CHILD]
         if child:
             least[node] = min(least[child], least[child + 1])
             continue
+        least[node] = np.inf
         for point in range(nodes[node, FIRST], nodes[node, LAST]):
             least[node] = min(least[node], prices[point])
     return least
@@ -65,24 +65,25 @@ def _distance(low: Floats, high: Floats, here: Floats, n_axes: int) -> float:
 
 
 @kernel
-def _cheapest_points(
+def _list_cheapest(
     tree: Tree,
     queries: Queries,
     offers: Offers,
     labels: Ints,
     shortlists: Shortlists,
-    n_listed: int,
-) -> tuple[Ints, Floats]:
-    nodes, n_queries = tree.nodes, len(queries.points)
-    listed = np.full((n_queries, n_listed), -1)
-    distances = np.full((n_queries, n_listed), np.inf)
+    listed: Ints,
+    distances: Floats,
+) -> None:
+    nodes = tree.nodes
+    n_queries, n_listed = listed.shape
     costs = np.empty(n_listed)
     stack = np.empty(tree.depth + 2, dtype=np.int64)
     for query in range(n_queries):
         here = queries.points[query]
         first, last = shortlists.starts[query], shortlists.starts[query + 1]
         walks = first == last
-        costs[:] = np.inf
+        for rank in range(n_listed):
+            costs[rank] = np.inf
         stack[0] = queries.strata[query]
         height, n_held = 1, 0
         while height:
@@ -97,12 +98,10 @@ def _cheapest_points(
                     > costs[-1] + STEP
                 ):
                     continue
-                child, first, last = nodes[node, CHILD], nodes[node, FIRST], nodes[node, LAST]
-                if child:
-                    to_right = here[nodes[node, AXIS]] >= tree.splits[node]
-                    stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
-                    height += 2
+                if nodes[node, CHILD]:
+                    height = push_children(tree, node, here, stack, height)
                     continue
+                first, last = nodes[node, FIRST], nodes[node, LAST]
             for entry in range(first, last):
                 point = entry if walks else shortlists.points[entry]
                 distance = _distance(tree.points[point], tree.points[point], here, tree.n_axes)
@@ -124,4 +123,3 @@ def _cheapest_points(
                     costs[rank] = cost
                     listed[query, rank] = label
                     distances[query, rank] = distance
-    return listed, distances

@@ -31,9 +31,9 @@ FEWEST_AXES_IN_STEPS, MOST_OUTLYING = 8, 50
 MOST_STEPS = 16_000
 
 
-def can_sweep(tree: Tree, n_queries: int, n_terms: int, need: int) -> bool:
+def repays_sweep(n_queries: int, n_points: int, n_terms: int, need: int = 1) -> bool:
     """Whether there is enough work to repay the set-up, for a metric of `n_terms` terms."""
-    return n_queries * len(tree.points) * n_terms >= LEAST_WORK and need <= MOST_NEEDED
+    return n_queries * n_points * n_terms >= LEAST_WORK and need <= MOST_NEEDED
 
 
 def sweep_cost(tree: Tree, n_queries: int, need: int) -> float:
@@ -69,6 +69,11 @@ def shortlisted(
         if is_shared
         else per_task
     )
+    is_open = not (len(queries.limits) or len(queries.forbidden) or offers.prices.any())
+    # Among few axes, listing points costs more than measuring them twice.
+    scouts = bool(
+        is_open and need == 1 and tree.n_axes < FEWEST_AXES_IN_STEPS and offers.counts.all()
+    )
 
     def for_lane(lane: int) -> Found:
         screen = _screen(tree, queries, block, lane)
@@ -78,8 +83,8 @@ def shortlisted(
         def for_share(first: int) -> Found:
             if is_late():
                 raise OutOfTimeError
-            share = which[first : first + per_task]
-            found: Found = sweep(tree, queries, screen, offers, _new_tile(tree.n_axes, need), share)
+            share, tile = which[first : first + per_task], _new_tile(tree.n_axes, need)
+            found: Found = sweep(tree, queries, screen, offers, tile, share, scouts)
             return found
 
         with ThreadPoolExecutor(n_threads) as pool:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from genmatch.distance.neighbours import lanes
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.neighbours.metrics import Table
-from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
+from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
 from genmatch.distance.neighbours.walk import Queries, beyond_caliper, is_allowed
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
@@ -141,10 +141,9 @@ def add_square(total: lanes.LanesType, values: lanes.LanesType, value: float) ->
 
 
 @inner_kernel
-def _from_steps(total: lanes.LanesType, norm: float, square: lanes.LanesType) -> lanes.LanesType:
-    return lanes.multiply_add(
-        lanes.whole_sum(total, lanes.spread(norm)), square, lanes.spread(-0.0)
-    )
+def _from_steps(total: lanes.LanesType, rows: Table, step: float) -> lanes.LanesType:
+    squared = lanes.whole_sum(total, lanes.load(rows, NORM))
+    return lanes.multiply_add(squared, lanes.spread(step * step), lanes.spread(-0.0))
 
 
 @inner_kernel
@@ -152,21 +151,24 @@ def _next_near(
     screen: Screen, tile: Tile, first: int, last: int, bound: lanes.LanesType, active: int
 ) -> int:
     """Measure points four at a time, until some lane wants one. Their values stay in `tile.rows`."""
-    points, norms, rows = screen.points, screen.norms, tile.rows
-    square = lanes.spread(screen.step**2)
+    points, norms, rows, step = screen.points, screen.norms, tile.rows, screen.step
     for start in range(first, last, POINTS_AT_ONCE):
         p0, p1 = np.uint64(start), np.uint64(start + 1)
         p2, p3 = np.uint64(start + 2), np.uint64(start + 3)
-        if screen.step:
-            v0 = v1 = v2 = v3 = lanes.load(rows, NORM)
+        if step:
+            v0, v1 = lanes.spread(norms[p0]), lanes.spread(norms[p1])
+            v2, v3 = lanes.spread(norms[p2]), lanes.spread(norms[p3])
             for pair in range(points.shape[1]):
                 here = lanes.load(tile.pairs, pair)
                 v0 = lanes.multiply_add_pairs(here, lanes.spread(points[p0, pair]), v0)
                 v1 = lanes.multiply_add_pairs(here, lanes.spread(points[p1, pair]), v1)
                 v2 = lanes.multiply_add_pairs(here, lanes.spread(points[p2, pair]), v2)
                 v3 = lanes.multiply_add_pairs(here, lanes.spread(points[p3, pair]), v3)
-            v0, v1 = _from_steps(v0, norms[p0], square), _from_steps(v1, norms[p1], square)
-            v2, v3 = _from_steps(v2, norms[p2], square), _from_steps(v3, norms[p3], square)
+            least = lanes.whole_smaller(lanes.whole_smaller(v0, v1), lanes.whole_smaller(v2, v3))
+            if not lanes.at_most(_from_steps(least, rows, step), bound) & active:
+                continue
+            v0, v1 = _from_steps(v0, rows, step), _from_steps(v1, rows, step)
+            v2, v3 = _from_steps(v2, rows, step), _from_steps(v3, rows, step)
         else:
             v0 = v1 = v2 = v3 = lanes.spread(0.0)
             for axis in range(len(tile.axes)):
@@ -175,13 +177,14 @@ def _next_near(
                 v1 = add_square(v1, here, points[p1, axis])
                 v2 = add_square(v2, here, points[p2, axis])
                 v3 = add_square(v3, here, points[p3, axis])
-        least = lanes.smaller(lanes.smaller(v0, v1), lanes.smaller(v2, v3))
-        if lanes.at_most(least, bound) & active:
-            lanes.store(rows, 0, v0)
-            lanes.store(rows, 1, v1)
-            lanes.store(rows, 2, v2)
-            lanes.store(rows, 3, v3)
-            return start
+            least = lanes.smaller(lanes.smaller(v0, v1), lanes.smaller(v2, v3))
+            if not lanes.at_most(least, bound) & active:
+                continue
+        lanes.store(rows, 0, v0)
+        lanes.store(rows, 1, v1)
+        lanes.store(rows, 2, v2)
+        lanes.store(rows, 3, v3)
+        return start
     return last
 
 
@@ -196,6 +199,14 @@ def _drop_beaten(tile: Tile, lane: int) -> None:
 
 
 @inner_kernel
+def _ceiling(screen: Screen, tile: Tile, lane: int, root: float, price: float) -> float:
+    """The most that a point which screens at this distance can cost, or one that ties with it."""
+    ceiling = root * stretch_of(len(tile.axes)) + tile.rows[PAD, lane]
+    ceiling = (np.sqrt(ceiling * ceiling + screen.radius) if screen.radius else ceiling) + price
+    return float(ceiling + 4 * ROUNDING * abs(ceiling))
+
+
+@inner_kernel
 def _list(screen: Screen, tile: Tile, offers: Offers, lane: int, point: int, value: float) -> bool:
     """Add a point to a lane's list, and say whether there is room for another."""
     pad, price, place = tile.rows[PAD, lane], offers.prices[point], tile.n_listed[lane]
@@ -203,9 +214,7 @@ def _list(screen: Screen, tile: Tile, offers: Offers, lane: int, point: int, val
     tile.points[lane, place] = point
     tile.floors[lane, place] = root * (2 - stretch) - pad + price
     tile.n_listed[lane] += 1
-    ceiling = root * stretch + pad
-    ceiling = (np.sqrt(ceiling**2 + screen.radius) if screen.radius else ceiling) + price
-    keep_least(tile.best[lane], ceiling + 4 * ROUNDING * abs(ceiling), offers.counts[point])
+    keep_least(tile.best[lane], _ceiling(screen, tile, lane, root, price), offers.counts[point])
     tile.rows[REACH, lane] = tile.best[lane, -1]
     if place + 1 == tile.points.shape[1]:
         _drop_beaten(tile, lane)
@@ -233,6 +242,32 @@ def _fill(screen: Screen, tile: Tile, which: Ints) -> None:
 
 
 @inner_kernel
+def _scout(tree: Tree, screen: Screen, tile: Tile, guide: Floats, count: int, stack: Ints) -> None:
+    """Bound each lane's cost by a near point's, so that few points are listed only to be beaten.
+
+    That holds where each needs one unit, and every point is allowed and free.
+    """
+    nodes, least, height = tree.nodes, lanes.spread(np.inf), 1
+    while height:
+        height -= 1
+        node = stack[height]
+        if not ~lanes.at_most(least, _to_box(screen, tile.axes, node)) & lanes.first_lanes(count):
+            continue
+        if nodes[node, CHILD]:
+            height = push_children(tree, node, guide, stack, height)
+            continue
+        for point in range(np.uint64(nodes[node, FIRST]), np.uint64(nodes[node, LAST])):
+            total = lanes.spread(0.0)
+            for axis in range(len(tile.axes)):
+                total = add_square(total, lanes.load(tile.axes, axis), screen.points[point, axis])
+            least = lanes.smaller(least, total)
+    lanes.store(tile.rows, REACH, least)
+    for lane in range(count):
+        root = np.sqrt(np.float64(tile.rows[REACH, lane]))
+        tile.rows[REACH, lane] = tile.best[lane, 0] = _ceiling(screen, tile, lane, root, 0.0)
+
+
+@inner_kernel
 def _descend(
     tree: Tree,
     queries: Queries,
@@ -241,6 +276,7 @@ def _descend(
     tile: Tile,
     which: Ints,
     stack: Ints,
+    scouts: bool,
 ) -> int:
     """List the points for queries of one stratum, and return the lanes that had room for them."""
     nodes, rows, stretch = tree.nodes, tile.rows, stretch_of(tree.n_axes)
@@ -249,8 +285,11 @@ def _descend(
     # Boxes rule out little among many axes, so fewer of them are tested.
     most_scanned = max(16, tree.n_axes**2)
     active = lanes.first_lanes(len(which))
-    guide = which[len(which) // 2]
-    stack[0] = queries.strata[guide]
+    guide, root = queries.points[which[len(which) // 2]], queries.strata[which[0]]
+    if scouts:
+        stack[0] = root
+        _scout(tree, screen, tile, guide, len(which), stack)
+    stack[0] = root
     height = 1
     while height:
         height -= 1
@@ -268,9 +307,7 @@ def _descend(
             continue
         child, start, last = nodes[node, CHILD], nodes[node, FIRST], nodes[node, LAST]
         if child and last - start > most_scanned:
-            to_right = queries.points[guide, nodes[node, AXIS]] >= tree.splits[node]
-            stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
-            height += 2
+            height = push_children(tree, node, guide, stack, height)
             continue
         while start < last:
             start = _next_near(screen, tile, start, last, _bound(rows, price, stretch), near)
@@ -291,7 +328,13 @@ def _descend(
 
 @kernel
 def sweep(
-    tree: Tree, queries: Queries, screen: Screen, offers: Offers, tile: Tile, which: Ints
+    tree: Tree,
+    queries: Queries,
+    screen: Screen,
+    offers: Offers,
+    tile: Tile,
+    which: Ints,
+    scouts: bool,
 ) -> tuple[Ints, Ints]:
     """How many points each of some queries lists, and those points. Too many ties leave none."""
     lengths = np.zeros(len(which), dtype=np.int64)
@@ -302,7 +345,7 @@ def sweep(
         last, stratum = first, queries.strata[which[first]]
         while last < min(first + LANES, len(which)) and queries.strata[which[last]] == stratum:
             last += 1
-        complete = _descend(tree, queries, screen, offers, tile, which[first:last], stack)
+        complete = _descend(tree, queries, screen, offers, tile, which[first:last], stack, scouts)
         for lane in range(last - first):
             if complete >> lane & 1:
                 _drop_beaten(tile, lane)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genmatch_core.arrays import Floats, Ints, offsets
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import inner_kernel, kernel
 
 SMALL_LEAF, LARGE_LEAF = 8, 64
 # A node's cut is chosen from about this many of its points.
@@ -34,15 +34,25 @@ def build_tree(
     points: Floats, chosen: Ints, n_axes: int, strata: Ints, least_leaf: int = SMALL_LEAF
 ) -> tuple[Tree, Ints]:
     """The tree of some points, and those points in its order."""
-    order = chosen[np.argsort(strata[chosen], kind="stable")].astype(np.int64, copy=False)
-    edges = offsets(np.bincount(strata[chosen], minlength=strata.max() + 1))
+    order, edges = chosen.astype(np.int64), np.array([0, len(chosen)])
+    if n_later_strata := strata.max():
+        order = order[np.argsort(strata[chosen], kind="stable")]
+        edges = offsets(np.bincount(strata[chosen], minlength=n_later_strata + 1))
     # Boxes rule out little among many axes, so fewer of them are made.
     leaf_size = max(least_leaf, n_axes**2 // 24, n_axes**3 // 400)
     points = np.ascontiguousarray(points)
     nodes, splits, depth = _split(points, order, n_axes, edges, leaf_size)
-    ordered = points.take(order, axis=0)
+    ordered, nodes = points.take(order, axis=0), nodes.copy()
     low, high = boxes(ordered, nodes)
-    return Tree(ordered, nodes, splits, low, high, n_axes, depth), order
+    return Tree(ordered, nodes, splits.copy(), low, high, n_axes, depth), order
+
+
+@inner_kernel
+def push_children(tree: Tree, node: int, here: Floats, stack: Ints, height: int) -> int:
+    """Put a node's children on a stack, the one on this point's side on top. Returns its height."""
+    child, to_right = tree.nodes[node, CHILD], here[tree.nodes[node, AXIS]] >= tree.splits[node]
+    stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
+    return height + 2
 
 
 def leaves_of(tree: Tree) -> Ints:
@@ -64,7 +74,7 @@ def _split(
     for root in range(n_nodes):
         nodes[root, FIRST], nodes[root, LAST] = edges[root], edges[root + 1]
         nodes[root, PARENT], depths[root] = -1, 0
-    sums, squares = np.zeros(n_axes), np.zeros(n_axes)
+    sums, squares = np.empty(n_axes), np.empty(n_axes)
     node = -1
     deepest = 0
     while node + 1 < n_nodes:
@@ -94,21 +104,25 @@ def _split(
             point = order[place]
             order[place], order[np.uint64(middle)] = order[np.uint64(middle)], point
             middle += points[np.uint64(point), np.uint64(widest)] < split
-        if middle in (first, last):
+        if not first < middle < last:
             middle = (first + last) // 2
         nodes[node, CHILD], nodes[node, AXIS], splits[node] = n_nodes, widest, split
         for start, stop in ((first, middle), (middle, last)):
             nodes[n_nodes, FIRST], nodes[n_nodes, LAST], nodes[n_nodes, PARENT] = start, stop, node
             depths[n_nodes] = deepest = depths[node] + 1
             n_nodes += 1
-    return nodes[:n_nodes].copy(), splits[:n_nodes].copy(), deepest
+    return nodes[:n_nodes], splits[:n_nodes], deepest
+
+
+def boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
+    """The least and the greatest of each column under each node."""
+    found: tuple[Floats, Floats] = _boxes(_read_only(points), nodes)
+    return found
 
 
 @kernel
-def boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
-    """The least and the greatest of each column under each node."""
-    low = np.full((len(nodes), points.shape[1]), np.inf)
-    high = np.full((len(nodes), points.shape[1]), -np.inf)
+def _boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
+    low, high = np.empty((len(nodes), points.shape[1])), np.empty((len(nodes), points.shape[1]))
     for node in range(len(nodes) - 1, -1, -1):
         child = nodes[node, CHILD]
         if child:
@@ -117,6 +131,8 @@ def boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
                 high[node, column] = max(high[child, column], high[child + 1, column])
             continue
         least, most = low[node], high[node]
+        for column in range(points.shape[1]):
+            least[column], most[column] = np.inf, -np.inf
         for point in range(np.uint64(nodes[node, FIRST]), np.uint64(nodes[node, LAST])):
             for column in range(points.shape[1]):
                 least[column] = min(least[column], points[point, column])
@@ -130,12 +146,24 @@ def extent(points: Floats) -> tuple[Floats, Floats]:
     return low[0], high[0]
 
 
-@kernel
 def projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
     """(rows − centre) @ transform. Unlike BLAS it rounds every row alike, so equal rows stay equal."""
+    result: Floats = _projected(_read_only(rows), centre, np.ascontiguousarray(transform))
+    return result
+
+
+def _read_only(points: Floats) -> Floats:
+    """A sample's own arrays are read-only, and a kernel compiles once for each kind."""
+    view = np.ascontiguousarray(points).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
     n_columns, n_axes = transform.shape
     result = np.empty((len(rows), n_axes))
-    centred, sums = np.zeros((n_columns, ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
+    centred, sums = np.empty((n_columns, ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
     for first in range(0, len(rows), ROWS_AT_ONCE):
         some, out = rows[first : first + ROWS_AT_ONCE], result[first : first + ROWS_AT_ONCE]
         for row in range(len(some)):

@@ -16,7 +16,7 @@ from genmatch.distance.neighbours.metrics import (
     Block,
     Table,
 )
-from genmatch.distance.neighbours.tree import AXIS, CHILD, FIRST, LAST, Tree
+from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
 
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
     distances: Floats
     stack: Ints
     best: Table
-    n_terms: Ints  # one running count, of the terms that were added up
+    n_terms: Ints  # one count, of the terms that the last walk added up
 
 
 @kernel
@@ -63,7 +63,7 @@ def new_scratch(tree: Tree, need: int) -> Scratch:
         np.empty(n_points),
         np.empty(tree.depth + 2, dtype=np.int64),
         np.empty((need, LANES), dtype=np.float32),
-        np.zeros(1, dtype=np.int64),
+        np.empty(1, dtype=np.int64),
     )
 
 
@@ -204,11 +204,8 @@ def find_nearest(
                 least = lanes.multiply_add(lanes.load(floor, axis), lanes.spread(gap * gap), least)
             if not lanes.at_most(least, bound) & active:
                 continue
-            child = nodes[node, CHILD]
-            if child:
-                to_right = here[nodes[node, AXIS]] >= tree.splits[node]
-                stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
-                height += 2
+            if nodes[node, CHILD]:
+                height = push_children(tree, np.int64(node), here, stack, height)
                 continue
             first, last = nodes[node, FIRST], nodes[node, LAST]
         n_terms += (last - first) * len(screen)
@@ -231,7 +228,7 @@ def find_nearest(
                     sinking = lanes.larger(held, sinking)
             bound = lanes.multiply_add(lanes.load(best, need - 1), stretch, pad)
 
-    scratch.n_terms[0] += n_terms
+    scratch.n_terms[0] = n_terms
     # A lane is settled unless two points are too near its last needed distance for float32.
     last_needed = lanes.load(best, need - 1)
     n_kept = once = unsettled = 0
@@ -288,12 +285,13 @@ def find_links(
     """
     scratch = new_scratch(tree, need)
     links = np.empty((min(4 * len(which), room), 3), dtype=np.int64)
-    n_links = 0
+    n_links = n_terms = 0
     for query in which:
         listed = shortlists.points[shortlists.starts[query] : shortlists.starts[query + 1]]
         n_hits = find_nearest(
             tree, queries, supply, block, scratch, query, block.active, need, listed
         )
+        n_terms += scratch.n_terms[0]
         if len(links) < min(n_links + n_hits, room):
             earlier = links
             links = np.empty((min(2 * (n_links + n_hits), room), 3), dtype=np.int64)
@@ -309,7 +307,7 @@ def find_links(
                 n_links += 1
         if n_links > most or abandoned[0]:
             break
-    return links[:n_links], n_links, scratch.n_terms[0]
+    return links[:n_links], n_links, n_terms
 
 
 @kernel
@@ -332,11 +330,8 @@ def count_allowed(
             node = stack[height]
             if beyond_caliper(tree.low, tree.high, node, here, queries.limits):
                 continue
-            child = tree.nodes[node, CHILD]
-            if child:
-                to_right = here[tree.nodes[node, AXIS]] >= tree.splits[node]
-                stack[height], stack[height + 1] = child + 1 - to_right, child + to_right
-                height += 2
+            if tree.nodes[node, CHILD]:
+                height = push_children(tree, node, here, stack, height)
                 continue
             for point in range(tree.nodes[node, FIRST], tree.nodes[node, LAST]):
                 if is_allowed(tree, queries, query, point):
