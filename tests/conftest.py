@@ -10,8 +10,11 @@ gc.set_threshold(200_000, 50, 100)
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go early, so that no worker is left alone with one at the end."""
-    early = ("test_examples.py", "test_install.py", "test_options.py", "test_enumeration.py")
+    """The longest files go early, so that no worker is left alone with one at the end.
+
+    test_install.py stays late, since it borrows the kernels that the others have compiled.
+    """
+    early = ("test_examples.py", "test_options.py", "test_enumeration.py")
     items.sort(key=lambda item: early.index(item.path.name) if item.path.name in early else 9)
 
 

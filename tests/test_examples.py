@@ -30,6 +30,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.fixture
+def small_budgets(monkeypatch):
+    """Every step still runs, but default searches are short and the frontier's brackets wider."""
+    monkeypatch.setattr("genmatch.evolution.budget.MOST_WORK", 0)
+    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
+
+
 def test_the_bundled_survey_is_the_published_one():
     bundled, published = genmatch.datasets.lalonde_cps(), nsw(cps=True).data
     published = published.rename(columns={"marr": "married", "nodegree": "nodegr"})
@@ -37,7 +44,7 @@ def test_the_bundled_survey_is_the_published_one():
     np.testing.assert_allclose(bundled, published[list(bundled)], rtol=1e-5)
 
 
-def test_the_demo_recovers_the_experiments_effect(tmp_path, monkeypatch):
+def test_the_demo_recovers_the_experiments_effect(tmp_path, monkeypatch, small_budgets):
     monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     invoke("run", "--example", "lalonde-cps", "--max-evaluations", 500, "--out", tmp_path)
     raw, ours, experiment = demo.main(tmp_path)
@@ -55,7 +62,7 @@ def test_each_chosen_measure_wins_on_itself():
     )
 
 
-def test_compare_measures(tmp_path):
+def test_compare_measures(tmp_path, small_budgets):
     comparison, simulation = compare_measures.main(
         tmp_path, ["ks"], 1, 3, max_evaluations=200, n_jobs=1
     )
@@ -109,7 +116,8 @@ def commands(page):
 )
 @patch.dict(DESIGNS)
 @patch.dict(REGISTERED)
-def test_the_docs_code_runs(page, tmp_path, monkeypatch):
+def test_the_docs_code_runs(page, tmp_path, monkeypatch, small_budgets):
+    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     monkeypatch.chdir(tmp_path)
     genmatch.datasets.lalonde().to_csv("study.csv", index=False)
     names = {"__name__": "page"}

@@ -8,13 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-# One process runs the tutorial and then the installed command, so that it compiles only once.
+# The tutorial's few kernels in this folder are the ones that each install must compile itself.
+UNCOMPILED = Path("fitness", "measures")
+# The frontier's solvers take most of the tutorial's time, and need their full budgets only once.
+SMALL_BUDGETS = "import genmatch_core.budgets\ngenmatch_core.budgets.OPERATIONS_PER_UNIT = 1e7\n"
+# One process runs the tutorial and then the installed command, so that it starts only once.
 THEN_THE_COMMAND = """
 import runpy, sys
 print(genmatch.__file__)
@@ -35,11 +40,11 @@ def git_url(folder):
 
 
 def lend_compiled_kernels(site):
-    """Copy the checkout's caches, but for the k-d tree's, which the install must write itself."""
+    """Copy the checkout's caches, so that the same kernels are not compiled again."""
     for installed in site.rglob("*.py"):
         source = ROOT / installed.relative_to(site)
         caches = list(source.parent.glob(f"__pycache__/{source.stem}.*.nb[ic]"))
-        if caches and source.name != "tree.py":
+        if caches and source.parent != ROOT / UNCOMPILED:
             shutil.copystat(source, installed)  # numba knows a source by its time and size
             (installed.parent / "__pycache__").mkdir(exist_ok=True)
             for cache in caches:
@@ -53,24 +58,24 @@ def test_the_tutorial_and_the_example_run(source, is_read_only, tmp_path):
         [*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path)], check=True
     )
     environment = {**os.environ, "PYTHONPATH": str(site)}
+    lend_compiled_kernels(site)
     if is_read_only:
-        # Permissions do not stop root, but a file in each cache folder's place stops everyone.
+        # Permissions do not stop root, but a file in a cache folder's place stops everyone.
         for package in site.rglob("__init__.py"):
             (package.parent / "__pycache__").touch()
         environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
-        environment["MPLCONFIGDIR"] = str(tmp_path / "matplotlib")
-    else:
-        lend_compiled_kernels(site)
+        environment["MPLCONFIGDIR"] = matplotlib.get_cachedir()
 
     code = "".join(re.findall(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)) + THEN_THE_COMMAND
+    code = code if source is wheel else SMALL_BUDGETS + code
     command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--json"]
-    command += ["--out", "out"] if is_read_only else []
+    command += ["--out", "out"] if source is wheel else ["--max-evaluations", "2000"]
     printed = subprocess.check_output(
         [sys.executable, "-c", code, *command], env=environment, cwd=tmp_path, text=True
     )
     tutorial, summary = printed.split(str(site / "genmatch" / "__init__.py"))
     assert "ATT on re78" in tutorial
     assert json.loads(summary)["search"]["loss"][0] < 0.03
-    for report in ["report.html", "out/report.html"] if is_read_only else ["report.html"]:
+    for report in ["report.html", "out/report.html"] if source is wheel else ["report.html"]:
         assert "Methods" in (tmp_path / report).read_text(encoding="utf-8")
-    assert any(site.rglob("tree.*.nbi")) != is_read_only
+    assert any((site / UNCOMPILED).rglob("*.nbi")) != is_read_only
