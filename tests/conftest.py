@@ -26,6 +26,13 @@ def _close_figures():
 
 
 @pytest.fixture
+def small_budgets(monkeypatch):
+    """Every step still runs, but default searches are short and the frontier's brackets wider."""
+    monkeypatch.setattr("genmatch.evolution.budget.MOST_WORK", 0)
+    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
+
+
+@pytest.fixture
 def ax():
     from matplotlib.figure import Figure
 

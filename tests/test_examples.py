@@ -30,13 +30,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.fixture
-def small_budgets(monkeypatch):
-    """Every step still runs, but default searches are short and the frontier's brackets wider."""
-    monkeypatch.setattr("genmatch.evolution.budget.MOST_WORK", 0)
-    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
-
-
 def test_the_bundled_survey_is_the_published_one():
     bundled, published = genmatch.datasets.lalonde_cps(), nsw(cps=True).data
     published = published.rename(columns={"marr": "married", "nodegree": "nodegr"})

@@ -118,7 +118,7 @@ def test_plots_draw_on_the_axes_given(result, ax):
     )
 
 
-def test_any_matching_has_a_report(tmp_path):
+def test_any_matching_has_a_report(tmp_path, small_budgets):
     sample = lalonde()
     for matched in (
         genmatch.Match.from_weights(sample, pd.Series(1.0, sample.ids)),
@@ -131,8 +131,8 @@ def test_any_matching_has_a_report(tmp_path):
 
 def test_a_baseline_that_beats_the_search_is_a_concern():
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "nodegr"])
-    poor = genmatch.match(sample, basis="standardized", metric_weights=[0, 0, 1])
-    analysis = Analysis(Genetic(**vars(poor.design), measure=fitness.SMD()).apply(poor.sample))
+    poor = Genetic(basis="standardized", metric_weights=[0, 0, 1], measure=fitness.SMD())
+    analysis = Analysis(poor.apply(sample))
     smds = analysis.beside_baselines["largest SMD"]
     better = smds.index[smds < smds["this matching"]].tolist()
     assert better

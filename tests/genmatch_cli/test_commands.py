@@ -45,7 +45,7 @@ def test_help_imports_nothing_slow():
         assert "--json" in invoke(command, "--help").stdout
 
 
-def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path):
+def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path, small_budgets):
     out, again = tmp_path / "out", tmp_path / "again"
     options = (
         "--outcome",
@@ -298,7 +298,7 @@ def test_score_reads_matchits_matched_data(source, tmp_path):
     assert "do not point at the same units" in error_of("score", *source, "--matched", path)
 
 
-def test_compare_and_simulate(source, tmp_path):
+def test_compare_and_simulate(source, tmp_path, small_budgets):
     shown = as_json(
         "compare",
         *source,
@@ -341,7 +341,7 @@ def test_compare_and_simulate(source, tmp_path):
     assert "cannot be resumed" in error_of(*study, "--seed", 1)
 
 
-def test_quitting_smoking_from_a_stata_file(tmp_path):
+def test_quitting_smoking_from_a_stata_file(tmp_path, small_budgets):
     from causaldata import nhefs
 
     raw = nhefs.load_pandas().data
