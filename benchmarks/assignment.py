@@ -5,6 +5,7 @@ MatchIt is timed if `Rscript` is on the path, or named by the environment variab
 
 import tempfile
 import time
+from itertools import product
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -59,7 +60,7 @@ def beside_scipy(targets):
     rows = []
     for name, study in studies.items():
         sample = study.sample()
-        repeats = 3 if len(sample) < 3_000 else 1
+        repeats = 9 if len(sample) < 3_000 else 1
         ours = seconds(genmatch.match_optimal, sample, repeats=repeats)
         theirs = seconds(dense, sample, repeats=repeats)
         rows.append({"data": name, "genmatch": ours, "scipy": theirs})
@@ -68,10 +69,11 @@ def beside_scipy(targets):
     show("Optimal pairs, CPU seconds", rows)
 
 
-def at_scale(name):
+def at_scale(name, n_columns):
     design = getattr(genmatch, name)
-    timed(design, synthetic(6_000).sample())
-    return seconds(design, synthetic(200_000, 5, 4, seed=10).sample())
+    shape = n_columns - n_columns // 3, n_columns // 3
+    timed(design, synthetic(6_000, *shape).sample())
+    return seconds(design, synthetic(200_000, *shape, seed=10).sample())
 
 
 def beside_matchit(targets):
@@ -93,10 +95,10 @@ def main():
     targets = Targets()
     timed(genmatch.match_optimal, synthetic(6_000).sample())
     beside_scipy(targets)
-    for name in ("match_optimal", "match_full"):
-        taken, megabytes = isolated(at_scale, name)
-        targets.at_most(f"{name}, 200,000 x 9: seconds", taken, 20)
-        targets.at_most(f"{name}, 200,000 x 9: MB", megabytes, 600)
+    for name, n_columns in product(("match_optimal", "match_full"), (9, 20)):
+        taken, megabytes = isolated(at_scale, name, n_columns)
+        targets.at_most(f"{name}, 200,000 x {n_columns}: seconds", taken, 20)
+        targets.at_most(f"{name}, 200,000 x {n_columns}: MB", megabytes, 600)
     beside_matchit(targets)
     targets.show()
 

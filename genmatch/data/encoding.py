@@ -48,8 +48,10 @@ class Columns:
         return cls(values[:, None], (name,), (name,))
 
     def take(self, positions: Sequence[int]) -> "Columns":
+        if list(positions) == list(range(len(self.names))):
+            return self
         return Columns(
-            np.ascontiguousarray(self.values[:, list(positions)]),
+            self.values.take(list(positions), axis=1),
             tuple(self.names[position] for position in positions),
             tuple(self.sources[position] for position in positions),
         )

@@ -93,7 +93,7 @@ def _by_stratum(strata: Ints) -> dict[int, Ints]:
 def _from_lists(
     points: Points, seekers: Ints, partners: Ints, n_matches: int, abandoned: Flags
 ) -> tuple[Ints, Ints]:
-    points = rescaled(points, min(len(seekers) * n_matches, len(partners)))
+    n_pairs = min(len(seekers) * n_matches, len(partners))
     sides, sizes = (seekers, partners), (n_matches, 1)
     demand, supply = (
         size * np.bincount(points.strata[side], minlength=points.strata.max() + 1)
@@ -111,7 +111,7 @@ def _from_lists(
         cells = [merged(points, side[own]) for side, own in zip(sides, units, strict=True)]
         rows, columns = [sides[end][units[end][cells[end].first]] for end in (0, 1)][::order]
         needs, room = [sizes[end] * cells[end].counts for end in (0, 1)][::order]
-        lister = Neighbours(points, rows, columns, most_entries)
+        lister = Neighbours(rescaled(points, n_pairs), rows, columns, most_entries)
         # One more pair outweighs any total of distances.
         penalties, prices = np.full(len(rows), LARGEST_TOTAL), np.zeros(len(columns))
         ends = transport(lister, needs, room, penalties, prices, abandoned)[::order]

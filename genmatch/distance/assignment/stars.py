@@ -11,7 +11,7 @@ import numpy as np
 from genmatch.data.cells import Cells
 from genmatch.distance.assignment.paths import spread_evenly
 from genmatch.distance.assignment.sides import Neighbours, dealt, merged, rescaled
-from genmatch.distance.assignment.transport import ENTRIES_PER_CALL, heed, transport
+from genmatch.distance.assignment.transport import ENTRIES_PER_CALL, FIRST_LENGTH, heed, transport
 from genmatch.distance.neighbours.index import Points
 from genmatch.distance.neighbours.lists import STEP
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
@@ -32,9 +32,11 @@ def cover(points: Points, one: Ints, other: Ints, abandoned: Flags) -> tuple[Int
     points = rescaled(points, 1)
     rows, columns = merged(points, one), merged(points, other)
     ends = one[rows.first], other[columns.first]
-    lister = Neighbours(points, *ends)
-    of_rows = _nearest(lister, len(rows), len(columns), abandoned)
+    # Each lister copies the points, so only one is alive at a time.
     of_columns = _nearest(Neighbours(points, *ends[::-1]), len(columns), len(rows), abandoned)
+    lister = Neighbours(points, *ends)
+    del points
+    of_rows = _nearest(lister, len(rows), len(columns), abandoned)
     furthest = of_columns.distances.max(initial=0, where=of_columns.distances < np.inf)
     prices = np.abs(furthest - of_columns.distances)
     # The half step prefers more and smaller sets, and so leaves no edge between two stars.
@@ -49,7 +51,7 @@ def _nearest(lister: Neighbours, n_cells: int, n_others: int, abandoned: Flags) 
     least, prices = np.empty(n_cells), np.zeros(n_others)
     waiting, length, found = np.arange(n_cells), 2, []
     while len(waiting):
-        step, unfinished = ENTRIES_PER_CALL // length + 1, []
+        step, unfinished = ENTRIES_PER_CALL // max(length, FIRST_LENGTH) + 1, []
         for part in np.split(waiting, range(step, len(waiting), step)):
             heed(abandoned)
             listed, distances = lister(part, prices, length)
