@@ -7,8 +7,9 @@ import numpy as np
 
 from frontier.distance.geometry import Geometry
 from frontier.family import SOLVER_TOLERANCE, Family, Point, Scope
+from frontier.optimised.doubles import swapped_in_twos
 from frontier.optimised.feasible import Capped
-from frontier.optimised.gaps import Gaps
+from frontier.optimised.gaps import Gaps, MeanGaps
 from frontier.optimised.integer import best_subset
 from frontier.optimised.objective import Objective, SubsetObjective
 from frontier.optimised.overlaps import HellingerTerms
@@ -110,7 +111,7 @@ class Subsets(Optimised):
         relaxed = self._relax(size, None, budget.share(0.4), value)
         if not self.meet(value, relaxed.lower):
             return None
-        best = self._search_locally(size, relaxed, value, None, budget.share(0.5))
+        best = self._search_locally(size, relaxed, value, 0.0, None, budget.share(0.5))
         point = self._point(0.0, best * 1.0)
         return point.match if self.meet(value, point.upper) else super().reach(size, value, budget)
 
@@ -126,7 +127,7 @@ class Subsets(Optimised):
         objective = self.objective
         relaxed = self._relax(size, start, budget.share(0.4))
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
-        best = self._search_locally(size, relaxed, lower + self._narrow, start, budget.share(0.5))
+        best = self._search_locally(size, relaxed, lower, self._narrow, start, budget.share(0.5))
         if isinstance(objective, Gaps):
             lower, best = self._close_gap(objective, size, relaxed, lower, best, budget)
         elif isinstance(objective, HellingerTerms):
@@ -136,10 +137,19 @@ class Subsets(Optimised):
         return lower, best
 
     def _search_locally(
-        self, size: int, relaxed: Relaxed, enough: float, start: Match | None, budget: Budget
+        self,
+        size: int,
+        relaxed: Relaxed,
+        aim: float,
+        slack: float,
+        start: Match | None,
+        budget: Budget,
     ) -> Flags:
-        """Improve on the rounded weights and on `start`, among the controls that promise most."""
-        generator = np.random.default_rng(size)
+        """Improve on the rounded weights and on `start`, among the controls that promise most.
+
+        Slow steps are left out within `slack` of the value at which it aims.
+        """
+        generator, enough = np.random.default_rng(size), aim + slack
         firsts = [] if start is None else [start.unit_weights[self.scope.pool] > 0]
         firsts.append(rounded(relaxed.weights, size, self.blocks, generator))
         if not budget.left:
@@ -152,8 +162,20 @@ class Subsets(Optimised):
         goal = objective.summary(relaxed.weights[considered])
         blocks = self.blocks.restricted(np.flatnonzero(considered))
         local = LocalSearch(objective, blocks, goal, enough, generator, budget)
+        firsts = [first[considered] for first in firsts]
+        if isinstance(objective, MeanGaps):
+            # In raw units, single swaps would give up years and shares to gain cents.
+            even = objective.in_sds()
+            close = enough / objective.scales.max()
+            rough = LocalSearch(
+                even, blocks, goal / objective.scales[::2], close, generator, budget
+            )
+            rough.descend(firsts[-1])
+            firsts[-1] = swapped_in_twos(
+                objective, rough.best, blocks, goal, aim + slack / 10, generator, budget.share(0.7)
+            )
         for first in firsts:
-            local.descend(first[considered])
+            local.descend(first)
         local.anneal()
         considered[considered] = local.best
         return np.asarray(considered)

@@ -1,8 +1,9 @@
 """Objectives that are linear gaps between the groups: in means, or in distribution functions."""
 
 from abc import abstractmethod
+from copy import copy
 from math import gcd
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -74,6 +75,16 @@ class MeanGaps(Gaps):
         matrix = np.array(((values[scope.pool] - self.focal_means) / denominators).T, order="C")
         n_columns, scales = len(matrix), sd / denominators
         super().__init__(matrix, np.zeros(n_columns), np.arange(n_columns + 1), scales, of_mean)
+
+    def in_sds(self) -> Self:
+        """The same gaps, each over its natural size."""
+        even = copy(self)
+        even.use(self.matrix / self.scales[::2, None])
+        even.scales, even.denominators = (
+            np.ones_like(self.scales),
+            self.denominators * self.scales[::2],
+        )
+        return even
 
     def gap_unit(self, size: int, ceiling: float) -> float:
         """Means can have any units, so they are measured by the bracket."""

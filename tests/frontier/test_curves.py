@@ -4,6 +4,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -307,3 +308,19 @@ def test_unequal_sample_weights_need_the_weighted_form():
     sample = on_line([1, 2], [0, 3, 4], sample_weights=[1, 1, 1, 2, 3])
     with pytest.raises(OptionError, match="weighted=True"):
         frontier.compute(sample, "l1")
+
+
+def test_a_subset_balances_raw_means_in_dollars_without_giving_up_those_in_years():
+    generator = np.random.default_rng(0)
+    treated = np.arange(4_060) < 60
+    data = pd.DataFrame(
+        {
+            "dollars": generator.gamma(2 + treated, 1_000),
+            "years": generator.integers(20, 50, len(treated)) + 2 * treated,
+            "married": (generator.random(len(treated)) < 0.4) * 1,
+        }
+    )
+    sample = genmatch.Sample(data.assign(t=treated), "t", list(data))
+    kept = frontier.compute(sample, "mean_difference", sizes=60).at(60).weights > 0
+    gaps = data[kept & ~treated].mean() - data[treated].mean()
+    assert gaps.abs().max() < 1e-3
