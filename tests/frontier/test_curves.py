@@ -321,6 +321,6 @@ def test_a_subset_balances_raw_means_in_dollars_without_giving_up_those_in_years
         }
     )
     sample = genmatch.Sample(data.assign(t=treated), "t", list(data))
-    kept = frontier.compute(sample, "mean_difference", sizes=60).at(60).weights > 0
+    kept = frontier.compute(sample, "mean_difference", sizes=60).match_at(60).weights > 0
     gaps = data[kept & ~treated].mean() - data[treated].mean()
     assert gaps.abs().max() < 1e-3
