@@ -12,6 +12,6 @@ from compare.reporting.arms import (
     opening,
     refuse_for_arms,
 )
-from compare.reporting.comparison import comparison_page
+from compare.reporting.comparison import comparison_page, estimates_table, sizes_table
 from compare.reporting.page import render
 from compare.reporting.words import scores_table

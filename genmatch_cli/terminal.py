@@ -116,12 +116,14 @@ class Printer:
     def say(self, text: object, style: str = "", indent: str = "") -> None:
         """`indent` starts the first line, and as many spaces start the others."""
         for line in str(text).splitlines() or [""]:
+            # textwrap counts characters, so one that is two columns wide gets a filler.
+            padded = "".join(one.ljust(cell_len(one), "\0") for one in printable(line))
             # A path or a flag that was broken could not be copied.
             filled = textwrap.fill(
-                printable(line), min(self.console.width, WIDTH), initial_indent=indent,
+                padded, min(self.console.width, WIDTH), initial_indent=indent,
                 subsequent_indent=" " * len(indent), break_long_words=False, break_on_hyphens=False,
             )  # fmt: skip
-            self.console.print(Text(filled, style), soft_wrap=True)
+            self.console.print(Text(filled.replace("\0", ""), style), soft_wrap=True)
             indent = " " * len(indent)
 
     def open_with(self, answer: Mapping[str, str], concerns: Collection[str]) -> None:

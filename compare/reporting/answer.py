@@ -57,7 +57,8 @@ def balance_sentence(balance: pd.DataFrame, between: str) -> str:
     before, after = balance["smd_before"].abs(), balance["smd"].abs()
     change = (
         f"the largest standardised mean difference (SMD) {between} is "
-        f"{words.decimal(after.max())}, against {words.decimal(before.max())} before matching"
+        f"{words.smd_in_words(after.max())}, against {words.smd_in_words(before.max())} before "
+        "matching"
     )
     if after.max() <= POOR_SMD:
         return f"Balance in means is good: {change}, and up to {POOR_SMD} is usually accepted."

@@ -247,8 +247,8 @@ def _methods(
         f"The target had {flow.loc['in the target'].sum():,} units, and each estimand was "
         f"{words.spelled_out(matched.estimand)}.",
         "The largest absolute standardised mean difference (SMD) between an arm and the target was "
-        f"{words.decimal(balance['smd_before'].abs().max())} before matching and "
-        f"{words.decimal(balance['smd'].abs().max())} after.",
+        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
+        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
     ]
     if scored:
         sentences.append(_score_sentence(analysis.score))

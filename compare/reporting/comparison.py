@@ -30,7 +30,6 @@ def comparison_page(comparison: Comparison) -> Page:
     matched = list(comparison.matches.values())[-1]
     summary, sample = comparison.summary, matched.sample
     matchings = summary.drop("unmatched", errors="ignore")
-    sizes = summary[["effective_size", "n_dropped"]].round().astype(int).rename_axis("Solution")
     paragraph, references = _methods(comparison, matched)
     return Page(
         title=f"Balance measures compared: {words.shown_name(sample.treatment, sample.labels)}",
@@ -44,7 +43,7 @@ def comparison_page(comparison: Comparison) -> Page:
         sections={
             "Sample flow": [
                 Text(SOLUTIONS),
-                Table(sizes.set_axis(["Effective size of the matches", "Dropped"], axis=1)),
+                Table(sizes_table(comparison)),
                 note(f"Figures are medians over the seeds. {words.EFFECTIVE_SIZE}"),
             ],
             "Balance": _balance(comparison),
@@ -54,6 +53,18 @@ def comparison_page(comparison: Comparison) -> Page:
         methods=paragraph,
         references=references,
     )
+
+
+def sizes_table(comparison: Comparison) -> pd.DataFrame:
+    headings = {"effective_size": "Effective size of the matches", "n_dropped": "Dropped"}
+    shown = comparison.summary[list(headings)].rename(columns=headings)
+    return shown.round().astype(int).rename_axis("Solution")
+
+
+def estimates_table(comparison: Comparison) -> pd.DataFrame:
+    headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
+    shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
+    return shown.map(significant, na_action="ignore").rename_axis("Solution")
 
 
 def _runs(comparison: Comparison) -> pd.DataFrame:
@@ -89,7 +100,7 @@ def _whose(matched: Match, matchings: pd.DataFrame) -> str:
 def _balance_sentence(smds: pd.Series) -> str:
     good = smds.index[smds <= POOR_SMD]
     limit = f"every standardised mean difference (SMD) within the usual limit of {POOR_SMD}"
-    best = f"the one named {smds.idxmin()}, whose largest is {words.decimal(smds.min())}"
+    best = f"the one named {smds.idxmin()}, whose largest is {words.smd_in_words(smds.min())}"
     ways = f"Of {len(smds)} ways of matching (solutions), each at its median over the seeds,"
     if not good.size:
         return f"{ways} none had {limit}, so narrow the study or refine the best, {best}."
@@ -145,15 +156,12 @@ def _effects(comparison: Comparison) -> Iterator[Block]:
     if comparison.outcome is None:
         yield Text(answer.NO_OUTCOME)
         return
-    summary = comparison.summary
     yield Plot(
         lambda figure: comparison.plot_estimates(figure.subplots()),
-        0.9 + 0.3 * len(summary),
+        0.9 + 0.3 * len(comparison.summary),
         "Where the intervals agree, the conclusion does not depend on the measure.",
     )
-    headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
-    shown = summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
-    yield Table(shown.map(significant, na_action="ignore").rename_axis("Solution"))
+    yield Table(estimates_table(comparison))
 
 
 def _methods(comparison: Comparison, matched: Match) -> tuple[str, list[str]]:

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from compare.outcomes import Further
-from compare.reporting.words import decimal, effect_in_words, p_in_words, shown_name, with_interval
+from compare.reporting.words import (
+    effect_in_words,
+    p_in_words,
+    shown_name,
+    smd_in_words,
+    with_interval,
+)
 from genmatch import Survival
 from genmatch.toolkit import in_words, significant
 
@@ -21,7 +27,7 @@ def imputation_sentences(further: Further) -> Iterator[str]:
         yield (
             f"Those figures are for the first of {len(further.matchings)} imputed data sets, each of "
             "which was matched in the same way; the largest SMD after matching in any of them was "
-            f"{decimal(further.balance['smd_worst'].max())}."
+            f"{smd_in_words(further.balance['smd_worst'].max())}."
         )
         if further.outcomes or further.survival:
             yield (

@@ -65,8 +65,8 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
         *balanced_too(matched.sample),
         _sample_sentence(matched),
         "The largest absolute standardised mean difference (SMD) was "
-        f"{words.decimal(balance['smd_before'].abs().max())} before matching and "
-        f"{words.decimal(balance['smd'].abs().max())} after.",
+        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
+        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
         _score_sentence(analysis.scores[0]),
         *outcome_prose.imputation_sentences(further),
     ]
@@ -109,7 +109,8 @@ def _design_sentences(analysis: Analysis) -> str:
     if analysis.search is not None:
         search = search_sentence(analysis.search)
     elif isinstance(first, Genetic) and first.measure is not None:
-        search = f"The search minimised {_aim(first.measure)}."
+        # A point of a front was chosen for its size as well.
+        search = f"The search judged balance by {_aim(first.measure)}."
     else:
         return said
     searched = first.describe(matched)

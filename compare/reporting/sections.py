@@ -92,8 +92,8 @@ def learned_weights(analysis: Analysis) -> pd.Series:
 
 def labelled_table(table: pd.DataFrame, sample: Sample, level: int = 0) -> Table:
     """With the sample's labels for the names in one level of the index."""
-    names = [name for name in table.index.unique(level) if isinstance(name, str)]
-    return Table(table.rename(index=labelled(names, sample.labels), level=level))
+    shown = labelled(map(str, table.index.unique(level)), sample.labels)
+    return Table(table.rename(index=lambda name: shown[str(name)], level=level))
 
 
 def _flow(analysis: Analysis) -> Iterator[Block]:

@@ -119,6 +119,11 @@ def decimal(value: float, scale: float = 1.0) -> str:
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
+def smd_in_words(value: float) -> str:
+    """With the figures that a score has, so that one number never reads as two."""
+    return "under 0.001" if 1e-6 <= value < 0.001 else decimal(value)
+
+
 def value_of(score: Score) -> str:
     return _span(score, score.value, score.value)
 

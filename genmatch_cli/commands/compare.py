@@ -5,7 +5,7 @@ from functools import partial
 import typer
 
 import compare
-from compare.toolkit import comparison_page, render
+from compare.toolkit import comparison_page, estimates_table, render, sizes_table
 from genmatch_cli import values
 from genmatch_cli.commands.run import check_effect
 from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
@@ -55,7 +55,9 @@ def main(
     printer.table(
         "Each solution on each measure (worst covariate; median over seeds)", summary[judged_on]
     )
-    printer.table("Size and effect", summary.drop(columns=judged_on))
+    printer.table("Size", sizes_table(comparison))
+    if study.outcome is not None:
+        printer.table("Effect", estimates_table(comparison))
     with printer.attempt("sum up the comparison"):
         report = comparison_page(comparison)
         printer.open_with(report.answer, report.concerns)

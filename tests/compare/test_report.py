@@ -324,6 +324,14 @@ def test_the_flow_counts_each_row_once():
     assert flow.index[-2:].tolist() == ["not used as a match", "matched"]
 
 
+def test_wide_characters_count_for_two_columns_in_the_terminal(capsys):
+    printer = Printer(OutputOptions())
+    printer.say("低密度 " * 40)
+    printer.finish({})
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split() for line in lines] == [["低密度"] * n for n in (14, 14, 12)]
+
+
 def test_a_table_too_wide_for_the_terminal_keeps_every_number_whole(capsys):
     numbers = 1_000_000.0 + np.arange(28).reshape(2, 14)
     printer = Printer(OutputOptions())
