@@ -11,7 +11,9 @@ exclude_docs: |
   !/site/tables.css
 hooks: [docs/site/hooks.py]
 
-theme: readthedocs
+theme:
+  name: readthedocs
+  highlightjs: false  # which the theme would fetch from another site
 extra_css: [site/tables.css]
 
 markdown_extensions:
