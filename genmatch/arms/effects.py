@@ -214,12 +214,15 @@ def _means(
         own = arms._in(level) & (shares > 0)
         rest, share = stand_ins[level], float(shares[~own].sum())
         gaps = np.where(own, values - origin - rest.value, 0.0)
+        weights = share * rest.weights + shares * own
+        growth = float(weights @ weights / (rest.weights @ rest.weights))
         means.append(
             Influenced(
                 value=rest.value + float(shares @ gaps),
                 influence=share * rest.influence + sampling.deviations(shares, gaps),
-                weights=share * rest.weights + shares * own,
-                bias_variance=share**2 * rest.bias_variance,
+                weights=weights,
+                bias=share * rest.bias,
+                bias_variance=share**2 * rest.bias_variance + (growth - share**2) * rest.unlearned,
             )
         )
     return means, sampling, concerns

@@ -26,22 +26,29 @@ class Influenced:
         Each unit's part of the error.
     weights
         Each outcome's weight in the estimate, from which the degrees of freedom follow.
+    bias
+        The error that a better-informed model points to. Two of them can add up or cancel.
     bias_variance
-        The expected square of the error that no residual shows.
+        The expected square of any other error that no residual shows.
+    unlearned
+        In a group's mean, the part of `bias_variance` that grows with the weights, as noise does.
     """
 
     value: float
     influence: Floats
     weights: Floats
+    bias: float = 0.0
     bias_variance: float = 0.0
+    unlearned: float = 0.0
 
     @classmethod
     def combined(cls, value: float, slopes: Floats, parts: Sequence[Self]) -> Self:
-        """A function of estimates, from its value and derivatives. Their biases count as unrelated."""
+        """A function of estimates, from its value and derivatives."""
         return cls(
             value=value,
             influence=slopes @ np.array([part.influence for part in parts]),
             weights=slopes @ np.array([part.weights for part in parts]),
+            bias=float(slopes @ [part.bias for part in parts]),
             bias_variance=float(slopes**2 @ [part.bias_variance for part in parts]),
         )
 
@@ -97,8 +104,8 @@ class Sampling:
         return np.asarray(weights * (values - weights @ values) / np.sqrt(others))
 
     def covariance(self, estimates: Sequence[Influenced]) -> Floats:
-        """The estimates' covariance matrix, with each one's bias on the diagonal."""
-        totals = np.array([self._totals(estimate.influence) for estimate in estimates])
+        """The estimates' covariance matrix, with their biases."""
+        totals = np.array([np.append(self._totals(one.influence), one.bias) for one in estimates])
         return np.asarray(totals @ totals.T + np.diag([one.bias_variance for one in estimates]))
 
     def error(self, estimate: Influenced) -> tuple[float, float]:
@@ -107,8 +114,8 @@ class Sampling:
         weights = np.abs(estimate.weights) / np.abs(estimate.weights).max()
         freedom = max(effective_size(_sums(self.groups, weights) ** 2) - 1, 1.0)
         # The bias term does not vary with the residuals.
-        if variance > estimate.bias_variance:
-            freedom *= (variance / (variance - estimate.bias_variance)) ** 2
+        if (noise := variance - estimate.bias**2 - estimate.bias_variance) > 0:
+            freedom *= (variance / noise) ** 2
         n_means = 1 if self.strata is None else (np.bincount(self.strata) > 1).sum()
         return float(np.sqrt(variance)), float(
             min(freedom, max(self.groups.max() + 1 - n_means, 1))

@@ -18,6 +18,7 @@ from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.models.inputs import MOST_VALUES, Inputs
+from genmatch.inference.models.pooled import PooledModel
 from genmatch.inference.models.regressor import CrossFitted, cross_fitted
 from genmatch.inference.models.stack import OutcomeModel
 from genmatch.inference.options import EstimateOptions, Regressor
@@ -28,9 +29,8 @@ from genmatch_core.threads import one_thread
 
 # Levels get indicators if they are few. Labels have nothing else, so in a small sample more do.
 FEW_LEVELS, MOST_LEVELS = 50, 300
-# A prior that is learned where there are outcomes understates the bias beyond them. Its variance
-# is added this many times more, up to this share of the residuals' variance.
-EXTRA_BIAS, MOST_EXTRA_BIAS = 2, 0.4
+# The multiples of the three parts of the bias term, which docs/methods.md derives.
+OF_POOLED_GAP, OF_PRIOR_BIAS, OF_UNLEARNED = 1.5, 0.5, 10
 
 
 class GroupMeans:
@@ -44,6 +44,8 @@ class GroupMeans:
         self.is_binary = bool(np.isin(outcome[matched.unit_weights > 0], (0, 1)).all())
         self._models: dict[int, OutcomeModel] = {}
         self._by_fold: dict[int, CrossFitted] = {}
+        # Containers, so that the copies that subgroups make share the fits.
+        self._of_both: list[PooledModel] = []
 
     def adjusted(self, within: Flags | bool = True) -> list[Influenced]:
         """The treated's mean and the controls', adjusted by the model, in all or in a subgroup."""
@@ -81,19 +83,30 @@ class GroupMeans:
         if self._is_observed(targets, weights):
             return self._observed(weights)
         model, imbalance = self._model(side), self._net(targets - weights)
-        expected = self._bounded(model.expected)
-        correction, bias_variance = model.implied_weights(imbalance)
-        noise = float((weights + correction) ** 2 @ (self.known - expected) ** 2)
-        bias_variance += min(EXTRA_BIAS * bias_variance, MOST_EXTRA_BIAS * noise)
-        if model.ridges:
-            # The other group has outcomes where this one has few, and shows the shape of its own.
-            bias_variance += self._sum(imbalance - correction, self._model(1 - side).fitted) ** 2
-        if self.options.adjustment == "regressor":
-            expected = self._predicted(side)
-            # What it leaves unadjusted, by the built-in model's account, is bias too.
-            bias_variance += (self._sum(imbalance, model.fitted) - float(imbalance @ expected)) ** 2
-        value = self._value(side, targets, weights)
-        return self._modelled(value, targets, weights + correction, expected).widened(bias_variance)
+        correction, prior_bias = model.implied_weights(imbalance)
+        in_all, value = weights + correction, self._value(side, targets, weights)
+        is_own = self.options.adjustment == "regressor"
+        expected = self._predicted(side) if is_own else self._bounded(model.expected)
+        mean = self._modelled(value, targets, in_all, expected)
+        if not (model.ridges and imbalance.any()):
+            return mean
+        # The other group has outcomes where this one has few, and so can show what was missed.
+        by_both = self._mean(in_all) + (imbalance - correction) @ self._pooled.fitted(side == 0)
+        for_others = in_all - targets * groups_of(self.matched)[side]
+        unlearned = OF_UNLEARNED * self._unlearned(model, for_others) * float(in_all @ in_all)
+        return replace(
+            mean.widened(OF_PRIOR_BIAS * prior_bias + unlearned),
+            bias=float(np.sqrt(OF_POOLED_GAP) * (value - by_both)),
+            unlearned=unlearned,
+        )
+
+    def _unlearned(self, model: OutcomeModel, weights: Floats) -> float:
+        """The model's own squared error where the weights lie, in so far as the outcome bends."""
+        errors, pulls = (
+            np.bincount(self.sampling.groups, weights * (one - model.left_out))
+            for one in (self.known, model.fitted)
+        )
+        return model.curvature**2 * max(float(errors @ pulls / (weights @ weights)), 0.0)
 
     def _value(self, side: int, targets: Floats, weights: Floats) -> float:
         value = self._mean(weights)
@@ -164,6 +177,13 @@ class GroupMeans:
             group = groups_of(self.matched)[side]
             self._models[side] = OutcomeModel(self._inputs, self.outcome, group, curved=curved)
         return self._models[side]
+
+    @property
+    def _pooled(self) -> PooledModel:
+        if not self._of_both:
+            treated = self.matched.sample.treated
+            self._of_both.append(PooledModel(self._inputs, self.outcome, treated))
+        return self._of_both[0]
 
     @cached_property
     def _values(self) -> Floats:

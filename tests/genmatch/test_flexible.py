@@ -17,6 +17,7 @@ import genmatch
 from genmatch import DataError, Match, OptionError, estimate, match
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.models import boosting, inputs
+from genmatch.inference.models.pooled import PooledModel
 from genmatch.inference.models.stack import OutcomeModel
 from genmatch.inference.options import EstimateOptions
 from tests.plain_effects import is_focal
@@ -58,14 +59,14 @@ MATCHED = match(sample_of(DATA))
 
 def ridge_predictions(model, ridge, features, u):
     """The features, and the matrix from outcomes to predictions."""
-    design = np.column_stack([np.ones(len(u)), features(np.arange(len(u))) - ridge.centre])
+    design = np.column_stack([np.ones(len(u)), features(model.values) - ridge.centre])
     seen = np.isin(np.arange(len(u)), model.drawn)
     weights = u * seen * (ridge.roots**2).sum() / u[seen].sum()
     precision = design.T * weights @ design + np.diag(1 / ridge.prior)
     return design, design @ np.linalg.solve(precision, design.T * weights)
 
 
-def plain_mean(model, other, targets, weights, u, clusters):
+def plain_mean(model, pooled, targets, weights, u, clusters):
     """docs/methods.md, given the models' predictions, mixing shares and prior variances."""
     expected, own = model.expected, weights.copy()
     for share, ridge, features in model.ridges:
@@ -73,11 +74,16 @@ def plain_mean(model, other, targets, weights, u, clusters):
         correction = (targets - weights) @ matrix
         own += share * correction
     unmet = (targets - weights - correction) @ design
-    bias = ridge.noise * Y[model.drawn].var() * ridge.prior[1:] @ unmet[1:] ** 2
-    bias += min(2 * bias, 0.4 * own**2 @ (Y - expected) ** 2)
-    bias += ((targets - own) @ other.fitted) ** 2
+    spread = 0.5 * ridge.noise * Y[model.drawn].var() * ridge.prior[1:] @ unmet[1:] ** 2
+    for_others = own - targets * np.isin(np.arange(len(u)), model.drawn)
+    errors, pulls = (
+        np.bincount(clusters, for_others * (one - model.left_out)) for one in (Y, model.fitted)
+    )
+    spread += 10 * model.curvature**2 * errors @ pulls * (own**2).sum() / (for_others**2).sum()
+    mean = weights @ Y + (targets - weights) @ model.fitted
+    gap = mean - (targets @ pooled + own @ (Y - pooled))
     influence = centred(targets, expected, clusters) + own * (Y - expected)
-    return weights @ Y + (targets - weights) @ model.fitted, influence, own, bias
+    return mean, influence, own, gap, spread
 
 
 def centred(weights, values, clusters):
@@ -103,15 +109,16 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
     for group in (T, ~T):
         weights = matched.unit_weights * group / (matched.unit_weights @ group)
         if np.allclose(weights, targets):
-            parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0))
+            parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0, 0))
         else:
-            models = OutcomeModel(seen, Y, group), OutcomeModel(seen, Y, ~group)
+            models = OutcomeModel(seen, Y, group), PooledModel(seen, Y, T).fitted(group is T)
             parts.append(plain_mean(*models, targets, weights, u, clusters))
-    means, influences, weights, biases = zip(*parts, strict=True)
+    means, influences, weights, gaps, spreads = zip(*parts, strict=True)
+    bias = 1.5 * (gaps[0] - gaps[1]) ** 2 + sum(spreads)
     noise = (np.bincount(clusters, influences[0] - influences[1]) ** 2).sum()
     squares = np.bincount(clusters, np.abs(weights[0] - weights[1])) ** 2
-    df = (squares.sum() ** 2 / (squares**2).sum() - 1) * (1 + sum(biases) / noise) ** 2
-    gap, se, df = means[0] - means[1], np.sqrt(noise + sum(biases)), min(df, clusters.max())
+    df = (squares.sum() ** 2 / (squares**2).sum() - 1) * (1 + bias / noise) ** 2
+    gap, se, df = means[0] - means[1], np.sqrt(noise + bias), min(df, clusters.max())
 
     effect = estimate(matched, "y", level=0.9)
     assert numbers(effect) == exactly((gap, se, df))
@@ -136,7 +143,8 @@ def test_a_ridges_residuals_are_those_of_fits_without_the_unit_or_its_cluster(cl
         weights = u * (~T & ~own) * (ridge.roots**2).sum() / u[~T].sum()
         precision = design.T * weights @ design + np.diag(1 / ridge.prior)
         slopes = np.linalg.solve(precision, design.T * weights @ Y)
-        assert model.expected[own] == pytest.approx(design[own] @ slopes, abs=1e-5)
+        noise = (Y - design @ slopes) * np.sqrt(1 - matrix.diagonal())
+        assert (Y - model.expected)[own] == pytest.approx(noise[own], abs=1e-5)
 
 
 def test_a_tree_splits_as_scikit_learns_does():
@@ -180,9 +188,10 @@ def test_an_exact_match_is_not_adjusted(estimand):
 
 def test_a_model_fitted_on_part_of_a_large_group_predicts_the_rest(monkeypatch):
     monkeypatch.setattr(inputs, "MOST_UNITS", 300)
-    effect = estimate(match(sample_of(study(1, 3000))), "y")
-    assert effect.estimate == pytest.approx(1, abs=2 * effect.se)
-    assert effect.se < 0.07
+    effects = [estimate(match(sample_of(study(seed, 3000))), "y") for seed in (1, 2, 3)]
+    for effect in effects:
+        assert effect.estimate == pytest.approx(1, abs=min(2 * effect.se, 0.06))
+    assert np.mean([effect.se for effect in effects]) < 0.07
 
 
 def test_what_pairs_share_beyond_the_covariates_is_not_counted_as_noise():
@@ -245,15 +254,36 @@ def test_a_step_in_the_outcome_keeps_its_height():
     assert estimate(unmatched, "y").estimate == pytest.approx(0, abs=0.05)
 
 
-def test_intervals_hold_where_the_outcome_steepens_beyond_the_controls():
+def test_a_surface_in_two_columns_is_learned():
+    data = study(7, 500).eval("fold = abs(a - c) + sin(2 * a) * b")
+    data["t"] = np.random.default_rng(0).logistic(size=500) < data["fold"] - 1.8
+    unmatched = Match.from_weights(sample_of(data.eval("y = fold + 0.1 * u")), np.ones(500))
+    effect = estimate(unmatched, "y")
+    assert abs(effect.estimate) < 0.1 * effect.linear
+
+
+@each_estimand
+def test_a_constant_effect_moves_the_estimate_and_not_its_error(estimand):
+    matched = match(sample_of(DATA.eval("more = y + 100 * t")), estimand=estimand)
+    value, se, df = numbers(estimate(matched, "y"))
+    assert numbers(estimate(matched, "more")) == exactly((value + 100, se, df))
+
+
+def test_the_treateds_outcomes_never_move_the_controls_mean():
+    matched = match(sample_of(DATA.eval("other = y + t * exp(a)")))
+    assert estimate(matched, "other").control_mean == exactly(estimate(matched, "y").control_mean)
+
+
+def test_intervals_hold_where_the_outcome_steepens_beyond_the_overlap():
     covered = []
-    for seed in range(60):
+    for seed in range(30):
         generator = np.random.default_rng(seed)
         data = pd.DataFrame(generator.standard_normal((300, 4)), columns=[*NAMES, "noise"])
         data["t"] = generator.logistic(size=300) < 2.5 * data["a"] - 1
-        low, high = estimate(match(sample_of(data.eval("y = t + exp(a) + noise"))), "y").ci
+        matched = match(sample_of(data.eval("y = t + exp(a) + noise")), estimand="ATE")
+        low, high = estimate(matched, "y").ci
         covered.append(low < 1 < high)
-    assert np.mean(covered) >= 0.9
+    assert np.mean(covered) >= 0.95
 
 
 def test_one_treated_unit_has_a_concern_in_place_of_a_standard_error():
@@ -416,13 +446,16 @@ def test_intervals_hold_when_whole_clusters_are_treated(adjust):
 @pytest.mark.parametrize("contrast", ["difference", "ratio", "odds_ratio", "quantile", "sd"])
 def test_copies_of_a_unit_in_one_cluster_add_no_precision(contrast):
     outcome = "binary" if "ratio" in contrast else "y"
-    copies = pd.concat([DATA.assign(unit=DATA.index)] * 4, ignore_index=True)
-    one, four = (
-        estimate(match(sample), outcome, contrast=contrast)
-        for sample in (sample_of(DATA), sample_of(copies, cluster="unit"))
-    )
+    ratios = []
+    for data in map(study, range(3)):
+        copies = pd.concat([data.assign(unit=data.index)] * 4, ignore_index=True)
+        one, four = (
+            estimate(match(sample), outcome, contrast=contrast)
+            for sample in (sample_of(data), sample_of(copies, cluster="unit"))
+        )
+        ratios.append(four.se / one.se)
     # Counting the copies as independent would halve it.
-    assert 0.7 < four.se / one.se < 1.5
+    assert 0.75 < stats.gmean(ratios) < 1.35
 
 
 def test_repeated_rows_do_not_teach_the_model_that_there_is_no_noise():

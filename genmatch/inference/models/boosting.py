@@ -14,7 +14,9 @@ from genmatch_core.kernels import kernel
 
 Codes = NDArray[np.uint8]
 
-N_BINS, DEPTH, LEAST_LEAF, RATE = 64, 3, 5, 0.15
+N_BINS, DEPTH, LEAST_LEAF = 64, 3, 5
+# With more rows a tree is surer, and more of it is taken.
+LEAST_RATE, MOST_RATE, RATE_PER_ROW = 0.15, 0.4, 1.5e-4
 N_LEAVES = 2**DEPTH
 MOST_ROUNDS, PATIENCE = 200, 10
 # Rounds times rows times columns.
@@ -40,13 +42,18 @@ class Boosted(NamedTuple):
         return total / len(self.leaves)
 
 
-def binned(values: Floats) -> Codes:
-    """Each column as the number of its own quantiles that lie below each value."""
-    codes = np.empty(values.shape, dtype=np.uint8)
-    for at, column in enumerate(values.T):
-        edges = np.sort(column)[np.arange(1, N_BINS) * len(column) // N_BINS]
-        codes[:, at] = np.searchsorted(np.unique(np.append(edges[1:], column.min())), column)
-    return codes
+class Bins:
+    """Codes each column as the number of its own quantiles that lie below each value."""
+
+    def __init__(self, values: Floats) -> None:
+        ranks = np.append(0, np.arange(2, N_BINS)) * len(values) // N_BINS
+        self.edges = [np.unique(np.sort(column)[ranks]) for column in values.T]
+
+    def __call__(self, values: Floats) -> Codes:
+        codes = np.empty(values.shape, dtype=np.uint8)
+        for at, edges in enumerate(self.edges):
+            codes[:, at] = np.searchsorted(edges, values[:, at])
+        return codes
 
 
 def boost(codes: Codes, residuals: Floats, weights: Floats, folds: Ints) -> Boosted:
@@ -57,12 +64,13 @@ def boost(codes: Codes, residuals: Floats, weights: Floats, folds: Ints) -> Boos
     leaves = np.zeros((n_folds, n_rounds, N_LEAVES))
     gains, n_bins = np.zeros((n_rounds, codes.shape[1])), codes.max(axis=0).astype(np.int64) + 1
     training = weights * (folds != np.arange(n_folds)[:, None])
+    rate = float(np.clip(RATE_PER_ROW * len(codes), LEAST_RATE, MOST_RATE))
     own = folds, np.arange(len(folds))
     best, n_kept = residuals[own], 0
     for step in range(n_rounds):
         for fold in range(n_folds):
             tree = columns[fold, step], cuts[fold, step], leaves[fold, step]
-            _grow(codes, n_bins, residuals[fold], training[fold], *tree, gains[step])
+            _grow(codes, n_bins, residuals[fold], training[fold], rate, *tree, gains[step])
         if TIED * weights @ residuals[own] ** 2 < weights @ best**2:
             best, n_kept = residuals[own], step + 1
         elif step >= n_kept + PATIENCE:
@@ -77,6 +85,7 @@ def _grow(
     n_bins: Ints,
     residuals: Floats,
     weights: Floats,
+    rate: float,
     columns: Ints,
     cuts: Ints,
     leaves: Floats,
@@ -100,7 +109,7 @@ def _grow(
             column, cut, gain = _best_split(histograms[node], n_bins)
             columns[first + node] = column
             cuts[first + node] = cut
-            gains[column] += RATE * gain
+            gains[column] += rate * gain
         for row in range(n_rows):
             node = nodes[row]
             nodes[row] = 2 * node + (codes[row, columns[node]] > cuts[node])
@@ -109,7 +118,7 @@ def _grow(
         masses[nodes[row] - N_LEAVES] += weights[row]
         leaves[nodes[row] - N_LEAVES] += weights[row] * residuals[row]
     for leaf in range(N_LEAVES):
-        leaves[leaf] *= RATE / masses[leaf]
+        leaves[leaf] *= rate / masses[leaf]
     for row in range(n_rows):
         residuals[row] -= leaves[nodes[row] - N_LEAVES]
 

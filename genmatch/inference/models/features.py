@@ -7,7 +7,7 @@ from genmatch.data.redundancy import DEPENDENT, correlation
 from genmatch.inference.models.ridge import Layout
 from genmatch_core.arrays import Floats, Ints
 
-KNOTS, N_WAVES = (0.1, 0.35, 0.65, 0.9), 6
+KNOTS, N_WAVES, N_CROSSED_WAVES = (0.1, 0.35, 0.65, 0.9), 6, 4
 # Only the most relevant columns get curves, and products with each other.
 MOST_CURVED, MOST_CROSSED = 16, 10
 FEWEST_LANDMARKS, MOST_LANDMARKS, UNITS_PER_LANDMARK = 60, 200, 10
@@ -44,6 +44,9 @@ class Curve:
         below, up_to = (np.searchsorted(ordered, self.levels, side) for side in ("left", "right"))
         self.ranks = (below + up_to) / (2 * len(column))
         self.knots = np.interp(KNOTS, self.ranks, self.levels)
+        orders = np.arange(1, N_WAVES + 1)
+        self.heights = np.cos(np.pi * self.ranks[:, None] * orders) / orders
+        self.rises = np.diff(self.heights, axis=0, append=0)
         line = np.column_stack([np.ones(len(column)), column])
         self.trend = np.linalg.lstsq(line, self._hinges(column))[0]
         self.spread = max(np.sqrt(self.splines(column).var(axis=0).sum()), 1e-3)
@@ -51,10 +54,11 @@ class Curve:
     def splines(self, column: Floats) -> Floats:
         return np.asarray(self._hinges(column) - self.trend[0] - column[:, None] * self.trend[1])
 
-    def waves(self, column: Floats) -> Floats:
-        orders = np.arange(1, N_WAVES + 1)
-        at_levels = np.cos(np.pi * self.ranks[:, None] * orders) / orders
-        return np.column_stack([np.interp(column, self.levels, wave) for wave in at_levels.T])
+    def waves(self, column: Floats, n_waves: int = N_WAVES) -> Floats:
+        places = np.interp(column, self.levels, np.arange(len(self.levels)))
+        below = places.astype(np.int64)
+        heights, rises = self.heights[below, :n_waves], self.rises[below, :n_waves]
+        return np.asarray(heights + (places - below)[:, None] * rises)
 
     def _hinges(self, column: Floats) -> Floats:
         return np.abs(column[:, None] - self.knots)
@@ -77,6 +81,9 @@ class Features:
             ],
             dtype=np.int64,
         ).reshape(-1, 2)
+        self.curved_pairs = self.pairs[
+            (self.pairs[:, 0] != self.pairs[:, 1]) & np.isin(self.pairs, varied).any(axis=1)
+        ]
         self.scales = np.sqrt(1.5 * relevance / relevance.sum()) / LENGTH
         n_landmarks = np.clip(n_fitted // UNITS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS)
         self.landmarks = self._placed(values[:n_landmarks])
@@ -93,6 +100,20 @@ class Features:
         waves = (curve.waves(values[:, at]) for at, curve in self.curves.items())
         return np.hstack([self.smooth(values), *waves, self._bumps(values) @ self.whitening])
 
+    def margin(self, values: Floats, at: int) -> Floats:
+        """A column's first waves, which stay bounded beyond the data. Two values have one wave."""
+        if at in self.curves:
+            orders = np.arange(1, N_CROSSED_WAVES + 1)
+            return self.curves[at].waves(values[:, at], N_CROSSED_WAVES) * np.sqrt(orders)
+        return values[:, [at]] * np.eye(1, N_CROSSED_WAVES)
+
+    def surface(self, values: Floats, one: int, other: int) -> Floats:
+        """The products of two columns' waves, and a fold along each diagonal."""
+        first, second = self.margin(values, one), self.margin(values, other)
+        products = (first[:, :, None] * second[:, None, :]).reshape(len(values), -1)
+        folds = np.abs(first[:, :1] + second[:, :1] * [1, -1])
+        return np.hstack([products, folds * (one in self.curves and other in self.curves)])
+
     def _placed(self, values: Floats) -> Floats:
         """Where units lie for the bumps: at normal scores, so that a long tail isolates nobody."""
         placed = values.copy()
@@ -107,9 +128,11 @@ class Features:
         distances = cdist(self._placed(values), self.landmarks)
         return np.asarray((1 + distances) * np.exp(-distances))
 
-    def layout(self, n_steps: int) -> Layout:
-        """That of these features, followed by some steps."""
+    def layout(self, n_steps: int, n_surfaces: int) -> Layout:
+        """That of these features, followed by some steps and some surfaces."""
         n_curves = len(self.curves)
-        n_groups = [len(self.scales), n_curves, len(self.pairs), n_curves, 1, n_steps]
-        widths: Ints = np.repeat([1, len(KNOTS), 1, N_WAVES, len(self.landmarks), 1], n_groups)
-        return Layout(np.repeat(np.arange(len(widths)), widths), np.repeat(np.arange(6), n_groups))
+        n_groups = [len(self.scales), n_curves, len(self.pairs), n_curves, 1, n_steps, n_surfaces]
+        by_family = [1, len(KNOTS), 1, N_WAVES, len(self.landmarks), 1, N_CROSSED_WAVES**2 + 2]
+        widths: Ints = np.repeat(by_family, n_groups)
+        families = np.repeat(np.arange(len(n_groups)), n_groups)
+        return Layout(np.repeat(np.arange(len(widths)), widths), families)

@@ -1,5 +1,7 @@
 """The units as a model sees them, shuffled in a way that owes nothing to the order of the rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from genmatch.data.cells import number_distinct
@@ -29,6 +31,11 @@ class Inputs:
         units = units[np.lexsort([*ties, self.keys[units]])]
         most = min(MOST_UNITS, MOST_VALUES // max(self.values.shape[1], 1))
         return np.random.default_rng(self.seed).permutation(units)[:most]
+
+    @cached_property
+    def everybody(self) -> Ints:
+        """Units of both groups, on which knots, bins and landmarks are placed."""
+        return self.drawn(np.ones(len(self.values), dtype=bool))
 
     def related(self, drawn: Ints, outcome: Floats) -> Ints | None:
         """For drawn units, whose outcomes are given, a number in random order for each cluster.

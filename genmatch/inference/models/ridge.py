@@ -45,6 +45,8 @@ class Ridge:
     errors
         The same, but with at most twice the noise's variance. Otherwise the effect of a category
         with one member would be taken for noise.
+    noise_shares
+        The factor that leaves an error with the noise's variance alone, without the fit's.
     """
 
     def __init__(
@@ -69,7 +71,10 @@ class Ridge:
         self.inverse = self.root.T @ self.root
         self.slopes = self.inverse @ moments
         own = self.response - self.design @ self.slopes
-        self.residuals, self.errors = self._inflated(own) / self.roots
+        whitened = linalg.blas.dtrmm(1.0, self.root, self.design.T, lower=True).T
+        leverage = np.einsum("ij,ij->i", whitened, whitened)
+        self.residuals, self.errors = self._inflated(own, whitened, leverage) / self.roots
+        self.noise_shares = np.sqrt(np.maximum(1 - leverage, 0.5))
 
     def predict(self, features: Floats) -> Floats:
         intercept = self.mean + self.slopes[0] - self.centre @ self.slopes[1:]
@@ -97,11 +102,9 @@ class Ridge:
     def _centred(self, features: Floats) -> Floats:
         return np.column_stack([np.ones(len(features)), features - self.centre])
 
-    def _inflated(self, residuals: Floats) -> Floats:
+    def _inflated(self, residuals: Floats, whitened: Floats, leverage: Floats) -> Floats:
         """A row of `residuals` and one of `errors`, from the residuals of the whole fit."""
-        whitened = self.design @ self.root.T
         if self.blocks is None:
-            leverage = np.einsum("ij,ij->i", whitened, whitened)
             return residuals * _inflation(leverage)
         result = np.array([residuals, residuals])
         for block in self.blocks:

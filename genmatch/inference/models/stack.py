@@ -5,63 +5,53 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitness.toolkit import effective_size
-from genmatch.inference.models.boosting import binned, boost
+from genmatch.inference.models.boosting import Bins, Boosted, boost
 from genmatch.inference.models.features import Features, linear_layout
 from genmatch.inference.models.inputs import Inputs, blocks_of, folds_of
 from genmatch.inference.models.ridge import Layout, Ridge
-from genmatch.inference.models.steps import MOST_UNITS, choose_steps, indicators
+from genmatch.inference.models.selection import MOST_UNITS, Selection, indicators
 from genmatch_core.arrays import Flags, Floats, Ints
 
-CHUNK = 4096
+CHUNK = 2048
 # With fewer units there is nothing to learn a curve from.
 FEWEST_FOR_CURVES = 12
 
 
-class OutcomeModel:
-    """An outcome's mean given the covariates, learned from the units of one group.
+class Stack:
+    """An outcome's mean given some standardised columns, learned from the drawn units.
 
     Attributes
     ----------
-    fitted
-        Every unit's prediction. It is one function of the covariates for all units, fitted on or
-        not, so that what a unit shares with its match cancels.
-    expected
-        The same, less the pull of a unit's own outcome, so that residuals from it show the noise.
+    ridges
+        Each with its share of the implied weights, and its features as a function of the columns.
+    errors
+        The drawn units' residuals, without the pull of their own outcomes.
+    curvature
+        The share of the line's out-of-sample squared error that the mixture removes.
     """
 
     def __init__(
-        self, inputs: Inputs, outcome: Floats, group: Flags, *, curved: bool = True
+        self, inputs: Inputs, columns: Floats, outcome: Floats, drawn: Ints, *, curved: bool = True
     ) -> None:
-        self.inputs = inputs
-        self.drawn = drawn = inputs.drawn(group & ~np.isnan(outcome), outcome)
-        centre, self.scale = outcome[drawn].mean(), outcome[drawn].std()
-        self.fitted = self.expected = np.full(len(outcome), outcome[drawn[0]])
-        self.ridges: list[tuple[float, Ridge, Callable[[Ints], Floats]]] = []
+        self.centre, self.scale = outcome[drawn[0]], 0.0
+        self.ridges: list[tuple[float, Ridge, Callable[[Floats], Floats]]] = []
+        self.errors, self.curvature = np.zeros(len(drawn)), 0.0
+        self._parts: list[tuple[float, Callable[[Floats], Floats]]] = []
         if np.ptp(outcome[drawn]) > 0:
-            fitted, errors = self._fit((outcome[drawn] - centre) / self.scale, curved)
-            self.fitted = centre + self.scale * fitted
-            self.expected = self.fitted.copy()
-            self.expected[drawn] = outcome[drawn] - self.scale * errors
+            self.centre, self.scale = outcome[drawn].mean(), outcome[drawn].std()
+            self._fit(inputs, columns, (outcome[drawn] - self.centre) / self.scale, drawn, curved)
 
-    def implied_weights(self, imbalance: Floats) -> tuple[Floats, float]:
-        """Each outcome's weight in `imbalance @ fitted`, and the variance of that sum's bias.
+    def predict(self, columns: Floats) -> Floats:
+        total = np.zeros(len(columns))
+        for chunk in _chunks(np.arange(len(columns))):
+            rows = columns[chunk]
+            total[chunk] = sum(share * part(rows) for share, part in self._parts if share)
+        return np.asarray(self.centre + self.scale * total)
 
-        Trees are not linear in the outcome, so the kernel ridge stands in for them. The bias is
-        that of the richest ridge, which is the last.
-        """
-        weights, bias = np.zeros(len(imbalance)), 0.0
-        for share, ridge, features in self.ridges:
-            total = np.zeros(len(ridge.centre))
-            for chunk in _chunks(np.flatnonzero(imbalance)):
-                total += imbalance[chunk] @ features(chunk)
-            own, bias = ridge.implied_weights(total)
-            weights[self.drawn] += share * own
-        return weights, bias * self.scale**2
-
-    def _fit(self, outcome: Floats, curved: bool) -> tuple[Floats, Floats]:
-        """Every unit's prediction, and the drawn units' errors."""
-        inputs, drawn = self.inputs, self.drawn
-        values, weights = inputs.values[drawn], inputs.weights[drawn] / inputs.weights[drawn].mean()
+    def _fit(
+        self, inputs: Inputs, columns: Floats, outcome: Floats, drawn: Ints, curved: bool
+    ) -> None:
+        values, weights = columns[drawn], inputs.weights[drawn] / inputs.weights[drawn].mean()
         related = inputs.related(drawn, outcome)
         blocks, folds = blocks_of(related), folds_of(related, len(drawn))
 
@@ -80,34 +70,99 @@ class OutcomeModel:
         if related is not None:
             size /= _design_effect(weights * line.residuals, related)
             line = fit_line(size)
-        fitted = line.predict(inputs.values)
         if not curved or len(drawn) < FEWEST_FOR_CURVES or not folds.any():
-            self.ridges = [(1.0, line, inputs.values.__getitem__)]
-            return fitted, line.errors
+            self.ridges, self._parts = [(1.0, line, np.asarray)], [(1.0, line.predict)]
+            self.errors = self.scale * line.errors
+            return
 
-        codes, by_fold = binned(inputs.values), line.residuals_by_fold(folds)
-        trees = boost(codes[drawn], by_fold, weights, folds)
+        everybody = columns[inputs.everybody]
+        bins, by_fold = Bins(everybody), line.residuals_by_fold(folds)
+        trees = boost(bins(values), by_fold, weights, folds)
         relevance = line.slopes[1:] ** 2 * values.var(axis=0) + trees.gains / len(drawn)
-        everybody = inputs.drawn(np.ones(len(fitted), dtype=bool))
-        kernel = Features(inputs.values[everybody], np.sqrt(relevance), len(drawn))
-        smooth = kernel.smooth(values[:MOST_UNITS])
-        steps = choose_steps(trees, codes[drawn], smooth, outcome, weights, size / len(drawn))
-
-        def features(units: Ints) -> Floats:
-            return np.hstack([kernel(inputs.values[units]), indicators(codes[units], steps)])
-
+        kernel = Features(everybody, np.sqrt(relevance), len(drawn))
+        features, layout = _with_chosen_terms(
+            kernel, trees, bins, values, outcome, weights, size / len(drawn)
+        )
         least_noise = line.noise * min(FEWEST_FOR_CURVES / size, 1) ** 2
-        curve = ridge(features(drawn), kernel.layout(len(steps)), size, least_noise)
+        curve = ridge(features(values), layout, size, least_noise)
 
         residuals = np.column_stack([line.residuals, curve.residuals, trees.residuals])
-        of_line, of_curve, of_trees = shares = _mixture(residuals * np.sqrt(weights)[:, None])
-        self.ridges = [(of_line, line, inputs.values.__getitem__), (1 - of_line, curve, features)]
-        fitted *= of_line + of_trees
-        for chunk in _chunks(np.arange(len(fitted))):
-            fitted[chunk] += of_curve * curve.predict(features(chunk))
-            fitted[chunk] += of_trees * trees.predict(codes[chunk])
+        residuals *= np.sqrt(weights)[:, None]
+        of_line, of_curve, of_trees = shares = _mixture(residuals)
+        self.ridges = [(of_line, line, np.asarray), (1 - of_line, curve, features)]
+        self._parts = [
+            (of_line + of_trees, line.predict),
+            (of_curve, lambda rows: curve.predict(features(rows))),
+            (of_trees, lambda rows: trees.predict(bins(rows))),
+        ]
         by_trees = by_fold[folds, np.arange(len(drawn))] - trees.residuals
-        return fitted, shares @ [line.errors, curve.errors, line.errors - by_trees]
+        self.errors = self.scale * shares @ [line.errors, curve.errors, line.errors - by_trees]
+        of_mixture, of_lines = np.square([residuals @ shares, residuals[:, 0]]).sum(axis=1)
+        self.curvature = float(1 - (of_mixture + 1e-9) / (of_lines + 1e-9))
+
+
+class OutcomeModel(Stack):
+    """The model of one group's outcome.
+
+    Attributes
+    ----------
+    fitted
+        Every unit's prediction. It is one function of the covariates for all units, fitted on or
+        not, so that what a unit shares with its match cancels.
+    left_out
+        The same, less the pull of a unit's own outcome.
+    expected
+        Between the two, so that residuals from it show the noise without the line's own error.
+    """
+
+    def __init__(
+        self, inputs: Inputs, outcome: Floats, group: Flags, *, curved: bool = True
+    ) -> None:
+        self.values, self.drawn = inputs.values, inputs.drawn(group & ~np.isnan(outcome), outcome)
+        super().__init__(inputs, self.values, outcome, self.drawn, curved=curved)
+        self.fitted = self.predict(self.values)
+        self.expected, self.left_out = self.fitted.copy(), self.fitted.copy()
+        if self.ridges:
+            seen, line = outcome[self.drawn], self.ridges[0][1]
+            self.left_out[self.drawn] = seen - self.errors
+            self.expected[self.drawn] = seen - self.errors * line.noise_shares
+
+    def implied_weights(self, imbalance: Floats) -> tuple[Floats, float]:
+        """Each outcome's weight in `imbalance @ fitted`, and the variance of that sum's bias.
+
+        Trees are not linear in the outcome, so the kernel ridge stands in for them. The bias is
+        that of the richest ridge, which is the last.
+        """
+        weights, bias = np.zeros(len(imbalance)), 0.0
+        for share, ridge, features in self.ridges:
+            total = np.zeros(len(ridge.centre))
+            for chunk in _chunks(np.flatnonzero(imbalance)):
+                total += imbalance[chunk] @ features(self.values[chunk])
+            own, bias = ridge.implied_weights(total)
+            weights[self.drawn] += share * own
+        return weights, bias * self.scale**2
+
+
+def _with_chosen_terms(
+    kernel: Features,
+    trees: Boosted,
+    bins: Bins,
+    values: Floats,
+    outcome: Floats,
+    weights: Floats,
+    worth: float,
+) -> tuple[Callable[[Floats], Floats], Layout]:
+    """The kernel's features with the steps and surfaces that the first units call for."""
+    first = values[:MOST_UNITS]
+    selection = Selection(kernel.smooth(first), outcome[:MOST_UNITS], weights[:MOST_UNITS], worth)
+    steps, pairs = selection.steps(trees, bins(first)), selection.surfaces(kernel, first)
+
+    def features(rows: Floats) -> Floats:
+        in_steps = [indicators(bins(rows), steps)] if len(steps) else []
+        surfaces = (kernel.surface(rows, *pair) for pair in pairs)
+        return np.hstack([kernel(rows), *in_steps, *surfaces])
+
+    return features, kernel.layout(len(steps), len(pairs))
 
 
 def _chunks(units: Ints) -> Iterator[Ints]:
