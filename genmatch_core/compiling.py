@@ -58,7 +58,7 @@ def _folder_digest(folder: Path) -> str:
     return f"{crc32(b''.join(source.read_bytes() for source in sources)):08x}"
 
 
-def dispatcher(function: Callable[..., Any], options: dict[str, bool]) -> Any:
+def dispatcher(function: Callable[..., Any], options: dict[str, object]) -> Any:
     """Numba's stand-in for a function, which compiles it or loads it from the cache."""
     function.__qualname__ += f"_{_folder_digest(Path(function.__code__.co_filename).parent)}"
     compiled = numba.njit(

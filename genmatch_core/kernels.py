@@ -19,7 +19,7 @@ _making = Lock()
 class Kernel:
     """A function that is compiled when it is first called, by Python or by another kernel."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, object]) -> None:
         update_wrapper(self, function)
         self._function, self._options = function, options
 
@@ -61,6 +61,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     to the kernel's own file alone, so its name carries a digest of the whole folder.
     """
     return Kernel(function, {})
+
+
+def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be added in any order, as BLAS adds them, and so in SIMD registers.
+
+    It is for the steps of iterative solvers, in which no tie hangs on the last digit.
+    """
+    return Kernel(function, {"fastmath": {"reassoc"}})
 
 
 def light_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from frontier.blocks import Blocks
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import kernel, summing_kernel
 
 # Costs this steep swamp the distance in a projection, which then nearly minimises them.
 STEEP = 1e5
@@ -108,7 +108,7 @@ def _threshold(values: Floats, size: float) -> float:
     return level
 
 
-@kernel
+@summing_kernel
 def _fill(
     point: Floats, step_sizes: Floats, cap: float, total: float, level: float, weights: Floats
 ) -> float:
@@ -118,12 +118,13 @@ def _fill(
     """
     low, high = -np.inf, np.inf
     for _ in range(200):
-        surplus, slope = -total, 0.0
+        held, slope = 0.0, 0.0
         for index in range(len(point)):
             weight = point[index] - level * step_sizes[index]
-            weights[index] = min(max(weight, 0.0), cap)
-            surplus += weights[index]
-            slope += step_sizes[index] * (weights[index] == weight)
+            weights[index] = within = min(max(weight, 0.0), cap)
+            held += within
+            slope += step_sizes[index] * (within == weight)
+        surplus = held - total
         if abs(surplus) < 1e-13 * total:
             break
         low, high = (level, high) if surplus > 0 else (low, level)
@@ -140,8 +141,9 @@ def _fill(
             level = (low + high) / 2
             if not low < level < high:
                 break
+    correction = total / (total + surplus)
     for index in range(len(point)):
-        weights[index] /= 1 + surplus / total
+        weights[index] *= correction
     return level
 
 
@@ -156,7 +158,7 @@ def _project_capped(
     return weights
 
 
-@kernel
+@summing_kernel
 def _project_spread(
     point: Floats, step_sizes: Floats, most_square: float, edges: Ints, shares: Floats
 ) -> tuple[Floats, Floats]:

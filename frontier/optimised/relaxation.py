@@ -16,7 +16,7 @@ from frontier.optimised.feasible import Feasible
 from frontier.optimised.objective import Objective
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
-from genmatch_core.kernels import kernel
+from genmatch_core.kernels import summing_kernel
 
 STEPS_PER_ROUND = 60
 STEP_OVERHEAD = 25_000
@@ -142,7 +142,8 @@ def _smoothed(
 ) -> tuple[float, Floats]:
     terms = objective.minorant(summary)
     moved = _next_multipliers(terms, multipliers, penalties, objective.groups)
-    return moved @ terms - ((moved - multipliers) ** 2 / penalties).sum() / 2, moved
+    change = moved - multipliers
+    return moved @ terms - change @ (change / penalties) / 2, moved
 
 
 def descend(
@@ -164,21 +165,24 @@ def descend(
     ahead, summary_ahead = weights, summary
     work = STEP_OVERHEAD + 1.5 * objective.work(int(np.count_nonzero(weights))) + 4 * len(weights)
     work += 15 * len(objective.scales)
+    rounding = ROUNDING * objective.scales.max()
     for _ in range(STEPS_PER_ROUND):
         value, moved = smoothed(summary_ahead)
         gradient = objective.gradient(summary_ahead, moved)
         if anchor is not None:
             gradient += ahead - anchor
         gradient -= gradient @ weights
-        if not budget.left or not gradient.any():
+        direction = step_sizes * gradient
+        steepest = max(direction.max(), -direction.min())
+        if not budget.left or not steepest:
             break
-        step = min(1.25 * step, 1e3 / np.abs(step_sizes * gradient).max())
+        step = min(1.25 * step, 1e3 / steepest)
         for _ in range(60):
             budget.spend(work)
-            tried = feasible.project(ahead - step * step_sizes * gradient, step_sizes)
+            tried = feasible.project(ahead - step * direction, step_sizes)
             change, summary_tried = tried - ahead, objective.summary(tried)
-            promised = value + gradient @ change + change @ (change / step_sizes) / (2 * step)
-            rounding = ROUNDING * objective.scales.max()
+            scaled = change / step_sizes
+            promised = value + gradient @ change + change @ scaled / (2 * step)
             if anchor is not None:
                 promised -= change @ (ahead - anchor + change / 2)
                 rounding = ROUNDING * (abs(value) + np.abs(moved) @ objective.scales) / 100
@@ -187,44 +191,39 @@ def descend(
             if not budget.left:
                 return weights, step
             step /= 2
-        n_since_restart = (
-            0 if (change / step_sizes) @ (tried - weights) < 0 else n_since_restart + 1
-        )
+        progress = tried - weights
+        n_since_restart = 0 if scaled @ progress < 0 else n_since_restart + 1
         momentum = max(n_since_restart - 1, 0) / (n_since_restart + 2)
-        ahead = tried + momentum * (tried - weights)
+        ahead = tried + momentum * progress
         summary_ahead = summary_tried + momentum * (summary_tried - summary)
         weights, summary = tried, summary_tried
     return weights, step
 
 
-@kernel
+@summing_kernel
 def _next_multipliers(
     terms: Floats, multipliers: Floats, penalties: Floats, groups: Ints
 ) -> Floats:
     """Move towards the largest terms, keeping each group's multipliers at their fixed total."""
     moved, total = np.empty(len(terms)), 1 / (len(groups) - 1)
     for group in range(len(groups) - 1):
-        first, last = groups[group], groups[group + 1]
+        # Unsigned, so that no lookup pays for the check that wraps negative positions.
+        first, last = np.uint64(groups[group]), np.uint64(groups[group + 1])
         level = -np.inf
         for term in range(first, last):
             level = max(level, terms[term] + (multipliers[term] - total) / penalties[term])
-        for _ in range(last - first + 10):
-            surplus, weight = -total, 0.0
+        for _ in range(groups[group + 1] - groups[group] + 10):
+            held, weight = 0.0, 0.0
             for term in range(first, last):
-                moved[term] = max(multipliers[term] + penalties[term] * (terms[term] - level), 0.0)
-                surplus += moved[term]
-                weight += penalties[term] * (moved[term] > 0)
-            if surplus <= 1e-13 * total or level + surplus / weight == level:
+                one = max(multipliers[term] + penalties[term] * (terms[term] - level), 0.0)
+                moved[term] = one
+                held += one
+                weight += penalties[term] * (one > 0)
+            raised = level + (held - total) / weight
+            if held <= total * (1 + 1e-13) or raised == level:
                 break
-            level += surplus / weight
-        if not total + surplus > 0:  # Rounding swamped the step, so stay put.
-            for term in range(first, last):
-                moved[term] = multipliers[term]
-            continue
-        # Summed afresh, since the bound needs this total exactly.
-        held = 0.0
+            level = raised
+        # The bound needs the total exactly. Where rounding swamped the step, they stay put.
         for term in range(first, last):
-            held += moved[term]
-        for term in range(first, last):
-            moved[term] *= total / held
+            moved[term] = moved[term] * (total / held) if held > 0 else multipliers[term]
     return moved

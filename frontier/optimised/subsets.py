@@ -118,7 +118,7 @@ def drawn_closer(
     chosen, share = start.copy(), 1 / start.sum()
     goal = summary = objective.summary(chosen * share)
     limit = objective.value(goal) + 1e-12 * objective.scale
-    members = np.flatnonzero(chosen)
+    members = np.flatnonzero(chosen & (remoteness > remoteness[~chosen].min(initial=np.inf)))
     for leaving in members[np.argsort(-remoteness[members], kind="stable")]:
         if not budget.left:
             break
