@@ -361,16 +361,22 @@ def bisected(
     low: float,
     known: Found,
     budget: Budget,
+    precision: float = SIZE_PRECISION,
+    guess: float | None = None,
 ) -> Found:
-    """What `reach` finds at the largest size where it finds anything, given its last find."""
+    """What `reach` finds at the largest size where it finds anything, given its last find.
+
+    It tries the largest size of all, then any `guess`, and then halves what is left.
+    """
     tried = high = family.largest
     while low < tried <= high and budget.left:
         if (found := reach(tried, known)) is None:
             high = tried
         else:
             low, known = tried, found
-        if high <= low * (1 + SIZE_PRECISION) and (family.takes_fractions or high > 1_000):
+        if high <= low * (1 + precision) and (family.takes_fractions or high > 1_000):
             break
-        if (tried := family.size_between(low, high)) == high:
+        tried, guess = guess or family.size_between(low, high), None
+        if tried == high:
             break
     return known

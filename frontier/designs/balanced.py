@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import pandas as pd
 
-from frontier.family import Family, Form, Point, Scope
+from frontier.family import Family, Form, Point, Scope, bisected
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
@@ -195,13 +195,14 @@ def widest(
 
     A frontier over weights never falls as the size grows, so halving is sound.
     """
-    failed = bound = float(family.largest)
-    trials = [failed, size * (1 + NARROW)]
-    while failed > size * (1 + NARROW) and budget.left:
-        tried = trials.pop(0) if trials else (size * failed) ** 0.5
-        found = family.solve(tried, budget.share(0.3), point.match)
-        if found.upper <= level:
-            size, point = tried, found
-        else:
-            failed, bound = tried, tried if found.lower > level else bound
-    return point, bound
+    too_large, next_size = [float(family.largest)], size * (1 + NARROW)
+
+    def reach(tried: float, known: Point) -> Point | None:
+        found = family.solve(tried, budget.share(0.3), known.match)
+        if found.lower > level:
+            too_large.append(tried)
+        return found if found.upper <= level else None
+
+    if next_size < family.largest:
+        point = bisected(family, reach, size, point, budget, NARROW, next_size)
+    return point, min(too_large)

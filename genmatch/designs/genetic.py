@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fitness import Measure
-from fitness.toolkit import measure_from_json, measure_to_json
+from fitness.toolkit import measure_from_json
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import Nearest
 from genmatch.designs.paired import DISTANCES, covariates_in_words
@@ -40,11 +40,6 @@ class Genetic(Nearest):
             f"counts in a weighted {DISTANCES[self.basis]}. "
             f"{self.describe_pairing()}{ties}{self.describe_rules(matched.sample)}"
         )
-
-    def to_json(self) -> Json:
-        stored = super().to_json()
-        stored["options"]["measure"] = measure_to_json(self.measure)
-        return stored
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:

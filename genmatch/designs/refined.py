@@ -7,7 +7,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Self, overload
 
 from fitness import SMD, Measure, resolve
-from fitness.toolkit import Estimand, is_built_in, measure_from_json, measure_to_json, name_of
+from fitness.toolkit import Estimand, is_built_in, measure_from_json, name_of
 from genmatch.data.sample import Sample
 from genmatch.designs.genetic import Genetic
 from genmatch.distance.metric import Metric
@@ -105,11 +105,6 @@ class Refined(Design):
 
     def confirm(self, matched: Match) -> None:
         self.base.confirm(matched)
-
-    def to_json(self) -> Json:
-        stored = super().to_json()
-        stored["options"]["measure"] = measure_to_json(self.measure)
-        return stored
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from fitness import Measure
-from fitness.toolkit import ESTIMANDS, Estimand
+from fitness.toolkit import ESTIMANDS, Estimand, measure_to_json
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric
@@ -131,14 +131,8 @@ class Design(ABC):
 
     def to_json(self) -> Json:
         """The design's name, and its options in JSON's types."""
-        options = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            "design": self.name,
-            "options": {
-                name: value.to_json() if isinstance(value, Design) else jsonable(value)
-                for name, value in options.items()
-            },
-        }
+        options = {field.name: _stored(getattr(self, field.name)) for field in fields(self)}
+        return {"design": self.name, "options": options}
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:
@@ -158,6 +152,12 @@ class Imported(Design):
 
     def describe(self, matched: "Match") -> str:
         return "The matching was made with another tool."
+
+
+def _stored(option: object) -> object:
+    if isinstance(option, Design):
+        return option.to_json()
+    return measure_to_json(option) if isinstance(option, Measure) else jsonable(option)
 
 
 def in_words(items: Iterable[object]) -> str:
