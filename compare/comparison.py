@@ -23,7 +23,7 @@ from genmatch.toolkit import (
 )
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
-from genmatch_core.progress import Counter, counting
+from genmatch_core.progress import Counter, counting, showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,6 +73,7 @@ class Comparison:
         return values.reindex(medians.index)[table["measure"].unique()].join(medians)
 
     @strict
+    @showing("Computing the frontier")
     def plot_frontier(
         self, measure: str = "smd", ax: "Axes | None" = None, *, time_limit: float | None = None
     ) -> "Axes":

@@ -131,6 +131,7 @@ class Score:
 
     @cached_property
     @one_thread()
+    @showing("Looking for a larger sample")
     def larger(self) -> Match:
         """The largest sample found that is as well balanced, and keeps the constraints."""
         problem, family = self.problem, self.problem.family
@@ -185,6 +186,7 @@ class Score:
         return pd.Series({name: mean_distance(one.unit_weights) for name, one in samples.items()})
 
     @strict
+    @showing("Computing the frontier")
     def curve(self, sizes: Sizes = None, time_limit: float | None = None) -> Curve:
         """The frontier on which the matching was scored.
 
@@ -360,6 +362,7 @@ def score(
 
 
 @one_thread()
+@showing("Scoring")
 def score_within(
     matched: Match,
     measure: MeasureLike | None,

@@ -23,6 +23,7 @@ from genmatch.toolkit import (
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, Option, OptionError
 from genmatch_core.options import as_list, forwards_to, require_count, strict
+from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -142,6 +143,7 @@ class Curve:
         return table[self._family.meet(table["upper"][::-1].cummin()[::-1], table["upper"])]
 
     @strict
+    @showing("Computing the frontier")
     def match_at(self, size: float) -> Match:
         """The sample whose value is `upper`, solving the size first if need be.
 
@@ -224,6 +226,7 @@ class Curve:
         return list(known.tolist())
 
     @strict
+    @showing("Computing the frontier")
     def means(self, sizes: Sizes = None) -> pd.DataFrame:
         """Covariate means by size.
 
@@ -255,6 +258,7 @@ class Curve:
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
 
     @forwards_to(estimate)
+    @showing("Estimating the effects")
     def effects(
         self,
         outcome: Hashable,
@@ -294,6 +298,7 @@ class Curve:
         return self._by_size(sizes, lambda matched: effect_row(matched, outcome, keywords))
 
     @strict
+    @showing("Bounding the effects")
     def sensitivity(
         self,
         outcome: Hashable,

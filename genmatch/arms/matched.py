@@ -21,6 +21,7 @@ from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, warn
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -153,6 +154,7 @@ class MatchedArms:
         return found
 
     @strict
+    @showing("Refining the matching")
     def refine(self, fitness: str | Measure | None = None, *, max_stretch: float = 1.5) -> Self:
         """Re-choose the partners in each arm, to improve its balance. The target stays the same.
 
@@ -265,6 +267,7 @@ class MatchedArms:
         return love_plot(self.balance(), measure, self.arms._whole.labels, ax)
 
     @strict
+    @showing("Estimating the effects")
     def estimate(
         self,
         outcome: Hashable,
@@ -301,6 +304,7 @@ class MatchedArms:
         return estimate_arms(self, outcome, options)
 
     @strict
+    @showing("Estimating the effects")
     def effects(
         self,
         outcome: Hashable,

@@ -33,6 +33,7 @@ from genmatch.results.match import Match, as_match
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.errors import DataError, MatchingWarning, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, forwards_to, strict
+from genmatch_core.progress import showing
 
 Result = TypeVar("Result", Match, SearchResult)
 # A search with this time limit scores its first generation, and stops.
@@ -153,6 +154,7 @@ class Arms:
         return "everybody" if self.focal is None else f"the arm {self.focal!r}"
 
     @forwards_to(match)
+    @showing("Matching")
     def match(self, **options: Unpack[ArmMatchKeywords]) -> MatchedArms:
         """Give each unit of the target its nearest units in every arm but its own.
 

@@ -17,6 +17,7 @@ from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.errors import PACKAGES, OptionError
 from genmatch_core.options import require_choice, strict
+from genmatch_core.progress import showing
 from genmatch_core.shadowing import require_own
 from genmatch_core.storage import Json
 
@@ -106,6 +107,7 @@ def _is_design(value: object) -> bool:
 
 
 @strict
+@showing("Matching")
 def rematch(matched: Matched, sample: Sample) -> Match:
     """Apply a matching's design, with its options and any learned weights, to another sample.
 

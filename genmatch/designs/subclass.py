@@ -14,6 +14,7 @@ from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
 from genmatch_core.options import require_count, strict
+from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,6 +74,7 @@ class Subclass(Stratified):
 
 
 @strict
+@showing("Matching")
 def match_subclass(sample: Sample, n_subclasses: int = 6, *, estimand: Estimand = "ATT") -> Match:
     """Match every unit to all in its subclass of the propensity score (Rosenbaum and Rubin 1984).
 

@@ -20,6 +20,7 @@ from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.units import units_from_json, units_to_json
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import strict
+from genmatch_core.progress import showing
 from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
 
 KIND, VERSION = "genmatch run", 2
@@ -100,6 +101,7 @@ def rebuild(stored: Json, sample: Sample) -> Match: ...
 @overload
 def rebuild(stored: Json, sample: Arms) -> MatchedArms: ...
 @strict
+@showing("Rebuilding the matching")
 def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
     """The matching of a record, on the same sample. Any difference in either is an error.
 
