@@ -11,9 +11,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import genmatch
-from benchmarks.accuracy.designs import HELD_OUT, TUNING
+from benchmarks.accuracy.designs import HELD_OUT
 from benchmarks.accuracy.fresh import FRESH
 from benchmarks.accuracy.rivals import RIVALS
+from benchmarks.accuracy.tuning import TUNING
 
 SETS = {"held out": HELD_OUT, "fresh": FRESH, "tuning": TUNING}
 DESIGNS = {name: (part, draw) for part, designs in SETS.items() for name, draw in designs.items()}
@@ -21,7 +22,8 @@ DESIGNS = {name: (part, draw) for part, designs in SETS.items() for name, draw i
 LINEAR = {
     "Setoguchi A", "Hainmueller 1", "heterogeneous", "20 treated", "Kang-Schafer, true covariates",
     "Setoguchi G", "t noise", "poor overlap", "25 controls", "informative weights", "40 clusters",
-    "30 sites",
+    "30 sites", "35 controls", "strong selection", "skewed line", "25 covariates",
+    "weights on a covariate",
 }  # fmt: skip
 RATIOS = ["linear", *RIVALS, "search"]
 
@@ -89,13 +91,7 @@ def report(results):
             "mean standard error over the estimates' SD": spread,
         }.items():
             print(f"\n{part}: {title}\n{table.loc[names].round(3).to_string()}")
-    for parts in (
-        ["held out", "fresh"],
-        ["held out"],
-        ["fresh"],
-        ["tuning"],
-        ["held out", "tuning"],
-    ):
+    for parts in (["held out", "fresh"], ["tuning"]):
         names = ratios.index[[DESIGNS[name][0] in parts for name in ratios.index]]
         is_linear = names.isin(LINEAR)
         print(f"\n{' and '.join(parts)}: geometric mean RMSE ratios (Monte Carlo error)")
@@ -114,7 +110,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=200)
     parser.add_argument("--evaluations", type=int, default=2000, help="for each search")
-    parser.add_argument("--estimands", nargs="+", default=["ATT", "ATC", "ATE"])
     parser.add_argument("--only", nargs="+", default=DESIGNS, help="names of designs, or of sets")
     parser.add_argument("--n-jobs", type=int, default=-1)
     parser.add_argument("--store", type=Path, help="a file to add to, and to resume from")
@@ -127,7 +122,7 @@ def main():
         delayed(replicate)(name, estimand, replication, arguments.evaluations)
         for replication in range(arguments.replications)
         for name, (part, _) in DESIGNS.items()
-        for estimand in arguments.estimands
+        for estimand in ("ATT", "ATC", "ATE")
         if {name, part} & set(arguments.only) and (name, estimand, replication) not in done
     )
     for run in Parallel(n_jobs=arguments.n_jobs, return_as="generator")(tasks):
