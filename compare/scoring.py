@@ -465,8 +465,9 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
         best = matched if budget.is_timed else _refined(matched, problem)
         upper = family.value(best)
         notes += (
-            f"The frontier cannot keep {in_words(problem.pair_rules)}. Its bound still holds, but "
-            "may be out of reach, and the best sample is only the matching or its refinement.",
+            f"The frontier cannot keep to the matching's {in_words(problem.pair_rules)}. Its bound "
+            "still holds, but may be out of reach, and the best sample is only the matching or its "
+            "refinement.",
         )
     if family.meet(upper, value):
         best, upper = matched, value

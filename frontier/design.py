@@ -122,7 +122,7 @@ class OnFrontier(Design):
             strata = f"of {in_words(exact)}" if exact else "of the covariates"
             sentences.append(f"The groups had equal shares in every stratum {strata}.")
         sentences.append(
-            f"We {action} to minimise the imbalance ({self.label.replace('_', ' ')}), with the "
+            f"We {action} to minimise the {self.label.replace('_', ' ')} measure of imbalance, with the "
             f"{self.size_definition} held to {size}. The result "
             f"{'lies on' if self.exact else 'is the nearest that we found to'} the balance-sample "
             "size frontier (King, Lucas and Nielsen 2017)."

@@ -48,6 +48,7 @@ from genmatch.evolution.options import (
 from genmatch.evolution.workers import as_finished, plain_interrupts
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.decomposition import split_effect
+from genmatch.inference.models.stack import FEWEST_FOR_CURVES
 from genmatch.inference.options import (
     AllEstimateKeywords,
     BiasAdjust,
@@ -56,6 +57,7 @@ from genmatch.inference.options import (
 )
 from genmatch.inference.outcome import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
+from genmatch.inference.weighting import supplying
 from genmatch.outcomes.gaps import handles_gaps
 from genmatch.outcomes.imputed import STACKED, Matchings, as_matches, in_imputation
 from genmatch.outcomes.pooling import pooled

@@ -10,7 +10,16 @@ from compare.reporting.answer import MOST_LISTED
 from compare.scoring import Score
 from fitness import Hellinger, Measure
 from genmatch import Effect, Match, Sample, SearchResult, Sensitivity, __version__
-from genmatch.toolkit import FOCAL_NOUNS, EstimateOptions, Genetic, Refined, in_words, labelled
+from genmatch.toolkit import (
+    FEWEST_FOR_CURVES,
+    FOCAL_NOUNS,
+    EstimateOptions,
+    Genetic,
+    Refined,
+    in_words,
+    labelled,
+    supplying,
+)
 
 REFERENCES = {
     **outcome_prose.REFERENCES,
@@ -29,6 +38,7 @@ REFERENCES = {
 }
 ADJUSTMENTS = {
     "linear": "by linear regression on the covariates",
+    "ridge": "by ridge regression on the covariates",
     "flexible": "with a model of the outcome that mixed ridge regression, kernel ridge regression "
     "and boosted trees by their out-of-sample error",
 }
@@ -74,9 +84,8 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
     if effect is not None and needed_no_model(effect):
         sentences.append("No differences remained for a model of the outcome to correct.")
     elif further.outcomes or effect is not None:
-        is_own = options.adjustment == "regressor"
         sentences += adjustment_sentences(
-            type(options.bias_adjust).__name__ if is_own else options.adjustment,
+            _adjustment(matched, options),
             is_paired=matched.pairing is not None and not matched.design.has_sets,
         )
     if effect is not None:
@@ -98,6 +107,13 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
             f"within pairs for hidden bias (Rosenbaum 2002). {hidden_bias(bounds)}"
         )
     return closed(sentences, matched.design.references)
+
+
+def _adjustment(matched: Match, options: EstimateOptions) -> str:
+    if options.adjustment == "regressor":
+        return type(options.bias_adjust).__name__
+    is_small = all(group.sum() < FEWEST_FOR_CURVES for group in supplying(matched))
+    return "ridge" if is_small and options.adjustment == "flexible" else options.adjustment
 
 
 def _design_sentences(analysis: Analysis) -> str:

@@ -114,7 +114,7 @@ class Balanced(Design):
                 pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
                 return f"{worst} {kind.fitness.label}{pooled}"
         mean = "mean " if options.get("aggregate") == "mean" else ""
-        return f"imbalance ({mean}{self.measure.replace('_', ' ')})"
+        return f"{mean}{self.measure.replace('_', ' ')} measure of imbalance"
 
     @property
     def _strata_in_words(self) -> str:

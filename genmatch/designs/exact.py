@@ -10,7 +10,7 @@ from genmatch.data.sample import Sample
 from genmatch.designs.stratified import Stratified
 from genmatch.distance.options import Names
 from genmatch.results.audit import Audit
-from genmatch.results.design import in_words, sources_in_words
+from genmatch.results.design import in_words, labels_of, sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints
 from genmatch_core.options import as_list, strict
@@ -38,7 +38,10 @@ class Exact(Stratified):
         return as_list(dict.fromkeys(sample.covariates.sources) if self.on is None else self.on)
 
     def describe(self, matched: Match) -> str:
-        names = in_words(self.columns) if self.columns else sources_in_words(matched.sample)
+        sample = matched.sample
+        names = (
+            in_words(labels_of(self.columns, sample)) if self.columns else sources_in_words(sample)
+        )
         return f"We used exact matching on {names}."
 
 

@@ -18,7 +18,7 @@ from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
-from genmatch.results.design import Design, in_words, model_in_words, sources_in_words
+from genmatch.results.design import Design, in_words, labels_of, model_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match, announced
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats
@@ -169,9 +169,9 @@ class Paired(PairRules, Design):
         """The constraints as further sentences, if there are any."""
         options, rules = self.options, []
         if exact := as_list(options.exact):
-            rules.append(f"agree exactly on {in_words(exact)}")
+            rules.append(f"agree exactly on {in_words(labels_of(exact, sample))}")
         if differ := as_list(options.differ):
-            rules.append(f"differ in {in_words(differ)}")
+            rules.append(f"differ in {in_words(labels_of(differ, sample))}")
         rules += _calipers(options.caliper, " SD", sample)
         rules += _calipers(options.raw_caliper, "", sample)
         if options.forbidden is not None:
@@ -231,7 +231,8 @@ def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:
         return []
     given = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
     widths = {
-        SCORES[name] if is_score(sample, name) else name: width for name, width in given.items()
+        SCORES[name] if is_score(sample, name) else labels_of([name], sample)[0]: width
+        for name, width in given.items()
     }
     return [
         f"have the match's {str(name).removeprefix('the ')} minus the focal unit's between "

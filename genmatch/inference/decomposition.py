@@ -11,7 +11,7 @@ from genmatch.inference.effect import Effect, estimate
 from genmatch.inference.options import AllEstimateKeywords
 from genmatch.inference.outcome import outcome_values, warn_unreached
 from genmatch.presentation.tables import significant
-from genmatch.results.match import Match, Matched, as_match
+from genmatch.results.match import FOCAL_NOUNS, Match, Matched, as_match
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
 
@@ -50,7 +50,7 @@ class Decomposition:
 
     def __str__(self) -> str:
         return (
-            f"The matched {self.feasible_share:.1%} of the focal units have an effect of "
+            f"The matched {self.feasible_share:.1%} of the {FOCAL_NOUNS[self.feasible.estimand[-3:]]} have an effect of "
             f"{significant(self.feasible.estimate)}. For the rest it is "
             f"{significant(self.non_feasible)}, extrapolated by "
             f"{self.extrapolation}. Together that is "

@@ -18,7 +18,7 @@ from genmatch.outcomes.pooling import joint_p_value, pooled
 from genmatch.outcomes.reading import Outcomes, Source, named, outcome_of
 from genmatch.outcomes.subgroups import Compared, Subgroups, compare_subgroups
 from genmatch.results.concerns import POOR_SMD
-from genmatch.results.match import Match
+from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, forwards_to, strict
@@ -155,8 +155,8 @@ def _observed(matches: list[Match], source: Source, name: Hashable) -> list[_Obs
         if gaps.any() and all(one.part is one.whole for one in found):
             warn(
                 f"{missing}. Its effect is the {part.estimand} of the {_n_focal(part):,} of "
-                f"{_n_focal(matched):,} focal units that can still be compared. To use them all, "
-                "impute it."
+                f"{_n_focal(matched):,} {FOCAL_NOUNS[matched.requested_estimand]} that can still be "
+                "compared. To use them all, impute it."
             )
         found.append(_Observed(matched, part, values))
     return found
@@ -189,7 +189,7 @@ def _subgroup_rows(
                 compare_subgroups(own, parts[-1], name, one.values, options, one.sampling)
             )
     by, smds = subgroups[0].name, _averaged(balances).abs()
-    _warn_of_imbalance(by, smds, is_exact=by in as_list(observed[0].whole.design.options.exact))
+    _warn_of_imbalance(subgroups[0], smds, as_list(observed[0].whole.design.options.exact))
     differences = [pooled(same) for same in zip(*(c.differences for c in compared), strict=True)]
     p_value = _p_of_no_difference(compared, differences)
     rows: dict[Hashable, Row] = {}
@@ -249,17 +249,22 @@ def _averaged(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).groupby(level=0, sort=False).mean()
 
 
-def _warn_of_imbalance(by: Hashable, smds: pd.DataFrame, *, is_exact: bool) -> None:
+def _warn_of_imbalance(subgroups: Subgroups, smds: pd.DataFrame, exact: list[Hashable]) -> None:
     poor = [
         f"{own.max():.2f} for {own.idxmax()!r} in {level!r}"
         for level, own in smds.items()
         if own.max() > POOR_SMD
     ]
     if poor:
-        within = "Match within the subgroups, with ", Option("exact", [by]), ". "
+        by, is_exact = subgroups.name, subgroups.is_column and subgroups.name in exact
+        within = (
+            ("Match within the subgroups, with ", Option("exact", [by]), ". ")
+            if subgroups.is_column
+            else ("Make the subgroups a column, and match within them with ", Option("exact"), ". ")
+        )
         warn(
             f"Not every subgroup of {by!r} is itself balanced: the largest SMD is "
             f"{', and '.join(poor)}. ", *(() if is_exact else within),
-            f"To balance a covariate in each, add its interaction with {by!r} to ",
+            "To balance a covariate in each, add its interaction with the subgroups to ",
             Option("balance"), ", and search or refine.",
         )  # fmt: skip

@@ -37,6 +37,7 @@ class Subgroups:
     levels: list[Hashable]
     codes: Ints
     is_declared: bool
+    is_column: bool
 
     @classmethod
     def of(cls, matched: Match, by: Source) -> Self:
@@ -64,8 +65,10 @@ class Subgroups:
                 order = np.argsort(numbers.to_numpy(), kind="stable")
                 labels = labels.reorder_categories(labels.categories[order])
         declared = *sample.covariates.sources, *as_list(matched.design.options.exact)
+        is_column = not isinstance(by, pd.Series) and by in sample.data.columns
         is_declared = not isinstance(by, pd.Series) and by in declared
-        return cls(name, labels.categories.tolist(), labels.codes.astype(np.int64), is_declared)
+        codes = labels.codes.astype(np.int64)
+        return cls(name, labels.categories.tolist(), codes, is_declared, is_column)
 
     @cached_property
     def indicators(self) -> Floats:

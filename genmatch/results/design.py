@@ -162,15 +162,19 @@ def _stored(option: object) -> object:
 
 def in_words(items: Iterable[object]) -> str:
     """Items as a sentence lists them."""
-    *first, last = map(str, items)
+    *first, last = texts = list(map(str, items))
+    if first and any(", " in text for text in texts):
+        return f"{'; '.join(first)}; and {last}"
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def labels_of(names: Iterable[object], sample: Sample) -> list[str]:
+    return [sample.labels.get(name, name) for name in map(str, names)]
 
 
 def sources_in_words(sample: Sample) -> str:
     """The covariates by their labels, or the count and the first few of a long list."""
-    names = [
-        sample.labels.get(str(name), name) for name in dict.fromkeys(sample.covariates.sources)
-    ]
+    names = labels_of(dict.fromkeys(sample.covariates.sources), sample)
     if len(names) <= MOST_NAMED:
         return in_words(names)
     return f"{len(names)} covariates ({in_words([*names[:3], 'the others in the balance table'])})"

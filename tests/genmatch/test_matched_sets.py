@@ -185,7 +185,9 @@ def test_the_methods_and_the_score_name_the_rules():
     assert (
         "differ in firm and have the match's day minus the focal unit's between -12 and -1" in text
     )
-    assert "cannot keep raw_caliper and differ" in " ".join(compare.score(matched).notes)
+    assert "cannot keep to the matching's raw_caliper and differ" in " ".join(
+        compare.score(matched).notes
+    )
 
 
 DAYS = pd.to_timedelta([31, 0, 1, 31, 32], "D")
