@@ -140,7 +140,8 @@ def _spread(
             spilled = share * overflow[row, column]
             mass[bins[row, column]] += share - spilled
             mass[bins[row, column] + np.uint32(1)] += spilled
-    density[:] = 0.0
+    for point in range(len(density)):
+        density[point] = 0.0
     for column in range(bins.shape[1]):
         for place in range(edges[column + 1] - edges[column]):
             held = mass[np.uint64(edges[column] + place)]

@@ -19,6 +19,8 @@ def number_distinct(columns: Iterable[Any], n_rows: int) -> Ints:
 def _coded(column: Any) -> tuple[Any, int]:
     if isinstance(column, np.ndarray) and column.dtype == bool:
         return column, 2
+    if isinstance(column, np.ndarray) and column.dtype == np.int64 and not column.any():
+        return column, 1
     codes, levels = pd.factorize(column, use_na_sentinel=False)
     return codes, len(levels)
 

@@ -85,19 +85,20 @@ def _split(
             continue
         for axis in range(n_axes):
             sums[axis], squares[axis] = 0.0, 0.0
-        sampled = order[first : last : max((last - first) // SAMPLED, 1)]
-        anchor = points[sampled[0]]
-        for point in sampled:
+        anchor, n_sampled = np.uint64(order[first]), 0
+        for entry in range(first, last, max((last - first) // SAMPLED, 1)):
+            n_sampled += 1
+            sampled = np.uint64(order[entry])
             for axis in range(n_axes):
-                gap = points[np.uint64(point), axis] - anchor[axis]
+                gap = points[sampled, axis] - points[anchor, axis]
                 sums[axis] += gap
                 squares[axis] += gap * gap
         widest, most = 0, 0.0
         for axis in range(n_axes):
-            scatter = squares[axis] - sums[axis] ** 2 / len(sampled)
+            scatter = squares[axis] - sums[axis] * sums[axis] / n_sampled
             if scatter > most:
                 widest, most = axis, scatter
-        split = anchor[widest] + sums[widest] / len(sampled)
+        split = points[anchor, widest] + sums[widest] / n_sampled
         middle = first
         # Swapping every time is quicker than a branch that cannot be foreseen.
         for place in range(np.uint64(first), np.uint64(last)):
@@ -107,10 +108,11 @@ def _split(
         if not first < middle < last:
             middle = (first + last) // 2
         nodes[node, CHILD], nodes[node, AXIS], splits[node] = n_nodes, widest, split
-        for start, stop in ((first, middle), (middle, last)):
-            nodes[n_nodes, FIRST], nodes[n_nodes, LAST], nodes[n_nodes, PARENT] = start, stop, node
-            depths[n_nodes] = deepest = depths[node] + 1
-            n_nodes += 1
+        left, right = n_nodes, n_nodes + 1
+        nodes[left, FIRST], nodes[left, LAST], nodes[left, PARENT] = first, middle, node
+        nodes[right, FIRST], nodes[right, LAST], nodes[right, PARENT] = middle, last, node
+        depths[left] = depths[right] = deepest = depths[node] + 1
+        n_nodes += 2
     return nodes[:n_nodes], splits[:n_nodes], deepest
 
 
