@@ -4,7 +4,6 @@ MatchIt is timed if `Rscript` is on the path, or named by the environment variab
 """
 
 import tempfile
-import time
 from itertools import product
 
 import numpy as np
@@ -12,8 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import genmatch
-from benchmarks.data import poor_overlap, synthetic
-from benchmarks.measuring import RSCRIPT, Targets, isolated, run_r, show, timed
+from benchmarks.data import poor_overlap, synthetic, with_share
+from benchmarks.measuring import RSCRIPT, Targets, isolated, processor_timed, run_r, show, timed
 
 MATCHIT = """
 library(MatchIt)
@@ -24,19 +23,7 @@ cat(min(replicate(3, sum(system.time(matchit(treat ~ ., data = data))[1:2]))))
 
 def seconds(function, *arguments, repeats=1, **options):
     """The least CPU time of some calls."""
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        timed(function, *arguments, **options)
-        times.append(time.process_time() - started)
-    return min(times)
-
-
-def with_share(study, share):
-    """The study with selection as strong, and this share treated."""
-    risk = study.data[study.covariates].mean(axis=1)
-    odds = 0.8 * risk / risk.std() + np.random.default_rng(1).logistic(size=len(risk))
-    return study._replace(data=study.data.assign(treat=(odds > odds.quantile(1 - share)) * 1))
+    return min(processor_timed(function, *arguments, **options)[0] for _ in range(repeats))
 
 
 def dense(sample):
@@ -47,7 +34,9 @@ def dense(sample):
 
 def beside_scipy(targets):
     studies = {
+        "800 x 5": synthetic(800, 3, 2, seed=12),
         "2,000 x 8": synthetic(2_000, 5, 3, seed=1),
+        "2,600 x 11, 30% treated": with_share(synthetic(2_600, 7, 4, seed=13), 0.3),
         "4,000 x 6, half treated": with_share(synthetic(4_000, 4, 2, seed=2), 0.5),
         "4,000 x 2, half treated": with_share(synthetic(4_000, 2, 0, seed=3), 0.5),
         "10,000 x 3": synthetic(10_000, 3, 0, seed=4),

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.data import NHEFS_COVARIATES, nhefs
-from benchmarks.measuring import RSCRIPT, Targets, run_r, show, timed
+from benchmarks.measuring import RSCRIPT, Targets, processor_timed, run_r, show
 
 SCRIPT = """
 import pandas as pd
@@ -32,7 +32,7 @@ def main():
         }
 
         def seconds(*arguments, program=program):
-            return timed(
+            return processor_timed(
                 subprocess.run,
                 [program, *arguments],
                 env=environment,
@@ -46,7 +46,9 @@ def main():
         first, *later = (seconds("-c", script, program=sys.executable) for _ in range(6))
         row = {"first run": first, "later runs": min(later)}
         if RSCRIPT:
-            row["MatchIt"] = min(timed(run_r, MATCHIT.format(path=path))[0] for _ in range(5))
+            row["MatchIt"] = min(
+                processor_timed(run_r, MATCHIT.format(path=path))[0] for _ in range(5)
+            )
             targets.at_most("a script on NHEFS: times MatchIt's", min(later) / row["MatchIt"], 2)
         show("A script on NHEFS, seconds", [row])
 

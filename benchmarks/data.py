@@ -57,6 +57,13 @@ def synthetic(n_rows: int, n_continuous: int = 6, n_binary: int = 4, seed: int =
     return Study(pd.DataFrame(values, columns=names).assign(treat=treat * 1, y=outcome), names, "y")
 
 
+def with_share(study: Study, share: float) -> Study:
+    """The study with selection as strong, and this share treated."""
+    risk = study.data[study.covariates].mean(axis=1)
+    odds = 0.8 * risk / risk.std() + np.random.default_rng(1).logistic(size=len(risk))
+    return study._replace(data=study.data.assign(treat=(odds > odds.quantile(1 - share)) * 1))
+
+
 def nhefs_wide() -> Study:
     """NHEFS with every column from the 1971 survey, categories as categories, and its gaps."""
     from causaldata import nhefs_complete

@@ -1,4 +1,4 @@
-"""Time and peak memory of every feature, at one size and at ten times that size.
+"""Processor time and peak memory of every feature, at one size and at ten times that size.
 
 Each runs in a fresh process, after a run on a tiny sample has loaded its kernels. Searches make
 640 evaluations. Name words to run only the features that hold one.
@@ -17,7 +17,7 @@ import fitness
 import frontier
 import genmatch
 from benchmarks.data import synthetic
-from benchmarks.measuring import isolated, show, timed
+from benchmarks.measuring import isolated, processor_timed, show
 from genmatch_cli.app import app
 
 SIZES = (2_000, 20_000)
@@ -124,7 +124,7 @@ def measure(name, n_rows):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             for size in (120, n_rows):
-                seconds, _ = timed(FEATURES[name](synthetic(size, *shape, seed=3)))
+                seconds, _ = processor_timed(FEATURES[name](synthetic(size, *shape, seed=3)))
         return seconds
 
 

@@ -5,7 +5,7 @@ import fitness
 import frontier
 import genmatch
 from benchmarks.data import cohort, nsw
-from benchmarks.measuring import Targets, isolated, show, timed
+from benchmarks.measuring import Targets, isolated, processor_timed, show
 from compare.analysis import Analysis
 
 MEAN_HELLINGER = fitness.Hellinger(aggregate="mean")
@@ -15,8 +15,8 @@ MEASURES |= {name: name for name in frontier.MEASURES[2:] if name not in MEASURE
 
 def warmed(task, **data_options):
     """Seconds on NSW+CPS and the result, after the same task on NSW has loaded the kernels."""
-    timed(task, nsw(**data_options).sample())
-    return timed(task, nsw(cps=True, **data_options).sample())
+    processor_timed(task, nsw(**data_options).sample())
+    return processor_timed(task, nsw(cps=True, **data_options).sample())
 
 
 def curve(measure, options):
@@ -40,19 +40,21 @@ def full_matching():
 
 def score_of_a_search():
     compare.score(genmatch.search(nsw().sample(), max_evaluations=200))
-    return timed(compare.score, genmatch.search(nsw(cps=True).sample()))[0]
+    return processor_timed(compare.score, genmatch.search(nsw(cps=True).sample()))[0]
 
 
 def scores_of_a_run():
     """Seconds for all that `genmatch run` scores on Cohort, and the width of the SMD's bracket."""
     _ = Analysis(genmatch.match(nsw().sample())).verdict
     analysis = Analysis(genmatch.refine(genmatch.match(cohort().sample())))
-    seconds, _ = timed(lambda: (analysis.scores, analysis.start_score, analysis.scores[0].advice))
+    seconds, _ = processor_timed(
+        lambda: (analysis.scores, analysis.start_score, analysis.scores[0].advice)
+    )
     return seconds, analysis.scores[0].upper - analysis.scores[0].lower
 
 
 def comparison():
-    return timed(compare.measures, nsw().sample())[0]
+    return processor_timed(compare.measures, nsw().sample())[0]
 
 
 def main():

@@ -23,6 +23,18 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - started, result
 
 
+def _processor_seconds():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def processor_timed(function, *arguments, **options):
+    """The processor seconds of a call and of the programs that it runs, and its result."""
+    started = _processor_seconds()
+    _, result = timed(function, *arguments, **options)
+    return _processor_seconds() - started, result
+
+
 def run_r(code):
     """What some R code prints."""
     return subprocess.run([RSCRIPT, "-e", code], check=True, capture_output=True, text=True).stdout

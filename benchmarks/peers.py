@@ -1,7 +1,8 @@
 """One match, from a ready sample, beside faiss, cKDTree, scikit-learn and a bare matrix product.
 
 Times are CPU seconds, so a second thread gains nothing. Peers whiten, build and query, and neither
-handle ties nor weigh units. faiss needs faiss-cpu. Name shapes, such as 50000x12, to run only those.
+handle ties nor weigh units. faiss needs faiss-cpu. Name shapes to run only those, such as
+50000x12, or 50000x12@30 with 30% treated.
 """
 
 import sys
@@ -14,17 +15,20 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import genmatch
-from benchmarks.data import STUDIES, synthetic
+from benchmarks.data import STUDIES, synthetic, with_share
 from benchmarks.measuring import Targets, show
 
-SHAPES = ["20000x3", "20000x10", "20000x20", "30000x30", "100000x6", "20000x50", "20000x150"]
+SHAPES = [
+    "23000x2", "27000x3@35", "45000x4@8", "21000x6@55", "70000x9@25", "32000x11", "26000x13@45",
+    "55000x16@15", "38000x21", "22000x26@30", "90000x29@6", "21000x25@75", "26000x45", "19000x110",
+]  # fmt: skip
 MOST_TREE_COLUMNS, MOST_PEER_COLUMNS = 16, 30
 
 
 def cpu_seconds(function, *arguments):
     """The least of several runs."""
     runs = []
-    while len(runs) < 2 or (sum(runs) < 0.5 and len(runs) < 20):
+    while len(runs) < 3 or (sum(runs) < 0.5 and len(runs) < 20):
         started = time.process_time()
         function(*arguments)
         runs.append(time.process_time() - started)
@@ -75,8 +79,10 @@ def compared(name, sample, targets):
 def study_of(shape):
     if shape in STUDIES:
         return STUDIES[shape]()
-    n_rows, n_columns = map(int, shape.split("x"))
-    return synthetic(n_rows, n_columns - n_columns // 3, n_columns // 3, seed=11)
+    size, _, percent = shape.partition("@")
+    n_rows, n_columns = map(int, size.split("x"))
+    study = synthetic(n_rows, n_columns - n_columns // 3, n_columns // 3, seed=11)
+    return with_share(study, int(percent) / 100) if percent else study
 
 
 def main():
