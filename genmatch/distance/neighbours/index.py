@@ -30,6 +30,8 @@ MOST_UNCOUNTED = 10_000_000
 BYTES_PER_LINK = 90
 # How many seekers try the walk, before it is chosen or not.
 N_TRIED = 8
+# Among this many axes boxes rule out so little that a sweep is quicker with few of them.
+FEWEST_WIDE_AXES = 16
 
 
 def require_memory(n_pairs: int, bytes_each: int, *remedy: str | Option) -> None:
@@ -89,8 +91,9 @@ class Index:
         coordinates, strata = points.coordinates, points.strata
         n_axes = coordinates.shape[1] - len(points.limits)
         may_sweep = repays_sweep(len(seekers), len(partners), n_axes)
-        is_walked = many_metrics or len(points.limits) or not may_sweep
-        least_leaf = SMALL_LEAF if is_walked else LARGE_LEAF
+        least_leaf = LARGE_LEAF if n_axes < FEWEST_WIDE_AXES else n_axes**2
+        if many_metrics or len(points.limits) or not may_sweep:
+            least_leaf = SMALL_LEAF
         self.tree, self.partners = build_tree(coordinates, partners, n_axes, strata, least_leaf)
         # Seekers that follow each other then walk the same branches, which stay in the cache.
         queried, self.seekers = build_tree(coordinates, seekers, n_axes, strata, least_leaf)

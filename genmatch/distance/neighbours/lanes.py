@@ -163,6 +163,28 @@ def at_most(_: Any, left: Any, right: Any) -> Any:
     return _operation(types.int64(_LANES, _LANES), emit)
 
 
+@intrinsic
+def whole_difference(_: Any, left: Any, right: Any) -> Any:
+    """As the bits of int32: a float up to 2³⁰, cut to a whole number, less an int32."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        whole = builder.sub(builder.fptosi(left, _WHOLE), builder.bitcast(right, _WHOLE))
+        return builder.bitcast(whole, _VECTOR)
+
+    return _operation(_LANES(_LANES, _LANES), emit)
+
+
+@intrinsic
+def whole_at_most(_: Any, left: Any, right: Any) -> Any:
+    """`at_most`, for lanes whose bits are int32."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        left, right = builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE)
+        return builder.bitcast(builder.icmp_signed("<=", left, right), ir.IntType(LANES))
+
+    return _operation(types.int64(_LANES, _LANES), emit)
+
+
 @inner_kernel
 def first_lanes(count: int) -> int:
     """A mask of this many lanes, or of as near to that as there are."""

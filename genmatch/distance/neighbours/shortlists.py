@@ -70,10 +70,7 @@ def shortlisted(
         else per_task
     )
     is_open = not (len(queries.limits) or len(queries.forbidden) or offers.prices.any())
-    # Among few axes, listing points costs more than measuring them twice.
-    scouts = bool(
-        is_open and need == 1 and tree.n_axes < FEWEST_AXES_IN_STEPS and offers.counts.all()
-    )
+    scouts = bool(is_open and need == 1 and offers.counts.all())
 
     def for_lane(lane: int) -> Found:
         screen = _screen(tree, queries, block, lane)

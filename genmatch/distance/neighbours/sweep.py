@@ -22,6 +22,7 @@ from genmatch_core.kernels import inner_kernel, kernel
 
 ROUNDING = 2.0**-24
 POINTS_AT_ONCE = 4
+MOST_SCOUTED = 256
 # The rows of `Tile.rows`. A row for each of the points measured at once comes first.
 NORM, PAD, REACH = range(POINTS_AT_ONCE, POINTS_AT_ONCE + 3)
 
@@ -152,6 +153,10 @@ def _next_near(
 ) -> int:
     """Measure points four at a time, until some lane wants one. Their values stay in `tile.rows`."""
     points, norms, rows, step = screen.points, screen.norms, tile.rows, screen.step
+    # The bound in steps, a little widened, on what is summed before the query's own norm.
+    scaled = lanes.multiply_add(bound, lanes.spread(1.00001 / step**2), lanes.spread(1.0))
+    scaled = lanes.larger(lanes.smaller(scaled, lanes.spread(2.0**30)), lanes.spread(-1.0))
+    most = lanes.whole_difference(scaled, lanes.load(rows, NORM))
     for start in range(first, last, POINTS_AT_ONCE):
         p0, p1 = np.uint64(start), np.uint64(start + 1)
         p2, p3 = np.uint64(start + 2), np.uint64(start + 3)
@@ -165,7 +170,7 @@ def _next_near(
                 v2 = lanes.multiply_add_pairs(here, lanes.spread(points[p2, pair]), v2)
                 v3 = lanes.multiply_add_pairs(here, lanes.spread(points[p3, pair]), v3)
             least = lanes.whole_smaller(lanes.whole_smaller(v0, v1), lanes.whole_smaller(v2, v3))
-            if not lanes.at_most(_from_steps(least, rows, step), bound) & active:
+            if not lanes.whole_at_most(least, most) & active:
                 continue
             v0, v1 = _from_steps(v0, rows, step), _from_steps(v1, rows, step)
             v2, v3 = _from_steps(v2, rows, step), _from_steps(v3, rows, step)
@@ -247,20 +252,27 @@ def _scout(tree: Tree, screen: Screen, tile: Tile, guide: Floats, count: int, st
 
     That holds where each needs one unit, and every point is allowed and free.
     """
-    nodes, least, height = tree.nodes, lanes.spread(np.inf), 1
-    while height:
+    nodes, active = tree.nodes, lanes.first_lanes(count)
+    least = lanes.spread(np.inf)
+    # Among few axes the boxes end the look. Among many, only a small share is worth measuring twice.
+    n_left = MOST_SCOUTED if screen.step else len(tree.points)
+    height = 1
+    while height and n_left > 0:
         height -= 1
         node = stack[height]
-        if not ~lanes.at_most(least, _to_box(screen, tile.axes, node)) & lanes.first_lanes(count):
+        if not ~lanes.at_most(least, _to_box(screen, tile.axes, node)) & active:
             continue
         if nodes[node, CHILD]:
             height = push_children(tree, node, guide, stack, height)
             continue
-        for point in range(np.uint64(nodes[node, FIRST]), np.uint64(nodes[node, LAST])):
-            total = lanes.spread(0.0)
-            for axis in range(len(tile.axes)):
-                total = add_square(total, lanes.load(tile.axes, axis), screen.points[point, axis])
-            least = lanes.smaller(least, total)
+        start = nodes[node, FIRST]
+        last = min(nodes[node, LAST], start + n_left)
+        n_left -= last - start
+        while start < last:
+            start = _next_near(screen, tile, start, last, least, active)
+            for row in range(min(POINTS_AT_ONCE, last - start)):
+                least = lanes.smaller(least, lanes.load(tile.rows, row))
+            start += POINTS_AT_ONCE
     lanes.store(tile.rows, REACH, least)
     for lane in range(count):
         root = np.sqrt(np.float64(tile.rows[REACH, lane]))

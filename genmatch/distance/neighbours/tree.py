@@ -150,7 +150,10 @@ def extent(points: Floats) -> tuple[Floats, Floats]:
 
 def projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
     """(rows − centre) @ transform. Unlike BLAS it rounds every row alike, so equal rows stay equal."""
-    result: Floats = _projected(_read_only(rows), centre, np.ascontiguousarray(transform))
+    # The kernel adds four terms for each store, so it may read three rows more.
+    factors = np.zeros((len(transform) + 3, transform.shape[1]))
+    factors[:-3] = transform
+    result: Floats = _projected(_read_only(rows), centre, factors)
     return result
 
 
@@ -162,10 +165,10 @@ def _read_only(points: Floats) -> Floats:
 
 
 @kernel
-def _projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
-    n_columns, n_axes = transform.shape
+def _projected(rows: Floats, centre: Floats, factors: Floats) -> Floats:
+    n_columns, n_axes = len(centre), factors.shape[1]
     result = np.empty((len(rows), n_axes))
-    centred, sums = np.empty((n_columns, ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
+    centred, sums = np.zeros((len(factors), ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
     for first in range(0, len(rows), ROWS_AT_ONCE):
         some, out = rows[first : first + ROWS_AT_ONCE], result[first : first + ROWS_AT_ONCE]
         for row in range(len(some)):
@@ -174,10 +177,12 @@ def _projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
         for axis in range(n_axes):
             for row in range(len(some)):
                 sums[row] = 0.0
-            for column in range(n_columns):
-                factor = transform[column, axis]
-                for row in range(len(some) if factor else 0):
-                    sums[row] += centred[column, row] * factor
+            for column in range(0, n_columns, 4):
+                a, b = factors[column, axis], factors[column + 1, axis]
+                c, d = factors[column + 2, axis], factors[column + 3, axis]
+                for row in range(len(some) if a or b or c or d else 0):
+                    total = sums[row] + centred[column, row] * a + centred[column + 1, row] * b
+                    sums[row] = total + centred[column + 2, row] * c + centred[column + 3, row] * d
             for row in range(len(some)):
                 out[row, axis] = sums[row]
     return result

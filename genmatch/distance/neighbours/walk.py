@@ -183,6 +183,9 @@ def find_nearest(
     counts = supply.at_point
     here, limits = queries.points[query], queries.limits
     stretch, pad = lanes.load(block.margins, STRETCH), lanes.load(block.margins, PAD)
+    if len(shortlist) == 1:
+        hits[0], masks[0] = shortlist[0], active
+        return int(counts[hits[0]] > 0 and is_allowed(tree, queries, query, hits[0]))
     bound = lanes.spread(np.inf)
     for rank in range(need):
         lanes.store(best, rank, bound)
