@@ -84,6 +84,8 @@ def report(results):
     counts = cells.size().xs("default", level="method").unstack()
     for part, designs in SETS.items():
         names = [name for name in designs if name in rmse.index]
+        if not names:
+            continue
         for title, table in {
             "replications": counts,
             "RMSE, and its ratio to the others' (ATT)": ratios.assign(RMSE=rmse),
@@ -93,6 +95,8 @@ def report(results):
             print(f"\n{part}: {title}\n{table.loc[names].round(3).to_string()}")
     for parts in (["held out", "fresh"], ["tuning"]):
         names = ratios.index[[DESIGNS[name][0] in parts for name in ratios.index]]
+        if names.empty:
+            continue
         is_linear = names.isin(LINEAR)
         print(f"\n{' and '.join(parts)}: geometric mean RMSE ratios (Monte Carlo error)")
         for kind, own in {

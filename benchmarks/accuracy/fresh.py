@@ -15,7 +15,7 @@ def varying(population, n):
     @cache
     def truths():
         _, p, without, under = population(np.random.default_rng(0), POPULATION)
-        return [np.average(under - without, weights=w) for w in (p, None, 1 - p)]
+        return [np.average(1.0 * under - without, weights=w) for w in (p, None, 1 - p)]
 
     def draw(rng):
         x, p, without, under = population(rng, n)

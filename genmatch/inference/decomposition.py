@@ -49,8 +49,9 @@ class Decomposition:
     extrapolation: str
 
     def __str__(self) -> str:
+        noun = FOCAL_NOUNS[self.feasible.estimand[-3:]]
         return (
-            f"The matched {self.feasible_share:.1%} of the {FOCAL_NOUNS[self.feasible.estimand[-3:]]} have an effect of "
+            f"The matched {self.feasible_share:.1%} of the {noun} have an effect of "
             f"{significant(self.feasible.estimate)}. For the rest it is "
             f"{significant(self.non_feasible)}, extrapolated by "
             f"{self.extrapolation}. Together that is "

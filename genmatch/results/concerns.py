@@ -68,6 +68,6 @@ def _unequal_spreads(covariates: Covariates, weights: Floats) -> list[str]:
     if not poor:
         return []
     return [
-        f"The groups differ in spread: the variance ratio, treated over control, is {', '.join(poor[:HANDFUL])}. Search "
-        "on 'ks', or balance the squares too."
+        "The groups differ in spread: the variance ratio, treated over control, is "
+        f"{', '.join(poor[:HANDFUL])}. Search on 'ks', or balance the squares too."
     ]
