@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,9 @@ def beside_release(targets, folder, release, names):
         "matrix": (synthetic(20_000, seed=3), {"full_matrix": True}),
         "scarce": (scarce(5_000), {"replace": False}),
     }
-    for name in names or searches:
+    for name, divisor in product(names or searches, (1, 5)):
         study, options = searches[name]
+        study = study._replace(data=study.data[: len(study.data) // divisor])
         study.data[["treat", *study.covariates]].to_parquet(path := folder / "data.parquet")
         command = [sys.executable, "-c", SEARCH, path, json.dumps(options)]
         environment = {**os.environ, "PYTHONPATH": ".", "OPENBLAS_NUM_THREADS": "1"}
@@ -51,7 +53,8 @@ def beside_release(targets, folder, release, names):
             float(subprocess.check_output(command, cwd=source, env=environment))
             for source in (release, Path(__file__).parents[1])
         )
-        targets.at_least(f"times the release's speed, {name}", theirs / ours, 4)
+        what = f"times the release's speed, {name}, {len(study.data):,} rows"
+        targets.at_least(what, theirs / ours, 4)
 
 
 def default_runs(targets, folder):
