@@ -65,7 +65,9 @@ def plot_solutions(
     )
     curves = _CURVES.setdefault(comparison, {})
     if (measure, time_limit) not in curves:
-        curves[measure, time_limit] = Curve(problem, None, time_limit, budget, around.tolist())
+        curves[measure, time_limit] = Curve(
+            problem, None, time_limit, budget, around.tolist(), most_added=4
+        )
     curve = curves[measure, time_limit]
     ax = curve.plot(ax)
     handles, labels = ax.get_legend_handles_labels()

@@ -82,6 +82,13 @@ def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
         assert rebuilt["effect"][fact] == pytest.approx(stored["effect"][fact], rel=1e-8)
 
 
+def test_a_run_with_few_events_rebuilds_to_its_published_error_and_is_told_that_it_fails():
+    path = STORED / "rare" / "run.json"
+    stored, rebuilt = json.loads(path.read_text())["effect"], as_json("rebuild", path)["effect"]
+    assert rebuilt["ci"] == pytest.approx(stored["ci"], rel=1e-8)
+    assert "too narrow" in rebuilt["concerns"][0]
+
+
 @pytest.mark.parametrize(
     ("name", "formula"),
     [

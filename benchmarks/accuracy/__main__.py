@@ -23,7 +23,7 @@ LINEAR = {
     "Setoguchi A", "Hainmueller 1", "heterogeneous", "20 treated", "Kang-Schafer, true covariates",
     "Setoguchi G", "t noise", "poor overlap", "25 controls", "informative weights", "40 clusters",
     "30 sites", "35 controls", "strong selection", "skewed line", "25 covariates",
-    "weights on a covariate", "register", "survey", "40 villages",
+    "weights on a covariate", "register", "survey", "40 villages", "60 covariates on 80 rows",
 }  # fmt: skip
 RATIOS = ["linear", *RIVALS, "search"]
 

@@ -137,6 +137,16 @@ def logarithms(rng, n=800):
     return constant_effect(rng, x, -1 + z @ [0.7, -0.5, 0.3, 0.3, 0], mean)
 
 
+def heavy_weights(rng, levels=False):
+    """A control's weight is about exp(−noise), so the heaviest are mostly missed."""
+    x, noise = rng.normal(size=(4000, 3)), rng.normal(size=4000)
+    t = rng.random(4000) < expit(0.5 * x.sum(axis=1) - 0.7)
+    x = x.clip(-1, 1).round() if levels else x
+    chance = expit(-2.2 + noise * ~t + 0.3 * x[:, 0])
+    frame, names, att = pack(x, t, x[:, 0] + 0.5 * x[:, 1] ** 2 + t + noise, 1, ATE=1, ATC=1)
+    return frame.assign(w=1 / chance)[rng.random(4000) < chance], names, att
+
+
 def ripple(x):
     return np.abs(x[0] - x[1]) + np.sin(2 * x[2]) * x[3] + np.maximum(x[4], x[5])
 
@@ -163,6 +173,11 @@ TUNING = FIRST_HALF | {
     "skewed line": skewed_line,
     "25 covariates": normal(600, 25, lambda x: index(x, 8) - 1, lambda x: 1.7 * index(x, 8)),
     "weights on a covariate": partial(informative_weights, n=350, on_outcome=False),
+    "heavy weights": heavy_weights,
+    "heavy weights, categories": partial(heavy_weights, levels=True),
+    "60 covariates on 80 rows": normal(
+        80, 60, lambda x: index(x, 60) - 0.3, lambda x: 2 * index(x, 60)
+    ),
     "parabola": normal(
         500,
         5,

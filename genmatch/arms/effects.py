@@ -20,10 +20,10 @@ from genmatch.designs.unmatched import Unmatched
 from genmatch.inference import contrasts
 from genmatch.inference.concerns import concerns_about
 from genmatch.inference.effect import Effect
-from genmatch.inference.estimator import Estimator, with_rare_events
+from genmatch.inference.estimator import Estimator, with_rare_departures, with_rare_events
 from genmatch.inference.influence import FEWEST_SETS, Influenced, Sampling
 from genmatch.inference.options import EstimateOptions
-from genmatch.inference.outcome import check_outcome
+from genmatch.inference.outcome import check_outcome, is_zero_or_one
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import Advice, DataError, Option, OptionError, warn
@@ -92,7 +92,7 @@ def estimate_arms(
     matched: "MatchedArms", outcome: Hashable, options: EstimateOptions
 ) -> ArmEffects:
     values, levels = _outcome(matched, outcome, options), matched.arms.levels
-    is_binary = bool(np.isin(values[matched._unit_weights > 0], (0, 1)).all())
+    is_binary = is_zero_or_one(values)
     # A large origin would cost a difference its digits.
     origin = 0.0
     if options.contrast == "difference" and not is_binary:
@@ -101,6 +101,8 @@ def estimate_arms(
     mean_errors = [sampling.error(mean)[0] for mean in means]
     if is_binary:
         means = with_rare_events(means, options.contrast)
+    elif options.contrast == "difference":
+        means = with_rare_departures(means, values)
     adjustment: str = options.adjustment
     if adjustment == "regressor":
         adjustment = type(options.bias_adjust).__name__

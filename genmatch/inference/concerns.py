@@ -12,6 +12,8 @@ DISAGREEMENT = 2
 # A column is out of range where this share of the target lies beyond the matches' group, and this
 # many times the share that chance would put there.
 OUTSIDE_SHARE, OUTSIDE_FACTOR = 0.05, 3
+# So it is where few lie beyond, but by enough to move the target's mean by this many of its SDs.
+OUTSIDE_SHIFT = 0.2
 FEW_CLUSTERS = 10
 
 
@@ -36,7 +38,7 @@ def concerns_about(estimator: Estimator, se: float) -> Iterator[str]:
             "odds instead."
         )
     if estimator.has_few_events:
-        is_published = estimator.options.variance_neighbors is not None
+        is_published = estimator.keeps_published
         yield (
             f"One group has fewer than {FEW_EVENTS} events, or non-events, in effective units, so "
             + (
@@ -69,6 +71,8 @@ def _extrapolation(estimator: Estimator) -> Iterator[str]:
                 "adjustment to correct the difference there."
             )
         outside = shares > max(OUTSIDE_SHARE, OUTSIDE_FACTOR * 2 / (len(seen) + 1))
+        excess = targets @ np.abs(values - values.clip(low, high)) / targets.sum()
+        outside |= excess > OUTSIDE_SHIFT * seen.std(axis=0)
         if (outside := outside | unreached).any():
             yield (
                 f"The adjustment extrapolates: in {listing(names[outside], 5)}, up to "

@@ -14,6 +14,7 @@ from genmatch.presentation.tables import significant
 from genmatch.results.match import FOCAL_NOUNS, Match, Matched, as_match
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to
+from genmatch_core.progress import showing
 
 MEAN_DIFFERENCES = ("difference in means", "risk difference")
 
@@ -60,6 +61,7 @@ class Decomposition:
 
 
 @forwards_to(estimate)
+@showing("Estimating the effect")
 def decompose(
     matched: Matched, outcome: Hashable, **options: Unpack[AllEstimateKeywords]
 ) -> Decomposition:

@@ -10,6 +10,7 @@ from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.means import GroupMeans
 from genmatch.inference.options import Contrast, EstimateOptions
+from genmatch.inference.outcome import is_zero_or_one
 from genmatch.inference.published import published
 from genmatch.inference.subsampling import subsampled_se
 from genmatch.inference.weighting import Weighting, supplying
@@ -45,7 +46,7 @@ class Estimator:
         self.matched, self.values, self.options = matched, values, options
         self.method = options.method_for(matched)
         self.is_modelled = options.adjustment in ("flexible", "regressor")
-        self.is_binary = bool(np.isin(values[matched.unit_weights > 0], (0, 1)).all())
+        self.is_binary = is_zero_or_one(values)
         self.plain = Weighting.plain(matched)
         weighted = values, matched.unit_weights, matched.sample.treated
         contrasts.require_ratio(options.contrast, *weighted)
@@ -94,6 +95,8 @@ class Estimator:
         slopes, parts = self._slopes, self.influenced_means
         if self.is_risk:
             parts = with_rare_events(parts, self.options.contrast)
+        elif self.options.contrast == "difference":
+            parts = with_rare_departures(parts, self.values)
         return Influenced.combined(self.contrast_of(self.means), slopes, parts)
 
     @cached_property
@@ -119,11 +122,22 @@ class Estimator:
         risks, sizes = self.plain.means(self.values), self.matched.effective_sizes
         return self.is_risk and bool((np.minimum(risks, 1 - risks) * sizes < FEW_EVENTS).any())
 
+    @property
+    def keeps_published(self) -> bool:
+        """Whether a published formula was named, and so stands even where events are few."""
+        if self.options.variance_neighbors is not None:
+            return True
+        risks = self.plain.means(self.values)
+        has_value = not self.is_bounded and bool((risks * (1 - risks)).any())
+        return (
+            self.options.published_option is not None and self.method != "influence" and has_value
+        )
+
     def inferred(self) -> Inferred:
         """The contrast and its error, by the method that fits."""
         value = self.contrast_of(self.means)
         fails = self.is_bounded or self.has_few_events
-        if self.method == "influence" or (fails and self.options.variance_neighbors is None):
+        if self.method == "influence" or (fails and not self.keeps_published):
             target = "" if self.options.target == "population" else ", sample"
             method = f"influence values{self.sampling.description}{target}"
             return Inferred(value, *self.sampling.error(self.influenced), method)
@@ -200,4 +214,17 @@ def with_rare_events(risks: list[Influenced], contrast: Contrast) -> list[Influe
             ADDED_EVENTS * (max(2 * risk.value - 1, least) * risk.weights @ risk.weights) ** 2
         )
         for risk in risks
+    ]
+
+
+def with_rare_departures(means: list[Influenced], outcome: Floats) -> list[Influenced]:
+    """The same for an outcome that mostly has one value, as a cost that is mostly 0 does."""
+    known = outcome[~np.isnan(outcome)]
+    gaps = known - np.median(known)
+    share = np.count_nonzero(gaps) / len(gaps)
+    if not 0 < share < 0.5:
+        return means
+    of_one = float(np.mean(gaps**2) / share * (1 - 2 * share) ** 2)
+    return [
+        one.widened(ADDED_EVENTS * of_one * float(one.weights @ one.weights) ** 2) for one in means
     ]

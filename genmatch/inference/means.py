@@ -16,12 +16,14 @@ from scipy import special
 from fitness.toolkit import effective_size
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
+from genmatch.inference import biases
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.models.inputs import MOST_VALUES, Inputs
 from genmatch.inference.models.pooled import PooledModel
 from genmatch.inference.models.regressor import CrossFitted, cross_fitted
 from genmatch.inference.models.stack import OutcomeModel
 from genmatch.inference.options import EstimateOptions, Regressor
+from genmatch.inference.outcome import is_zero_or_one
 from genmatch.inference.weighting import groups_of, target_weights
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats, Ints
@@ -29,8 +31,6 @@ from genmatch_core.threads import one_thread
 
 # Levels get indicators if they are few. Labels have nothing else, so in a small sample more do.
 FEW_LEVELS, MOST_LEVELS = 50, 300
-# The multiples of the three parts of the bias term, which docs/methods.md derives.
-OF_POOLED_GAP, OF_PRIOR_BIAS, OF_UNLEARNED = 1.5, 0.5, 10
 
 
 class GroupMeans:
@@ -41,7 +41,7 @@ class GroupMeans:
     ) -> None:
         self.matched, self.options, self.sampling = matched, options, sampling
         self.outcome, self.known = outcome, np.nan_to_num(outcome)
-        self.is_binary = bool(np.isin(outcome[matched.unit_weights > 0], (0, 1)).all())
+        self.is_binary = is_zero_or_one(outcome)
         self._models: dict[int, OutcomeModel] = {}
         self._by_fold: dict[int, CrossFitted] = {}
         # Containers, so that the copies that subgroups make share the fits.
@@ -88,25 +88,26 @@ class GroupMeans:
         is_own = self.options.adjustment == "regressor"
         expected = self._predicted(side) if is_own else self._bounded(model.expected)
         mean = self._modelled(value, targets, in_all, expected)
+        if np.ptp(self.matched.sample.weights):
+            residuals = self.known - model.fitted
+            mean = replace(
+                mean, bias=biases.of_weights(self.matched, self._cells, weights, residuals)
+            )
         if not (model.ridges and imbalance.any()):
             return mean
+        unmet = imbalance - correction
         # The other group has outcomes where this one has few, and so can show what was missed.
-        by_both = self._mean(in_all) + (imbalance - correction) @ self._pooled.fitted(side == 0)
+        by_both = self._mean(in_all) + self._sum(unmet, self._pooled.fitted(side == 0))
         for_others = in_all - targets * groups_of(self.matched)[side]
-        unlearned = OF_UNLEARNED * self._unlearned(model, for_others) * float(in_all @ in_all)
+        rate = biases.unlearned(model, self.known, for_others, self.sampling.groups)
+        unlearned = rate * float(in_all @ in_all)
         return replace(
-            mean.widened(OF_PRIOR_BIAS * prior_bias + unlearned),
-            bias=float(np.sqrt(OF_POOLED_GAP) * (value - by_both)),
+            mean.widened(
+                biases.OF_PRIOR * prior_bias + unlearned + biases.unresolved(model, unmet)
+            ),
+            bias=mean.bias + biases.OF_POOLED_GAP * (value - by_both),
             unlearned=unlearned,
         )
-
-    def _unlearned(self, model: OutcomeModel, weights: Floats) -> float:
-        """The model's own squared error where the weights lie, in so far as the outcome bends."""
-        errors, pulls = (
-            np.bincount(self.sampling.groups, weights * (one - model.left_out))
-            for one in (self.known, model.fitted)
-        )
-        return model.curvature**2 * max(float(errors @ pulls / (weights @ weights)), 0.0)
 
     def _value(self, side: int, targets: Floats, weights: Floats) -> float:
         value = self._mean(weights)
@@ -175,7 +176,13 @@ class GroupMeans:
         if side not in self._models:
             curved = self.options.adjustment in ("flexible", "regressor")
             group = groups_of(self.matched)[side]
-            self._models[side] = OutcomeModel(self._inputs, self.outcome, group, curved=curved)
+            self._models[side] = OutcomeModel(
+                self._inputs,
+                self.outcome,
+                group,
+                curved=curved,
+                levels_off=curved and self.is_binary,
+            )
         return self._models[side]
 
     @property

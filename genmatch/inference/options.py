@@ -78,14 +78,15 @@ class EstimateOptions:
             require_choice("method", self.method, get_args(Method))
         if self.variance_neighbors is not None:
             require_count("variance_neighbors", self.variance_neighbors, least=0)
-        if self.adjustment in ("flexible", "regressor") and (named := self._published_option):
+        if self.adjustment in ("flexible", "regressor") and (named := self.published_option):
             raise OptionError(
                 named, " gives a standard error that is for the linear adjustment or none. Leave "
                 "it out, or pass ", Option("bias_adjust", "linear"), ".",
             )  # fmt: skip
 
     @property
-    def _published_option(self) -> Option | None:
+    def published_option(self) -> Option | None:
+        """The option that asks for a published formula, if one does."""
         if self.variance_neighbors is not None:
             return Option("variance_neighbors")
         return Option("method", self.method) if self.method in get_args(Inference) else None
@@ -94,7 +95,7 @@ class EstimateOptions:
     def adjustment(self) -> Adjustment:
         """What `bias_adjust` means. An option of the published formulas makes the default linear."""
         if self.bias_adjust is None:
-            return "linear" if self._published_option else "flexible"
+            return "linear" if self.published_option else "flexible"
         if isinstance(self.bias_adjust, str):
             return self.bias_adjust
         if hasattr(self.bias_adjust, "fit"):
@@ -114,7 +115,7 @@ class EstimateOptions:
             is_clustered = self.method == "clustered" and sample.cluster is not None
             if self.variance_neighbors is not None or not (self.method is None or is_clustered):
                 raise OptionError(
-                    self._published_option or Option("method", self.method), " would ignore ",
+                    self.published_option or Option("method", self.method), " would ignore ",
                     Option("survey_strata" if sample.cluster is None else "cluster"),
                     ". Leave it out.",
                 )  # fmt: skip

@@ -46,6 +46,11 @@ def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hasha
     return as_numbers(column)
 
 
+def is_zero_or_one(outcome: Floats) -> bool:
+    """Whether every known outcome is, matched or not: models learn from them all."""
+    return bool(np.isin(outcome[~np.isnan(outcome)], (0, 1)).all())
+
+
 def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = None) -> Floats:
     """An outcome that must be observed for the `needed` units, by default the matched ones."""
     values = check_outcome(matched.sample, outcome, matched.design.columns)

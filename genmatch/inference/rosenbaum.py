@@ -15,6 +15,7 @@ from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_choice, require_share, strict
+from genmatch_core.progress import showing
 
 Alternative = Literal["two-sided", "greater", "less"]
 GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
@@ -51,6 +52,7 @@ class Sensitivity:
 
 
 @strict
+@showing("Bounding hidden bias")
 def sensitivity(
     matched: Matched,
     outcome: Hashable,

@@ -10,6 +10,7 @@ from genmatch.data.columns import ArrowStream, first, get_column, own_frame
 from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing
 from genmatch_core.options import as_list, strict
+from genmatch_core.progress import showing
 
 Matchings: TypeAlias = Matched | Sequence[Matched]
 # The columns that number the imputations and the rows, as mice and Stata name them.
@@ -17,6 +18,7 @@ STACKED = {".imp": ".id", "_mi_m": "_mi_id"}
 
 
 @strict
+@showing("Preparing the imputations")
 def imputations(
     data: pd.DataFrame | ArrowStream | Iterable[pd.DataFrame],
     imputation: Hashable = None,

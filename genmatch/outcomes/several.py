@@ -22,11 +22,13 @@ from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, forwards_to, strict
+from genmatch_core.progress import showing
 
 Row = dict[str, object]
 
 
 @forwards_to(estimate)
+@showing("Estimating the effects")
 def effects(
     matched: Matchings,
     outcomes: Outcomes,

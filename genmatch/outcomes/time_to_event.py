@@ -20,6 +20,7 @@ from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_share, strict
+from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -120,6 +121,7 @@ class Survival:
 
 
 @strict
+@showing("Estimating survival")
 def survival(
     matched: Matchings,
     *,

@@ -1,6 +1,7 @@
 """`genmatch rebuild`."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -89,7 +90,31 @@ def _rebuilt(
     gammas = list(map(float, stored["gammas"]))
     refined = matched if start else None
     analysis = Analysis(result, study.outcome, options, refined, study.extra, further)
+    if stored["format_version"] == 1:
+        analysis = _as_in_format_1(analysis, stored)
     return study, partial(present, study, analysis, gammas)
+
+
+def _as_in_format_1(analysis: Analysis, stored: Json) -> Analysis:
+    """Format 1 used a published formula however few the events, and so does naming one."""
+    effect, matched = analysis.effect, analysis.matched
+    if effect is not None and effect.method.startswith("influence"):
+        options = analysis.estimate_options.copy()
+        options["method"] = options.get("method") or matched.design.inference(matched.pairing)
+        with warnings.catch_warnings(action="ignore"):
+            analysis = replace(analysis, estimate_options=options)
+            effect = analysis.effect
+    if effect is not None and effect.method.startswith("influence"):
+        warn(
+            f"The record's effect, {stored['effect']['estimate']:.4g} with a standard error of "
+            f"{stored['effect']['se']:.4g}, has an impossible risk or no interval. It is replaced."
+        )
+    if stored["gammas"]:
+        warn(
+            "The record's bounds on hidden bias took their direction from the data, which "
+            "understates their p-values. They are replaced by two-sided ones."
+        )
+    return analysis
 
 
 def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:

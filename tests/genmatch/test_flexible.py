@@ -80,8 +80,19 @@ def plain_mean(model, pooled, targets, weights, u, clusters):
         np.bincount(clusters, for_others * (one - model.left_out)) for one in (Y, model.fitted)
     )
     spread += 10 * model.curvature**2 * errors @ pulls * (own**2).sum() / (for_others**2).sum()
+    crowding, gaps = (3 / len(model.drawn)) ** 6, (targets - own) @ model.values
+    spread += 0.25 * crowding * Y[model.drawn].var() * min(gaps @ gaps, 1)
     mean = weights @ Y + (targets - weights) @ model.fitted
-    gap = mean - (targets @ pooled + own @ (Y - pooled))
+    gap = np.sqrt(1.5) * (mean - (targets @ pooled + own @ (Y - pooled)))
+    if np.ptp(u):
+        residuals, n = Y - model.fitted, np.count_nonzero(weights)
+        parts = weights * (residuals - weights @ residuals)
+        without = [
+            np.average(residuals, weights=weights * (np.arange(len(u)) != at))
+            for at in np.flatnonzero(weights)
+        ]
+        gap += (n - 1) * (np.mean(without) - weights @ residuals)
+        gap -= 1.5 * (parts**3).sum() / (parts**2).sum()
     influence = centred(targets, expected, clusters) + own * (Y - expected)
     return mean, influence, own, gap, spread
 
@@ -114,7 +125,7 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
             models = OutcomeModel(seen, Y, group), PooledModel(seen, Y, T).fitted(group is T)
             parts.append(plain_mean(*models, targets, weights, u, clusters))
     means, influences, weights, gaps, spreads = zip(*parts, strict=True)
-    bias = 1.5 * (gaps[0] - gaps[1]) ** 2 + sum(spreads)
+    bias = (gaps[0] - gaps[1]) ** 2 + sum(spreads)
     noise = (np.bincount(clusters, influences[0] - influences[1]) ** 2).sum()
     squares = np.bincount(clusters, np.abs(weights[0] - weights[1])) ** 2
     df = (squares.sum() ** 2 / (squares**2).sum() - 1) * (1 + bias / noise) ** 2
@@ -286,6 +297,37 @@ def test_intervals_hold_where_the_outcome_steepens_beyond_the_overlap():
     assert np.mean(covered) >= 0.95
 
 
+def test_intervals_hold_where_weights_follow_the_outcome_within_small_cells():
+    covered = []
+    for seed in range(40):
+        generator = np.random.default_rng(seed)
+        data = pd.DataFrame(generator.integers(3, size=(4000, 3)), columns=NAMES)
+        noise, t = generator.standard_normal(4000), generator.random(4000) < 0.4
+        chance = special.expit(noise * ~t - 2.2)
+        data = data.assign(t=t, y=t + noise, u=1 / chance)[generator.random(4000) < chance]
+        low, high = estimate(match(sample_of(data, sample_weights="u")), "y").ci
+        covered.append(low < 1 < high)
+    assert np.mean(covered) >= 0.9
+
+
+def test_intervals_hold_with_more_columns_than_controls():
+    covered = []
+    for seed in range(20):
+        generator = np.random.default_rng(seed)
+        x = generator.standard_normal((40, 30))
+        risk = x.sum(axis=1) / np.sqrt(30)
+        t = generator.logistic(size=40) < risk
+        data = pd.DataFrame(x).assign(t=t, y=2 * risk + t + generator.standard_normal(40))
+        low, high = estimate(match(genmatch.Sample(data, "t", range(30))), "y").ci
+        covered.append(low < 1 < high)
+    assert np.mean(covered) >= 0.9
+
+
+def test_one_far_value_is_a_concern():
+    data = DATA.assign(c=DATA["c"].mask(DATA.index == T.argmax(), 999))
+    assert "'c'" in estimate(match(sample_of(data)), "y").concerns[0]
+
+
 def test_one_treated_unit_has_a_concern_in_place_of_a_standard_error():
     matched = match(sample_of(DATA.assign(t=DATA.index == 0)))
     with pytest.warns(genmatch.MatchingWarning, match="too few matched units"):
@@ -391,6 +433,29 @@ def test_no_events_at_all_leave_an_interval_near_the_rule_of_three(adjust):
     effect = estimate(unmatched, "none", bias_adjust=adjust)
     assert effect.estimate == 0
     assert 3 / T.sum() < effect.ci[1] < 8 / T.sum()
+
+
+def test_an_outcome_is_a_risk_only_if_it_is_so_for_unmatched_units_too():
+    costs = DATA["binary"].mask(DATA.index == MATCHED.unit_weights.argmin(), 850)
+    assert (
+        estimate(match(sample_of(DATA.assign(cost=costs))), "cost").contrast
+        == "difference in means"
+    )
+
+
+def test_rare_events_are_as_uncertain_in_percent():
+    rare = DATA.assign(event=1.0 * (DATA.index == T.argmin())).eval("percent = 100 * event")
+    unmatched = Match.from_weights(sample_of(rare), np.ones(120))
+    risk, percent = (estimate(unmatched, name) for name in ("event", "percent"))
+    assert percent.se == pytest.approx(100 * risk.se, rel=0.1)
+
+
+def test_a_named_formula_stands_where_events_are_few_and_says_that_it_fails():
+    rare = match(sample_of(DATA.assign(event=1.0 * (DATA.index == T.argmax()))))
+    assert estimate(rare, "event", bias_adjust=True).method == "influence values"
+    named = estimate(rare, "event", method="abadie_imbens")
+    assert named.method.startswith("Abadie-Imbens")
+    assert "too narrow" in named.concerns[0]
 
 
 def test_the_odds_ratio_is_a_logits_and_needs_both_values():

@@ -18,9 +18,11 @@ class PooledModel:
         known = ~np.isnan(outcome)
         rarer, other = sorted((known & treated, known & ~treated), key=np.count_nonzero)
         # Without its level, neither a constant effect nor the order of the rows changes the fit.
-        levelled = outcome.copy()
-        for group in (rarer, other):
-            levelled[group] -= np.average(outcome[group], weights=weights[group])
+        self.levels = [
+            np.average(outcome[group], weights=weights[group])
+            for group in (known & ~treated, known & treated)
+        ]
+        levelled = outcome - np.take(self.levels, treated)
         few = inputs.drawn(rarer, levelled)[: MOST_UNITS // 2]
         is_drawn = np.zeros(len(outcome), dtype=bool)
         is_drawn[few] = is_drawn[inputs.drawn(other, levelled)[: MOST_UNITS - len(few)]] = True
@@ -28,6 +30,6 @@ class PooledModel:
         self.stack = Stack(inputs, columns, levelled, inputs.drawn(is_drawn, levelled))
 
     def fitted(self, treated: bool) -> Floats:
-        """Every unit's prediction as a member of one group, but for a constant."""
+        """Every unit's prediction as a member of one group."""
         group = np.full(len(self.values), 1.0 if treated else -1.0)
-        return self.stack.predict(np.column_stack([self.values, group]))
+        return np.asarray(self.levels[treated] + self.stack.predict(np.c_[self.values, group]))

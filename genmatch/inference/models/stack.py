@@ -102,7 +102,7 @@ class Stack:
 
 
 class OutcomeModel(Stack):
-    """The model of one group's outcome.
+    """The model of one group's outcome. One that `levels_off` is flat beyond the group's range.
 
     Attributes
     ----------
@@ -116,10 +116,19 @@ class OutcomeModel(Stack):
     """
 
     def __init__(
-        self, inputs: Inputs, outcome: Floats, group: Flags, *, curved: bool = True
+        self,
+        inputs: Inputs,
+        outcome: Floats,
+        group: Flags,
+        *,
+        curved: bool = True,
+        levels_off: bool = False,
     ) -> None:
         self.values, self.drawn = inputs.values, inputs.drawn(group & ~np.isnan(outcome), outcome)
         super().__init__(inputs, self.values, outcome, self.drawn, curved=curved)
+        if levels_off:
+            own = self.values[group]
+            self.values = self.values.clip(own.min(axis=0), own.max(axis=0))
         self.fitted = self.predict(self.values)
         self.expected, self.left_out = self.fitted.copy(), self.fitted.copy()
         if self.ridges:
