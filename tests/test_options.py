@@ -718,7 +718,10 @@ def output_of(command, words):
     def without_echoes(found):
         return {key: item for key, item in found.items() if key not in {*ECHOES, "seconds"}}
 
-    result = command_with(command, words)
+    with pytest.MonkeyPatch.context() as patch:
+        if command == "front":  # It solves a frontier at many sizes, and no option needs them exact.
+            patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
+        result = command_with(command, words)
     if result.exit_code:
         return result.stderr.splitlines()[-1]
     written = sorted(path.name for path in Path("at").glob("*")) if "--out at" in words else []
