@@ -719,7 +719,9 @@ def output_of(command, words):
         return {key: item for key, item in found.items() if key not in {*ECHOES, "seconds"}}
 
     with pytest.MonkeyPatch.context() as patch:
-        if command == "front":  # It solves a frontier at many sizes, and no option needs them exact.
+        if (
+            command == "front"
+        ):  # It solves a frontier at many sizes, and no option needs them exact.
             patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
         result = command_with(command, words)
     if result.exit_code:

@@ -23,6 +23,7 @@ from genmatch.data.units import SampleWeights, Units
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, require_choice, strict
+from genmatch_core.progress import showing
 
 
 class Sample:
@@ -118,6 +119,7 @@ class Sample:
     _own_weights: bool = True
 
     @strict
+    @showing("Preparing the sample")
     def __init__(
         self,
         data: pd.DataFrame | ArrowStream,

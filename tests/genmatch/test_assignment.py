@@ -169,3 +169,18 @@ def test_lists_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(transport, "MOST_LINKS", 100)
     with pytest.raises(genmatch.DataError, match="caliper= or exact="):
         genmatch.match_full(lalonde())
+
+
+@pytest.mark.parametrize("design", [genmatch.match_optimal, genmatch.match_full])
+def test_an_outlier_is_refused_only_where_it_would_blur_the_other_distances(design):
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"x": generator.standard_normal(600), "t": np.arange(600) % 3 == 1})
+
+    def total(outlier):
+        x = data["x"].mask(data.index == 0, outlier)
+        pairs = design(genmatch.Sample(data.assign(x=x), "t", ["x"])).pairs.query("control != 0")
+        return np.abs(x[pairs["treated"]].to_numpy() - x[pairs["control"]].to_numpy()).sum()
+
+    assert total(1e6) == pytest.approx(total(100), rel=1e-3)
+    with pytest.raises(genmatch.DataError, match=r"'x' holds 1e\+09"):
+        total(999_999_999)

@@ -10,6 +10,7 @@ import numpy as np
 
 from genmatch.distance.assignment.all_pairs import (
     BYTES_PER_EDGE,
+    COST_STEPS,
     Edges,
     blocks_of,
     pairs_along,
@@ -27,9 +28,12 @@ from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.distance.stopping import stoppable
 from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError
 
 # Solving can take as long, for each possible pair, as this many products in a distance.
 WORK_PER_PAIR = 1_000
+# Beside a point this many typical distances away, matched distances must span this many steps.
+FAR_OUTLIER, FEWEST_STEPS = 1e4, 8
 
 _weighs_all = ContextVar("weighs_all", default=False)
 
@@ -77,6 +81,8 @@ class Bipartite:
             len(lanes) * n_pairs * WORK_PER_PAIR,
             self.index.is_late,
         )
+        for own in chosen:
+            self._require_resolution(np.nonzero(own >= 0)[0], own[own >= 0])
         return np.append(self.ranked_partners, -1)[np.array(chosen)]
 
     def full_sets(self, spreads_ties: bool, sizes: Sizes | None) -> Ints:
@@ -97,10 +103,31 @@ class Bipartite:
         # HiGHS fixes its count of workers once in each thread, so it gets a thread of its own.
         work = n_pairs * WORK_PER_PAIR if sizes is None else np.inf
         rows, columns = stoppable(solve, work, self.index.is_late)
+        self._require_resolution(rows, columns)
         sets = np.arange(len(self.problem.sample)) + len(self.problem.sample)
         stars = blocks_of(rows, columns)
         sets[self.ranked_seekers[rows]] = sets[self.ranked_partners[columns]] = stars
         return sets
+
+    def _require_resolution(self, rows: Ints, columns: Ints) -> None:
+        """Distances are rounded to a share of the longest, which a far outlier makes too coarse."""
+        points, (seekers, partners) = self.space.coordinates, self._cells
+        diameter = float(np.ptp(points))
+        some = points[:: len(points) // 50 + 1]
+        if diameter <= FAR_OUTLIER * np.median(np.abs(some - some[len(some) // 2]).sum(axis=1)):
+            return
+        lengths = np.linalg.norm(points[seekers[rows]] - points[partners[columns]], axis=1)
+        lengths = lengths[lengths > 1e-14 * diameter]
+        if len(lengths) and np.median(lengths) < FEWEST_STEPS * diameter / COST_STEPS:
+            columns_of = self.problem.sample.distance
+            middle = np.median(columns_of.values, axis=0)
+            gaps = np.abs(columns_of.values - middle)
+            at = (gaps.max(axis=0) / np.maximum(np.median(gaps, axis=0), 1e-300)).argmax()
+            raise DataError(
+                f"{columns_of.names[at]!r} holds {columns_of.values[gaps[:, at].argmax(), at]:.6g}, so "
+                "far from its other values that optimal matching cannot tell their distances apart. "
+                "If that is a code for a missing value, make it missing; otherwise take logarithms."
+            )
 
     @property
     def _cells(self) -> tuple[Ints, Ints]:
