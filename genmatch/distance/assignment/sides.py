@@ -12,8 +12,6 @@ from genmatch_core.arrays import Floats, Ints, offsets
 # Sums of the lists' rounded distances, and of half steps, are exact well past this.
 LARGEST_TOTAL = 2.0**16
 LONGEST_DISTANCE = 4.0
-# Among many axes even a short list is slow to find, and counts as this many entries for each.
-ENTRIES_PER_AXIS = 2
 
 
 class LongListsError(Exception):
@@ -64,7 +62,8 @@ class Neighbours:
         self._query_of = position[rows]
 
     def __call__(self, rows: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
-        self._entries_left -= len(rows) * max(length, ENTRIES_PER_AXIS * self._index.tree.n_axes)
+        # Among many axes even a short list is slow to find.
+        self._entries_left -= len(rows) * max(length, self._index.tree.n_axes)
         if self._entries_left < 0:
             raise LongListsError
         queries = self._index.queries
