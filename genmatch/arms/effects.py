@@ -20,7 +20,7 @@ from genmatch.designs.unmatched import Unmatched
 from genmatch.inference import contrasts
 from genmatch.inference.concerns import concerns_about
 from genmatch.inference.effect import Effect
-from genmatch.inference.estimator import Estimator, with_rare_departures, with_rare_events
+from genmatch.inference.estimator import Estimator, allowing_for_rarity
 from genmatch.inference.influence import FEWEST_SETS, Influenced, Sampling
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, is_zero_or_one
@@ -99,10 +99,7 @@ def estimate_arms(
         origin = values[matched._unit_weights > 0].min()
     means, sampling, concerns = _means(matched, values, origin, options)
     mean_errors = [sampling.error(mean)[0] for mean in means]
-    if is_binary:
-        means = with_rare_events(means, options.contrast)
-    elif options.contrast == "difference":
-        means = with_rare_departures(means, values)
+    means = allowing_for_rarity(means, values, options.contrast)
     adjustment: str = options.adjustment
     if adjustment == "regressor":
         adjustment = type(options.bias_adjust).__name__

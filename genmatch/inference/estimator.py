@@ -92,11 +92,8 @@ class Estimator:
     @cached_property
     def influenced(self) -> Influenced:
         """The contrast with its influence values, from which `sampling` gives any variance."""
-        slopes, parts = self._slopes, self.influenced_means
-        if self.is_risk:
-            parts = with_rare_events(parts, self.options.contrast)
-        elif self.options.contrast == "difference":
-            parts = with_rare_departures(parts, self.values)
+        slopes = self._slopes
+        parts = allowing_for_rarity(self.influenced_means, self.values, self.options.contrast)
         return Influenced.combined(self.contrast_of(self.means), slopes, parts)
 
     @cached_property
@@ -203,7 +200,18 @@ class Estimator:
         )
 
 
-def with_rare_events(risks: list[Influenced], contrast: Contrast) -> list[Influenced]:
+def allowing_for_rarity(
+    means: list[Influenced], outcome: Floats, contrast: Contrast
+) -> list[Influenced]:
+    """Means whose variance allows for rare values that the sample may have missed."""
+    if contrast in ("quantile", "sd"):
+        return means
+    if is_zero_or_one(outcome):
+        return _with_rare_events(means, contrast)
+    return _with_rare_departures(means, outcome) if contrast == "difference" else means
+
+
+def _with_rare_events(risks: list[Influenced], contrast: Contrast) -> list[Influenced]:
     """Risks whose variance allows for the events that a small count may have missed."""
     if contrast == "odds_ratio":
         return risks
@@ -217,7 +225,7 @@ def with_rare_events(risks: list[Influenced], contrast: Contrast) -> list[Influe
     ]
 
 
-def with_rare_departures(means: list[Influenced], outcome: Floats) -> list[Influenced]:
+def _with_rare_departures(means: list[Influenced], outcome: Floats) -> list[Influenced]:
     """The same for an outcome that mostly has one value, as a cost that is mostly 0 does."""
     known = outcome[~np.isnan(outcome)]
     gaps = known - np.median(known)

@@ -285,42 +285,41 @@ def test_the_treateds_outcomes_never_move_the_controls_mean():
     assert estimate(matched, "other").control_mean == exactly(estimate(matched, "y").control_mean)
 
 
+def coverage(matching, n_draws):
+    """The share of intervals that hold an effect of 1. `matching` takes a generator."""
+    intervals = [estimate(matching(np.random.default_rng(seed)), "y").ci for seed in range(n_draws)]
+    return np.mean([low < 1 < high for low, high in intervals])
+
+
 def test_intervals_hold_where_the_outcome_steepens_beyond_the_overlap():
-    covered = []
-    for seed in range(30):
-        generator = np.random.default_rng(seed)
+    def matching(generator):
         data = pd.DataFrame(generator.standard_normal((300, 4)), columns=[*NAMES, "noise"])
         data["t"] = generator.logistic(size=300) < 2.5 * data["a"] - 1
-        matched = match(sample_of(data.eval("y = t + exp(a) + noise")), estimand="ATE")
-        low, high = estimate(matched, "y").ci
-        covered.append(low < 1 < high)
-    assert np.mean(covered) >= 0.95
+        return match(sample_of(data.eval("y = t + exp(a) + noise")), estimand="ATE")
+
+    assert coverage(matching, 30) >= 0.95
 
 
 def test_intervals_hold_where_weights_follow_the_outcome_within_small_cells():
-    covered = []
-    for seed in range(40):
-        generator = np.random.default_rng(seed)
+    def matching(generator):
         data = pd.DataFrame(generator.integers(3, size=(4000, 3)), columns=NAMES)
         noise, t = generator.standard_normal(4000), generator.random(4000) < 0.4
         chance = special.expit(noise * ~t - 2.2)
         data = data.assign(t=t, y=t + noise, u=1 / chance)[generator.random(4000) < chance]
-        low, high = estimate(match(sample_of(data, sample_weights="u")), "y").ci
-        covered.append(low < 1 < high)
-    assert np.mean(covered) >= 0.9
+        return match(sample_of(data, sample_weights="u"))
+
+    assert coverage(matching, 40) >= 0.9
 
 
 def test_intervals_hold_with_more_columns_than_controls():
-    covered = []
-    for seed in range(20):
-        generator = np.random.default_rng(seed)
+    def matching(generator):
         x = generator.standard_normal((40, 30))
         risk = x.sum(axis=1) / np.sqrt(30)
         t = generator.logistic(size=40) < risk
         data = pd.DataFrame(x).assign(t=t, y=2 * risk + t + generator.standard_normal(40))
-        low, high = estimate(match(genmatch.Sample(data, "t", range(30))), "y").ci
-        covered.append(low < 1 < high)
-    assert np.mean(covered) >= 0.9
+        return match(genmatch.Sample(data, "t", range(30)))
+
+    assert coverage(matching, 20) >= 0.9
 
 
 def test_one_far_value_is_a_concern():
