@@ -63,7 +63,8 @@ def _extrapolation(estimator: Estimator) -> Iterator[str]:
     for group in supplying(estimator.matched):
         seen = values[group & ~np.isnan(estimator.values)]
         low, high = seen.min(axis=0), seen.max(axis=0)
-        shares = targets @ ((values < low) | (values > high)) / targets.sum()
+        beyond = np.abs(values - values.clip(low, high))
+        shares, excess = targets @ (beyond > 0) / targets.sum(), targets @ beyond / targets.sum()
         noun = "treated units" if sample.treated[group][0] else "controls"
         if (unreached := (low == high) & (shares > 0)).any():
             warn(
@@ -71,7 +72,6 @@ def _extrapolation(estimator: Estimator) -> Iterator[str]:
                 "adjustment to correct the difference there."
             )
         outside = shares > max(OUTSIDE_SHARE, OUTSIDE_FACTOR * 2 / (len(seen) + 1))
-        excess = targets @ np.abs(values - values.clip(low, high)) / targets.sum()
         outside |= excess > OUTSIDE_SHIFT * seen.std(axis=0)
         if (outside := outside | unreached).any():
             yield (

@@ -111,11 +111,9 @@ class Bipartite:
 
     def _require_resolution(self, rows: Ints, columns: Ints) -> None:
         """Distances are rounded to a share of the longest, which a far outlier makes too coarse."""
-        points, (seekers, partners) = self.space.coordinates, self._cells
-        diameter = float(np.ptp(points))
-        some = points[:: len(points) // 50 + 1]
-        if diameter <= FAR_OUTLIER * np.median(np.abs(some - some[len(some) // 2]).sum(axis=1)):
+        if (diameter := self._stretched_diameter) is None:
             return
+        points, (seekers, partners) = self.space.coordinates, self._cells
         lengths = np.linalg.norm(points[seekers[rows]] - points[partners[columns]], axis=1)
         lengths = lengths[lengths > 1e-14 * diameter]
         if len(lengths) and np.median(lengths) < FEWEST_STEPS * diameter / COST_STEPS:
@@ -128,6 +126,14 @@ class Bipartite:
                 "far from its other values that optimal matching cannot tell their distances apart. "
                 "If that is a code for a missing value, make it missing; otherwise take logarithms."
             )
+
+    @cached_property
+    def _stretched_diameter(self) -> float | None:
+        """The points' range, if a far outlier sets it."""
+        points = self.space.coordinates
+        diameter, some = float(np.ptp(points)), points[:: len(points) // 50 + 1]
+        typical = np.median(np.abs(some - some[len(some) // 2]).sum(axis=1))
+        return diameter if diameter > FAR_OUTLIER * typical else None
 
     @property
     def _cells(self) -> tuple[Ints, Ints]:
