@@ -1,6 +1,6 @@
-"""A vector of 64 float32 values for numba, one lane per metric, per query or per point.
+"""Vectors of float32 values for numba, one lane per metric, per query or per point.
 
-LLVM keeps it in SIMD registers of whatever width the processor has, which loops over arrays do
+LLVM keeps one in SIMD registers of whatever width the processor has, which loops over arrays do
 not achieve.
 """
 
@@ -8,49 +8,84 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
 
 from genmatch_core.kernels import inner_kernel
 
 LANES = 64
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_WHOLE = ir.VectorType(ir.IntType(32), LANES)
+# A sweep adds up four vectors at once, and those must fit in the registers.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+TILE_LANES = LANES if "+avx512bw" in _FEATURES else 16
+
+Emitter = Callable[..., Any]
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(name=f"Lanes{width}")
+        self.width = width
 
 
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+    def __init__(self, manager: Any, numba_type: LanesType) -> None:
+        super().__init__(manager, numba_type, _floats(numba_type.width))
 
 
-_LANES = LanesType()
+def _floats(width: int) -> ir.VectorType:
+    return ir.VectorType(ir.FloatType(), width)
 
 
-def _operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
+def _integers(width: int, bits: int = 32) -> ir.VectorType:
+    return ir.VectorType(ir.IntType(bits), width)
+
+
+def _bits(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(vector, _integers(vector.type.count))
+
+
+def _mask(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
+
+
+def _operation(signature: Any, emit: Emitter) -> tuple[Any, Emitter]:
     return signature, lambda context, builder, _, arguments: emit(builder, *arguments)
 
 
-def _row(context: Any, builder: Any, table_type: Any, table: Any, row: Any) -> Any:
+def _row(context: Any, builder: Any, table_type: Any, table: Any, row: Any, width: int) -> Any:
     data = context.make_array(table_type)(context, builder, table).data
-    start = builder.gep(data, [builder.mul(row, row.type(LANES))])
-    return builder.bitcast(start, _VECTOR.as_pointer())
+    start = builder.gep(data, [builder.mul(row, row.type(width))])
+    return builder.bitcast(start, _floats(width).as_pointer())
 
 
-@intrinsic
-def load(_: Any, table: Any, row: Any) -> Any:
-    """A row of a C-ordered float32 table with `LANES` columns."""
+def makers(width: int) -> tuple[Any, Any]:
+    """`load` and `spread` for vectors of one width. All else works at its arguments' width."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_row(context, builder, table, *arguments), align=4)
+    @intrinsic
+    def load(_: Any, table: Any, row: Any) -> Any:
+        """A row of a C-ordered float32 table with a column for each lane."""
 
-    return _LANES(table, types.int64), emit
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_row(context, builder, table, *arguments[:2], width=width), align=4)
+
+        return LanesType(width)(table, types.int64), emit
+
+    @intrinsic
+    def spread(_: Any, number: Any) -> Any:
+        """One number in every lane."""
+
+        def emit(builder: Any, number: Any) -> Any:
+            single = builder.insert_element(_floats(width)(None), number, ir.IntType(32)(0))
+            return builder.shuffle_vector(single, single, _integers(width)(None))
+
+        return _operation(LanesType(width)(types.float32), emit)
+
+    return load, spread
+
+
+load, spread = makers(LANES)
 
 
 @intrinsic
@@ -58,20 +93,10 @@ def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     """Overwrite a row of such a table."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _row(context, builder, table, *arguments[:2]), align=4)
+        place = _row(context, builder, table, *arguments[:2], width=lanes.width)
+        builder.store(arguments[2], place, align=4)
 
-    return types.void(table, types.int64, _LANES), emit
-
-
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """One number in every lane."""
-
-    def emit(builder: Any, number: Any) -> Any:
-        single = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
-        return builder.shuffle_vector(single, single, _WHOLE(None))
-
-    return _operation(_LANES(types.float32), emit)
+    return types.void(table, types.int64, lanes), emit
 
 
 @intrinsic
@@ -82,33 +107,30 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
         product = builder.fmul(left, right, flags=("contract",))
         return builder.fadd(product, addend, flags=("contract",))
 
-    return _operation(_LANES(_LANES, _LANES, _LANES), emit)
+    return _operation(left(left, left, left), emit)
 
 
 @intrinsic
 def minus(_: Any, left: Any, right: Any) -> Any:
     """left − right."""
-    return _operation(
-        _LANES(_LANES, _LANES), lambda builder, left, right: builder.fsub(left, right)
-    )
+    return _operation(left(left, left), lambda builder, left, right: builder.fsub(left, right))
 
 
 @intrinsic
 def multiply_add_pairs(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """Read as bits: the dot product of each lane's two int16 in left and right, plus an int32."""
+    width = left.width
 
     def emit(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        halves, wide = _integers(2 * width, 16), _integers(2 * width)
         factors = (builder.sext(builder.bitcast(one, halves), wide) for one in (left, right))
         products = builder.mul(*factors)
-        even, odd = (
-            builder.shuffle_vector(products, products, _WHOLE(list(range(first, 2 * LANES, 2))))
-            for first in (0, 1)
-        )
-        total = builder.add(builder.add(even, odd), builder.bitcast(addend, _WHOLE))
-        return builder.bitcast(total, _VECTOR)
+        places = (_integers(width)(list(range(first, 2 * width, 2))) for first in (0, 1))
+        even, odd = (builder.shuffle_vector(products, products, own) for own in places)
+        total = builder.add(builder.add(even, odd), _bits(builder, addend))
+        return builder.bitcast(total, left.type)
 
-    return _operation(_LANES(_LANES, _LANES, _LANES), emit)
+    return _operation(left(left, left, left), emit)
 
 
 @intrinsic
@@ -116,10 +138,9 @@ def whole_sum(_: Any, left: Any, right: Any) -> Any:
     """The sum, as a float, of lanes whose bits are int32."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        total = builder.add(builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE))
-        return builder.sitofp(total, _VECTOR)
+        return builder.sitofp(builder.add(_bits(builder, left), _bits(builder, right)), left.type)
 
-    return _operation(_LANES(_LANES, _LANES), emit)
+    return _operation(left(left, left), emit)
 
 
 @intrinsic
@@ -127,30 +148,30 @@ def whole_smaller(_: Any, left: Any, right: Any) -> Any:
     """The lane-wise minimum, of lanes whose bits are int32."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        left, right = builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE)
-        least = builder.select(builder.icmp_signed("<", left, right), left, right)
-        return builder.bitcast(least, _VECTOR)
+        one, other = _bits(builder, left), _bits(builder, right)
+        least = builder.select(builder.icmp_signed("<", one, other), one, other)
+        return builder.bitcast(least, left.type)
 
-    return _operation(_LANES(_LANES, _LANES), emit)
+    return _operation(left(left, left), emit)
 
 
-def _pick(comparison: str) -> tuple[Any, Callable[..., Any]]:
+def _pick(comparison: str, kind: LanesType) -> tuple[Any, Emitter]:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
 
-    return _operation(_LANES(_LANES, _LANES), emit)
+    return _operation(kind(kind, kind), emit)
 
 
 @intrinsic
 def smaller(_: Any, left: Any, right: Any) -> Any:
     """The lane-wise minimum."""
-    return _pick("<")
+    return _pick("<", left)
 
 
 @intrinsic
 def larger(_: Any, left: Any, right: Any) -> Any:
     """The lane-wise maximum."""
-    return _pick(">")
+    return _pick(">", left)
 
 
 @intrinsic
@@ -158,9 +179,9 @@ def at_most(_: Any, left: Any, right: Any) -> Any:
     """A mask with a bit set for each lane where left <= right."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        return builder.bitcast(builder.fcmp_ordered("<=", left, right), ir.IntType(LANES))
+        return _mask(builder, builder.fcmp_ordered("<=", left, right))
 
-    return _operation(types.int64(_LANES, _LANES), emit)
+    return _operation(types.int64(left, left), emit)
 
 
 @intrinsic
@@ -168,10 +189,10 @@ def whole_difference(_: Any, left: Any, right: Any) -> Any:
     """As the bits of int32: a float up to 2³⁰, cut to a whole number, less an int32."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        whole = builder.sub(builder.fptosi(left, _WHOLE), builder.bitcast(right, _WHOLE))
-        return builder.bitcast(whole, _VECTOR)
+        whole = builder.fptosi(left, _integers(left.type.count))
+        return builder.bitcast(builder.sub(whole, _bits(builder, right)), left.type)
 
-    return _operation(_LANES(_LANES, _LANES), emit)
+    return _operation(left(left, left), emit)
 
 
 @intrinsic
@@ -179,10 +200,10 @@ def whole_at_most(_: Any, left: Any, right: Any) -> Any:
     """`at_most`, for lanes whose bits are int32."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        left, right = builder.bitcast(left, _WHOLE), builder.bitcast(right, _WHOLE)
-        return builder.bitcast(builder.icmp_signed("<=", left, right), ir.IntType(LANES))
+        flags = builder.icmp_signed("<=", _bits(builder, left), _bits(builder, right))
+        return _mask(builder, flags)
 
-    return _operation(types.int64(_LANES, _LANES), emit)
+    return _operation(types.int64(left, left), emit)
 
 
 @inner_kernel

@@ -90,11 +90,11 @@ def make_block(metrics: Metrics, noise: Floats) -> Block:
     )
 
 
-def aligned(n_rows: int) -> Table:
-    """Zeros in `LANES` columns, placed so that no vector load spans two cache lines."""
-    raw = np.zeros((n_rows + 1) * LANES, dtype=np.float32)
+def aligned(n_rows: int, width: int = LANES) -> Table:
+    """Zeros in a column for each lane, placed so that no vector load spans two cache lines."""
+    raw = np.zeros((n_rows + 1) * width, dtype=np.float32)
     skip = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
-    return raw[skip : skip + n_rows * LANES].reshape(n_rows, LANES)
+    return raw[skip : skip + n_rows * width].reshape(n_rows, width)
 
 
 def _table(rows: Floats) -> Table:

@@ -107,7 +107,8 @@ def scan(
     for tile in range(first // LANES, (last + LANES - 1) // LANES):
         values = lanes.spread(0.0)
         for axis in range(n_axes):
-            values = add_square(values, lanes.load(pool.tiles, tile * n_axes + axis), here[axis])
+            row = lanes.load(pool.tiles, tile * n_axes + axis)
+            values = add_square(values, row, lanes.spread(here[axis]))
         wanted = lanes.at_most(values, lanes.spread(bound))
         if not wanted:
             continue

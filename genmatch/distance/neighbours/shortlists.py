@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from genmatch.distance.neighbours.lanes import LANES
+from genmatch.distance.neighbours.lanes import LANES, TILE_LANES
 from genmatch.distance.neighbours.metrics import RADIUS, SLACK, Block, aligned
 from genmatch.distance.neighbours.sweep import REACH, Offers, Screen, Tile, in_steps, rounded, sweep
 from genmatch.distance.neighbours.tree import Tree, boxes, projected
@@ -136,11 +136,11 @@ def _screen(tree: Tree, queries: Queries, block: Block, lane: int) -> Screen | N
 def _new_tile(n_axes: int, need: int) -> Tile:
     room = 4 * need + SPARE_ROOM
     return Tile(
-        axes=aligned(n_axes),
-        pairs=aligned(n_axes),
-        rows=aligned(REACH + 1),
-        best=np.empty((LANES, need)),
-        points=np.empty((LANES, room), dtype=np.int64),
-        floors=np.empty((LANES, room)),
-        n_listed=np.empty(LANES, dtype=np.int64),
+        axes=aligned(n_axes, TILE_LANES),
+        pairs=aligned(n_axes, TILE_LANES),
+        rows=aligned(REACH + 1, TILE_LANES),
+        best=np.empty((TILE_LANES, need)),
+        points=np.empty((TILE_LANES, room), dtype=np.int64),
+        floors=np.empty((TILE_LANES, room)),
+        n_listed=np.empty(TILE_LANES, dtype=np.int64),
     )

@@ -1,4 +1,4 @@
-"""Shortlists under one metric: 64 neighbouring queries, one per lane, go down the tree together.
+"""Shortlists under one metric: a tile of neighbouring queries, one per lane, goes down the tree together.
 
 The screen is in float32, whose unit of rounding is u. For a query q at distance d from a point,
 rounding the coordinates moves d by at most u (2‖q‖ + d), and the sum by (axes + 3) u d more.
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genmatch.distance.neighbours import lanes
-from genmatch.distance.neighbours.lanes import LANES
+from genmatch.distance.neighbours.lanes import TILE_LANES
 from genmatch.distance.neighbours.metrics import Table
 from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
 from genmatch.distance.neighbours.walk import Queries, beyond_caliper, is_allowed
@@ -25,6 +25,8 @@ POINTS_AT_ONCE = 4
 MOST_SCOUTED = 256
 # The rows of `Tile.rows`. A row for each of the points measured at once comes first.
 NORM, PAD, REACH = range(POINTS_AT_ONCE, POINTS_AT_ONCE + 3)
+
+load, spread = lanes.makers(TILE_LANES)
 
 
 class Screen(NamedTuple):
@@ -118,33 +120,35 @@ def in_steps(table: Table, step: float, factor: int) -> tuple[NDArray[np.int16],
 @inner_kernel
 def _bound(rows: Table, price: float, stretch: float) -> lanes.LanesType:
     """The most that a squared distance may screen at, for a point of this price to be wanted."""
-    left = lanes.minus(lanes.load(rows, REACH), lanes.spread(price - 4 * ROUNDING * abs(price)))
-    root = lanes.multiply_add(left, lanes.spread(stretch), lanes.load(rows, PAD))
-    return lanes.multiply_add(root, lanes.larger(root, lanes.spread(1.0e-15)), lanes.spread(0.0))
+    left = lanes.minus(load(rows, REACH), spread(price - 4 * ROUNDING * abs(price)))
+    root = lanes.multiply_add(left, spread(stretch), load(rows, PAD))
+    return lanes.multiply_add(root, lanes.larger(root, spread(1.0e-15)), spread(0.0))
 
 
 @inner_kernel
 def _to_box(screen: Screen, axes: Table, node: int) -> lanes.LanesType:
-    total = lanes.spread(0.0)
+    total = spread(0.0)
     for axis in range(len(axes)):
-        centre, scale, here = screen.centre[axis], screen.scale[axis], lanes.load(axes, axis)
-        low = lanes.spread((screen.low[node, axis] - centre) * scale)
-        high = lanes.spread((screen.high[node, axis] - centre) * scale)
+        centre, scale, here = screen.centre[axis], screen.scale[axis], load(axes, axis)
+        low = spread((screen.low[node, axis] - centre) * scale)
+        high = spread((screen.high[node, axis] - centre) * scale)
         gap = lanes.minus(lanes.smaller(lanes.larger(here, low), high), here)
         total = lanes.multiply_add(gap, gap, total)
     return total
 
 
 @inner_kernel
-def add_square(total: lanes.LanesType, values: lanes.LanesType, value: float) -> lanes.LanesType:
-    gap = lanes.minus(values, lanes.spread(value))
+def add_square(
+    total: lanes.LanesType, values: lanes.LanesType, others: lanes.LanesType
+) -> lanes.LanesType:
+    gap = lanes.minus(values, others)
     return lanes.multiply_add(gap, gap, total)
 
 
 @inner_kernel
 def _from_steps(total: lanes.LanesType, rows: Table, step: float) -> lanes.LanesType:
-    squared = lanes.whole_sum(total, lanes.load(rows, NORM))
-    return lanes.multiply_add(squared, lanes.spread(step * step), lanes.spread(-0.0))
+    squared = lanes.whole_sum(total, load(rows, NORM))
+    return lanes.multiply_add(squared, spread(step * step), spread(-0.0))
 
 
 @inner_kernel
@@ -154,34 +158,34 @@ def _next_near(
     """Measure points four at a time, until some lane wants one. Their values stay in `tile.rows`."""
     points, norms, rows, step = screen.points, screen.norms, tile.rows, screen.step
     # The bound in steps, a little widened, on what is summed before the query's own norm.
-    scaled = lanes.multiply_add(bound, lanes.spread(1.00001 / step**2), lanes.spread(1.0))
-    scaled = lanes.larger(lanes.smaller(scaled, lanes.spread(2.0**30)), lanes.spread(-1.0))
-    most = lanes.whole_difference(scaled, lanes.load(rows, NORM))
+    scaled = lanes.multiply_add(bound, spread(1.00001 / step**2), spread(1.0))
+    scaled = lanes.larger(lanes.smaller(scaled, spread(2.0**30)), spread(-1.0))
+    most = lanes.whole_difference(scaled, load(rows, NORM))
     for start in range(first, last, POINTS_AT_ONCE):
         p0, p1 = np.uint64(start), np.uint64(start + 1)
         p2, p3 = np.uint64(start + 2), np.uint64(start + 3)
         if step:
-            v0, v1 = lanes.spread(norms[p0]), lanes.spread(norms[p1])
-            v2, v3 = lanes.spread(norms[p2]), lanes.spread(norms[p3])
+            v0, v1 = spread(norms[p0]), spread(norms[p1])
+            v2, v3 = spread(norms[p2]), spread(norms[p3])
             for pair in range(points.shape[1]):
-                here = lanes.load(tile.pairs, pair)
-                v0 = lanes.multiply_add_pairs(here, lanes.spread(points[p0, pair]), v0)
-                v1 = lanes.multiply_add_pairs(here, lanes.spread(points[p1, pair]), v1)
-                v2 = lanes.multiply_add_pairs(here, lanes.spread(points[p2, pair]), v2)
-                v3 = lanes.multiply_add_pairs(here, lanes.spread(points[p3, pair]), v3)
+                here = load(tile.pairs, pair)
+                v0 = lanes.multiply_add_pairs(here, spread(points[p0, pair]), v0)
+                v1 = lanes.multiply_add_pairs(here, spread(points[p1, pair]), v1)
+                v2 = lanes.multiply_add_pairs(here, spread(points[p2, pair]), v2)
+                v3 = lanes.multiply_add_pairs(here, spread(points[p3, pair]), v3)
             least = lanes.whole_smaller(lanes.whole_smaller(v0, v1), lanes.whole_smaller(v2, v3))
             if not lanes.whole_at_most(least, most) & active:
                 continue
             v0, v1 = _from_steps(v0, rows, step), _from_steps(v1, rows, step)
             v2, v3 = _from_steps(v2, rows, step), _from_steps(v3, rows, step)
         else:
-            v0 = v1 = v2 = v3 = lanes.spread(0.0)
+            v0 = v1 = v2 = v3 = spread(0.0)
             for axis in range(len(tile.axes)):
-                here = lanes.load(tile.axes, axis)
-                v0 = add_square(v0, here, points[p0, axis])
-                v1 = add_square(v1, here, points[p1, axis])
-                v2 = add_square(v2, here, points[p2, axis])
-                v3 = add_square(v3, here, points[p3, axis])
+                here = load(tile.axes, axis)
+                v0 = add_square(v0, here, spread(points[p0, axis]))
+                v1 = add_square(v1, here, spread(points[p1, axis]))
+                v2 = add_square(v2, here, spread(points[p2, axis]))
+                v3 = add_square(v3, here, spread(points[p3, axis]))
             least = lanes.smaller(lanes.smaller(v0, v1), lanes.smaller(v2, v3))
             if not lanes.at_most(least, bound) & active:
                 continue
@@ -253,7 +257,7 @@ def _scout(tree: Tree, screen: Screen, tile: Tile, guide: Floats, count: int, st
     That holds where each needs one unit, and every point is allowed and free.
     """
     nodes, active = tree.nodes, lanes.first_lanes(count)
-    least = lanes.spread(np.inf)
+    least = spread(np.inf)
     # Among few axes the boxes end the look. Among many, only a small share is worth measuring twice.
     n_left = MOST_SCOUTED if screen.step else len(tree.points)
     height = 1
@@ -271,7 +275,7 @@ def _scout(tree: Tree, screen: Screen, tile: Tile, guide: Floats, count: int, st
         while start < last:
             start = _next_near(screen, tile, start, last, least, active)
             for row in range(min(POINTS_AT_ONCE, last - start)):
-                least = lanes.smaller(least, lanes.load(tile.rows, row))
+                least = lanes.smaller(least, load(tile.rows, row))
             start += POINTS_AT_ONCE
     lanes.store(tile.rows, REACH, least)
     for lane in range(count):
@@ -326,7 +330,7 @@ def _descend(
             for row in range(min(POINTS_AT_ONCE, last - start)):
                 point = start + row
                 bound = _bound(rows, offers.prices[point], stretch)
-                wanted = near & active & lanes.at_most(lanes.load(rows, row), bound)
+                wanted = near & active & lanes.at_most(load(rows, row), bound)
                 while wanted and offers.counts[point]:
                     lane = lanes.lowest_lane(wanted)
                     wanted &= wanted - 1
@@ -355,7 +359,7 @@ def sweep(
     first = n_listed = 0
     while first < len(which):
         last, stratum = first, queries.strata[which[first]]
-        while last < min(first + LANES, len(which)) and queries.strata[which[last]] == stratum:
+        while last < min(first + TILE_LANES, len(which)) and queries.strata[which[last]] == stratum:
             last += 1
         complete = _descend(tree, queries, screen, offers, tile, which[first:last], stack, scouts)
         for lane in range(last - first):
