@@ -97,7 +97,8 @@ class GroupMeans:
             return mean
         unmet = imbalance - correction
         # The other group has outcomes where this one has few, and so can show what was missed.
-        by_both = self._mean(in_all) + self._sum(unmet, self._pooled.fitted(side == 0))
+        used = np.flatnonzero(unmet)
+        by_both = self._mean(in_all) + self._sum(unmet[used], self._pooled.fitted(side == 0, used))
         for_others = in_all - targets * groups_of(self.matched)[side]
         rate = biases.unlearned(model, self.known, for_others, self.sampling.groups)
         unlearned = rate * float(in_all @ in_all)

@@ -57,9 +57,9 @@ T, Y = DATA["t"].to_numpy(), DATA["y"].to_numpy()
 MATCHED = match(sample_of(DATA))
 
 
-def ridge_predictions(model, ridge, features, u):
+def ridge_predictions(model, ridge, summed, u):
     """The features, and the matrix from outcomes to predictions."""
-    design = np.column_stack([np.ones(len(u)), features(model.values) - ridge.centre])
+    design = np.column_stack([np.ones(len(u)), summed(np.eye(len(u)), model.values) - ridge.centre])
     seen = np.isin(np.arange(len(u)), model.drawn)
     weights = u * seen * (ridge.roots**2).sum() / u[seen].sum()
     precision = design.T * weights @ design + np.diag(1 / ridge.prior)
@@ -69,8 +69,8 @@ def ridge_predictions(model, ridge, features, u):
 def plain_mean(model, pooled, targets, weights, u, clusters):
     """docs/methods.md, given the models' predictions, mixing shares and prior variances."""
     expected, own = model.expected, weights.copy()
-    for share, ridge, features in model.ridges:
-        design, matrix = ridge_predictions(model, ridge, features, u)
+    for share, ridge, summed in model.ridges:
+        design, matrix = ridge_predictions(model, ridge, summed, u)
         correction = (targets - weights) @ matrix
         own += share * correction
     unmet = (targets - weights - correction) @ design
@@ -122,7 +122,8 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
         if np.allclose(weights, targets):
             parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0, 0))
         else:
-            models = OutcomeModel(seen, Y, group), PooledModel(seen, Y, T).fitted(group is T)
+            pooled = PooledModel(seen, Y, T).fitted(group is T, np.arange(len(Y)))
+            models = OutcomeModel(seen, Y, group), pooled
             parts.append(plain_mean(*models, targets, weights, u, clusters))
     means, influences, weights, gaps, spreads = zip(*parts, strict=True)
     bias = (gaps[0] - gaps[1]) ** 2 + sum(spreads)
@@ -146,8 +147,8 @@ def test_a_ridges_residuals_are_those_of_fits_without_the_unit_or_its_cluster(cl
     seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, clusters if clustered else None, 0)
     model = OutcomeModel(seen, Y, ~T, curved=False)
     left_out = clusters if clustered else np.arange(len(u))
-    _, ridge, features = model.ridges[0]
-    design, matrix = ridge_predictions(model, ridge, features, u)
+    _, ridge, summed = model.ridges[0]
+    design, matrix = ridge_predictions(model, ridge, summed, u)
     assert model.fitted == pytest.approx(matrix @ Y, abs=1e-5)
     for label in np.unique(left_out[~T]):
         own = ~T & (left_out == label)

@@ -88,17 +88,31 @@ class Features:
         n_landmarks = np.clip(n_fitted // UNITS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS)
         self.landmarks = self._placed(values[:n_landmarks])
         among = self._bumps(values[:n_landmarks]) + 1e-6 * np.eye(len(self.landmarks))
-        self.whitening = linalg.inv(linalg.cholesky(among))
+        self._whitening = linalg.inv(linalg.cholesky(among))
+        first = values.shape[1] + len(self.pairs) + (len(KNOTS) + N_WAVES) * len(self.curves)
+        self._of_bumps = slice(first, first + len(self.landmarks))
 
     def smooth(self, values: Floats) -> Floats:
         """The lines, splines and products."""
-        splines = (curve.splines(values[:, at]) / curve.spread for at, curve in self.curves.items())
-        products = values[:, self.pairs[:, 0]] * values[:, self.pairs[:, 1]]
-        return np.hstack([values, *splines, products])
+        return np.hstack(self._smooth(values))
 
-    def __call__(self, values: Floats) -> Floats:
+    def raw(self, values: Floats) -> list[Floats]:
+        """The features in blocks of columns, with the bumps yet to be whitened."""
         waves = (curve.waves(values[:, at]) for at, curve in self.curves.items())
-        return np.hstack([self.smooth(values), *waves, self._bumps(values) @ self.whitening])
+        return [*self._smooth(values), *waves, self._bumps(values)]
+
+    def whitened(self, raw: Floats, *, of_slopes: bool = False) -> Floats:
+        """Features from raw ones, or a sum of them; or else the slopes that raw features need.
+
+        This costs more for a row than all else, so it is best left to a sum or to the slopes.
+        """
+        whitening, result = self._whitening.T if of_slopes else self._whitening, raw.copy()
+        result[..., self._of_bumps] = raw[..., self._of_bumps] @ whitening
+        return result
+
+    def _smooth(self, values: Floats) -> list[Floats]:
+        splines = (curve.splines(values[:, at]) / curve.spread for at, curve in self.curves.items())
+        return [values, *splines, values[:, self.pairs[:, 0]] * values[:, self.pairs[:, 1]]]
 
     def margin(self, values: Floats, at: int) -> Floats:
         """A column's first waves, which stay bounded beyond the data. Two values have one wave."""
@@ -123,10 +137,14 @@ class Features:
 
     def _bumps(self, values: Floats) -> Floats:
         """Matérn's kernel of order 3/2."""
-        from scipy.spatial.distance import cdist
-
-        distances = cdist(self._placed(values), self.landmarks)
-        return np.asarray((1 + distances) * np.exp(-distances))
+        # The kernel is flat at 0, so the cancellation in these squares costs it no digits.
+        placed, marks = self._placed(values), self.landmarks
+        own = np.column_stack([placed, (placed**2).sum(axis=1), np.ones(len(placed))])
+        squares = own @ np.vstack([-2 * marks.T, np.ones(len(marks)), (marks**2).sum(axis=1)])
+        distances = np.sqrt(np.abs(squares, out=squares), out=squares)
+        bumps = distances + 1
+        bumps *= np.exp(np.negative(distances, out=distances), out=distances)
+        return np.asarray(bumps)
 
     def layout(self, n_steps: int, n_surfaces: int) -> Layout:
         """That of these features, followed by some steps and some surfaces."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from genmatch.inference.models.inputs import Inputs
 from genmatch.inference.models.stack import Stack
-from genmatch_core.arrays import Flags, Floats
+from genmatch_core.arrays import Flags, Floats, Ints
 
 # It only gauges a bias, so it need not take as many units as a group's own model.
 MOST_UNITS = 5000
@@ -29,7 +29,7 @@ class PooledModel:
         columns = np.column_stack([self.values, np.where(treated, 1.0, -1.0)])
         self.stack = Stack(inputs, columns, levelled, inputs.drawn(is_drawn, levelled))
 
-    def fitted(self, treated: bool) -> Floats:
-        """Every unit's prediction as a member of one group."""
-        group = np.full(len(self.values), 1.0 if treated else -1.0)
-        return np.asarray(self.levels[treated] + self.stack.predict(np.c_[self.values, group]))
+    def fitted(self, treated: bool, units: Ints) -> Floats:
+        """Some units' predictions as members of one group."""
+        columns = np.column_stack([self.values[units], np.full(len(units), 2.0 * treated - 1)])
+        return np.asarray(self.levels[treated] + self.stack.predict(columns))

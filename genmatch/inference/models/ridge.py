@@ -70,6 +70,7 @@ class Ridge:
         self.root = _inverse_root(gram + np.diag(1 / self.prior))
         self.inverse = self.root.T @ self.root
         self.slopes = self.inverse @ moments
+        self.intercept = self.mean + self.slopes[0] - self.centre @ self.slopes[1:]
         own = self.response - self.design @ self.slopes
         whitened = linalg.blas.dtrmm(1.0, self.root, self.design.T, lower=True).T
         leverage = np.einsum("ij,ij->i", whitened, whitened)
@@ -77,8 +78,7 @@ class Ridge:
         self.noise_shares = np.sqrt(np.maximum(1 - leverage, 0.5))
 
     def predict(self, features: Floats) -> Floats:
-        intercept = self.mean + self.slopes[0] - self.centre @ self.slopes[1:]
-        return np.asarray(intercept + features @ self.slopes[1:])
+        return np.asarray(self.intercept + features @ self.slopes[1:])
 
     def residuals_by_fold(self, folds: Ints) -> Floats:
         """A row per fold: every unit's residual from the fit without that fold."""

@@ -23,7 +23,8 @@ class Stack:
     Attributes
     ----------
     ridges
-        Each with its share of the implied weights, and its features as a function of the columns.
+        Each with its share of the implied weights, and a function of weights and rows of the
+        columns that gives the weighted sum of its features.
     errors
         The drawn units' residuals, without the pull of their own outcomes.
     curvature
@@ -34,7 +35,7 @@ class Stack:
         self, inputs: Inputs, columns: Floats, outcome: Floats, drawn: Ints, *, curved: bool = True
     ) -> None:
         self.centre, self.scale = outcome[drawn[0]], 0.0
-        self.ridges: list[tuple[float, Ridge, Callable[[Floats], Floats]]] = []
+        self.ridges: list[tuple[float, Ridge, Callable[[Floats, Floats], Floats]]] = []
         self.errors, self.curvature = np.zeros(len(drawn)), 0.0
         self._parts: list[tuple[float, Callable[[Floats], Floats]]] = []
         if np.ptp(outcome[drawn]) > 0:
@@ -71,7 +72,7 @@ class Stack:
             size /= _design_effect(weights * line.residuals, related)
             line = fit_line(size)
         if not curved or len(drawn) < FEWEST_FOR_CURVES or not folds.any():
-            self.ridges, self._parts = [(1.0, line, np.asarray)], [(1.0, line.predict)]
+            self.ridges, self._parts = [(1.0, line, np.matmul)], [(1.0, line.predict)]
             self.errors = self.scale * line.errors
             return
 
@@ -80,19 +81,28 @@ class Stack:
         trees = boost(bins(values), by_fold, weights, folds)
         relevance = line.slopes[1:] ** 2 * values.var(axis=0) + trees.gains / len(drawn)
         kernel = Features(everybody, np.sqrt(relevance), len(drawn))
-        features, layout = _with_chosen_terms(
+        raw, layout = _with_chosen_terms(
             kernel, trees, bins, values, outcome, weights, size / len(drawn)
         )
         least_noise = line.noise * min(FEWEST_FOR_CURVES / size, 1) ** 2
-        curve = ridge(features(values), layout, size, least_noise)
+        curve = ridge(kernel.whitened(np.hstack(raw(values))), layout, size, least_noise)
+        slopes = kernel.whitened(curve.slopes[1:], of_slopes=True)
+
+        def on_curve(rows: Floats) -> Floats:
+            terms = raw(rows)
+            own = np.split(slopes, np.cumsum([block.shape[1] for block in terms[:-1]]))
+            return np.asarray(sum(map(np.matmul, terms, own), curve.intercept))
+
+        def summed(weights: Floats, rows: Floats) -> Floats:
+            return kernel.whitened(np.hstack([weights @ block for block in raw(rows)]))
 
         residuals = np.column_stack([line.residuals, curve.residuals, trees.residuals])
         residuals *= np.sqrt(weights)[:, None]
         of_line, of_curve, of_trees = shares = _mixture(residuals)
-        self.ridges = [(of_line, line, np.asarray), (1 - of_line, curve, features)]
+        self.ridges = [(of_line, line, np.matmul), (1 - of_line, curve, summed)]
         self._parts = [
             (of_line + of_trees, line.predict),
-            (of_curve, lambda rows: curve.predict(features(rows))),
+            (of_curve, on_curve),
             (of_trees, lambda rows: trees.predict(bins(rows))),
         ]
         by_trees = by_fold[folds, np.arange(len(drawn))] - trees.residuals
@@ -143,10 +153,10 @@ class OutcomeModel(Stack):
         that of the richest ridge, which is the last.
         """
         weights, bias = np.zeros(len(imbalance)), 0.0
-        for share, ridge, features in self.ridges:
+        for share, ridge, summed in self.ridges:
             total = np.zeros(len(ridge.centre))
             for chunk in _chunks(np.flatnonzero(imbalance)):
-                total += imbalance[chunk] @ features(self.values[chunk])
+                total += summed(imbalance[chunk], self.values[chunk])
             own, bias = ridge.implied_weights(total)
             weights[self.drawn] += share * own
         return weights, bias * self.scale**2
@@ -160,16 +170,16 @@ def _with_chosen_terms(
     outcome: Floats,
     weights: Floats,
     worth: float,
-) -> tuple[Callable[[Floats], Floats], Layout]:
-    """The kernel's features with the steps and surfaces that the first units call for."""
+) -> tuple[Callable[[Floats], list[Floats]], Layout]:
+    """The kernel's raw features with the steps and surfaces that the first units call for."""
     first = values[:MOST_UNITS]
     selection = Selection(kernel.smooth(first), outcome[:MOST_UNITS], weights[:MOST_UNITS], worth)
     steps, pairs = selection.steps(trees, bins(first)), selection.surfaces(kernel, first)
 
-    def features(rows: Floats) -> Floats:
+    def features(rows: Floats) -> list[Floats]:
         in_steps = [indicators(bins(rows), steps)] if len(steps) else []
         surfaces = (kernel.surface(rows, *pair) for pair in pairs)
-        return np.hstack([kernel(rows), *in_steps, *surfaces])
+        return [*kernel.raw(rows), *in_steps, *surfaces]
 
     return features, kernel.layout(len(steps), len(pairs))
 
