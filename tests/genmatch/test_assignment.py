@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment, linprog
 
 import genmatch
 from genmatch.distance.assignment import pairs, transport
+from genmatch.distance.assignment.all_pairs import pairs_by_auction
 from genmatch.distance.assignment.bipartite import weighing_all_pairs
 from genmatch.distance.stopping import OutOfTimeError
 from tests import plain
@@ -115,6 +116,62 @@ def test_long_lists_give_way_to_the_dense_solver(exact, monkeypatch):
     monkeypatch.setattr(pairs, "LEAST_LISTED", 0)
     monkeypatch.setattr(transport, "augment", None)
     assert genmatch.match_optimal(sample, exact=exact).weights.equals(listed.weights)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_an_auction_has_scipys_total(seed):
+    generator = np.random.default_rng(seed)
+    n_matches, sizes = 1 + seed % 3, generator.integers(20, 120, 2)
+    one, other = (generator.normal(shift, size=(size, 2)) for shift, size in enumerate(sizes))
+    if seed % 2:
+        one, other = one.round(), other.round()
+    rows, columns = pairs_by_auction(one, other, n_matches, np.zeros(1, dtype=bool))
+    distances = np.linalg.norm(one[:, None] - other, axis=2)
+    assert np.bincount(rows).max() <= n_matches
+    assert np.bincount(columns).max() == 1
+    assert (len(rows), distances[rows, columns].sum()) == pytest.approx(
+        least_total(np.repeat(distances, n_matches, axis=0)), abs=1e-7
+    )
+
+
+def test_long_lists_give_way_to_an_auction_between_groups_of_like_size(monkeypatch):
+    frame, covariates, *_ = case(2)
+    sample = genmatch.Sample(frame, "t", covariates)
+    listed = genmatch.match_optimal(sample)
+    for name in ("LISTED_SHARE", "LEAST_LISTED", "AUCTION_COST", "pairs_among_all"):
+        monkeypatch.setattr(pairs, name, 0)
+    assert labels(genmatch.match_optimal(sample)) == labels(listed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_pairs_on_a_score_have_scipys_total_and_keep_the_scores_order(seed, monkeypatch):
+    monkeypatch.setattr(pairs, "_from_lists", None)
+    frame, covariates, *_ = case(seed)
+    exact, treated = "g" if seed % 3 == 0 else None, frame["t"].to_numpy()
+    matched, shuffled = (
+        genmatch.match_propensity(
+            genmatch.Sample(rows, "t", covariates), replace=False, order="optimal", exact=exact
+        )
+        for rows in (frame, frame.sample(frac=1, random_state=0))
+    )
+    assert labels(matched) == labels(shuffled)
+    score, strata = np.asarray(matched.sample.propensity), frame["g"].to_numpy() * bool(exact)
+    distances = np.where(strata[:, None] == strata, np.abs(score[:, None] - score), np.inf)
+    one, other = matched.pairs[["treated", "control"]].to_numpy().T
+    assert (len(one), distances[one, other].sum()) == pytest.approx(
+        least_total(distances[treated][:, ~treated]), abs=1e-7
+    )
+    crosses = (score[one, None] < score[one]) & (score[other, None] > score[other])
+    assert not crosses[strata[one, None] == strata[one]].any()
+
+
+def test_on_one_axis_the_seed_settles_ties_and_neither_side_is_favoured():
+    middles = 10 * np.arange(200)
+    frame = pd.DataFrame({"x": np.r_[middles, middles - 1, middles + 1], "t": np.arange(600) < 200})
+    sample = genmatch.Sample(frame, "t", ["x"])
+    one, other = (genmatch.match_optimal(sample, seed=seed) for seed in (0, 1))
+    assert labels(one) != labels(other)
+    assert 75 < (one.pairs["control"] < 400).sum() < 125
 
 
 @pytest.mark.parametrize("full_matrix", [False, True])

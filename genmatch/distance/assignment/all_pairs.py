@@ -1,4 +1,4 @@
-"""Optimal matching that weighs every allowed pair, with SciPy's solvers.
+"""Optimal matching that weighs every allowed pair, mostly with SciPy's solvers.
 
 Records of format 1 hold no units, so they rely on how this settles equal totals.
 """
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from genmatch.distance.assignment.auction import auction
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
@@ -53,6 +54,21 @@ def pairs_among_all(one: Floats, other: Floats, n_matches: int) -> tuple[Ints, I
 
     distances = _all_distances(np.repeat(one, n_matches, axis=0), other.T.copy())
     slots, columns = linear_sum_assignment(whole_costs(distances, in_place=True))
+    return slots // n_matches, columns
+
+
+def pairs_by_auction(
+    one: Floats, other: Floats, n_matches: int, abandoned: Flags
+) -> tuple[Ints, Ints]:
+    """The same, and far quicker where many pairs must reach past each other."""
+    sides = np.repeat(one, n_matches, axis=0), other
+    order = 1 if len(sides[0]) <= len(other) else -1
+    fewer, more = sides[::order]
+    costs = _all_distances(np.vstack([fewer, fewer[:1]]), more.T.copy())
+    costs[-1] = 0
+    holders = auction(whole_costs(costs, in_place=True), COST_STEPS / 16, abandoned)
+    taken = np.flatnonzero(holders < len(fewer))
+    slots, columns = (holders[taken], taken)[::order]
     return slots // n_matches, columns
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from genmatch.distance.assignment.all_pairs import pairs_among_all
+from genmatch.distance.assignment.all_pairs import pairs_among_all, pairs_by_auction
+from genmatch.distance.assignment.one_axis import pairs_on_axis
 from genmatch.distance.assignment.sides import (
     LARGEST_TOTAL,
     LongListsError,
@@ -15,13 +16,16 @@ from genmatch.distance.assignment.sides import (
 )
 from genmatch.distance.assignment.transport import REMEDY, heed, transport
 from genmatch.distance.neighbours.index import Points, require_memory
-from genmatch_core.arrays import Flags, Ints
+from genmatch.distance.neighbours.tree import extent
+from genmatch_core.arrays import Flags, Floats, Ints
 
 # Up to this many possible pairs are all weighed.
 FEW_PAIRS = 3_000_000
 # Where pairs must reach far past each other, lists grow long. They are given up for the dense
 # solver once their entries come to this share of the possible pairs, and to so many for each match.
-LISTED_SHARE, LEAST_LISTED = 1 / 5, 100
+LISTED_SHARE, LEAST_LISTED = 1 / 20, 100
+# There, m rows and n columns take SciPy about m² n steps, and an auction this many times n².
+AUCTION_COST = 100
 MOST_DENSE, BYTES_PER_COST = 150_000_000, 16
 
 
@@ -55,6 +59,10 @@ def least_pairs(
     """
     live = np.flatnonzero(running)
     seekers = seekers[live]
+    if len(live) and (places := _only_axis(points)) is not None:
+        ends = np.append(np.repeat(seekers, n_matches), partners)
+        slots, columns = pairs_on_axis(places[ends], points.strata[ends], len(live) * n_matches)
+        return live[slots // n_matches], columns
     if allows_all(points) and len(seekers) * n_matches * len(partners) <= FEW_PAIRS:
         rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
         return live[rows], columns
@@ -63,6 +71,14 @@ def least_pairs(
     except LongListsError:
         rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
     return live[rows], columns
+
+
+def _only_axis(points: Points) -> Floats | None:
+    """The points' places, if they lie along one axis and only strata keep any apart."""
+    if len(points.limits) or len(points.forbidden):
+        return None
+    low, high = extent(points.coordinates)
+    return points.coordinates[:, (high - low).argmax()] if (low < high).sum() <= 1 else None
 
 
 def _densely(
@@ -76,7 +92,12 @@ def _densely(
         own, others = (units[stratum] for units in by_stratum)
         require_memory(len(own) * n_matches * len(others), BYTES_PER_COST, *REMEDY)
         ends = points.coordinates[seekers[own]], points.coordinates[partners[others]]
-        rows, columns = pairs_among_all(*ends, n_matches)
+        fewer, more = sorted([len(own) * n_matches, len(others)])
+        if fewer * more > FEW_PAIRS and fewer**2 > AUCTION_COST * more:
+            rows, columns = pairs_by_auction(*ends, n_matches, abandoned)
+            heed(abandoned)
+        else:
+            rows, columns = pairs_among_all(*ends, n_matches)
         found.append(np.array([own[rows], others[columns]]))
     rows, columns = np.hstack(found)
     return rows, columns
