@@ -12,8 +12,10 @@ from genmatch_core.options import require_count, require_non_negative
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
 CUT_SHORT: tuple[StopReason, ...] = ("interrupted", "time_limit")
-# Products of two units' coordinates: about eight seconds' worth on two cores.
+# Products of two units' coordinates: about eight seconds' worth on two fast cores.
 MOST_WORK = 2.5e12
+# Beyond this many weights, further candidates gain less and less that refinement would not.
+WIDE = 20
 # A focal unit's other costs, for each column, are those of measuring this many more units.
 OVERHEAD = 1_500
 
@@ -27,7 +29,7 @@ def default_evaluations(sample: Sample, genome: Genome, options: MatchOptions) -
         # The tree rules out all but a number of units that doubles with each weight.
         n_measured = min(int((~group).sum()) + OVERHEAD, 2 ** (genome.mixing.stop - 1))
         work += int((focal & group).sum()) * n_measured * genome.n_axes
-    budget = min(budget, MOST_WORK / work)
+    budget = min(budget, MOST_WORK * min(1, WIDE / genome.n_axes) / work)
     if not options.replace:
         budget /= 25 if options.order == "optimal" else 4
     return max(int(budget), 500)
