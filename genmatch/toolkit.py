@@ -48,6 +48,7 @@ from genmatch.evolution.options import (
 from genmatch.evolution.workers import as_finished, plain_interrupts
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.decomposition import split_effect
+from genmatch.inference.effect import rehearse
 from genmatch.inference.models.stack import FEWEST_FOR_CURVES
 from genmatch.inference.options import (
     AllEstimateKeywords,

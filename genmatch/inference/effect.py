@@ -1,7 +1,7 @@
 """`estimate`: the treatment effect in a matched sample, by the method that fits its design."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -10,6 +10,7 @@ from genmatch.inference import contrasts
 from genmatch.inference.abadie_imbens import as_published
 from genmatch.inference.concerns import concerns_about
 from genmatch.inference.estimator import Estimator
+from genmatch.inference.influence import Sampling
 from genmatch.inference.options import BiasAdjust, Contrast, EstimateOptions, Method, Target
 from genmatch.inference.outcome import outcome_values
 from genmatch.results.match import Match, Matched, as_match
@@ -193,6 +194,18 @@ def estimate(
     )  # fmt: skip
     matched = checked_options(as_match(matched), options)
     return effect_of(Estimator(matched, outcome_values(matched, outcome), options), outcome)
+
+
+def rehearse(matched: Match, outcome: Hashable, options: EstimateOptions) -> None:
+    """Raise what `estimate` would, without the work that cannot fail: models and most subsamples."""
+    if options.method == "subsampling":
+        options = replace(options, n_subsamples=2)
+    matched = checked_options(matched, options)
+    estimator = Estimator(matched, outcome_values(matched, outcome), options)
+    if options.adjustment == "flexible" and options.method is None:
+        Sampling.of(matched)
+    else:
+        estimator.inferred()
 
 
 def checked_options(matched: Match, options: EstimateOptions) -> Match:

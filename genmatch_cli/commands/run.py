@@ -22,6 +22,7 @@ from genmatch.toolkit import (
     in_imputation,
     match_options,
     outcome_values,
+    rehearse,
     require_stretch,
     require_unclustered,
 )
@@ -221,8 +222,7 @@ def check_effect(study: Study, options: Json, effect_options: Json, gammas: list
         outcome_values(plain, study.outcome, focal & (plain.unit_weights > 0))
         n_gaps = np.isnan(check_outcome(sample, study.outcome, ()))[~focal].sum()
         if not n_gaps:
-            few: Json = {"n_subsamples": 2} if effect_options.get("method") == "subsampling" else {}
-            genmatch.estimate(plain, study.outcome, **(effect_options | few))
+            rehearse(plain, study.outcome, EstimateOptions(**effect_options))
             if gammas:
                 genmatch.sensitivity(plain, study.outcome, gammas=gammas)
     if n_gaps:
