@@ -103,8 +103,8 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
         sentences.append(f"The standard errors of these three came from {errors}.")
     if bounds is not None:
         sentences.append(
-            f"We bounded the {bounds.alternative} {bounds.test} test of the unadjusted differences "
-            f"within pairs for hidden bias (Rosenbaum 2002). {hidden_bias(bounds)}"
+            f"We bounded the {bounds.alternative} {bounds.test} test for hidden bias (Rosenbaum 2002). "
+            f"{hidden_bias(bounds, effect)}"
         )
     return closed(sentences, matched.design.references)
 
@@ -158,12 +158,19 @@ def needed_no_model(effect: Effect) -> bool:
     return effect.adjustment == "flexible" and is_unchanged
 
 
-def hidden_bias(bounds: Sensitivity) -> str:
+def hidden_bias(bounds: Sensitivity, effect: Effect | None) -> str:
+    about = "The bounds are about the unadjusted differences within pairs"
     if bounds.critical_gamma <= 1:
-        return f"The p-value is at least {bounds.alpha:g} even without any hidden bias."
+        return f"{about}, whose p-value is at least {bounds.alpha:g} even without any hidden bias."
+    if effect is not None and bounds.direction * (effect.estimate - int(effect.is_ratio)) < 0:
+        return (
+            f"{about}, which point the other way from the estimate: in them the treated's outcomes "
+            f"are {'higher' if bounds.direction > 0 else 'lower'}. So the bounds give the estimate "
+            "no support."
+        )
     return (
-        f"The p-value could reach {bounds.alpha:g} only if an unmeasured covariate multiplied the "
-        f"odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
+        f"{about}, whose p-value could reach {bounds.alpha:g} only if an unmeasured covariate "
+        f"multiplied the odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
     )
 
 

@@ -40,7 +40,7 @@ def page(analysis: Analysis, bounds: Sensitivity | None = None) -> Page:
             "Balance": _balance(analysis),
             "Overlap": _overlap(analysis),
             "Against the frontier": _frontier(analysis),
-            "Effects": [*_effects(analysis), *(_hidden_bias(bounds) if bounds else ())],
+            "Effects": [*_effects(analysis), *_hidden_bias(bounds, analysis.effect)],
         },
         methods=paragraph,
         references=references,
@@ -281,9 +281,11 @@ def bounds_table(bounds: Sensitivity) -> pd.DataFrame:
     return pd.DataFrame(columns).rename("{:g}".format).rename_axis("Gamma")
 
 
-def _hidden_bias(bounds: Sensitivity) -> Iterator[Block]:
+def _hidden_bias(bounds: Sensitivity | None, effect: Effect | None) -> Iterator[Block]:
+    if bounds is None:
+        return
     yield heading("Hidden bias")
-    yield Text(prose.hidden_bias(bounds))
+    yield Text(prose.hidden_bias(bounds, effect))
     yield Table(bounds_table(bounds))
     yield note(
         f"Rosenbaum's bounds on the {bounds.alternative} {bounds.test} test, without a model of the "

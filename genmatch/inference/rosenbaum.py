@@ -32,6 +32,9 @@ class Sensitivity:
         is binary, the least and greatest Hodges-Lehmann estimate of a constant effect.
     critical_gamma
         The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
+    direction
+        1 if the test finds the treated's outcomes higher, −1 if lower, and 0 if neither. It sees
+        the unadjusted differences, so an adjusted estimate can have the other sign.
     alternative, alpha, test, n_pairs
         What was tested, at which level, how, and on how many pairs.
 
@@ -45,6 +48,7 @@ class Sensitivity:
 
     table: pd.DataFrame
     critical_gamma: float
+    direction: int
     alternative: str
     alpha: float
     test: str
@@ -135,6 +139,7 @@ def sensitivity(
     return Sensitivity(
         table=table,
         critical_gamma=float(critical),
+        direction=int(np.sign(ranks @ np.sign(differences))),
         alternative=alternative,
         alpha=alpha,
         test="McNemar" if is_binary else "Wilcoxon signed-rank",

@@ -116,7 +116,7 @@ def analysed(
             files["sensitivity.csv"] = as_csv(bounds.table)
             title = f"Rosenbaum's bounds ({bounds.test}, {bounds.alternative})"
             printer.table(title, sections.bounds_table(bounds))
-            printer.say(prose.hidden_bias(bounds))
+            printer.say(prose.hidden_bias(bounds, analysis.effect if summary["effect"] else None))
     opening: dict[str, str] = {}
     concerns = (*(f"The run could not {step}." for step in printer.failures), *summary["warnings"])
     with printer.attempt("sum up the results"):

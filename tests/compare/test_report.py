@@ -272,11 +272,27 @@ def test_rosenbaums_bounds_reach_the_report(tmp_path, without_figures):
     data = genmatch.datasets.lalonde().eval("pay = re78 + 2000 * treat")
     data.to_csv(tmp_path / "data.csv")
     options = "--treatment treat --covariates married --outcome pay --design optimal --gammas 1,2"
-    invoke("run", tmp_path / "data.csv", *options.split(), "--out", tmp_path / "out")
+    shown = invoke("run", tmp_path / "data.csv", *options.split(), "--out", tmp_path / "out").stdout
+    assert "The bounds are about the unadjusted differences" in shown
     html = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     bounds = json.loads((tmp_path / "out" / "run.json").read_text(encoding="utf-8"))["sensitivity"]
     assert "<h3>Hidden bias</h3>" in html
     assert f"by {bounds['critical_gamma']:.2f} or more" in methods_in(html)
+
+
+@pytest.mark.parametrize("contrast", ["difference", "ratio"])
+def test_bounds_that_point_the_other_way_are_no_support(contrast, tmp_path, without_figures):
+    data = line(np.arange(30.0) + 5, np.arange(30.0))
+    data.eval("y = 10 + x - t + sin(7 * x) / 10").to_csv(tmp_path / "data.csv")
+    options = f"--treatment t --covariates x --outcome y --design optimal --contrast {contrast}"
+    shown = invoke(
+        "run", tmp_path / "data.csv", *options.split(), "--gammas", 2, "--out", tmp_path / "out"
+    ).stdout
+    html = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert html.count("the bounds give the estimate no support") == 2
+    for text in (" ".join(shown.split()), html):
+        assert "unadjusted differences within pairs, which point the other way" in text
+        assert "could reach" not in text
 
 
 @pytest.mark.parametrize(
