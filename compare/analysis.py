@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import isclose
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,15 @@ from compare.outcomes import Further
 from compare.scoring import Score, score_within
 from fitness import KS, SMD
 from genmatch import Decomposition, Effect, Match, SearchResult, estimate
-from genmatch.toolkit import AllEstimateKeywords, Matched, as_match, pooled, split_effect, unrefined
+from genmatch.toolkit import (
+    AllEstimateKeywords,
+    Cells,
+    Matched,
+    as_match,
+    pooled,
+    split_effect,
+    unrefined,
+)
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, MatchingError
 
@@ -108,6 +117,17 @@ class Analysis:
         return pooled([estimate(one, self.outcome, **self.estimate_options) for one in matchings])
 
     @cached_property
+    def needed_no_model(self) -> bool:
+        """Exact matches leave the flexible adjustment nothing to do."""
+        effect = self.effect
+        return (
+            effect is not None
+            and effect.adjustment == "flexible"
+            and isclose(effect.estimate, effect.unadjusted, rel_tol=1e-10)
+            and all(map(_is_exact, self.further.matchings or (self.matched,)))
+        )
+
+    @cached_property
     def decomposition(self) -> Decomposition | None:
         """The split of the effect, where units were dropped and their outcomes allow one."""
         if self.effect is None or self.further.is_imputed:
@@ -189,3 +209,14 @@ class Analysis:
                         f"{rival:.4g} against {own:.4g}. Search longer, or add a propensity score."
                     )
         return tuple(found)
+
+
+def _is_exact(matched: Match) -> bool:
+    """Whether each combination of the covariates' values has the same share of both groups."""
+    sample, weights = matched.sample, matched.unit_weights
+    cells = Cells.of_equal_rows(sample.balance.values, (), weights)
+    treated, controls = (
+        cells.total(weights * group) / (weights @ group)
+        for group in (sample.treated, ~sample.treated)
+    )
+    return np.allclose(treated, controls, rtol=1e-9, atol=0)

@@ -1,7 +1,7 @@
 """A methods paragraph for one analysis, with the works that it cites."""
 
 from collections.abc import Iterable
-from math import isclose, isfinite
+from math import isfinite
 
 from compare.advice import confinement
 from compare.analysis import Analysis
@@ -81,7 +81,7 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
         *outcome_prose.imputation_sentences(further),
     ]
     options, effect = EstimateOptions(**analysis.estimate_options), analysis.effect
-    if effect is not None and needed_no_model(effect):
+    if analysis.needed_no_model:
         sentences.append("No differences remained for a model of the outcome to correct.")
     elif further.outcomes or effect is not None:
         sentences += adjustment_sentences(
@@ -150,12 +150,6 @@ def _errors_of_several(matched: Match, options: EstimateOptions) -> str:
     allowed = [f"the {kind} of {name}" for kind, name in groupings.items() if name is not None]
     allowing = f", and allowed for {in_words(allowed)}" if allowed else ""
     return f"Standard errors came from {METHODS[options.method_for(matched)]}{allowing}."
-
-
-def needed_no_model(effect: Effect) -> bool:
-    """Exact matches leave the flexible adjustment nothing to do."""
-    is_unchanged = isclose(effect.estimate, effect.unadjusted, rel_tol=1e-10)
-    return effect.adjustment == "flexible" and is_unchanged
 
 
 def hidden_bias(bounds: Sensitivity, effect: Effect | None) -> str:

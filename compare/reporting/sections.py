@@ -216,7 +216,7 @@ def _frontier(analysis: Analysis) -> Iterator[Block]:
     )
 
 
-def effect_details(effect: Effect) -> str:
+def effect_details(effect: Effect, needed_no_model: bool) -> str:
     of_log = " of its logarithm" if effect.is_ratio else ""
     sentences = [f"The standard error{of_log} is {significant(effect.se)}."]
     if pd.notna(effect.treated_mean):
@@ -224,7 +224,7 @@ def effect_details(effect: Effect) -> str:
             f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "
             f"{significant(effect.control_mean)} without."
         )
-    if effect.bias_adjusted and not prose.needed_no_model(effect):
+    if effect.bias_adjusted and not needed_no_model:
         linear = f", and {significant(effect.linear)} with a linear model"
         sentences.append(
             "A model of the outcome corrects for the differences that matching left; the estimate "
@@ -238,7 +238,7 @@ def _effects(analysis: Analysis) -> Iterator[Block]:
     if (effect := analysis.effect) is not None:
         yield Text(
             f"The {effect.contrast} for {words.shown_name(effect.outcome, sample.labels)} is "
-            f"{words.effect_in_words(effect)}. {effect_details(effect)}"
+            f"{words.effect_in_words(effect)}. {effect_details(effect, analysis.needed_no_model)}"
         )
         if analysis.decomposition is not None:
             yield Text(str(analysis.decomposition))

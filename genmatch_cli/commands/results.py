@@ -248,7 +248,8 @@ def _estimate(analysis: Analysis, printer: Printer) -> Json:
     printer.heading("Effect")
     printer.say(
         f"The {effect.contrast} for {effect.outcome} is {words.effect_in_words(effect)}. "
-        f"{sections.effect_details(effect)} {prose.error_sentence(effect)}"
+        f"{sections.effect_details(effect, analysis.needed_no_model)} "
+        f"{prose.error_sentence(effect)}"
     )
     if analysis.decomposition is not None:
         printer.say(analysis.decomposition)

@@ -247,6 +247,18 @@ def test_the_treated_level_is_named_and_exact_matches_are_not_called_adjusted(
     assert "corrects for" not in html
 
 
+def test_an_estimate_that_the_model_leaves_alone_does_not_make_matches_exact(
+    tmp_path, without_figures
+):
+    data = line(np.arange(20.0) + 0.5, np.arange(30.0)).eval("event = 1 * (t == 1 and x < 4)")
+    matched = genmatch.match(genmatch.Sample(data, "t", ["x"]))
+    effect = genmatch.estimate(matched, "event")
+    assert effect.estimate == pytest.approx(effect.unadjusted, rel=1e-12)
+    text = methods_in(written(matched, tmp_path, outcome="event"))
+    assert "We adjusted for the differences that remained" in text
+    assert "No differences remained" not in text
+
+
 def test_several_outcomes_have_their_labels_gaps_and_clusters(tmp_path, without_figures):
     data = genmatch.datasets.lalonde()
     data = data.assign(town=data.index % 20, re75=data["re75"].mask(data.index % 9 == 0))
