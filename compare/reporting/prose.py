@@ -1,6 +1,6 @@
 """A methods paragraph for one analysis, with the works that it cites."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import isfinite
 
 from compare.advice import confinement
@@ -55,14 +55,6 @@ ERRORS = {
     "regression-corrected": "allowing for the noise of the adjustment",
     "2016 adjustment": "allowing for the estimation of the score (Abadie and Imbens 2016)",
 }
-# A table of effects does not name its method, so this is the one that the options chose.
-METHODS = {
-    "influence": ERRORS["influence values"],
-    "abadie_imbens": ERRORS["Abadie-Imbens"],
-    "regression": ERRORS["weighted regression"],
-    "clustered": "a weighted regression, clustered on the matched sets",
-    "subsampling": "subsampling",
-}
 
 
 def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str, list[str]]:
@@ -94,8 +86,7 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
             f"The {effect.contrast} for {outcome} was {words.effect_in_words(effect)}.",
             error_sentence(effect),
         ]
-    elif further.outcomes:
-        sentences.append(_errors_of_several(matched, options))
+    sentences += _further_errors(analysis)
     sentences += outcome_prose.outcome_sentences(further, labels)
     if (lives := further.survival) is not None:
         errors = errors_in_words(lives.hazard_ratio.method)
@@ -144,12 +135,20 @@ def _sample_sentence(matched: Match) -> str:
     return f"{sample}, since {matched.n_lost:,} of the {noun} had been dropped."
 
 
-def _errors_of_several(matched: Match, options: EstimateOptions) -> str:
-    sample = matched.sample
-    groupings = {"clusters": sample.cluster, "survey strata": sample.survey_strata}
-    allowed = [f"the {kind} of {name}" for kind, name in groupings.items() if name is not None]
-    allowing = f", and allowed for {in_words(allowed)}" if allowed else ""
-    return f"Standard errors came from {METHODS[options.method_for(matched)]}{allowing}."
+def _further_errors(analysis: Analysis) -> Iterator[str]:
+    """Few events can change one outcome's method, and subgroups always use influence values."""
+    further, labels = analysis.further, analysis.matched.sample.labels
+    by_method: dict[str, list[str]] = {}
+    if further.effects is not None:
+        for name, method in further.effects["method"].items():
+            by_method.setdefault(method, []).append(words.shown_name(name, labels))
+    for method, names in by_method.items():
+        whose = f" for {in_words(names)}" if len(by_method) > 1 else ""
+        yield f"Standard errors{whose} came from {errors_in_words(method)}."
+    if further.subgroups is not None:
+        named = list(by_method) if analysis.effect is None else [analysis.effect.method]
+        if named != [method := further.subgroups["method"].iloc[0]]:
+            yield f"Within subgroups, standard errors came from {errors_in_words(method)}."
 
 
 def hidden_bias(bounds: Sensitivity, effect: Effect | None) -> str:

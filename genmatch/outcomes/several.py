@@ -58,7 +58,8 @@ def effects(
     -------
     pandas.DataFrame
         A row per outcome, or per outcome and subgroup: `estimate`, `se`, `low`, `high`, `p_value`;
-        the focal units used, `n`, and those lost to gaps, `n_missing`; `estimand` and `contrast`.
+        the focal units used, `n`, and those lost to gaps, `n_missing`; `estimand`, `contrast`,
+        and the standard error's `method`, which can differ between outcomes.
         `by` adds each subgroup's `largest_smd`; its `difference` from the first subgroup, or for
         ratios their ratio, with `difference_low` and `difference_high`; and `p_difference`, which
         tests that the effect is the same in all. No p-value is adjusted for there being several.
@@ -240,6 +241,7 @@ def _row(effect: Effect, pairs: list[tuple[Match, Match]], subject: str) -> Row:
         "n_missing": round(n_whole - n_part),
         "estimand": effect.estimand,
         "contrast": effect.contrast,
+        "method": effect.method,
     }
 
 

@@ -267,8 +267,18 @@ def test_several_outcomes_have_their_labels_gaps_and_clusters(tmp_path, without_
     html = written(matched, tmp_path, outcome=["re78", "re75"], bias_adjust=False)
     assert "For Pay in 1975, it is only among" in answer_in(html)["Whose effect"]
     assert "<th>Pay in 1975</th>" in html
-    assert "allowed for the clusters of town" in methods_in(html)
+    assert "influence function, in 20 clusters of town" in methods_in(html)
     assert "also judged on educ" in methods_in(html)
+
+
+def test_each_outcome_and_the_subgroups_name_their_own_standard_error(tmp_path, without_figures):
+    data = genmatch.datasets.lalonde().eval("rare = 1 * (re78 > 25000)")
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["age", "educ"]))
+    options = {"bias_adjust": "linear", "by": "married"}
+    text = methods_in(written(matched, tmp_path, outcome=["re78", "rare"], **options))
+    assert "errors for re78 came from the formula for matching with replacement" in text
+    assert "errors for rare came from the estimator's influence function" in text
+    assert "Within subgroups, standard errors came from the estimator's influence function" in text
 
 
 def test_imputations_are_judged_by_the_worst_of_them(tmp_path, without_figures):
