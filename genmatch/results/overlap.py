@@ -81,10 +81,12 @@ def overlap_table(
 
 def overlap_concerns(sample: Sample, estimand: Estimand, unit_weights: Floats) -> list[str]:
     """What matters among the focal units that a matching keeps, in words."""
-    findings = [one for one in _findings(sample, estimand, unit_weights) if one.matters]
+    # An ATE's weights also count each unit's use as a match, which is no part of the target.
+    weights = sample.weights * (unit_weights > 0) if estimand == "ATE" else unit_weights
+    findings = [one for one in _findings(sample, estimand, weights) if one.matters]
     if not findings:
         return []
-    sentences = [_in_words(one) for one in findings[:3]]
+    sentences = [_in_words(one, sample) for one in findings[:3]]
     if rest := findings[3:]:
         sentences.append(f"The overlap table lists {len(rest)} more.")
     lack = f"Overlap is lacking. {' '.join(sentences)}"
@@ -112,10 +114,14 @@ def overlap_scores(sample: Sample) -> Floats | None:
         return None
 
 
-def _in_words(finding: Finding) -> str:
+def _in_words(finding: Finding, sample: Sample) -> str:
     own, other = NOUNS[finding.group]
     units = f"1 {own}" if finding.n == 1 else f"{finding.n:,} {own}s"
     share = f"{finding.share:.1%}" if finding.share >= 0.001 else "under 0.1%"
+    group = sample.treated == (finding.group == "treated")
+    # The overlap table's shares are of the whole group, before any unit is dropped or reweighted.
+    if not np.isclose(finding.share, np.average(finding.units, weights=sample.weights * group)):
+        share += " of their group after matching"
     text = (
         f"{units} ({share}) {'has' if finding.n == 1 else 'have'} {finding.variable!r} "
         f"{finding.where}, and no {other} does"

@@ -72,6 +72,20 @@ def test_a_tail_and_a_hole_are_named():
     assert "common_support=['x']" in concerns(matched)[0]
 
 
+def test_an_ates_concern_quotes_the_tables_share():
+    sample = sample_of([*np.linspace(0, 10, 8), *range(11, 19)], np.linspace(0, 10, 60))
+    matched = genmatch.match(sample, estimand="ATE")
+    assert matched.overlap().loc[("x", "above 10"), "share"] == 8 / 16
+    assert "8 treated units (50.0%) have 'x' above 10" in concerns(matched)[0]
+
+
+def test_a_share_of_the_units_that_remain_says_so():
+    sample = sample_of([*range(10), *range(11, 21), *[100] * 5], np.linspace(0, 10, 60))
+    with pytest.warns(genmatch.MatchingWarning, match="dropped"):
+        matched = genmatch.match(sample, raw_caliper={"x": 20})
+    assert "10 treated units (50.0% of their group after matching)" in concerns(matched)[0]
+
+
 def test_units_in_a_narrow_hole_are_listed_and_no_concern():
     matched = genmatch.match(sample_of([1.0, 2.0, 3.0] * 30, [1.0, 1.99, 2.01, 3.0] * 30))
     assert matched.overlap()["n"].to_dict() == {("x", "between 1.99 and 2.01"): 30}
