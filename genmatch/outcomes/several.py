@@ -192,7 +192,9 @@ def _subgroup_rows(
                 compare_subgroups(own, parts[-1], name, one.values, options, one.sampling)
             )
     by, smds = subgroups[0].name, _averaged(balances).abs()
-    _warn_of_imbalance(subgroups[0], smds, as_list(observed[0].whole.design.options.exact))
+    has_gaps = any(one.part is not one.whole for one in observed)
+    among = f" among the units that have {name!r}" if has_gaps else ""
+    _warn_of_imbalance(subgroups[0], smds, as_list(observed[0].whole.design.options.exact), among)
     differences = [pooled(same) for same in zip(*(c.differences for c in compared), strict=True)]
     p_value = _p_of_no_difference(compared, differences)
     rows: dict[Hashable, Row] = {}
@@ -253,7 +255,9 @@ def _averaged(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).groupby(level=0, sort=False).mean()
 
 
-def _warn_of_imbalance(subgroups: Subgroups, smds: pd.DataFrame, exact: list[Hashable]) -> None:
+def _warn_of_imbalance(
+    subgroups: Subgroups, smds: pd.DataFrame, exact: list[Hashable], among: str
+) -> None:
     poor = [
         f"{own.max():.2f} for {own.idxmax()!r} in {level!r}"
         for level, own in smds.items()
@@ -267,7 +271,7 @@ def _warn_of_imbalance(subgroups: Subgroups, smds: pd.DataFrame, exact: list[Has
             else ("Make the subgroups a column, and match within them with ", Option("exact"), ". ")
         )
         warn(
-            f"Not every subgroup of {by!r} is itself balanced: the largest SMD is "
+            f"Not every subgroup of {by!r} is itself balanced{among}: the largest SMD is "
             f"{', and '.join(poor)}. ", *(() if is_exact else within),
             "To balance a covariate in each, add its interaction with the subgroups to ",
             Option("balance"), ", and search or refine.",

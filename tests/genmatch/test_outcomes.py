@@ -101,6 +101,16 @@ def test_an_unbalanced_subgroup_is_warned_of_with_the_way_out():
         genmatch.effects(MATCHED, "y", by="sex")
 
 
+def test_the_imbalance_that_an_outcomes_gaps_leave_names_that_outcome():
+    with pytest.warns(genmatch.MatchingWarning) as caught:
+        genmatch.effects(MATCHED, ["y", "gappy"], by="sex", bias_adjust=False)
+    openings = [str(one.message).partition(":")[0] for one in caught]
+    poor = "Not every subgroup of 'sex' is itself balanced"
+    assert [one for one in openings if one.startswith(poor)] == [
+        poor, f"{poor} among the units that have 'gappy'",
+    ]  # fmt: skip
+
+
 def test_the_test_of_three_subgroups_does_not_depend_on_their_order():
     one, other = (
         genmatch.effects(WITHIN, "y", by=by, bias_adjust=False) for by in ("band", "-band")
