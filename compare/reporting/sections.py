@@ -68,6 +68,12 @@ def frontier_table(analysis: Analysis) -> pd.DataFrame:
     return pd.concat([start.rename("{}, before refining".format), table])
 
 
+def composition_table(composition: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
+    sds = analysis.balance["smd_denominator"].loc[composition.index]
+    shown = tables.with_small_means(composition, ["remained", "left"], sds)
+    return shown.rename(columns=COMPOSITION)
+
+
 def worst_rows(balance: pd.DataFrame) -> pd.DataFrame:
     """All of a short table, and of a long one the rows that are least balanced after matching."""
     if len(balance) <= MOST_ROWS:
@@ -107,7 +113,7 @@ def _flow(analysis: Analysis) -> Iterator[Block]:
     yield from map(note, matched.notices)
     if (composition := matched.composition())["left"].notna().any():
         yield heading("Who remained, against who left")
-        yield labelled_table(worst_rows(composition).rename(columns=COMPOSITION), matched.sample)
+        yield labelled_table(composition_table(worst_rows(composition), analysis), matched.sample)
         if len(composition) > MOST_ROWS:
             yield note(f"These are the {MOST_ROWS} terms of {len(composition)} that differ most.")
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from genmatch.presentation import drawing
 from genmatch.presentation.plots import AXIS_LABELS, _rows
-from genmatch.presentation.tables import BALANCE_HEADINGS
+from genmatch.presentation.tables import BALANCE_HEADINGS, for_print
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list, require_choice
@@ -75,7 +75,7 @@ def _from_the_arm(balance: pd.DataFrame) -> pd.DataFrame:
 
 def arms_for_print(balance: pd.DataFrame) -> pd.DataFrame:
     """The columns of the arms' balance table that a paper shows."""
-    shown = balance[list(HEADINGS)].rename(columns=HEADINGS).rename_axis(["Arm", "Covariate"])
+    shown = for_print(balance, HEADINGS).rename_axis(["Arm", "Covariate"])
     shown.attrs["nested"] = True
     return shown
 

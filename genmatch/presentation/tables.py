@@ -1,6 +1,7 @@
 """Tables as LaTeX, Markdown and HTML."""
 
 import re
+from collections.abc import Mapping
 from html import escape
 
 import numpy as np
@@ -38,14 +39,14 @@ LATEX = {
 }
 
 
-def number(value: object) -> str:
-    """Three decimals, or whole numbers with separators from a thousand up."""
+def number(value: object, decimals: int = 3) -> str:
+    """With these decimals, or from a thousand up as a whole number with separators."""
     if not isinstance(value, float | np.floating):
         return "" if value is None or value is pd.NA else str(value)
     value = float(value)
     if np.isnan(value):
         return ""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 3) + 0.0:.3f}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
 def significant(value: float, digits: int = 4) -> str:
@@ -56,10 +57,23 @@ def significant(value: float, digits: int = 4) -> str:
     return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
 
 
-def for_print(balance: pd.DataFrame) -> pd.DataFrame:
+def with_small_means(table: pd.DataFrame, means: list[str], sds: pd.Series) -> pd.DataFrame:
+    """Means as text in the rows where three decimals would not show two figures of the SD."""
+    table = table.astype(dict.fromkeys(means, object))
+    for row in np.flatnonzero((sds > 0) & (sds < 0.01)):
+        decimals = 1 - int(np.floor(np.log10(sds.iloc[row])))
+        for column in table.columns.get_indexer(pd.Index(means)):
+            table.iloc[row, column] = number(table.iloc[row, column], decimals)
+    return table
+
+
+def for_print(
+    balance: pd.DataFrame, headings: Mapping[str, str] = BALANCE_HEADINGS
+) -> pd.DataFrame:
     """The columns of a balance table that a paper shows."""
-    shown = balance[list(BALANCE_HEADINGS)].rename(columns=BALANCE_HEADINGS)
-    return shown.rename_axis("Covariate")
+    means = [name for name in headings if name.startswith("mean_")]
+    shown = with_small_means(balance[list(headings)], means, balance["smd_denominator"])
+    return shown.rename(columns=headings).rename_axis([*shown.index.names[:-1], "Covariate"])
 
 
 def overlap_for_print(overlap: pd.DataFrame) -> pd.DataFrame:

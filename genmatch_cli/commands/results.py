@@ -200,7 +200,7 @@ def _describe(analysis: Analysis, printer: Printer) -> Json:
         printer.say(notice)
     if (composition := matched.composition())["left"].notna().any():
         printer.table(
-            "Who remained, against who left", composition.rename(columns=sections.COMPOSITION)
+            "Who remained, against who left", sections.composition_table(composition, analysis)
         )
     printer.table("Balance", for_print(analysis.balance))
     if (overlap := analysis.overlap)["matters"].any():

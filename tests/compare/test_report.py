@@ -331,6 +331,16 @@ def test_numbers_keep_four_figures(value, text):
     assert significant(value) == text
 
 
+def test_means_on_a_small_scale_keep_their_figures(tmp_path, without_figures):
+    data = line([1, 2, 3, 12], [1, 2, 4, 5])
+    data.assign(x=data["x"] * 1e-6).to_csv(tmp_path / "data.csv")
+    options = "--treatment t --covariates x --design nearest --raw-caliper x=1.5e-6"
+    shown = invoke("run", tmp_path / "data.csv", *options.split()).stdout
+    composition, balance = (row.split() for row in shown.splitlines() if row.startswith("x "))
+    assert composition[1:3] == ["0.0000020", "0.0000120"]
+    assert balance[1:3] == ["0.0000020", "0.0000020"]
+
+
 def test_a_comparison_has_a_report(tmp_path, without_figures):
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
     found = compare.measures(sample, {"<i>": "smd"}, outcome="re78", seeds=1, max_evaluations=20)
