@@ -33,9 +33,10 @@ from frontier.toolkit import (
     resolve,
 )
 from genmatch import Front, Match, MatchedArms
-from genmatch.toolkit import BinRules, Matched, MetricWeights, as_match, in_words
+from genmatch.toolkit import BinRules, Matched, MetricWeights, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
+from genmatch_core.errors import Advice, Option
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 
@@ -465,9 +466,12 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
         best = matched if budget.is_timed else _refined(matched, problem)
         upper = family.value(best)
         notes += (
-            f"The frontier cannot keep to the matching's {in_words(problem.pair_rules)}. Its bound "
-            "still holds, but may be out of reach, and the best sample is only the matching or its "
-            "refinement.",
+            Advice(
+                "The frontier cannot keep to the matching's ",
+                Advice.joined(map(Option, problem.pair_rules), " and "),
+                ". Its bound still holds, but may be out of reach, and the best sample is only the "
+                "matching or its refinement.",
+            ),
         )
     if family.meet(upper, value):
         best, upper = matched, value

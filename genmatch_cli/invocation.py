@@ -16,6 +16,10 @@ ADJUSTMENTS = ("flexible", "linear", "none")
 class Command(TyperCommand):
     """Refuses a repeated option, and ends any failure with one line."""
 
+    @property
+    def flags(self) -> set[str]:
+        return {flag for option in self.params for flag in (*option.opts, *option.secondary_opts)}
+
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
         if any(option.name == "bias_adjust" for option in self.params):
             args = _with_adjustment_named(args)
@@ -30,9 +34,9 @@ class Command(TyperCommand):
             from genmatch_cli.terminal import friendly_errors
             from genmatch_core.errors import Option, OptionError
 
-            with friendly_errors(
-                {flag for option in self.params for flag in (*option.opts, *option.secondary_opts)}
-            ):
+            # A rebuilt matching is that of a run, and only another run can act on its advice.
+            advised = ctx.find_root().command.commands["run"] if self.name == "rebuild" else self  # type: ignore[attr-defined]
+            with friendly_errors(self.flags, advised.flags):
                 for flag in ctx.meta["repeated"]:
                     option = Option(flag.removeprefix("--").replace("-", "_"))
                     raise OptionError(option, " is given more than once, and takes one value.")

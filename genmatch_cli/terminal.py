@@ -25,7 +25,7 @@ from rich.text import Text
 from genmatch import MatchingError, MatchingWarning
 from genmatch.toolkit import cells, printable
 from genmatch_cli.options import OutputOptions
-from genmatch_core.errors import Option
+from genmatch_core.errors import Advice, Option
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
@@ -50,11 +50,19 @@ def as_flag(option: Option, flags: Collection[str]) -> str:
     return f"--{name} {shlex.quote(','.join(map(str, as_list(value))))}"
 
 
+def as_advised(option: Option) -> str:
+    """The same, in the advice of a summary or a report."""
+    return as_flag(option, _FLAGS.get())
+
+
 @contextmanager
-def friendly_errors(flags: Collection[str]) -> Iterator[None]:
-    """Show each distinct warning once, and an error as one message with a non-zero exit."""
+def friendly_errors(flags: Collection[str], advised: Collection[str]) -> Iterator[None]:
+    """Show each distinct warning once, and an error as one message with a non-zero exit.
+
+    Those offer the `flags`, and the advice in any results offers the `advised` ones.
+    """
     shown: set[str] = set()
-    _FLAGS.set(flags)
+    _FLAGS.set(advised)
 
     def spelled(message: object) -> str:
         if isinstance(message, MatchingError | MatchingWarning):
@@ -115,7 +123,7 @@ class Printer:
 
     def say(self, text: object, style: str = "", indent: str = "") -> None:
         """`indent` starts the first line, and as many spaces start the others."""
-        for line in str(text).splitlines() or [""]:
+        for line in _spelled(text).splitlines() or [""]:
             # textwrap counts characters, so one that is two columns wide gets a filler.
             padded = "".join(one.ljust(cell_len(one), "\0") for one in printable(line))
             # A path or a flag that was broken could not be copied.
@@ -133,7 +141,8 @@ class Printer:
         self._text.truncate()
         said = {
             **answer,
-            "Concerns": "\n".join(map(_spelled, concerns)) or "The checks raised none.",
+            "Concerns": "\n".join(printable(_spelled(one)) for one in concerns)
+            or "The checks raised none.",
         }
         for topic, sentence in said.items():
             self.say(sentence, indent=f"{topic + ':':<14}")
@@ -184,8 +193,8 @@ def _width(columns: Sequence[Sequence[str]]) -> int:
     return sum(widths) + GUTTER * (len(columns) - 1)
 
 
-def _spelled(concern: str) -> str:
-    return printable(MatchingWarning(concern).spelled(lambda option: as_flag(option, _FLAGS.get())))
+def _spelled(text: object) -> str:
+    return text.spelled(as_advised) if isinstance(text, Advice) else str(text)
 
 
 def _failure(step: str, error: Exception) -> tuple[object, ...]:

@@ -39,8 +39,21 @@ class Advice(str):
 
     def __new__(cls, *parts: str | Option) -> "Advice":
         advice = super().__new__(cls, "".join(map(str, parts)))
-        advice.parts = parts
+        advice.parts = tuple(
+            inner
+            for part in parts
+            for inner in (part.parts if isinstance(part, Advice) else [part])
+        )
         return advice
+
+    @classmethod
+    def joined(cls, texts: Iterable[str | Option], separator: str = " ") -> "Advice":
+        """As `str.join`, which would lose the `Option`s."""
+        return cls(*[part for text in texts for part in (separator, text)][1:])
+
+    def spelled(self, spell: Callable[[Option], str]) -> str:
+        """The text, with `spell` deciding how each option reads."""
+        return MatchingWarning(self).spelled(spell)
 
 
 class _Message(Exception):

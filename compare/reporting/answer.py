@@ -10,6 +10,7 @@ from compare.reporting import outcome_prose, words
 from compare.scoring import Score
 from genmatch import Effect, Match
 from genmatch.toolkit import FOCAL_NOUNS, POOR_SMD, in_words, significant
+from genmatch_core.errors import Advice
 
 MOST_LISTED = 4
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
@@ -29,10 +30,10 @@ def answer(analysis: Analysis, *, scored: bool = True, estimated: bool = True) -
         balance = balance_sentence(worst, where)
     frontier = NOT_SCORED
     if scored:
-        frontier = f"{standing(analysis.scores[0])} {analysis.scores[0].advice}"
+        frontier = Advice.joined([standing(analysis.scores[0]), analysis.scores[0].advice])
     whose = _whose(matched)
     if further.is_imputed:
-        frontier = f"{frontier} That is in the first imputation."
+        frontier = Advice(frontier, " That is in the first imputation.")
         if any(one.n_lost for one in further.matchings):
             whose = f"{whose} That is in the first imputation; the others may drop other units."
     if estimated and (gappy := outcome_prose.with_gaps(further)):

@@ -15,7 +15,7 @@ from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, no
 from fitness import SMD
 from genmatch import ArmEffects, MatchedArms, Sample
 from genmatch.toolkit import Refined, arms_for_print, in_words, love_plot, significant
-from genmatch_core.errors import Option, OptionError
+from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.storage import Json
 
 ESTIMATE_OPTIONS = ("bias_adjust", "contrast", "level", "seed")
@@ -62,7 +62,7 @@ class ArmsAnalysis:
         by_advice: dict[str, list[Hashable]] = {}
         for level, said in self.score.advice.items():
             by_advice.setdefault(said, []).append(level)
-        return [f"For {in_words(levels)}: {said}" for said, levels in by_advice.items()]
+        return [Advice(f"For {in_words(levels)}: ", said) for said, levels in by_advice.items()]
 
     @cached_property
     def effects(self) -> ArmEffects | None:
@@ -113,9 +113,9 @@ def opening(analysis: ArmsAnalysis, *, scored: bool, estimated: bool) -> dict[st
     if scored:
         scores = analysis.score.scores
         level = max(scores, key=lambda level: scores[level].value - scores[level].lower)
-        frontier = (
-            f"The arm {level} has the most balance left to gain. "
-            f"{answer.standing(scores[level])} {analysis.score.advice[level]}"
+        frontier = Advice(
+            f"The arm {level} has the most balance left to gain. {answer.standing(scores[level])} ",
+            analysis.score.advice[level],
         )
     worst = analysis.balance[["smd_before", "smd"]].abs().groupby(level="covariate").max()
     return {

@@ -18,6 +18,7 @@ from genmatch.toolkit import (
     in_words,
     significant,
 )
+from genmatch_core.errors import Advice
 
 SOLUTIONS = (
     "Each solution is named for the balance measure that its search optimised. The others are "
@@ -121,7 +122,9 @@ def _concerns(comparison: Comparison) -> tuple[str, ...]:
     found: dict[str, str] = {}
     for (name, seed), matched in comparison.matches.items():
         if name not in BASELINES and matched.concerns:
-            found.setdefault(name, f"Under {name}, seed {seed}: {' '.join(matched.concerns)}")
+            found.setdefault(
+                name, Advice.joined([f"Under {name}, seed {seed}:", *matched.concerns])
+            )
     return tuple(found.values())
 
 

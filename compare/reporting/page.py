@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -24,7 +24,7 @@ from genmatch.toolkit import (
     named,
     tables,
 )
-from genmatch_core.errors import Option, OptionError
+from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
@@ -124,12 +124,16 @@ def _written(page: Page, path: str | PathLike[str]) -> Path:
     return Path(path)
 
 
-def render(page: Page) -> str:
+def render(page: Page, spell: Callable[[Option], str] = str) -> str:
+    """`spell` decides how the options in any advice read."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
     environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda text: text.spelled(spell) if isinstance(text, Advice) else text,
     )
     environment.filters["table"] = lambda table: Markup(tables.to_html(table))
     environment.filters["image"] = _image

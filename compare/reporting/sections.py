@@ -12,6 +12,7 @@ from compare.reporting import answer, figures, prose, words
 from compare.reporting.blocks import Block, Page, Plot, Table, Text, heading, note
 from genmatch import Effect, Sample, Sensitivity
 from genmatch.toolkit import DISTANCES, FOCAL_NOUNS, labelled, plots, significant, tables
+from genmatch_core.errors import Advice
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6
@@ -207,7 +208,7 @@ def _frontier(analysis: Analysis) -> Iterator[Block]:
         )
     *notes, trade_off, advice = analysis.verdict
     yield from map(note, notes)
-    yield Text(f"{trade_off} {advice}")
+    yield Text(Advice.joined([trade_off, advice]))
     yield note(
         "Size efficiency is this size over the largest found at this balance. The distance to the "
         "other group is the Mahalanobis distance from each match to the nearest unit that it could "

@@ -17,8 +17,7 @@ def part_of(matched: Match) -> ArmSample:
 
 def in_arm(level: Hashable, text: str) -> Advice:
     """A two-group message, with the key to its words."""
-    parts = text.parts if isinstance(text, Advice) else (text,)
-    return Advice(f"Arm {level!r} (as controls) against the target (as treated): ", *parts)
+    return Advice(f"Arm {level!r} (as controls) against the target (as treated): ", text)
 
 
 def losses(matches: Mapping[Hashable, Match]) -> pd.Series:

@@ -93,10 +93,10 @@ def overlap_concerns(sample: Sample, estimand: Estimand, unit_weights: Floats) -
     if findings[0].share > 1 - 1e-9:
         return [f"{lack} These data cannot tell the treatment's effect from that variable's."]
     ways_out = {one.way_out.name: one.way_out for one in reversed(findings[:3])}.values()
-    options = [part for option in ways_out for part in (" or ", option)][1:]
+    options = Advice.joined(ways_out, " or ")
     return [
         Advice(
-            f"{lack} Such units are compared with units unlike them. To drop them, use ", *options,
+            f"{lack} Such units are compared with units unlike them. To drop them, use ", options,
             "; the estimand is then the effect among those that remain.",
         )
     ]  # fmt: skip

@@ -36,7 +36,7 @@ from genmatch_cli.options import (
     OutputOptions,
     TableOptions,
 )
-from genmatch_cli.terminal import Printer, announce, as_json, records, wants_progress
+from genmatch_cli.terminal import Printer, announce, as_advised, as_json, records, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json
@@ -181,7 +181,8 @@ def present(
         with printer.attempt("score the matching"):
             title = "Against the frontier: each arm's best balance at the same size"
             printer.table(title, analysis.beside_frontier)
-            printer.say("\n".join(analysis.verdict))
+            for advice in analysis.verdict:
+                printer.say(advice)
             summary["scores"] = [
                 {"arm": level, **score_facts(analysis.score[level]), "advice": advice}
                 for level, advice in analysis.score.advice.items()
@@ -214,7 +215,7 @@ def present(
         warn(concern)
     if folder.path is not None:
         with printer.attempt("draw the report"):
-            files["report.html"] = render(arms_page(analysis, **done))
+            files["report.html"] = render(arms_page(analysis, **done), as_advised)
     summary["failed"] = list(printer.failures)
     folder.save(printer, lambda: _files(study, analysis) | files | {"run.json": as_json(summary)})
     printer.finish(summary)

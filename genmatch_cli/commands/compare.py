@@ -12,7 +12,7 @@ from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
-from genmatch_cli.terminal import Printer, records, wants_progress
+from genmatch_cli.terminal import Printer, as_advised, records, wants_progress
 
 FILES = (
     "comparison.csv",
@@ -74,7 +74,7 @@ def main(
             if study.outcome is not None:
                 found["estimates.png"] = as_png(comparison.plot_estimates, height=5)
         with printer.attempt("draw the report"):
-            found["report.html"] = render(comparison_page(comparison))
+            found["report.html"] = render(comparison_page(comparison), as_advised)
         return found
 
     folder.save(printer, files)

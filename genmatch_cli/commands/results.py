@@ -20,7 +20,7 @@ from genmatch_cli.commands.outcomes import (
 from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer, announce, as_json, records
+from genmatch_cli.terminal import Printer, announce, as_advised, as_json, records
 from genmatch_core.errors import warn
 from genmatch_core.storage import Json
 
@@ -132,7 +132,8 @@ def analysed(
             files["report.html"] = render(
                 sections.page(analysis, bounds)
                 if is_whole
-                else sections.short_page(analysis, opening, concerns)
+                else sections.short_page(analysis, opening, concerns),
+                as_advised,
             )
     summary["failed"] = list(printer.failures)
 

@@ -101,5 +101,6 @@ def main(
             **match_files(study, main_score.best),
         },
     )
-    printer.say(f"\n{main_score.advice}")
+    printer.say("")
+    printer.say(main_score.advice)
     printer.finish(summary)

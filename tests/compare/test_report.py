@@ -302,6 +302,20 @@ def test_rosenbaums_bounds_reach_the_report(tmp_path, without_figures):
     assert f"by {bounds['critical_gamma']:.2f} or more" in methods_in(html)
 
 
+def test_the_commands_report_offers_flags_and_pythons_keywords(tmp_path, without_figures):
+    data = line([*range(10), *range(20, 30)], np.linspace(0, 10, 30), w=1 + np.arange(50) % 3)
+    data.to_csv(tmp_path / "data.csv")
+    options = "--treatment t --covariates x --design nearest --sample-weights w"
+    invoke("run", tmp_path / "data.csv", *options.split(), "--out", tmp_path / "run")
+    invoke("rebuild", tmp_path / "run" / "run.json", "--out", tmp_path / "rebuilt")
+    for folder in ("run", "rebuilt"):
+        html = (tmp_path / folder / "report.html").read_text(encoding="utf-8")
+        assert "use --common-support;" in html
+        assert "sample_weights" not in html
+    matched = genmatch.match(genmatch.Sample(data, "t", ["x"]))
+    assert "use common_support=['x'];" in markup.unescape(written(matched, tmp_path))
+
+
 @pytest.mark.parametrize("contrast", ["difference", "ratio"])
 def test_bounds_that_point_the_other_way_are_no_support(contrast, tmp_path, without_figures):
     data = line(np.arange(30.0) + 5, np.arange(30.0))
