@@ -6,10 +6,10 @@ import numpy as np
 
 from compare.methods import first_loss
 from fitness import SMD, Measure
-from frontier.toolkit import Cardinality, StandardisedDifferences
+from frontier.toolkit import Balanced, Cardinality, StandardisedDifferences
 from genmatch import Match, refine
 from genmatch.toolkit import POOR_SMD, Refined, in_words
-from genmatch_core.errors import OptionError
+from genmatch_core.errors import Advice, Option, OptionError
 
 if TYPE_CHECKING:
     from compare.scoring import Score
@@ -49,6 +49,20 @@ def try_refining(matched: Match, fitness: str | Measure) -> Match | None:
 
 def is_slight(score: "Score", difference: float) -> bool:
     return difference <= max(SLIGHT * score.value, score.problem.family.negligible)
+
+
+def is_near_best(score: "Score") -> bool:
+    """Whether too little balance is left to gain for any advice to be worth following."""
+    problem, most_gain = score.problem, score.value - score.lower
+    if is_slight(score, most_gain):
+        return True
+    # A bound that ignores the rules may never be reached, so the usual limit is the measure.
+    return (
+        bool(problem.pair_rules)
+        and isinstance(problem.measure, StandardisedDifferences)
+        and is_slight(score, score.gap)
+        and most_gain <= SLIGHT * POOR_SMD
+    )
 
 
 def gap_in_words(score: "Score") -> str:
@@ -101,7 +115,7 @@ def advice(score: "Score") -> str:
             f"No sample of this size{within} has a {name} below {score.lower:.3g}, so {strata}give "
             "up some size, or narrow the study to units that have counterparts."
         )
-    if is_slight(score, score.value - score.lower):
+    if is_near_best(score):
         if _has_poor_means(score):
             return (
                 f"Little or nothing is left to gain on this measure at its size{within}, but an SMD "
@@ -128,10 +142,13 @@ def advice(score: "Score") -> str:
             "same in it, bearing in mind that its units may be less similar."
         )
     if problem.pair_rules == ("sample_weights",):
-        return (
-            "No much better sample was found that counts the sample weights, which the bound "
-            "ignores, so check that the effect is about the same with frontier.best."
-        )
+        unreached = "The frontier ignores the sample weights, so its best may be out of reach"
+        if isinstance(matched.design, Balanced):
+            return f"{unreached}; keep these weights if their balance is good enough."
+        return Advice(
+            f"{unreached}; to see whether the imbalance matters, estimate the effect again with "
+            "balancing weights (", Option("design", "weights", python="frontier.best"), ").",
+        )  # fmt: skip
     if problem.pair_rules:
         return (
             f"The bound ignores {_rules(score)}, so score an unconstrained matching to see what "

@@ -72,7 +72,7 @@ def balance_sentence(balance: pd.DataFrame, between: str) -> str:
 
 def standing(score: Score) -> str:
     verdict = "It is not known whether much better balance is possible"
-    if advice.is_slight(score, score.value - score.lower):
+    if advice.is_near_best(score):
         verdict = "Balance is at or near the best possible"
     elif not advice.is_slight(score, score.gap):
         verdict = "Better balance is possible"
