@@ -1,5 +1,6 @@
 """The report's own figures."""
 
+import textwrap
 from collections.abc import Mapping
 from math import ceil
 from typing import TYPE_CHECKING
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 FRONTIER_WORK = 2.0
 MOST_ADDED = 5
+# The characters that fit under one of two panels.
+PANEL_LINE = 24
 
 
 def n_rows(names: list[str]) -> int:
@@ -31,7 +34,9 @@ def distributions(matched: Match, names: list[str], figure: "Figure") -> None:
         ax = matched.plot_distribution(name, figure.add_subplot(n_rows(names), 2, position + 1))
         ax.legend([], []).remove()
         ax.locator_params("x", nbins=3)
-        ax.set(ylabel="", yticks=[0, 0.5, 1])
+        # Unescaped first, so that no line ends between a dollar sign and its backslash.
+        lines = textwrap.wrap(ax.get_xlabel().replace(r"\$", "$"), PANEL_LINE)
+        ax.set(xlabel="\n".join(map(literal, lines)), ylabel="", yticks=[0, 0.5, 1])
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )

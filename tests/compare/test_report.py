@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import compare
 import fitness
@@ -18,6 +19,9 @@ import frontier
 import genmatch
 from compare.analysis import Analysis
 from compare.reporting.answer import standing
+from compare.reporting.blocks import Page, Table
+from compare.reporting.figures import distributions
+from compare.reporting.page import WIDTH, render
 from genmatch.designs.genetic import Genetic
 from genmatch.presentation.tables import significant
 from genmatch_cli.options import OutputOptions
@@ -70,13 +74,14 @@ def test_names_are_drawn_as_they_are(page):
     }
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_shows_every_figure_and_runs_nothing(page, tmp_path):
+def on_a_phone(page, expression, tmp_path):
+    """What a browser makes of an expression in `d`, which is the page at 390 pixels wide."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
     viewer = tmp_path / "viewer.html"
     viewer.write_text(
         f'<iframe src="{page.as_uri()}" width="390" onload="const d = this.contentDocument; '
-        "document.body.textContent = JSON.stringify([d.title, [...d.images].map(i => i.naturalWidth > 0), "
-        'd.documentElement.scrollWidth <= 390, d.body.innerText.includes(`document.title=`)])"></iframe>'
+        f'document.body.textContent = JSON.stringify({expression})"></iframe>'
     )
     flags = (
         "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -90,8 +95,35 @@ def test_a_browser_shows_every_figure_and_runs_nothing(page, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         viewer.as_uri(),
     ]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+
+
+def test_a_browser_shows_every_figure_and_runs_nothing(page, tmp_path):
+    facts = (
+        "[d.title, [...d.images].map(i => i.naturalWidth > 0), "
+        "d.documentElement.scrollWidth <= 390, d.body.innerText.includes(`document.title=`)]"
+    )
+    shown = on_a_phone(page, facts, tmp_path)
     assert '["Matching report: treat",[true,true,true,true,true,true],true,true]' in shown
+
+
+def test_a_frontier_table_of_ranges_fits_a_phone(tmp_path):
+    row = ["0.00125", "0 to 0.00125", "0 to 0.00125, not verified", "94.3"]
+    table = pd.DataFrame([row], ["largest SMD"], ["This matching", "Best possible", "Gap", "Size"])
+    page = tmp_path / "report.html"
+    page.write_text(render(Page("", {}, (), {"": [Table(table)]})), encoding="utf-8")
+    hidden = "[...d.querySelectorAll(`.table`)].map(t => t.scrollWidth - t.clientWidth)"
+    assert "<body>[0]" in on_a_phone(page, hidden, tmp_path)
+
+
+def test_a_long_name_stays_within_its_figure():
+    long = "number_of_comorbid_conditions_recorded_at_baseline_visit"
+    data = genmatch.datasets.lalonde().rename(columns={"educ": long})
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["age", long]))
+    figure = Figure(figsize=(WIDTH, 2.2), layout="constrained")
+    distributions(matched, ["age", long], figure)
+    figure.draw_without_rendering()
+    assert figure.axes[1].xaxis.label.get_window_extent().x1 <= figure.bbox.x1
 
 
 def test_latex_markdown_and_notebooks_escape_names(result):
