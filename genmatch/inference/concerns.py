@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
+from genmatch.data.columns import first
 from genmatch.inference.estimator import FEW_EVENTS, Estimator
 from genmatch.inference.weighting import supplying, target_weights
 from genmatch_core.errors import listing, warn
@@ -25,6 +27,7 @@ def concerns_about(estimator: Estimator, se: float) -> Iterator[str]:
         )
     if estimator.is_modelled:
         yield from _extrapolation(estimator)
+        yield from _far_outcomes(estimator)
         linear = estimator.contrast_of(estimator.linear_means)
         gap = abs(estimator.contrast_of(estimator.means) - linear)
         if np.inf > gap > DISAGREEMENT * se > 1e-9 * abs(linear):
@@ -78,3 +81,18 @@ def _extrapolation(estimator: Estimator) -> Iterator[str]:
                 f"The adjustment extrapolates: in {listing(names[outside], 5)}, up to "
                 f"{100 * shares[outside].max():.2g}% of the target lies beyond the range of the {noun}."
             )
+
+
+def _far_outcomes(estimator: Estimator) -> Iterator[str]:
+    values, strays = estimator.values, estimator.strays
+    if strays.any():
+        column = pd.Series(values, index=estimator.matched.sample.ids)
+        yield (
+            "The adjustment does not learn from unmatched units whose outcomes lie far beyond the "
+            f"matched ones': {first(column, strays)}. If that is a code, make it missing."
+        )
+    if estimator.is_mean and np.nanmin(values) >= 0 > (least := estimator.outcome_means.min()):
+        yield (
+            f"The adjustment takes a mean to {least:.3g}, though no outcome is below 0, so the "
+            "matches are not close enough for the model to be trusted."
+        )

@@ -10,13 +10,13 @@ from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.means import GroupMeans
 from genmatch.inference.options import Contrast, EstimateOptions
-from genmatch.inference.outcome import is_zero_or_one
+from genmatch.inference.outcome import is_zero_or_one, strays_of
 from genmatch.inference.published import published
 from genmatch.inference.subsampling import subsampled_se
 from genmatch.inference.weighting import Weighting, supplying
 from genmatch.results.design import Inference
 from genmatch.results.match import Match
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option
 
 # With fewer events or non-events in a group, in effective units, the published errors fail.
@@ -57,9 +57,10 @@ class Estimator:
             self.outcome, self.offset = contrasts.sd_difference(*weighted)
         self.is_mean = options.contrast not in ("quantile", "sd")
         self.is_risk = self.is_binary and self.is_mean
-        # A large origin would cost a difference its digits.
-        self.origin = 0.0
-        if options.contrast == "difference" and not self.is_binary:
+        # A large origin would cost a difference its digits, but a user's model may need it.
+        self.origin, is_own = 0.0, options.adjustment == "regressor"
+        self.is_shifted = options.contrast == "difference" and not (self.is_binary or is_own)
+        if self.is_shifted:
             self.origin = values[matched.unit_weights > 0].min()
             self.outcome = values - self.origin
 
@@ -100,7 +101,15 @@ class Estimator:
     def sampling(self) -> Sampling:
         return Sampling.of(self.matched)
 
+    @cached_property
+    def strays(self) -> Flags:
+        """The units that the model does not learn from."""
+        return strays_of(self.matched, self.values) & self.is_modelled
+
     def group_means(self, outcome: Floats) -> GroupMeans:
+        return self._means_of(np.where(self.strays, np.nan, outcome))
+
+    def _means_of(self, outcome: Floats) -> GroupMeans:
         return GroupMeans(self.matched, outcome, self.options, self.sampling)
 
     @cached_property
@@ -169,6 +178,7 @@ class Estimator:
     def _in_subsample(self, matched: Match, units: Ints) -> float:
         outcome = self.outcome[units]
         if self.is_modelled:
+            outcome = np.where(strays_of(matched, self.values[units]), np.nan, outcome)
             means = GroupMeans(matched, outcome, self.options, Sampling.of(matched))
             return float(self._slopes @ means.adjusted_values())
         weighting = Weighting.plain(matched)

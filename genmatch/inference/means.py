@@ -41,7 +41,9 @@ class GroupMeans:
     ) -> None:
         self.matched, self.options, self.sampling = matched, options, sampling
         self.outcome, self.known = outcome, np.nan_to_num(outcome)
-        self.is_binary = is_zero_or_one(outcome)
+        # An outcome with two values is a risk in any units, such as percent.
+        self.top = float(np.abs(self.known).max()) or 1.0
+        self.is_binary = is_zero_or_one(outcome / self.top)
         self._models: dict[int, OutcomeModel] = {}
         self._by_fold: dict[int, CrossFitted] = {}
         # Containers, so that the copies that subgroups make share the fits.
@@ -117,7 +119,8 @@ class GroupMeans:
         fitted = self._predicted(side)
         shift = float(self._net(targets - weights) @ fitted)
         if self.is_binary:
-            return _shifted_risk(value, float(weights @ fitted), shift, effective_size(weights))
+            risks = np.array([value, weights @ fitted, shift]) / self.top
+            return self.top * _shifted_risk(*risks, size=effective_size(weights))
         return value + shift
 
     def _predicted(self, side: int) -> Floats:
@@ -155,7 +158,7 @@ class GroupMeans:
         """Heavy units that happen to have no event would make a risk both low and falsely sure."""
         if not self.is_binary:
             return mean
-        shortfall = mean.weights**2 @ (risks * (1 - risks) - (self.known - risks) ** 2)
+        shortfall = mean.weights**2 @ (risks * (self.top - risks) - (self.known - risks) ** 2)
         return mean.widened(max(float(shortfall), 0.0))
 
     def _mean(self, weights: Floats) -> float:
@@ -163,7 +166,7 @@ class GroupMeans:
         return float(anchor + weights @ (self.known - anchor))
 
     def _bounded(self, fitted: Floats) -> Floats:
-        return fitted.clip(0, 1) if self.is_binary else fitted
+        return fitted.clip(0, self.top) if self.is_binary else fitted
 
     def _net(self, imbalance: Floats) -> Floats:
         """Units with equal covariates cancel, so that an exact match is never adjusted."""
@@ -245,7 +248,7 @@ def _shares(weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def _shifted_risk(risk: float, predicted: float, shift: float, size: float) -> float:
+def _shifted_risk(risk: float, predicted: float, shift: float, *, size: float) -> float:
     """A risk whose odds move as the predicted risk's do, which keeps it within [0, 1].
 
     Half a unit is added to the predicted events, and to the non-events, so that their odds exist.

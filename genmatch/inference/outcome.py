@@ -12,6 +12,11 @@ from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, listing, warn
 
+# An outcome is usual within the range of the matched units, or of all but these two tails.
+TAIL = 0.05
+# Errors rest on powers of the outcome up to the sixth, which float64 must hold.
+LARGEST = 1e50
+
 
 class Estimated(NamedTuple):
     estimate: float
@@ -43,7 +48,14 @@ def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hasha
             f"The outcome {outcome!r} is among the covariates or constraints, and balancing it "
             "would hide the effect. Remove it from them."
         )
-    return as_numbers(column)
+    values = as_numbers(column)
+    size = np.nanmax(np.abs(values), initial=0)
+    if size and not 1 / LARGEST < size < LARGEST:
+        raise DataError(
+            f"The outcome {outcome!r} reaches a size of {size:.3g}, at which its variance cannot be "
+            "computed. Change its units, or if that is a code for a missing value, make it missing."
+        )
+    return values
 
 
 def is_zero_or_one(outcome: Floats) -> bool:
@@ -64,6 +76,20 @@ def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = Non
             ".",
         )
     return values
+
+
+def strays_of(matched: Match, outcome: Floats) -> Flags:
+    """The unmatched units whose outcomes lie far beyond what is usual in their group.
+
+    They say little about the target, but a single one can decide a fit by least squares.
+    """
+    strays, treated = np.zeros(len(outcome), dtype=bool), matched.sample.treated
+    for group in (treated, ~treated):
+        middle = np.nanquantile(outcome[group], [TAIL, 1 - TAIL])
+        usual = np.append(outcome[group & (matched.unit_weights > 0)], middle)
+        reach = np.ptp(usual) or np.inf
+        strays |= group & ((outcome < usual.min() - reach) | (outcome > usual.max() + reach))
+    return strays
 
 
 def warn_unreached(sample: Sample, unreached: Flags) -> None:

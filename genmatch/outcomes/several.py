@@ -189,7 +189,7 @@ def _subgroup_rows(
             )
             balances.append(own.smds(parts[-1]))
             compared.append(
-                compare_subgroups(own, parts[-1], name, one.values, options, one.sampling)
+                compare_subgroups(own, one.part, parts[-1], name, one.values, options, one.sampling)
             )
     by, smds = subgroups[0].name, _averaged(balances).abs()
     has_gaps = any(one.part is not one.whole for one in observed)

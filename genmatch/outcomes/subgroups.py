@@ -16,6 +16,7 @@ from genmatch.inference.estimator import Estimator
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.means import GroupMeans
 from genmatch.inference.options import EstimateOptions
+from genmatch.inference.outcome import strays_of
 from genmatch.outcomes.parts import subgroup
 from genmatch.outcomes.reading import Source, column_of, name_of
 from genmatch.results.match import Match
@@ -121,6 +122,7 @@ class Compared(NamedTuple):
 
 def compare_subgroups(
     subgroups: Subgroups,
+    whole: Match,
     parts: dict[Hashable, Match],
     outcome: Hashable,
     values: Floats,
@@ -133,7 +135,9 @@ def compare_subgroups(
     for part in parts.values():
         if sampling.clusters is not None:
             Sampling.of(part)  # Refuses a subgroup that lies in one cluster.
-        estimators.append(_SubgroupEstimator(part, values, options, sampling, subgroups, fitted))
+        estimators.append(
+            _SubgroupEstimator(part, values, options, whole, sampling, subgroups, fitted)
+        )
     effects = [effect_of(estimator, outcome) for estimator in estimators]
     reference, *others = (estimator.influenced for estimator in estimators)
     differences = []
@@ -166,6 +170,7 @@ class _SubgroupEstimator(Estimator):
         part: Match,
         values: Floats,
         options: EstimateOptions,
+        whole: Match,
         sampling: Sampling,
         subgroups: Subgroups,
         fitted: list[GroupMeans],
@@ -173,11 +178,12 @@ class _SubgroupEstimator(Estimator):
         super().__init__(part, values, options)
         self.method, self.sampling, self._fitted = "influence", sampling, fitted
         self._indicators = subgroups.indicators[:, : 0 if subgroups.is_declared else None]
-        if options.contrast == "difference" and not self.is_binary:
-            self.origin = float(np.nanmin(values))
+        self.strays = strays_of(whole, values) & self.is_modelled
+        if self.is_shifted:
+            self.origin = values[whole.unit_weights > 0].min()
             self.outcome = values - self.origin
 
-    def group_means(self, outcome: Floats) -> GroupMeans:
+    def _means_of(self, outcome: Floats) -> GroupMeans:
         for earlier in self._fitted:
             if np.array_equal(earlier.outcome, outcome, equal_nan=True):
                 shared = copy(earlier)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import special, stats
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -326,6 +327,74 @@ def test_intervals_hold_with_more_columns_than_controls():
 def test_one_far_value_is_a_concern():
     data = DATA.assign(c=DATA["c"].mask(DATA.index == T.argmax(), 999))
     assert "'c'" in estimate(match(sample_of(data)), "y").concerns[0]
+
+
+@pytest.mark.parametrize("adjust", ["flexible", LinearRegression()])
+@pytest.mark.parametrize("code", [-999, 9999])
+def test_an_unmatched_stray_outcome_counts_as_missing_and_is_named(code, adjust):
+    row = DATA.index[match(genmatch.Sample(DATA, "t", NAMES)).weights == 0][3]
+    coded, blank = (
+        match(genmatch.Sample(DATA.assign(y=DATA["y"].mask(DATA.index == row, one)), "t", NAMES))
+        for one in (code, np.nan)
+    )
+    one, other = (estimate(matched, "y", bias_adjust=adjust) for matched in (coded, blank))
+    assert (one.estimate, one.se) == exactly((other.estimate, other.se))
+    assert f"row {row} holds {code}" in " ".join(one.concerns)
+    assert "far beyond" not in " ".join(other.concerns)
+
+
+def test_a_far_outcome_that_one_subgroup_matches_counts_in_full():
+    matched = match(genmatch.Sample(DATA, "t", NAMES), exact="region")
+    row = DATA.index[(matched.weights > 0) & ~T & (DATA["region"] == 2)][0]
+    frame = DATA.assign(y=DATA["y"].mask(DATA.index == row, 1e4))
+    matched = match(genmatch.Sample(frame, "t", NAMES), exact="region")
+    assert genmatch.effects(matched, "y", by="region")["estimate"].min() < -100
+
+
+def test_skewed_costs_far_from_the_target_do_not_wreck_the_estimate():
+    errors = []
+    for seed in range(15):
+        generator = np.random.default_rng(seed)
+        x = generator.standard_normal((400, 3))
+        frame = pd.DataFrame(x, columns=NAMES).assign(
+            t=generator.logistic(size=400) < x @ [-1.5, -0.6, 0] - 1,
+            y=np.exp(x @ [1.2, 0.4, 0] + generator.standard_normal(400)),
+        )
+        effect = estimate(match(genmatch.Sample(frame, "t", NAMES)), "y")
+        errors.append([effect.estimate, effect.unadjusted])
+    # A model that learns from every control has three times the unadjusted error.
+    ours, unadjusted = np.linalg.norm(errors, axis=0)
+    assert ours < 1.5 * unadjusted
+
+
+def test_a_mean_below_every_outcome_and_below_zero_is_a_concern():
+    x = np.r_[np.linspace(-3, -1, 20), np.linspace(0, 3, 40)]
+    frame = pd.DataFrame({"x": x, "t": x < 0, "y": np.abs(x) + 0.1 * np.sin(50 * x) ** 2})
+    effect = estimate(match(genmatch.Sample(frame, "t", ["x"])), "y")
+    assert effect.control_mean < 0
+    assert "no outcome is below 0" in " ".join(effect.concerns)
+
+
+def test_a_risk_in_percent_is_adjusted_as_a_risk():
+    matched = match(genmatch.Sample(DATA.assign(percent=100 * DATA["binary"]), "t", NAMES))
+    risk, percent = (estimate(matched, name) for name in ("binary", "percent"))
+    assert percent.control_mean == exactly(100 * risk.control_mean)
+
+
+@pytest.mark.parametrize("by", [None, "region"])
+def test_a_regressor_sees_the_outcome_as_it_was_given(by):
+    frame = DATA.assign(y=np.exp(5 + 0.3 * DATA["a"] - 0.2 * DATA["b"]))
+    on_logs = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
+    matched = match(genmatch.Sample(frame, "t", NAMES))
+    table = genmatch.effects(matched, "y", by=by, bias_adjust=on_logs)
+    assert table["estimate"].abs().max() < 1e-8
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_an_outcome_beyond_floating_point_is_refused(scale):
+    matched = match(genmatch.Sample(DATA.assign(y=DATA["y"] * scale), "t", NAMES))
+    with pytest.raises(DataError, match="Change its units"):
+        estimate(matched, "y")
 
 
 def test_one_treated_unit_has_a_concern_in_place_of_a_standard_error():
