@@ -117,12 +117,22 @@ def villages(rng, n_clusters=40):
     return frame.assign(school=village), names, att
 
 
+def charges(rng, n=700):
+    """Day surgery goes to the fit, and the frailest controls run up very large bills."""
+    age, illnesses = rng.uniform(18, 95, n), rng.negative_binomial(1.5, 0.5, n)
+    x = np.c_[age, illnesses, rng.gamma(3, 1, n), rng.random((n, 2)) < [0.5, 0.2]]
+    frailty = ((age - 18) / 55) ** 2 + 0.25 * illnesses + 0.1 * x[:, 2] + 0.4 * x[:, 4]
+    t = rng.random(n) < expit(1.2 - 1.5 * frailty)
+    return pack(x, t, np.exp(frailty) * rng.weibull(0.8, n) + t, 1, ATE=1, ATC=1)
+
+
 FRESH = {
     "guidelines": guidelines,
     "smokers": smokers,
     "55 irrelevant of 60": needles,
     "triage": triage,
     "costs": varying(_costs, 700),
+    "charges": charges,
     "responders": varying(_responders, 700),
     "complications": varying(_complications, 1000),
     "register": register,

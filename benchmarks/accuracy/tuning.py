@@ -147,6 +147,13 @@ def heavy_weights(rng, levels=False):
     return frame.assign(w=1 / chance)[rng.random(4000) < chance], names, att
 
 
+def remote_costs(rng, n=500):
+    """Lognormal costs, of which the largest are those of controls unlike any treated unit."""
+    x = rng.normal(size=(n, 4))
+    t = rng.random(n) < expit(x @ [-1.2, -0.6, 0, 0] - 0.8)
+    return pack(x, t, np.exp(x @ [0.9, 0.4, 0, 0] + rng.normal(size=n)) + t, 1, ATE=1, ATC=1)
+
+
 def ripple(x):
     return np.abs(x[0] - x[1]) + np.sin(2 * x[2]) * x[3] + np.maximum(x[4], x[5])
 
@@ -175,6 +182,7 @@ TUNING = FIRST_HALF | {
     "weights on a covariate": partial(informative_weights, n=350, on_outcome=False),
     "heavy weights": heavy_weights,
     "heavy weights, categories": partial(heavy_weights, levels=True),
+    "remote costs": remote_costs,
     "60 covariates on 80 rows": normal(
         80, 60, lambda x: index(x, 60) - 0.3, lambda x: 2 * index(x, 60)
     ),
