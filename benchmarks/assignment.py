@@ -4,6 +4,7 @@ MatchIt is timed if `Rscript` is on the path, or named by the environment variab
 """
 
 import tempfile
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -69,16 +70,21 @@ def at_scale(name, n_columns):
 
 def beside_matchit(targets):
     rows = []
-    for n_rows in (20_000, 200_000):
-        study = synthetic(n_rows, 7, 5, seed=11)
-        ours = seconds(genmatch.match_propensity, study.sample(), replace=False, repeats=3)
-        rows.append({"rows": n_rows, "genmatch": ours})
+    for n_rows, share in ((20_000, 0.18), (30_000, 0.4), (200_000, 0.18)):
+        study = with_share(synthetic(n_rows, 7, 5, seed=11), share)
+        match = partial(
+            seconds, genmatch.match_propensity, study.sample(), replace=False, repeats=3
+        )
+        ours = {order: match(order=order) for order in ("closest", "largest")}
+        rows.append({"rows": n_rows, "treated": share, **ours, "optimal": match(order="optimal")})
         if RSCRIPT:
             with tempfile.TemporaryDirectory() as folder:
                 study.data.drop(columns="y").to_csv(f"{folder}/data.csv", index=False)
                 theirs = float(run_r(MATCHIT.format(path=f"{folder}/data.csv")))
             rows[-1]["MatchIt"] = theirs
-            targets.at_least(f"propensity, {n_rows:,}: times faster than MatchIt", theirs / ours, 4)
+            for order, taken in ours.items():
+                what = f"propensity, {order} first, {n_rows:,}: times faster than MatchIt"
+                targets.at_least(what, theirs / taken, 4)
     show("Propensity matching without replacement, logit included, CPU seconds", rows)
 
 

@@ -55,12 +55,11 @@ class Propensity(Paired, MatchOptions):
         assert sample.propensity is not None
         if self.tie_tolerance is not None:
             require_non_negative("tie_tolerance", self.tie_tolerance)
-        is_simple = (self.replace, self.order, self.n_matches) == (False, "closest", 1)
+        is_simple = not self.replace and self.n_matches == 1 and self.order != "optimal"
         pairs = pairs_on_line(problem, sample.propensity) if is_simple else None
         if pairs is None:
             return super().solve(problem)
-        # Closest pair first makes the same pairs whichever group seeks.
-        seekers, partners = np.hstack([pairs[:: 1 if own else -1] for own in problem.directions])
+        seekers, partners = pairs
         units = Cells.of_single_units(sample.weights)
         pairing = Pairing(units, seekers, partners, sample.weights[seekers])
         return self._matched(

@@ -1,6 +1,7 @@
-"""Closest pair first on one score, where the closest free pair is always next to each other."""
+"""Single matches without replacement on one score, where the nearest free unit is a neighbour."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,43 @@ from genmatch_core.kernels import light_kernel
 DISTINCT = 128 * EPSILON
 
 
-def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
-    """The treated and the controls that single matches without replacement pair by probability.
+class Runs(NamedTuple):
+    """A run is the units of one group at one score, which go out in order of rank."""
 
-    None means that the general matcher must decide: a rule does not follow the score, or two
-    pairs of equal gap want one unit.
+    scores: Floats
+    treated: Flags
+    strata: Ints
+    values: Floats
+    limits: Floats
+    starts: Ints
+
+
+def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
+    """The seekers and the partners that single matches without replacement pair by probability.
+
+    None means that the general matcher must decide: a rule does not follow the score, or a tie
+    leaves the order unclear.
     """
+    if (lined_up := _lined_up(problem, scores)) is None:
+        return None
+    (units, runs), found = lined_up, []
+    for treated_seek in problem.directions:
+        seeks, mates = problem.sample.treated[units] == treated_seek, np.full(len(units), -1)
+        if problem.options.order == "closest":
+            is_clear = _join_neighbours(*runs, mates)
+        else:
+            turns = np.flatnonzero(seeks)[problem.turns(units[seeks])]
+            is_clear = _in_turns(runs, np.flatnonzero(runs.treated != treated_seek), turns, mates)
+        paired = np.flatnonzero(seeks & (mates >= 0))
+        if not (is_clear and len(paired)):
+            return None
+        found.append([units[paired], units[mates[paired]]])
+    seekers, partners = np.hstack(found)
+    return seekers, partners
+
+
+def _lined_up(problem: Problem, scores: Floats) -> tuple[Ints, Runs] | None:
+    """The eligible units by stratum and score, if every rule follows the score."""
     constraints = problem.constraints
     is_one_sided = any(caliper.when_seeking is not None for caliper in constraints.calipers)
     if len(constraints.forbidden) or is_one_sided or problem.options.differ is not None:
@@ -37,16 +69,78 @@ def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
         units = units[
             np.argsort((2 * levels + treated[units]) * len(scores) + problem.ranks[units])
         ]
-    # A run is the units of one group at one score, which go out in order of rank.
     starts = np.flatnonzero(np.r_[True, ~is_tied | np.diff(treated[units]), True])
     first = units[starts[:-1]]
-    mates = np.full(len(units), -1)
-    is_clear = _join_neighbours(
-        scores[first], treated[first], constraints.strata[first], constraints.caliper_values[first],
-        constraints.limits, starts, mates,
-    )  # fmt: skip
-    paired = np.flatnonzero((mates >= 0) & treated[units])
-    return (units[paired], units[mates[paired]]) if is_clear and len(paired) else None
+    rules = constraints.strata[first], constraints.caliper_values[first], constraints.limits
+    return units, Runs(scores[first], treated[first], *rules, starts)
+
+
+def _in_turns(runs: Runs, offered: Ints, turns: Ints, mates: Ints) -> bool:
+    """Give each seeker in turn its nearest free unit from the offered runs."""
+    gaps, steps = (np.diff(column[offered]) for column in (runs.scores, runs.strata))
+    if (gaps[steps == 0] <= DISTINCT).any():
+        return False
+    homes = np.repeat(np.arange(len(runs.scores)), np.diff(runs.starts))[turns]
+    # Places count from 1 among the offered runs, which leaves one for nothing at either end.
+    places, offered = offered.searchsorted(homes), np.r_[-1, offered, -1]
+    taken = np.full(len(turns), -1)
+    is_clear = _take_nearest(
+        runs.scores,
+        runs.strata,
+        runs.values,
+        runs.limits,
+        runs.starts,
+        offered,
+        homes,
+        places,
+        taken,
+    )
+    mates[turns] = taken
+    return bool(is_clear)
+
+
+@light_kernel
+def _take_nearest(
+    scores: Floats,
+    strata: Ints,
+    values: Floats,
+    limits: Floats,
+    starts: Ints,
+    offered: Ints,
+    homes: Ints,
+    places: Ints,
+    taken: Ints,
+) -> bool:
+    """Fill `taken`, for seekers in runs `homes` just above `places`. False if two runs tie."""
+    free = starts[:-1].copy()
+    # A used-up place points on to its neighbour: downwards in one row, and upwards in the other.
+    onward = np.empty((2, len(offered)), dtype=np.int64)
+    for place in range(len(offered)):
+        onward[0, place] = onward[1, place] = place
+    for turn in range(len(homes)):
+        home, best, least = homes[turn], 0, np.inf
+        for side in range(2):
+            place = places[turn] + side
+            while onward[side, place] != place:
+                onward[side, place] = onward[side, onward[side, place]]
+                place = onward[side, place]
+            run = offered[place]
+            is_allowed = run >= 0 and strata[run] == strata[home]
+            for caliper in range(len(limits)):
+                is_allowed &= abs(values[run, caliper] - values[home, caliper]) <= limits[caliper]
+            if is_allowed:
+                gap = abs(scores[run] - scores[home])
+                if abs(gap - least) <= DISTINCT:
+                    return False
+                if gap < least:
+                    best, least = place, gap
+        if best:
+            run = offered[best]
+            taken[turn] = free[run]
+            free[run] += 1
+            if free[run] == starts[run + 1]:
+                onward[0, best], onward[1, best] = best - 1, best + 1
+    return True
 
 
 @light_kernel

@@ -99,7 +99,9 @@ class Problem:
             # A control's score is its probability of being one.
             scores = score_of(self.sample).values[seekers]
             falling = np.where(self.sample.treated[seekers], -scores, scores)
-            return np.lexsort([self.ranks[seekers], falling])
+            order = np.argsort(falling)
+            is_tied = not np.diff(falling[order]).all()
+            return np.lexsort([self.ranks[seekers], falling]) if is_tied else order
         return np.argsort(seekers if self.options.order == "data" else self.ranks[seekers])
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,9 +37,13 @@ def case(seed):
     return genmatch.Sample(frame, "t", covariates, sample_weights=weights, propensity=True), options
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_the_line_gives_the_general_matchers_result(seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("seed", "order"),
+    [*product(range(60), ["closest"]), *product(range(25), ["largest", "data"])],
+)
+def test_the_line_gives_the_general_matchers_result(seed, order, monkeypatch):
     sample, options = case(seed)
+    options["order"] = order
     quick = genmatch.match_propensity(sample, replace=False, **options)
     monkeypatch.setattr(propensity, "pairs_on_line", lambda problem, scores: None)
     general = genmatch.match_propensity(sample, replace=False, **options)
@@ -56,9 +61,12 @@ def test_the_line_gives_the_general_matchers_result(seed, monkeypatch):
         ([0.0, 0.3, 0.4, 0.4 + 1e-16], None),
     ],
 )
-def test_gaps_equal_up_to_rounding_are_left_to_the_general_matcher(scores, partners):
+@pytest.mark.parametrize("order", ["closest", "data"])
+def test_gaps_equal_up_to_rounding_are_left_to_the_general_matcher(scores, partners, order):
     sample = genmatch.Sample(pd.DataFrame({"x": range(4), "t": [0, 1, 0, 0]}), "t", ["x"])
-    pairs = pairs_on_line(Problem(sample, genmatch.MatchOptions()), np.array(scores))
+    pairs = pairs_on_line(
+        Problem(sample, genmatch.MatchOptions(replace=False, order=order)), np.array(scores)
+    )
     assert (pairs and pairs[1].tolist()) == partners
 
 
