@@ -54,7 +54,8 @@ def _operation(signature: Any, emit: Emitter) -> tuple[Any, Emitter]:
     return signature, lambda context, builder, _, arguments: emit(builder, *arguments)
 
 
-def _row(context: Any, builder: Any, table_type: Any, table: Any, row: Any, width: int) -> Any:
+def _row(context: Any, builder: Any, table_type: Any, arguments: Any, width: int) -> Any:
+    table, row, *_ = arguments
     data = context.make_array(table_type)(context, builder, table).data
     start = builder.gep(data, [builder.mul(row, row.type(width))])
     return builder.bitcast(start, _floats(width).as_pointer())
@@ -68,7 +69,7 @@ def makers(width: int) -> tuple[Any, Any]:
         """A row of a C-ordered float32 table with a column for each lane."""
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.load(_row(context, builder, table, *arguments[:2], width=width), align=4)
+            return builder.load(_row(context, builder, table, arguments, width), align=4)
 
         return LanesType(width)(table, types.int64), emit
 
@@ -93,7 +94,7 @@ def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     """Overwrite a row of such a table."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _row(context, builder, table, *arguments[:2], width=lanes.width)
+        place = _row(context, builder, table, arguments, lanes.width)
         builder.store(arguments[2], place, align=4)
 
     return types.void(table, types.int64, lanes), emit
