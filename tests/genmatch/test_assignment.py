@@ -165,6 +165,26 @@ def test_pairs_on_a_score_have_scipys_total_and_keep_the_scores_order(seed, monk
     assert not crosses[strata[one, None] == strata[one]].any()
 
 
+@pytest.mark.parametrize("rules", [{"exact": "g"}, {"caliper": 0.3}], ids=str)
+def test_every_solver_pairs_on_a_score_in_its_order(rules, monkeypatch):
+    frame, covariates, *_ = case(2, 300)
+    sample = genmatch.Sample(frame, "t", covariates)
+    one = genmatch.match_propensity(sample, replace=False, order="optimal", **rules)
+    monkeypatch.setattr("genmatch.distance.assignment.bipartite.FEW_PAIRS", np.inf)
+    other = genmatch.match_propensity(sample, replace=False, order="optimal", **rules)
+    assert labels(one) == labels(other)
+
+
+@pytest.mark.parametrize("n_matches", [2, 3])
+def test_each_stratum_completes_as_many_sets_as_it_can(n_matches):
+    frame, covariates, *_ = case(2, 300)
+    frame["g"] = np.arange(300) % 25
+    sample = genmatch.Sample(frame, "t", covariates)
+    counts = pd.crosstab(frame["g"], frame["t"])
+    matched = genmatch.match_optimal(sample, exact="g", n_matches=n_matches)
+    assert matched.n_treated == np.minimum(counts[True], counts[False] // n_matches).sum()
+
+
 def test_on_one_axis_the_seed_settles_ties_and_neither_side_is_favoured():
     middles = 10 * np.arange(200)
     frame = pd.DataFrame({"x": np.r_[middles, middles - 1, middles + 1], "t": np.arange(600) < 200})

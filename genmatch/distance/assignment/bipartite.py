@@ -17,6 +17,7 @@ from genmatch.distance.assignment.all_pairs import (
     stars_along,
 )
 from genmatch.distance.assignment.bounded import Sizes, bounded_stars
+from genmatch.distance.assignment.one_axis import in_axis_order
 from genmatch.distance.assignment.pairs import FEW_PAIRS, allows_all, complete_sets, least_pairs
 from genmatch.distance.assignment.stars import cover
 from genmatch.distance.assignment.transport import require_few_pairs
@@ -64,17 +65,20 @@ class Bipartite:
         """By lane and by seeker, a row of partners or of −1."""
         n_seekers, n_matches = len(self.ranked_seekers), self.problem.options.n_matches
         n_pairs = n_seekers * n_matches * len(self.ranked_partners)
-        points = self.points
-        has_edges = _weighs_all.get() or (n_pairs <= FEW_PAIRS and not allows_all(points))
+        points, is_format_1 = self.points, _weighs_all.get()
+        has_edges = is_format_1 or (n_pairs <= FEW_PAIRS and not allows_all(points))
         seekers, partners = self._cells
 
         def solve_lane(lane: int, abandoned: Flags) -> Ints:
+            weighted = _weighted(points, block.exact[lane])
             if has_edges:
                 solve = partial(pairs_along, self._edges(block, lane), n_matches=n_matches)
             else:
-                weighted = _weighted(points, block.exact[lane])
                 solve = partial(least_pairs, weighted, seekers, partners, n_matches, abandoned)
-            return complete_sets(solve, n_seekers, n_matches)
+            if is_format_1:
+                return complete_sets(solve, np.zeros_like(seekers), n_matches)
+            chosen = complete_sets(solve, points.strata[seekers], n_matches)
+            return in_axis_order(weighted, seekers, partners, chosen)
 
         chosen = stoppable(
             lambda abandoned: [solve_lane(lane, abandoned) for lane in lanes if not abandoned[0]],

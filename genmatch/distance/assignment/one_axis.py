@@ -9,14 +9,43 @@ A chain of even length pairs them all, and an odd one leaves out whichever saves
 import numpy as np
 
 from genmatch.distance.assignment.all_pairs import COST_STEPS
+from genmatch.distance.neighbours.index import Points
+from genmatch.distance.neighbours.tree import extent
 from genmatch_core.arrays import Flags, Floats, Ints
+
+
+def only_axis(points: Points) -> Floats | None:
+    """The points' places, if they lie along one of the distance's axes."""
+    low, high = extent(points.coordinates)
+    spans = (high - low)[: len(low) - len(points.limits)]
+    return points.coordinates[:, spans.argmax()] if np.count_nonzero(spans) <= 1 else None
+
+
+def in_axis_order(points: Points, seekers: Ints, partners: Ints, chosen: Ints) -> Ints:
+    """The same units, paired in the order of their only axis, if they have one and rules allow.
+
+    `chosen` has each seeker's row of positions in `partners`, or of −1. Many pairings of those
+    units have one total, and rounding would choose among them. This one's longest pair is shortest.
+    """
+    if len(points.forbidden) or (places := only_axis(points)) is None:
+        return chosen
+
+    def order_of(own: Ints) -> Ints:
+        return np.lexsort([places[own], points.strata[own]])
+
+    rows, columns = np.flatnonzero(chosen[:, 0] >= 0), np.sort(chosen[chosen >= 0])
+    rows, columns = rows[order_of(seekers[rows])], columns[order_of(partners[columns])]
+    ordered = chosen.copy()
+    ordered[rows] = columns.reshape(len(rows), chosen.shape[1])
+    ruled = points.coordinates[:, points.coordinates.shape[1] - len(points.limits) :]
+    gaps = np.abs(ruled[partners[ordered[rows]]] - ruled[seekers[rows], None])
+    return ordered if (gaps <= points.limits).all() else chosen
 
 
 def pairs_on_axis(places: Floats, strata: Ints, n_rows: int) -> tuple[Ints, Ints]:
     """The rows and columns of the most and nearest pairs. The first `n_rows` points are the rows.
 
-    The order of the points settles equal totals. Those that are chosen are paired in the order of
-    the axis, which has the same total and also the least longest distance.
+    The order of the points settles equal totals.
     """
     order = np.lexsort([places, strata])
     # Equal gaps round alike, so that noise does not choose between equally near points.

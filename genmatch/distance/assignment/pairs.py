@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from genmatch.distance.assignment.all_pairs import pairs_among_all, pairs_by_auction
-from genmatch.distance.assignment.one_axis import pairs_on_axis
+from genmatch.distance.assignment.one_axis import only_axis, pairs_on_axis
 from genmatch.distance.assignment.sides import (
     LARGEST_TOTAL,
     LongListsError,
@@ -16,8 +16,7 @@ from genmatch.distance.assignment.sides import (
 )
 from genmatch.distance.assignment.transport import REMEDY, heed, transport
 from genmatch.distance.neighbours.index import Points, require_memory
-from genmatch.distance.neighbours.tree import extent
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Ints
 
 # Up to this many possible pairs are all weighed.
 FEW_PAIRS = 3_000_000
@@ -33,8 +32,14 @@ def allows_all(points: Points) -> bool:
     return not (len(points.limits) or len(points.forbidden) or points.strata.any())
 
 
-def complete_sets(solve: Callable[[Flags], tuple[Ints, Ints]], n_rows: int, n_matches: int) -> Ints:
-    """Each row's columns, or a row of −1. `solve` gives the best pairs of the rows still running."""
+def complete_sets(
+    solve: Callable[[Flags], tuple[Ints, Ints]], strata: Ints, n_matches: int
+) -> Ints:
+    """Each row's columns, or a row of −1. `solve` gives the best pairs of the rows still running.
+
+    `strata` has a number for each row. Rows that differ in it share no column.
+    """
+    n_rows = len(strata)
     running = np.ones(n_rows, dtype=bool)
     while True:
         rows, columns = solve(running)
@@ -45,9 +50,11 @@ def complete_sets(solve: Callable[[Flags], tuple[Ints, Ints]], n_rows: int, n_ma
             chosen[n_held > 0] = columns[np.argsort(rows, kind="stable")].reshape(-1, n_matches)
             return chosen
         # Keep as many of the short rows as their columns could complete, and solve again.
-        fullest_first = short[np.argsort(-n_held[short], kind="stable")]
-        n_kept = min(max(n_held[short].sum() // n_matches, 1), len(short) - 1)
-        running[fullest_first[n_kept:]] = False
+        short = short[np.lexsort([-n_held[short], strata[short]])]
+        own = strata[short]
+        n_complete = np.bincount(own, n_held[short]) // n_matches
+        n_kept = np.minimum(np.maximum(n_complete, 1), np.bincount(own) - 1)
+        running[short] = np.arange(len(short)) - own.searchsorted(own) < n_kept[own]
 
 
 def least_pairs(
@@ -59,7 +66,8 @@ def least_pairs(
     """
     live = np.flatnonzero(running)
     seekers = seekers[live]
-    if len(live) and (places := _only_axis(points)) is not None:
+    is_ruled = len(points.limits) or len(points.forbidden)
+    if len(live) and not is_ruled and (places := only_axis(points)) is not None:
         ends = np.append(np.repeat(seekers, n_matches), partners)
         slots, columns = pairs_on_axis(places[ends], points.strata[ends], len(live) * n_matches)
         return live[slots // n_matches], columns
@@ -71,14 +79,6 @@ def least_pairs(
     except LongListsError:
         rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
     return live[rows], columns
-
-
-def _only_axis(points: Points) -> Floats | None:
-    """The points' places, if they lie along one axis and only strata keep any apart."""
-    if len(points.limits) or len(points.forbidden):
-        return None
-    low, high = extent(points.coordinates)
-    return points.coordinates[:, (high - low).argmax()] if (low < high).sum() <= 1 else None
 
 
 def _densely(
