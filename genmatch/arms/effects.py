@@ -25,7 +25,7 @@ from genmatch.inference.influence import FEWEST_SETS, Influenced, Sampling
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import check_outcome, is_zero_or_one
 from genmatch.results.match import Match
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Advice, DataError, Option, OptionError, warn
 
 if TYPE_CHECKING:
@@ -97,9 +97,9 @@ def estimate_arms(
     origin = 0.0
     if options.contrast == "difference" and not is_binary:
         origin = values[matched._unit_weights > 0].min()
-    means, sampling, concerns = _means(matched, values, origin, options)
+    means, sampling, concerns, strays = _means(matched, values, origin, options)
     mean_errors = [sampling.error(mean)[0] for mean in means]
-    means = allowing_for_rarity(means, values, options.contrast)
+    means = allowing_for_rarity(means, values[~strays], options.contrast)
     adjustment: str = options.adjustment
     if adjustment == "regressor":
         adjustment = type(options.bias_adjust).__name__
@@ -180,12 +180,13 @@ def _outcome(matched: "MatchedArms", outcome: Hashable, options: EstimateOptions
 
 def _means(
     matched: "MatchedArms", values: Floats, origin: float, options: EstimateOptions
-) -> tuple[list[Influenced], Sampling, list[Advice]]:
-    """Each arm's mean less `origin`, their shared sampling, and the concerns about them."""
+) -> tuple[list[Influenced], Sampling, list[Advice], Flags]:
+    """Each arm's mean less `origin`, their shared sampling, the concerns, and the stray units."""
     arms = matched.arms
     if arms.focal is None:  # A part of the target need not have a ratio of its own.
         options = replace(options, contrast="difference")
     stand_ins, samplings, concerns = {}, [], []
+    strays = np.zeros(len(values), dtype=bool)
     for level, one in matched.matches.items():
         units = part_of(one).units
         try:
@@ -201,12 +202,13 @@ def _means(
                 influence=_sums(units, mean.influence, len(values)),
                 weights=_sums(units, mean.weights, len(values)),
             )
+        strays[units[estimator.strays]] = True
         samplings.append((units, estimator.sampling))
         se = estimator.sampling.error(estimator.influenced)[0]
         concerns += [in_arm(level, concern) for concern in concerns_about(estimator, se)]
     sampling = _shared_sampling(matched, samplings)
     if arms.focal is not None:
-        return [stand_ins[level] for level in arms.levels], sampling, concerns
+        return [stand_ins[level] for level in arms.levels], sampling, concerns, strays
     shares = matched._target_weights / matched._target_weights.sum()
     means = []
     for level in arms.levels:
@@ -224,7 +226,7 @@ def _means(
                 bias_variance=share**2 * rest.bias_variance + (growth - share**2) * rest.unlearned,
             )
         )
-    return means, sampling, concerns
+    return means, sampling, concerns, strays
 
 
 def _shared_sampling(matched: "MatchedArms", parts: Sequence[tuple[Ints, Sampling]]) -> Sampling:

@@ -94,7 +94,8 @@ class Estimator:
     def influenced(self) -> Influenced:
         """The contrast with its influence values, from which `sampling` gives any variance."""
         slopes = self._slopes
-        parts = allowing_for_rarity(self.influenced_means, self.values, self.options.contrast)
+        usual = self.values[~self.strays]
+        parts = allowing_for_rarity(self.influenced_means, usual, self.options.contrast)
         return Influenced.combined(self.contrast_of(self.means), slopes, parts)
 
     @cached_property
@@ -103,8 +104,8 @@ class Estimator:
 
     @cached_property
     def strays(self) -> Flags:
-        """The units that the model does not learn from."""
-        return strays_of(self.matched, self.values) & self.is_modelled
+        """The units that neither a model nor an allowance for rare values learns from."""
+        return strays_of(self.matched, self.values)
 
     def group_means(self, outcome: Floats) -> GroupMeans:
         return self._means_of(np.where(self.strays, np.nan, outcome))

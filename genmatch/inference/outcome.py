@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,14 @@ def strays_of(matched: Match, outcome: Floats) -> Flags:
     """
     strays, treated = np.zeros(len(outcome), dtype=bool), matched.sample.treated
     for group in (treated, ~treated):
-        middle = np.nanquantile(outcome[group], [TAIL, 1 - TAIL])
-        usual = np.append(outcome[group & (matched.unit_weights > 0)], middle)
-        reach = np.ptp(usual) or np.inf
+        known = np.sort(outcome[group & ~np.isnan(outcome)])
+        median = known[len(known) // 2]
+        # Where most outcomes have one value, it is the others that show what is usual.
+        others = known[known != median]
+        n_outer = min(ceil(TAIL * len(others)), (len(others) - 1) // 2)
+        middle = others[n_outer : len(others) - n_outer]
+        usual = np.r_[outcome[group & (matched.unit_weights > 0)], middle, median]
+        reach = np.ptp(usual)
         strays |= group & ((outcome < usual.min() - reach) | (outcome > usual.max() + reach))
     return strays
 

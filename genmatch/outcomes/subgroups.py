@@ -178,7 +178,7 @@ class _SubgroupEstimator(Estimator):
         super().__init__(part, values, options)
         self.method, self.sampling, self._fitted = "influence", sampling, fitted
         self._indicators = subgroups.indicators[:, : 0 if subgroups.is_declared else None]
-        self.strays = strays_of(whole, values) & self.is_modelled
+        self.strays = strays_of(whole, values)
         if self.is_shifted:
             self.origin = values[whole.unit_weights > 0].min()
             self.outcome = values - self.origin

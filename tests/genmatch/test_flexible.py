@@ -343,6 +343,19 @@ def test_an_unmatched_stray_outcome_counts_as_missing_and_is_named(code, adjust)
     assert "far beyond" not in " ".join(other.concerns)
 
 
+@pytest.mark.parametrize("n_matched_events", [0, 3])
+def test_a_stray_code_in_a_rare_outcome_leaves_its_error_alone(n_matched_events):
+    is_used = match(genmatch.Sample(DATA, "t", NAMES)).weights > 0
+    row, *unused = DATA.index[~is_used][:5]
+    events = [*unused, *DATA.index[is_used & ~T][:n_matched_events], *DATA.index[T][:4]]
+    rare = pd.Series(1.0 * DATA.index.isin(events))
+    frame = DATA.assign(coded=rare.mask(rare.index == row, 999), blank=rare.mask(rare.index == row))
+    one, other = (
+        estimate(match(genmatch.Sample(frame, "t", NAMES)), y) for y in ("coded", "blank")
+    )
+    assert (one.estimate, one.se) == exactly((other.estimate, other.se))
+
+
 def test_a_far_outcome_that_one_subgroup_matches_counts_in_full():
     matched = match(genmatch.Sample(DATA, "t", NAMES), exact="region")
     row = DATA.index[(matched.weights > 0) & ~T & (DATA["region"] == 2)][0]
