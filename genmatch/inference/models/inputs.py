@@ -51,7 +51,8 @@ class Inputs:
                 return None
         else:
             labels = np.unique(self.clusters[drawn], return_inverse=True)[1]
-        order = np.bincount(labels, self.keys[drawn] + np.sin(outcome + 1)).round(6).argsort()
+        totals = np.bincount(labels, self.keys[drawn] + np.sin(outcome + 1)).round(6)
+        order = totals.argsort(kind="stable")
         return np.random.default_rng(self.seed).permutation(len(order))[order.argsort()][labels]
 
 
