@@ -1,4 +1,5 @@
 import gc
+import signal
 import sys
 
 import matplotlib
@@ -30,6 +31,14 @@ def small_budgets(monkeypatch):
     """Every step still runs, but default searches are short and the frontier's brackets wider."""
     monkeypatch.setattr("genmatch.evolution.budget.MOST_WORK", 0)
     monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
+
+
+@pytest.fixture
+def hears_ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.fixture

@@ -65,6 +65,7 @@ def test_a_limit_too_short_for_any_bracket_is_refused_before_any_distance(monkey
     assert refusal.value.option == "time_limit"
 
 
+@pytest.mark.usefixtures("hears_ctrl_c")
 def test_ctrl_c_is_heard_while_highs_is_busy(monkeypatch):
     released, spend = Event(), Budget.spend
 

@@ -53,6 +53,7 @@ def test_an_interrupted_restart_ends_them_all_and_says_so(at, n_runs):
     assert (result.stop_reason, result.settings["restarts"]) == ("interrupted", n_runs)
 
 
+@pytest.mark.usefixtures("hears_ctrl_c")
 def test_ctrl_c_in_the_parent_alone_keeps_what_the_workers_had_found(tmp_path):
     parent, calls = os.getpid(), []
 
@@ -66,11 +67,7 @@ def test_ctrl_c_in_the_parent_alone_keeps_what_the_workers_had_found(tmp_path):
                 pass
         return float(abs(pairs.weights @ (pairs.treated - pairs.controls)).max())
 
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        result = search(SAMPLE, own, restarts=2, n_jobs=2, max_evaluations=10**9, stall=None)
-    finally:
-        signal.signal(signal.SIGINT, earlier)
+    result = search(SAMPLE, own, restarts=2, n_jobs=2, max_evaluations=10**9, stall=None)
     assert result.stop_reason == "interrupted"
     assert result.n_evaluations >= 2
 
