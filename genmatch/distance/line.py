@@ -33,15 +33,18 @@ def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
     if (lined_up := _lined_up(problem, scores)) is None:
         return None
     (units, runs), found = lined_up, []
+    mates, is_closest = np.full(len(units), -1), problem.options.order == "closest"
+    # Closest pair first makes the same pairs whichever group seeks.
+    if is_closest and not _join_neighbours(*runs, mates):
+        return None
     for treated_seek in problem.directions:
-        seeks, mates = problem.sample.treated[units] == treated_seek, np.full(len(units), -1)
-        if problem.options.order == "closest":
-            is_clear = _join_neighbours(*runs, mates)
-        else:
+        seeks = problem.sample.treated[units] == treated_seek
+        if not is_closest:
             turns = np.flatnonzero(seeks)[problem.turns(units[seeks])]
-            is_clear = _in_turns(runs, np.flatnonzero(runs.treated != treated_seek), turns, mates)
+            if not _in_turns(runs, np.flatnonzero(runs.treated != treated_seek), turns, mates):
+                return None
         paired = np.flatnonzero(seeks & (mates >= 0))
-        if not (is_clear and len(paired)):
+        if not len(paired):
             return None
         found.append([units[paired], units[mates[paired]]])
     seekers, partners = np.hstack(found)

@@ -20,7 +20,7 @@ from genmatch.inference.outcome import strays_of
 from genmatch.outcomes.parts import subgroup
 from genmatch.outcomes.reading import Source, column_of, name_of
 from genmatch.results.match import Match
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option
 from genmatch_core.options import as_list
 
@@ -132,11 +132,12 @@ def compare_subgroups(
     """A control that subgroups share has an influence on each, so their errors are related."""
     estimators: list[_SubgroupEstimator] = []
     fitted: list[GroupMeans] = []
+    strays, origin = strays_of(whole, values), values[whole.unit_weights > 0].min()
     for part in parts.values():
         if sampling.clusters is not None:
             Sampling.of(part)  # Refuses a subgroup that lies in one cluster.
         estimators.append(
-            _SubgroupEstimator(part, values, options, whole, sampling, subgroups, fitted)
+            _SubgroupEstimator(part, values, options, strays, origin, sampling, subgroups, fitted)
         )
     effects = [effect_of(estimator, outcome) for estimator in estimators]
     reference, *others = (estimator.influenced for estimator in estimators)
@@ -170,7 +171,8 @@ class _SubgroupEstimator(Estimator):
         part: Match,
         values: Floats,
         options: EstimateOptions,
-        whole: Match,
+        strays: Flags,
+        origin: float,
         sampling: Sampling,
         subgroups: Subgroups,
         fitted: list[GroupMeans],
@@ -178,9 +180,9 @@ class _SubgroupEstimator(Estimator):
         super().__init__(part, values, options)
         self.method, self.sampling, self._fitted = "influence", sampling, fitted
         self._indicators = subgroups.indicators[:, : 0 if subgroups.is_declared else None]
-        self.strays = strays_of(whole, values)
+        self.strays = strays
         if self.is_shifted:
-            self.origin = values[whole.unit_weights > 0].min()
+            self.origin = origin
             self.outcome = values - self.origin
 
     def _means_of(self, outcome: Floats) -> GroupMeans:
