@@ -53,7 +53,8 @@ def beside_scipy(targets):
     for name, study in studies.items():
         sample = study.sample()
         repeats = 9 if len(sample) < 3_000 else 1
-        ours = seconds(genmatch.match_optimal, sample, repeats=repeats + 1)
+        timed(genmatch.match_optimal, sample)  # Compiles whichever solver this shape needs.
+        ours = seconds(genmatch.match_optimal, sample, repeats=repeats)
         theirs = seconds(dense, sample, repeats=repeats)
         rows.append({"data": name, "genmatch": ours, "scipy": theirs})
         least = 2 if len(sample) >= 10_000 else 1 / 1.5
@@ -90,7 +91,6 @@ def beside_matchit(targets):
 
 def main():
     targets = Targets()
-    timed(genmatch.match_optimal, synthetic(6_000).sample())
     beside_scipy(targets)
     for name, n_columns in product(("match_optimal", "match_full"), (9, 20)):
         taken, megabytes = isolated(at_scale, name, n_columns)
