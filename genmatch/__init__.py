@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from genmatch import datasets
+from genmatch.data.imputations import imputations
 from genmatch.data.sample import Sample
 from genmatch.designs.coarsened import match_coarsened
 from genmatch.designs.exact import match_exact
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from genmatch.inference.decomposition import Decomposition, decompose
     from genmatch.inference.effect import Effect, estimate
     from genmatch.inference.rosenbaum import Sensitivity, sensitivity
-    from genmatch.outcomes.imputed import imputations, pooled_balance
+    from genmatch.outcomes.imputed import pooled_balance
     from genmatch.outcomes.pooling import pool
     from genmatch.outcomes.several import effects, subgroup_balance
     from genmatch.outcomes.time_to_event import Survival, survival
@@ -61,7 +62,7 @@ _LATE = {
     "inference.decomposition": ("Decomposition", "decompose"),
     "inference.effect": ("Effect", "estimate"),
     "inference.rosenbaum": ("Sensitivity", "sensitivity"),
-    "outcomes.imputed": ("imputations", "pooled_balance"),
+    "outcomes.imputed": ("pooled_balance",),
     "outcomes.pooling": ("pool",),
     "outcomes.several": ("effects", "subgroup_balance"),
     "outcomes.time_to_event": ("Survival", "survival"),

@@ -7,6 +7,7 @@ from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
+from genmatch.data.imputations import STACKED
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import labelled
 from genmatch.data.limits import MOST_ROWS, check_size
@@ -60,7 +61,7 @@ from genmatch.inference.outcome import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
 from genmatch.inference.weighting import supplying
 from genmatch.outcomes.gaps import handles_gaps
-from genmatch.outcomes.imputed import STACKED, Matchings, as_matches, in_imputation
+from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
 from genmatch.outcomes.pooling import pooled
 from genmatch.outcomes.reading import Outcomes, Source, expression_in, named
 from genmatch.presentation import drawing, plots, tables

@@ -1,67 +1,17 @@
-"""Imputed data sets: reading them apart, and the balance across their matchings."""
+"""The matchings of imputed data sets, and the balance across them."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
 import pandas as pd
 
-from genmatch.data.columns import ArrowStream, first, get_column, own_frame
+from genmatch.data.imputations import require_same
 from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing
-from genmatch_core.options import as_list, strict
-from genmatch_core.progress import showing
+from genmatch_core.errors import DataError, MatchingError
+from genmatch_core.options import strict
 
 Matchings: TypeAlias = Matched | Sequence[Matched]
-# The columns that number the imputations and the rows, as mice and Stata name them.
-STACKED = {".imp": ".id", "_mi_m": "_mi_id"}
-
-
-@strict
-@showing("Preparing the imputations")
-def imputations(
-    data: pd.DataFrame | ArrowStream | Iterable[pd.DataFrame],
-    imputation: Hashable = None,
-    *,
-    id: Hashable = None,
-) -> list[pd.DataFrame]:
-    """The imputed data sets, checked to have the same rows and columns.
-
-    Parameters
-    ----------
-    data
-        A list of data sets, or one table in which they are stacked: mice's long form, or Stata's
-        flong or mlong. There, imputation 0 is the original data, and is not returned.
-    imputation
-        The column that numbers the imputations in a stacked table; by default `.imp` or `_mi_m`.
-    id
-        The column that names the rows, and becomes the index; by default `.id` or `_mi_id`.
-        Without one, a list's data sets keep their index, and stacked rows are taken in order.
-
-    Returns
-    -------
-    list of pandas.DataFrame
-        A data set for each imputation, with its rows in the same order.
-
-    Examples
-    --------
-    >>> import genmatch, pandas
-    >>> stacked = pandas.DataFrame({".imp": [0, 1, 2], ".id": 7, "age": [None, 31, 45]})
-    >>> [one["age"].to_dict() for one in genmatch.imputations(stacked)]
-    [{7: 31.0}, {7: 45.0}]
-    """
-    if isinstance(data, pd.DataFrame) or hasattr(data, "__arrow_c_stream__"):
-        frames = _unstacked(own_frame(data), imputation, id)
-    elif imputation is not None:
-        raise OptionError(Option("imputation"), " is for stacked data, and not for a list.")
-    else:
-        frames = {at: _by_id(own_frame(one), id, at) for at, one in enumerate(as_list(data), 1)}
-    if len(frames) < 2:
-        raise DataError(f"Multiple imputation needs at least 2 data sets, not {len(frames)}.")
-    _require_same("columns", {label: one.columns for label, one in frames.items()})
-    _require_same("rows", {label: one.index for label, one in frames.items()})
-    rows = next(iter(frames.values())).index
-    return [one if one.index.equals(rows) else one.loc[rows] for one in frames.values()]
 
 
 @strict
@@ -102,7 +52,7 @@ def as_matches(matchings: Matchings) -> list[Match]:
     matches = list(map(as_match, matchings))
     if len(matches) < 2:
         raise DataError(f"Pooling needs a matching for at least 2 imputations, not {len(matches)}.")
-    _require_same("rows", {at: one.sample.data.index for at, one in enumerate(matches, 1)})
+    require_same("rows", {at: one.sample.data.index for at, one in enumerate(matches, 1)})
     return matches
 
 
@@ -115,72 +65,3 @@ def in_imputation(position: int, n_imputations: int) -> Iterator[None]:
         if n_imputations == 1:
             raise
         raise type(error)(f"In imputation {position + 1} of {n_imputations}: ", error) from error
-
-
-def _unstacked(
-    data: pd.DataFrame, imputation: Hashable, id: Hashable
-) -> dict[Hashable, pd.DataFrame]:
-    if imputation is None:
-        imputation = next((name for name in STACKED if name in data.columns), None)
-        if imputation is None:
-            raise DataError(
-                f"The data have no column {' or '.join(map(repr, STACKED))}. Name the one that "
-                "numbers the imputations in ", Option("imputation"), ".",
-            )  # fmt: skip
-    if id is None and STACKED.get(str(imputation)) in data.columns:
-        id = STACKED[str(imputation)]
-    labels = get_column(data, imputation)
-    if (gaps := labels.isna().to_numpy()).any():
-        raise DataError(
-            f"Every row needs an imputation in {imputation!r}, but {first(labels, gaps)}."
-        )
-    zero: Hashable = 0
-    if (numbers := pd.to_numeric(labels.astype(object), errors="coerce")).notna().all():
-        text = labels.astype(str).str.strip()
-        if text.nunique() == numbers.nunique():
-            labels = numbers.convert_dtypes()
-        else:
-            # As numbers, 1.1 and 1.10 would be one imputation.
-            labels, zero = text.mask(numbers == 0, "0"), "0"
-    frames = {
-        label: one.reset_index(drop=True) if id is None else _by_id(one, id, label)
-        for label, one in data.groupby(labels.to_numpy(), sort=True)
-    }
-    if (original := frames.pop(zero, None)) is None:
-        return frames
-    if id is not None and "_mi_miss" in data.columns:
-        # Stata's mlong style repeats only the rows that it marks as incomplete.
-        is_complete = pd.to_numeric(original["_mi_miss"], errors="coerce") == 0
-        for label, one in frames.items():
-            if not one.index.isin(original.index[is_complete]).any():
-                frames[label] = pd.concat([original[is_complete], one])
-    _require_same("rows", {label: one.index for label, one in ({0: original} | frames).items()})
-    return {label: one.loc[original.index] for label, one in frames.items()}
-
-
-def _by_id(data: pd.DataFrame, id: Hashable, label: Hashable) -> pd.DataFrame:
-    if id is None:
-        return data
-    ids = get_column(data, id)
-    if (wrong := (ids.duplicated() | ids.isna()).to_numpy()).any():
-        raise DataError(
-            f"In imputation {label}, each row needs its own id in {id!r}, but {first(ids, wrong)}."
-        )
-    return data.set_index(id)
-
-
-def _require_same(noun: str, labels: dict[Hashable, pd.Index]) -> None:
-    if not labels:
-        return
-    (first_name, usual), *others = labels.items()
-    for name, own in others:
-        if own.equals(usual):
-            continue
-        differences = {"lacks": usual.difference(own), "adds": own.difference(usual)}
-        faults = [f"{verb} {listing(found)}" for verb, found in differences.items() if len(found)]
-        if faults or own.has_duplicates or usual.has_duplicates:
-            raise DataError(
-                f"The imputations must have the same {noun}, but against the {len(usual):,} of "
-                f"imputation {first_name}, imputation {name} has {len(own):,}: it "
-                f"{' and '.join(faults) or 'repeats their labels differently'}."
-            )
