@@ -6,7 +6,9 @@ from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
+from genmatch.data.expressions import Source, expression_in
 from genmatch.data.formula import Term, parse_formula, parse_terms
+from genmatch.data.gaps import handles_gaps
 from genmatch.data.imputations import STACKED
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import labelled
@@ -60,10 +62,9 @@ from genmatch.inference.options import (
 from genmatch.inference.outcome import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
 from genmatch.inference.weighting import supplying
-from genmatch.outcomes.gaps import handles_gaps
 from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
 from genmatch.outcomes.pooling import pooled
-from genmatch.outcomes.reading import Outcomes, Source, expression_in, named
+from genmatch.outcomes.reading import Outcomes, named
 from genmatch.presentation import drawing, plots, tables
 from genmatch.presentation.drawing import literal
 from genmatch.presentation.tables import (

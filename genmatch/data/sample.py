@@ -72,6 +72,8 @@ class Sample:
         The encoded covariates; those that the distance uses; and all columns to balance.
     treated, weights
         Which units are treated, and their sample weights.
+    treated_level, control_level
+        The treatment's two levels as text, such as `"1"`, `"yes"` or `"Placebo (1)"`.
     propensity, propensity_model
         Any fitted score, and the model that gave it.
     variables
@@ -95,6 +97,8 @@ class Sample:
     variables: tuple[Hashable, ...]
     rows: Ints
     treated: Flags
+    treated_level: str
+    control_level: str
     weights: Floats
     excluded: pd.Series
     n_excluded_treated: int
@@ -341,7 +345,9 @@ class Sample:
         data[name] = outcome
         read = {own: self._variable(own) for own in self.variables if own != name}
         weights = self.weights / self.weights.mean()
-        units = Units(np.arange(len(self)), treated.copy(), weights, self.excluded[:0])
+        units = Units(
+            np.arange(len(self)), treated.copy(), weights, self.excluded[:0], "True", "False"
+        )
         drawn = copy(self)
         drawn._set(_data=data, _read=read)
         return drawn._assemble(units, self.covariates, self._others, self.propensity_model)

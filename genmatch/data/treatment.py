@@ -51,3 +51,7 @@ def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
 
 def spelling(level: object) -> str:
     return str(level).strip().casefold().removesuffix(".0")
+
+
+def level_name(level: object) -> str:
+    return f"{level:.15g}" if isinstance(level, float) else str(level).strip()

@@ -12,7 +12,7 @@ from pandas.api.types import is_list_like
 from genmatch.data.columns import first, per_row
 from genmatch.data.kinds import Kind, Variable, read_column
 from genmatch.data.missing import Policy, exclusions
-from genmatch.data.treatment import treated_rows
+from genmatch.data.treatment import level_name, treated_rows
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option
 
@@ -27,6 +27,8 @@ class Units:
     treated: Flags
     weights: Floats
     excluded: pd.Series
+    treated_level: str
+    control_level: str
     n_excluded_treated: int = 0
     n_excluded_controls: int = 0
 
@@ -69,6 +71,8 @@ class Units:
             treated=treated[rows],
             weights=kept / kept.mean() if np.ptp(kept) else np.ones(len(rows)),
             excluded=excluded,
+            treated_level=level_name(levels[treated].iloc[0]),
+            control_level=level_name(levels[~treated].dropna().iloc[0]),
             n_excluded_treated=int(treated[lost].sum()),
             n_excluded_controls=int((~treated & ~assignment.unknown)[lost].sum()),
         )

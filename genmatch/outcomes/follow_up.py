@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitness.toolkit import effective_size
 from genmatch.data.columns import first
+from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimator import ADDED_EVENTS, FEW_EVENTS
 from genmatch.inference.influence import Influenced, Sampling
@@ -16,7 +17,7 @@ from genmatch.inference.means import GroupMeans
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.weighting import Weighting, groups_of
 from genmatch.outcomes.hazards import RiskSets, cox
-from genmatch.outcomes.reading import Source, column_of, name_of, outcome_of
+from genmatch.outcomes.reading import outcome_of
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option

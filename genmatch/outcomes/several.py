@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import count_by_group
+from genmatch.data.expressions import Source
 from genmatch.inference.effect import Effect, checked_options, effect_of, estimate
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.influence import Sampling
@@ -15,7 +16,7 @@ from genmatch.inference.weighting import target_weights
 from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
 from genmatch.outcomes.parts import observed_part
 from genmatch.outcomes.pooling import joint_p_value, pooled
-from genmatch.outcomes.reading import Outcomes, Source, named, outcome_of
+from genmatch.outcomes.reading import Outcomes, named, outcome_of
 from genmatch.outcomes.subgroups import Compared, Subgroups, compare_subgroups
 from genmatch.results.concerns import POOR_SMD
 from genmatch.results.match import FOCAL_NOUNS, Match

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fitness import SMD, Matchings
 from genmatch.data.columns import count_by_group, first, is_text
+from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.effect import Effect, effect_of
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.influence import Influenced, Sampling
@@ -18,7 +19,6 @@ from genmatch.inference.means import GroupMeans
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import strays_of
 from genmatch.outcomes.parts import subgroup
-from genmatch.outcomes.reading import Source, column_of, name_of
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genmatch.data.expressions import Source
 from genmatch.inference.effect import Effect
 from genmatch.outcomes.follow_up import FollowUp
 from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
 from genmatch.outcomes.pooling import pooled
-from genmatch.outcomes.reading import Source
 from genmatch.outcomes.several import effect_row
 from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant

@@ -10,8 +10,8 @@ from scipy import stats
 
 import frontier
 import genmatch
+from genmatch.data.expressions import column_of
 from genmatch.outcomes.pooling import joint_p_value
-from genmatch.outcomes.reading import column_of
 
 FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
 
