@@ -161,7 +161,8 @@ def test_files_of_format_2_rebuild_and_resume(tmp_path):
     stored = json.loads((folder / "run.json").read_text())
     rebuilt = as_json("rebuild", folder / "run.json")
     assert (rebuilt["design"], rebuilt["matching"]) == ("refined", stored["matching"])
-    for number in ("estimate", "se"):
+    # The flexible model has changed since, as it no longer follows the order of the columns.
+    for number in ("unadjusted", "linear"):
         assert rebuilt["effect"][number] == pytest.approx(stored["effect"][number], rel=1e-5)
     path = shutil.copy(folder / "study.jsonl", tmp_path)
     resumed = compare.simulate(

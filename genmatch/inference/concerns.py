@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import first
 from genmatch.inference.estimator import FEW_EVENTS, Estimator
 from genmatch.inference.weighting import supplying, target_weights
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import listing, warn
 
 DISAGREEMENT = 2
@@ -86,13 +86,19 @@ def _extrapolation(estimator: Estimator) -> Iterator[str]:
 def _far_outcomes(estimator: Estimator) -> Iterator[str]:
     values, strays = estimator.values, estimator.strays
     if strays.any():
-        column = pd.Series(values, index=estimator.matched.sample.ids)
         yield (
             "The adjustment does not learn from unmatched units whose outcomes lie far beyond the "
-            f"matched ones': {first(column, strays)}. If that is a code, make it missing."
+            f"matched ones': {_counted(values[strays])}. If that is a code, make it missing."
         )
     if estimator.is_mean and np.nanmin(values) >= 0 > (least := estimator.outcome_means.min()):
         yield (
             f"The adjustment takes a mean to {least:.3g}, though no outcome is below 0, so the "
             "matches are not close enough for the model to be trusted."
         )
+
+
+def _counted(values: Floats) -> str:
+    """The commonest values with their counts. Concerns are shared, so they name no unit."""
+    counts = pd.Series(np.sort(values)).value_counts()
+    shown = [f"{value:g} in {n:,} row{'s' * (n > 1)}" for value, n in counts.head(3).items()]
+    return ", ".join(shown) + (f" and {counts.iloc[3:].sum():,} more" if len(counts) > 3 else "")

@@ -1,6 +1,6 @@
 """Estimates as sums of per-unit influence values, and the one variance that all of them share."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from fitness.toolkit import effective_size
 from genmatch.data.cells import number_distinct
-from genmatch.results.design import Imported
+from genmatch.data.sample import Sample
+from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
+from genmatch_core.options import as_list
 
 FEWEST_SETS = 10
 
@@ -116,7 +118,7 @@ class Sampling:
         # The bias term does not vary with the residuals.
         if (noise := variance - estimate.bias**2 - estimate.bias_variance) > 0:
             freedom *= (variance / noise) ** 2
-        n_means = 1 if self.strata is None else (np.bincount(self.strata) > 1).sum()
+        n_means = 1 if self.strata is None else self.strata.max() + 1
         return float(np.sqrt(variance)), float(
             min(freedom, max(self.groups.max() + 1 - n_means, 1))
         )
@@ -131,6 +133,13 @@ class Sampling:
         return np.where(sizes > 1, centred * np.sqrt(sizes / np.maximum(sizes - 1, 1)), totals)
 
 
+def further_strata(sample: Sample, design: Design) -> list[Hashable]:
+    """The columns of the data on which matches agree exactly, and that are no covariates."""
+    rules = set(design.options.columns) - set(as_list(design.options.exact))
+    names = dict.fromkeys(name for name in design.columns if name not in rules)
+    return [name for name in names if name in sample.data.columns and name not in sample.variables]
+
+
 def _sums(groups: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(groups, values), dtype=np.float64)
 
@@ -140,7 +149,7 @@ def _matched_sets(matched: Match) -> Ints | None:
     design, pairing = matched.design, matched.pairing
     if pairing is None:
         return None
-    has_others = not set(design.columns) <= set(matched.sample.variables)
+    has_others = further_strata(matched.sample, design)
     if not (has_others or isinstance(design, Imported) or design.inference(pairing) == "clustered"):
         return None
     used = pairing.sets >= 0

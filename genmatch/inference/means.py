@@ -17,7 +17,7 @@ from fitness.toolkit import effective_size
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
 from genmatch.inference import biases
-from genmatch.inference.influence import Influenced, Sampling
+from genmatch.inference.influence import Influenced, Sampling, further_strata
 from genmatch.inference.models.inputs import MOST_VALUES, Inputs
 from genmatch.inference.models.pooled import PooledModel
 from genmatch.inference.models.regressor import CrossFitted, cross_fitted
@@ -173,8 +173,8 @@ class GroupMeans:
         cells = self._cells
         net = cells.total(imbalance)[cells.of_unit]
         net[np.abs(net) < 1e-9 * cells.total(np.abs(imbalance))[cells.of_unit]] = 0
-        kept = np.abs(imbalance) * (imbalance * net > 0)
-        return net * kept / np.where(net == 0, 1, cells.total(kept)[cells.of_unit])
+        kept = np.abs(imbalance) * (np.sign(imbalance) * np.sign(net) > 0)
+        return net * (kept / np.where(net == 0, 1, cells.total(kept)[cells.of_unit]))
 
     def _model(self, side: int) -> OutcomeModel:
         if side not in self._models:
@@ -198,22 +198,16 @@ class GroupMeans:
 
     @cached_property
     def _values(self) -> Floats:
-        """The balance columns, and any others that the design matches on."""
+        """The balance columns, and the exact strata. Who else may be matched is no evidence."""
         sample = self.matched.sample
-        columns, design = [sample.balance.values], self.matched.design
-        # Where only equality matters, it is all one whether codes were read as numbers or labels.
-        ordered = replace(design.options, exact=None, differ=None).columns
+        columns = [sample.balance.values]
         most_labels = np.clip(MOST_VALUES // len(sample), FEW_LEVELS, MOST_LEVELS)
-        for name in dict.fromkeys(design.columns):
-            if name in sample.data.columns and name not in sample.variables:
-                named = look_up(sample, name)
-                codes = number_distinct(named.identities(), len(sample))
-                if name in ordered:
-                    columns.append(named.numbers())
-                if codes.max() < (FEW_LEVELS if name in ordered else most_labels):
-                    columns.append(_indicators(sample.column(name), sample.balance.values))
-                if codes.max() >= FEW_LEVELS and name not in ordered:
-                    columns += _level_means(codes, sample.balance.values, sample.treated)
+        for name in further_strata(self.matched.sample, self.matched.design):
+            codes = number_distinct(look_up(sample, name).identities(), len(sample))
+            if codes.max() < most_labels:
+                columns.append(_indicators(sample.column(name), sample.balance.values))
+            if codes.max() >= FEW_LEVELS:
+                columns += _level_means(codes, sample.balance.values, sample.treated)
         return np.hstack(columns)
 
     @cached_property

@@ -339,7 +339,7 @@ def test_an_unmatched_stray_outcome_counts_as_missing_and_is_named(code, adjust)
     )
     one, other = (estimate(matched, "y", bias_adjust=adjust) for matched in (coded, blank))
     assert (one.estimate, one.se) == exactly((other.estimate, other.se))
-    assert f"row {row} holds {code}" in " ".join(one.concerns)
+    assert f"{code} in 1 row" in " ".join(one.concerns)
     assert "far beyond" not in " ".join(other.concerns)
 
 

@@ -19,7 +19,8 @@ LEAST_RELEVANCE = 0.02
 def standardised(values: Floats) -> Floats:
     """The columns that vary and repeat no other, with mean 0 and SD 1.
 
-    The values of a two-valued column lie 2 apart, however rare one is.
+    The values of a two-valued column lie 2 apart, however rare one is. Each column's sign and
+    place follow from its values, so a model owes nothing to how the user ordered or coded them.
     """
     repeats = 1 - correlation(values) ** 2 < DEPENDENT
     scaled = values[:, repeats.diagonal() & ~np.triu(repeats, 1).any(axis=0)]
@@ -28,7 +29,9 @@ def standardised(values: Floats) -> Floats:
     is_binary = ((scaled == 0) | (scaled == 1)).all(axis=0)
     scaled -= scaled.mean(axis=0)
     scaled /= np.where(is_binary, 0.5, scaled.std(axis=0))
-    return np.ascontiguousarray(scaled)
+    skews = np.einsum("ij,ij->i", scaled, scaled) @ scaled
+    scaled *= np.where(skews < 0, -1, 1)
+    return np.ascontiguousarray(scaled[:, np.argsort(np.abs(skews), kind="stable")])
 
 
 def linear_layout(n_columns: int) -> Layout:

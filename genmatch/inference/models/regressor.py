@@ -1,6 +1,6 @@
 """A user's scikit-learn regressor, cross-fitted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from genmatch.inference.models.inputs import Inputs, folds_of
 from genmatch.inference.options import Regressor
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.errors import DataError, Option
+from genmatch_core.errors import DataError, Option, OptionError
 
 
 class CrossFitted(NamedTuple):
@@ -37,20 +37,20 @@ def cross_fitted(
 ) -> CrossFitted:
     """Seeded clones, each fitted without one fold. A unit has no share in one that saw it."""
     from sklearn.base import clone
-    from sklearn.utils.validation import has_fit_parameter
 
     seeded = clone(regressor)
-    for name, value in seeded.get_params().items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            seeded.set_params(**{name: inputs.seed % 2**32})
-    is_weighted = np.ptp(inputs.weights) > 0 and has_fit_parameter(seeded, "sample_weight")
+    # A splitter such as KFold has a random state too, but no parameters to set it through.
+    for part in (seeded, *seeded.get_params().values()):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = inputs.seed % 2**32
+    keyword = _weight_keyword(seeded) if np.ptp(inputs.weights) else None
     folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
     n_folds = folds.max() + 1
     fitted, shares = np.zeros((n_folds, len(values))), np.full((n_folds, len(values)), 1 / n_folds)
     shares[:, drawn] = folds == np.arange(n_folds)[:, None]
     for fold in range(n_folds):
         seen = drawn[folds != fold]
-        weights = {"sample_weight": inputs.weights[seen]} if is_weighted else {}
+        weights = {keyword: inputs.weights[seen]} if keyword else {}
         try:
             model = clone(seeded).fit(values[seen], outcome[seen], **weights)
             unseen = shares[fold] > 0
@@ -63,3 +63,24 @@ def cross_fitted(
     if not np.isfinite(fitted).all():
         raise DataError("The regressor of ", Option("bias_adjust"), " predicts NaN or infinity.")
     return CrossFitted(fitted, shares, drawn)
+
+
+def _weight_keyword(regressor: Any) -> str:
+    """The keyword through which `fit` hands sample weights to the model inside."""
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.utils.validation import has_fit_parameter
+
+    if has_fit_parameter(regressor, "sample_weight"):
+        return "sample_weight"
+    if hasattr(regressor, "steps"):
+        name, last = regressor.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    if hasattr(regressor, "refit"):  # A search over parameters
+        return _weight_keyword(regressor.estimator)
+    if isinstance(regressor, TransformedTargetRegressor):
+        inner = regressor.regressor
+        return "sample_weight" if inner is None else _weight_keyword(inner)
+    raise OptionError(
+        f"{type(regressor).__name__} takes no sample weights, and would be biased without them. Give ",
+        Option("bias_adjust"), " a regressor that does, or leave it out.",
+    )  # fmt: skip
