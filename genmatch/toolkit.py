@@ -9,7 +9,7 @@ from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.expressions import Source, expression_in
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.gaps import handles_gaps
-from genmatch.data.imputations import STACKED
+from genmatch.data.imputations import row_names, stacked_by
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import labelled
 from genmatch.data.limits import MOST_ROWS, check_size

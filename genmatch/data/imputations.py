@@ -1,6 +1,8 @@
 """Imputed data sets, from a list or from one table that stacks them."""
 
+import re
 from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 import pandas as pd
 
@@ -9,8 +11,15 @@ from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import as_list, strict
 from genmatch_core.progress import showing
 
-# The columns that number the imputations and the rows, as mice and Stata name them.
-STACKED = {".imp": ".id", "_mi_m": "_mi_id"}
+Name = TypeVar("Name", bound=Hashable)
+# The columns that number the imputations and the rows in mice, Stata's mi and ice, SAS and SPSS.
+STACKED = {
+    ".imp": ".id",
+    "_mi_m": "_mi_id",
+    "_mj": "_mi",
+    "_imputation_": None,
+    "imputation_": None,
+}
 
 
 @strict
@@ -26,12 +35,13 @@ def imputations(
     Parameters
     ----------
     data
-        A list of data sets, or one table in which they are stacked: mice's long form, or Stata's
-        flong or mlong. There, imputation 0 is the original data, and is not returned.
+        A list of data sets, or one table in which mice, Stata (flong, mlong or ice), SAS or SPSS
+        stacked them. There, imputation 0 is the original data, and is not returned.
     imputation
-        The column that numbers the imputations in a stacked table; by default `.imp` or `_mi_m`.
+        The column that numbers the imputations in a stacked table; by default `.imp`, `_mi_m`,
+        `_mj`, `_Imputation_` or `Imputation_`, in any letter case.
     id
-        The column that names the rows, and becomes the index; by default `.id` or `_mi_id`.
+        The column that names the rows, and becomes the index; by default `.id`, `_mi_id` or `_mi`.
         Without one, a list's data sets keep their index, and stacked rows are taken in order.
 
     Returns
@@ -47,7 +57,7 @@ def imputations(
     [{7: 31.0}, {7: 45.0}]
     """
     if isinstance(data, pd.DataFrame) or hasattr(data, "__arrow_c_stream__"):
-        frames = _unstacked(own_frame(data), imputation, id)
+        frames = _unstacked(_with_index_levels(own_frame(data)), imputation, id)
     elif imputation is not None:
         raise OptionError(Option("imputation"), " is for stacked data, and not for a list.")
     else:
@@ -60,25 +70,63 @@ def imputations(
     return [one if one.index.equals(rows) else one.loc[rows] for one in frames.values()]
 
 
+def stacked_by(data: pd.DataFrame) -> Hashable:
+    """The column in which one of the usual programs numbered several imputations, or None."""
+    for name, column in _with_index_levels(data).items():
+        if _usual(name) in STACKED and column.nunique() > 1:
+            return name
+    return None
+
+
+def require_unstacked(data: pd.DataFrame) -> None:
+    """As one sample, each unit would count once for every imputation."""
+    if data.attrs.get("stacked", True) and (name := stacked_by(data)) is not None:
+        raise DataError(
+            f"The data stack imputed data sets, which {name!r} numbers. Match in each of "
+            "genmatch.imputations(data), and pool the effects. If the rows are one sample, set "
+            'data.attrs["stacked"] = False.'
+        )
+
+
+def row_names(imputation: Hashable, columns: Iterable[Name]) -> Name | None:
+    """The column in which the program that numbered the imputations names the rows."""
+    return _column_called(STACKED.get(_usual(imputation)), columns)
+
+
+def _usual(name: Hashable) -> str:
+    """A name in lower case, without the X that R's read.csv puts before an underscore."""
+    return re.sub("^x_", "_", str(name).strip().lower())
+
+
+def _column_called(usual: str | None, columns: Iterable[Name]) -> Name | None:
+    return next((name for name in columns if _usual(name) == usual), None)
+
+
+def _with_index_levels(data: pd.DataFrame) -> pd.DataFrame:
+    """The data with their index as columns, if the imputations are numbered there."""
+    levels = [name for name in data.index.names if name not in data.columns]
+    return data.reset_index(levels) if any(_usual(name) in STACKED for name in levels) else data
+
+
 def _unstacked(
     data: pd.DataFrame, imputation: Hashable, id: Hashable
 ) -> dict[Hashable, pd.DataFrame]:
-    if imputation is None:
-        imputation = next((name for name in STACKED if name in data.columns), None)
-        if imputation is None:
-            raise DataError(
-                f"The data have no column {' or '.join(map(repr, STACKED))}. Name the one that "
-                "numbers the imputations in ", Option("imputation"), ".",
-            )  # fmt: skip
-    if id is None and STACKED.get(str(imputation)) in data.columns:
-        id = STACKED[str(imputation)]
-    labels = get_column(data, imputation)
-    if (gaps := labels.isna().to_numpy()).any():
+    if imputation is None and (imputation := stacked_by(data)) is None:
         raise DataError(
-            f"Every row needs an imputation in {imputation!r}, but {first(labels, gaps)}."
+            "No column of the data numbers several imputations as mice, Stata, SAS or SPSS do. "
+            "Name the one that does in ", Option("imputation"), ".",
+        )  # fmt: skip
+    if id is None:
+        id = row_names(imputation, data.columns)
+    labels = get_column(data, imputation)
+    if (missing := labels.isna().to_numpy()).any():
+        raise DataError(
+            f"Every row needs an imputation in {imputation!r}, but {first(labels, missing)}."
         )
+    # SPSS gives imputation 0 this label.
+    labels = labels.astype(object).mask(labels.astype(str).str.lower() == "original data", 0)
     zero: Hashable = 0
-    if (numbers := pd.to_numeric(labels.astype(object), errors="coerce")).notna().all():
+    if (numbers := pd.to_numeric(labels, errors="coerce")).notna().all():
         text = labels.astype(str).str.strip()
         if text.nunique() == numbers.nunique():
             labels = numbers.convert_dtypes()
@@ -91,12 +139,13 @@ def _unstacked(
     }
     if (original := frames.pop(zero, None)) is None:
         return frames
-    if id is not None and "_mi_miss" in data.columns:
+    if id is not None and (mark := _column_called("_mi_miss", data.columns)) is not None:
         # Stata's mlong style repeats only the rows that it marks as incomplete.
-        is_complete = pd.to_numeric(original["_mi_miss"], errors="coerce") == 0
+        is_complete = pd.to_numeric(original[mark], errors="coerce") == 0
         for label, one in frames.items():
             if not one.index.isin(original.index[is_complete]).any():
                 frames[label] = pd.concat([original[is_complete], one])
+                frames[label][imputation] = one[imputation].iloc[0]
     require_same("rows", {label: one.index for label, one in ({0: original} | frames).items()})
     return {label: one.loc[original.index] for label, one in frames.items()}
 

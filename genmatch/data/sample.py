@@ -13,6 +13,7 @@ from fitness.toolkit import Estimand
 from genmatch.data.columns import ArrowStream, own_frame
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
+from genmatch.data.imputations import require_unstacked
 from genmatch.data.kinds import Variable, read_column
 from genmatch.data.labels import Labels, checked_labels, labels_in
 from genmatch.data.limits import check_size
@@ -143,6 +144,7 @@ class Sample:
         require_choice("missing", missing, POLICIES)
         data = own_frame(data)
         check_size(len(data), 1)
+        require_unstacked(data)
         model = None if propensity is False else propensity
         named, balance = as_list(covariates), as_list(balance)
         matched_on, extra = _items(data, named, balance, has_score=model is not None)

@@ -28,6 +28,7 @@ from genmatch.toolkit import (
 from genmatch_cli import values
 from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, input_facts, score_facts
 from genmatch_cli.files.folder import MOST_TIED_PAIRS, Files, Folder, as_csv, matched_rows
+from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import (
     ArmOptions,
@@ -115,7 +116,9 @@ def rebuilt(
 ) -> tuple[Study, Callable[[Folder, OutputOptions], None]]:
     """The study of a record, and what presents its matched arms."""
     tables = TableOptions(stored["input"]["labels"], stored["input"]["extra"])
-    study, arms = _load(source, first_options(stored["matches"][0]), tables, may_evaluate)
+    study, arms = _load(
+        source, first_options(stored["matches"][0]), tables, may_evaluate, legacy_of(stored)
+    )
     matched = genmatch.rebuild(stored, arms)
     # A damaged history would otherwise surface only when the new record is made.
     genmatch.record(matched)
@@ -125,7 +128,11 @@ def rebuilt(
 
 
 def _load(
-    source: DataOptions, design: Json, tables: TableOptions, may_evaluate: bool = True
+    source: DataOptions,
+    design: Json,
+    tables: TableOptions,
+    may_evaluate: bool = True,
+    legacy: int | None = None,
 ) -> tuple[Study, Arms]:
     """The study and its arms. The focal level is in `treated`, and so may be a label or a code."""
     made: list[Arms] = []
@@ -143,7 +150,16 @@ def _load(
         made.append(Arms(data, treatment, covariates, focal=treated, **options))  # type: ignore[arg-type]
         return made[0]._whole
 
-    study = load(source, design, (), may_evaluate, tables=tables, asked=OutcomeOptions(), make=make)
+    study = load(
+        source,
+        design,
+        (),
+        may_evaluate,
+        legacy=legacy,
+        tables=tables,
+        asked=OutcomeOptions(),
+        make=make,
+    )
     if study.outcomes and study.outcome is None:
         raise OptionError("With ", Option("arms"), ", ", Option("outcome"), " takes one column.")
     return study, made[0]

@@ -23,6 +23,7 @@ from genmatch_cli.commands.imputed import rebuild_later
 from genmatch_cli.commands.outcomes import further_of
 from genmatch_cli.commands.results import RUN_FILES, present
 from genmatch_cli.files.folder import Folder
+from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import DataOptions, OutcomeOptions, OutputOptions, TableOptions
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
@@ -67,14 +68,13 @@ def _rebuilt(
     stored: Json, source: DataOptions, trust_formula: bool
 ) -> tuple[Study, Callable[[Folder, OutputOptions], None]]:
     """The study, and what presents its matching."""
-    legacy = stored["format_version"] == 1 or stored["input"].get("legacy", False)
     tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
     asked = OutcomeOptions(*(stored["input"].get(one.name) for one in fields(OutcomeOptions)))
     study = load(
         source,
         first_options(stored),
         may_evaluate=trust_formula,
-        legacy=legacy,
+        legacy=legacy_of(stored),
         tables=tables,
         asked=asked,
     )

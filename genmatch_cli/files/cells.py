@@ -46,10 +46,19 @@ def _number_pattern(mark: str) -> str:
 NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 
 
-def present(column: pd.Series, missing: tuple[str, ...] = MISSING) -> pd.Series:
+def present(column: pd.Series, na_is_label: bool = False) -> pd.Series:
     """Text without surrounding spaces, and with each spelling of a missing value as missing."""
     text = column.astype("string[pyarrow]").str.strip()
-    return text.mask(text.str.lower().isin(missing))
+    return text.mask(text.str.lower().isin(("",) if na_is_label else MISSING))
+
+
+def spellings_of(text: pd.Series) -> list[list[str]]:
+    """The labels, in groups that differ only in spaces or letter case, the commonest first."""
+    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    alike: dict[str, list[str]] = {}
+    for label in counts.index:
+        alike.setdefault(folded(label), []).append(label)
+    return list(alike.values())
 
 
 def settled(column: pd.Series) -> pd.Series:
@@ -81,7 +90,7 @@ class Interpreter:
     Only the `evidence` columns can settle a decimal mark. `inferred` collects what was inferred,
     `acted` the options that had something to act on, and `gaps` each column's missing codes that
     it holds. The columns of `keeps_case` merge no letter cases, and `cased` collects those in which
-    that mattered. `legacy` reads as version 1 of the run record did.
+    that mattered.
     """
 
     evidence: Sequence[pd.Series]
@@ -89,7 +98,6 @@ class Interpreter:
     decimal: str | None
     date_format: str | None = None
     na_is_label: bool = False
-    legacy: bool = False
     inferred: list[str] = field(default_factory=list)
     acted: set[str] = field(default_factory=set)
     gaps: set[tuple[Hashable, str]] = field(default_factory=set)
@@ -100,17 +108,14 @@ class Interpreter:
     def labels(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
         """Labels that differ only in spaces or letter case become the commonest. Codes do not."""
         self.acted.add("na_is_label")
-        text = present(column, ("",) if self.na_is_label else MISSING)
-        counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        alike: dict[str, list[str]] = {}
-        for label in counts.index:
-            alike.setdefault(folded(label), []).append(label)
-        spelling = {label: tidy(group[0]) for group in alike.values() for label in group}
-        groups = [group for group in alike.values() if len(group) > 1]
-        if self.legacy or not groups:
+        text = present(column, self.na_is_label)
+        alike = spellings_of(text)
+        spelling = {label: tidy(group[0]) for group in alike for label in group}
+        if not (groups := [group for group in alike if len(group) > 1]):
             return text.map(spelling)
         if column.name in self.keeps_case:
-            return self._with_case(text, groups)
+            self.cased |= {column.name} if any(map(_differ_in_case, groups)) else set()
+            return text.map({label: tidy(label) for label in spelling})
         codes = set(filter(CODE.search, spelling))
         merged, apart = [], []
         for group in groups:
@@ -136,11 +141,6 @@ class Interpreter:
                 )
         return text.map(spelling)
 
-    def _with_case(self, text: pd.Series, groups: list[list[str]]) -> pd.Series:
-        if any(map(_differ_in_case, groups)):
-            self.cased.add(text.name)
-        return text.map({label: tidy(label) for label in text.dropna().unique()})
-
     def codes(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
         """Labels, among which Stata's lettered gaps are missing."""
         _refuse_sheet_errors(text := present(column))
@@ -160,7 +160,7 @@ class Interpreter:
             digits = _canonical(bare, mark).str.lstrip("+").astype("float64[pyarrow]")
             values = pd.Series(digits.to_numpy(np.float64, na_value=np.nan), text.index)
             values = values / np.where(text.str.endswith("%", na=False), 100, 1)
-            if values.abs().max() >= LEAST_LONG and not (self.legacy or len(stored)):
+            if values.abs().max() >= LEAST_LONG and stored.empty:
                 exact = _canonical(text[values.notna()], mark)
                 if exact.str.fullmatch(r"[+-]?\d+").all():
                     whole = pd.Series([int(one) for one in exact], exact.index, dtype=object)
@@ -169,10 +169,7 @@ class Interpreter:
         filled = text.dropna().str.lower()
         is_date = filled.str.fullmatch(ANY_DATE).astype(bool)
         is_duration = filled.str.fullmatch(DURATION).astype(bool)
-        if self.legacy:
-            is_date &= ~filled.str.contains(r"^[^: ]*\d{4}:")
-            is_duration[:] = False
-        elif self.date_format is not None and not is_duration.any() and looks_timed(filled):
+        if self.date_format is not None and not is_duration.any() and looks_timed(filled):
             is_date[:] = True
         if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
             _require_all(_are(stored, date), column, "dates")
@@ -185,8 +182,7 @@ class Interpreter:
             spelled = _joined(filled[is_duration].astype(object), stored.map(str))
             return pd.to_timedelta(spelled).reindex(column.index).rename(column.name)
         _refuse_sheet_errors(text)
-        labels = self.labels(column)
-        return labels.astype("category") if self.legacy and looks_timed(labels) else labels
+        return self.labels(column)
 
     def plain(self, column: pd.Series, name: Hashable) -> pd.Series:
         """A column as it was given, but with the numbers that were read from it written plainly."""
@@ -243,7 +239,7 @@ class Interpreter:
     def _zone(self, text: pd.Series) -> tzinfo:
         """The offset that all dates share, in which cut points are read; failing that, UTC."""
         is_zoned = text.str.fullmatch(f".*{ZONE}").to_numpy(bool)
-        if self.legacy or not is_zoned.any():
+        if not is_zoned.any():
             return UTC
         if not is_zoned.all():
             raise DataError(

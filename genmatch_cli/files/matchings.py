@@ -10,8 +10,8 @@ from genmatch.toolkit import as_numbers, first, is_text
 from genmatch_cli.files.cells import Interpreter, settled
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded
-from genmatch_cli.files.study import Study, ids_in
-from genmatch_cli.files.table import Table
+from genmatch_cli.files.study import Study
+from genmatch_cli.files.table import Table, ids_in
 from genmatch_core.errors import DataError, Option, OptionError, warn
 
 # Where a table has several of these, the first holds the matching's weights.

@@ -1,12 +1,13 @@
 """A file's rows, and finding them by the names that the user gave."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import pandas as pd
 
+from genmatch.toolkit import first
 from genmatch_cli.files.names import folded, position_of, tidy
 from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
 
@@ -20,7 +21,8 @@ class Table:
 
     `separator` is that of a text file. `value_labels` are by column name and code, and `ordinal`
     names the columns whose labels have an order. `inferred` says what the reader had to infer.
-    `variable_labels` are the file's own descriptions of its columns.
+    `variable_labels` are the file's own descriptions of its columns. `unreadable` says why a column
+    cannot be used, and `formerly` gives the columns that earlier releases read otherwise.
     """
 
     rows: pd.DataFrame
@@ -30,6 +32,8 @@ class Table:
     inferred: tuple[str, ...] = ()
     sha256: str | None = None
     variable_labels: Mapping[str, str] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    formerly: Callable[[], Mapping[str, pd.Series]] = dict
 
     def __post_init__(self) -> None:
         self.rows.index = pd.RangeIndex(1, len(self.rows) + 1, name="row")
@@ -39,7 +43,10 @@ class Table:
         return list(self.rows.columns)
 
     def column(self, name: str) -> pd.Series:
-        return self.rows.iloc[:, position_of(name, self.header)]
+        column = self.rows.iloc[:, position_of(name, self.header)]
+        if (fault := self.unreadable.get(str(column.name))) is not None:
+            raise DataError(f"Column {name!r} cannot be used: {fault}")
+        return column
 
 
 class Header(NamedTuple):
@@ -98,3 +105,21 @@ def under_header(cells: pd.DataFrame, header: Sequence[object]) -> pd.DataFrame:
     names = list(map(tidy, header))
     kept = [at for at, name in enumerate(names) if name or not is_blank(cells[at]).all()]
     return cells[kept].set_axis([names[at] for at in kept], axis=1)
+
+
+def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
+    """Ids as text, so that leading zeros and long numbers survive."""
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
+        column = column.astype("Int64")
+    ids = column.astype("string[pyarrow]").str.strip()
+    # The apostrophe is the one that our own files put before text that looks like a formula.
+    ids = ids.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    if (blank := ids.fillna("").eq("").to_numpy(bool)).any():
+        raise DataError(
+            f"Every row needs an id in {column.name!r}, but row {column.index[blank.argmax()]} has none."
+        )
+    if unique and (repeated := ids.duplicated().to_numpy()).any():
+        raise DataError(
+            f"The ids in {column.name!r} must differ, but {first(ids, repeated)} again."
+        )
+    return pd.Index(ids.astype(object), name=column.name)

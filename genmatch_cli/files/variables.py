@@ -11,7 +11,7 @@ from genmatch.toolkit import as_numbers, is_categorical, is_text, treated_rows
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
 from genmatch_cli.files.table import ValueLabels
-from genmatch_core.errors import DataError, Option, listing, warn
+from genmatch_core.errors import DataError, Option, listing
 
 # "number" and "label" are what the user declared. A "presence" matters only where it is missing.
 Role = Literal[
@@ -93,16 +93,10 @@ def variable(
 
 def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Series:
     """Text as values. In strata, 007 and 7 are different codes, and so are 1.1 and 1.10."""
-    was_typed = interpreter.legacy and present(column).str.contains("[.,]").any()
-    if use.role in ("stratum", "presence") and not was_typed:
+    if use.role in ("stratum", "presence"):
         return interpreter.codes(column, may_be_constant=use.role == "presence")
     values = _without_codes(interpreter.typed(column), use, interpreter)
-    if (
-        use.is_grouping
-        and use.role != "number"
-        and not interpreter.legacy
-        and values.dtype.kind in "fi"
-    ):
+    if use.is_grouping and use.role != "number" and values.dtype.kind in "fi":
         spellings = present(column)[values.notna()].drop_duplicates()
         numbers = values[spellings.index]
         if (repeated := numbers[numbers.duplicated()]).size:
@@ -134,14 +128,11 @@ def _labelled(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Serie
     if not labels or is_text(column) or use.role in ("label", "treatment"):
         return column
     meanings = listing(f"{code:.15g} = {label}" for code, label in labels.items())
-    if not interpreter.legacy:
-        raise DataError(
-            f"Column {column.name!r} holds numbers, but also the labelled {meanings}. If a code "
-            "marks a gap, declare it, as in ",
-            Option("missing_codes", f"{column.name}={next(iter(labels)):.15g}"),
-            ". If the codes are real values, pass ",
-            Option("numeric", column.name),
-            ".",
-        )
-    warn(f"Column {column.name!r} is used as numbers, including the labelled {meanings}.")
-    return column
+    raise DataError(
+        f"Column {column.name!r} holds numbers, but also the labelled {meanings}. If a code "
+        "marks a gap, declare it, as in ",
+        Option("missing_codes", f"{column.name}={next(iter(labels)):.15g}"),
+        ". If the codes are real values, pass ",
+        Option("numeric", column.name),
+        ".",
+    )

@@ -27,7 +27,7 @@ SMALL = pd.DataFrame({"treat": [1, 0, 1, 0], "x": [1.5, 2.5, 4.0, 8.0]})
 TEXT = SMALL.to_csv(index=False).encode()
 
 
-def study(path, covariates="x", design=None, legacy=False, **options):
+def study(path, covariates="x", design=None, legacy=None, **options):
     options = DataOptions(path=path, treatment="treat", covariates=[covariates], **options)
     return load(options, design, legacy=legacy)
 
@@ -132,7 +132,7 @@ def test_a_labelled_code_among_numbers_must_be_declared(tmp_path):
     assert pay(missing_codes=["pay=-99"]) == pay(missing_codes=["-99"]) == [10, None, None, 40]
     assert pay(numeric=["pay"]) == [10, -99, None, 40]
     with pytest.warns(MatchingWarning, match="Refused"):
-        assert pay(legacy=True) == [10, -99, None, 40]
+        assert pay(legacy=1) == [10, -99, None, 40]
 
 
 def test_spss_user_missing_values_are_gaps_and_ordinal_labels_are_ordered(tmp_path):
@@ -263,7 +263,7 @@ def test_an_option_that_cannot_act_is_refused_except_in_an_old_record(options, t
         with pytest.raises(OptionError) as refusal:
             attempt()
         assert [refusal.value.option] == list(options)
-    assert study(path, legacy=True, **options).sample.data["x"].tolist() == SMALL["x"].tolist()
+    assert study(path, legacy=1, **options).sample.data["x"].tolist() == SMALL["x"].tolist()
 
 
 def test_too_many_rows_are_refused_before_they_are_split(tmp_path, monkeypatch):

@@ -86,7 +86,7 @@ def test_months_need_a_format_or_a_declaration_except_in_an_old_record(tmp_path)
     with pytest.raises(DataError, match="looks like dates"):
         line(path)
     assert line(path, date_format="%Y-%m") == [0, 31] * 2
-    assert line(path, categorical=["v"]) == line(path, legacy=True) == [0, 1] * 2
+    assert line(path, categorical=["v"]) == line(path, legacy=1) == [0, 1] * 2
 
 
 def test_a_column_is_named_once_in_an_option_and_one_cut_needs_no_colon():

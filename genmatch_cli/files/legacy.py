@@ -1,0 +1,73 @@
+"""Reading a file as an earlier release did, so that its stored run rebuilds to the same matching.
+
+`legacy` is 1 for release 0.1.0, 2 for release 0.2.0, and None for this one.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, tzinfo
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from genmatch.toolkit import ANY_DATE, looks_timed
+from genmatch_cli.files.cells import Interpreter, present, spellings_of
+from genmatch_cli.files.names import tidy
+from genmatch_cli.files.table import Table
+from genmatch_core.errors import listing, warn
+from genmatch_core.storage import Json
+
+
+def legacy_of(stored: Json) -> int | None:
+    """Which release's reading a run record needs. Release 0.2.0 stored True or False."""
+    legacy = stored["input"].get("legacy", True)
+    return (1 if legacy else 2) if isinstance(legacy, bool) else legacy
+
+
+def as_formerly_read(table: Table, in_use: Collection[str], legacy: int) -> Table:
+    """The table with the values that the stored run saw, and a warning where those were wrong."""
+    former = {name: column for name, column in table.formerly().items() if name in in_use}
+    rows, value_labels = table.rows.copy(deep=False), dict(table.value_labels)
+    for name, column in former.items():
+        rows[name] = column.set_axis(rows.index)
+        value_labels[name] = column.attrs
+    if former:
+        warn(
+            f"The stored run ignored the missing codes, date format or time zone of "
+            f"{listing(former)}, and so does its rebuilding. Run the analysis again to use them."
+        )
+    for name in value_labels.keys() & in_use if legacy == 1 else ():
+        is_labelled = rows[name].dropna().isin(list(value_labels[name]))
+        if is_labelled.any() and not is_labelled.all() and infer_dtype(rows[name]) != "string":
+            warn(
+                f"Column {name!r} is used as numbers, with {listing(value_labels[name].values())}."
+            )
+            del value_labels[name]
+    unreadable = {name: why for name, why in table.unreadable.items() if name not in former}
+    return replace(table, rows=rows, value_labels=value_labels, unreadable=unreadable)
+
+
+class FirstInterpreter(Interpreter):
+    """Release 0.1.0 merged all letter cases, and knew no durations, time zones or long integers."""
+
+    def labels(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
+        text = present(column, self.na_is_label)
+        return text.map({label: tidy(group[0]) for group in spellings_of(text) for label in group})
+
+    def codes(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
+        has_mark = present(column).str.contains("[.,]").any()
+        return self.typed(column) if has_mark else super().codes(column)
+
+    def typed(self, column: pd.Series) -> pd.Series:
+        text = present(column).dropna().str.lower()
+        is_date = text.str.fullmatch(ANY_DATE) & ~text.str.contains(r"^[^: ]*\d{4}:")
+        is_all_text = infer_dtype(column) == "string"
+        if is_all_text and looks_timed(text) and 2 * is_date.sum() <= len(text):
+            return self.labels(column).astype("category")
+        values = super().typed(column)
+        is_long = infer_dtype(values) == "integer"
+        return values.astype("Float64").astype(np.float64) if is_long else values
+
+    def _zone(self, text: pd.Series) -> tzinfo:
+        return UTC

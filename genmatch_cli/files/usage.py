@@ -1,0 +1,192 @@
+"""Which of a table's columns a command uses, and for what."""
+
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from genmatch.toolkit import (
+    LOG_ODDS,
+    PROPENSITY,
+    Term,
+    expression_in,
+    handles_gaps,
+    match_options,
+    parse_formula,
+    parse_terms,
+    variables_of,
+)
+from genmatch_cli.files.names import folded, position_of
+from genmatch_cli.files.variables import Role
+from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
+from genmatch_cli.values import split
+from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.options import as_list
+
+
+def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
+    """The names that are columns whatever the header holds, starting with the treatment's."""
+    treatment, covariates = _model(options)
+    further = (options.sample_weights, options.cluster, options.survey_strata)
+    names = [treatment, *variables_of(covariates), *also, *split(options.require), *further]
+    return [name for name in names if name is not None]
+
+
+def _model(options: DataOptions) -> tuple[Any, list[Any]]:
+    if options.formula is not None:
+        return parse_formula(options.formula)
+    return options.treatment, split(options.covariates)
+
+
+class Usage:
+    """The options' names, lists and expressions, read against a header.
+
+    `positions` gives each name's column, under the spelling that the user gave it. Only a command
+    that has `asked` takes several outcomes, or expressions for them.
+    """
+
+    def __init__(
+        self,
+        header: list[str],
+        options: DataOptions,
+        design: Mapping[str, Any],
+        also: Collection[str],
+        tables: TableOptions,
+        asked: OutcomeOptions | None,
+    ) -> None:
+        self.header, self.options, self._design, self._also = header, options, design, also
+        self._names, self._asked = set(map(folded, header)), asked or OutcomeOptions()
+        self.treatment, self.covariates = _model(options)
+        self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
+        self.variables = variables_of([*self.covariates, *self.balance])
+        self.outcomes = self._items(options.outcome) if asked else as_list(options.outcome)
+        self.by = self._items(self._asked.by)
+        self._times = [item for item in (self._asked.time, self._asked.event) if item is not None]
+        self.expressions = {
+            item: term
+            for item in (*self.outcomes, *self.by, *self._times)
+            if asked and not self._has(item) and (term := expression_in(item)) is not None
+        }
+        self.outcome_columns = [item for item in self.outcomes if item not in self.expressions]
+        is_single = len(self.outcomes) == len(self.outcome_columns) == 1
+        self.outcome = self.outcomes[0] if is_single else None
+        self.constrained = match_options(design).columns
+        self.positions = {name: position_of(name, header) for name in self._in_use()}
+        compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
+        self._strata = [*compared, *filter(None, (options.cluster, options.survey_strata))]
+        self.groupings = [*self._strata, *self.by]
+        self._refuse_double_roles()
+
+    @property
+    def code(self) -> list[str]:
+        """The terms and expressions that would be evaluated."""
+        items = (*self.covariates, *self.balance, *self.extra)
+        return [*(str(item) for item in items if isinstance(item, Term)), *self.expressions]
+
+    @property
+    def required(self) -> list[Hashable]:
+        """The columns, besides the covariates, without which a row is dropped."""
+        required: list[Any] = split(self.options.require)
+        if self.options.missing != "drop":
+            return required
+        # Several outcomes each keep their missing values, and `died.notna()` needs its own.
+        needed = self._columns_in(
+            item
+            for item in (*self.by, *self._times)
+            if not (item in self.expressions and handles_gaps(self.expressions[item]))
+        )
+        names = dict.fromkeys([*required, self.outcome, *needed, *self.constrained])
+        return [name for name in names if name in self.positions and name not in self.variables]
+
+    def roles(self, may_idle: Collection[str]) -> dict[int, Role]:
+        """Each position's role, unless it is a covariate's. A later role overrides an earlier one."""
+        measured = match_options({**self._design, "exact": (), "differ": ()}).columns
+        computed = self._columns_in([*self.outcomes, *self._times, *self.expressions])
+        quantities = [name for name in computed if name not in self._strata]
+        named: dict[Role, list[Any]] = {
+            "presence": split(self.options.require),
+            "stratum": self.groupings,
+            "covariate": [*self.variables, *measured, *quantities],
+            "outcome": [*self.outcome_columns, self._asked.event],
+            "treatment": [self.treatment],
+            "weight": [self.options.sample_weights, *self._also],
+        }
+        tabulated = self._positions_of(variables_of(self.extra))
+        roles = {
+            position: role
+            for role, names in named.items()
+            for position in self._positions_of(names)
+            if role != "presence" or position not in tabulated
+        }
+        numeric, labels = (self.named_in(name, may_idle) for name in ("numeric", "categorical"))
+        if (both := numeric & labels) and "numeric" not in may_idle:
+            name = self.header[both.pop()]
+            raise OptionError(
+                Option("numeric"), " and ", Option("categorical"), f" both name {name!r}."
+            )
+        return roles | dict.fromkeys(numeric, "number") | dict.fromkeys(labels, "label")
+
+    def named_in(self, option: str, may_idle: Collection[str] = ()) -> set[int]:
+        """The positions of the columns that an option lists."""
+        names = split(getattr(self.options, option))
+        if option in may_idle:
+            return {position_of(name, self.header) for name in names}
+        return {self.positions[self.spellings(name, option)[0]] for name in names}
+
+    def spellings(self, name: str, option: str) -> list[Hashable]:
+        """The names under which a column is in use, as it must be if an option names it."""
+        position = position_of(name, self.header)
+        if names := [spelling for spelling, at in self.positions.items() if at == position]:
+            return names
+        raise OptionError(Option(option), f" names {name!r}, which is not in use. Remove it there.")
+
+    def _in_use(self) -> list[Any]:
+        generated = {PROPENSITY, LOG_ODDS, *map(str, [*self.covariates, *self.balance])}
+        balanced = variables_of([*self.balance, *self.extra])
+        return [
+            *names_in(self.options, self._also),
+            *self._columns_in([*self.outcomes, *self.by, *self._times]),
+            *(name for name in balanced if name != PROPENSITY or not self.options.propensity),
+            *(
+                name
+                for name in self.constrained
+                if self._has(name) or not (name in generated or "[" in str(name))
+            ),
+        ]
+
+    def _has(self, name: object) -> bool:
+        return folded(name) in self._names
+
+    def _items(self, text: str | None) -> list[str]:
+        """The items of a list, unless all of it is one column's name."""
+        return as_list(text) if text is None or self._has(text) else split([text]) or [text]
+
+    def _terms(self, given: list[str] | None) -> list[Hashable]:
+        terms: list[Hashable] = []
+        for item in split(given):
+            is_name = self._has(item) or not re.search(r"[():*+^]", item)
+            terms += [item] if is_name else parse_terms(item)
+        return terms
+
+    def _columns_in(self, items: Iterable[str]) -> list[Hashable]:
+        terms = self.expressions
+        return list(chain(*(terms[item].variables if item in terms else [item] for item in items)))
+
+    def _positions_of(self, names: Iterable[Hashable]) -> set[int]:
+        return {self.positions[name] for name in names if name in self.positions}
+
+    def _refuse_double_roles(self) -> None:
+        """Two spellings can name one column, which the library could not know."""
+        taken = dict.fromkeys(self._positions_of(self.variables), "among the covariates")
+        outcomes = [("outcome", name) for name in self.outcome_columns]
+        for role, name in (("treatment", self.treatment), *outcomes, ("id", self.options.id)):
+            if name is None:
+                continue
+            position = position_of(name, self.header)
+            if taken.setdefault(position, f"the {role}") != f"the {role}":
+                raise DataError(f"The {role} {name!r} is also {taken[position]}. Remove it there.")
+            if role == "outcome" and position in self._positions_of(variables_of(self.extra)):
+                raise OptionError(
+                    Option("extra"), f" uses the outcome {name!r}, whose difference is the effect "
+                    "and no imbalance. Remove it there.",
+                )  # fmt: skip
