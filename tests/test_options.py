@@ -124,7 +124,7 @@ CALLS = {
     "genmatch.Arms.match": in_arms(),
     "genmatch.Arms.search": in_arms(**QUICK),
     "genmatch.MatchedArms.refine": then(lambda refined: refined.weights, MATCHED_ARMS),
-    **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS) for name in ("data", "balance", "plot_balance")},
+    **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS) for name in ("data", "balance", "table_one", "plot_balance")},
     **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS, "out", bias_adjust="flexible") for name in ("estimate", "effects")},
     "genmatch.Design": lambda _, **options: Unmatched(**options).apply(SAMPLE).estimand,
     "genmatch.Match.from_pairs": given(SAMPLE, MATCHED.pairs),

@@ -13,11 +13,13 @@ from fitness.toolkit import effective_size
 from genmatch.arms.effects import ArmContrast, ArmEffects, estimate_arms
 from genmatch.arms.tables import arms_for_print, balance_of, flow_of, love_plot
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
+from genmatch.data.labels import Labels
 from genmatch.designs.refined import refine
 from genmatch.evolution.genetic import SearchResult
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.presentation import tables
 from genmatch.results.match import Match
+from genmatch.results.table_one import Groups, table_one
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, warn
 from genmatch_core.options import strict
@@ -240,6 +242,42 @@ class MatchedArms:
         [(0, 'age'), (1, 'age')]
         """
         return balance_of(self, extra, denominator)
+
+    @strict
+    def table_one(
+        self,
+        *,
+        labels: Labels | None = None,
+        extra: Hashable | Iterable[Hashable] = None,
+        denominator: Literal["focal", "pooled"] = "focal",
+    ) -> pd.DataFrame:
+        """A paper's Table 1: each arm, and the largest SMD of two arms, before and after matching.
+
+        Parameters
+        ----------
+        labels, extra
+            As in `Match.table_one`.
+        denominator
+            As in `balance`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `Match.table_one`, with columns such as `"low before"` and `"Largest SMD after"`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+        >>> genmatch.Arms(data, "arm", ["age"]).match().table_one().columns[:4].tolist()
+        ['0 before', '1 before', '2 before', 'Largest SMD before']
+        """
+        arms, weights = self.arms, self._unit_weights
+        members = {str(level): arms._in(level) for level in arms.levels}
+        groups = Groups(members, arms._target, "target's")
+        return table_one(
+            arms._whole, groups, weights, labels=labels, extra=extra, denominator=denominator
+        )
 
     @strict
     def plot_balance(

@@ -9,7 +9,7 @@ from typing import TypeVar, Unpack, cast
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import FitnessLike, weighted_sd
+from fitness.toolkit import FitnessLike
 from genmatch.arms.levels import position_of, read_arms, require_sizes
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.samples import ArmSample, Scales
@@ -29,6 +29,7 @@ from genmatch.distance.space import Basis
 from genmatch.evolution.genetic import SearchResult, search
 from genmatch.evolution.options import SearchKeywords
 from genmatch.evolution.race import Observer
+from genmatch.results.characteristics import smd_scales
 from genmatch.results.match import Match, as_match
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.errors import DataError, MatchingWarning, Option, OptionError, listing, warn
@@ -115,7 +116,7 @@ class Arms:
         split = data.copy(deep=False)
         split[treatment] = np.where(codes < 0, np.nan, codes == (at or 0))
         whole = Sample(
-            split, treatment, covariates, balance=balance, missing=missing,
+            split, treatment, covariates, treated=1, balance=balance, missing=missing,
             sample_weights=sample_weights, require=require, cluster=cluster,
             survey_strata=survey_strata, labels=labels,
         )  # fmt: skip
@@ -242,12 +243,9 @@ class Arms:
     def _scales(self) -> Scales:
         """The SMD's denominators: the target's SD, and the root of the arms' mean variance."""
         whole = self._whole
-        values, weights = whole.balance.values, whole.weights
-        sds = [weighted_sd(values[own], weights[own]) for own in map(self._in, self.levels)]
-        pooled, overall = np.sqrt(np.mean(np.square(sds), axis=0)), weighted_sd(values, weights)
-        pooled = np.where(pooled > 0, pooled, np.where(overall > 0, overall, 1.0))
-        target = overall if self.focal is None else sds[self.levels.index(self.focal)]
-        return {"focal_sd": np.where(target > 0, target, pooled), "pooled_sd": pooled}
+        scales = partial(smd_scales, whole.balance.values, whole.weights)
+        groups = [self._in(level) for level in self.levels]
+        return {"focal_sd": scales(groups, self._target), "pooled_sd": scales(groups, None)}
 
     def _part(self, level: Hashable, scales: Scales, model: Model | None) -> ArmSample:
         """An arm, with the units of the target that are not in it and so need a match."""

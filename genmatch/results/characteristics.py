@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fitness import Covariates
-from fitness.toolkit import Estimand
+from fitness.toolkit import Estimand, weighted_sd
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_terms
 from genmatch.data.kinds import Kind, Variable
-from genmatch.data.missing import filled_levels
 from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
@@ -30,6 +29,7 @@ class Level:
     variable: str
     level: str
     has: Flags
+    is_missing: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +130,20 @@ def bound_to(sample: Sample, estimand: Estimand, columns: Columns, known: Flags)
     )
 
 
+def smd_scales(values: Floats, weights: Floats, groups: list[Flags], focal: Flags | None) -> Floats:
+    """Each column's SD in the focal units, or else the root of the groups' mean variance.
+
+    An SD of 0 gives way to the pooled SD, then to the whole sample's, and then to 1.
+    """
+    sds = [weighted_sd(values[members], weights[members]) for members in groups]
+    scales = np.sqrt(np.mean(np.square(sds), axis=0))
+    if focal is not None:
+        focal_sd = weighted_sd(values[focal], weights[focal])
+        scales = np.where(focal_sd > 0, focal_sd, scales)
+    overall = weighted_sd(values, weights)
+    return np.where(scales > 0, scales, np.where(overall > 0, overall, 1.0))
+
+
 def _is_score(sample: Sample, item: Hashable) -> bool:
     return isinstance(item, str) and item == PROPENSITY and sample.propensity is not None
 
@@ -151,6 +165,19 @@ def _as_label(sample: Sample, item: Hashable) -> tuple[Hashable, Variable] | Non
     return None
 
 
+def _levels(name: Hashable, variable: Variable) -> Iterator[Level]:
+    """Codes in the order of their numbers, and then any missing values, apart from every level."""
+    column = variable.values.astype("category").cat.remove_unused_categories().cat
+    levels, codes = [str(level) for level in column.categories], column.codes.to_numpy()
+    numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
+    is_sorted = variable.kind != Kind.ORDERED and levels == sorted(levels)
+    for code in numbers.sort_values(kind="stable").index if is_sorted else numbers.index:
+        yield Level(str(name), levels[code], codes == code)
+    if variable.unknown.any():
+        shown = "(no value)" if MISSING in levels else MISSING
+        yield Level(str(name), shown, variable.unknown, is_missing=True)
+
+
 def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[Level | Quantity]:
     if _is_score(sample, item):
         yield score_of(sample)
@@ -160,10 +187,7 @@ def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[L
     else:
         columns, known = encode_known(sample, item)
     if label := _as_label(sample, item):
-        levels = filled_levels(label[1]).cat
-        codes = levels.codes.to_numpy()
-        for code, level in enumerate(levels.categories):
-            yield Level(str(label[0]), str(level), codes == code)
+        yield from _levels(*label)
         return
     variable = None if isinstance(item, Term) else sample._variable(item)
     for at in np.flatnonzero(np.array(columns.sources) == str(item)):
@@ -178,4 +202,4 @@ def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[L
         balanced = column if is_declared else values
         yield Quantity(name, str(item), values, balanced, origin, is_duration)
         if not known.all():
-            yield Level(name, MISSING, ~known)
+            yield Level(name, MISSING, ~known, is_missing=True)

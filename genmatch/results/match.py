@@ -24,7 +24,7 @@ from genmatch.results.design import Design, Imported
 from genmatch.results.fit import fitting_estimand
 from genmatch.results.overlap import overlap_concerns, overlap_scores, overlap_table
 from genmatch.results.pairing import Pairing, share_out
-from genmatch.results.table_one import table_one
+from genmatch.results.table_one import Groups, table_one
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import strict
@@ -514,7 +514,7 @@ class Match:
         """
         return table_one(
             self.sample,
-            self.requested_estimand,
+            Groups.of(self.sample, self.requested_estimand),
             self.unit_weights,
             labels=labels,
             extra=extra,

@@ -187,7 +187,7 @@ def _way_out(one: Level | Quantity, region: Region) -> Option:
 def _regions(one: Level | Quantity, own: Flags, others: Flags) -> Iterator[Region]:
     if isinstance(one, Level):
         if not (one.has & others).any() and (units := one.has & own).any():
-            yield Region(MISSING if one.level == MISSING else f"= {one.level}", units, "level")
+            yield Region(MISSING if one.is_missing else f"= {one.level}", units, "level")
         return
     values = one.values
     known = ~np.isnan(values)

@@ -1,37 +1,55 @@
-"""Table 1: the two groups described before and after matching, as a paper shows them."""
+"""Table 1: the groups described before and after matching, as a paper shows them."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Literal
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from fitness import SMD
 from fitness.toolkit import Estimand, effective_size, weighted_sd
-from genmatch.data.encoding import Columns
 from genmatch.data.labels import Labels, checked_labels, labelled
 from genmatch.data.sample import Sample
 from genmatch.results.characteristics import (
     Level,
     Quantity,
-    bound_to,
     characteristics,
     extra_items,
+    smd_scales,
 )
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.options import require_choice
 
-HEADINGS = (
-    "Treated before", "Controls before", "SMD before", "Treated after", "Controls after", "SMD after",
-)  # fmt: skip
 SIZE = "Sample size"
 # Times of day are shown for dates that span fewer days than this.
 SHORT_SPAN = 30
 Cells = list[str | float]
 
 
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The table's columns: each group's units by its heading, and how the groups are compared.
+
+    The SMD is over the SD of the `focal` units, or the pooled SD if there are none. A signed SMD
+    is the first group minus the second; any other is the largest between two groups.
+    """
+
+    members: Mapping[str, Flags]
+    focal: Flags | None
+    focal_name: str
+    is_signed: bool = False
+
+    @classmethod
+    def of(cls, sample: Sample, estimand: Estimand) -> Self:
+        treated, controls = sample.treated, ~sample.treated
+        focal = {"ATT": treated, "ATC": controls}.get(estimand)
+        name = "treated units'" if estimand == "ATT" else "controls'"
+        return cls({"Treated": treated, "Controls": controls}, focal, name, is_signed=True)
+
+
 def table_one(
     sample: Sample,
-    estimand: Estimand,
+    groups: Groups,
     unit_weights: Floats,
     *,
     labels: Labels | None,
@@ -39,7 +57,9 @@ def table_one(
     denominator: Literal["focal", "pooled"],
 ) -> pd.DataFrame:
     """A row per number or level, under the groups' sizes."""
-    smd = SMD(denominator=denominator)
+    require_choice("denominator", denominator, ("focal", "pooled"))
+    if denominator == "pooled" or groups.focal is None:
+        groups = replace(groups, focal=None, focal_name="pooled")
     # A label that is named both as itself and in C() is shown once.
     distinct = {
         (one.variable, one.level if isinstance(one, Level) else None): one
@@ -51,7 +71,7 @@ def table_one(
     words = sample.labels | checked_labels(labels, known)
     names = labelled(variables, words)
     stages = [
-        (weights * sample.treated, weights * ~sample.treated)
+        [weights * members for members in groups.members.values()]
         for weights in (sample.weights, unit_weights)
     ]
     is_weighted = any(_is_weighted(group) for stage in stages for group in stage)
@@ -65,15 +85,15 @@ def table_one(
         keys.append((names[one.variable], level))
         row: Cells = []
         for stage, difference in zip(
-            stages, _smds(sample, estimand, smd, values, stages), strict=True
+            stages, _smds(values, sample.weights, groups, stages), strict=True
         ):
             row += [*(_describe(one, group) for group in stage), difference]
         rows.append(row)
     index = pd.MultiIndex.from_tuples(keys, names=["Variable", "Level"])
-    table = pd.DataFrame(rows, index, list(HEADINGS))
-    is_pooled = denominator == "pooled" or estimand == "ATE"
-    scale = "pooled" if is_pooled else {"ATT": "treated units'", "ATC": "controls'"}[estimand]
-    table.attrs = {"nested": True, "note": _note(shown, scale, is_weighted)}
+    headings = [*groups.members, "SMD" if groups.is_signed else "Largest SMD"]
+    columns = [f"{heading} {when}" for when in ("before", "after") for heading in headings]
+    table = pd.DataFrame(rows, index, columns)
+    table.attrs = {"nested": True, "note": _note(shown, groups, is_weighted)}
     return table
 
 
@@ -83,7 +103,7 @@ def _is_weighted(weights: Floats) -> bool:
 
 
 def _sizes(
-    stages: list[tuple[Floats, Floats]], is_weighted: bool
+    stages: list[list[Floats]], is_weighted: bool
 ) -> Iterator[tuple[tuple[str, str], Cells]]:
     facts: dict[str, Callable[[Floats], str | float]] = {
         "n": lambda weights: f"{np.count_nonzero(weights):,}",
@@ -132,34 +152,38 @@ def _decimals(values: Floats) -> int:
 
 
 def _smds(
-    sample: Sample,
-    estimand: Estimand,
-    smd: SMD,
-    values: Floats,
-    stages: list[tuple[Floats, Floats]],
+    values: Floats, weights: Floats, groups: Groups, stages: list[list[Floats]]
 ) -> list[float]:
     known = ~np.isnan(values)
-    if len(np.unique(sample.treated[known])) < 2:
+    members = [group[known] for group in groups.members.values()]
+    if not all(group.any() for group in members):
         return [np.nan] * len(stages)
     values = values[known] - values[known][0]
-    scale = smd.scale(bound_to(sample, estimand, Columns.single("", values), known))[0]
+    focal = None if groups.focal is None else groups.focal[known]
+    scale = smd_scales(values[:, None], weights[known], members, focal)[0]
     with np.errstate(invalid="ignore"):
-        means = [
-            [group[known] @ values / group[known].sum() for group in stage] for stage in stages
-        ]
-    return [float((treated - controls) / scale) for treated, controls in means]
+        means = np.array(
+            [[group[known] @ values / group[known].sum() for group in stage] for stage in stages]
+        )
+    differences = means[:, 0] - means[:, 1] if groups.is_signed else np.ptp(means, axis=1)
+    return list(differences / scale)
 
 
-def _note(shown: list[Level | Quantity], scale: str, is_weighted: bool) -> str:
-    note = [f"SMD is treated minus control, over the {scale} SD before matching."]
+def _note(shown: list[Level | Quantity], groups: Groups, is_weighted: bool) -> str:
+    difference = (
+        "treated minus control" if groups.is_signed else "the largest difference between two arms"
+    )
+    note = [f"SMD is {difference}, over the {groups.focal_name} SD before matching."]
     if is_weighted:
         note.append(
             "n counts each unit once, whatever its weight. Percentages, means and SDs are "
             "weighted, so a percentage need not be n over the group's size."
         )
-    with_gaps = [one for one in shown if isinstance(one, Quantity) and np.isnan(one.values).any()]
-    if with_gaps:
+    incomplete = [one for one in shown if isinstance(one, Quantity) and np.isnan(one.values).any()]
+    if incomplete:
         note.append("Numbers with missing values are described by their observed values.")
-    if any(not np.isnan(one.balanced).any() for one in with_gaps):
-        note.append("Where the matching filled a gap with the mean, the SMD counts that value too.")
+    if any(not np.isnan(one.balanced).any() for one in incomplete):
+        note.append(
+            "Where the matching filled a missing value with the mean, the SMD counts that value too."
+        )
     return " ".join(note)

@@ -158,3 +158,51 @@ def test_a_binary_column_is_drawn_as_bars_of_its_shares():
     names = ["mean_treated_before", "mean_treated", "mean_control_before", "mean_control"]
     heights = [bar.get_height() for bar in ax.patches]
     assert heights == pytest.approx(matched.balance().loc["sex[m]", names].tolist())
+
+
+@pytest.mark.parametrize("denominator", ["focal", "pooled"])
+@pytest.mark.parametrize("focal", [None, "b"])
+def test_the_table_of_arms_agrees_with_pandas(focal, denominator):
+    data = DATA.dropna(subset="site")
+    matched = genmatch.Arms(data, "site", ["age", "sex"], focal=focal, sample_weights="w").match()
+    table = matched.table_one(extra="income", denominator=denominator, labels={"age": "Age"})
+    arms = dict(iter(data.groupby("site")))
+    assert table.shape[1] == 8
+    for name, shown in (("age", "Age"), ("income", "income")):
+        sds = {arm: mean_and_sd(rows[name], rows["w"])[1] for arm, rows in arms.items()}
+        scale = sds.get(focal, mean_and_sd(data[name], data["w"])[1])
+        if denominator == "pooled":
+            scale = np.sqrt(np.mean(np.square(list(sds.values()))))
+        for when, weights in (("before", data["w"]), ("after", matched.weights)):
+            row, means = table.loc[shown, "mean (SD)"], []
+            for arm, rows in arms.items():
+                mean, sd = mean_and_sd(rows[name], weights[rows.index])
+                means.append(mean)
+                assert row[f"{arm} {when}"] == f"{mean:.1f} ({sd:.1f})"
+                n = (weights[rows.index] > 0).sum()
+                assert table.loc[("Sample size", "n"), f"{arm} {when}"] == str(n)
+            assert row[f"Largest SMD {when}"] == pytest.approx(np.ptp(means) / scale)
+
+
+@pytest.mark.parametrize("is_extra", [False, True])
+def test_a_level_named_missing_is_not_the_missing_values(is_extra):
+    data = DATA.replace({"site": {"a": "missing"}})
+    covariates = ["age"] if is_extra else ["age", "site"]
+    matched = genmatch.match(genmatch.Sample(data, "treat", covariates, missing="indicator"))
+    cells = matched.table_one(extra="site").loc["site"]["Treated before"]
+    counts = data.query("treat == 1")["site"].fillna("(no value)").value_counts()
+    assert cells.str.split().str[0].astype(int).to_dict() == counts.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        (["1", "10", "2"], ["1", "2", "10"]),
+        (["-1", "other", "10", "9.5"], ["-1", "9.5", "10", "other"]),
+        (pd.Categorical(["1", "10", "2"], ordered=True), ["1", "10", "2"]),
+    ],
+)
+def test_codes_are_listed_by_number_unless_they_have_an_order(codes, expected):
+    column = pd.Categorical(codes).take(DATA.index % len(codes))
+    matched = genmatch.match(genmatch.Sample(DATA.assign(code=column), "treat", ["code"]))
+    assert matched.table_one().loc["code"].index.tolist() == expected
