@@ -1,6 +1,6 @@
 """What the packages above it may use besides the public names. It can change in any release."""
 
-from fitness.core.covariates import ESTIMANDS, Estimand, effective_size, weighted_sd
+from fitness.core.covariates import ESTIMANDS, Estimand, effective_size, in_name_order, weighted_sd
 from fitness.core.density import BINS_PER_POINT, KERNELS, TAPS
 from fitness.core.function import FunctionFitness
 from fitness.core.matchings import as_matchings

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Covariates
-from fitness.toolkit import Estimand
+from fitness.toolkit import Estimand, in_name_order
 from frontier.blocks import Blocks
 from genmatch import Design, Match, Sample
 from genmatch.toolkit import (
@@ -112,7 +112,7 @@ class Scope:
 
     @property
     def covariates(self) -> Covariates:
-        return self.sample.to_balance(self.estimand)
+        return in_name_order(self.sample.to_balance(self.estimand))
 
     @property
     def is_whole(self) -> bool:

@@ -5,6 +5,8 @@ from genmatch.arms.target import in_arm
 from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.expressions import Source, expression_in
 from genmatch.data.formula import Term, parse_formula, parse_terms
@@ -14,7 +16,7 @@ from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks
 from genmatch.data.labels import labelled
 from genmatch.data.limits import MOST_ROWS, check_size
 from genmatch.data.named import exact_columns
-from genmatch.data.own_weights import counts_own_weights, own_factors, without_own_weights
+from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.redundancy import correlation
 from genmatch.data.sample import require_sample
@@ -37,7 +39,7 @@ from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import RELATIVE_TIE
 from genmatch.distance.options import MatchKeywords, Names, PairRules, match_options
-from genmatch.distance.problem import tie_ranks
+from genmatch.distance.problem import axis_order, tie_ranks
 from genmatch.distance.space import BASES, Basis, Space, basis_transform, inverse_root
 from genmatch.distance.stopping import OutOfTimeError, never, stoppable
 from genmatch.evolution.checkpoint import fitness_digest, writing

@@ -8,6 +8,8 @@ import pytest
 
 import compare
 import genmatch
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from tests.data.format_1.clinic import make
 from tests.genmatch_cli.running import as_json, error_of
 from tests.samples import lalonde
@@ -144,7 +146,10 @@ def test_a_checkpoint_and_a_study_with_a_fitted_score_resume(tmp_path):
         progress=lambda *step: counts.append(step[1]),
     )
     assert counts[0] > 66
-    assert resumed.loss == pytest.approx(genmatch.search(sample, max_evaluations=600).loss)
+    uninterrupted = genmatch.search(
+        under(sample, Conventions(canonical=False)), max_evaluations=600
+    )
+    assert resumed.loss == pytest.approx(uninterrupted.loss)
     options = {"measures": ["smd"], "replications": 2, "n_jobs": 1, "max_evaluations": 70}
     assert len(compare.simulate(sample, checkpoint=study, **options).replications) == 4
 

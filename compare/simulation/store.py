@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from genmatch.toolkit import writing
+from genmatch.toolkit import Conventions, writing
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.storage import Json, require_format, stamped, write_atomically
 
@@ -33,7 +33,7 @@ def read_study(path: Path) -> tuple[Json, list[Json]]:
     header = _entry(path, lines[0], 1, {"options"})
     require_format(header, KIND, VERSION, path)
     fields = {"design", "replication", "results"}
-    options = header["options"]
+    options = header["options"] | {"conventions": vars(Conventions.saved_in(header["options"]))}
     if header["format_version"] == 1:
         options["estimate options"] = {"bias_adjust": True, **options.get("estimate options", {})}
     return options, [_entry(path, line, at, fields) for at, line in enumerate(lines[1:], start=2)]
@@ -56,6 +56,11 @@ def began_linear(path: Path | None) -> bool:
     read_study(path)
     with path.open("rb") as stream:
         return bool(json.loads(stream.readline())["format_version"] == 1)
+
+
+def conventions_of(path: Path | None) -> Conventions:
+    """A saved study goes on under the conventions with which it began."""
+    return Conventions.saved_in(read_study(path)[0]) if path and path.exists() else Conventions()
 
 
 def resume(path: Path, options: Json, recurs: Callable[[Json], bool]) -> list[Json]:

@@ -131,7 +131,7 @@ def simulate(
         searched,
         {"max_evaluations": DEFAULT_EVALUATIONS, **search_options},
         _checked(estimate_options, designs, store.began_linear(path)),
-        own_weights=not (path and path.exists()) or "own weights" in store.read_study(path)[0],
+        store.conventions_of(path),
     )
     options = trial.describe(designs)
     records = [] if path is None else store.resume(path, options, partial(trial.recurs, designs))

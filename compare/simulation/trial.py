@@ -11,11 +11,12 @@ from compare.simulation.designs import Design, Draw
 from fitness import Fitness
 from genmatch import Match, Sample, estimate, refine, search
 from genmatch.toolkit import (
+    Conventions,
     EstimateOptions,
     fitness_digest,
     match_options,
     plain_interrupts,
-    without_own_weights,
+    under,
 )
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import require_count
@@ -37,7 +38,7 @@ class Trial:
     searched: dict[str, str]
     search_options: Json
     estimate_options: Json
-    own_weights: bool = True  # False in a study that 0.1.0 began
+    conventions: Conventions
 
     def run(self, name: str, design: Design, replication: int) -> Json:
         # One thread everywhere, so that sums round alike whatever the number of workers.
@@ -87,7 +88,7 @@ class Trial:
                 ],
                 "search options": jsonable(self.search_options),
                 "estimate options": jsonable(self.estimate_options),
-                **({"own weights": True} if self.own_weights else {}),
+                "conventions": vars(self.conventions),
             }
 
     def _first_draw(self, name: str, design: Design) -> Draw:
@@ -107,8 +108,7 @@ class Trial:
             raise OptionError(
                 "A design must return (a Sample, its outcome's name, the true effect)."
             )
-        sample = drawn[0] if self.own_weights else without_own_weights(drawn[0])
-        return Draw(sample, *drawn[1:]), search_seed
+        return Draw(under(drawn[0], self.conventions), *drawn[1:]), search_seed
 
     def _attempt(
         self,

@@ -1,6 +1,6 @@
 """The columns to balance, and the scales that are fixed on them before matching."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -108,5 +108,25 @@ class Covariates:
         """How many distinct values each column has."""
         return np.array([len(levels) for levels in self.levels])
 
+    @cached_property
+    def _by_name(self) -> "Covariates":
+        order = np.argsort(self.names)
+        places = np.argsort(order)
+        categories = sorted(tuple(np.sort(places[list(levels)])) for levels in self.categories)
+        ordered = replace(
+            self,
+            values=self.values.take(order, axis=1),
+            names=tuple(sorted(self.names)),
+            categories=tuple(categories),
+        )
+        # Arms set their own scales.
+        vars(ordered).update(focal_sd=self.focal_sd[order], pooled_sd=self.pooled_sd[order])
+        return ordered
+
     def _sd(self, rows: Flags) -> Floats:
         return weighted_sd(self.values[rows], self.sample_weights[rows])
+
+
+def in_name_order(covariates: Covariates) -> Covariates:
+    """The columns sorted by name, so that no solver's path depends on the order given."""
+    return covariates._by_name

@@ -161,6 +161,8 @@ class Subsets:
         n_units, n_gaps = len(self.focal), len(tolerances)
         members = sparse.csc_array((np.ones(n_units), (self.strata, np.arange(n_units))))
         totals = sparse.vstack([masses, members], format="csc")
+        # The last digits follow a column's units, and would choose among equally large subsets.
+        totals.data, tolerances = totals.data.round(10), tolerances.round(10)
         is_focal = self.focal[self.first]
         by_cell = totals[:, self.first] @ sparse.diags_array(np.where(is_focal, 1.0, -1.0))
         by_gap = sparse.vstack([-differences, sparse.csc_array((members.shape[0], n_gaps))])
@@ -176,7 +178,7 @@ class Subsets:
 
     def _ranges(self, least: Floats, most: Floats, small: int, large: int) -> tuple[Floats, Floats]:
         """Every variable's range, from those of the counts and of the size."""
-        widest = self.limits.rows()[2] * large + 1
+        widest = self.limits.rows()[2].round(10) * large + 1
         return (
             np.concatenate([least, -widest, [small / self.step]]),
             np.concatenate([most, widest, [large / self.step]]),

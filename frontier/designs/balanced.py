@@ -1,6 +1,6 @@
 """What the designs that solve for balance directly have in common."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,7 +16,7 @@ from genmatch import Design, Match, MatchOptions, Sample
 from genmatch.toolkit import FOCAL_NOUNS, Audit, Exact, Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import MatchingError, Option, OptionError
+from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list, require_non_negative
 
 if TYPE_CHECKING:
@@ -74,25 +74,9 @@ class Balanced(Design):
     def options(self) -> MatchOptions:
         return MatchOptions(estimand=self.estimand, exact=self.exact)
 
-    @property
-    def columns(self) -> tuple[Hashable, ...]:
-        return tuple(as_list(self.exact))
-
     def confirm(self, matched: Match) -> None:
-        if not self.exact:
-            return
-        sample, weights = matched.sample, matched.unit_weights
         if matched.pairing is not None:
-            Audit(sample, matched.pairing).exact(self.columns)
-        treated, controls = (
-            np.bincount(self._strata(sample), weights * group / (weights @ group))
-            for group in (sample.treated, ~sample.treated)
-        )
-        if not np.allclose(treated, controls, rtol=0, atol=1e-8):
-            raise MatchingError(
-                f"The matching breaks exact matching on {in_words(self.columns)}, so it is not "
-                "returned. This is a fault in genmatch. Please report it."
-            )
+            Audit(matched.sample, matched.pairing).exact(self.columns)
 
     @property
     def _is_linear(self) -> bool:
@@ -127,8 +111,8 @@ class Balanced(Design):
         return Exact(on=self.exact) if self.exact else None
 
     def _strata(self, sample: Sample) -> Ints:
-        within = self._within
-        return within.strata(sample) if within else np.zeros(len(sample), dtype=np.int64)
+        strata = self.strata(sample)
+        return np.zeros(len(sample), dtype=np.int64) if strata is None else strata
 
     def _program(self, sample: Sample, form: "Kind") -> "Program":
         from frontier.cardinality.tolerance import Program

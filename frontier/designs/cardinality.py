@@ -93,7 +93,8 @@ class Cardinality(Balanced):
         if not self.weighted:
             self._require_equal_weights(sample)
         form: Kind = "weights" if self.weighted else "pairs" if self.paired else "subsets"
-        program, tolerances = self._program(sample, form), self._tolerances(sample)
+        program = self._program(sample, form)
+        tolerances = self._tolerances(sample)[np.argsort(sample.balance.names)]
         chosen, bound = program.solve(tolerances, budget)
         if chosen is None:
             # A user's time limit also covers the search for what is possible.

@@ -18,6 +18,7 @@ from genmatch.toolkit import (
     MetricWeights,
     Points,
     Space,
+    axis_order,
     basis_transform,
     correlation,
     distance_weights,
@@ -68,6 +69,8 @@ class Geometry:
         else:
             transform = basis_transform(values, sample.weights, distance)
         transform = with_weights(transform, distance_weights(sample, metric_weights))
+        axes = axis_order(sample)
+        values, transform = values.take(axes, axis=1), transform[np.ix_(axes, axes)]
         self.sample = sample
         self.strata = np.zeros(len(sample), dtype=np.int64) if strata is None else strata
         self.cells = Cells.of_equal_rows(values, [sample.treated, self.strata], sample.weights)

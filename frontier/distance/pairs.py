@@ -9,7 +9,7 @@ from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.toolkit import Cells, Pairing, own_factors, share_out
+from genmatch.toolkit import Cells, Pairing, pair_factors, share_out
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option
@@ -65,8 +65,7 @@ class Paired(Family):
 
     @cached_property
     def _factors(self) -> Floats | None:
-        sample = self.scope.sample
-        return own_factors(sample, self.scope.estimand, [sample.covariates.values.T])
+        return pair_factors(self.scope.sample, self.scope.estimand)
 
 
 class WithReplacement(Paired):

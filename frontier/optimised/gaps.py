@@ -123,9 +123,7 @@ class DistributionGaps(Gaps):
 
     def __init__(self, scope: Scope, of_mean: bool) -> None:
         units, n_focal = np.append(scope.focal, scope.pool), len(scope.focal)
-        slots, edges = step_slots(
-            scope.sample.balance.values[units], np.arange(len(units)) < n_focal
-        )
+        slots, edges = step_slots(scope.covariates.values[units], np.arange(len(units)) < n_focal)
         target = indicator_matrix(slots[:n_focal], edges[-1]) @ scope.focal_shares
         self.n_equal_focal = n_focal if np.ptp(scope.focal_shares) < 1e-13 / n_focal else 0
         matrix = indicator_matrix(slots[n_focal:], edges[-1])

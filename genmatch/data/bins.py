@@ -35,6 +35,7 @@ class Bins:
 
     of_unit: Ints
     cut_points: dict[str, Floats]
+    by_column: Sequence[Coded] = ()
 
     @classmethod
     def of(cls, sample: Sample, bins: BinRules) -> Self:
@@ -66,7 +67,7 @@ class Bins:
             coded.append(_codes(column, cuts[name], computed=isinstance(rule, int)))
             if len(cuts[name]) and named.unknown.any():
                 coded.append((named.unknown, 2))
-        return cls(combine_codes(coded, len(sample)), cuts)
+        return cls(combine_codes(coded, len(sample)), cuts, coded)
 
     def __len__(self) -> int:
         return int(self.of_unit.max()) + 1

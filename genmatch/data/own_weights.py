@@ -10,7 +10,6 @@ leaves the outcome's distribution at each z right.
 
 import warnings
 from collections.abc import Iterable, Sequence
-from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -27,19 +26,13 @@ ENOUGH_ALIKE = 10
 ENOUGH_ON_AVERAGE = 5
 # A curve has three coefficients, and is fitted only with this many units for each curve.
 UNITS_PER_CURVE = 30
+# Raking ends when every total is right to this share, and gives up after this many rounds.
+RAKED, MOST_RAKINGS = 1e-11, 1_000
 
 
 def counts_own_weights(sample: Sample) -> bool:
     """Whether a match's own sample weight can change what it weighs."""
-    return sample._own_weights and bool(np.ptp(sample.weights))
-
-
-def without_own_weights(sample: Sample) -> Sample:
-    """The sample as 0.1.0 matched it, in which a match weighs just what it receives."""
-    if counts_own_weights(sample):
-        sample = copy(sample)
-        sample._set(_own_weights=False)
-    return sample
+    return sample.conventions.own_weights and bool(np.ptp(sample.weights))
 
 
 def own_factors(
@@ -75,6 +68,15 @@ def own_factors(
     return factors if (factors != 1).any() else None
 
 
+def pair_factors(
+    sample: Sample, estimand: Estimand, strata: Ints | None = None, on_score: bool = False
+) -> Floats | None:
+    """`own_factors` for pairs that are chosen by their covariates, within any exact strata."""
+    columns = list(sample.covariates.values.T)
+    alike = [columns] if strata is None else [[strata], [strata, *columns]]
+    return own_factors(sample, estimand, alike, on_score)
+
+
 def link_tilts(
     cells: Cells,
     factors: Floats,
@@ -86,14 +88,27 @@ def link_tilts(
     """For each link, what its partner weighs in it, as a multiple of the link's weight.
 
     It is the mean factor of the seeker's partners, who already share in proportion to their
-    weights. A side is one direction of one matching, and keeps its total.
+    weights. A side is one direction of one matching, or one stratum of that, and keeps its total.
     """
     owners = pd.factorize(sides * len(cells) + seekers)[0]
     totals = np.bincount(owners, cells.total(factors)[partners])
     tilts = (totals / np.bincount(owners, cells.counts[partners]))[owners]
-    return np.asarray(
-        tilts * np.bincount(sides, weights)[sides] / np.bincount(sides, weights * tilts)[sides]
-    )
+    return raked(tilts, weights, [sides])
+
+
+def raked(tilts: Floats, weights: Floats, margins: Sequence[Ints]) -> Floats:
+    """Rescale the links' tilts until they leave every class of every margin its total weight.
+
+    One margin takes one round. Where several do not settle, only tilts near 1 satisfy them all.
+    """
+    totals = [np.bincount(classes, weights)[classes] for classes in margins]
+    for _ in range(MOST_RAKINGS):
+        before = tilts
+        for classes, total in zip(margins, totals, strict=True):
+            tilts = tilts * total / np.bincount(classes, weights * tilts)[classes]
+        if len(margins) < 2 or np.abs(tilts / before - 1).max() < RAKED:
+            return tilts
+    return np.ones(len(tilts))
 
 
 def _need_no_model(classes: Cells, treated: Flags) -> bool:

@@ -11,6 +11,7 @@ import pandas as pd
 from fitness import Covariates
 from fitness.toolkit import Estimand
 from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.conventions import Conventions
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.imputations import require_unstacked
@@ -121,7 +122,7 @@ class Sample:
     _data_notices: tuple[str, ...]
     _score: Score | None
     _bound: dict[Estimand, Covariates]
-    _own_weights: bool = True
+    conventions: Conventions = Conventions()
 
     @strict
     @showing("Preparing the sample")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitness.toolkit import Estimand
 from genmatch.data.bins import BinRules, Bins, rules_by_name
 from genmatch.data.cuts import storable
@@ -37,6 +39,10 @@ class Coarsened(Stratified):
 
     def strata(self, sample: Sample) -> Ints:
         return Bins.of(sample, self.bins).of_unit
+
+    def margins(self, sample: Sample) -> list[Ints]:
+        # Fixing every joint bin's total would cancel the sample weight of a unit that is alone in it.
+        return [codes.astype(np.int64) for codes, _ in Bins.of(sample, self.bins).by_column]
 
     def describe(self, matched: Match) -> str:
         names = sources_in_words(matched.sample)

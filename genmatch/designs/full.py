@@ -26,7 +26,7 @@ from genmatch_core.progress import showing
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Full(Paired):
-    """The design of `match_full`. Records of format 1 were made without `spreads_ties`."""
+    """The design of `match_full`."""
 
     name = "full"
     has_sets = True
@@ -41,7 +41,6 @@ class Full(Paired):
     min_controls: int = 1
     max_controls: int | None = None
     max_treated: int | None = None
-    spreads_ties: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,7 +70,7 @@ class Full(Paired):
                 "A one-sided ", Option("raw_caliper"), " runs from a focal unit to its match, and in "
                 "a set for ATE both are focal. Give one width, or ", Option("estimand", "ATT"), ".",
             )  # fmt: skip
-        sets = matcher.directions[0].optimal.full_sets(self.spreads_ties, self._sizes)
+        sets = matcher.directions[0].optimal.full_sets(self._sizes)
         return matched_within(matcher.problem.sample, sets, self.estimand)
 
     def confirm(self, matched: Match) -> None:

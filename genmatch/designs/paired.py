@@ -19,7 +19,7 @@ from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, W
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
 from genmatch.results.design import Design, in_words, labels_of, model_in_words, sources_in_words
-from genmatch.results.match import FOCAL_NOUNS, Match, announced
+from genmatch.results.match import FOCAL_NOUNS, Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
@@ -83,6 +83,9 @@ class Paired(PairRules, Design):
     def _matched(
         self, problem: Problem, pairing: Pairing, matcher: Callable[[], "Matcher"]
     ) -> Match:
+        if not self.has_sets:
+            pairing = pairing.tilted(problem.factors, problem.sample.treated)
+        pairing = with_exact_shares(pairing, problem.sample, self)
         matched = Match(
             sample=problem.sample,
             design=self,
@@ -110,21 +113,21 @@ class Paired(PairRules, Design):
         """Who is matched to whom."""
         from genmatch.distance.neighbours.links import PARTNER, SEEKER
 
-        problem, treated = matcher.problem, matcher.problem.sample.treated
+        problem = matcher.problem
         radius = metric.tie_radius if problem.options.replace else 0.0
         block = matcher.space.euclidean(radius)
         found = [direction.links(block) for direction in matcher.directions]
         if not problem.options.replace:
             seekers, partners, weights, _ = matcher.assign(block, range(1), found)
             units = Cells.of_single_units(problem.sample.weights)
-            return Pairing(units, seekers, partners, weights).tilted(problem.factors, treated)
+            return Pairing(units, seekers, partners, weights)
         indexes = (direction.index for direction in matcher.directions)
         links = np.concatenate(
             [index.renumbered(own) for index, own in zip(indexes, found, strict=True)]
         )
         seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
         weights = share_out(seekers, partners, problem.cells.mass)
-        return Pairing(problem.cells, seekers, partners, weights).tilted(problem.factors, treated)
+        return Pairing(problem.cells, seekers, partners, weights)
 
     def metric_of(
         self,

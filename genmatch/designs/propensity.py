@@ -64,7 +64,7 @@ class Propensity(Paired, MatchOptions):
         pairing = Pairing(units, seekers, partners, sample.weights[seekers])
         return self._matched(
             problem,
-            pairing.tilted(problem.factors, sample.treated),
+            pairing,
             # Who can be matched depends on no metric, and one axis is the quickest.
             lambda: self._matcher(problem, np.eye(len(sample.distance.names))[:, -1:]),
         )

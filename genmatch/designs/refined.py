@@ -18,7 +18,7 @@ from genmatch.refinement.state import State
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
@@ -90,6 +90,9 @@ class Refined(Design):
     @property
     def optimised(self) -> Measure:
         return self.measure
+
+    def strata(self, sample: Sample) -> Ints | None:
+        return self.base.strata(sample)
 
     def metric(self, sample: Sample) -> Metric:
         return self.base.metric(sample)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from genmatch.data.sample import Sample, require_sample
 from genmatch.results.design import Design, Inference
-from genmatch.results.match import Match, announced
+from genmatch.results.match import Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing
 from genmatch.results.strata import matched_within
 from genmatch_core.arrays import Ints
@@ -31,6 +31,7 @@ class Stratified(Design):
                 f"No unit can be matched: none of the {strata.max() + 1} strata holds both groups. "
                 "Use fewer columns, or coarser bins."
             )
+        pairing = with_exact_shares(pairing, sample, self)
         reason = "its stratum lacks the other group"
         return announced(Match.of_units(sample, self, pairing.unit_weights, pairing, reason))
 

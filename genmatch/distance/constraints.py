@@ -70,6 +70,9 @@ class Constraints:
         for name in as_list(options.differ):
             levels = number_distinct(look_up(sample, name).identities(), len(sample))
             self.calipers.append(Limit(str(name), levels.astype(np.float64), MUST_DIFFER))
+        if sample.conventions.canonical:
+            # An idle rule would still tell identical units apart, and so change a refinement.
+            self.calipers = [one for one in self.calipers if self._binds(one, sample.treated)]
         columns = np.array([caliper.values for caliper in self.calipers])
         self.caliper_values = columns.reshape(-1, len(sample)).T
         self.limits: Floats = np.array([one.limit for one in self.calipers], dtype=np.float64)
@@ -91,6 +94,16 @@ class Constraints:
             named[self.forbidden] = self.forbidden
             columns.append(named)
         return columns
+
+    def _binds(self, rule: Limit, treated: Flags) -> bool:
+        """Whether a rule excludes any pair within a stratum."""
+        if rule.limit == MUST_DIFFER:
+            levels = number_distinct([self.strata, rule.values], len(treated))
+            return bool(np.isin(levels[treated], levels[~treated]).any())
+        sought = rule.values if rule.when_seeking is None else rule.when_seeking
+        return bool(
+            max(sought.max() - rule.values.min(), rule.values.max() - sought.min()) > rule.limit
+        )
 
     def _calipers(self, sample: Sample, options: MatchOptions) -> list[Limit]:
         calipers, gaps = [], []

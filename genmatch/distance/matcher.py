@@ -8,7 +8,7 @@ import pandas as pd
 
 from fitness import Matchings
 from fitness.toolkit import as_matchings
-from genmatch.data.cells import Cells
+from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.own_weights import link_tilts
 from genmatch.distance.assignment.bipartite import Bipartite
 from genmatch.distance.cuda.shortlister import Shortlister
@@ -269,5 +269,7 @@ class Matcher:
         assert factors is not None
         ends = cells.first[seekers], cells.first[partners]
         sides = 2 * np.repeat(np.arange(len(starts) - 1), np.diff(starts)) + treated[ends[0]]
+        if self.problem.sample.conventions.exact_shares:
+            sides = number_distinct([sides, self.problem.constraints.strata[ends[0]]], len(sides))
         tilts = link_tilts(cells, factors, seekers, partners, weights, sides)
         return as_matchings(*ends, weights, treated, starts, tilts)

@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from genmatch.data.cells import Cells
 from genmatch.data.named import score_of
-from genmatch.data.own_weights import own_factors
+from genmatch.data.own_weights import pair_factors
+from genmatch.data.redundancy import CONSTANT
 from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
@@ -85,9 +87,8 @@ class Problem:
     @cached_property
     def factors(self) -> Floats | None:
         """How much each unit counts, as a match, for its own sample weight."""
-        sample, strata = self.sample, self.constraints.strata
-        alike = [[strata], [strata, *sample.covariates.values.T]]
-        return own_factors(sample, self.options.estimand, alike, self.on_score)
+        strata = self.constraints.strata
+        return pair_factors(self.sample, self.options.estimand, strata, self.on_score)
 
     @cached_property
     def ranks(self) -> Ints:
@@ -110,22 +111,54 @@ def tie_ranks(sample: Sample, seed: int = 0) -> Ints:
 
     Values enter by rank and columns by name, so row order, column order and units are irrelevant.
     """
-    names = sample.distance.names
-    texts = np.array([f"{seed}:{text}" for text in (*names, "")], dtype=object)
-    *salts, label_salt = hash_array(texts, categorize=False)
+    # An estimated score says nothing new, and its last digits depend on row order.
+    covariates, originals = sample.covariates, sample._originals
+    # Which of two copies the distance keeps depends on their order, so both count.
+    is_canonical = sample.conventions.canonical
+    counted = originals != CONSTANT if is_canonical else originals == np.arange(len(originals))
+    texts = np.array([f"{seed}:{text}" for text in (*covariates.names, "")], dtype=object)
+    salts = hash_array(texts, categorize=False)
     of_values = np.zeros(len(sample), dtype=np.uint64)
-    for name, column, salt in zip(names, sample.distance.values.T, salts, strict=True):
-        # An estimated score says nothing new, and its last digits depend on row order.
-        if name in sample.covariates.names:
-            of_values += hash_array(_levels(column).astype(np.uint64) + salt)
+    for at in np.flatnonzero(counted):
+        of_values += hash_array(_levels(covariates.values[:, at]).astype(np.uint64) + salts[at])
     order = np.argsort(of_values)
     if not np.diff(of_values[order]).all():
-        ids = sample.ids.map(repr) if sample.ids.dtype == object else sample.ids
-        of_labels = hash_array(hash_pandas_object(ids).to_numpy() + label_salt)
+        ids = sample.ids
+        if is_canonical:
+            ids = _by_value(ids)
+        elif ids.dtype == object:
+            ids = ids.map(repr)
+        of_labels = hash_array(hash_pandas_object(ids).to_numpy() + salts[-1])
         order = np.lexsort([of_labels, of_values])
     ranks = np.empty(len(sample), dtype=np.int64)
     ranks[order] = np.arange(len(sample))
     return ranks
+
+
+def _by_value(labels: pd.Index) -> pd.Index:
+    """Labels in one dtype, however they are held: 7, 7.0 and "7" all become the integer."""
+    if labels.nlevels > 1:
+        levels = map(labels.get_level_values, range(labels.nlevels))
+        return pd.MultiIndex.from_arrays(list(map(_by_value, levels)))
+    labels = pd.Index(labels.to_numpy()).infer_objects()
+    if labels.dtype.kind not in "iuf":
+        texts = labels.astype("string")
+        try:
+            labels = pd.to_numeric(texts.astype(object))
+        except (TypeError, ValueError):
+            return texts
+    is_whole = labels.dtype.kind != "f" or (labels % 1 == 0).all()
+    return labels.astype(np.int64 if is_whole else np.float64)
+
+
+def axis_order(sample: Sample) -> Ints:
+    """The distance's columns by name, where a repeated one takes the first name of its copies."""
+    names, originals = sample.distance.names, sample._originals
+    if not sample.conventions.canonical:
+        return np.arange(len(names))
+    first_names = pd.Series(sample.covariates.names, dtype=object).groupby(originals).min()
+    of_covariates = first_names.drop(CONSTANT, errors="ignore").argsort().to_numpy()
+    return np.append(of_covariates, np.arange(len(of_covariates), len(names)))
 
 
 def _levels(column: Floats) -> Ints:

@@ -13,13 +13,14 @@ import numpy as np
 
 from fitness import Covariates, Fitness, Matchings
 from fitness.toolkit import loss_rows
+from genmatch.data.conventions import Conventions
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.storage import Json, digest, require_format, stamped, write_atomically
 
-KIND, VERSION = "genmatch checkpoint", 1
+KIND, VERSION = "genmatch checkpoint", 2
 # Saving waits this long, and longer if it would otherwise take over a twentieth of the time.
 SECONDS_BETWEEN_SAVES = 0.5
 
@@ -127,7 +128,8 @@ class Checkpoint:
                 "another ", Option("checkpoint"), ".",
             ) from error  # fmt: skip
         require_format(header, KIND, VERSION, self.path)
-        changed = [key for key in self.options if self.options[key] != header["options"].get(key)]
+        saved = header["options"] | {"conventions": vars(Conventions.saved_in(header["options"]))}
+        changed = [key for key in self.options if self.options[key] != saved.get(key)]
         is_doubtful = has_score and "data" in changed and {*changed} <= {"data", "fitness"}
         if changed and not (is_doubtful and _losses_recur(race, arrays)):
             raise OptionError(

@@ -7,7 +7,9 @@ import pandas as pd
 
 from fitness import Measure, resolve
 from fitness.toolkit import Estimand, FitnessLike, name_of
-from genmatch.data.own_weights import counts_own_weights, without_own_weights
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
+from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.genetic import Genetic
 from genmatch.designs.paired import warn_if_ties_are_idle
@@ -26,6 +28,7 @@ from genmatch.evolution.restarts import restarted
 from genmatch.evolution.result import SearchResult
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
+from genmatch.results.match import mended
 from genmatch_core.errors import ConcernWarning, Option, OptionError, warn
 from genmatch_core.options import (
     require_count,
@@ -146,9 +149,11 @@ def search(
         # A saved search keeps the budget with which it began.
         usual = default_evaluations(sample, genome, settings)
         max_evaluations = saved.get("max_evaluations", usual)
-    if saved and counts_own_weights(sample) and "own weights" not in saved:
-        warn(f"{path} is from genmatch 0.1.0, so matches' own sample weights are left out.")
-        sample = without_own_weights(sample)
+    if saved:
+        conventions = Conventions.saved_in(saved)
+        if counts_own_weights(sample) and not conventions.own_weights:
+            warn(f"{path} was begun without the matches' own sample weights, so they are left out.")
+        sample = under(sample, conventions)
     plan = Plan(
         sample=sample,
         fitness=measure,
@@ -203,6 +208,7 @@ def checked_genome(
 def design_of(plan: Plan, best: Individual) -> Genetic:
     """The design that gives an individual's matching."""
     (weights,), (radius,) = plan.genome.decode(np.frombuffer(best.genes)[None])
+    weights = weights[np.argsort(plan.axes)]
     return Genetic(
         basis=best.basis,
         metric_weights=labelled(
@@ -218,8 +224,9 @@ def _result(plan: Plan, runs: list[Run]) -> SearchResult:
     winner = max(runs, key=lambda run: run.best.fitness)
     best = winner.best
     reasons = {run.stop_reason for run in runs}
+    matched = design_of(plan, best).solve(plan.problem)
     return SearchResult(
-        match=design_of(plan, best).solve(plan.problem),
+        match=matched if plan.sample.conventions.exact_shares else mended(matched),
         loss=best.fitness.values[1:],
         fitness_name=name_of(plan.fitness),
         history=pd.DataFrame(winner.history).set_index("generation"),

@@ -12,13 +12,12 @@ import numpy as np
 
 from fitness import Fitness, Loss
 from fitness.toolkit import FunctionFitness, is_built_in
-from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample
 from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.options import MatchOptions
-from genmatch.distance.problem import Problem
+from genmatch.distance.problem import Problem, axis_order
 from genmatch.distance.space import BASES, Basis, basis_transform
 from genmatch.evolution.budget import CUT_SHORT, Budget, Limits, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
@@ -30,7 +29,7 @@ from genmatch.evolution.plain import plain_matrices
 from genmatch.evolution.race import Observer, Race, n_survivors
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import Workers, all_cores, plain_interrupts
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_count
 from genmatch_core.storage import Json, digest, jsonable
@@ -127,6 +126,11 @@ class Plan:
         keep_apart = sample.balance.values.T if self.is_built_in else [np.arange(len(sample))]
         return Problem(sample, self.options, keep_apart)
 
+    @cached_property
+    def axes(self) -> Ints:
+        """The column of the distance that each weight gene stands for."""
+        return axis_order(self.sample)
+
     def run(
         self,
         restart: int,
@@ -175,7 +179,7 @@ class Plan:
         sample, units = self.sample, problem.constraints.eligible
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
         return Evaluator(
-            Matcher(problem, transform, budget.is_late, many_metrics=True),
+            Matcher(problem, transform[:, self.axes], budget.is_late, many_metrics=True),
             loss,
             workers,
             thread_safe=self.is_built_in,
@@ -225,7 +229,8 @@ class Plan:
         for island in race.islands:
             started = race.budget.seconds
             matrices = plain_matrices(self.problem, island.basis, self.genome.full_matrix)
-            race.start(island, np.vstack([self.genome.encode(one) for one in matrices]))
+            in_order = np.ix_(self.axes, self.axes)
+            race.start(island, np.vstack([self.genome.encode(one[in_order]) for one in matrices]))
             durations.append(race.budget.seconds - started)
         # The first may also have loaded the kernels.
         return min(durations) if len(self.problem.cells) >= FEWEST_CELLS_TO_RESERVE else 0.0
@@ -243,5 +248,5 @@ class Plan:
             "max_evaluations": self.limits.max_evaluations,
             "stall": self.limits.stall,
             "restart": restart,
-            **({"own weights": True} if counts_own_weights(sample) else {}),
+            "conventions": vars(sample.conventions),
         }

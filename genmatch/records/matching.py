@@ -2,7 +2,6 @@
 
 import platform
 from importlib.metadata import version
-from pathlib import Path
 from typing import overload
 
 import numpy as np
@@ -11,19 +10,20 @@ import pandas as pd
 from fitness.toolkit import measure_to_json
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.study import Arms
-from genmatch.data.own_weights import counts_own_weights, without_own_weights
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
-from genmatch.distance.assignment.bipartite import weighing_all_pairs
 from genmatch.evolution.genetic import SearchResult
-from genmatch.results.match import Match, Matched, as_match
+from genmatch.records.earlier import label_advice, upgraded
+from genmatch.results.match import Match, Matched, as_match, mended
 from genmatch.results.units import units_from_json, units_to_json
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
 
-KIND, VERSION = "genmatch run", 2
+KIND, VERSION = "genmatch run", 3
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "deap", "scikit-learn")
 SEARCH_FACTS = ("fitness_name", "seed", "n_evaluations", "stop_reason")
 
@@ -77,10 +77,10 @@ def record(result: Matched | MatchedArms) -> Json:
             "balance": sample.balance.names,
             "missing": sample.missing,
             "propensity": sample.propensity_model,
-            "own_weights": counts_own_weights(sample),
             "n_units": len(sample),
             "hash": _sample_hash(sample),
         },
+        conventions=sample.conventions,
         **design.to_json(),
         optimised=measure_to_json(design.optimised),
         search=_search_to_json(result) if isinstance(result, SearchResult) else None,
@@ -130,51 +130,40 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
 
         return rebuild_arms(stored, sample)
     require_sample(sample)
+    require_format(stored, KIND, VERSION, "The record")
     try:
-        stored = upgraded(stored, "The record")
         if stored.get("design") == "arms":
             raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
+        stored = upgraded(stored)
         recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]
         if recorded_sample != _sample_hash(sample):
             raise DataError(
                 "The sample is not the one that was recorded: its units, treatment, covariates or "
                 "sample weights differ."
             )
-        if not stored["sample"].get("own_weights"):  # Format 1 lacks it.
-            sample = without_own_weights(sample)
+        sample = _as_recorded(sample, stored)
         design = design_from_json(stored, sample)
         matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
-    with weighing_all_pairs():
-        matched = matched or design.apply(sample)
+    matched = matched or design.apply(sample)
     if recorded_matching != _matching_hash(matched):
         raise DataError(
             "The recorded options give another matching here. A column that only a caliper or "
             "stratum uses may have changed, or the propensity model, or the record itself. Or "
             f"genmatch {stored.get('genmatch')} made it with a fault that the changelog lists."
-            + _label_advice(sample)
+            + label_advice(sample)
         )
-    return matched
+    return matched if sample.conventions.exact_shares else mended(matched)
 
 
-def upgraded(stored: Json, source: Path | str) -> Json:
-    """A record of any released format, in the current one."""
-    require_format(stored, KIND, VERSION, source)
-    if stored["format_version"] == VERSION:
-        return stored
-    design, options = stored["design"], dict(stored["options"])
-    if stored["search"] or stored["optimised"]:
-        design, options["measure"] = "genetic", stored["optimised"]
-    if design == "full":
-        options["spreads_ties"] = False
-    return {
-        **stored,
-        "format_version": VERSION,
-        "design": design,
-        "options": options,
-        "units": None,
-    }
+def _as_recorded(sample: Sample, stored: Json) -> Sample:
+    """The sample under the record's conventions, with any score that the design fitted itself."""
+    sample = under(sample, Conventions(**stored["conventions"]))
+    fitted_logit = stored["units"] and stored["sample"]["propensity"] == "logit"
+    return (
+        sample.with_propensity() if fitted_logit and sample.propensity_model != "logit" else sample
+    )
 
 
 def first_options(stored: Json) -> Json:
@@ -207,16 +196,6 @@ def _search_to_json(result: SearchResult) -> Json:
         "options": result.settings,
         "history": history[improves | is_last].to_dict("list"),
     }
-
-
-def _label_advice(sample: Sample) -> str:
-    if sample.ids.inferred_type != "string":
-        return ""
-    other = '"string"' if sample.ids.dtype == object else "object"
-    return (
-        " Or the index had another dtype, by which text labels settle ties differently: try "
-        f"data.index = data.index.astype({other})."
-    )
 
 
 def _sample_hash(sample: Sample) -> str:

@@ -8,6 +8,7 @@ and the measure itself decides which state is kept.
 import numpy as np
 
 from fitness import Measure
+from fitness.toolkit import in_name_order
 from genmatch.refinement.objective import Objective
 from genmatch.refinement.state import State
 from genmatch.refinement.swaps import Prices, exchange, sweep
@@ -37,7 +38,7 @@ class Descent:
 
     def __init__(self, state: State, measure: Measure, max_stretch: float) -> None:
         problem = state.problem
-        covariates = problem.sample.to_balance(problem.options.estimand)
+        covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
         self.state, self.loss = state, measure.bind(covariates)
         self.objective = Objective(measure.behind, covariates, problem.cells.first, state.focal)
         self.statistics = self.objective.statistics(state.pool.loads)

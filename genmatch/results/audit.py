@@ -23,7 +23,7 @@ from genmatch.distance.constraints import (
 )
 from genmatch.distance.options import MatchOptions
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import EPSILON, Flags, Floats
+from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
 from genmatch_core.errors import MatchingError
 from genmatch_core.options import as_list
 
@@ -177,6 +177,13 @@ class Audit:
                 meets_gap = named.unknown & named.unknown[group].any()
                 inside &= meets_gap | ((values >= low) & (values <= high))
         return inside
+
+
+def audit_shares(margins: Iterable[Ints], weights: Floats, treated: Flags) -> None:
+    """Each class of each margin must have the same share of both groups' weights."""
+    signed = weights / np.where(treated, weights @ treated, -(weights @ ~treated))
+    for classes in margins:
+        _refuse(np.abs(np.bincount(classes, signed)) > 1e-8, "the equal shares of exact strata")
 
 
 def _lines(named: Named) -> Iterator[Floats]:

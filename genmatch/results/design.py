@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from fitness import Measure
 from fitness.toolkit import ESTIMANDS, Estimand, measure_to_json
-from genmatch.data.named import score_of
+from genmatch.data.cells import number_distinct
+from genmatch.data.named import exact_columns, score_of
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
 from genmatch.results.audit import Audit
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import OptionError
-from genmatch_core.options import require_choice
+from genmatch_core.options import as_list, require_choice
 from genmatch_core.storage import Json, jsonable
 
 if TYPE_CHECKING:
@@ -96,6 +97,15 @@ class Design(ABC):
     def optimised(self) -> Measure | None:
         """The balance measure that it minimised, if any."""
         return None
+
+    def strata(self, sample: Sample) -> Ints | None:
+        """Each unit's exact stratum, counting from 0, if it has any."""
+        names = as_list(self.options.exact)
+        return number_distinct(exact_columns(sample, names), len(sample)) if names else None
+
+    def margins(self, sample: Sample) -> list[Ints]:
+        """Partitions whose every class has the same share of both groups' final weights."""
+        return [] if (strata := self.strata(sample)) is None else [strata]
 
     def metric(self, sample: Sample) -> Metric:
         """The distance by which units count as near each other."""

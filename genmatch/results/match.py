@@ -1,7 +1,7 @@
 """`Match`: a matched sample, whoever made it."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
@@ -11,13 +11,15 @@ import pandas as pd
 from fitness.toolkit import Estimand, as_matchings, effective_size
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
+from genmatch.data.derived import under
 from genmatch.data.labels import Labels
-from genmatch.data.own_weights import own_factors
+from genmatch.data.own_weights import pair_factors
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import LabelPairs
 from genmatch.presentation import plots, tables
+from genmatch.results.audit import audit_shares
 from genmatch.results.balance import balance_with
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported
@@ -68,7 +70,12 @@ class Match:
     pairing: Pairing | None
 
     def __post_init__(self) -> None:
-        self.design.confirm(self)
+        design, pairing, sample = self.design, self.pairing, self.sample
+        design.confirm(self)
+        # Sets give the groups equal shares by construction, until they are tilted.
+        is_evident = design.has_sets and (pairing is None or pairing.tilts is None)
+        if sample.conventions.exact_shares and not is_evident:
+            audit_shares(design.margins(sample), self.unit_weights, sample.treated)
 
     @classmethod
     @strict
@@ -258,9 +265,10 @@ class Match:
         pairing = Pairing(
             Cells.of_single_units(sample.weights), seekers, partners, np.array(totals)
         )
-        alike = [sample.covariates.values.T]
-        factors = own_factors(sample, design.estimand, alike, design.matches_on_score)
-        pairing = pairing.tilted(factors, sample.treated)
+        factors = pair_factors(
+            sample, design.estimand, design.strata(sample), design.matches_on_score
+        )
+        pairing = with_exact_shares(pairing.tilted(factors, sample.treated), sample, design)
         return cls.of_units(sample, design, pairing.unit_weights, pairing)
 
     @property
@@ -731,6 +739,26 @@ def disjoint_sets(matched: Match) -> Ints | None:
     # For ATE a unit is in the set that it sought, and in those of others.
     overlap = design.estimand == "ATE" or design.may_reuse(pairing)
     return pairing.sets if design.has_sets or not overlap else None
+
+
+def with_exact_shares(pairing: Pairing, sample: Sample, design: Design) -> Pairing:
+    """Tilted pairs, rescaled so that what the design matches exactly is balanced exactly."""
+    if pairing.tilts is None or not sample.conventions.exact_shares:
+        return pairing
+    return pairing.keeping_shares(design.margins(sample), sample.treated)
+
+
+def mended(matched: Match) -> Match:
+    """A matching from before exact strata kept their totals, with its pairs weighed as today."""
+    sample = under(matched.sample, replace(matched.sample.conventions, exact_shares=True))
+    pairing = matched.pairing and with_exact_shares(matched.pairing, sample, matched.design)
+    if pairing is None or np.allclose(pairing.unit_weights, matched.pairing.unit_weights):  # type: ignore[union-attr]
+        return replace(matched, sample=sample)
+    warn(
+        "The stored matching's sample weights gave the groups unequal shares of its exact strata. "
+        "Its pairs are kept and its weights are corrected, so its balance and effect change."
+    )
+    return replace(matched, sample=sample, pairing=pairing, unit_weights=pairing.unit_weights)
 
 
 def announced(matched: Match) -> Match:

@@ -1,12 +1,13 @@
 """Who is matched to whom, stored between cells so that massive ties stay small."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from genmatch.data.cells import Cells
-from genmatch.data.own_weights import link_tilts
+from genmatch.data.own_weights import link_tilts, raked
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
 
@@ -34,6 +35,14 @@ class Pairing:
         sides = treated[self.cells.first[self.seekers]] * 1
         tilts = link_tilts(self.cells, factors, self.seekers, self.partners, self.weights, sides)
         return replace(self, tilts=tilts)
+
+    def keeping_shares(self, margins: Sequence[Ints], treated: Flags) -> "Pairing":
+        """The same pairs, in which the matches of each class weigh what its seekers do."""
+        if self.tilts is None or not margins:
+            return self
+        seekers = self.cells.first[self.seekers]
+        sides = [2 * classes[seekers].astype(np.int64) + treated[seekers] for classes in margins]
+        return replace(self, tilts=raked(self.tilts, self.weights, sides))
 
     @property
     def partner_weights(self) -> Floats:

@@ -8,9 +8,10 @@ import pytest
 from scipy.optimize import linear_sum_assignment, linprog
 
 import genmatch
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from genmatch.distance.assignment import pairs, transport
 from genmatch.distance.assignment.all_pairs import pairs_by_auction
-from genmatch.distance.assignment.bipartite import weighing_all_pairs
 from genmatch.distance.stopping import OutOfTimeError
 from tests import plain
 from tests.samples import lalonde
@@ -214,14 +215,13 @@ def test_lists_and_all_pairs_agree_under_rules_for_panels(rules, estimand):
     frame, covariates, *_ = case(2)
     sample = genmatch.Sample(frame, "t", covariates)
     listed = genmatch.match_optimal(sample, estimand=estimand, **rules)
-    with weighing_all_pairs():
-        assert labels(genmatch.match_optimal(sample, estimand=estimand, **rules)) == labels(listed)
+    sample = under(sample, Conventions(shortlists=False))
+    assert labels(genmatch.match_optimal(sample, estimand=estimand, **rules)) == labels(listed)
 
 
-def test_a_record_without_units_is_rebuilt_with_the_ties_of_format_1():
+def test_a_record_without_units_is_rebuilt_under_its_own_tie_rule():
     sample = genmatch.Sample(lalonde().data, "treat", ["age", "educ"])
-    with weighing_all_pairs():
-        earlier = genmatch.match_optimal(sample)
+    earlier = genmatch.match_optimal(under(sample, Conventions(shortlists=False)))
     listed = genmatch.match_optimal(sample)
     assert labels(listed) != labels(earlier)
     assert labels(genmatch.rebuild(genmatch.record(earlier) | {"units": None}, sample)) == labels(

@@ -146,12 +146,30 @@ def test_its_json_form_gives_it_back(name, estimand):
     assert restored.estimand == estimand
 
 
-@each_case
-def test_its_record_rebuilds(name, estimand):
-    matched = example(name, estimand)
+def assert_rebuilds(matched, scored):
     rebuilt = genmatch.rebuild(through_json(genmatch.record(matched)), sample_of(DATA))
     assert rebuilt.design == matched.design
     assert_same(rebuilt, matched)
+    if matched.pairing is not None:
+        pd.testing.assert_frame_equal(rebuilt.pairs, matched.pairs)
+        pd.testing.assert_series_equal(rebuilt.distances, matched.distances)
+    for measure in scored:
+        first, second = (compare.score(one, measure) for one in (matched, rebuilt))
+        assert (second.value, second.lower, second.upper) == (first.value, first.lower, first.upper)
+
+
+@each_case
+def test_its_record_rebuilds_refined_or_not(name, estimand):
+    matched, scored = example(name, estimand), ["smd", "ami"] if estimand == "ATT" else []
+    assert_rebuilds(matched, scored)
+    if matched.pairing is not None and not matched.design.has_sets:
+        assert_rebuilds(genmatch.refine(matched), scored)
+
+
+def test_optimal_pairs_on_a_score_are_rebuilt_with_that_score():
+    matched = genmatch.match_propensity(sample_of(DATA), replace=False, order="optimal")
+    assert_rebuilds(matched, ["ami"])
+    assert_rebuilds(genmatch.refine(matched), ["ami"])
 
 
 @each_design

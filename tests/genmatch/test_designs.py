@@ -10,7 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import compare
 import genmatch
-from genmatch.designs.full import Full
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from tests import plain
 from tests.samples import covariates_of, lalonde, on_line, pair_set, random_frame
 
@@ -102,7 +103,9 @@ def test_full_matching_equals_enumeration(seed):
     "design",
     [
         genmatch.match_optimal,
-        lambda sample, **rules: Full(spreads_ties=False, **rules).apply(sample),
+        lambda sample, **rules: genmatch.match_full(
+            under(sample, Conventions(shortlists=False)), **rules
+        ),
     ],
 )
 def test_the_sparse_solver_agrees_with_the_dense_one(design, monkeypatch):

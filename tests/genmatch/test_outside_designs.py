@@ -9,6 +9,7 @@ import compare
 import genmatch
 from genmatch.designs.registry import DESIGNS
 from tests import plain, plain_effects
+from tests.data.format_2.survey.make import Wrapped
 from tests.genmatch.outside_designs import Lottery, Trimmed
 from tests.samples import random_frame
 
@@ -63,6 +64,13 @@ def test_a_design_that_does_not_replay_is_rebuilt_from_its_units(tmp_path):
     expected = differences.mean(), differences.std(ddof=1) / np.sqrt(T.sum())
     assert (effect.estimate, effect.se) == pytest.approx(expected, rel=1e-8)
     assert "We drew the controls by lot." in page_of(rebuilt, tmp_path)
+
+
+def test_a_design_that_calls_the_optimal_solver_rebuilds_its_ties(monkeypatch):
+    monkeypatch.setitem(DESIGNS, "wrapped", Wrapped)
+    sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age"])
+    matched = Wrapped().apply(sample)
+    assert genmatch.rebuild(genmatch.record(matched), sample).pairs.equals(matched.pairs)
 
 
 def test_a_design_must_be_registered_to_be_recorded():

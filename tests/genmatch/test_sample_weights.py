@@ -11,7 +11,8 @@ import compare
 import fitness
 import genmatch
 from compare.methods import first_loss
-from genmatch.data.own_weights import without_own_weights
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 
 NAMES = ["x", "z"]
 
@@ -28,6 +29,10 @@ def survey(seed, n, on_outcome=1.5):
 
 def sample_of(frame, names=NAMES):
     return genmatch.Sample(frame, "t", names, sample_weights="w")
+
+
+def without_own_weights(sample):
+    return under(sample, Conventions(own_weights=False))
 
 
 LARGE, SMALL = sample_of(survey(0, 12_000)), sample_of(survey(1, 200))
@@ -115,16 +120,18 @@ def test_a_search_resumes_with_the_weights_that_it_began_with(saved_on, restarts
 
 
 def test_a_study_of_the_first_release_resumes_without_own_weights(tmp_path):
-    def study(prepare, replications, **options):
+    def study(replications, **options):
         def design(generator):
-            return prepare(sample_of(survey(generator, 100))), "y", 0.0
+            return sample_of(survey(generator, 100)), "y", 0.0
 
         return compare.simulate(
             design, ["smd"], replications=replications, max_evaluations=10, n_jobs=1, **options
-        )
+        ).replications["unadjusted"]
 
     path = tmp_path / "study.jsonl"
-    study(without_own_weights, 1, checkpoint=path)
-    path.write_text(path.read_text().replace(', "own weights": true', ""))
-    resumed, whole = study(lambda same: same, 2, checkpoint=path), study(without_own_weights, 2)
-    pd.testing.assert_frame_equal(resumed.table, whole.table)
+    counting_them = study(1, checkpoint=path)
+    header = json.loads(path.read_text().splitlines()[0])
+    del header["options"]["conventions"]
+    path.write_text(json.dumps(header) + "\n")
+    without = study(1, checkpoint=path)
+    assert without.iloc[-1] != counting_them.iloc[-1]

@@ -1,6 +1,6 @@
 """Optimal matching that weighs every allowed pair, mostly with SciPy's solvers.
 
-Records of format 1 hold no units, so they rely on how this settles equal totals.
+Stored runs that hold no units rely on how this settles equal totals.
 """
 
 from typing import NamedTuple

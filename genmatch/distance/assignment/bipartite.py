@@ -1,8 +1,5 @@
 """One group's units and the other's, as the two sides of an optimal matching."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -36,18 +33,6 @@ WORK_PER_PAIR = 1_000
 # Beside a point this many typical distances away, matched distances must span this many steps.
 FAR_OUTLIER, FEWEST_STEPS = 1e4, 8
 
-_weighs_all = ContextVar("weighs_all", default=False)
-
-
-@contextmanager
-def weighing_all_pairs() -> Iterator[None]:
-    """Within this, equal totals are settled as in format 1, whatever the size of the sample."""
-    token = _weighs_all.set(True)
-    try:
-        yield
-    finally:
-        _weighs_all.reset(token)
-
 
 @dataclass(frozen=True, eq=False)
 class Bipartite:
@@ -65,8 +50,8 @@ class Bipartite:
         """By lane and by seeker, a row of partners or of −1."""
         n_seekers, n_matches = len(self.ranked_seekers), self.problem.options.n_matches
         n_pairs = n_seekers * n_matches * len(self.ranked_partners)
-        points, is_format_1 = self.points, _weighs_all.get()
-        has_edges = is_format_1 or (n_pairs <= FEW_PAIRS and not allows_all(points))
+        points, weighs_all = self.points, not self.problem.sample.conventions.shortlists
+        has_edges = weighs_all or (n_pairs <= FEW_PAIRS and not allows_all(points))
         seekers, partners = self._cells
 
         def solve_lane(lane: int, abandoned: Flags) -> Ints:
@@ -75,7 +60,7 @@ class Bipartite:
                 solve = partial(pairs_along, self._edges(block, lane), n_matches=n_matches)
             else:
                 solve = partial(least_pairs, weighted, seekers, partners, n_matches, abandoned)
-            if is_format_1:
+            if weighs_all:
                 return complete_sets(solve, np.zeros_like(seekers), n_matches)
             chosen = complete_sets(solve, points.strata[seekers], n_matches)
             return in_axis_order(weighted, seekers, partners, chosen)
@@ -89,7 +74,7 @@ class Bipartite:
             self._require_resolution(np.nonzero(own >= 0)[0], own[own >= 0])
         return np.append(self.ranked_partners, -1)[np.array(chosen)]
 
-    def full_sets(self, spreads_ties: bool, sizes: Sizes | None) -> Ints:
+    def full_sets(self, sizes: Sizes | None) -> Ints:
         """Each unit's set in the optimal full matching. One that is left alone is unmatched."""
 
         def solve(abandoned: Flags) -> tuple[Ints, Ints]:
@@ -99,7 +84,7 @@ class Bipartite:
                 turned = Edges(edges.columns, edges.rows, edges.distances)
                 kept = bounded_stars(edges if treated_seek else turned, sizes, abandoned)
                 return edges.rows[kept], edges.columns[kept]
-            if spreads_ties:
+            if self.problem.sample.conventions.shortlists:
                 return cover(self.points, *self._cells, abandoned)
             return stars_along(self._edges(self.space.euclidean(), 0))
 

@@ -1,0 +1,36 @@
+"""Choices that changed between releases, and that stored matchings depend on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """Today's by default. A sample has earlier ones only to replay what was stored under them.
+
+    Attributes
+    ----------
+    own_weights
+        A match counts for its own sample weight.
+    exact_shares
+        Doing so leaves each exact stratum's total as it was.
+    canonical
+        Ties and searches ignore the index's dtype, the covariates' order and rules that allow
+        every pair.
+    shortlists
+        Optimal matching lists only the pairs that it needs. Otherwise it weighs all of them, which
+        settles equal totals differently.
+    """
+
+    own_weights: bool = True
+    exact_shares: bool = True
+    canonical: bool = True
+    shortlists: bool = True
+
+    @classmethod
+    def saved_in(cls, options: Mapping[str, Any]) -> Self:
+        """Those of a checkpoint or a study. Files that list none are older than the last two."""
+        if "conventions" in options:
+            return cls(**options["conventions"])
+        return cls(own_weights="own weights" in options, exact_shares=False, canonical=False)
