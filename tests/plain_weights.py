@@ -42,7 +42,7 @@ def given(pairs, x, treated, u, strata=None, classes=None):
     strata = np.zeros(len(u)) if strata is None else strata
     own = factors(x, treated, u, classes or [[strata], [strata, *x.T]])
     result = pairs * ((pairs > 0) @ own / np.maximum((pairs > 0).sum(axis=1), 1))[:, None]
-    for group in (treated, ~treated):
+    for group in (side & (strata == one) for side in (treated, ~treated) for one in set(strata)):
         if pairs[group].any():
             result[group] *= pairs[group].sum() / result[group].sum()
     return result

@@ -60,12 +60,14 @@ class Paired(Family):
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))
-        pairing = pairing.tilted(self._factors, self.scope.sample.treated)
+        treated, strata = self.scope.sample.treated, self.scope.strata
+        pairing = pairing.tilted(self._factors, treated)
+        pairing = pairing.keeping_shares([] if strata is None else [strata], treated)
         return self.scope.match(pairing.unit_weights, pairing)
 
     @cached_property
     def _factors(self) -> Floats | None:
-        return pair_factors(self.scope.sample, self.scope.estimand)
+        return pair_factors(self.scope.sample, self.scope.estimand, self.scope.strata)
 
 
 class WithReplacement(Paired):

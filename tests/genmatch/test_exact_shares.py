@@ -39,8 +39,8 @@ def searched(estimand):
     return genmatch.search(SAMPLE, estimand=estimand, max_evaluations=5, **EXACT).match
 
 
-def scored(estimand):
-    return compare.score(genmatch.match(SAMPLE, estimand=estimand, **EXACT)).best
+def scored(estimand, measure="smd"):
+    return compare.score(genmatch.match(SAMPLE, estimand=estimand, **EXACT), measure).best
 
 
 DESIGNS = {
@@ -56,6 +56,7 @@ DESIGNS = {
     "coarsened": partial(genmatch.match_coarsened, WITH_SEX, 40),
     "weights": partial(frontier.best, SAMPLE, "smd", **EXACT),
     "scored": scored,
+    "scored on pairs": partial(scored, measure="pair_distance"),
 }
 
 

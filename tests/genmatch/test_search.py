@@ -206,8 +206,9 @@ def test_results_pickle():
 
 
 def test_restarts_keep_the_best_whatever_the_workers():
-    single = search(SAMPLE, max_evaluations=200)
-    results = [search(SAMPLE, max_evaluations=200, restarts=4, n_jobs=n_jobs) for n_jobs in (1, 2)]
+    options = {"max_evaluations": 200, "seed": 1}  # With this seed the first run is not the best.
+    single = search(SAMPLE, **options)
+    results = [search(SAMPLE, restarts=4, n_jobs=n_jobs, **options) for n_jobs in (1, 2)]
     assert results[0].loss == results[1].loss < single.loss
     assert results[0].n_evaluations == 800
 

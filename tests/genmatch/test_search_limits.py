@@ -247,8 +247,8 @@ def test_what_the_gpu_lacks_is_named(platform, capability, lacking, monkeypatch)
 
 def test_pairs_that_memory_cannot_hold_are_refused(monkeypatch):
     monkeypatch.setattr("genmatch.distance.assignment.bipartite.BYTES_PER_EDGE", 2**44)
-    with pytest.raises(DataError, match=r"48,100 pairs need about .* GB.*caliper"):
-        genmatch.match_optimal(SAMPLE, caliper=99)
+    with pytest.raises(DataError, match=r"48,099 pairs need about .* GB.*caliper"):
+        genmatch.match_optimal(SAMPLE, forbidden=[(0, 200)])
 
 
 def test_the_default_budget_falls_with_width_and_a_checkpoint_keeps_its_own(tmp_path):

@@ -8,6 +8,8 @@ import pytest
 
 import genmatch
 from genmatch import DataError, Match, MatchingError, OptionError, Sample, match
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from genmatch.distance.options import MatchOptions
 from genmatch.results.design import Imported
 
@@ -121,10 +123,15 @@ def test_any_design_is_held_to_its_options_and_to_sound_weights():
         Match.of_pairs(sample, Careless(), [0, 1], [2, 3], [2.0, -1.0])
 
 
-def test_a_record_whose_ties_fell_by_another_label_dtype_is_refused_with_the_way_out():
+def test_only_an_earlier_record_whose_ties_fell_by_another_label_dtype_is_refused():
     data = pd.DataFrame({"t": [1] * 5 + [0] * 25, "x": [0, 1] * 15}).rename("u{}".format)
     made, other = (
         Sample(data.set_axis(data.index.astype(dtype)), "t", ["x"]) for dtype in (object, "string")
     )
+    matched = match(made, replace=False)
+    assert genmatch.rebuild(genmatch.record(matched), other).weights.equals(
+        match(other, replace=False).weights
+    )
+    earlier = match(under(made, Conventions(canonical=False)), replace=False)
     with pytest.raises(DataError, match=r"index\.astype\(object\)"):
-        genmatch.rebuild(genmatch.record(match(made, replace=False)), other)
+        genmatch.rebuild(genmatch.record(earlier), other)

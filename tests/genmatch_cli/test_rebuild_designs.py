@@ -18,7 +18,7 @@ PAIRING = [
     "optimal",
     "cardinality --at-most 0.1",
 ]
-OTHERS = ["exact --on g", "coarsened --bins 2", "subclass", "full", "weights", "unmatched"]
+OTHERS = ["exact --covariates g", "coarsened --bins 2", "subclass", "full", "weights", "unmatched"]
 CASES = [*OTHERS, *(f"{one} {flag}" for one in PAIRING for flag in ("--refine", "--no-refine"))]
 
 
