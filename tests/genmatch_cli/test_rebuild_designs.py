@@ -18,7 +18,7 @@ PAIRING = [
     "optimal",
     "cardinality --at-most 0.1",
 ]
-OTHERS = ["exact --covariates g", "coarsened --bins 2", "subclass", "full", "weights", "unmatched"]
+OTHERS = ["exact", "coarsened --bins 2", "subclass", "full", "weights", "unmatched"]
 CASES = [*OTHERS, *(f"{one} {flag}" for one in PAIRING for flag in ("--refine", "--no-refine"))]
 
 
@@ -31,7 +31,7 @@ def test_every_design_that_the_command_can_apply_has_a_case():
 @pytest.mark.parametrize("case", CASES)
 def test_a_run_is_rebuilt_to_the_same_results(case, tmp_path):
     data, record = tmp_path / "study.csv", tmp_path / "run.json"
-    random_frame(np.random.default_rng(5), 40, 2, tied=False).to_csv(data, index=False)
+    random_frame(np.random.default_rng(5), 40, 2, tied=case == "exact").to_csv(data, index=False)
     flags = f"--treatment t --covariates x0,x1 --outcome y --design {case}"
     stored = as_json("run", data, *flags.split())
     record.write_text(json.dumps(stored))
