@@ -2,9 +2,8 @@
 
 import hashlib
 import os
-import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +16,6 @@ from numpy.typing import ArrayLike
 from genmatch_core.errors import DataError
 
 Json = dict[str, Any]
-DRAFT = ".genmatch-draft-"
 
 
 def stamped(kind: str, format_version: int, **contents: object) -> Json:
@@ -50,59 +48,6 @@ def write_atomically(path: Path, contents: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def write_together(folder: Path, files: Mapping[str, str | bytes], stale: Iterable[str]) -> None:
-    """Write some files and remove others, so that a kill leaves all of the old or all of the new.
-
-    Each name briefly becomes a link through one pointer, which is turned from the old files to the
-    new in a single rename. Nothing else in the folder is moved. Where the file system has no links,
-    the finished files are renamed one after another.
-    """
-    names = list(dict.fromkeys([*stale, *files]))
-    draft = folder / f"{DRAFT}{uuid.uuid4().hex}"
-    try:
-        (draft / "new").mkdir(parents=True)
-        for name, contents in files.items():
-            _write_to_disk(draft / "new" / name, contents)
-        has_links = _prepare_links(folder, draft, names)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        raise
-    try:
-        if has_links:
-            for name in names:
-                (draft / "links" / name).replace(folder / name)
-            (draft / "next").replace(draft / "current")
-    finally:
-        chosen = draft / ("current" if has_links else "new")
-        for name in names:
-            if (chosen / name).exists():
-                (chosen / name).replace(folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(draft, ignore_errors=True)
-    in_use = {
-        folder / path.readlink().parent.parent for path in folder.iterdir() if path.is_symlink()
-    }
-    for left_by_a_kill in set(folder.glob(f"{DRAFT}*")) - in_use:
-        shutil.rmtree(left_by_a_kill, ignore_errors=True)
-
-
-def _prepare_links(folder: Path, draft: Path, names: list[str]) -> bool:
-    """Make every link in advance, so that only renames remain. False if links cannot be made."""
-    (draft / "old").mkdir()
-    (draft / "links").mkdir()
-    try:
-        (draft / "current").symlink_to("old")
-        (draft / "next").symlink_to("new")
-        for name in names:
-            (draft / "links" / name).symlink_to(Path(draft.name, "current", name))
-            if (folder / name).exists():
-                (draft / "old" / name).hardlink_to((folder / name).resolve())
-    except OSError:
-        return False
-    return os.name == "posix"  # Windows cannot rename over a link to a folder.
 
 
 def _write_to_disk(path: Path, contents: str | bytes) -> None:

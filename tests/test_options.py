@@ -544,10 +544,11 @@ NO_FILE = "!--path !--treatment !--covariates !--outcome"
 def replaces_results(call):
     with TemporaryDirectory() as folder:
         call(f"--out {folder}")
-        for path in Path(folder).iterdir():
+        tables = list(Path(folder).glob("[!.]*.csv"))
+        for path in tables:
             path.write_text("earlier")
         call(f"--out {folder} --overwrite")
-        return b"earlier" not in {path.read_bytes() for path in Path(folder).iterdir()}
+        return tables and b"earlier" not in {path.read_bytes() for path in tables}
 
 
 def writes_results(call):

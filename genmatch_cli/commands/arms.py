@@ -26,8 +26,9 @@ from genmatch.toolkit import (
     require_stretch,
 )
 from genmatch_cli import values
-from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, input_facts, score_facts
-from genmatch_cli.files.folder import MOST_TIED_PAIRS, Files, Folder, as_csv, matched_rows
+from genmatch_cli.commands.results import ARM_FILES, RUN_FILES, idle_files, input_facts, score_facts
+from genmatch_cli.files.exports import MOST_TIED_PAIRS, as_csv, matched_rows
+from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import (
@@ -86,8 +87,8 @@ def run(
         raise OptionError(
             Option("treated"), " is for two groups. Name the target arm with ", Option("focal"), "."
         )
-    folder = Folder(output, RUN_FILES, source.path)
     study, arms = _load(replace(source, treated=levels.focal), options, tables)
+    folder = Folder(output, RUN_FILES, source.path, idle=idle_files(study, has_arms=True))
     values.require_outcome(study.outcome, effect_options)
 
     if design == "genetic":
@@ -101,8 +102,6 @@ def run(
         announce("Refining the matching", output)
         try:
             matched = matched.refine(**refining)
-        except KeyboardInterrupt:
-            hurry = True
         except DataError as error:
             if design != "genetic":
                 raise

@@ -8,7 +8,8 @@ import compare
 from compare.toolkit import comparison_page, estimates_table, render, sizes_table
 from genmatch_cli import values
 from genmatch_cli.commands.run import check_effect
-from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
+from genmatch_cli.files.exports import as_csv, as_png
+from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
@@ -36,8 +37,9 @@ def main(
     n_jobs: int | None,
 ) -> None:
     options = values.keywords(given_in(context), constraints, search)
-    folder = Folder(output, FILES, source.path)
     study = load(source, options)
+    idle = () if study.outcome else ("estimates.png",)
+    folder = Folder(output, FILES, source.path, idle=idle)
     check_effect(study, options, {}, [])
     comparison = compare.measures(
         study.sample,

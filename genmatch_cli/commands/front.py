@@ -9,9 +9,10 @@ import compare
 import genmatch
 from compare.toolkit import Analysis
 from genmatch_cli import values
-from genmatch_cli.commands.results import RUN_FILES, analysed
+from genmatch_cli.commands.results import RUN_FILES, analysed, idle_files
 from genmatch_cli.commands.run import check_effect
-from genmatch_cli.files.folder import Files, Folder, as_csv, as_png
+from genmatch_cli.files.exports import as_csv, as_png
+from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
@@ -60,8 +61,8 @@ def main(
     elif effect_options or source.outcome is not None:
         name = next(iter(effect_options), "outcome")
         raise OptionError(Option(name), " needs one matching. Choose it with ", Option("at"), ".")
-    folder = Folder(output, FILES, source.path)
     study = load(source, options)
+    folder = Folder(output, FILES, source.path, idle=RUN_FILES if at is None else idle_files(study))
     values.require_outcome(study.outcome, effect_options)
     check_effect(study, options, effect_options, [])
     front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)

@@ -9,7 +9,8 @@ import frontier
 from frontier.toolkit import plot_effects
 from genmatch.toolkit import for_print
 from genmatch_cli import values
-from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, as_png, match_files
+from genmatch_cli.files.exports import MATCH_FILES, as_csv, as_png, match_files
+from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
@@ -54,10 +55,15 @@ def main(
             Option("method", "subsampling"), " matches again, which a frontier's samples do not."
         )
     effect_options = values.effect_keywords(given, inference)
-    folder = Folder(output, (*FILES, *MATCH_FILES), source.path)
     strata = values.split(exact)
     study = load(source, {"exact": strata})
     values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
+    idle = [
+        *(("effects.csv", "effects.png") if study.outcome is None else ()),
+        *(("sensitivity.csv",) if gamma is None else ()),
+        *(MATCH_FILES if at is None else ()),
+    ]
+    folder = Folder(output, (*FILES, *MATCH_FILES), source.path, idle=idle)
     announce("Solving the frontier", output)
     keywords |= {"estimand": estimand and estimand.upper()}
     curve = frontier.compute(

@@ -8,7 +8,8 @@ import genmatch
 from compare.toolkit import Further
 from genmatch import Effect, Match
 from genmatch.toolkit import match_options
-from genmatch_cli.files.folder import Files, as_csv, as_png
+from genmatch_cli.files.exports import as_csv, as_png
+from genmatch_cli.files.folder import Files
 from genmatch_cli.files.study import Study
 from genmatch_cli.terminal import Printer, records
 from genmatch_core.errors import warn

@@ -21,7 +21,7 @@ from genmatch.toolkit import (
 from genmatch_cli.commands import arms
 from genmatch_cli.commands.imputed import rebuild_later
 from genmatch_cli.commands.outcomes import further_of
-from genmatch_cli.commands.results import RUN_FILES, present
+from genmatch_cli.commands.results import RUN_FILES, idle_files, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study, load
@@ -53,9 +53,10 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
                 f"{record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
             )
         source = _source(stored["input"], record, path)
-        folder = Folder(output, RUN_FILES, source.path, record)
         rebuilt = arms.rebuilt if stored["design"] == "arms" else _rebuilt
         study, show = rebuilt(stored, source, trust_formula)
+    idle = idle_files(study, stored["gammas"], has_arms=stored["design"] == "arms")
+    folder = Folder(output, RUN_FILES, source.path, record, idle=idle)
     if study.file_hash != stored["input"].get("sha256"):
         warn(
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "

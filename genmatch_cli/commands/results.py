@@ -17,7 +17,8 @@ from genmatch_cli.commands.outcomes import (
     present_further,
     survival_files,
 )
-from genmatch_cli.files.folder import MATCH_FILES, Files, Folder, as_csv, match_files
+from genmatch_cli.files.exports import MATCH_FILES, as_csv, match_files
+from genmatch_cli.files.folder import RECORD_KEYS, Files, Folder
 from genmatch_cli.files.study import Study
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer, announce, as_advised, as_json, records
@@ -30,12 +31,12 @@ CUT_SHORT = (
 )
 ARM_FILES = ("effects.csv", "means.csv", "covariance.csv")
 RUN_FILES = (
+    "run.json",
     *MATCH_FILES,
     *OUTCOME_FILES,
     *IMPUTATION_FILES,
     *ARM_FILES[1:],
     "sensitivity.csv",
-    "run.json",
     "report.html",
 )
 SCORE_FACTS = (
@@ -51,6 +52,19 @@ SCORE_FACTS = (
     "notes",
     "advice",
 )
+
+
+def idle_files(study: Study, gammas: object = None, *, has_arms: bool = False) -> list[str]:
+    """The files of a run that this one will not write."""
+    is_written = {
+        "effects": study.outcomes and (has_arms or study.outcome is None),
+        "arms": has_arms and study.outcome,
+        "subgroups": study.asked.by,
+        "survival": study.asked.time,
+        "pooled_balance": study.later,
+        "sensitivity": gammas,
+    }
+    return [name for key, value in is_written.items() if not value for name in RECORD_KEYS[key]]
 
 
 def score_facts(score: Score) -> Json:

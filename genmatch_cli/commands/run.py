@@ -30,7 +30,7 @@ from genmatch_cli import values
 from genmatch_cli.commands import arms
 from genmatch_cli.commands.outcomes import check_further, further_of
 from genmatch_cli.commands.rebuild import reading_record
-from genmatch_cli.commands.results import RUN_FILES, present
+from genmatch_cli.commands.results import RUN_FILES, idle_files, present
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.invocation import given_in
@@ -106,11 +106,12 @@ def main(
             Option("gammas"), " must be at least 1, and need disjoint 1:1 pairs: pass ",
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
-    folder = Folder(output, RUN_FILES, source.path, plan.weights_from)
     for name, value in (("gammas", bias_levels), ("checkpoint", single_search.checkpoint)):
         if value and asked.imputation is not None:
             raise OptionError(Option(name), " does not apply with ", Option("imputation"), ".")
     study = load(source, options | {"estimand": rules.estimand}, tables=tables, asked=asked)
+    idle = idle_files(study, bias_levels)
+    folder = Folder(output, RUN_FILES, source.path, plan.weights_from, idle=idle)
     values.require_outcome(study.outcome, ["gammas"] if bias_levels else [])
     if bias_levels:
         require_unclustered(study.sample)
@@ -142,8 +143,6 @@ def main(
         announce("Refining the matching", output)
         try:
             return Found(found, genmatch.refine(found, measure, max_stretch=max_stretch), False)
-        except KeyboardInterrupt:
-            return Found(found, None, True)
         except DataError as error:
             if design is not None:
                 raise

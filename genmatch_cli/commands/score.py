@@ -11,7 +11,8 @@ from compare.toolkit import scores_table, trade_off
 from genmatch import Match, estimate
 from genmatch_cli import values
 from genmatch_cli.commands.results import score_facts
-from genmatch_cli.files.folder import MATCH_FILES, Folder, as_png, match_files
+from genmatch_cli.files.exports import MATCH_FILES, as_png, match_files
+from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.formats import TYPED
 from genmatch_cli.files.matchings import read_pairs, read_weights
 from genmatch_cli.files.study import load

@@ -7,15 +7,16 @@ import typer
 
 import compare
 from genmatch_cli import values
-from genmatch_cli.files.folder import Files, Folder, as_csv
+from genmatch_cli.files.exports import as_csv
+from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
 from genmatch_cli.terminal import Printer, records, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError
 
-FILES = ("simulation.csv", "replications.csv")
 CHECKPOINT = "study.jsonl"
+FILES = (CHECKPOINT, "simulation.csv", "replications.csv")
 REPLACEMENT = ".study.jsonl"
 SHOWN = ["bias", "bias_mcse", "rmse", "rmse_mcse", "coverage", "coverage_mcse", "width", "n_failed"]
 
@@ -51,38 +52,41 @@ def main(
     elif idle := [name for name in given if name in (*vars(source), "planted_effect")]:
         option = Option(idle[0].removeprefix("planted_"))
         raise OptionError(option, " applies to your own data, but no file was given.")
-    checkpoint = _checkpoint(output)
-    simulation = compare.simulate(
-        designs,
-        values.split(measures) or None,
-        n_jobs=n_jobs or -1,
-        estimate_options={"bias_adjust": values.bias_adjust(bias_adjust)},
-        checkpoint=checkpoint,
-        progress=wants_progress(output),
-        refine=refine,
-        n=n,
-        replications=replications,
-        seed=seed,
-        scheduler=scheduler,
-        **options,
-    )
-    if len(simulation.failures) == len(simulation.replications):
-        raise DataError(f"Every fit failed. {simulation.failures['error'].iloc[0]}")
-    table = simulation.table
-    printer = Printer(output)
-    printer.table("Monte Carlo results, with their standard errors (mcse)", table[SHOWN])
+    # The study saves itself in the folder as it goes, so it holds the lock throughout.
+    with folder.locked():
+        folder.overwrite = True
+        checkpoint = _checkpoint(output)
+        simulation = compare.simulate(
+            designs,
+            values.split(measures) or None,
+            n_jobs=n_jobs or -1,
+            estimate_options={"bias_adjust": values.bias_adjust(bias_adjust)},
+            checkpoint=checkpoint,
+            progress=wants_progress(output),
+            refine=refine,
+            n=n,
+            replications=replications,
+            seed=seed,
+            scheduler=scheduler,
+            **options,
+        )
+        if len(simulation.failures) == len(simulation.replications):
+            raise DataError(f"Every fit failed. {simulation.failures['error'].iloc[0]}")
+        table = simulation.table
+        printer = Printer(output)
+        printer.table("Monte Carlo results, with their standard errors (mcse)", table[SHOWN])
 
-    def files() -> Files:
-        assert checkpoint is not None
-        return {
-            "simulation.csv": as_csv(table),
-            "replications.csv": as_csv(simulation.replications, index=False),
-            CHECKPOINT: checkpoint.read_bytes(),
-        }
+        def files() -> Files:
+            assert checkpoint is not None
+            return {
+                "simulation.csv": as_csv(table),
+                "replications.csv": as_csv(simulation.replications, index=False),
+                CHECKPOINT: checkpoint.read_bytes(),
+            }
 
-    folder.save(printer, files)
-    if output.out is not None and not printer.failures:
-        (output.out / REPLACEMENT).unlink(missing_ok=True)
+        folder.save(printer, files)
+        if output.out is not None and not printer.failures:
+            (output.out / REPLACEMENT).unlink(missing_ok=True)
     printer.finish({"table": records(table), "failures": records(simulation.failures)})
 
 

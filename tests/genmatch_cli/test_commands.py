@@ -153,10 +153,11 @@ def test_a_records_formula_is_not_run_unless_trusted(source, tmp_path):
 def test_nothing_is_overwritten_unasked_and_the_input_never(source, tmp_path):
     (tmp_path / "pairs.csv").write_text("mine")
     nearest = "--design", "nearest", "--out", tmp_path
-    assert "--overwrite" in error_of("run", *source, *nearest)
+    assert "did not write" in error_of("run", *source, *nearest)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "pairs.csv"]
     assert (tmp_path / "pairs.csv").read_text() == "mine"
-    as_json("run", *source, *nearest, "--overwrite")
+    (tmp_path / "pairs.csv").unlink()
+    as_json("run", *source, *nearest)
     assert "replace the input" in error_of(
         "run", tmp_path / "matched.csv", *source[1:], *nearest, "--overwrite"
     )

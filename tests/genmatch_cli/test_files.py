@@ -10,7 +10,7 @@ import pytest
 from pyarrow import parquet
 
 from genmatch import DataError
-from genmatch_cli.files.folder import as_csv
+from genmatch_cli.files.exports import as_csv
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions
 

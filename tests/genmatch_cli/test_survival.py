@@ -1,6 +1,5 @@
 """No work is lost, no folder is half written, and a record rebuilds wherever it goes."""
 
-import itertools
 import json
 import os
 import shutil
@@ -19,7 +18,7 @@ from compare.reporting.blocks import Page
 from genmatch.designs import registry
 from genmatch_cli import values
 from genmatch_cli.commands import results
-from genmatch_cli.files import folder
+from genmatch_cli.files import exports
 from genmatch_cli.terminal import as_flag
 from genmatch_core import storage
 from genmatch_core.errors import Option
@@ -29,7 +28,6 @@ ROOT = Path(__file__).parents[2]
 DATA = genmatch.datasets.lalonde()[::8].reset_index(drop=True)
 SOURCE = "data.csv", "--treatment", "treat", "--covariates", "age,educ"
 SEARCH = "run", *SOURCE, "--outcome", "re78", "--max-evaluations", 64
-OLD, NEW = {"a": "old", "b": "old", "mine": "kept"}, {"b": "new", "c": "new", "mine": "kept"}
 
 
 @pytest.fixture(autouse=True)
@@ -165,79 +163,6 @@ def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeyp
     assert contents("again")["matched.csv"] == contents("out")["matched.csv"]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        SEARCH,
-        ("frontier", *SOURCE, "--measure", "l1"),
-        (
-            "simulate",
-            *SOURCE,
-            "--replications",
-            2,
-            "--measures",
-            "smd",
-            "--n-jobs",
-            1,
-            *SEARCH[-2:],
-        ),
-    ],
-    ids=lambda command: command[0],
-)
-def test_a_full_disk_keeps_the_old_results_and_prints_the_new(command, monkeypatch):
-    monkeypatch.setattr("genmatch_cli.commands.frontier.as_png", lambda _: b"")
-    as_json(*command, "--out", "out")
-    before, write = contents("out"), storage._write_to_disk
-
-    def write_one_file(path, text):
-        if path.parent.name == "new" and any(path.parent.iterdir()):
-            raise OSError(28, "No space left on device")
-        write(path, text)
-
-    monkeypatch.setattr(storage, "_write_to_disk", write_one_file)
-    result = invoke(*command, "--covariates", "re75", "--out", "out", "--overwrite", "--json")
-    assert (result.exit_code, "No space" in result.stderr) == (1, True)
-    assert json.loads(result.stdout)
-    assert {name: text for name, text in contents("out").items() if name[0] != "."} == before
-
-
-@pytest.mark.parametrize("is_killed", [True, False])
-def test_a_write_that_stops_at_any_step_leaves_all_of_the_old_or_all_of_the_new(
-    is_killed, monkeypatch
-):
-    def stopping_at(last, steps, function):
-        def step(*arguments, **keywords):
-            # After a kill no step runs, not even to tidy up.
-            if (count := next(steps)) == last or (is_killed and count > last):
-                raise KeyboardInterrupt
-            return function(*arguments, **keywords)
-
-        return step
-
-    seen = []
-    for last in range(40):
-        out, steps = Path(str(last)), itertools.count()
-        storage.write_together(out, OLD, [])
-        with monkeypatch.context() as patch:
-            for name in ("replace", "symlink", "link", "unlink", "rmdir", "fsync"):
-                patch.setattr(os, name, stopping_at(last, steps, getattr(os, name)))
-            try:
-                storage.write_together(out, {"b": "new", "c": "new"}, ["a", "b"])
-            except KeyboardInterrupt:
-                seen.append(contents(out))
-        storage.write_together(out, {"b": "new", "c": "new"}, ["a", "b"])
-        assert (contents(out), set(os.listdir(out))) == (NEW, set(NEW))
-    assert seen == [OLD] * seen.count(OLD) + [NEW] * seen.count(NEW)
-    assert (seen[0], seen[-1], len(seen) < 40) == (OLD, NEW, True)
-
-
-def test_results_are_written_where_there_are_no_links(monkeypatch):
-    monkeypatch.setattr(os, "symlink", raising(PermissionError()))
-    storage.write_together(Path("out"), OLD, [])
-    storage.write_together(Path("out"), {"b": "new", "c": "new"}, ["a", "b"])
-    assert contents("out") == NEW
-
-
 def test_an_interrupted_search_is_marked_everywhere_and_not_scored(monkeypatch):
     search = genmatch.search
     monkeypatch.setattr(
@@ -297,7 +222,7 @@ def test_a_damaged_record_gives_a_message():
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
 def test_the_pairs_follow_exactly_from_the_compact_form_of_ties(estimand, monkeypatch):
-    monkeypatch.setattr(folder, "MOST_TIED_PAIRS", 10)
+    monkeypatch.setattr(exports, "MOST_TIED_PAIRS", 10)
     tied = DATA.assign(age=DATA["age"] > 24, educ=DATA["educ"] > 10, w=1 + DATA.index % 3)
     tied.to_csv("data.csv", index=False)
     options = "--sample-weights", "w", "--estimand", estimand
@@ -322,7 +247,7 @@ def test_the_pairs_follow_exactly_from_the_compact_form_of_ties(estimand, monkey
 
 def test_a_formula_that_starts_like_a_number_is_guarded():
     labels = pd.DataFrame({"label": ["+1+SUM(A1)", "=A1-", "-1.5", "-"]})
-    assert folder.as_csv(labels, index=False).split() == [
+    assert exports.as_csv(labels, index=False).split() == [
         "label",
         "'+1+SUM(A1)",
         "'=A1-",

@@ -16,7 +16,7 @@ import pytest
 
 import genmatch
 from genmatch import DataError, MatchingWarning, OptionError
-from genmatch_cli.files.folder import as_csv
+from genmatch_cli.files.exports import as_csv
 from genmatch_cli.files.matchings import read_pairs, read_weights
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions
