@@ -75,7 +75,8 @@ def settled(column: pd.Series) -> pd.Series:
         is_whole = float not in kinds and all(abs(one) < 2**63 and one % 1 == 0 for one in cells)
         cells = cells.map(int).astype("Int64") if is_whole else cells.astype(np.float64)
     elif all(issubclass(kind, date) for kind in kinds):
-        cells = pd.to_datetime(cells, utc=True)
+        zone = getattr(cells.iloc[0], "tzinfo", None) or UTC
+        cells = pd.to_datetime(cells, utc=True).dt.tz_convert(zone)
     elif all(issubclass(kind, time | timedelta) for kind in kinds):
         cells = pd.to_timedelta(cells.map(lambda one: str(one) if isinstance(one, time) else one))
     else:
@@ -150,6 +151,8 @@ class Interpreter:
     def typed(self, column: pd.Series) -> pd.Series:
         """Numbers if most values are numbers, dates if most are dates, and otherwise labels."""
         stored, text = _stored_and_text(column)
+        if _are(stored, date).any():  # R's Inf, as for an event that never came
+            _require_all(~stored.isin([np.inf, -np.inf]), column, "dates")
         bare = _bare(text)
         fits = _fitting_marks(bare.dropna(), self.decimal)
         is_number = _joined(max(fits.values(), key=pd.Series.sum), _are(stored, Number))

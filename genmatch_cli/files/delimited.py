@@ -26,7 +26,7 @@ def read_delimited(data: bytes, wanted: Sequence[str], encoding: str | None) -> 
     text, _ = webencodings.decode(data, webencodings.Encoding(codec.name, codec), "strict")
     separator, header, end = _header(text[:HEAD_CHARACTERS], wanted)
     first_line = len(re.findall(LINE_END, text[:end])) + 1
-    body = _unpadded(text[end:], separator).encode()
+    body = _unpadded(_unescaped(text[end:], separator), separator).encode()
     del text
     if not header or not body.strip():
         return Table(pd.DataFrame())
@@ -88,10 +88,21 @@ def _header(head: str, wanted: Sequence[str]) -> tuple[str, list[str], int]:
     return separator, next(rows, []), lines.tell()
 
 
+def _unescaped(text: str, separator: str) -> str:
+    """Text with doubled quotes, if it escapes them with a backslash as R's write.table does."""
+    if '\\"' not in text:
+        return text
+    ends = rf"[^{re.escape(separator)}\r\n]"
+    # In standard quoting, a backslash can stand before a quote too: at the end of a path, say.
+    standard = rf'(?<!{ends}) *"(?:[^"]++|"")*+" *(?!{ends})'
+    if separator != " " and '\\"' not in re.sub(standard, "", text):
+        return text
+    escaping = rf'(?<!{ends})( *"(?:\\"|[^"])*)"(?!{ends})'
+    return re.sub(escaping, lambda field: field[1].replace('\\"', '""') + '"', text)
+
+
 def _unpadded(text: str, separator: str) -> str:
     """Text without the spaces before its fields, which would hide a field's opening quote."""
-    if separator == " ":
-        text = text.replace('\\"', '""')  # As R's write.table escapes a quote.
     head, mark = text[:HEAD_CHARACTERS], re.escape(separator)
     is_padded = 2 * head.count(f"{separator} ") > head.count(separator)
     if separator == " " or is_padded or (' "' in text and re.search(f'{mark} +"', text)):

@@ -5,15 +5,11 @@ import gzip
 import hashlib
 import io
 import lzma
-import re
 import zipfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-import pandas as pd
-
-from genmatch.toolkit import check_size
 from genmatch_cli.files.delimited import read_delimited
 from genmatch_cli.files.table import Table
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing, suggestion
@@ -35,6 +31,15 @@ PARQUET = (".parquet", ".pq")
 FEATHER = (".feather", ".arrow", ".ipc")
 R_FILES = (".rds", ".rdata", ".rda")
 TYPED = (*WORKBOOKS, *STATISTICAL, *PARQUET, *FEATHER, *R_FILES)
+R_ADVICE = " If R opens it, save the data frame alone with saveRDS, without columns of raw bytes."
+SHEET_ADVICE = (
+    " If a spreadsheet program opens it, correct cells that show ####, or save it as CSV."
+)
+ADVICE: dict[str, tuple[str | Option, ...]] = {
+    **dict.fromkeys(STATISTICAL, (" If its text is at fault, name its ", Option("encoding"), ".")),
+    **dict.fromkeys(R_FILES, (R_ADVICE,)),
+    **dict.fromkeys(WORKBOOKS, (SHEET_ADVICE,)),
+}
 
 
 def read_table(
@@ -52,12 +57,14 @@ def read_table(
     suffix = ".parquet" if path.is_dir() else path.suffix.lower()
     try:
         if path.is_dir():
-            table, sha256 = _parquet_folder(path)
+            from genmatch_cli.files.arrow import read_parquet_folder
+
+            table = read_parquet_folder(path)
         else:
             data = path.read_bytes()
             sha256 = hashlib.sha256(data).hexdigest()
             data, suffix, sheet = _unpacked(data, path, sheet)
-            table = _read(data, suffix, wanted, encoding, sheet)
+            table = replace(_read(data, suffix, wanted, encoding, sheet), sha256=sha256)
     except (MatchingError, MemoryError):
         raise
     except UnicodeError as error:
@@ -67,10 +74,9 @@ def read_table(
             ".",
         ) from error
     except Exception as error:  # Each reader has errors of its own for a damaged file.
-        advice = (" If its text is at fault, name the right ", Option("encoding"), ".")
         raise DataError(
             f"{path} cannot be read as a {suffix or 'text'} file: {str(error).rstrip('.')}.",
-            *(advice if suffix in STATISTICAL else ()),
+            *ADVICE.get(suffix, ()),
         ) from error
     is_idle = {
         "sheet": sheet is not None and suffix not in (*WORKBOOKS, *R_FILES),
@@ -81,7 +87,7 @@ def read_table(
             raise OptionError(Option(name), f" does not apply to a {suffix or 'text'} file.")
     if table.rows.empty:
         raise DataError(f"{path} has no data rows.")
-    return replace(table, sha256=sha256)
+    return table
 
 
 def _unpacked(data: bytes, path: PurePath, sheet: str | None) -> tuple[bytes, str, str | None]:
@@ -124,41 +130,8 @@ def _read(
         from genmatch_cli.files.r_data import read_r
 
         return read_r(data, wanted, encoding, sheet)
-    if suffix in PARQUET:
-        from pyarrow import parquet
+    if suffix in (*PARQUET, *FEATHER):
+        from genmatch_cli.files.arrow import read_feather, read_parquet
 
-        check_size(parquet.read_metadata(io.BytesIO(data)).num_rows, 1)
-        return _with_index(pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable"))
-    if suffix in FEATHER:
-        from pyarrow import feather
-
-        check_size(feather.read_table(io.BytesIO(data), columns=[0]).num_rows, 1)
-        return _with_index(pd.read_feather(io.BytesIO(data), dtype_backend="numpy_nullable"))
+        return read_parquet(data) if suffix in PARQUET else read_feather(data)
     return read_delimited(data, wanted, encoding)
-
-
-def _parquet_folder(path: Path) -> tuple[Table, str]:
-    """The table, and one hash of its parts and their names, which may hold values."""
-    from pyarrow import dataset, field, string
-
-    parts = dataset.dataset(path, format="parquet", partitioning="hive")
-    check_size(parts.count_rows(), 1)
-    digest = hashlib.sha256()
-    for part in sorted(map(Path, parts.files)):
-        digest.update(part.resolve().relative_to(path.resolve()).as_posix().encode())
-        digest.update(part.read_bytes())
-    # Left to pandas, a number in a folder's name would become a category.
-    schema = parts.schema
-    for part in parts.files:
-        # As numbers, the codes 007 and 7 would merge.
-        for name in re.findall(r"([^/=]+)=-?0\w+(?=/)", Path(part).as_posix()):
-            if name in schema.names:
-                schema = schema.set(schema.get_field_index(name), field(name, string()))
-    partitioning = dataset.partitioning(schema, flavor="hive")
-    frame = pd.read_parquet(path, dtype_backend="numpy_nullable", partitioning=partitioning)
-    return _with_index(frame), digest.hexdigest()
-
-
-def _with_index(frame: pd.DataFrame) -> Table:
-    is_own = [name is not None and name not in frame.columns for name in frame.index.names]
-    return Table(frame.reset_index(drop=not all(is_own)).rename(columns=str))

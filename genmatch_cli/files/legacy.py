@@ -27,7 +27,12 @@ def legacy_of(stored: Json) -> int | None:
 
 def as_formerly_read(table: Table, in_use: Collection[str], legacy: int) -> Table:
     """The table with the values that the stored run saw, and a warning where those were wrong."""
-    former = {name: column for name, column in table.formerly().items() if name in in_use}
+    former = {
+        name: column
+        for name, column in table.formerly().items()
+        if name in in_use
+        and not column.astype(str).equals(table.column(name).astype(str).set_axis(column.index))
+    }
     rows, value_labels = table.rows.copy(deep=False), dict(table.value_labels)
     for name, column in former.items():
         rows[name] = column.set_axis(rows.index)
@@ -44,8 +49,7 @@ def as_formerly_read(table: Table, in_use: Collection[str], legacy: int) -> Tabl
                 f"Column {name!r} is used as numbers, with {listing(value_labels[name].values())}."
             )
             del value_labels[name]
-    unreadable = {name: why for name, why in table.unreadable.items() if name not in former}
-    return replace(table, rows=rows, value_labels=value_labels, unreadable=unreadable)
+    return replace(table, rows=rows, value_labels=value_labels)
 
 
 class FirstInterpreter(Interpreter):

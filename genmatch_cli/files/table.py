@@ -12,6 +12,8 @@ from genmatch_cli.files.names import folded, position_of, tidy
 from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
 
 MOST_TITLE_ROWS = 200
+# What matched.csv shows for the cells of a column that cannot be read.
+UNREADABLE = "#UNREADABLE"
 ValueLabels = Mapping[float | str, str]
 
 
@@ -32,7 +34,7 @@ class Table:
     inferred: tuple[str, ...] = ()
     sha256: str | None = None
     variable_labels: Mapping[str, str] = field(default_factory=dict)
-    unreadable: Mapping[str, str] = field(default_factory=dict)
+    unreadable: Mapping[str, DataError] = field(default_factory=dict)
     formerly: Callable[[], Mapping[str, pd.Series]] = dict
 
     def __post_init__(self) -> None:
@@ -45,7 +47,7 @@ class Table:
     def column(self, name: str) -> pd.Series:
         column = self.rows.iloc[:, position_of(name, self.header)]
         if (fault := self.unreadable.get(str(column.name))) is not None:
-            raise DataError(f"Column {name!r} cannot be used: {fault}")
+            raise DataError(f"Column {name!r} cannot be used: ", fault)
         return column
 
 
