@@ -2,12 +2,25 @@
 
 import sys
 import warnings
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 
 class ShadowedError(ImportError):
     """Another file would be imported in the place of one of our packages."""
+
+
+@dataclass
+class _Refusal:
+    """An import hook for a script with a package's name, which would otherwise import itself."""
+
+    name: str
+    advice: str
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == self.name:
+            raise ShadowedError(self.advice)
 
 
 def require_own(*needed: str, mention: tuple[str, ...] = ()) -> None:
@@ -22,7 +35,10 @@ def require_own(*needed: str, mention: tuple[str, ...] = ()) -> None:
             continue
         hider = found.parent if spec.submodule_search_locations else found
         advice = f"{hider} hides genmatch's own package {name!r}. Rename it."
-        if name in needed:
+        is_script = found == Path(getattr(script, "__file__", "")).resolve()
+        if name in needed or (is_script and name in sys.modules):
             raise ShadowedError(advice)
-        if found != Path(getattr(script, "__file__", "")).resolve():
+        if is_script:
+            sys.meta_path.insert(0, _Refusal(name, advice))
+        else:
             warnings.warn_explicit(advice, UserWarning, "genmatch", 0)

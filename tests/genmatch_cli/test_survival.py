@@ -272,6 +272,21 @@ def test_a_users_file_with_a_packages_name_is_not_run(name, arguments):
     assert result.stderr.endswith(f"{name}.py hides genmatch's own package {name!r}. Rename it.\n")
 
 
+@pytest.mark.parametrize(
+    ("name", "imports"),
+    [
+        ("compare", "genmatch, compare"),
+        ("compare", "compare, genmatch"),
+        ("frontier", "genmatch, frontier"),
+        ("fitness", "fitness, genmatch"),
+    ],
+)
+def test_a_script_that_imports_the_package_of_its_own_name_is_told_to_rename_it(name, imports):
+    Path(f"{name}.py").write_text(f"import {imports}; {name}.score")
+    advice = f"{name}.py hides genmatch's own package {name!r}. Rename it.\n"
+    assert python(f"{name}.py").stderr.endswith(advice)
+
+
 def test_a_script_named_compare_may_import_genmatch():
     Path("compare.py").write_text("import genmatch; print('ran')")
     Path("frontier.py").write_text("print('ran too')")
