@@ -1,4 +1,4 @@
-"""Bundled data."""
+"""Bundled data, whose terms are in the file LICENSE-DATA."""
 
 from importlib.resources import as_file, files
 
@@ -15,6 +15,11 @@ def lalonde() -> pd.DataFrame:
     `treat` marks training and `re78` is the outcome, earnings in 1978. `re74` and `re75` are
     earlier earnings, and `u74` and `u75` mark years without any.
 
+    Notes
+    -----
+    These data are for attributable non-commercial use (CC BY-NC 2.0), and not under the code's MIT
+    licence. Their source asks that Dehejia and Wahba (2002) be cited too.
+
     References
     ----------
     LaLonde (1986), American Economic Review 76(4), 604-620. The sample is that of Dehejia and
@@ -28,6 +33,11 @@ def lalonde_cps() -> pd.DataFrame:
 
     The columns are those of `lalonde`. The raw difference in `re78` is about −8,500 dollars, where
     the experiment found about 1,800, which makes this the classic test of a method.
+
+    Notes
+    -----
+    These data are for attributable non-commercial use (CC BY-NC 2.0), and not under the code's MIT
+    licence. Their source asks that Dehejia and Wahba (2002) be cited too.
 
     References
     ----------
