@@ -1,32 +1,45 @@
 """A value for each unit, from a column, an expression or a Series."""
 
+import ast
 import re
-from collections.abc import Hashable
-from typing import TypeAlias
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import per_row
-from genmatch.data.formula import Term, parse_terms
-from genmatch.data.gaps import evaluate_with_gaps, handles_gaps
+from genmatch.data.columns import first, per_row
+from genmatch.data.evaluator import Evaluator, evaluating
+from genmatch.data.formula import Term
+from genmatch.data.functions import SEE_MISSING
 from genmatch.data.kinds import Variable
-from genmatch.data.sample import Sample
-from genmatch.data.terms import evaluate
-from genmatch_core.errors import DataError
+from genmatch.data.syntax import Parser, parts_of
+from genmatch.data.values import Type
+from genmatch_core.errors import DataError, OptionError
+
+if TYPE_CHECKING:
+    from genmatch.data.sample import Sample
 
 Source: TypeAlias = Hashable | pd.Series
+GIVES_MISSING = re.compile(r"\b(NA|np\.nan)\b|\.(where|mask)\(")
 
 
 def expression_in(text: object) -> Term | None:
-    """The term that some text spells, unless it can only be meant as a column's name."""
-    if not (isinstance(text, str) and re.search(r"[-+*/^(<>=]", text)):
+    """The expression that some text spells, unless it can only be meant as a column's name."""
+    if not (isinstance(text, str) and re.search(r"[-+*/^(<>=&|!~%`]", text)):
         return None
+    parser = Parser(text)
     try:
-        (term,) = parse_terms(f"I(1.0 * ({text}))")
-    except (ValueError, SyntaxError) as error:
-        raise DataError(f"{text!r} is neither a column nor an expression of columns.") from error
-    return term if isinstance(term, Term) and term.variables else None
+        term = Term(text, (parser.expression(),))
+        parser.take("")
+    except OptionError as error:
+        raise DataError(error) from error
+    return term if term.variables else None
+
+
+def term_of(sample: "Sample", source: Hashable) -> Term | None:
+    is_column = isinstance(source, str) and source in sample._data.columns
+    return None if is_column else expression_in(source)
 
 
 def name_of(source: Source, unnamed: str) -> Hashable:
@@ -36,28 +49,38 @@ def name_of(source: Source, unnamed: str) -> Hashable:
     return unnamed if name is None else name
 
 
-def column_of(sample: Sample, source: Source, name: Hashable) -> pd.Series:
-    """The units' values, with their gaps. An expression has those that it does not see to."""
+def column_of(sample: "Sample", source: Source, name: Hashable) -> pd.Series:
+    """The units' values, some of which may be missing. An expression gives numbers or categories."""
     if isinstance(source, pd.Series):
         rows = pd.Series(np.arange(len(source), dtype=float), index=source.index)
-        found = per_row(sample.data, rows, repr(name)).iloc[sample.rows]
-        values = source.array.take(found.fillna(-1).to_numpy(np.int64), allow_fill=True)
+        aligned = per_row(sample.data, rows, repr(name)).iloc[sample.rows]
+        values = source.array.take(aligned.fillna(-1).to_numpy(np.int64), allow_fill=True)
         return Variable.of(pd.Series(values, index=sample.ids, name=name)).values
     if (term := term_of(sample, source)) is None:
         return sample.column(source)
-    variables = {own: Variable.of(sample.column(own)) for own in term.variables}
-    if handles_gaps(term):
-        return pd.Series(evaluate_with_gaps(term, variables, str(source)), sample.ids, name=name)
-    known = np.flatnonzero(~np.any([one.unknown for one in variables.values()], axis=0))
-    values = np.full(len(sample), np.nan)
-    if len(known):
-        columns, _ = evaluate(term, {own: one.take(known) for own, one in variables.items()}, 0)
-        if columns.shape[1] != 1:
-            raise DataError(f"{source!r} gives {columns.shape[1]} numbers for each row, not one.")
-        values[known] = columns[:, 0]
-    return pd.Series(values, index=sample.ids, name=name)
+    variables = {column: sample._variable(column) for column in term.variables}
+    return values_of(term, variables).rename(name)
 
 
-def term_of(sample: Sample, source: Hashable) -> Term | None:
-    is_column = isinstance(source, str) and source in sample.data.columns
-    return None if is_column else expression_in(source)
+def values_of(term: Term, variables: Mapping[str, Variable]) -> pd.Series:
+    """An expression's value in each row, which is missing where it would be in R."""
+    index = next(iter(variables.values())).values.index
+    with evaluating(repr(term.text)):
+        value = Evaluator(variables)(*term.factors)
+        if value.is_constant and value.type != Type.BASIS:
+            raise TypeError("it does not give a value for each row.")
+        is_category = value.type == Type.CATEGORY and not value.truths
+        column: pd.Series = (value.data if is_category else value.as_numbers()).set_axis(index)
+    # NaN from complete inputs, as in log(-1), is a mistake and no missing value.
+    may_be_missing = np.any([variable.unknown for variable in variables.values()], axis=0)
+    may_be_missing |= bool(GIVES_MISSING.search(term.text))
+    wrong = (column.isna() & ~may_be_missing) | column.isin([np.inf, -np.inf])
+    if wrong.any():
+        raise DataError(f"{term.text!r} is not finite: {first(column, wrong.to_numpy())}.")
+    return column
+
+
+def handles_gaps(term: Term) -> bool:
+    """Whether an expression asks about missing values, or fills them."""
+    calls = (node for node in ast.walk(*term.factors) if isinstance(node, ast.Call))
+    return any(parts_of(call)[0] in SEE_MISSING for call in calls)

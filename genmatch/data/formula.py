@@ -1,22 +1,24 @@
-"""R-style formulas and terms, parsed by formulaic."""
+"""R-style formulas. Formulaic expands their sums and products, and sees none of their calls."""
 
 import ast
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
+from genmatch.data.syntax import NAME, NUMBER, Parser, columns_in
 from genmatch_core.errors import OptionError
-
-NOT_COLUMNS = ("np", "contr", "TRUE", "FALSE")
 
 
 @dataclass(frozen=True)
 class Term:
-    """A formula's term that is more than a column's name."""
+    """A formula's term that is more than a column's name: the product of its factors."""
 
     text: str
-    variables: tuple[Hashable, ...]
+    factors: tuple[ast.expr, ...] = field(compare=False, repr=False)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(sorted({name for factor in self.factors for name in columns_in(factor)}))
 
     def __str__(self) -> str:
         return self.text
@@ -36,54 +38,60 @@ def parse_formula(formula: str) -> tuple[Hashable, list[Hashable]]:
 
 def parse_terms(text: str) -> list[Hashable]:
     """The columns, by name, and the other terms in a sum of terms."""
-    from formulaic import Formula, SimpleFormula
+    from formulaic import Formula
 
-    # Python would read ^ as exclusive or, and cannot read R's as.factor.
-    spellings = {"^": "**", "as.": "as_"}
-    source = re.sub(
-        r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^|\bas\.(?=\w+\()",
-        lambda found: found[1] or spellings[found[0]],
-        text,
-    )
-    if "." in re.split(r"[\s+\-*:()]+", re.sub(r"`[^`]*`", "", source)):
-        raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
-    outside_calls, n_calls = re.sub(r"`[^`]*`|\{[^}]*\}", "x", source), 1
-    while n_calls:
-        outside_calls, n_calls = re.subn(r"[\w.]+\((?:[^()]|\([^()]*\))*\)", "x", outside_calls)
-    if re.search(r"\w\s*\*\*", outside_calls):
+    parser, outline = Parser(text), ""
+    factors: dict[str, ast.expr] = {}
+    while token := parser.peek():
+        if token == ".":
+            raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
+        if re.fullmatch(rf"[-+*/:()^]|\*\*|%in%|{NUMBER}", token):
+            outline += f" {parser.take().replace('**', '^')} "
+        elif token == "{" or re.fullmatch(NAME, token):
+            factor = parser.operand()
+            factors.setdefault(spelled := _spelled(factor), factor)
+            outline += f" _{list(factors).index(spelled)} "
+        else:
+            raise OptionError(
+                f"{text!r} must be a plain sum of terms, but has {token!r}. Put a calculation "
+                "inside I(), as in I(age > 30)."
+            )
+    _refuse_idle_power(outline, text)
+    nodes = {f"_{at}": factor for at, factor in enumerate(factors.values())}
+    try:
+        terms = [term for term in Formula(outline) if term.degree > 0]
+        products = [tuple(nodes[factor.expr] for factor in term.factors) for term in terms]
+    except Exception as error:  # The parser raises Python's own errors beside its own.
+        raise OptionError(
+            f"{text!r} is neither a column nor a formula, which joins terms with + - * : or /. Put "
+            "a calculation inside I(), as in I(age / 10)."
+        ) from error
+    return list(map(_item, products))
+
+
+def _refuse_idle_power(outline: str, text: str) -> None:
+    """A power makes interactions among the terms of a sum, so it does nothing to a single term."""
+    n_brackets = 1
+    while n_brackets:
+        outline, n_brackets = re.subn(r"\(([^()+*]*)\)", r"\1", outline)
+    if re.search(r"\w\s*\^", outline):
         raise OptionError(
             f"In {text!r}, a power would leave its term as it is. Write it as I(age**2)."
         )
-    try:
-        parsed = Formula(source)
-    except Exception as error:  # The parser raises Python's own errors beside its own.
-        reason = str(error).splitlines()[0]
-        raise OptionError(f"{text!r} is neither a column nor a formula: {reason}") from error
-    if not isinstance(parsed, SimpleFormula):
-        raise OptionError(f"{text!r} must be a plain sum of terms, without ~ or |.")
-    return [_item(term) for term in parsed if term.degree > 0]
 
 
-def _item(term: Any) -> Hashable:
-    names = [factor.expr for factor in term.factors if factor.eval_method.value == "lookup"]
-    if len(term.factors) == len(names) == 1:
-        return names[0]
-    text = ":".join(
-        f"`{factor.expr}`"
-        if factor.expr in names and not factor.expr.isidentifier()
-        else factor.expr
-        if factor.expr in names or re.fullmatch(r"[\w.]+\(.*\)", factor.expr)
-        else f"{{{factor.expr}}}"
-        for factor in term.factors
-    )
-    code = [factor.expr for factor in term.factors if factor.eval_method.value == "python"]
-    return Term(text, tuple(sorted({*names, *(name for one in code for name in _columns_in(one))})))
+def _item(factors: tuple[ast.expr, ...]) -> Hashable:
+    if len(factors) == 1 and isinstance(factors[0], ast.Name):
+        return factors[0].id.strip("`")
+    term = Term(":".join(map(_spelled, factors)), factors)
+    if not term.variables:
+        raise OptionError(f"The term {term.text!r} uses no column.")
+    return term
 
 
-def _columns_in(code: str) -> list[str]:
-    """The names in a Python expression that are neither functions nor modules."""
-    quoted = re.findall(r"`([^`]*)`", code)
-    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]*`", "(0)", code), mode="eval")))
-    called = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    return quoted + [name for name in names if name not in NOT_COLUMNS]
+def _spelled(factor: ast.expr) -> str:
+    if isinstance(factor, ast.Name):
+        name = factor.id.strip("`")
+        return name if name.isidentifier() else f"`{name}`"
+    code = ast.unparse(factor)
+    return code if re.fullmatch(r"[\w.]+\(.*\)", code) else f"{{{code}}}"

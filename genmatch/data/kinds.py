@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
 from typing import Self
@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api import types
 
 from genmatch.data.columns import as_numbers, get_column, is_categorical, is_text
+from genmatch.data.labels import ValueLabels, value_labels_in
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
 
@@ -55,6 +56,7 @@ class Variable:
 
     values: pd.Series
     kind: Kind
+    value_labels: ValueLabels = field(default_factory=dict)
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
@@ -108,7 +110,7 @@ class Variable:
         return moment
 
     def take(self, rows: Ints) -> "Variable":
-        return Variable(self.values.iloc[rows], self.kind)
+        return replace(self, values=self.values.iloc[rows])
 
     def numbers(self) -> Floats:
         """Its values on a line, NaN where unknown.
@@ -127,7 +129,8 @@ class Variable:
 
 def read_column(data: pd.DataFrame, name: Hashable) -> Variable:
     """One column of the data, with its kind."""
-    return Variable.of(get_column(data, name))
+    variable = Variable.of(get_column(data, name))
+    return replace(variable, value_labels=value_labels_in(data, name))
 
 
 def looks_timed(column: pd.Series) -> bool:

@@ -1,8 +1,9 @@
-"""The words that tables and plots show in place of columns' names."""
+"""The words that tables and plots show in place of columns' names and codes."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeAlias
+from types import MappingProxyType
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -12,6 +13,27 @@ Labels: TypeAlias = Mapping[Hashable, str] | Mapping[str, str]
 
 # Where pandas.read_spss leaves a file's labels, and the name that Stata's reader gives them.
 ATTRIBUTES = ("column_names_to_labels", "variable_labels")
+VALUE_LABELS = "variable_value_labels"
+ValueLabels: TypeAlias = Mapping[Any, str]
+NO_LABELS: ValueLabels = MappingProxyType({})
+
+
+def value_labels_in(data: pd.DataFrame, name: Hashable) -> ValueLabels:
+    """The labels of a column's codes. The column may hold either."""
+    return dict(data.attrs.get(VALUE_LABELS, {}).get(name, {}))
+
+
+def codes_of(levels: Iterable[Hashable], labels: ValueLabels) -> dict[Hashable, Any]:
+    """Each level's code; none at all if some label has several codes, or is unknown."""
+    codes = {}
+    for level in levels:
+        candidates = [code for code, label in labels.items() if label == level]
+        if not candidates and (level in labels or not isinstance(level, str)):
+            candidates = [level]
+        if len(candidates) != 1:
+            return {}
+        codes[level] = candidates[0]
+    return codes
 
 
 def labels_in(data: pd.DataFrame) -> dict[str, str]:

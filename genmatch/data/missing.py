@@ -13,6 +13,7 @@ from genmatch_core.errors import DataError, Option
 
 Policy = Literal["raise", "drop", "indicator"]
 POLICIES = ("raise", "drop", "indicator")
+FILLED = "missing"
 Gaps = Mapping[Hashable, Flags]
 
 
@@ -57,8 +58,8 @@ def filled_levels(variable: Variable) -> pd.Series:
     labels = variable.values.astype("category").cat.remove_unused_categories()
     if not labels.hasnans:
         return labels
-    levels = list(dict.fromkeys([*labels.cat.categories, "missing"]))
-    return labels.cat.set_categories(levels).fillna("missing")
+    levels = list(dict.fromkeys([*labels.cat.categories, FILLED]))
+    return labels.cat.set_categories(levels).fillna(FILLED)
 
 
 def _reasons(gaps: Gaps) -> pd.Series:

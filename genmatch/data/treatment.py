@@ -1,9 +1,12 @@
 """Deciding which units are treated."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
 
 import pandas as pd
 
+from genmatch.data.labels import NO_LABELS, ValueLabels, codes_of
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, Option, listing
 
@@ -18,40 +21,91 @@ EVIDENT = {
     "treatment": ("control",),
     "exposed": ("unexposed",),
 }
+CONTROL_WORDS = re.compile(
+    r"\b(controls?|placebo|sham|usual care|comparison|no|not|none|nothing|never|without"
+    r"|non-? ?(?:smok|us|particip|treat|expos|member|recipi)\w*|un(?:treat|expos|vaccinat)ed)\b|^0$"
+)
 FOR_ARMS = (" To compare several arms, use ", Option("arms", python="genmatch.Arms"), ".")
 
 
-def treated_rows(column: pd.Series, treated: Hashable | None) -> Flags:
-    """Which rows of a two-level column are treated. Missing rows are not."""
-    levels = list(column.dropna().unique())
-    spellings = {level: spelling(level) for level in levels}
-    distinct = set(spellings.values())
-    if len(distinct) != 2:
+class Level(NamedTuple):
+    """A treatment's level. Unless a file labels it, its label and its code are the same."""
+
+    label: str
+    code: str
+
+    def __str__(self) -> str:
+        return self.label if self.label == self.code else f"{self.label} ({self.code})"
+
+
+class Assignment(NamedTuple):
+    """Which rows are treated, and the two levels as a reader knows them."""
+
+    treated: Flags
+    treated_level: str
+    control_level: str
+
+
+def assignment_of(
+    column: pd.Series, treated: Hashable | None, labels: ValueLabels = NO_LABELS
+) -> Assignment:
+    """Split a two-level column of labels or codes. Missing rows are not treated."""
+    values = list(column.dropna().unique())
+    # Values that differ only in spelling are one level.
+    levels = {spelling(value): _level(value, labels) for value in reversed(values)}
+    if len(levels) != 2:
         raise DataError(
-            f"The treatment {column.name!r} needs exactly two levels, but has {len(distinct)}"
-            + (f": {listing(levels)}." if levels else "."),
-            *(FOR_ARMS if len(distinct) > 2 else ()),
+            f"The treatment {column.name!r} needs exactly two levels, but has {len(levels)}"
+            + (f": {listing(values)}." if values else "."),
+            *(FOR_ARMS if len(levels) > 2 else ()),
         )
     if treated is None:
-        chosen = [one for one in distinct if distinct & set(EVIDENT.get(one, ()))]
-        problem = "It is not evident which level"
+        chosen, problem = _evident(levels)
     else:
-        chosen = [spellings[level] for level in levels if level == treated]
-        chosen = chosen or [one for one in distinct if one == spelling(treated)]
+        chosen = [spelling(value) for value in values if value == treated]
+        chosen += [key for key in levels if key == spelling(treated)]
+        chosen += [
+            key for key, level in levels.items() if spelling(treated) in map(spelling, level)
+        ]
         problem = f"{treated!r} is not a level, so it is not known which level"
     if not chosen:
+        shown = [str(_level(value, labels)) for value in values] if labels else values
         raise DataError(
-            f"{problem} of {column.name!r} means treated: its levels are {listing(levels)}. "
+            f"{problem} of {column.name!r} means treated: its levels are {listing(shown)}. "
             "Name one with ",
             Option("treated", python="treated="),
             ".",
         )
-    return column.isin([level for level in levels if spellings[level] == chosen[0]]).to_numpy(bool)
+    rows = column.isin([value for value in values if spelling(value) == chosen[0]])
+    treated_level = levels.pop(chosen[0])
+    return Assignment(rows.to_numpy(bool), str(treated_level), str(*levels.values()))
+
+
+def affirmative(words: Collection[object]) -> str | None:
+    """Of two words, the spelling of the one that evidently means yes or treated."""
+    spellings = set(map(spelling, words))
+    if len(spellings) != 2:
+        return None
+    return next((word for word in spellings if spellings & set(EVIDENT.get(word, ()))), None)
+
+
+def _evident(levels: dict[str, Level]) -> tuple[list[str], str]:
+    """The treated level if the labels say it, and codes of 0 and 1 agree; or else the problem."""
+    labels = {key: spelling(level.label) for key, level in levels.items()}
+    word = affirmative(labels.values())
+    by_label = [key for key, label in labels.items() if label == word]
+    if {level.code for level in levels.values()} == {"0", "1"}:
+        by_label = by_label or [key for key in labels if not CONTROL_WORDS.search(labels[key])]
+        if [levels[key].code for key in by_label] == ["0"]:
+            return [], "The labels contradict the codes, so it is not known which level"
+    return by_label if len(by_label) == 1 else [], "It is not evident which level"
+
+
+def _level(value: Hashable, labels: ValueLabels) -> Level:
+    code = codes_of([value], labels).get(value, value)
+    label = labels.get(code, value)
+    return Level(*(f"{x:.15g}" if isinstance(x, float) else str(x).strip() for x in (label, code)))
 
 
 def spelling(level: object) -> str:
     return str(level).strip().casefold().removesuffix(".0")
-
-
-def level_name(level: object) -> str:
-    return f"{level:.15g}" if isinstance(level, float) else str(level).strip()

@@ -12,7 +12,7 @@ from pandas.api.types import is_list_like
 from genmatch.data.columns import first, per_row
 from genmatch.data.kinds import Kind, Variable, read_column
 from genmatch.data.missing import Policy, exclusions
-from genmatch.data.treatment import level_name, treated_rows
+from genmatch.data.treatment import assignment_of
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option
 
@@ -49,7 +49,7 @@ class Units:
         levels = assignment.values
         if assignment.kind == Kind.DATE:
             levels = data[treatment].mask(assignment.unknown)
-        treated = treated_rows(levels, treated_level)
+        treated, *names = assignment_of(levels, treated_level, assignment.value_labels)
         excluded = exclusions(
             policy,
             essential={treatment: assignment.unknown, "sample weight": np.isnan(weights)},
@@ -71,8 +71,8 @@ class Units:
             treated=treated[rows],
             weights=kept / kept.mean() if np.ptp(kept) else np.ones(len(rows)),
             excluded=excluded,
-            treated_level=level_name(levels[treated].iloc[0]),
-            control_level=level_name(levels[~treated].dropna().iloc[0]),
+            treated_level=names[0],
+            control_level=names[1],
             n_excluded_treated=int(treated[lost].sum()),
             n_excluded_controls=int((~treated & ~assignment.unknown)[lost].sum()),
         )

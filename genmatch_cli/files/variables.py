@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import as_numbers, is_categorical, is_text, treated_rows
+from genmatch.toolkit import as_numbers, assignment_of, is_categorical, is_text
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
 from genmatch_cli.files.table import ValueLabels
@@ -76,7 +76,7 @@ def variable(
         is_label = not use.value_labels or folded(treated) in map(folded, column.dropna())
         return column if is_label else codes
     try:
-        is_yes = pd.Series(treated_rows(column, None) * 1.0, column.index)
+        is_yes = pd.Series(assignment_of(column, None).treated * 1.0, column.index)
     except DataError:
         if use.value_labels and set(codes.dropna()) == {0, 1}:
             return codes
