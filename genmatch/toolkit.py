@@ -19,7 +19,7 @@ from genmatch.data.own_weights import counts_own_weights, own_factors, pair_fact
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.redundancy import correlation
 from genmatch.data.sample import require_sample
-from genmatch.data.treatment import affirmative, assignment_of, spelling
+from genmatch.data.treatment import affirmative, spelling
 from genmatch.designs.exact import Exact
 from genmatch.designs.genetic import Genetic
 from genmatch.designs.nearest import Nearest

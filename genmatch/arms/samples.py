@@ -35,6 +35,8 @@ class ArmSample(Sample):
         kept = replace(
             whole._units.take(units),
             treated=is_target,
+            treated_level="the target",
+            control_level="the arm",
             excluded=whole.excluded[:0],
             n_excluded_treated=0,
             n_excluded_controls=0,

@@ -12,9 +12,10 @@ from genmatch.data.columns import first, per_row
 from genmatch.data.evaluator import Evaluator, evaluating
 from genmatch.data.formula import Term
 from genmatch.data.functions import SEE_MISSING
-from genmatch.data.kinds import Variable
+from genmatch.data.kinds import Variable, read_column
 from genmatch.data.syntax import Parser, parts_of
 from genmatch.data.values import Type
+from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
@@ -78,6 +79,15 @@ def values_of(term: Term, variables: Mapping[str, Variable]) -> pd.Series:
     if wrong.any():
         raise DataError(f"{term.text!r} is not finite: {first(column, wrong.to_numpy())}.")
     return column
+
+
+def missing_in(data: pd.DataFrame, source: Hashable) -> Flags:
+    """The rows in which a column or an expression has no value."""
+    is_column = isinstance(source, str) and source in data.columns
+    if is_column or (term := expression_in(source)) is None:
+        return read_column(data, source).unknown
+    variables = {name: read_column(data, name) for name in term.variables}
+    return values_of(term, variables).isna().to_numpy()
 
 
 def handles_gaps(term: Term) -> bool:

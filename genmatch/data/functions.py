@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.limits import check_size
+from genmatch.data.treatment import spelling
 from genmatch.data.values import NA, Type, Value, compare, in_one_type, logical, of_levels
 
 Function = Callable[..., Value]
@@ -74,7 +75,7 @@ def as_numeric(value: Value) -> Value:
     """A date stays one, since its number would depend on an origin."""
     if value.type != Type.CATEGORY:
         return value if value.type == Type.DATE else Value(value.as_numbers())
-    if not (value.labels or (value.truths and set(value.truths) <= {"TRUE", "FALSE"})):
+    if not (value.labels or set(map(spelling, value.levels)) <= {"true", "false"}):
         raise value.refusal("with no order to count. Compare it with a level, or order its levels.")
     return Value(value.as_codes())
 
@@ -141,6 +142,8 @@ def _option(name: str, options: dict[str, Value]) -> bool:
 def elementwise(function: np.ufunc, *values: Value) -> Value:
     if len(values) != function.nin:
         raise TypeError(f"{function.__name__} takes {function.nin} argument(s), and no more.")
+    if function in (np.minimum, np.maximum, np.fmin, np.fmax):
+        return extreme(function, *values)
     numbers = [value.as_numbers() for value in values]
     result = function(*numbers)
     if result.dtype == np.bool_:
@@ -188,8 +191,8 @@ SEE_MISSING: dict[str, Function] = _spelled(
     ("np.isfinite", lambda value: logical(np.isfinite(value.data))),
     (".fillna .combine_first", fill),
     ("np.nan_to_num", lambda value, nan=Value(0.0): fill(value, nan)),  # noqa: B008
-    ("np.fmin", partial(extreme, np.fmin)),
-    ("np.fmax", partial(extreme, np.fmax)),
+    ("np.fmin", partial(elementwise, np.fmin)),
+    ("np.fmax", partial(elementwise, np.fmax)),
     ("np.nanstd", partial(summary, "std", 0)),
     *((f"np.nan{name}", partial(summary, name, None)) for name in SUMMARIES),
 )
@@ -213,8 +216,8 @@ FUNCTIONS: dict[str, Function] = _spelled(
     ("np.percentile", lambda x, q: summary("quantile", None, x, Value(q.as_numbers() / 100))),
     ("np.digitize", digitize),
     ("rank .rank", lambda value: Value(value.as_numbers().rank())),
-    ("pmin np.minimum", partial(extreme, np.minimum)),
-    ("pmax np.maximum", partial(extreme, np.maximum)),
+    ("pmin", partial(extreme, np.minimum)),
+    ("pmax", partial(extreme, np.maximum)),
     (".clip np.clip", clip),
     ("ifelse np.where", ifelse),
     (".where", lambda value, cond, other=NA: ifelse(cond, value, other)),
@@ -228,5 +231,6 @@ COMPARING = (".isin", "np.isin", ".between")
 # Any other function takes a covariate's dates as numbers.
 KEEPING_DATES = {
     *SEE_MISSING, *COMPARING, *SUMMARIES, *(f".{name}" for name in SUMMARIES), "I", "ifelse",
-    "np.where", ".where", ".mask", "pmin", "pmax", "np.minimum", "np.maximum", ".clip", "np.clip",
+    "as_numeric", "np.where", ".where", ".mask", "pmin", "pmax", "np.minimum", "np.maximum",
+    ".clip", "np.clip",
 }  # fmt: skip

@@ -56,7 +56,7 @@ class Sample:
         `True` or `"logit"`, or a scikit-learn classifier, adds the fitted probability of treatment
         to the distance as the column `"propensity"`.
     require
-        Further columns, such as the outcome, without which `"drop"` and `"indicator"` drop a row.
+        Further columns or expressions without which `"drop"` and `"indicator"` drop a row.
     cluster
         A column that names the clusters, such as schools, in which units were sampled or treated.
         Every standard error then allows for them. They play no part in the matching.
@@ -89,7 +89,7 @@ class Sample:
     --------
     >>> import genmatch
     >>> genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"], balance=["re74"])
-    Sample(185 treated, 260 controls; covariates 'age', 'educ')
+    Sample(185 treated, 260 controls; treat: 1 versus 0; covariates 'age', 'educ')
     """
 
     treatment: Hashable
@@ -196,7 +196,7 @@ class Sample:
         survey_strata: Hashable = None,
         labels: Labels | None = None,
     ) -> Self:
-        """A sample from a formula, which is Python code: never build one from untrusted text.
+        """A sample from an R-style formula.
 
         Parameters
         ----------
@@ -216,7 +216,7 @@ class Sample:
         --------
         >>> import genmatch
         >>> genmatch.Sample.from_formula("treat ~ age + sqrt(re74)", genmatch.datasets.lalonde())
-        Sample(185 treated, 260 controls; covariates 'age', 'sqrt(re74)')
+        Sample(185 treated, 260 controls; treat: 1 versus 0; covariates 'age', 'sqrt(re74)')
         """
         return cls(
             data,
@@ -238,7 +238,7 @@ class Sample:
     def __repr__(self) -> str:
         n_treated = int(self.treated.sum())
         return (
-            f"Sample({n_treated} treated, {len(self) - n_treated} controls; "
+            f"Sample({n_treated} treated, {len(self) - n_treated} controls; {self._contrast}; "
             f"covariates {listing(self.covariates.names, 12)})"
         )
 
@@ -309,7 +309,7 @@ class Sample:
         >>> import genmatch
         >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
         >>> sample.subsample([0, 1, 200])
-        Sample(2 treated, 1 controls; covariates 'age', 'educ')
+        Sample(2 treated, 1 controls; treat: 1 versus 0; covariates 'age', 'educ')
         """
         return copy(self)._assemble(
             self._units.take(units),
@@ -339,7 +339,7 @@ class Sample:
         >>> import genmatch
         >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
         >>> sample.reassigned(~sample.treated, "y", sample.weights)
-        Sample(260 treated, 185 controls; covariates 'age', 'educ')
+        Sample(260 treated, 185 controls; treat: True versus False; covariates 'age', 'educ')
         """
         if treated.all() or not treated.any():
             raise DataError("Every unit was drawn into the same group.")
@@ -435,6 +435,10 @@ class Sample:
         from genmatch.results.overlap import overlap_table  # It imports this module.
 
         return overlap_table(self, estimand)
+
+    @property
+    def _contrast(self) -> str:
+        return f"{self.treatment}: {self.treated_level} versus {self.control_level}"
 
     def _variable(self, name: Hashable) -> Variable:
         if not pd.api.types.is_hashable(name) or name not in self._read:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like
 
 from genmatch.data.columns import first, per_row
+from genmatch.data.expressions import missing_in
 from genmatch.data.kinds import Kind, Variable, read_column
 from genmatch.data.missing import Policy, exclusions
 from genmatch.data.treatment import assignment_of
@@ -53,7 +54,7 @@ class Units:
         excluded = exclusions(
             policy,
             essential={treatment: assignment.unknown, "sample weight": np.isnan(weights)},
-            required={name: read_column(data, name).unknown for name in require},
+            required={name: missing_in(data, name) for name in require},
             fillable={name: variable.unknown for name, variable in variables.items()},
             treated=treated,
         )

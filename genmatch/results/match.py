@@ -700,7 +700,7 @@ class Match:
     def __repr__(self) -> str:
         summary = (
             f"Match({self.estimand}: {self.n_treated} treated and {self.n_controls} controls, "
-            f"{len(self.reasons) + len(self.sample.excluded)} rows dropped)"
+            f"{len(self.reasons) + len(self.sample.excluded)} rows dropped; {self.sample._contrast})"
         )
         return "\n".join([summary, *self.notices, *self.concerns])
 

@@ -3,7 +3,7 @@
 `legacy` is 1 for release 0.1.0, 2 for release 0.2.0, and None for this one.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from genmatch.toolkit import ANY_DATE, looks_timed
+from genmatch.toolkit import ANY_DATE, VALUE_LABELS, affirmative, is_categorical, looks_timed
 from genmatch_cli.files.cells import Interpreter, present, spellings_of
 from genmatch_cli.files.names import tidy
 from genmatch_cli.files.table import Table
@@ -50,6 +50,14 @@ def as_formerly_read(table: Table, in_use: Collection[str], legacy: int) -> Tabl
             )
             del value_labels[name]
     return replace(table, rows=rows, value_labels=value_labels)
+
+
+def formerly_treated(data: pd.DataFrame, treatment: Hashable) -> Hashable:
+    """Of a labelled treatment, earlier releases took an evident label or else code 1, unasked."""
+    column, labels = data[treatment], data.attrs[VALUE_LABELS].get(treatment)
+    if not labels:
+        return None
+    return (affirmative(column.dropna().unique()) or labels.get(1)) if is_categorical(column) else 1
 
 
 class FirstInterpreter(Interpreter):

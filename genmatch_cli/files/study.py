@@ -9,8 +9,11 @@ import pandas as pd
 
 import genmatch
 from genmatch.toolkit import (
+    VALUE_LABELS,
+    as_numbers,
     characteristics,
     check_outcome,
+    column_of,
     extra_items,
     first,
     in_imputation,
@@ -18,7 +21,7 @@ from genmatch.toolkit import (
 )
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
-from genmatch_cli.files.legacy import FirstInterpreter, as_formerly_read
+from genmatch_cli.files.legacy import FirstInterpreter, as_formerly_read, formerly_treated
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.stacked import refuse_stacked, unstacked
 from genmatch_cli.files.table import Table, ids_in
@@ -129,10 +132,10 @@ def load(
     studies = []
     for position, part in enumerate(parts):
         with in_imputation(position, len(parts)):
-            data, interpreter = _variables(part, usage, may_idle, legacy == 1)
+            data, interpreter = _variables(part, usage, may_idle, legacy)
             if not legacy:
                 _refuse_totals(data[usage.treatment])
-            sample = _sample(make, data, usage, _labels(tables, part, usage))
+            sample = _sample(make, data, usage, _labels(tables, part, usage), legacy)
         studies.append(
             Study(
                 sample, options, part, interpreter, names, legacy or None, tables,
@@ -154,10 +157,11 @@ def _table(
 
 
 def _variables(
-    table: Table, usage: Usage, may_idle: Collection[str], is_first_release: bool
+    table: Table, usage: Usage, may_idle: Collection[str], legacy: int | None
 ) -> tuple[pd.DataFrame, Interpreter]:
     """The columns in use, under the names that the user gave them, and by any ids."""
     options, positions, roles = usage.options, usage.positions, usage.roles(may_idle)
+    is_first_release, value_labels = legacy == 1, {}
     columns = {name: table.column(name).rename(name) for name in positions}
     evidence = [
         columns[name]
@@ -179,8 +183,11 @@ def _variables(
             missing_codes=[code for code, names in codes.values() if name in names],
             value_labels=table.value_labels.get(table.header[position], {}),
             is_ordinal=table.header[position] in table.ordinal,
+            is_in_expression=position in usage.in_expressions,
+            is_stored=bool(legacy),
         )
-        data[name] = variable(columns[name], use, interpreter, options.treated)
+        data[name], value_labels[name] = variable(columns[name], use, interpreter, options.treated)
+    data.attrs[VALUE_LABELS] = {name: labels for name, labels in value_labels.items() if labels}
     for item, (code, names) in codes.items():
         if not any((name, code) in interpreter.gaps for name in names):
             raise OptionError(
@@ -203,23 +210,35 @@ def _variables(
 
 
 def _sample(
-    make: Callable[..., genmatch.Sample], data: pd.DataFrame, usage: Usage, labels: object
+    make: Callable[..., genmatch.Sample],
+    data: pd.DataFrame,
+    usage: Usage,
+    labels: object,
+    legacy: int | None,
 ) -> genmatch.Sample:
     # The whole file was checked for that, unless a stored run took it as one sample.
     data.attrs["stacked"] = False
-    passed = ("treated", "missing", "sample_weights", "propensity", "cluster", "survey_strata")
+    treated = usage.options.treated
+    if legacy and treated is None and make is genmatch.Sample:
+        treated = formerly_treated(data, usage.treatment)
+    passed = ("missing", "sample_weights", "propensity", "cluster", "survey_strata")
     sample = make(
         data,
         usage.treatment,
         usage.covariates,
         balance=usage.balance,
-        require=usage.required or None,
+        treated=treated,
+        require=usage.required(legacy) or None,
         labels=labels,
         **{name: getattr(usage.options, name) for name in passed},
     )
     for name in usage.outcome_columns:
         check_outcome(sample, name, usage.constrained)
-    # What cannot be tabulated is refused now, and not after a long search.
+    # What cannot be evaluated or tabulated is refused now, and not after a long search.
+    for text in () if legacy else usage.expressions:
+        values = column_of(sample, text, text)
+        if text not in usage.by:
+            as_numbers(values)
     if usage.extra:
         list(characteristics(sample, extra_items(sample, usage.extra)))
     return sample

@@ -84,19 +84,25 @@ class Usage:
         return [*(str(item) for item in items if isinstance(item, Term)), *self.expressions]
 
     @property
-    def required(self) -> list[Hashable]:
-        """The columns, besides the covariates, without which a row is dropped."""
+    def in_expressions(self) -> set[int]:
+        return self._positions_of(self._columns_in(self.expressions))
+
+    def required(self, legacy: int | None) -> list[Hashable]:
+        """The columns, besides the covariates, and the expressions without which a row is dropped."""
         required: list[Any] = split(self.options.require)
         if self.options.missing != "drop":
             return required
-        # Several outcomes each keep their missing values, and `died.notna()` needs its own.
-        needed = self._columns_in(
-            item
-            for item in (*self.by, *self._times)
-            if not (item in self.expressions and handles_gaps(self.expressions[item]))
-        )
+        # Several outcomes each keep their missing values.
+        needed: list[Any] = [*self.by, *self._times]
+        if legacy:
+            # That release dropped a row for any column of an expression, or else for none.
+            terms = self.expressions
+            needed = self._columns_in(
+                item for item in needed if not (item in terms and handles_gaps(terms[item]))
+            )
         names = dict.fromkeys([*required, self.outcome, *needed, *self.constrained])
-        return [name for name in names if name in self.positions and name not in self.variables]
+        known = {*self.positions, *needed} - {*self.variables}
+        return [name for name in names if name in known]
 
     def roles(self, may_idle: Collection[str]) -> dict[int, Role]:
         """Each position's role, unless it is a covariate's. A later role overrides an earlier one."""

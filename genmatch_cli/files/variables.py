@@ -1,13 +1,14 @@
 """A file's column as the variable that its role needs."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import as_numbers, assignment_of, is_categorical, is_text
+from genmatch.toolkit import affirmative, as_numbers, is_categorical, is_text, spelling
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
 from genmatch_cli.files.table import ValueLabels
@@ -21,13 +22,18 @@ Role = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Use:
-    """What is known of a column in use, besides its cells. A grouping's values name groups."""
+    """What is known of a column in use, besides its cells.
+
+    A grouping's values name groups. `is_stored` marks the run of an earlier release.
+    """
 
     role: Role
     is_grouping: bool
     missing_codes: Collection[str]
     value_labels: ValueLabels
     is_ordinal: bool
+    is_in_expression: bool
+    is_stored: bool
 
 
 def _has_code(column: pd.Series, code: str) -> pd.Series:
@@ -52,43 +58,63 @@ def _without_codes(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.
 
 
 def variable(
-    column: pd.Series, use: Use, interpreter: Interpreter, treated: str | None
-) -> pd.Series:
+    column: pd.Series, use: Use, interpreter: Interpreter, focal: str | None
+) -> tuple[pd.Series, ValueLabels]:
+    """The values, and the labels of the codes that they hold or stand for."""
     column = _without_codes(column, use, interpreter)
     if use.role == "label" and is_text(column) and not use.value_labels:
-        return interpreter.labels(column).astype("category")
+        return interpreter.labels(column).astype("category"), {}
     codes = column = settled(column)
-    if use.value_labels and use.role not in ("number", "presence"):
+    labels = {code: tidy(label) for code, label in use.value_labels.items()}
+    if labels and use.role not in ("number", "presence"):
         column = _labelled(column, use, interpreter)
     elif is_text(column):
         column = _interpreted(column, use, interpreter)
     if use.role == "label":
-        return column.astype("category")
-    if use.role == "number" and codes.dtype.kind in "fi":
-        return codes
-    if use.role == "number" and column.dtype.kind == "i":
-        return column
-    if use.role in ("number", "weight"):
-        return pd.Series(as_numbers(codes if use.value_labels else column), column.index)
-    if use.role not in ("treatment", "outcome") or not is_categorical(column):
-        return column
-    if use.role == "treatment" and treated is not None:
-        is_label = not use.value_labels or folded(treated) in map(folded, column.dropna())
-        return column if is_label else codes
-    try:
-        is_yes = pd.Series(assignment_of(column, None).treated * 1.0, column.index)
-    except DataError:
-        if use.value_labels and set(codes.dropna()) == {0, 1}:
-            return codes
-        if use.role == "treatment":
-            return column
+        column = column.astype("category")
+    elif use.role == "number" and (codes.dtype.kind in "fi" or column.dtype.kind == "i"):
+        column = codes if codes.dtype.kind in "fi" else column
+    elif use.role in ("number", "weight"):
+        column = pd.Series(as_numbers(codes if labels else column), column.index)
+    elif use.role == "outcome" and is_categorical(column):
+        return _outcome(column, codes, labels, use)
+    elif use.role == "treatment" and use.is_grouping and is_categorical(column):
+        if labels and focal is not None and folded(focal) not in map(folded, column.dropna()):
+            column = codes
+        elif use.is_stored and focal is None:
+            # Such a run knows two arms as 0 and 1.
+            with suppress(DataError):
+                return _outcome(column, codes, labels, use)
+    return column, labels
+
+
+def _outcome(
+    column: pd.Series, codes: pd.Series, labels: ValueLabels, use: Use
+) -> tuple[pd.Series, ValueLabels]:
+    """Yes and no as 1 and 0, whatever their codes; or else labelled codes of 0 and 1."""
+    levels = column.dropna().unique()
+    if (yes := affirmative(levels)) is None:
+        if labels and set(codes.dropna()) == {0, 1}:
+            return codes, labels
         advice = (" Name it in ", Option("numeric"), " to use its codes.")
         raise DataError(
             f"The outcome {column.name!r} must be numbers, or yes and no, but it holds "
-            f"{listing(column.dropna().unique())}.",
-            *(advice if use.value_labels else ()),
-        ) from None
-    return is_yes.where(column.notna())
+            f"{listing(levels)}.",
+            *(advice if labels else ()),
+        )
+    numbers = {level: float(spelling(level) == yes) for level in levels}
+    is_yes, words = column.map(numbers).astype(np.float64), {at: key for key, at in numbers.items()}
+    if (
+        labels
+        and use.is_in_expression
+        and not use.is_stored
+        and (is_yes != codes)[codes.notna()].any()
+    ):
+        raise DataError(
+            f"As an outcome, {column.name!r} is 1 for {words[1]!r}, but an expression would see "
+            f"other codes. Write that outcome as {column.name} == {words[1]!r}."
+        )
+    return is_yes, words
 
 
 def _interpreted(column: pd.Series, use: Use, interpreter: Interpreter) -> pd.Series:

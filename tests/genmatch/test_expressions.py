@@ -64,7 +64,7 @@ def test_a_term_has_the_same_values_in_complete_rows():
 @pytest.mark.parametrize("words", [("TRUE", "FALSE"), ("yes", "no"), ("Y", "N"), ("T", "F")])
 def test_logicals_that_were_read_as_text_are_logicals(words):
     data = rows(died=dict(zip([True, False], words, strict=True)))
-    for text in R_VALUES.index[R_VALUES.index.str.contains("died")]:
+    for text in R_VALUES.index[R_VALUES.index.str.contains(r"(?<!as\.numeric\()died")]:
         np.testing.assert_allclose(outcome(text, data), R_VALUES.loc[text], err_msg=text)
 
 
