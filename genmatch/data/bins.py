@@ -65,6 +65,11 @@ class Bins:
                 column = for_cutting(named, column)
             require_sharp(named, cuts[name] if isinstance(rule, int) else rule)
             coded.append(_codes(column, cuts[name], computed=isinstance(rule, int)))
+            if _is_shared_list(sample, bins) and np.ptp(column) and not np.ptp(coded[-1][0]):
+                raise OptionError(
+                    Option("bins"), f" leaves all of {name!r} in one bin, so it would not be "
+                    "matched on. Give the cut points by covariate.",
+                )  # fmt: skip
             if len(cuts[name]) and named.unknown.any():
                 coded.append((named.unknown, 2))
         return cls(combine_codes(coded, len(sample)), cuts, coded)
@@ -92,7 +97,13 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
     if isinstance(bins, str) and bins == "median":
         return dict(zip(columns.names, _median_rules(sample), strict=True))
     if not isinstance(bins, Mapping):
-        return dict.fromkeys(columns.names, _checked(bins, len(sample)))
+        rule = _checked(bins, len(sample))
+        if not _is_shared_list(sample, bins):
+            return dict.fromkeys(columns.names, rule)
+        is_flag = np.isin(columns.values, (0, 1)).all(axis=0)
+        return {
+            name: 2 if flag else rule for name, flag in zip(columns.names, is_flag, strict=True)
+        }
     rules = dict.fromkeys(columns.names, _checked("sturges", len(sample)))
     for name, given in bins.items():
         if not (own := [columns.names[position] for position in columns.find(name)]):
@@ -106,6 +117,12 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
             own = [str(name)]
         rules |= dict.fromkeys(own, rule)
     return rules
+
+
+def _is_shared_list(sample: Sample, bins: BinRules) -> bool:
+    """Whether the same cut points are given for all columns, and so may miss some."""
+    is_list = is_list_like(bins) and not isinstance(bins, Mapping) and bool(np.size(bins))  # type: ignore[arg-type]
+    return is_list and sample.conventions.cuts_every_column
 
 
 def _checked(rule: BinRule, n_units: int) -> int | Sequence[Cut] | Floats:

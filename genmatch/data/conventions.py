@@ -21,16 +21,24 @@ class Conventions:
     shortlists
         Optimal matching lists only the pairs that it needs. Otherwise it weighs all of them, which
         settles equal totals differently.
+    cuts_every_column
+        One list of cut points for all covariates leaves none of them in a single bin.
     """
 
     own_weights: bool = True
     exact_shares: bool = True
     canonical: bool = True
     shortlists: bool = True
+    cuts_every_column: bool = True
 
     @classmethod
     def saved_in(cls, options: Mapping[str, Any]) -> Self:
-        """Those of a checkpoint or a study. Files that list none are older than the last two."""
+        """Those of a checkpoint or a study. Files that list none are from 0.2.0 or earlier."""
         if "conventions" in options:
             return cls(**options["conventions"])
-        return cls(own_weights="own weights" in options, exact_shares=False, canonical=False)
+        return cls(
+            own_weights="own weights" in options,
+            exact_shares=False,
+            canonical=False,
+            cuts_every_column=False,
+        )

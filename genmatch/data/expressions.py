@@ -29,7 +29,7 @@ def expression_in(text: object) -> Term | None:
     """The expression that some text spells, unless it can only be meant as a column's name."""
     if not (isinstance(text, str) and re.search(r"[-+*/^(<>=&|!~%`]", text)):
         return None
-    parser = Parser(text)
+    parser = Parser(text, "an expression")
     try:
         term = Term(text, (parser.expression(),))
         parser.take("")

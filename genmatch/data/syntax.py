@@ -38,8 +38,8 @@ DOTTED_FUNCTION = re.compile(r"(np|is|as|contr)\.\w+")
 class Parser:
     """Precedence climbing over the tokens of a formula or an expression."""
 
-    def __init__(self, text: str) -> None:
-        self.text, self.tokens = text, TOKEN.findall(text)
+    def __init__(self, text: str, noun: str = "a formula") -> None:
+        self.text, self.noun, self.tokens = text, noun, TOKEN.findall(text)
 
     def peek(self, ahead: int = 0) -> str:
         return str(self.tokens[ahead]) if ahead < len(self.tokens) else ""
@@ -54,7 +54,7 @@ class Parser:
     def unexpected(self, token: str) -> OptionError:
         advice = " To compare, write ==." if token == "=" else ""
         problem = f"{token!r} is out of place" if token else "it ends too soon"
-        return OptionError(f"{self.text!r} is neither a column nor a formula: {problem}.{advice}")
+        return OptionError(f"{self.text!r} is neither a column nor {self.noun}: {problem}.{advice}")
 
     def expression(self, weakest: int = 0) -> ast.expr:
         """As much as is joined by operators of at least this precedence."""

@@ -69,7 +69,8 @@ def match_coarsened(
     bins
         `"sturges"`, `"median"`, a count of equal-width bins, or a dict of counts or cut points by
         covariate. A value on a cut point lies in the bin above it. Dates are cut at dates or ISO
-        text, and an ordered category at its levels.
+        text, and an ordered category at its levels. One list of cut points applies to every
+        covariate but those of 0 and 1, which are matched exactly.
     estimand
         As in `match`.
 

@@ -22,6 +22,7 @@ def upgraded(stored: Json) -> Json:
         own_weights=not is_first and stored["sample"]["own_weights"],
         exact_shares=False,
         canonical=False,
+        cuts_every_column=False,
         shortlists=not is_first,
     )
     return {**stored, "conventions": vars(conventions)}

@@ -288,3 +288,12 @@ def test_a_numbered_level_on_a_cut_lies_above_it(cut, partner):
     dose = pd.Categorical([20, 10, 30], [10, 20, 30], ordered=True)
     sample = Sample(line([0], [1, 2], dose=dose), "t", ["x", "dose"])
     assert pairs(genmatch.match_coarsened(sample, {"x": 1, "dose": [cut]})) == [(0, partner)]
+
+
+def test_one_list_of_cut_points_matches_a_flag_exactly_and_leaves_no_column_uncut():
+    data = line([25, 35], [26, 27, 28, 36], flag=[1, 0, 1, 1, 0, 0])
+    matched = genmatch.match_coarsened(Sample(data, "t", ["x", "flag"]), [30, 40])
+    assert matched.weights.tolist() == [1, 1, 0.5, 0.5, 0, 1]
+    assert rebuilt(matched).weights.equals(matched.weights)
+    with pytest.raises(OptionError, match="all of 'flag' in one bin"):
+        genmatch.match_coarsened(Sample(data.eval("flag = flag + 1"), "t", ["x", "flag"]), [30, 40])

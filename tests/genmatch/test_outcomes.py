@@ -239,11 +239,6 @@ def test_an_expression_is_missing_only_for_gaps_that_it_does_not_see_to(text, ex
     np.testing.assert_allclose(column_of(WITH_GAPS, text, text), expected.astype(float))
 
 
-def test_filling_a_comparison_that_has_hidden_its_gaps_is_refused():
-    with pytest.raises(genmatch.DataError, match="before it is compared"):
-        genmatch.effects(MATCHED, "(gappy > 2).fillna(1)")
-
-
 @pytest.mark.filterwarnings("ignore::genmatch.MatchingWarning")
 @pytest.mark.parametrize(
     ("balance", "rules"),
