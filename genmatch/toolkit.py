@@ -12,7 +12,7 @@ from genmatch.data.expressions import Source, column_of, expression_in, handles_
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.imputations import row_names, stacked_by
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
-from genmatch.data.labels import VALUE_LABELS, labelled
+from genmatch.data.labels import VALUE_LABELS, ValueLabels, labelled
 from genmatch.data.limits import MOST_ROWS, check_size
 from genmatch.data.named import exact_columns
 from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors

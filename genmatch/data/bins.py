@@ -100,7 +100,7 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
         rule = _checked(bins, len(sample))
         if not _is_shared_list(sample, bins):
             return dict.fromkeys(columns.names, rule)
-        is_flag = np.isin(columns.values, (0, 1)).all(axis=0)
+        is_flag = (np.isin(column, (0, 1)).all() for column in columns.values.T)
         return {
             name: 2 if flag else rule for name, flag in zip(columns.names, is_flag, strict=True)
         }

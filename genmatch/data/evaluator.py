@@ -123,7 +123,7 @@ class Evaluator:
         zones = {str(column.dt.tz) for column in dates}
         if "None" in zones and zones - {"None", "UTC"}:
             raise TypeError("some of its dates have a time zone, and others none. Give all a zone.")
-        return pd.Timestamp(min(_in_utc(column).min() for column in dates if column.count()))
+        return pd.Series([_in_utc(column).min() for column in dates]).min()
 
     def _arithmetic(self, operation: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
         types = {left.type, right.type}

@@ -46,16 +46,21 @@ def is_missing(value: Value) -> Value:
 
 
 def ifelse(test: Value, yes: Value, no: Value) -> Value:
-    condition, (yes, no) = test.as_numbers(), in_one_type(yes, no)
-    model = no if yes.is_na else yes
-    if has_levels := model.type in (Type.CATEGORY, Type.TEXT):
-        yes, no = (Value(np.asarray(side.data, dtype=object)) for side in (yes, no))
-    chosen = pd.Series(np.where(condition, yes.data, no.data)).mask(np.isnan(condition))
-    return of_levels(chosen) if has_levels else replace(model, data=chosen)
+    sides = in_one_type(yes, no)
+    model = sides[1] if yes.is_na else sides[0]
+    has_levels = model.type in (Type.CATEGORY, Type.TEXT)
+    condition = test.as_numbers()
+    choices = (np.asarray(side.data, dtype=object if has_levels else None) for side in sides)
+    chosen = pd.Series(np.where(condition, *choices))
+    chosen = chosen.mask(np.broadcast_to(np.isnan(condition), len(chosen)))
+    # Codes keep their meaning only if no other column's are mixed in.
+    labels = [side.labels for side in (yes, no) if not side.is_constant] or [{}]
+    model = of_levels(chosen) if has_levels else replace(model, data=chosen)
+    return replace(model, labels=labels[0] if labels[0] == labels[-1] else {})
 
 
 def fill(values: Value, value: Value) -> Value:
-    return replace(ifelse(is_missing(values), value, values), labels=values.labels)
+    return ifelse(is_missing(values), value, values)
 
 
 def factor(value: Value, levels: Value | None = None) -> Value:
@@ -90,7 +95,7 @@ def as_date(value: Value) -> Value:
 def extreme(function: Callable[[Any, Any], Any], *values: Value, **options: Value) -> Value:
     """`pmin` and `pmax`."""
     if _option("na.rm", options):
-        function = {np.minimum: np.fmin, np.maximum: np.fmax}[function]
+        function = np.fmin if function is np.minimum else np.fmax
     alike = in_one_type(*values)
     if alike[0].type == Type.DATE:
         return replace(alike[0], data=reduce(function, (value.data for value in alike)))
@@ -215,7 +220,7 @@ FUNCTIONS: dict[str, Function] = _spelled(
     ("np.var", partial(summary, "var", 0)),
     ("np.percentile", lambda x, q: summary("quantile", None, x, Value(q.as_numbers() / 100))),
     ("np.digitize", digitize),
-    ("rank .rank", lambda value: Value(value.as_numbers().rank())),
+    (".rank", lambda value: Value(value.as_numbers().rank())),
     ("pmin", partial(extreme, np.minimum)),
     ("pmax", partial(extreme, np.maximum)),
     (".clip np.clip", clip),

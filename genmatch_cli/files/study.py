@@ -218,7 +218,7 @@ def _sample(
 ) -> genmatch.Sample:
     # The whole file was checked for that, unless a stored run took it as one sample.
     data.attrs["stacked"] = False
-    treated = usage.options.treated
+    treated: Hashable = usage.options.treated
     if legacy and treated is None and make is genmatch.Sample:
         treated = formerly_treated(data, usage.treatment)
     passed = ("missing", "sample_weights", "propensity", "cluster", "survey_strata")

@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import affirmative, as_numbers, is_categorical, is_text, spelling
+from genmatch.toolkit import ValueLabels, affirmative, as_numbers, is_categorical, is_text, spelling
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
-from genmatch_cli.files.table import ValueLabels
 from genmatch_core.errors import DataError, Option, listing
 
 # "number" and "label" are what the user declared. A "presence" matters only where it is missing.
