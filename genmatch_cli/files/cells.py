@@ -21,6 +21,8 @@ from genmatch.toolkit import (
     looks_timed,
 )
 from genmatch_cli.files.names import MISSING, folded, tidy
+from genmatch_cli.files.table import Table
+from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, listing
 
 MISSING_NUMBER = r"\.[a-z]"
@@ -94,22 +96,21 @@ class Interpreter:
     that mattered.
     """
 
-    evidence: Sequence[pd.Series]
-    separator: str | None
-    decimal: str | None
-    date_format: str | None = None
-    na_is_label: bool = False
+    table: Table
+    evidence: Sequence[Hashable]
+    options: DataOptions
     inferred: list[str] = field(default_factory=list)
     acted: set[str] = field(default_factory=set)
     gaps: set[tuple[Hashable, str]] = field(default_factory=set)
     marks: dict[Hashable, str] = field(default_factory=dict)
     keeps_case: set[Hashable] = field(default_factory=set)
     cased: set[Hashable] = field(default_factory=set)
+    keeps_codes_apart = True
 
     def labels(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
         """Labels that differ only in spaces or letter case become the commonest. Codes do not."""
         self.acted.add("na_is_label")
-        text = present(column, self.na_is_label)
+        text = present(column, self.options.na_is_label)
         alike = spellings_of(text)
         spelling = {label: tidy(group[0]) for group in alike for label in group}
         if not (groups := [group for group in alike if len(group) > 1]):
@@ -154,7 +155,7 @@ class Interpreter:
         if _are(stored, date).any():  # R's Inf, as for an event that never came
             _require_all(~stored.isin([np.inf, -np.inf]), column, "dates")
         bare = _bare(text)
-        fits = _fitting_marks(bare.dropna(), self.decimal)
+        fits = _fitting_marks(bare.dropna(), self.options.decimal)
         is_number = _joined(max(fits.values(), key=pd.Series.sum), _are(stored, Number))
         if 2 * is_number.sum() > len(is_number) or _is_number_like(bare.dropna(), stored):
             _require_all(is_number, column, "numbers")
@@ -172,7 +173,7 @@ class Interpreter:
         filled = text.dropna().str.lower()
         is_date = filled.str.fullmatch(ANY_DATE).astype(bool)
         is_duration = filled.str.fullmatch(DURATION).astype(bool)
-        if self.date_format is not None and not is_duration.any() and looks_timed(filled):
+        if self.options.date_format is not None and not is_duration.any() and looks_timed(filled):
             is_date[:] = True
         if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
             _require_all(_are(stored, date), column, "dates")
@@ -201,7 +202,7 @@ class Interpreter:
     def _mark(self, bare: pd.Series, fits: dict[str, pd.Series]) -> str:
         possible = [mark for mark in fits if fits[mark].all()]
         marked = bare.str.contains("[.,]", na=False).to_numpy(bool)
-        if self.decimal or not marked.any():
+        if self.options.decimal or not marked.any():
             return possible[0]
         has_commas = bare.str.contains(",", regex=False).any()
         if possible == ["."] and not has_commas:
@@ -209,9 +210,9 @@ class Interpreter:
         if len(possible) == 1:
             mark, reason = possible[0], "its own values show"
         # Elsewhere in a comma-separated file, "3,4" may be a list rather than a number.
-        elif self._shared_mark == "." or (self._shared_mark == "," and self.separator != ","):
+        elif self._shared_mark == "." or (self._shared_mark == "," and self.table.separator != ","):
             mark, reason = self._shared_mark, "other columns in use show"
-        elif self._shared_mark is None and self.separator == "," and not has_commas:
+        elif self._shared_mark is None and self.table.separator == "," and not has_commas:
             mark, reason = ".", "commas separate the fields"
         else:
             raise DataError(
@@ -228,11 +229,14 @@ class Interpreter:
         )
         return mark
 
+    def _evidence(self) -> list[pd.Series]:
+        return [self.table.column(str(name)) for name in self.evidence]
+
     @cached_property
     def _shared_mark(self) -> str | None:
         """The decimal mark, if the columns that can be read in only one way agree on it."""
         marks = set()
-        for column in filter(is_text, self.evidence):
+        for column in filter(is_text, self._evidence()):
             text = _stored_and_text(column.iloc[:5_000])[1]
             fits = _fitting_marks(_bare(text).dropna(), None)
             possible = [mark for mark in fits if fits[mark].all()]
@@ -262,10 +266,10 @@ class Interpreter:
             return parsed(pattern, source.where(source.str.contains(r"\d{4}") & ~is_swapped))
 
         text = text.mask(text.str.fullmatch(MISSING_NUMBER, na=False))
-        if self.date_format is not None:
+        if self.options.date_format is not None:
             self.acted.add("date_format")
             try:
-                readings = {"": parsed(self.date_format, text)}
+                readings = {"": parsed(self.options.date_format, text)}
             except ValueError as error:
                 raise OptionError(Option("date_format"), f" cannot be used: {error}") from error
         elif text.str.fullmatch(YEAR_LAST).any():

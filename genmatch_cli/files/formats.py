@@ -6,13 +6,13 @@ import hashlib
 import io
 import lzma
 import zipfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from genmatch_cli.files.delimited import read_delimited
 from genmatch_cli.files.table import Table
-from genmatch_core.errors import DataError, MatchingError, Option, OptionError, listing, suggestion
+from genmatch_core.errors import DataError, MatchingError, Option, listing, suggestion
 
 DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
@@ -43,18 +43,14 @@ ADVICE: dict[str, tuple[str | Option, ...]] = {
 
 
 def read_table(
-    path: Path,
-    wanted: Sequence[str],
-    encoding: str | None = None,
-    sheet: str | None = None,
-    may_idle: Collection[str] = (),
+    path: Path, wanted: Sequence[str], encoding: str | None = None, sheet: str | None = None
 ) -> Table:
-    """The table with the `wanted` columns. An option that cannot act is refused, or `may_idle`."""
+    """The table with the `wanted` columns."""
     if not path.exists():
         beside = [one.name for one in path.parent.iterdir()] if path.parent.is_dir() else []
         near = suggestion(path.name, beside)
         raise DataError(f"There is no file {path}.", f" {near}" if near.startswith("Did") else "")
-    suffix = ".parquet" if path.is_dir() else path.suffix.lower()
+    suffix, member = ".parquet" if path.is_dir() else path.suffix.lower(), sheet
     try:
         if path.is_dir():
             from genmatch_cli.files.arrow import read_parquet_folder
@@ -78,16 +74,15 @@ def read_table(
             f"{path} cannot be read as a {suffix or 'text'} file: {str(error).rstrip('.')}.",
             *ADVICE.get(suffix, ()),
         ) from error
-    is_idle = {
-        "sheet": sheet is not None and suffix not in (*WORKBOOKS, *R_FILES),
-        "encoding": encoding is not None and suffix in (*WORKBOOKS, *PARQUET, *FEATHER),
-    }
-    for name in is_idle:
-        if is_idle[name] and name not in may_idle:
-            raise OptionError(Option(name), f" does not apply to a {suffix or 'text'} file.")
     if table.rows.empty:
         raise DataError(f"{path} has no data rows.")
-    return table
+    # The last two describe a text file as a whole, whichever of its columns are in use.
+    acts = {
+        "sheet": sheet != member or suffix in (*WORKBOOKS, *R_FILES),
+        "encoding": suffix not in (*WORKBOOKS, *PARQUET, *FEATHER),
+        **dict.fromkeys(("decimal", "na_is_label"), suffix not in TYPED),
+    }
+    return replace(table, acted=frozenset(filter(acts.get, acts)))
 
 
 def _unpacked(data: bytes, path: PurePath, sheet: str | None) -> tuple[bytes, str, str | None]:

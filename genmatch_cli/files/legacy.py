@@ -3,7 +3,7 @@
 `legacy` is 1 for release 0.1.0, 2 for release 0.2.0, and None for this one.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
@@ -15,6 +15,8 @@ from genmatch.toolkit import ANY_DATE, VALUE_LABELS, affirmative, is_categorical
 from genmatch_cli.files.cells import Interpreter, present, spellings_of
 from genmatch_cli.files.names import tidy
 from genmatch_cli.files.table import Table
+from genmatch_cli.files.usage import Usage
+from genmatch_cli.options import DataOptions
 from genmatch_core.errors import listing, warn
 from genmatch_core.storage import Json
 
@@ -25,24 +27,31 @@ def legacy_of(stored: Json) -> int | None:
     return (1 if legacy else 2) if isinstance(legacy, bool) else legacy
 
 
-def as_formerly_read(table: Table, in_use: Collection[str], legacy: int) -> Table:
-    """The table with the values that the stored run saw, and a warning where those were wrong."""
+def as_formerly_given(options: DataOptions, legacy: int | None) -> DataOptions:
+    """Release 0.1.0 stored utf-8 for no encoding."""
+    is_default = legacy == 1 and options.encoding == "utf-8"
+    return replace(options, encoding=None) if is_default else options
+
+
+def as_formerly_read(table: Table, usage: Usage) -> Table:
+    """The table with the values that a stored run saw, and a warning where those were wrong."""
+    if not usage.legacy:
+        return table
+    in_use = {table.header[position] for position in usage.positions.values()}
     former = {
-        name: column
+        name: column.set_axis(table.rows.index)
         for name, column in table.formerly().items()
-        if name in in_use
-        and not column.astype(str).equals(table.column(name).astype(str).set_axis(column.index))
+        if name in in_use and list(map(str, column)) != list(map(str, table.column(name)))
     }
     rows, value_labels = table.rows.copy(deep=False), dict(table.value_labels)
     for name, column in former.items():
-        rows[name] = column.set_axis(rows.index)
-        value_labels[name] = column.attrs
+        rows[name], value_labels[name] = column, column.attrs
     if former:
         warn(
             f"The stored run ignored the missing codes, date format or time zone of "
             f"{listing(former)}, and so does its rebuilding. Run the analysis again to use them."
         )
-    for name in value_labels.keys() & in_use if legacy == 1 else ():
+    for name in value_labels.keys() & in_use if usage.legacy == 1 else ():
         is_labelled = rows[name].dropna().isin(list(value_labels[name]))
         if is_labelled.any() and not is_labelled.all() and infer_dtype(rows[name]) != "string":
             warn(
@@ -63,8 +72,13 @@ def formerly_treated(data: pd.DataFrame, treatment: Hashable) -> Hashable:
 class FirstInterpreter(Interpreter):
     """Release 0.1.0 merged all letter cases, and knew no durations, time zones or long integers."""
 
+    keeps_codes_apart = False
+
+    def _evidence(self) -> list[pd.Series]:
+        return [column for _, column in self.table.rows.items()]
+
     def labels(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
-        text = present(column, self.na_is_label)
+        text = present(column, self.options.na_is_label)
         return text.map({label: tidy(group[0]) for group in spellings_of(text) for label in group})
 
     def codes(self, column: pd.Series, *, may_be_constant: bool = False) -> pd.Series:
@@ -83,3 +97,6 @@ class FirstInterpreter(Interpreter):
 
     def _zone(self, text: pd.Series) -> tzinfo:
         return UTC
+
+
+INTERPRETERS: dict[int | None, type[Interpreter]] = {1: FirstInterpreter}

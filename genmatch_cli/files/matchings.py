@@ -1,6 +1,5 @@
 """Another tool's matching, read from a table of pairs or of matched rows."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded
 from genmatch_cli.files.study import Study
 from genmatch_cli.files.table import Table, ids_in
+from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, warn
 
 # Where a table has several of these, the first holds the matching's weights.
@@ -21,7 +21,7 @@ ROLES = ("treated", "control")
 
 def read_pairs(path: Path, study: Study) -> pd.DataFrame:
     """The pairs, by the sample's labels, with their weights if the table has any."""
-    table, known = _table(path, ROLES, study), study.sample.data.index
+    table, known = read_table(path, ROLES, study.options.encoding), study.sample.data.index
     pairs = pd.DataFrame({role: _labels(table.column(role), known, study, path) for role in ROLES})
     if names := [name for name in WEIGHT_NAMES if name in map(folded, table.header)]:
         if len(names) > 1:
@@ -34,7 +34,8 @@ def read_weights(path: Path, name: str | None, study: Study) -> pd.Series:
     """Weights by id. R's write.csv leaves the row names in a first column without a header."""
     own, known = study.table, study.sample.data.index
     wanted = [name] if name else list(WEIGHT_NAMES)
-    table = _table(path, [*wanted, study.options.id or str(study.sample.treatment)], study)
+    wanted.append(study.options.id or str(study.sample.treatment))
+    table = read_table(path, wanted, study.options.encoding)
     header = list(map(folded, table.header))
     # A column that the data have too, such as body weight, cannot be the matching's.
     added = [one for one in WEIGHT_NAMES if one in header and one not in map(folded, own.header)]
@@ -55,16 +56,12 @@ def read_weights(path: Path, name: str | None, study: Study) -> pd.Series:
     return weights.set_axis(labels).groupby(level=0).sum(min_count=1)
 
 
-def _table(path: Path, wanted: Sequence[str], study: Study) -> Table:
-    return read_table(path, wanted, study.options.encoding, may_idle=["encoding"])
-
-
 def _numbers(table: Table, name: str, study: Study) -> pd.Series:
     column = settled(table.column(name))
     if is_text(column):
         in_use = {name, *map(str, study.sample.variables)}
-        evidence = [one for own, one in table.rows.items() if folded(own) in map(folded, in_use)]
-        interpreter = Interpreter(evidence, table.separator, study.options.decimal)
+        evidence = [other for other in table.header if folded(other) in map(folded, in_use)]
+        interpreter = Interpreter(table, evidence, DataOptions(decimal=study.options.decimal))
         column = interpreter.typed(column)
         for sentence in interpreter.inferred:
             warn(sentence)

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import rdata
-from dateutil.tz import gettz
+from dateutil.tz import gettz  # type: ignore[import-untyped]
 from rdata.parser import RObjectType
 
 from genmatch.toolkit import check_size
@@ -98,10 +98,7 @@ def _table(frame: _Object) -> Table:
     for name, vector in zip(frame.get("names"), frame, strict=True):
         try:
             column = _column(vector, n_rows)
-            labels = (
-                vector.attributes.get("labels") if "haven_labelled" in vector.get("class") else None
-            )
-            codes = pd.Series(labels.get("names"), labels.values()) if labels else pd.Series()
+            codes = _value_labels(vector)
             if (is_missing := _is_declared_missing(column, vector)).any():
                 former[name] = column.copy()
                 former[name].attrs = codes.to_dict()
@@ -153,6 +150,12 @@ def _column(vector: _Object, n_rows: int) -> pd.Series:
     if "difftime" in kinds:
         return from_counts(values.astype(float), SECONDS[vector.get("units")[0]])
     return values
+
+
+def _value_labels(vector: _Object) -> pd.Series:
+    if "haven_labelled" in vector.get("class") and (codes := vector.attributes.get("labels")):
+        return pd.Series(codes.get("names"), codes.values())
+    return pd.Series()
 
 
 def _zone(vector: _Object) -> tzinfo | None:

@@ -11,8 +11,10 @@ from genmatch_cli.files.table import Table
 from genmatch_core.errors import DataError, Option
 
 
-def unstacked(table: Table, imputation: str, id: str | None) -> list[Table]:
-    """A table for each imputation."""
+def unstacked(table: Table, imputation: str | None, id: str | None) -> list[Table]:
+    """A table for each imputation, or else the one table."""
+    if imputation is None:
+        return [table]
     marks = [name for name in table.header if name.lower().endswith("_mi_miss")]
     keys = pd.DataFrame({name: table.column(name) for name in (imputation, id, *marks) if name})
     keys[0] = np.arange(len(keys))

@@ -22,9 +22,13 @@ ICONV_NAMES = {"mac-roman": "macintosh", "utf-8-sig": "utf-8"}
 EPOCH = "1960-01-01"
 # Display formats, with the seconds in their unit and the day from which they count, if any.
 # Stata's weeks, months, quarters and years stay numbers, so that differences keep their unit.
-STATA = {r"%-?t?d.*": (DAY, EPOCH), r"%-?t[cC].*": (0.001, EPOCH)}
-SPSS = {"[AEJS]?DATE|DATETIME|YMDHMS|(Q|MO|WK)YR": (1, "1582-10-14"), "[DM]?TIME": (1, None)}
-SAS = {
+Formats = dict[str, tuple[float, str | None]]
+STATA: Formats = {r"%-?t?d.*": (DAY, EPOCH), r"%-?t[cC].*": (0.001, EPOCH)}
+SPSS: Formats = {
+    "[AEJS]?DATE|DATETIME|YMDHMS|(Q|MO|WK)YR": (1, "1582-10-14"),
+    "[DM]?TIME": (1, None),
+}
+SAS: Formats = {
     "DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|YYMON|MON(YY|NAME|TH)|QTRR?|YEAR|DAY"
     "|(WEEK|WORD)DAT[EX]|WEEK(DAY|U|V|W)|DOWNAME|JUL(IAN|DAY)|(E|B|IS)8601DA|NLDATE.*"
     "|EURDF(D[DEN]|DWN|M[NY]|W[DK]X)": (DAY, EPOCH),
@@ -81,9 +85,7 @@ def read_statistical(data: bytes, reader: str, encoding: str | None) -> Table:
     )
 
 
-def _times(
-    column: pd.Series, style: str, formats: dict[str, tuple[float, str | None]]
-) -> pd.Series | None:
+def _times(column: pd.Series, style: str, formats: Formats) -> pd.Series | None:
     """Dates or durations, if that is what the display format shows."""
     for pattern, (seconds, epoch) in formats.items():
         if re.fullmatch(rf"(?:{pattern})[\d.]*", style if formats is STATA else style.upper()):

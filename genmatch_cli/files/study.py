@@ -21,7 +21,12 @@ from genmatch.toolkit import (
 )
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
-from genmatch_cli.files.legacy import FirstInterpreter, as_formerly_read, formerly_treated
+from genmatch_cli.files.legacy import (
+    INTERPRETERS,
+    as_formerly_given,
+    as_formerly_read,
+    formerly_treated,
+)
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.stacked import refuse_stacked, unstacked
 from genmatch_cli.files.table import Table, ids_in
@@ -49,7 +54,7 @@ class Study:
     options: DataOptions
     table: Table
     interpreter: Interpreter
-    names: Mapping[int, Hashable]
+    positions: Mapping[Hashable, int]
     legacy: int | None
     tables: TableOptions
     extra: tuple[Hashable, ...]
@@ -61,8 +66,9 @@ class Study:
 
     @property
     def original(self) -> pd.DataFrame:
+        names = {position: name for name, position in self.positions.items()}
         columns = [
-            self.interpreter.plain(column, self.names.get(position))
+            self.interpreter.plain(column, names.get(position))
             for position, (_, column) in enumerate(self.table.rows.items())
         ]
         if self.options.id is not None:
@@ -101,19 +107,15 @@ def load(
     `legacy` is for a stored run, from `legacy_of`. Only a command that has `asked` takes several
     outcomes or imputations. `make` is called for each imputation, in their order.
     """
-    options, further = _completed(options), asked or OutcomeOptions()
-    if legacy == 1:
-        # That release accepted idle options, and stored utf-8 for no encoding.
-        may_idle = (*FILE_OPTIONS, "categorical", "numeric")
-        options = replace(options, encoding=None) if options.encoding == "utf-8" else options
+    options, further = _completed(as_formerly_given(options, legacy)), asked or OutcomeOptions()
     sampling = [name for name in ("cluster", "survey_strata") if getattr(options, name)]
     require_outcome(options.outcome or further.time, sampling)
-    table = _table(options, also, further, may_idle)
-    if further.imputation is not None:
-        options = replace(options, id=options.id or row_names(further.imputation, table.header))
-    elif not legacy:
+    table = _table(options, also, further)
+    if not legacy and further.imputation is None:
         refuse_stacked(table, can_pool=asked is not None)
-    usage = Usage(table.header, options, design or {}, also, tables, asked)
+    elif not legacy:
+        options = replace(options, id=options.id or row_names(further.imputation, table.header))
+    usage = Usage(table.header, options, design or {}, also, tables, asked, legacy)
     if usage.code and not may_evaluate:
         raise OptionError(
             f"The record has formula terms, which run as code: {listing(usage.code, len(usage.code))}. "
@@ -121,87 +123,53 @@ def load(
         )  # fmt: skip
     if make is not genmatch.Sample:
         usage.groupings.append(usage.treatment)
-    if legacy:
-        table = as_formerly_read(
-            table, [table.header[at] for at in usage.positions.values()], legacy
-        )
-    parts = (
-        [table] if further.imputation is None else unstacked(table, further.imputation, options.id)
-    )
-    names = {position: name for name, position in usage.positions.items()}
+    parts = unstacked(as_formerly_read(table, usage), further.imputation, options.id)
     studies = []
     for position, part in enumerate(parts):
         with in_imputation(position, len(parts)):
-            data, interpreter = _variables(part, usage, may_idle, legacy)
+            data, interpreter = _variables(part, usage)
             if not legacy:
+                _refuse_idle(usage, interpreter, {*may_idle, *part.acted})
                 _refuse_totals(data[usage.treatment])
-            sample = _sample(make, data, usage, _labels(tables, part, usage), legacy)
+            sample = _sample(make, data, usage, _labels(tables, part, usage))
         studies.append(
             Study(
-                sample, options, part, interpreter, names, legacy or None, tables,
+                sample, options, part, interpreter, usage.positions, legacy or None, tables,
                 tuple(usage.extra), further, tuple(usage.outcomes), usage.outcome, tuple(usage.by),
             )
         )  # fmt: skip
     return replace(studies[0], later=tuple(studies[1:]))
 
 
-def _table(
-    options: DataOptions, also: Iterable[str], asked: OutcomeOptions, may_idle: Collection[str]
-) -> Table:
+def _table(options: DataOptions, also: Iterable[str], asked: OutcomeOptions) -> Table:
     if options.path is None:
-        _refuse_idle(options, FILE_OPTIONS, may_idle, "the bundled data")
         return Table(EXAMPLES[str(options.example)]())
     items = [item for item in (options.outcome, asked.by, asked.time, asked.event) if item]
     wanted = [*names_in(options, also), *items, *split(items)]
-    return read_table(options.path, wanted, options.encoding, options.sheet, may_idle)
+    return read_table(options.path, wanted, options.encoding, options.sheet)
 
 
-def _variables(
-    table: Table, usage: Usage, may_idle: Collection[str], legacy: int | None
-) -> tuple[pd.DataFrame, Interpreter]:
+def _variables(table: Table, usage: Usage) -> tuple[pd.DataFrame, Interpreter]:
     """The columns in use, under the names that the user gave them, and by any ids."""
-    options, positions, roles = usage.options, usage.positions, usage.roles(may_idle)
-    is_first_release, value_labels = legacy == 1, {}
-    columns = {name: table.column(name).rename(name) for name in positions}
-    evidence = [
-        columns[name]
-        for name, position in positions.items()
-        if roles.get(position) not in ("label", "stratum", "presence")
-    ]
-    interpreter = (FirstInterpreter if is_first_release else Interpreter)(
-        [column for _, column in table.rows.items()] if is_first_release else evidence,
-        table.separator, options.decimal, options.date_format, options.na_is_label,
-    )  # fmt: skip
-    cased = usage.named_in("keep_case")
-    interpreter.keeps_case = {name for name, position in positions.items() if position in cased}
-    codes = {item: _missing_code(item, usage) for item in split(options.missing_codes)}
-    data = pd.DataFrame(index=table.rows.index)
+    options, positions, roles = usage.options, usage.positions, usage.roles()
+    evidence = [name for name in positions if roles[name] not in ("label", "stratum", "presence")]
+    interpreter = INTERPRETERS.get(usage.legacy, Interpreter)(table, evidence, options)
+    interpreter.keeps_case = usage.named_in("keep_case")
+    codes = usage.missing_codes().values()
+    data, value_labels = pd.DataFrame(index=table.rows.index), {}
     for name, position in positions.items():
         use = Use(
-            role=roles.get(position, "covariate"),
-            is_grouping=name in usage.groupings and not is_first_release,
-            missing_codes=[code for code, names in codes.values() if name in names],
+            role=roles[name],
+            is_grouping=name in usage.groupings and interpreter.keeps_codes_apart,
+            missing_codes=[code for code, names in codes if name in names],
             value_labels=table.value_labels.get(table.header[position], {}),
             is_ordinal=table.header[position] in table.ordinal,
             is_in_expression=position in usage.in_expressions,
-            is_stored=bool(legacy),
+            is_stored=bool(usage.legacy),
         )
-        data[name], value_labels[name] = variable(columns[name], use, interpreter, options.treated)
+        column = table.column(str(name)).rename(name)
+        data[name], value_labels[name] = variable(column, use, interpreter, options.treated)
     data.attrs[VALUE_LABELS] = {name: labels for name, labels in value_labels.items() if labels}
-    for item, (code, names) in codes.items():
-        if not any((name, code) in interpreter.gaps for name in names):
-            raise OptionError(
-                Option("missing_codes", item),
-                " does not apply to any value in the columns in use. Correct it, or leave it out.",
-            )
-    for position in cased - {positions[name] for name in interpreter.cased}:
-        raise OptionError(
-            Option("keep_case"), f" names {table.header[position]!r}, which has no labels that "
-            "differ only in case. Remove it there.",
-        )  # fmt: skip
-    # The last two describe a text file as a whole, whichever of its columns are in use.
-    idle = ["date_format"] if table.separator else ["date_format", "decimal", "na_is_label"]
-    _refuse_idle(options, idle, {*may_idle, *interpreter.acted}, "any column in use")
     if options.id is not None:
         data.index = ids_in(table.column(options.id))
     for sentence in (*table.inferred, *interpreter.inferred):
@@ -210,16 +178,12 @@ def _variables(
 
 
 def _sample(
-    make: Callable[..., genmatch.Sample],
-    data: pd.DataFrame,
-    usage: Usage,
-    labels: object,
-    legacy: int | None,
+    make: Callable[..., genmatch.Sample], data: pd.DataFrame, usage: Usage, labels: object
 ) -> genmatch.Sample:
     # The whole file was checked for that, unless a stored run took it as one sample.
     data.attrs["stacked"] = False
     treated: Hashable = usage.options.treated
-    if legacy and treated is None and make is genmatch.Sample:
+    if usage.legacy and treated is None and make is genmatch.Sample:
         treated = formerly_treated(data, usage.treatment)
     passed = ("missing", "sample_weights", "propensity", "cluster", "survey_strata")
     sample = make(
@@ -228,14 +192,14 @@ def _sample(
         usage.covariates,
         balance=usage.balance,
         treated=treated,
-        require=usage.required(legacy) or None,
+        require=usage.required() or None,
         labels=labels,
         **{name: getattr(usage.options, name) for name in passed},
     )
     for name in usage.outcome_columns:
         check_outcome(sample, name, usage.constrained)
     # What cannot be evaluated or tabulated is refused now, and not after a long search.
-    for text in () if legacy else usage.expressions:
+    for text in () if usage.legacy else usage.expressions:
         values = column_of(sample, text, text)
         if text not in usage.by:
             as_numbers(values)
@@ -266,12 +230,6 @@ def _labels(tables: TableOptions, table: Table, usage: Usage) -> dict[Hashable, 
     return labels
 
 
-def _missing_code(item: str, usage: Usage) -> tuple[str, Collection[Hashable]]:
-    """An item's code, and the columns in which that is missing: all, unless it names one."""
-    name, _, code = item.rpartition("=")
-    return code.strip(), usage.spellings(name, "missing_codes") if name else usage.positions
-
-
 def _refuse_totals(treatment: pd.Series) -> None:
     """Last rows whose treatments no other row has would otherwise pass for further arms."""
     is_alone = treatment.notna() & ~treatment.duplicated(keep=False)
@@ -282,12 +240,22 @@ def _refuse_totals(treatment: pd.Series) -> None:
         )
 
 
-def _refuse_idle(
-    options: DataOptions, idle: Iterable[str], may_idle: Collection[str], what: str
-) -> None:
-    for name in idle:
-        if getattr(options, name) and name not in may_idle:
-            raise OptionError(Option(name), f" does not apply to {what}. Leave it out.")
+def _refuse_idle(usage: Usage, interpreter: Interpreter, acted: set[str]) -> None:
+    """Refuse an option that had nothing to act on."""
+    for option in FILE_OPTIONS:
+        if getattr(usage.options, option) and option not in acted | interpreter.acted:
+            raise OptionError(Option(option), " does not apply to these data. Leave it out.")
+    for item, (code, names) in usage.missing_codes().items():
+        if not any((name, code) in interpreter.gaps for name in names):
+            raise OptionError(
+                Option("missing_codes", item),
+                " does not apply to any value in the columns in use. Correct it, or leave it out.",
+            )
+    for name in split(usage.options.keep_case):
+        if interpreter.cased.isdisjoint(usage.spellings(name, "keep_case")):
+            raise OptionError(
+                Option("keep_case"), f" names {name!r}, whose labels do not differ in case alone."
+            )
 
 
 def _completed(options: DataOptions) -> DataOptions:

@@ -24,7 +24,8 @@ class Table:
     `separator` is that of a text file. `value_labels` are by column name and code, and `ordinal`
     names the columns whose labels have an order. `inferred` says what the reader had to infer.
     `variable_labels` are the file's own descriptions of its columns. `unreadable` says why a column
-    cannot be used, and `formerly` gives the columns that earlier releases read otherwise.
+    cannot be used, and `formerly` gives the columns that earlier releases read otherwise. `acted`
+    names the options that apply to this kind of file.
     """
 
     rows: pd.DataFrame
@@ -33,6 +34,7 @@ class Table:
     ordinal: frozenset[str] = frozenset()
     inferred: tuple[str, ...] = ()
     sha256: str | None = None
+    acted: frozenset[str] = frozenset()
     variable_labels: Mapping[str, str] = field(default_factory=dict)
     unreadable: Mapping[str, DataError] = field(default_factory=dict)
     formerly: Callable[[], Mapping[str, pd.Series]] = dict

@@ -53,9 +53,11 @@ class Usage:
         also: Collection[str],
         tables: TableOptions,
         asked: OutcomeOptions | None,
+        legacy: int | None,
     ) -> None:
         self.header, self.options, self._design, self._also = header, options, design, also
         self._names, self._asked = set(map(folded, header)), asked or OutcomeOptions()
+        self.legacy = legacy
         self.treatment, self.covariates = _model(options)
         self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
         self.variables = variables_of([*self.covariates, *self.balance])
@@ -87,14 +89,14 @@ class Usage:
     def in_expressions(self) -> set[int]:
         return self._positions_of(self._columns_in(self.expressions))
 
-    def required(self, legacy: int | None) -> list[Hashable]:
+    def required(self) -> list[Hashable]:
         """The columns, besides the covariates, and the expressions without which a row is dropped."""
         required: list[Any] = split(self.options.require)
         if self.options.missing != "drop":
             return required
         # Several outcomes each keep their missing values.
         needed: list[Any] = [*self.by, *self._times]
-        if legacy:
+        if self.legacy:
             # That release dropped a row for any column of an expression, or else for none.
             terms = self.expressions
             needed = self._columns_in(
@@ -104,8 +106,13 @@ class Usage:
         known = {*self.positions, *needed} - {*self.variables}
         return [name for name in names if name in known]
 
-    def roles(self, may_idle: Collection[str]) -> dict[int, Role]:
-        """Each position's role, unless it is a covariate's. A later role overrides an earlier one."""
+    def roles(self) -> dict[Hashable, Role]:
+        """Each name's role. A later role overrides an earlier one."""
+        numeric, labels = self.named_in("numeric"), self.named_in("categorical")
+        if (both := numeric & labels) and not self.legacy:
+            raise OptionError(
+                Option("numeric"), " and ", Option("categorical"), f" both name {both.pop()!r}."
+            )
         measured = match_options({**self._design, "exact": (), "differ": ()}).columns
         computed = self._columns_in([*self.outcomes, *self._times, *self.expressions])
         quantities = [name for name in computed if name not in self._strata]
@@ -116,6 +123,8 @@ class Usage:
             "outcome": [*self.outcome_columns, self._asked.event],
             "treatment": [self.treatment],
             "weight": [self.options.sample_weights, *self._also],
+            "number": [*numeric],
+            "label": [*labels],
         }
         tabulated = self._positions_of(variables_of(self.extra))
         roles = {
@@ -124,25 +133,26 @@ class Usage:
             for position in self._positions_of(names)
             if role != "presence" or position not in tabulated
         }
-        numeric, labels = (self.named_in(name, may_idle) for name in ("numeric", "categorical"))
-        if (both := numeric & labels) and "numeric" not in may_idle:
-            name = self.header[both.pop()]
-            raise OptionError(
-                Option("numeric"), " and ", Option("categorical"), f" both name {name!r}."
-            )
-        return roles | dict.fromkeys(numeric, "number") | dict.fromkeys(labels, "label")
+        return {name: roles.get(at, "covariate") for name, at in self.positions.items()}
 
-    def named_in(self, option: str, may_idle: Collection[str] = ()) -> set[int]:
-        """The positions of the columns that an option lists."""
-        names = split(getattr(self.options, option))
-        if option in may_idle:
-            return {position_of(name, self.header) for name in names}
-        return {self.positions[self.spellings(name, option)[0]] for name in names}
+    def missing_codes(self) -> dict[str, tuple[str, Collection[Hashable]]]:
+        """Each item's code, and the columns in which that is missing: all, unless it names one."""
+        parts = {item: item.rpartition("=") for item in split(self.options.missing_codes)}
+        return {
+            item: (code.strip(), self.spellings(name, "missing_codes") if name else self.positions)
+            for item, (name, _, code) in parts.items()
+        }
+
+    def named_in(self, option: str) -> set[Hashable]:
+        """The columns that an option lists."""
+        listed = split(getattr(self.options, option))
+        return {spelling for name in listed for spelling in self.spellings(name, option)}
 
     def spellings(self, name: str, option: str) -> list[Hashable]:
         """The names under which a column is in use, as it must be if an option names it."""
         position = position_of(name, self.header)
-        if names := [spelling for spelling, at in self.positions.items() if at == position]:
+        names = [spelling for spelling, at in self.positions.items() if at == position]
+        if names or self.legacy:
             return names
         raise OptionError(Option(option), f" names {name!r}, which is not in use. Remove it there.")
 
