@@ -13,13 +13,18 @@ Labels: TypeAlias = Mapping[Hashable, str] | Mapping[str, str]
 
 # Where pandas.read_spss leaves a file's labels, and the name that Stata's reader gives them.
 ATTRIBUTES = ("column_names_to_labels", "variable_labels")
-VALUE_LABELS = "variable_value_labels"
+# Where the command leaves the labels of codes, and where pandas.read_spss does.
+VALUE_LABELS, SPSS_VALUE_LABELS = "value_labels", "variable_value_labels"
 ValueLabels: TypeAlias = Mapping[Any, str]
 NO_LABELS: ValueLabels = MappingProxyType({})
 
 
 def value_labels_in(data: pd.DataFrame, name: Hashable) -> ValueLabels:
     """The labels of a column's codes. The column may hold either."""
+    if labels := data.attrs.get(SPSS_VALUE_LABELS, {}).get(name):
+        # pandas reads floats or labels, so anything else was recoded since, and the labels are stale.
+        held = pd.api.types.infer_dtype(data[name].dropna().unique().tolist())
+        return {} if held in ("integer", "boolean") else dict(labels)
     return dict(data.attrs.get(VALUE_LABELS, {}).get(name, {}))
 
 

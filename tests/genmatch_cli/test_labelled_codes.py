@@ -96,6 +96,9 @@ def test_the_labels_that_pandas_reads_from_spss_are_heeded(as_categories):
     with pytest.raises(DataError, match=r"contradict.*'Drug \(0\)', 'Placebo \(1\)'"):
         genmatch.Sample(data, "t", ["x"])
     assert genmatch.Sample(data, "t", ["x"], treated="Drug").control_level == "Placebo (1)"
+    for dtype, level in ((bool, "True"), (int, "1")):
+        recoded = data.assign(t=data["t"].isin(["Drug", 0]).astype(dtype))
+        assert genmatch.Sample(recoded, "t", ["x"]).treated_level == level
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
