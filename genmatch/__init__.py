@@ -30,7 +30,6 @@ from genmatch_core.errors import (
 )
 
 if TYPE_CHECKING:
-    from genmatch.arms.effects import ArmEffects
     from genmatch.arms.matched import MatchedArms
     from genmatch.arms.study import Arms
     from genmatch.designs.full import match_full
@@ -39,18 +38,18 @@ if TYPE_CHECKING:
     from genmatch.evolution.front import Front
     from genmatch.evolution.front_search import search_front
     from genmatch.evolution.genetic import SearchResult, search
-    from genmatch.inference.decomposition import Decomposition, decompose
-    from genmatch.inference.effect import Effect, estimate
+    from genmatch.inference.effect import Effect
+    from genmatch.inference.estimates import ArmEffects
+    from genmatch.inference.pooling import pool
     from genmatch.inference.rosenbaum import Sensitivity, sensitivity
+    from genmatch.outcomes.decomposition import Decomposition, decompose
+    from genmatch.outcomes.effects import effects, estimate, subgroup_balance
     from genmatch.outcomes.imputed import pooled_balance
-    from genmatch.outcomes.pooling import pool
-    from genmatch.outcomes.several import effects, subgroup_balance
     from genmatch.outcomes.time_to_event import Survival, survival
     from genmatch.records.matching import rebuild, record
 
 # The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
 _LATE = {
-    "arms.effects": ("ArmEffects",),
     "arms.matched": ("MatchedArms",),
     "arms.study": ("Arms",),
     "designs.full": ("match_full",),
@@ -59,12 +58,13 @@ _LATE = {
     "evolution.front": ("Front",),
     "evolution.front_search": ("search_front",),
     "evolution.genetic": ("SearchResult", "search"),
-    "inference.decomposition": ("Decomposition", "decompose"),
-    "inference.effect": ("Effect", "estimate"),
+    "inference.effect": ("Effect",),
+    "inference.estimates": ("ArmEffects",),
+    "inference.pooling": ("pool",),
     "inference.rosenbaum": ("Sensitivity", "sensitivity"),
+    "outcomes.decomposition": ("Decomposition", "decompose"),
+    "outcomes.effects": ("effects", "estimate", "subgroup_balance"),
     "outcomes.imputed": ("pooled_balance",),
-    "outcomes.pooling": ("pool",),
-    "outcomes.several": ("effects", "subgroup_balance"),
     "outcomes.time_to_event": ("Survival", "survival"),
     "records.matching": ("rebuild", "record"),
 }

@@ -51,8 +51,15 @@ from genmatch.evolution.options import (
 )
 from genmatch.evolution.workers import as_finished, plain_interrupts
 from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.decomposition import split_effect
-from genmatch.inference.effect import rehearse
+from genmatch.inference.effect import ErrorMethod
+from genmatch.inference.estimates import Estimates, Key
+from genmatch.inference.groups import (
+    MatchedGroups,
+    Matchings,
+    datasets_of,
+    groups_of,
+    in_imputation,
+)
 from genmatch.inference.models.stack import FEWEST_FOR_CURVES
 from genmatch.inference.options import (
     AllEstimateKeywords,
@@ -60,12 +67,14 @@ from genmatch.inference.options import (
     EstimateKeywords,
     EstimateOptions,
 )
-from genmatch.inference.outcome import check_outcome, outcome_values
+from genmatch.inference.pooling import pooled
+from genmatch.inference.reading import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
-from genmatch.inference.weighting import supplying
-from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
-from genmatch.outcomes.pooling import pooled
-from genmatch.outcomes.reading import Outcomes, named
+from genmatch.inference.subgroups import By
+from genmatch.outcomes.decomposition import split_effect
+from genmatch.outcomes.effects import estimate_effects
+from genmatch.outcomes.rehearsal import rehearse
+from genmatch.outcomes.sources import Outcomes, named
 from genmatch.presentation import drawing, plots, tables
 from genmatch.presentation.drawing import literal
 from genmatch.presentation.tables import (

@@ -20,7 +20,7 @@ from genmatch.toolkit import (
     Matchings,
     Outcomes,
     Source,
-    as_matches,
+    as_match,
     named,
     tables,
 )
@@ -101,7 +101,7 @@ def report(
         arms.refuse_for_arms([name for name in asked if name != "outcome"])
         analysed = arms.ArmsAnalysis(result, outcome, dict(estimate_options))  # type: ignore[arg-type]
         return _written(arms.arms_page(analysed), path)
-    matchings = as_matches(result)
+    matchings = list(map(as_match, result if isinstance(result, list | tuple) else [result]))
     columns = matchings[0].sample.data.columns
     single = outcome if isinstance(outcome, Hashable) and outcome in columns else None
     further = Further(

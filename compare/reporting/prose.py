@@ -16,9 +16,9 @@ from genmatch.toolkit import (
     EstimateOptions,
     Genetic,
     Refined,
+    groups_of,
     in_words,
     labelled,
-    supplying,
 )
 
 REFERENCES = {
@@ -103,7 +103,8 @@ def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str,
 def _adjustment(matched: Match, options: EstimateOptions) -> str:
     if options.adjustment == "regressor":
         return type(options.bias_adjust).__name__
-    is_small = all(group.sum() < FEWEST_FOR_CURVES for group in supplying(matched))
+    groups = groups_of(matched)
+    is_small = (groups.members[groups.supplying].sum(axis=1) < FEWEST_FOR_CURVES).all()
     return "ridge" if is_small and options.adjustment == "flexible" else options.adjustment
 
 

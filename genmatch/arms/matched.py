@@ -3,20 +3,23 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from fitness import Measure
 from fitness.toolkit import effective_size
-from genmatch.arms.effects import ArmContrast, ArmEffects, estimate_arms
+from genmatch.arms.groups import joined
 from genmatch.arms.tables import arms_for_print, balance_of, flow_of, love_plot
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
 from genmatch.data.labels import Labels
 from genmatch.designs.refined import refine
 from genmatch.evolution.genetic import SearchResult
-from genmatch.inference.options import BiasAdjust, EstimateOptions
+from genmatch.inference.estimates import ArmEffects
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.options import BiasAdjust, Contrast
+from genmatch.outcomes.effects import estimate
 from genmatch.presentation import tables
 from genmatch.results.match import Match
 from genmatch.results.table_one import Groups, table_one
@@ -137,6 +140,11 @@ class MatchedArms:
             for level, matched in self.against_target.items()
             for concern in matched.concerns
         )
+
+    @cached_property
+    def groups(self) -> MatchedGroups:
+        """The arms as every estimate sees them."""
+        return joined(self)
 
     @cached_property
     def against_target(self) -> dict[Hashable, Match]:
@@ -311,7 +319,7 @@ class MatchedArms:
         outcome: Hashable,
         *,
         bias_adjust: BiasAdjust = None,
-        contrast: ArmContrast = "difference",
+        contrast: Contrast = "difference",
         level: float = 0.95,
         seed: int = 0,
     ) -> ArmEffects:
@@ -319,10 +327,8 @@ class MatchedArms:
 
         Parameters
         ----------
-        outcome, bias_adjust, level, seed
-            As in `genmatch.estimate`. The errors always come from influence values.
-        contrast
-            The `"difference"`, `"ratio"` or `"odds_ratio"` of the means.
+        outcome, bias_adjust, contrast, level, seed
+            As in `genmatch.estimate`, which takes arms too. Errors come from influence values.
 
         Returns
         -------
@@ -336,10 +342,10 @@ class MatchedArms:
         >>> genmatch.Arms(data, "arm", ["age", "educ"]).match().estimate("re78").covariance.shape
         (3, 3)
         """
-        options = EstimateOptions(
-            bias_adjust=bias_adjust, contrast=contrast, level=level, seed=seed
+        found = estimate(
+            self, outcome, bias_adjust=bias_adjust, contrast=contrast, level=level, seed=seed
         )
-        return estimate_arms(self, outcome, options)
+        return cast(ArmEffects, found)
 
     @strict
     @showing("Estimating the effects")
@@ -348,7 +354,7 @@ class MatchedArms:
         outcome: Hashable,
         *,
         bias_adjust: BiasAdjust = None,
-        contrast: ArmContrast = "difference",
+        contrast: Contrast = "difference",
         level: float = 0.95,
         seed: int = 0,
     ) -> pd.DataFrame:

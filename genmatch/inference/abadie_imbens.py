@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genmatch.inference.adjustment import linear_fit
+from genmatch.inference.adjustment import linear_fit, warn_unreached
+from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.local_variance import Neighbourhoods
-from genmatch.inference.outcome import Estimated, Settings, warn_unreached
-from genmatch.results.match import Match
+from genmatch.inference.options import Estimated, Settings
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
 
@@ -29,7 +29,7 @@ class PairEffects(NamedTuple):
     tilted: Floats
 
 
-def as_published(matched: Match) -> Match:
+def as_published(matched: MatchedGroups) -> MatchedGroups:
     """The matching as the published estimator sees it: a match weighs just what it receives."""
     if matched.pairing is None or matched.pairing.tilts is None:
         return matched
@@ -39,10 +39,10 @@ def as_published(matched: Match) -> Match:
         "out to count them.",
     )  # fmt: skip
     pairing = replace(matched.pairing, tilts=None)
-    return replace(matched, pairing=pairing, unit_weights=pairing.unit_weights)
+    return replace(matched, pairing=pairing, weights=pairing.unit_weights)
 
 
-def pair_effects(matched: Match, outcome: Floats, regressors: Floats | None) -> PairEffects:
+def pair_effects(matched: MatchedGroups, outcome: Floats, regressors: Floats | None) -> PairEffects:
     """Treated-minus-control differences, after regression adjustment within each match's group."""
     assert matched.pairing is not None
     sample, pairing, cells = matched.sample, matched.pairing, matched.pairing.cells
@@ -77,7 +77,7 @@ def pair_effects(matched: Match, outcome: Floats, regressors: Floats | None) -> 
     return PairEffects(estimate, by_unit, float(scatter / total), of_matches, tilted)
 
 
-def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+def abadie_imbens(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
     """The estimate with its standard error, given each unit's weight a as seeker and K as match.
 
     The sample variance is Σ σ² (a + K)² / (Σa)². The population's adds the spread of the units'
@@ -86,7 +86,7 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
     assert matched.pairing is not None
     pairing, effects = matched.pairing, pair_effects(matched, outcome, settings.regressors)
     seeking, supplying, cells = pairing.as_seeker, pairing.as_partner, pairing.cells
-    supplying = effects.tilted if settings.corrected else supplying
+    supplying = effects.tilted if settings.method.corrected else supplying
     exposure, between = (seeking + supplying) ** 2, 0.0
     if settings.of_population:
         between = float(seeking**2 @ (effects.by_unit - effects.estimate) ** 2)
@@ -102,11 +102,5 @@ def abadie_imbens(matched: Match, outcome: Floats, settings: Settings) -> Estima
         noise = exposure @ np.maximum(around.covariance(noisy, noisy), 0)
     else:
         noise = exposure.sum() * effects.pair_variance / 2
-    method = (
-        f"Abadie-Imbens, {'population' if settings.of_population else 'sample'}, "
-        f"{'local' if settings.variance_neighbors else 'constant'} variance"
-        f"{', regression-corrected' if settings.corrected else ''}"
-    )
-    return Estimated(
-        effects.estimate, float(np.sqrt(between + np.maximum(noise, 0)) / seeking.sum()), method
-    )
+    se = np.sqrt(between + np.maximum(noise, 0)) / seeking.sum()
+    return Estimated(effects.estimate, float(se), settings.method)

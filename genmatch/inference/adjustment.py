@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from genmatch.data.redundancy import principal_axes
+from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import listing, warn
 
 
 class Fit(NamedTuple):
@@ -59,7 +61,7 @@ def linear_fit(values: Floats, outcome: Floats, weights: Floats, targets: Floats
     )
 
 
-def squared_predictions(values: Floats, outcome: Floats, groups: list[Flags]) -> Floats:
+def squared_predictions(values: Floats, outcome: Floats, groups: Flags) -> Floats:
     """A column per group: the square of a linear prediction of the outcome, fitted in that group.
 
     A risk, a spread or a share below a quantile bends with that prediction even where the outcome
@@ -70,3 +72,12 @@ def squared_predictions(values: Floats, outcome: Floats, groups: list[Flags]) ->
         linear_fit(values, np.nan_to_num(outcome), weights, weights).fitted for weights in known
     ]
     return np.column_stack([(fitted - fitted.mean()) ** 2 for fitted in fits])
+
+
+def warn_unreached(sample: Sample, unreached: Flags) -> None:
+    names = [name for name, flag in zip(sample.covariates.names, unreached, strict=False) if flag]
+    if names:
+        warn(
+            f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
+            "every difference there."
+        )

@@ -4,8 +4,8 @@ import numpy as np
 
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
+from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.models.stack import OutcomeModel
-from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.options import as_list
 
@@ -29,7 +29,7 @@ def unresolved(model: OutcomeModel, unmet: Floats) -> float:
     return OF_UNRESOLVED * crowding * float(model.scale**2) * min(float(gaps @ gaps), 1.0)
 
 
-def of_weights(matched: Match, cells: Cells, weights: Floats, residuals: Floats) -> float:
+def of_weights(matched: MatchedGroups, cells: Cells, weights: Floats, residuals: Floats) -> float:
     """The bias from sample weights that go with the outcome, whose heaviest units are mostly missed.
 
     It is the jackknife's within the classes where the weights are made to add up, plus the shift
@@ -40,7 +40,7 @@ def of_weights(matched: Match, cells: Cells, weights: Floats, residuals: Floats)
     return max(in_classes, key=abs) - OF_SKEW * float(parts**2 @ parts / (parts @ parts + 1e-300))
 
 
-def _classes(matched: Match, cells: Cells) -> list[Ints]:
+def _classes(matched: MatchedGroups, cells: Cells) -> list[Ints]:
     sample, design = matched.sample, matched.design
     if design.has_sets and matched.pairing is not None:
         return [matched.pairing.sets + 1]

@@ -1,22 +1,67 @@
-"""`estimate`: the treatment effect in a matched sample, by the method that fits its design."""
+"""`Effect`: one estimated contrast, and how its standard error was found."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from genmatch.inference import contrasts
-from genmatch.inference.abadie_imbens import as_published
-from genmatch.inference.concerns import concerns_about
-from genmatch.inference.estimator import Estimator
-from genmatch.inference.influence import Sampling
-from genmatch.inference.options import BiasAdjust, Contrast, EstimateOptions, Method, Target
-from genmatch.inference.outcome import outcome_values
-from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import Option, OptionError, warn
-from genmatch_core.options import strict
-from genmatch_core.progress import showing
+from genmatch.results.design import Inference
+
+Method = Literal[Inference, "subsampling"]
+Target = Literal["population", "sample"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorMethod:
+    """How a standard error was computed.
+
+    Attributes
+    ----------
+    in_sets
+        Whether influence values were summed within matched sets.
+    local_variance, corrected
+        For Abadie-Imbens: whether variances come from neighbours, and allow for the regression.
+    score
+        Whether a propensity score was taken as known, or its estimation was allowed for.
+    """
+
+    kind: Method | Literal["influence"] = "influence"
+    target: Target = "population"
+    in_sets: bool = False
+    cluster: Hashable = None
+    n_clusters: int = 0
+    survey_strata: Hashable = None
+    n_strata: int = 0
+    local_variance: bool = False
+    corrected: bool = False
+    score: Literal["known", "estimated"] | None = None
+    n_subsamples: int = 0
+    n_imputations: int = 1
+
+    def __str__(self) -> str:
+        variance = "local" if self.local_variance else "constant"
+        name = {
+            "influence": "influence values",
+            "abadie_imbens": f"Abadie-Imbens, {self.target}, {variance} variance",
+            "clustered": "weighted regression, clustered on the matched set",
+            "regression": "weighted regression, HC3",
+            "subsampling": f"subsampling, {self.n_subsamples} draws",
+        }[self.kind]
+        details = {
+            "summed within matched sets": self.in_sets,
+            f"in {self.n_clusters:,} clusters of {self.cluster}": self.n_clusters,
+            f"in {self.n_strata:,} survey strata of {self.survey_strata}": self.n_strata,
+            "regression-corrected": self.corrected,
+            "taking the score as known": self.score == "known",
+            "2016 adjustment": self.score == "estimated",
+            "sample": self.target == "sample" and self.kind != "abadie_imbens",
+        }
+        pooling = f"Rubin's rules over {self.n_imputations} imputations; " * (
+            self.n_imputations > 1
+        )
+        return pooling + ", ".join([name, *(text for text, holds in details.items() if holds)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +92,12 @@ class Effect:
     df
         The degrees of freedom of the interval and the p-value; infinite for the published formulas.
     concerns
-        Reasons for caution, such as adjustments that disagree or a model that extrapolates.
+        Reasons for caution: the matching's, and then the estimate's own, such as adjustments that
+        disagree or a model that extrapolates.
+    arm, versus
+        The levels of the treatment that are compared: the treated one and then the controls'.
+    error
+        What `method` says, as fields.
 
     Examples
     --------
@@ -74,10 +124,18 @@ class Effect:
     control_mean: float = np.nan
     df: float = np.inf
     concerns: tuple[str, ...] = ()
+    arm: str = "treated"
+    versus: str = "control"
+    error: ErrorMethod = ErrorMethod()
 
     @property
     def is_ratio(self) -> bool:
         return self.contrast.endswith("ratio")
+
+    @property
+    def difference(self) -> float:
+        """The estimate on the scale of `se`: for a ratio, its logarithm."""
+        return float(np.log(self.estimate)) if self.is_ratio else self.estimate
 
     @property
     def has_linear(self) -> bool:
@@ -98,10 +156,9 @@ class Effect:
     @property
     def p_value(self) -> float:
         """The two-sided p-value of no effect."""
-        distance = np.log(self.estimate) if self.is_ratio else self.estimate
         if self.se == 0:
-            return float(distance == 0)
-        return float(2 * special.stdtr(self.df, -abs(distance / self.se)))
+            return float(self.difference == 0)
+        return float(2 * special.stdtr(self.df, -abs(self.difference / self.se)))
 
     def __repr__(self) -> str:
         low, high = self.ci
@@ -109,6 +166,7 @@ class Effect:
         freedom = f", on {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else ""
         lines = [
             f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}",
+            f"treated level {self.arm}, against {self.versus}",
             f"standard error{scale} {self.se:.4g} ({self.method})",
             f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}{freedom}",
         ]
@@ -122,138 +180,3 @@ class Effect:
                 f"{self.adjustment} adjustment; without bias adjustment {self.unadjusted:.6g}{linear}"
             )
         return "\n".join([*lines, *self.concerns])
-
-
-@strict
-@showing("Estimating the effect")
-def estimate(
-    matched: Matched,
-    outcome: Hashable,
-    *,
-    bias_adjust: BiasAdjust = None,
-    variance_neighbors: int | None = None,
-    target: Target = "population",
-    contrast: Contrast = "difference",
-    quantile: float = 0.5,
-    method: Method | None = None,
-    level: float = 0.95,
-    n_subsamples: int = 200,
-    seed: int = 0,
-) -> Effect:
-    """Estimate the effect of treatment on an outcome.
-
-    Parameters
-    ----------
-    matched
-        A `Match`, or a search's result.
-    outcome
-        A column of the sample's data. It may be missing only in rows that are unused.
-    bias_adjust
-        How to correct for the differences in covariates that matching leaves. The default is
-        `"flexible"`: a mixture of ridge, kernel and boosted models of the outcome. `True` or
-        `"linear"` is the regression of Abadie and Imbens (2011), and is the default where
-        `variance_neighbors` or `method` asks for a published formula. A scikit-learn regressor is
-        cloned, seeded and cross-fitted. `False` makes no correction.
-    variance_neighbors
-        How many own-group neighbours give each unit's outcome variance in the Abadie-Imbens
-        standard error; 0 assumes one constant variance. A count gives the published formula. The
-        linear adjustment's default is two neighbours, with a correction for its own noise.
-    target
-        Whether the error is about the effect in the `"population"` or in this `"sample"`.
-    contrast, quantile
-        The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; their
-        `"odds_ratio"`; the difference at a `"quantile"`; or the difference in `"sd"`.
-    method
-        By default the error comes from influence values, which allow for the sample's `cluster`
-        and `survey_strata`. Without those, the linear adjustment and none take the design's
-        published formula: `"abadie_imbens"` with replacement; `"clustered"` on the matched set,
-        which is no cluster of the data, without replacement; and robust `"regression"` for strata
-        and weights. `"subsampling"` matches again on parts of the sample.
-    level
-        The coverage of `Effect.ci`.
-    n_subsamples, seed
-        How many parts subsampling draws; and the seed of those and of the models' folds.
-
-    Returns
-    -------
-    Effect
-        The estimate, with its standard error, interval and p-value.
-
-    Examples
-    --------
-    >>> import genmatch
-    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> matched = genmatch.match(sample)
-    >>> round(genmatch.estimate(matched, "re78", bias_adjust=False).estimate)
-    1705
-    """
-    options = EstimateOptions(
-        bias_adjust=bias_adjust, variance_neighbors=variance_neighbors, target=target,
-        contrast=contrast, quantile=quantile, method=method, level=level,
-        n_subsamples=n_subsamples, seed=seed,
-    )  # fmt: skip
-    matched = checked_options(as_match(matched), options)
-    return effect_of(Estimator(matched, outcome_values(matched, outcome), options), outcome)
-
-
-def rehearse(matched: Match, outcome: Hashable, options: EstimateOptions) -> None:
-    """Raise what `estimate` would, without the work that cannot fail: models and most subsamples."""
-    if options.method == "subsampling":
-        options = replace(options, n_subsamples=2)
-    matched = checked_options(matched, options)
-    estimator = Estimator(matched, outcome_values(matched, outcome), options)
-    if options.adjustment == "flexible" and options.method is None:
-        Sampling.of(matched)
-    else:
-        estimator.inferred()
-
-
-def checked_options(matched: Match, options: EstimateOptions) -> Match:
-    """The matching as the options need it. Those that cannot act on it are refused."""
-    matched = matched if options.variance_neighbors is None else as_published(matched)
-    for name, needed in options.idle(matched).items():
-        raise OptionError(
-            Option(name), " cannot act on this estimate, whose standard error is of the kind "
-            f"{options.method_for(matched)!r}. Leave it out, or pass ", needed, ".",
-        )  # fmt: skip
-    if options.method == "clustered" and matched.sample.cluster is None:
-        warn(
-            Option("method", options.method), " clusters on the matched sets alone. If units were "
-            "sampled or treated in clusters, such as schools, name their column in ",
-            Option("cluster", python="Sample(cluster=...)"), ".",
-        )  # fmt: skip
-    return matched
-
-
-def effect_of(estimator: Estimator, outcome: Hashable) -> Effect:
-    """The result of an estimator, whose outcome has this name."""
-    matched, options = estimator.matched, estimator.options
-    value, se, df, method = estimator.inferred()
-    if np.isnan(se) or min(matched.n_treated, matched.n_controls) < 2:
-        se = np.nan
-        warn("There are too few matched units for a standard error, so it is NaN.")
-
-    def shown(value: float) -> float:
-        return float(np.exp(value)) if options.contrast.endswith("ratio") else value
-
-    adjustment: str = options.adjustment
-    treated_mean, control_mean = map(float, estimator.outcome_means)
-    return Effect(
-        outcome=outcome,
-        estimand=matched.estimand,
-        contrast=contrasts.label(options.contrast, estimator.is_binary, options.quantile),
-        estimate=shown(value),
-        se=se,
-        unadjusted=shown(estimator.contrast_of(estimator.plain.means(estimator.outcome))),
-        level=options.level,
-        bias_adjusted=adjustment != "none",
-        method=method,
-        adjustment=type(options.bias_adjust).__name__ if adjustment == "regressor" else adjustment,
-        linear=np.nan
-        if adjustment == "none"
-        else shown(estimator.contrast_of(estimator.linear_means)),
-        treated_mean=treated_mean,
-        control_mean=control_mean,
-        df=df,
-        concerns=tuple(concerns_about(estimator, se)),
-    )

@@ -8,9 +8,9 @@ import numpy as np
 
 from fitness.toolkit import effective_size
 from genmatch.data.cells import number_distinct
-from genmatch.data.sample import Sample
-from genmatch.results.design import Design, Imported
-from genmatch.results.match import Match
+from genmatch.inference.effect import ErrorMethod
+from genmatch.inference.groups import MatchedGroups
+from genmatch.results.design import Imported
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
 from genmatch_core.options import as_list
@@ -32,8 +32,6 @@ class Influenced:
         The error that a better-informed model points to. Two of them can add up or cancel.
     bias_variance
         The expected square of any other error that no residual shows.
-    unlearned
-        In a group's mean, the part of `bias_variance` that grows with the weights, as noise does.
     """
 
     value: float
@@ -41,7 +39,6 @@ class Influenced:
     weights: Floats
     bias: float = 0.0
     bias_variance: float = 0.0
-    unlearned: float = 0.0
 
     @classmethod
     def combined(cls, value: float, slopes: Floats, parts: Sequence[Self]) -> Self:
@@ -70,32 +67,50 @@ class Sampling:
         The same where they are the sample's own clusters, and else None.
     strata
         Each group's survey stratum, if there are any.
+    is_disjoint
+        Whether the design forms disjoint sets, and the data have no clusters or strata.
     """
 
     groups: Ints
     clusters: Ints | None = None
     strata: Ints | None = None
-    description: str = ""
+    is_disjoint: bool = False
+    method: ErrorMethod
 
     @classmethod
-    def of(cls, matched: Match) -> Self:
+    def of(cls, matched: MatchedGroups) -> Self:
         sample, n_units = matched.sample, len(matched.sample)
         if sample.cluster is None and sample.survey_strata is None:
-            sets = _matched_sets(matched)
-            if sets is None:
-                return cls(groups=np.arange(n_units))
-            return cls(groups=sets, description=", summed within matched sets")
-        groups, clusters, strata, description = np.arange(n_units), None, None, ""
+            is_disjoint = matched.design.inference(matched.pairing) == "clustered"
+            sets = _matched_sets(matched, is_disjoint)
+            method = ErrorMethod(in_sets=sets is not None)
+            groups = np.arange(n_units) if sets is None else sets
+            return cls(groups=groups, is_disjoint=is_disjoint, method=method)
+        groups, clusters, strata = np.arange(n_units), None, None
         if sample.cluster is not None:
             names = [name for name in (sample.survey_strata, sample.cluster) if name is not None]
             groups = clusters = number_distinct(map(sample.column, names), n_units)
-            _require_clusters(matched, clusters)
-            description = f", in {clusters.max() + 1:,} clusters of {sample.cluster}"
         if sample.survey_strata is not None:
             strata = np.zeros(groups.max() + 1, dtype=np.int64)
             strata[groups] = number_distinct([sample.column(sample.survey_strata)], n_units)
-            description += f", in {strata.max() + 1:,} survey strata of {sample.survey_strata}"
-        return cls(groups=groups, clusters=clusters, strata=strata, description=description)
+        method = ErrorMethod(
+            cluster=sample.cluster,
+            n_clusters=0 if clusters is None else int(clusters.max()) + 1,
+            survey_strata=sample.survey_strata,
+            n_strata=0 if strata is None else int(strata.max()) + 1,
+        )
+        return cls(groups=groups, clusters=clusters, strata=strata, method=method)
+
+    def require_clusters(self, matched: MatchedGroups) -> None:
+        for code, members in enumerate(matched.members):
+            if self.clusters is not None and not np.ptp(
+                self.clusters[members & (matched.weights > 0)]
+            ):
+                raise DataError(
+                    f"All of the matched {matched.noun(code)} are in one cluster of "
+                    f"{matched.sample.cluster!r}, so the effect cannot be told from that cluster's "
+                    "own. ", Option("cluster"), " needs at least two in each group.",
+                )  # fmt: skip
 
     def deviations(self, weights: Floats, values: Floats) -> Floats:
         """The influence values of a weighted mean, scaled up for the mean's being estimated."""
@@ -118,10 +133,8 @@ class Sampling:
         # The bias term does not vary with the residuals.
         if (noise := variance - estimate.bias**2 - estimate.bias_variance) > 0:
             freedom *= (variance / noise) ** 2
-        n_means = 1 if self.strata is None else self.strata.max() + 1
-        return float(np.sqrt(variance)), float(
-            min(freedom, max(self.groups.max() + 1 - n_means, 1))
-        )
+        most = max(self.groups.max() + 1 - max(self.method.n_strata, 1), 1)
+        return float(np.sqrt(variance)), float(min(freedom, most))
 
     def _totals(self, influence: Floats) -> Floats:
         totals = _sums(self.groups, influence)
@@ -133,8 +146,9 @@ class Sampling:
         return np.where(sizes > 1, centred * np.sqrt(sizes / np.maximum(sizes - 1, 1)), totals)
 
 
-def further_strata(sample: Sample, design: Design) -> list[Hashable]:
+def further_strata(matched: MatchedGroups) -> list[Hashable]:
     """The columns of the data on which matches agree exactly, and that are no covariates."""
+    sample, design = matched.sample, matched.design
     rules = set(design.options.columns) - set(as_list(design.options.exact))
     names = dict.fromkeys(name for name in design.columns if name not in rules)
     return [name for name in names if name in sample.data.columns and name not in sample.variables]
@@ -144,26 +158,14 @@ def _sums(groups: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(groups, values), dtype=np.float64)
 
 
-def _matched_sets(matched: Match) -> Ints | None:
+def _matched_sets(matched: MatchedGroups, is_disjoint: bool) -> Ints | None:
     """The matched sets, where there are enough and they may share what no covariate shows."""
     design, pairing = matched.design, matched.pairing
     if pairing is None:
         return None
-    has_others = further_strata(matched.sample, design)
-    if not (has_others or isinstance(design, Imported) or design.inference(pairing) == "clustered"):
+    if not (is_disjoint or isinstance(design, Imported) or further_strata(matched)):
         return None
     used = pairing.sets >= 0
     if effective_size(_sums(pairing.sets[used], pairing.unit_weights[used])) < FEWEST_SETS:
         return None
     return number_distinct([np.where(used, pairing.sets, -1 - np.arange(len(used)))], len(used))
-
-
-def _require_clusters(matched: Match, clusters: Ints) -> None:
-    sample = matched.sample
-    for group, noun in ((sample.treated, "treated units"), (~sample.treated, "controls")):
-        if not np.ptp(clusters[group & (matched.unit_weights > 0)]):
-            raise DataError(
-                f"All of the matched {noun} are in one cluster of {sample.cluster!r}, so the effect "
-                "cannot be told from that cluster's own. ", Option("cluster"),
-                " needs at least two in each group.",
-            )  # fmt: skip

@@ -6,7 +6,7 @@ from genmatch.data.cells import Cells
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.space import Space
-from genmatch.results.match import Match
+from genmatch.inference.groups import MatchedGroups
 from genmatch_core.arrays import Flags, Floats
 
 
@@ -17,9 +17,11 @@ class Neighbourhoods:
     whose outcome is observed.
     """
 
-    def __init__(self, matched: Match, observed: Flags, wanted: Flags, n_neighbours: int) -> None:
-        sample = matched.sample
-        metric = matched.metric
+    def __init__(
+        self, matched: MatchedGroups, observed: Flags, wanted: Flags, n_neighbours: int
+    ) -> None:
+        assert matched.match is not None
+        sample, metric = matched.sample, matched.match.metric
         usable = observed & metric.units
         columns = [usable, sample.treated, *sample.distance.values.T]
         self.cells = cells = Cells.of_equal(columns, sample.weights)

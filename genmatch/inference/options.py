@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal, Protocol, TypedDict, get_args
+from typing import Literal, NamedTuple, Protocol, TypedDict, get_args
 
 import numpy as np
 
+from genmatch.inference.effect import ErrorMethod, Method, Target
+from genmatch.inference.groups import HoldsGroups, MatchedGroups, groups_of
 from genmatch.results.design import Inference
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats
@@ -13,8 +15,6 @@ from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_count, require_share
 
 Contrast = Literal["difference", "ratio", "odds_ratio", "quantile", "sd"]
-Method = Literal[Inference, "subsampling"]
-Target = Literal["population", "sample"]
 
 
 class Regressor(Protocol):
@@ -78,7 +78,7 @@ class EstimateOptions:
             require_choice("method", self.method, get_args(Method))
         if self.variance_neighbors is not None:
             require_count("variance_neighbors", self.variance_neighbors, least=0)
-        if self.adjustment in ("flexible", "regressor") and (named := self.published_option):
+        if self.is_modelled and (named := self.published_option):
             raise OptionError(
                 named, " gives a standard error that is for the linear adjustment or none. Leave "
                 "it out, or pass ", Option("bias_adjust", "linear"), ".",
@@ -103,14 +103,21 @@ class EstimateOptions:
         return "linear" if self.bias_adjust else "none"
 
     @property
+    def is_modelled(self) -> bool:
+        return self.adjustment in ("flexible", "regressor")
+
+    @property
     def spelled_adjustment(self) -> BiasAdjust:
         """`bias_adjust` as records hold it, so that no later default can change its meaning."""
         spelled: dict[str, BiasAdjust] = {"none": False, "linear": True, "flexible": "flexible"}
         return spelled.get(self.adjustment, self.bias_adjust)
 
-    def method_for(self, matched: Match) -> Method | Literal["influence"]:
+    def method_for(self, matched: MatchedGroups) -> Method | Literal["influence"]:
         """The method that was asked for, or else the one that fits."""
         sample = matched.sample
+        if matched.has_arms:
+            self.require_covariance("between arms")
+            return "influence"
         if sample.cluster is not None or sample.survey_strata is not None:
             is_clustered = self.method == "clustered" and sample.cluster is not None
             if self.variance_neighbors is not None or not (self.method is None or is_clustered):
@@ -124,13 +131,19 @@ class EstimateOptions:
             raise OptionError(
                 Option("method", self.method), " needs pairs, and this matching has only weights."
             )
-        if self.adjustment in ("flexible", "regressor"):
+        if self.is_modelled:
             return self.method or "influence"
         return self.method or matched.design.inference(matched.pairing)
 
-    def idle(self, matched: Match) -> dict[str, Option]:
+    def require_covariance(self, between: str) -> None:
+        for name in ("method", "variance_neighbors"):
+            if getattr(self, name) is not None:
+                raise OptionError(Option(name), f" gives no covariance {between}. Leave it out.")
+
+    def idle(self, matched: Match | HoldsGroups | MatchedGroups) -> dict[str, Option]:
         """The options that are set but cannot act on a matching, each with what it would need."""
-        method, idle = self.method_for(matched), {}
+        groups = groups_of(matched)
+        method, idle = self.method_for(groups), {}
         if self.quantile != EstimateOptions.quantile and self.contrast != "quantile":
             idle["quantile"] = Option("contrast", "quantile")
         if self.n_subsamples != EstimateOptions.n_subsamples and method != "subsampling":
@@ -138,14 +151,33 @@ class EstimateOptions:
         if self.variance_neighbors is not None and method != "abadie_imbens":
             idle["variance_neighbors"] = Option("method", "abadie_imbens")
         if self.target == "sample" and method == "subsampling":
-            idle["target"] = Option("method", matched.design.inference(matched.pairing))
+            idle["target"] = Option("method", groups.design.inference(groups.pairing))
         return idle
 
-    def acting_on(self, matched: Match) -> AllEstimateKeywords:
+    def acting_on(self, matched: Match | HoldsGroups) -> AllEstimateKeywords:
         """As keywords in full, without those that cannot act on this matching."""
         idle = self.idle(matched)
         in_full = vars(self) | {"bias_adjust": self.spelled_adjustment}
         return {name: value for name, value in in_full.items() if name not in idle}  # type: ignore[return-value]
+
+
+class Estimated(NamedTuple):
+    estimate: float
+    se: float
+    method: ErrorMethod
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Settings:
+    """How a published formula is applied. `regressors` is None without bias adjustment."""
+
+    regressors: Floats | None
+    variance_neighbors: int
+    method: ErrorMethod
+
+    @property
+    def of_population(self) -> bool:
+        return self.method.target == "population"
 
 
 def _require_adjustment(value: object) -> None:

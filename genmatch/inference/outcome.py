@@ -1,107 +1,105 @@
-"""Reading an outcome, and what every estimator needs to know about it."""
+"""`Outcome`: whatever is compared between groups, reduced to each group's mean of a value per unit.
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from math import ceil
-from typing import NamedTuple
+To first order a quantile, an SD or a censored time's summary is the mean of a transformed outcome,
+so one bias adjustment and one variance serve them all.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
-from genmatch.data.columns import as_numbers, count_by_group
-from genmatch.data.sample import Sample
-from genmatch.results.match import Match
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.influence import Influenced
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, Option, listing, warn
 
-# An outcome is usual within the range of the matched units, or of all but these two tails.
-TAIL = 0.05
-# Errors rest on powers of the outcome up to the sixth, which float64 must hold.
-LARGEST = 1e50
-
-
-class Estimated(NamedTuple):
-    estimate: float
-    se: float
-    method: str
+Link = Literal["difference", "ratio", "odds_ratio"]
+# With fewer events or non-events in a group, in effective units, normal intervals fail.
+FEW_EVENTS = 5
+# A count of k rare events has the variance k plus this, so that 0 events still allow about 3.4.
+ADDED_EVENTS = 3
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Settings:
-    """How a difference in means is estimated.
+class Linearised(NamedTuple):
+    """A group's quantity is its offset plus its mean of `values`, which are NaN where unknown."""
 
-    `regressors` has a row per unit, and is None without bias adjustment. `corrected` allows for
-    the noise of that regression in the Abadie-Imbens variance.
+    values: Floats
+    offsets: Floats
+
+    @classmethod
+    def of_influence(cls, groups: MatchedGroups, estimates: Floats, influence: Floats) -> Self:
+        """From each group's estimate, and each matched unit's influence on its own group's."""
+        shares = groups.shares.sum(axis=0)
+        values = influence / np.where(shares > 0, shares, np.nan)
+        return cls(values, estimates - groups.members @ influence)
+
+
+class Outcome(ABC):
+    """One outcome in one data set.
+
+    Attributes
+    ----------
+    name, label
+        What results call it and its contrast. A label that ends in "ratio" is a logarithm's.
+    known
+        The units that have it.
+    link
+        How the groups' quantities are compared.
+    measured
+        The outcome as it was recorded, if that is one number per unit.
+    is_mean
+        Whether a group's quantity is a mean that results can show.
+    is_risk
+        Whether that mean lies in [0, 1].
+    is_influence
+        Whether `linearised` gives influence values, which disjoint sets need only add up.
     """
 
-    regressors: Floats | None
-    variance_neighbors: int
-    of_population: bool
-    corrected: bool
+    name: Hashable
+    label: str
+    known: Flags
+    link: Link = "difference"
+    measured: Floats | None = None
+    is_mean = True
+    is_risk = False
+    is_influence = False
+
+    @abstractmethod
+    def linearised(self, groups: MatchedGroups) -> Linearised:
+        """Raise a `DataError` if these groups do not have the contrast."""
+
+    def unadjusted(self, groups: MatchedGroups) -> Linearised | None:
+        """The same without bias adjustment, where that is another."""
+        return None
+
+    @property
+    def outliers(self) -> Flags:
+        """The units from which no model learns."""
+        return np.zeros(len(self.known), dtype=bool)
+
+    def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
+        """A group's mean, whose variance allows for events that the sample may have missed."""
+        return mean
+
+    def concerns(self, groups: MatchedGroups) -> Iterator[str]:
+        yield from ()
+
+    def linked(self, means: Floats) -> tuple[Floats, Floats]:
+        """Means on the scale where they are subtracted, and their derivatives."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.link == "ratio":
+                return np.log(means), 1 / means
+            if self.link == "odds_ratio":
+                return special.logit(means), 1 / (means * (1 - means))
+        return means, np.ones(len(means))
 
 
-def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hashable]) -> Floats:
-    """The units' outcomes, NaN where missing. A column that shapes the design is refused."""
-    column = sample.column(outcome)
-    if outcome == sample.treatment:
-        raise DataError(f"The outcome {outcome!r} is the treatment. Name another column.")
-    if outcome in (*sample.variables, *constrained):
-        raise DataError(
-            f"The outcome {outcome!r} is among the covariates or constraints, and balancing it "
-            "would hide the effect. Remove it from them."
-        )
-    values = as_numbers(column)
-    size = np.nanmax(np.abs(values), initial=0)
-    if size and not 1 / LARGEST < size < LARGEST:
-        raise DataError(
-            f"The outcome {outcome!r} reaches a size of {size:.3g}, at which its variance cannot be "
-            "computed. Change its units, or if that is a code for a missing value, make it missing."
-        )
-    return values
-
-
-def is_zero_or_one(outcome: Floats) -> bool:
-    """Whether every known outcome is, matched or not: models learn from them all."""
-    return bool(np.isin(outcome[~np.isnan(outcome)], (0, 1)).all())
-
-
-def outcome_values(matched: Match, outcome: Hashable, needed: Flags | None = None) -> Floats:
-    """An outcome that must be observed for the `needed` units, by default the matched ones."""
-    values = check_outcome(matched.sample, outcome, matched.design.columns)
-    kind = "matched units" if needed is None else "of the units needed"
-    if (gaps := np.isnan(values) & (matched.unit_weights > 0 if needed is None else needed)).any():
-        raise DataError(
-            f"The outcome {outcome!r} is missing for {gaps.sum()} {kind} "
-            f"({count_by_group(gaps, matched.sample.treated)}). Impute it, or match again "
-            "without the rows that lack it: ",
-            Option("require", outcome),
-            ".",
-        )
-    return values
-
-
-def strays_of(matched: Match, outcome: Floats) -> Flags:
-    """The unmatched units whose outcomes lie far beyond what is usual in their group.
-
-    They say little about the target, but a single one can decide a fit by least squares.
-    """
-    strays, treated = np.zeros(len(outcome), dtype=bool), matched.sample.treated
-    for group in (treated, ~treated):
-        known = np.sort(outcome[group & ~np.isnan(outcome)])
-        median = known[len(known) // 2]
-        # Where most outcomes have one value, it is the others that show what is usual.
-        others = known[known != median]
-        n_outer = min(ceil(TAIL * len(others)), (len(others) - 1) // 2)
-        middle = others[n_outer : len(others) - n_outer]
-        usual = np.r_[outcome[group & (matched.unit_weights > 0)], middle, median]
-        reach = np.ptp(usual)
-        strays |= group & ((outcome < usual.min() - reach) | (outcome > usual.max() + reach))
-    return strays
-
-
-def warn_unreached(sample: Sample, unreached: Flags) -> None:
-    names = [name for name, flag in zip(sample.covariates.names, unreached, strict=False) if flag]
-    if names:
-        warn(
-            f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
-            "every difference there."
-        )
+def with_rare_events(risk: Influenced, link: Link) -> Influenced:
+    """A risk whose variance allows for the events that a small count may have missed."""
+    if link == "odds_ratio":
+        return risk
+    # On the log scale a rare event's interval is wide enough already.
+    rarity = max(2 * risk.value - 1, -1 if link == "difference" else 0)
+    return risk.widened(ADDED_EVENTS * (rarity * risk.weights @ risk.weights) ** 2)

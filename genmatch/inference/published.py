@@ -4,13 +4,12 @@ import numpy as np
 
 from genmatch.distance.neighbours.index import MOST_LINKS
 from genmatch.inference.abadie_imbens import abadie_imbens
+from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.estimated_score import with_estimated_score
-from genmatch.inference.options import EstimateOptions
-from genmatch.inference.outcome import Estimated, Settings
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.options import Estimated, EstimateOptions, Settings
 from genmatch.inference.regression import clustered, robust
-from genmatch.inference.weighting import supplying
 from genmatch.results.design import Inference
-from genmatch.results.match import Match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, OptionError
 
@@ -18,7 +17,7 @@ DEFAULT_NEIGHBOURS = 2
 
 
 def published(
-    matched: Match,
+    matched: MatchedGroups,
     outcome: Floats,
     regressors: Floats | None,
     method: Inference,
@@ -31,8 +30,12 @@ def published(
     settings = Settings(
         regressors=regressors,
         variance_neighbors=DEFAULT_NEIGHBOURS if n_neighbours is None else n_neighbours,
-        of_population=options.target == "population",
-        corrected=n_neighbours is None and regressors is not None,
+        method=ErrorMethod(
+            kind=method,
+            target=options.target,
+            local_variance=method == "abadie_imbens" and n_neighbours != 0,
+            corrected=method == "abadie_imbens" and n_neighbours is None and regressors is not None,
+        ),
     )
     if method != "abadie_imbens":
         return (robust if method == "regression" else clustered)(matched, outcome, settings)
@@ -40,8 +43,8 @@ def published(
     return (with_estimated_score if on_score else abadie_imbens)(matched, outcome, settings)
 
 
-def _require_neighbours(matched: Match, values: Floats, n_neighbours: int) -> None:
-    most = min(int((group & ~np.isnan(values)).sum()) - 1 for group in supplying(matched))
+def _require_neighbours(matched: MatchedGroups, values: Floats, n_neighbours: int) -> None:
+    most = int((matched.members[matched.supplying] & ~np.isnan(values)).sum(axis=1).min()) - 1
     most = min(most, MOST_LINKS // len(values))
     if n_neighbours > max(most, DEFAULT_NEIGHBOURS):
         raise OptionError(

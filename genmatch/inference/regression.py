@@ -2,33 +2,29 @@
 
 import numpy as np
 
-from genmatch.inference.adjustment import varying_axes
-from genmatch.inference.outcome import Estimated, Settings, warn_unreached
-from genmatch.results.match import Match
+from genmatch.inference.adjustment import varying_axes, warn_unreached
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.options import Estimated, Settings
 from genmatch_core.arrays import Floats
 
 
-def robust(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+def robust(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
     """The treatment's coefficient, with its HC3 standard error."""
     estimate, influence = _regress(matched, outcome, settings, leverage_power=1.0)
-    return Estimated(estimate, float(np.linalg.norm(influence)), _named("HC3", settings))
+    return Estimated(estimate, float(np.linalg.norm(influence)), settings.method)
 
 
-def clustered(matched: Match, outcome: Floats, settings: Settings) -> Estimated:
+def clustered(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
     """The same coefficient, with errors clustered on the matched set (Abadie and Spiess 2022)."""
     estimate, influence = _regress(matched, outcome, settings, leverage_power=0.5)
     assert matched.pairing is not None
-    sets = matched.pairing.sets[matched.unit_weights > 0]
+    sets = matched.pairing.sets[matched.weights > 0]
     se = np.linalg.norm(np.bincount(sets, influence)) if np.ptp(sets) else np.nan
-    return Estimated(estimate, float(se), _named("clustered on the matched set", settings))
-
-
-def _named(errors: str, settings: Settings) -> str:
-    return f"weighted regression, {errors}" + ("" if settings.of_population else ", sample")
+    return Estimated(estimate, float(se), settings.method)
 
 
 def _regress(
-    matched: Match, outcome: Floats, settings: Settings, leverage_power: float
+    matched: MatchedGroups, outcome: Floats, settings: Settings, leverage_power: float
 ) -> tuple[float, Floats]:
     """The coefficient, and each used unit's influence on it.
 
@@ -37,9 +33,9 @@ def _regress(
     """
     from statsmodels.regression.linear_model import OLS
 
-    sample, used = matched.sample, matched.unit_weights > 0
-    treated, weights = sample.treated[used], matched.unit_weights[used]
-    focal = weights * sample.to_balance(matched.requested_estimand).focal[used]
+    sample, used = matched.sample, matched.weights > 0
+    treated, weights = sample.treated[used], matched.weights[used]
+    focal = weights * matched.focal[used]
     focal /= focal.sum()
     columns, contrasts = [np.column_stack([treated, np.ones(len(treated))])], []
     for group, sign in ((treated, 1), (~treated, -1)):

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from genmatch.data.sample import Sample
-from genmatch.inference.outcome import outcome_values
+from genmatch.inference.reading import outcome_values
 from genmatch.results.match import Match, Matched, as_match
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError

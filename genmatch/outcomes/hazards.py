@@ -1,15 +1,15 @@
 """Weighted Kaplan-Meier and Cox estimates, each with its units' influence values.
 
-statsmodels has no weighted Cox model, and no influence values for either. With two groups, Cox's
-partial likelihood is a binomial one with an offset, which its GLM maximises.
+statsmodels has no weighted Cox model, and no influence values for either.
 """
 
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from genmatch_core.arrays import Flags, Floats, Ints
+
+MOST_STEPS = 25
 
 
 class RiskSets:
@@ -61,40 +61,43 @@ class RiskSets:
         return np.asarray(self.survival**2 * (ended.cumsum() + followed * expected**2))
 
 
-def cox(treated: RiskSets, controls: RiskSets) -> tuple[float, Floats] | None:
-    """The log hazard ratio with Efron's ties, and its influence values; None if it is infinite."""
-    from statsmodels.genmod.families import Binomial
-    from statsmodels.genmod.generalized_linear_model import GLM
+def cox(groups: list[RiskSets]) -> tuple[Floats, Floats] | None:
+    """Each group's log hazard with Efron's ties, and each unit's influence on its own group's.
 
-    groups = treated, controls
-    counts = treated.total(1.0 * (treated.events | controls.events)).astype(np.int64)
+    That influence is against the other groups' mean, so for two groups it is R's dfbeta. None means
+    that a hazard ratio is infinite.
+    """
+    counts = sum(group.total(1.0 * group.events) for group in groups).astype(np.int64)  # type: ignore[union-attr]
     # A row for each event. The k-th of m tied ones sees k/m of each of them gone from the risk set.
     slots = np.repeat(np.arange(len(counts)), counts)
     gone = (np.arange(len(slots)) - (counts.cumsum() - counts)[slots]) / counts[slots]
     events = np.array([group.n_events[slots] for group in groups])
     at_risk = np.array([group.at_risk[slots] for group in groups]) - gone * events
-    weights, is_shared = events.sum(axis=0) / counts[slots], (at_risk > 0).all(axis=0)
-    if not events[:, is_shared].any(axis=1).all():
+    weights, observed = events.sum(axis=0) / counts[slots], events @ (1 / counts[slots])
+    log_hazards, inverse = np.zeros(len(groups)), np.zeros((len(groups), len(groups)))
+    for _ in range(MOST_STEPS):
+        shares = at_risk * np.exp(log_hazards)[:, None]
+        shares /= shares.sum(axis=0)
+        information = np.diag(shares @ weights) - shares * weights @ shares.T
+        if np.linalg.eigvalsh(information[1:, 1:]).min() < 1e-9 * weights.min():
+            return None
+        inverse[1:, 1:] = np.linalg.inv(information[1:, 1:])
+        step = inverse @ (observed - shares @ weights)
+        if np.abs(step).max() < 1e-10:
+            break
+        log_hazards += step / max(np.abs(step).max(), 1)
+    else:
         return None
-    slots, gone, weights = slots[is_shared], gone[is_shared], weights[is_shared]
-    events, at_risk = events[:, is_shared], at_risk[:, is_shared]
-    offset = np.log(at_risk[0] / at_risk[1])
-    model = GLM(
-        events[0] / events.sum(axis=0), np.ones((len(slots), 1)), Binomial(),
-        offset=offset, var_weights=weights / weights.mean(),
-    )  # fmt: skip
-    log_ratio = float(model.fit(method="newton", max_start_irls=0, disp=False).params[0])
 
-    share = special.expit(log_ratio + offset)
-    residuals = np.zeros(len(treated.weights))
-    for group, gap, own, size in zip(
-        groups, (1 - share, -share), (share, 1 - share), at_risk, strict=True
-    ):
-        expected = gap * weights * own / size
-        at_event = np.bincount(slots, gap / counts[slots] + gone * expected, len(counts))
+    influence = np.zeros(len(groups[0].weights))
+    against_others = (len(groups) * np.eye(len(groups)) - 1) / (len(groups) - 1) @ inverse
+    for code, (group, slopes) in enumerate(zip(groups, against_others, strict=True)):
+        scores = slopes[code] - slopes @ shares
+        expected = scores * weights * _ratio(shares[code], at_risk[code])
+        at_event = np.bincount(slots, scores / counts[slots] + gone * expected, len(counts))
         so_far = np.bincount(slots, expected, len(counts)).cumsum()
-        residuals += group.weights * (group.events * at_event[group.slots] - so_far[group.slots])
-    return log_ratio, residuals / (weights @ (share * (1 - share)))
+        influence += group.weights * (group.events * at_event[group.slots] - so_far[group.slots])
+    return log_hazards, influence
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

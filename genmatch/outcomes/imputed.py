@@ -1,27 +1,26 @@
-"""The matchings of imputed data sets, and the balance across them."""
+"""The balance across the matchings of imputed data sets."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeAlias
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import pandas as pd
 
-from genmatch.data.imputations import require_same
-from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import DataError, MatchingError
-from genmatch_core.options import strict
-
-Matchings: TypeAlias = Matched | Sequence[Matched]
+from genmatch.inference.groups import Matchings, datasets_of
+from genmatch_core.options import as_list, strict
 
 
 @strict
-def pooled_balance(matchings: Sequence[Matched]) -> pd.DataFrame:
+def pooled_balance(
+    matchings: Matchings, *, extra: Hashable | Iterable[Hashable] = None
+) -> pd.DataFrame:
     """Balance across the matchings of imputed data sets.
 
     Parameters
     ----------
     matchings
-        A `Match`, or a search's result, for each imputation.
+        A `Match`, a search's result or matched arms, for each imputation.
+    extra
+        As in `Match.balance`.
 
     Returns
     -------
@@ -39,29 +38,9 @@ def pooled_balance(matchings: Sequence[Matched]) -> pd.DataFrame:
     ['smd_before', 'smd', 'smd_worst', 'ks_before', 'ks', 'ks_worst']
     """
     shown = ["smd_before", "smd", "ks_before", "ks"]
-    stacked = pd.concat([one.balance()[shown].abs() for one in as_matches(matchings)])
-    by_term = stacked.groupby(level=0, sort=False)
+    datasets_of(matchings)  # Refuses those of different data.
+    each: list[Any] = [getattr(matched, "match", matched) for matched in as_list(matchings)]
+    stacked = pd.concat([matched.balance(extra=extra)[shown].abs() for matched in each])
+    by_term = stacked.groupby(level=stacked.index.names, sort=False)
     table = by_term.mean().join(by_term[["smd", "ks"]].max().add_suffix("_worst"))
     return table[["smd_before", "smd", "smd_worst", "ks_before", "ks", "ks_worst"]]
-
-
-def as_matches(matchings: Matchings) -> list[Match]:
-    """One matching, or one for each imputation of the same rows."""
-    if not isinstance(matchings, Sequence):
-        return [as_match(matchings)]
-    matches = list(map(as_match, matchings))
-    if len(matches) < 2:
-        raise DataError(f"Pooling needs a matching for at least 2 imputations, not {len(matches)}.")
-    require_same("rows", {at: one.sample.data.index for at, one in enumerate(matches, 1)})
-    return matches
-
-
-@contextmanager
-def in_imputation(position: int, n_imputations: int) -> Iterator[None]:
-    """Say which data set an error is about, if there are several."""
-    try:
-        yield
-    except MatchingError as error:
-        if n_imputations == 1:
-            raise
-        raise type(error)(f"In imputation {position + 1} of {n_imputations}: ", error) from error

@@ -1,29 +1,37 @@
 """`survival`: the effect of treatment on the time to an event."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from genmatch.data.expressions import Source
+from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect
+from genmatch.inference.estimates import ArmEffects, Estimates, Key
+from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of, in_imputation
+from genmatch.inference.options import BiasAdjust, EstimateOptions
+from genmatch.inference.outcome import Outcome
+from genmatch.inference.subgroups import By
+from genmatch.outcomes.at_horizon import RestrictedMean, Risk
+from genmatch.outcomes.curves import survival_curves
 from genmatch.outcomes.follow_up import FollowUp
-from genmatch.outcomes.imputed import Matchings, as_matches, in_imputation
-from genmatch.outcomes.pooling import pooled
-from genmatch.outcomes.several import effect_row
+from genmatch.outcomes.log_hazard import LogHazard
 from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import require_share, strict
+from genmatch_core.options import as_list, strict
 from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Horizon: TypeAlias = float | timedelta | np.timedelta64 | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,14 +43,16 @@ class Survival:
     time, horizon
         The times' name, and the time at which risks and means are compared. Durations are in days.
     hazard_ratio
-        The marginal hazard ratio over the whole follow-up, from a weighted Cox model.
+        The marginal hazard ratio over the whole follow-up. This and the next two are everybody's:
+        an `Effect`, or for arms an `ArmEffects`.
     risk_difference
         The difference in the risk of an event by the horizon.
     rmst_difference
         The difference in the mean time without an event, up to the horizon.
-    curves
-        By `group` and `time`: the Kaplan-Meier `survival`, with its `se` and pointwise `low` and
-        `high`; the weight `at_risk` and the units, `n_at_risk`; and the weight of the `events`.
+    overall, subgroups
+        The three effects for everybody, and within any subgroups. Each has a `table`.
+    find_curves
+        What computes `curves`, when they are first wanted.
 
     Examples
     --------
@@ -56,29 +66,36 @@ class Survival:
 
     time: Hashable
     horizon: float
-    hazard_ratio: Effect
-    risk_difference: Effect
-    rmst_difference: Effect
-    curves: pd.DataFrame
+    hazard_ratio: Effect | ArmEffects
+    risk_difference: Effect | ArmEffects
+    rmst_difference: Effect | ArmEffects
+    overall: Estimates
+    subgroups: Estimates | None
+    find_curves: Callable[[], pd.DataFrame]
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each of the three effects, with the groups' own risks and means."""
-        rows = {
-            one.contrast: effect_row(one)
-            | {"treated": one.treated_mean, "control": one.control_mean}
-            for one in self._effects
-        }
-        return pd.DataFrame.from_dict(rows, "index").rename_axis("contrast")
+        """A row for each effect, in each subgroup if there are any, with the groups' own means."""
+        return (self.subgroups or self.overall).table
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """By `group` and `time`: `survival`, adjusted as the effects are, with its `se`, `low` and
+        `high`; the weight `at_risk` and the units, `n_at_risk`; and the weight of the `events`."""
+        return self.find_curves()
 
     @property
     def concerns(self) -> tuple[str, ...]:
-        """Reasons for caution, such as few events."""
-        return tuple(dict.fromkeys(text for one in self._effects for text in one.concerns))
+        """Reasons for caution: the matching's, few events, and subgroups without an estimate."""
+        results = self.hazard_ratio, self.risk_difference, self.rmst_difference
+        overall = [text for result in results for text in result.concerns]
+        return tuple(
+            dict.fromkeys([*overall, *(self.subgroups.concerns if self.subgroups else ())])
+        )
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw both curves with their bands, the horizon, and the weighted numbers at risk.
+        """Draw the curves with their bands, the horizon, and the weighted numbers at risk.
 
         Parameters
         ----------
@@ -100,24 +117,32 @@ class Survival:
         """
         return survival_plot(self.curves, self.time, self.hazard_ratio.outcome, self.horizon, ax)
 
-    @property
-    def _effects(self) -> tuple[Effect, ...]:
-        return self.hazard_ratio, self.risk_difference, self.rmst_difference
-
     def _repr_html_(self) -> str:
         return for_notebook("\n".join([self._title(), *self.concerns]), self.table)
 
     def _title(self) -> str:
         effect = self.hazard_ratio
-        return f"{effect.estimand} on {effect.outcome}, with a horizon of {self.horizon:g} in {self.time}"
+        levels = (
+            f"; treated level {effect.arm}, against {effect.versus}"
+            if isinstance(effect, Effect)
+            else ""
+        )
+        return (
+            f"{effect.estimand} on {effect.outcome}, with a horizon of {self.horizon:g} in {self.time}"
+            f"{levels}. Bias adjustment: {effect.adjustment}."
+        )
 
     def __repr__(self) -> str:
-        lines = [
-            f"{one.contrast} {significant(one.estimate)} ({100 * one.level:g}% interval "
-            f"{' to '.join(map(significant, one.ci))})"
-            for one in self._effects
-        ]
-        return "\n".join([self._title(), *lines, *self.concerns])
+        def line(key: Key, effect: Effect) -> str:
+            subgroup = f", {key.by} = {key.subgroup}" * (key.by is not None)
+            arms = f", {key.arm} against {key.versus}" * isinstance(self.hazard_ratio, ArmEffects)
+            return (
+                f"{effect.contrast}{subgroup}{arms} {significant(effect.estimate)} "
+                f"({100 * effect.level:g}% interval {' to '.join(map(significant, effect.ci))})"
+            )
+
+        effects = self.overall.effects | (self.subgroups.effects if self.subgroups else {})
+        return "\n".join([self._title(), *map(line, effects, effects.values()), *self.concerns])
 
 
 @strict
@@ -127,19 +152,21 @@ def survival(
     *,
     time: Source,
     event: Source,
-    horizon: float | timedelta | np.timedelta64 | None = None,
+    horizon: Horizon = None,
+    by: By = None,
+    bias_adjust: BiasAdjust = None,
     level: float = 0.95,
+    seed: int = 0,
 ) -> Survival:
     """Compare the matched groups' times to an event, which may be censored.
 
-    Within each matched group, censoring must be unrelated to the risk. The errors allow for
-    matched sets, the reuse of matches, and the sample's clusters and survey strata. No outcome
-    model adjusts the estimates, so they rest on the matching's balance.
+    The estimates and the curves are adjusted like any outcome, for what matching left unequal.
+    Censoring may depend on the treatment and the covariates, but given those not on the risk.
 
     Parameters
     ----------
     matched
-        A `Match`, or a search's result. A list with one for each imputation is pooled.
+        As in `estimate`.
     time
         The time from the start of follow-up to the event or to censoring: numbers or durations,
         as a column, a Series or an expression such as `"left - admitted"`.
@@ -149,6 +176,11 @@ def survival(
         When risks and restricted means are compared: a number, which for durations counts days,
         or for those a Timedelta. Choose it before seeing the curves. By default it is the last
         time at which a tenth of each group is still at risk.
+    by
+        Subgroups, as in `effects`.
+    bias_adjust, seed
+        As in `estimate`. `False` gives the weighted Kaplan-Meier and Cox estimates, which rest on
+        the matching's balance, and need censoring to be unrelated to the risk within each group.
     level
         The coverage of the intervals and the bands.
 
@@ -165,58 +197,66 @@ def survival(
     >>> genmatch.survival(matched, time="weeks", event="hired", horizon=26).hazard_ratio.is_ratio
     True
     """
-    require_share("level", level)
-    matches, followed = as_matches(matched), []
-    for position, own in enumerate(matches):
-        with in_imputation(position, len(matches)):
-            followed.append(FollowUp(own, time, event, level))
-    end = _horizon(horizon, followed)
-    for one in followed:
-        one.require_followed(end)
+    options, datasets = (
+        EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed),
+        datasets_of(matched),
+    )
+    followed, end = follow(datasets, time, event, horizon, seed)
+    adjusts = options.adjustment != "none"
+    outcomes: dict[str, list[Outcome]] = {
+        LogHazard.label: [LogHazard(each, adjusts=adjusts) for each in followed],
+        Risk.label: [Risk(each, end, adjusts=adjusts) for each in followed],
+        RestrictedMean.label: [RestrictedMean(each, end, adjusts=adjusts) for each in followed],
+    }
+    readers: dict[Hashable, Reader] = {name: each.__getitem__ for name, each in outcomes.items()}
+    overall = analyse(datasets, readers, None, options, needs_all=True)
+    has_subgroups = isinstance(by, pd.Series) or as_list(by)
+    hazard_ratio, risk_difference, rmst_difference = overall.results.values()
     return Survival(
         time=followed[0].time,
         horizon=end,
-        hazard_ratio=pooled([one.hazard_ratio() for one in followed]),
-        risk_difference=pooled([one.risk_difference(end) for one in followed]),
-        rmst_difference=pooled([one.rmst_difference(end) for one in followed]),
-        curves=_curves(followed, level),
+        hazard_ratio=hazard_ratio,
+        risk_difference=risk_difference,
+        rmst_difference=rmst_difference,
+        overall=_with_means(overall),
+        subgroups=_with_means(analyse(datasets, readers, by, options)) if has_subgroups else None,
+        find_curves=partial(survival_curves, followed, end, overall.means[Risk.label], options),
     )
 
 
-def _horizon(given: object, followed: list[FollowUp]) -> float:
-    if given is None:
-        return min(one.usual_horizon for one in followed)
-    horizon = given
-    if isinstance(given, timedelta | np.timedelta64):
+def follow(
+    datasets: list[MatchedGroups], time: Source, event: Source, horizon: Horizon, seed: int = 0
+) -> tuple[list[FollowUp], float]:
+    """Each data set's times, and the horizon, which all of them reach."""
+    followed = []
+    for position, groups in enumerate(datasets):
+        with in_imputation(position, len(datasets)):
+            followed.append(FollowUp(groups, time, event, seed))
+    end = min(each.usual_horizon for each in followed) if horizon is None else horizon
+    if isinstance(end, timedelta | np.timedelta64):
         if not followed[0].is_duration:
             raise OptionError(
                 Option("horizon"), f" is a duration, but {followed[0].time!r} gives plain numbers. "
                 "Give it as a number in their units; a difference of dates is in days.",
             )  # fmt: skip
-        horizon = pd.Timedelta(given) / pd.Timedelta(days=1)
-    if isinstance(horizon, bool) or not isinstance(horizon, Real) or not float(horizon) > 0:
-        raise OptionError(Option("horizon"), f" must be a positive time, not {given!r}.")
-    return float(horizon)
+        end = pd.Timedelta(end) / pd.Timedelta(days=1)
+    if horizon is not None and (
+        isinstance(end, bool) or not isinstance(end, Real) or not float(end) > 0
+    ):
+        raise OptionError(Option("horizon"), f" must be a positive time, not {horizon!r}.")
+    for each in followed:
+        each.require_followed(each.groups, float(end))
+    return followed, float(end)
 
 
-def _curves(followed: list[FollowUp], level: float) -> pd.DataFrame:
-    """The curves, pooled by Rubin's rules, with bands on the log-log scale."""
-    times = np.unique(np.concatenate([one.times for one in followed]))
-    groups = {}
-    by_group = zip(*(one.curves(times) for one in followed), strict=True)
-    for name, tables in zip(("treated", "control"), by_group, strict=True):
-        shortest = min(tables, key=len)
-        stacked = np.array([table.to_numpy()[: len(shortest)] for table in tables])
-        table = pd.DataFrame(stacked.mean(axis=0), shortest.index, shortest.columns)
-        if len(tables) > 1:
-            table["variance"] += (1 + 1 / len(tables)) * stacked[:, :, 0].var(axis=0, ddof=1)
-        # A row is needed only at the start, and where some of the group leave.
-        groups[name] = table[(table["n_at_risk"].diff(-1) != 0) | (table.index == 0)]
-    curves = pd.concat(groups, names=["group"])
-    share, se = curves["survival"], np.sqrt(curves.pop("variance"))
-    with np.errstate(all="ignore"):
-        power = np.exp(special.ndtri((1 + level) / 2) * se / np.abs(share * np.log(share)))
-        low, high = (np.where(se == 0, share, share**one) for one in (power, 1 / power))
-    for position, (name, column) in enumerate({"se": se, "low": low, "high": high}.items(), 1):
-        curves.insert(position, name, column)
-    return curves
+def _with_means(estimates: Estimates) -> Estimates:
+    """The table as survival shows it: by contrast, with the two groups' own risks and means."""
+    table = estimates.table.drop(columns=["n", "n_missing", "estimand", "contrast", "method"])
+    names = (
+        ("arm_mean", "versus_mean") if table.index.names[-1] == "versus" else ("treated", "control")
+    )
+    means = [(effect.treated_mean, effect.control_mean) for effect in estimates.effects.values()]
+    for position, (name, values) in enumerate(zip(names, np.transpose(means), strict=True), 5):
+        table.insert(position, name, np.nan)
+        table.iloc[np.flatnonzero(table["estimate"].notna()), position] = values
+    return replace(estimates, table=table.rename_axis(["contrast", *table.index.names[1:]]))

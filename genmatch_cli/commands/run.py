@@ -221,7 +221,7 @@ def check_effect(study: Study, options: Json, effect_options: Json, gammas: list
         outcome_values(plain, study.outcome, focal & (plain.unit_weights > 0))
         n_gaps = np.isnan(check_outcome(sample, study.outcome, ()))[~focal].sum()
         if not n_gaps:
-            rehearse(plain, study.outcome, EstimateOptions(**effect_options))
+            rehearse(plain, study.outcome, **effect_options)
             if gammas:
                 genmatch.sensitivity(plain, study.outcome, gammas=gammas)
     if n_gaps:

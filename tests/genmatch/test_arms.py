@@ -254,12 +254,10 @@ def test_what_cannot_apply_to_arms_is_refused():
     for options in ({"estimand": "ATT"}, {"replace": False}):
         with pytest.raises(OptionError, match="focal"):
             arms.match(**options)
-    with pytest.raises(OptionError, match="does not apply to arms"):
-        arms.match().effects("y", contrast="sd")
-    with pytest.raises(DataError, match="row 7"):
+    with pytest.raises(OptionError, match="no covariance between arms"):
+        genmatch.estimate(arms.match(), "y", method="subsampling")
+    with pytest.raises(DataError, match="missing for 1 matched units"):
         arms.match().effects("gappy")
-    with pytest.raises(DataError, match=r"\.effects\(\)"):
-        genmatch.estimate(arms.match(), "y")
     with pytest.raises(DataError, match=r"genmatch\.Arms"):
         genmatch.Sample(DATA, "dose", NAMES)
 

@@ -16,11 +16,9 @@ from threadpoolctl import threadpool_limits
 
 import genmatch
 from genmatch import DataError, Match, OptionError, estimate, match
-from genmatch.inference.estimator import Estimator
 from genmatch.inference.models import boosting, inputs
 from genmatch.inference.models.pooled import PooledModel
 from genmatch.inference.models.stack import OutcomeModel
-from genmatch.inference.options import EstimateOptions
 from tests.plain_effects import is_focal
 
 exactly = partial(pytest.approx, rel=1e-6)
@@ -123,7 +121,7 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
         if np.allclose(weights, targets):
             parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0, 0))
         else:
-            pooled = PooledModel(seen, Y, T).fitted(group is T, np.arange(len(Y)))
+            pooled = PooledModel(seen, Y, 1 * T).fitted(int(group is T), np.arange(len(Y)))
             models = OutcomeModel(seen, Y, group), pooled
             parts.append(plain_mean(*models, targets, weights, u, clusters))
     means, influences, weights, gaps, spreads = zip(*parts, strict=True)
@@ -326,7 +324,7 @@ def test_intervals_hold_with_more_columns_than_controls():
 
 def test_one_far_value_is_a_concern():
     data = DATA.assign(c=DATA["c"].mask(DATA.index == T.argmax(), 999))
-    assert "'c'" in estimate(match(sample_of(data)), "y").concerns[0]
+    assert "extrapolates: in 'c'" in repr(estimate(match(sample_of(data)), "y"))
 
 
 @pytest.mark.parametrize("adjust", ["flexible", LinearRegression()])
@@ -415,7 +413,7 @@ def test_one_treated_unit_has_a_concern_in_place_of_a_standard_error():
     with pytest.warns(genmatch.MatchingWarning, match="too few matched units"):
         effect = estimate(matched, "y")
     assert np.isnan(effect.se)
-    assert "too few matched units for a standard error (1 treated" in effect.concerns[0]
+    assert "too few matched units for a standard error (1 treated" in effect.concerns[-1]
 
 
 def test_a_regressor_is_cloned_seeded_and_cross_fitted():
@@ -457,7 +455,7 @@ def test_an_option_of_the_published_formulas_makes_the_default_linear(options):
 def test_concerns_name_extrapolation_and_disagreement():
     data = study(2, 600)
     shifted = data.assign(a=data["a"] + 4 * data["t"])
-    assert "extrapolates: in 'a'" in estimate(match(sample_of(shifted)), "y").concerns[0]
+    assert "extrapolates: in 'a'" in repr(estimate(match(sample_of(shifted)), "y"))
     unmatched = Match.from_weights(sample_of(data), np.ones(600))
     assert "linear adjustment gives" in repr(estimate(unmatched, "y"))
     assert not estimate(
@@ -473,15 +471,6 @@ def test_subsampling_fits_the_models_again_and_agrees_with_the_influence_values(
     )
     assert drawn.estimate == usual.estimate
     assert 0.7 < drawn.se / usual.se < 2
-
-
-def test_subgroups_means_add_up_and_share_one_covariance():
-    estimator = Estimator(MATCHED, Y, EstimateOptions())
-    treated, controls = estimator.group_means(Y).adjusted()
-    covariance = estimator.sampling.covariance([treated, controls])
-    assert np.sqrt([1, -1] @ covariance @ [1, -1]) == exactly(estimate(MATCHED, "y").se)
-    within = (DATA["c"] > 0).to_numpy()
-    assert estimator.group_means(Y).adjusted(within)[0].value == exactly(Y[T & within].mean())
 
 
 # Binary outcomes
@@ -537,7 +526,7 @@ def test_a_named_formula_stands_where_events_are_few_and_says_that_it_fails():
     assert estimate(rare, "event", bias_adjust=True).method == "influence values"
     named = estimate(rare, "event", method="abadie_imbens")
     assert named.method.startswith("Abadie-Imbens")
-    assert "too narrow" in named.concerns[0]
+    assert "too narrow" in named.concerns[-1]
 
 
 def test_the_odds_ratio_is_a_logits_and_needs_both_values():

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from genmatch.inference.pooling import wald_test
 from scipy import stats
 
 import frontier
 import genmatch
 from genmatch.data.expressions import column_of
-from genmatch.outcomes.pooling import joint_p_value
 
 FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
 
@@ -116,7 +116,7 @@ def test_the_test_of_three_subgroups_does_not_depend_on_their_order():
         genmatch.effects(WITHIN, "y", by=by, bias_adjust=False) for by in ("band", "-band")
     )
     assert one["p_difference"].iloc[0] == pytest.approx(other["p_difference"].iloc[0], abs=0.005)
-    assert joint_p_value(np.array([[1.0, 2.0]]), np.eye(2)[None], 1e9) == pytest.approx(
+    assert wald_test(np.array([[1.0, 2.0]]), np.eye(2)[None], 1e9)["p_value"] == pytest.approx(
         np.exp(-2.5)
     )
 
@@ -129,8 +129,6 @@ def test_ratios_are_compared_by_their_ratio():
 @pytest.mark.parametrize(
     ("outcomes", "options", "message"),
     [
-        ("y", {"by": DATA["sex"].astype(pd.CategoricalDtype(["f", "m", "x"]))}, "'x' of 'sex' is empty"),
-        ("y", {"by": DATA["sex"].mask((DATA["treat"] == 0) & (DATA["x"] > 1), "x")}, "0 treated"),
         ("y", {"by": "gappy > 0"}, "needs a subgroup in 'gappy > 0', but row 10"),
         ("y", {"by": "x"}, "at most 30"),
         ("y", {"by": "treat"}, "names the treatment"),
@@ -146,6 +144,44 @@ def test_ratios_are_compared_by_their_ratio():
 def test_what_cannot_be_estimated_is_refused(outcomes, options, message):
     with pytest.raises(genmatch.MatchingError, match=message):
         genmatch.effects(MATCHED, outcomes, **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "counts"),
+    [
+        ([], "0 treated, 0 control"),
+        (DATA.index[DATA["treat"] == 1][:1], "1 treated, 0 control"),
+        (DATA.index[WITHIN.weights == 0][:9], "0 treated, 9 control"),
+    ],
+)
+def test_a_subgroup_that_is_too_small_loses_no_other(rows, counts):
+    by = DATA["sex"].astype(pd.CategoricalDtype(["x", "f", "m"])).mask(DATA.index.isin(rows), "x")
+    with pytest.warns(genmatch.MatchingWarning, match=f"'x' of 'sex' is empty .* has {counts}"):
+        table = genmatch.effects(WITHIN, "y", by=by, bias_adjust=False).loc["y"]
+    pairs = pair_differences(WITHIN, "y")
+    expected = pairs.groupby(by[pairs["treated"]].to_numpy())["gap"].mean()
+    assert table.loc["x"].isna().all()
+    np.testing.assert_allclose(table.loc[["f", "m"], "estimate"], expected[["f", "m"]])
+    assert table.loc["m", "difference"] == pytest.approx(expected["m"] - expected["f"])
+    assert genmatch.subgroup_balance(WITHIN, by).isna().all().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("lost", ["x - before", "x", "y * 0 * ifelse(treat, 1, NA)"])
+def test_an_outcome_without_an_effect_loses_no_other(lost):
+    with pytest.warns(genmatch.MatchingWarning, match="There is no estimate for"):
+        table = genmatch.effects(MATCHED, [lost, "y"], bias_adjust=False)
+    assert table.loc[lost].isna().all()
+    assert table.loc["y", "estimate"] == pytest.approx(pair_differences(MATCHED, "y")["gap"].mean())
+
+
+def test_several_by_columns_are_each_taken_in_turn():
+    table = genmatch.effects(WITHIN, "y", by=["sex", "band"])
+    assert table.index.names == ["outcome", "by", "subgroup"]
+    for by in ("sex", "band"):
+        alone = genmatch.effects(WITHIN, "y", by=by)
+        assert table.xs(by, level="by").to_csv(header=False) == alone.to_csv(header=False)
+        smds = genmatch.subgroup_balance(WITHIN, ["sex", "band"])[by].dropna()
+        np.testing.assert_allclose(smds, genmatch.subgroup_balance(WITHIN, by))
 
 
 EFFECT = genmatch.estimate(MATCHED, "y", bias_adjust=False)
@@ -274,6 +310,6 @@ def test_the_pooled_joint_test_is_li_raghunathan_and_rubins(m, k):
         else (k + 1) * (m - 1) * (1 + 1 / r) ** 2 / 2
     )
     statistic = mean @ np.linalg.solve(within, mean) / (k * (1 + r))
-    assert joint_p_value(estimates, covariances, np.inf) == pytest.approx(
+    assert wald_test(estimates, covariances, np.inf)["p_value"] == pytest.approx(
         stats.f.sf(statistic, k, df)
     )

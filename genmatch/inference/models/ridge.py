@@ -64,7 +64,7 @@ class Ridge:
         self.design = self._centred(features) * self.roots[:, None]
         self.response = (outcome - self.mean) * self.roots
         gram, moments = self.design.T @ self.design, self.response @ self.design
-        self.prior, self.noise = _learn_prior(
+        self.prior, self.noise = learn_prior(
             gram, moments, self.response @ self.response, size, layout, least_noise
         )
         self.root = _inverse_root(gram + np.diag(1 / self.prior))
@@ -133,7 +133,7 @@ def _inverse_root(precision: Floats) -> Floats:
     return np.asarray(linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0])
 
 
-def _learn_prior(
+def learn_prior(
     gram: Floats, moments: Floats, squares: float, size: float, layout: Layout, least_noise: float
 ) -> tuple[Floats, float]:
     """Each feature's variance as a multiple of the noise's, and the noise's."""

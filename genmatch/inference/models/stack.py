@@ -44,7 +44,7 @@ class Stack:
 
     def predict(self, columns: Floats) -> Floats:
         total = np.zeros(len(columns))
-        for chunk in _chunks(np.arange(len(columns))):
+        for chunk in chunks(np.arange(len(columns))):
             rows = columns[chunk]
             total[chunk] = sum(share * part(rows) for share, part in self._parts if share)
         return np.asarray(self.centre + self.scale * total)
@@ -155,7 +155,7 @@ class OutcomeModel(Stack):
         weights, bias = np.zeros(len(imbalance)), 0.0
         for share, ridge, summed in self.ridges:
             total = np.zeros(len(ridge.centre))
-            for chunk in _chunks(np.flatnonzero(imbalance)):
+            for chunk in chunks(np.flatnonzero(imbalance)):
                 total += summed(imbalance[chunk], self.values[chunk])
             own, bias = ridge.implied_weights(total)
             weights[self.drawn] += share * own
@@ -184,7 +184,7 @@ def _with_chosen_terms(
     return features, kernel.layout(len(steps), len(pairs))
 
 
-def _chunks(units: Ints) -> Iterator[Ints]:
+def chunks(units: Ints) -> Iterator[Ints]:
     return (units[start : start + CHUNK] for start in range(0, len(units), CHUNK))
 
 

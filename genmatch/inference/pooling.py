@@ -43,28 +43,27 @@ def pool(effects: Iterable[Effect]) -> Effect:
     _require_alike(effects)
     first, n_imputations = effects[0], len(effects)
 
-    def scaled(name: str) -> Floats:
-        values = np.array([getattr(effect, name) for effect in effects])
-        return np.log(values) if first.is_ratio else values
-
     def averaged(name: str) -> float:
-        return float(np.exp(scaled(name).mean()) if first.is_ratio else scaled(name).mean())
+        values = [getattr(effect, name) for effect in effects]
+        return float(np.exp(np.log(values).mean()) if first.is_ratio else np.mean(values))
 
-    within = float(np.mean([effect.se**2 for effect in effects]))
-    between = float((1 + 1 / n_imputations) * scaled("estimate").var(ddof=1))
-    missing_share = between / (within + between) if between else 0.0
+    variances = np.array([effect.se**2 for effect in effects])
+    variance = float(total_variance(np.array([effect.difference for effect in effects]), variances))
+    missing_share = 1 - variances.mean() / variance if variance else 0.0
+    error = replace(first.error, n_imputations=n_imputations)
     return replace(
         first,
         estimand=max((effect.estimand for effect in effects), key=len),
         estimate=averaged("estimate"),
-        se=float(np.sqrt(within + between)),
+        se=variance**0.5,
         df=_barnard_rubin(missing_share, n_imputations, min(effect.df for effect in effects)),
         unadjusted=averaged("unadjusted"),
         linear=averaged("linear"),
         treated_mean=float(np.mean([effect.treated_mean for effect in effects])),
         control_mean=float(np.mean([effect.control_mean for effect in effects])),
-        method=f"Rubin's rules over {n_imputations} imputations; {first.method}",
-        concerns=_concerns(effects),
+        method=str(error),
+        error=error,
+        concerns=pooled_concerns([effect.concerns for effect in effects]),
     )
 
 
@@ -73,25 +72,39 @@ def pooled(effects: Sequence[Effect]) -> Effect:
     return pool(effects) if len(effects) > 1 else effects[0]
 
 
-def joint_p_value(estimates: Floats, covariances: Floats, df: float) -> float:
-    """Wald's test that k estimates are all 0, from a row of them and a covariance per imputation.
+def total_variance(estimates: Floats, within: Floats) -> Floats:
+    """Rubin's rule. Each imputation gives a row of estimates, and their variances or covariance."""
+    n_imputations, deviations = len(estimates), estimates - estimates.mean(axis=0)
+    is_matrix = within.ndim > estimates.ndim
+    squares = deviations.T @ deviations if is_matrix else (deviations**2).sum(axis=0)
+    between = squares / max(n_imputations - 1, 1)
+    return np.asarray(within.mean(axis=0) + (1 + 1 / n_imputations) * between)
 
-    Across imputations it is the test of Li, Raghunathan and Rubin (1991).
+
+def wald_test(estimates: Floats, covariances: Floats, df: float) -> dict[str, float]:
+    """The F test that k estimates are all 0, from a row of them and a covariance per imputation.
+
+    It has Hotelling's form, which allows for the covariance's being estimated on `df` degrees of
+    freedom. Across imputations it is the test of Li, Raghunathan and Rubin (1991).
     """
     n_imputations, k = estimates.shape
     mean, within = estimates.mean(axis=0), covariances.mean(axis=0)
-    if not np.isfinite(within).all():
-        return np.nan
-    precision, increase = np.linalg.pinv(within), 0.0
-    if n_imputations > 1:
-        increase = (1 + 1 / n_imputations) * np.trace(np.cov(estimates.T) @ precision) / k
-    if increase > 0:
-        t = k * (n_imputations - 1)
-        if t > 4:
-            df = min(df, 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2)
-        else:
-            df = min(df, t * (1 + 1 / k) * (1 + 1 / increase) ** 2 / 2)
-    return float(special.fdtrc(k, df, mean @ precision @ mean / (k * (1 + increase))))
+    statistic, denominator = np.nan, df - k + 1
+    if not (np.isfinite(within).all() and denominator > 0):
+        pass
+    elif np.linalg.matrix_rank(within) == k:
+        precision = np.linalg.inv(within)
+        increase = np.trace((total_variance(estimates, covariances) - within) @ precision) / k
+        statistic = mean @ precision @ mean / (k * (1 + increase)) * (1 - (k - 1) / df)
+        if increase > 0:
+            t = k * (n_imputations - 1)
+            many = 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
+            few = t * (1 + 1 / k) * (1 + 1 / increase) ** 2 / 2
+            denominator = min(denominator, many if t > 4 else few)
+    elif not mean.any():
+        statistic = 0.0
+    p_value = special.fdtrc(k, denominator, statistic)
+    return {"statistic": statistic, "df": k, "df_denominator": denominator, "p_value": p_value}
 
 
 def _barnard_rubin(missing_share: float, n_imputations: int, complete: float) -> float:
@@ -102,12 +115,12 @@ def _barnard_rubin(missing_share: float, n_imputations: int, complete: float) ->
     return 1 / inverse if inverse else np.inf
 
 
-def _concerns(effects: list[Effect]) -> tuple[str, ...]:
+def pooled_concerns(each: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
     """Concerns quote their own numbers, so one imputation's stand for all."""
-    troubled = [effect.concerns for effect in effects if effect.concerns]
-    if not troubled:
-        return ()
-    count = f"{len(troubled)} of {len(effects)} imputations raise concerns, such as these."
+    troubled = [concerns for concerns in each if concerns]
+    if len(set(each)) == 1:
+        return each[0]
+    count = f"{len(troubled)} of {len(each)} imputations raise concerns, such as these."
     return count, *max(troubled, key=len)
 
 
@@ -115,13 +128,14 @@ def _require_alike(effects: list[Effect]) -> None:
     for effect in effects:
         if not isinstance(effect, Effect):
             raise DataError(
-                f"Pooling needs an Effect from each imputation, not a {type(effect).__name__}."
+                f"Pooling needs an Effect from each imputation, not a {type(effect).__name__}. "
+                "To pool arms, give the list of their matchings to genmatch.estimate."
             )
     if len(effects) < 2:
         raise DataError(f"Pooling needs the effects of at least 2 imputations, not {len(effects)}.")
     described = {
         name: [getattr(effect, name) for effect in effects]
-        for name in ("outcome", "contrast", "adjustment", "level")
+        for name in ("outcome", "contrast", "adjustment", "level", "arm")
     }
     described["estimand"] = [effect.estimand.removeprefix("FS") for effect in effects]
     for name, values in described.items():

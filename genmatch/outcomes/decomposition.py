@@ -6,10 +6,11 @@ from typing import Unpack
 
 import numpy as np
 
-from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.effect import Effect, estimate
+from genmatch.inference.adjustment import linear_fit, warn_unreached
+from genmatch.inference.effect import Effect
 from genmatch.inference.options import AllEstimateKeywords
-from genmatch.inference.outcome import outcome_values, warn_unreached
+from genmatch.inference.reading import outcome_values
+from genmatch.outcomes.effects import estimate
 from genmatch.presentation.tables import significant
 from genmatch.results.match import FOCAL_NOUNS, Match, Matched, as_match
 from genmatch_core.errors import Option, OptionError
@@ -89,7 +90,8 @@ def decompose(
     >>> round(split.feasible_share, 2)
     0.73
     """
-    return split_effect(as_match(matched), estimate(matched, outcome, **options))
+    matched = as_match(matched)
+    return split_effect(matched, estimate(matched, outcome, **options))
 
 
 def split_effect(matched: Match, feasible: Effect) -> Decomposition:

@@ -1,4 +1,4 @@
-"""Outcomes by name, and as numbers."""
+"""From what the user names as an outcome to its values."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeAlias
@@ -7,8 +7,8 @@ import pandas as pd
 
 from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_of, name_of, term_of
-from genmatch.inference.outcome import check_outcome
-from genmatch.results.match import Match
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.reading import in_range, require_later
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import as_list
@@ -22,7 +22,7 @@ def named(outcomes: Outcomes) -> dict[Hashable, Source]:
         items = list(outcomes.items())
     else:
         sources = [outcomes] if isinstance(outcomes, pd.Series) else as_list(outcomes)
-        items = [(name_of(one, f"outcome {at}"), one) for at, one in enumerate(sources, 1)]
+        items = [(name_of(source, f"outcome {at}"), source) for at, source in enumerate(sources, 1)]
     if not items:
         raise OptionError(Option("outcomes"), " must name at least one outcome.")
     names = [name for name, _ in items]
@@ -33,15 +33,19 @@ def named(outcomes: Outcomes) -> dict[Hashable, Source]:
     return dict(items)
 
 
-def outcome_of(matched: Match, source: Source, name: Hashable) -> Floats:
-    """An outcome as numbers. It may use covariates, as a change score does, but not only those."""
-    sample, constrained = matched.sample, matched.design.columns
-    if not isinstance(source, pd.Series):
-        if (term := term_of(sample, source)) is None:
-            return check_outcome(sample, source, constrained)
-        if set(term.variables) <= {sample.treatment, *sample.variables, *constrained}:
-            raise DataError(
-                f"The outcome {source!r} uses only the treatment, covariates and constraints, so "
-                "its difference is an imbalance and no effect. Name something measured later."
-            )
-    return as_numbers(column_of(sample, source, name))
+def values_of(groups: MatchedGroups, source: Source, name: Hashable) -> Floats:
+    return in_range(as_numbers(column_of(groups.sample, source, name)), name)
+
+
+def require_outcome(groups: MatchedGroups, source: Source) -> None:
+    """An outcome may use covariates, as a change score does, but not only those."""
+    sample, constrained = groups.sample, groups.design.columns
+    if isinstance(source, pd.Series):
+        return
+    if (term := term_of(sample, source)) is None:
+        require_later(sample, source, constrained)
+    elif set(term.variables) <= {sample.treatment, *sample.variables, *constrained}:
+        raise DataError(
+            f"The outcome {source!r} uses only the treatment, covariates and constraints, so "
+            "its difference is an imbalance and no effect. Name something measured later."
+        )

@@ -1,0 +1,118 @@
+"""What an analysis returns: effects by outcome, subgroup and contrast."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+from genmatch.inference.effect import Effect
+from genmatch_core.errors import warn
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ArmEffects:
+    """Every contrast of the arms on one outcome, all for the same target.
+
+    Parameters
+    ----------
+    outcome, estimand, contrast, method, adjustment, level, concerns
+        As in `Effect`.
+    table
+        `estimate`, `se`, `low`, `high` and `p_value`, by `arm` and `versus`, later level first.
+    effects
+        The same contrasts, each as an `Effect`.
+    covariance
+        Their covariance matrix. It and `se` are of logarithms for ratios.
+    means
+        The target's mean outcome under each arm: its `estimate` and `se`.
+    joint_test
+        Wald's test that all arms are equal: the F `statistic`, on `df` and `df_denominator`
+        degrees of freedom, and its `p_value`.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+    >>> effects = genmatch.Arms(data, "arm", ["age", "educ"]).match().estimate("re78")
+    >>> int(effects.joint_test["df"])
+    2
+    """
+
+    outcome: Hashable
+    estimand: str
+    contrast: str
+    method: str
+    adjustment: str
+    level: float
+    table: pd.DataFrame
+    effects: dict[tuple[Hashable, Hashable], Effect]
+    covariance: pd.DataFrame
+    means: pd.DataFrame
+    joint_test: pd.Series
+    concerns: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        """What the table holds, and the joint test, in words."""
+        test, scale = self.joint_test, " of the logs" if self.contrast.endswith("ratio") else ""
+        return (
+            f"{self.estimand} on {self.outcome}: {self.contrast}, with {100 * self.level:g}% "
+            f"intervals. Bias adjustment: {self.adjustment}. Standard errors{scale}: {self.method}. "
+            f"Test that all arms are equal: F({test['df']:.0f}, {test['df_denominator']:.0f}) = "
+            f"{test['statistic']:.3g}, p = {test['p_value']:.3g}."
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(), self.description, *self.concerns])
+
+
+class Key(NamedTuple):
+    """`by` and `subgroup` are None for everybody."""
+
+    outcome: Hashable
+    by: Hashable
+    subgroup: Hashable
+    arm: Hashable
+    versus: Hashable
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Estimates:
+    """Everything that one analysis found, pooled over any imputations.
+
+    Attributes
+    ----------
+    effects, table
+        Each contrast, and its row. One that could not be estimated has only a row, of NaN.
+    results, means
+        By outcome, for everybody: what `estimate` returns, and each group's mean with its `se`.
+    concerns
+        The matching's, those of each outcome and subgroup, and `failures`.
+    failures
+        Why each part that is missing could not be estimated.
+    """
+
+    table: pd.DataFrame
+    effects: dict[Key, Effect] = field(default_factory=dict)
+    results: dict[Hashable, Effect | ArmEffects] = field(default_factory=dict)
+    means: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
+    concerns: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()
+
+    def announced(self) -> pd.DataFrame:
+        """The table, after a warning of each concern."""
+        for concern in self.concerns:
+            warn(concern)
+        return self.table
+
+
+def effect_row(effect: Effect) -> dict[str, object]:
+    low, high = effect.ci
+    return {
+        "estimate": effect.estimate,
+        "se": effect.se,
+        "low": low,
+        "high": high,
+        "p_value": effect.p_value,
+    }

@@ -1,0 +1,207 @@
+"""`MatchedGroups`: a matching as every estimate sees it, whatever its design and number of arms."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self, TypeAlias
+
+import numpy as np
+
+from genmatch.data.cells import Cells
+from genmatch.data.imputations import require_same
+from genmatch.data.sample import Sample
+from genmatch.results.design import Design
+from genmatch.results.match import Match, Matched, as_match
+from genmatch.results.pairing import Pairing
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, MatchingError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MatchedGroups:
+    """Groups that are each weighted to stand for one target. An estimand only sets the target.
+
+    Attributes
+    ----------
+    levels, codes
+        The groups, and each unit's position among them. Of two groups the controls come first.
+    focal
+        The units whose effect was asked for, matched or not.
+    target
+        The weights of those that remain.
+    weights
+        Each unit's weight in its own group.
+    pairing
+        The links from the target's units to their matches in every other group.
+    estimand
+        `design.estimand` for two groups. It begins with FS once the target has lost units.
+    concerns
+        The matching's.
+    match
+        The matching of two groups that this came from, and None for arms.
+    """
+
+    sample: Sample
+    design: Design
+    levels: tuple[Hashable, ...]
+    codes: Ints
+    focal: Flags
+    target: Floats
+    weights: Floats
+    pairing: Pairing | None
+    estimand: str
+    concerns: tuple[str, ...] = ()
+    match: Match | None = None
+
+    @classmethod
+    def of(cls, matched: Match, concerns: tuple[str, ...] = ()) -> Self:
+        sample, pairing = matched.sample, matched.pairing
+        focal = sample.to_balance(matched.requested_estimand).focal
+        is_both = focal.all() and pairing is not None
+        return cls(
+            sample=sample,
+            design=matched.design,
+            levels=("control", "treated"),
+            codes=sample.treated.astype(np.int64),
+            focal=focal,
+            target=pairing.as_seeker if pairing and is_both else matched.unit_weights * focal,
+            weights=matched.unit_weights,
+            pairing=pairing,
+            estimand=matched.estimand,
+            concerns=concerns,
+            match=matched,
+        )
+
+    @property
+    def has_arms(self) -> bool:
+        return self.match is None
+
+    @cached_property
+    def members(self) -> Flags:
+        """A row per group, which marks its units."""
+        return np.asarray(self.codes == np.arange(len(self.levels))[:, None])
+
+    @cached_property
+    def shares(self) -> Floats:
+        """A row per group, in which its weights add up to 1."""
+        weights = self.weights * self.members
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    @property
+    def supplying(self) -> list[int]:
+        """The groups from which matches come."""
+        return [code for code, members in enumerate(self.members) if self.focal[~members].any()]
+
+    @property
+    def contrasts(self) -> list[tuple[int, int]]:
+        """Every two groups, the later one first."""
+        return [(arm, versus) for arm in range(len(self.levels)) for versus in range(arm)]
+
+    @property
+    def sizes(self) -> Ints:
+        """How many units of each group are used."""
+        return np.bincount(self.codes[self.weights > 0], minlength=len(self.levels))
+
+    def label(self, code: int) -> str:
+        """A group's level of the treatment, as the data spell it."""
+        if self.has_arms:
+            return str(self.levels[code])
+        return self.sample.treated_level if code else self.sample.control_level
+
+    def noun(self, code: int) -> str:
+        if self.has_arms:
+            return f"units of the arm {self.levels[code]!r}"
+        return "treated units" if code else "controls"
+
+    def count(self, units: Flags) -> str:
+        """How many of these units are in each group, in words."""
+        counts = zip(self.levels, self.members[:, units].sum(axis=1), strict=True)
+        if self.has_arms:
+            return ", ".join(f"{n} in {level!r}" for level, n in counts)
+        return ", ".join(reversed([f"{n} {level}" for level, n in counts]))
+
+    def pairs_into(self, code: int) -> Pairing | None:
+        """The links to one group's units."""
+        if (pairing := self.pairing) is None:
+            return None
+        sides = self.codes[pairing.cells.first[pairing.partners]]
+        return pairing.take(np.flatnonzero(sides == code))
+
+    def within(self, members: Flags) -> Self:
+        """The target's members with all of their matches or, without pairs, every group's members."""
+        return self if members.all() else self._part(members, members | (self.pairing is not None))
+
+    def observed(self, known: Flags) -> Self:
+        """The pairs in which both units are known. A unit left without a match leaves the target."""
+        if known[self.weights > 0].all():
+            return self
+        part = self._part(known, known)
+        if np.count_nonzero(part.target) == np.count_nonzero(self.target):
+            return part
+        return replace(part, estimand=f"FS{self.estimand.removeprefix('FS')}")
+
+    def _part(self, seeking: Flags, supplying: Flags) -> Self:
+        if self.pairing is None:
+            return replace(self, target=self.target * seeking, weights=self.weights * seeking)
+        cells = Cells.of_equal(
+            [self.pairing.cells.of_unit, seeking, supplying], self.sample.weights
+        )
+        pairing, n_groups = self.pairing.split(cells), len(self.levels)
+        is_kept = seeking[cells.first][pairing.seekers] & supplying[cells.first][pairing.partners]
+        needs = pairing.seekers * n_groups + self.codes[cells.first][pairing.partners]
+        before, after = (
+            np.bincount(needs, weights, len(cells) * n_groups)
+            for weights in (pairing.weights, pairing.weights * is_kept)
+        )
+        stays = ~((before > 0) & (after == 0)).reshape(-1, n_groups).any(axis=1)
+        links = np.flatnonzero(is_kept & stays[pairing.seekers])
+        kept = pairing.take(links)
+        # The matches that remain in a group share out all of their seeker's weight.
+        kept = replace(kept, weights=kept.weights * before[needs[links]] / after[needs[links]])
+        target = self.target * stays[cells.of_unit]
+        return replace(self, target=target, weights=target + kept.as_partner, pairing=kept)
+
+
+class HoldsGroups(Protocol):
+    """Matched arms."""
+
+    @property
+    def groups(self) -> MatchedGroups: ...
+
+
+Matchings: TypeAlias = Matched | HoldsGroups | Sequence[Matched | HoldsGroups]
+
+
+def groups_of(matched: Matched | HoldsGroups | MatchedGroups) -> MatchedGroups:
+    groups = getattr(matched, "groups", matched)
+    if isinstance(groups, MatchedGroups):
+        return groups
+    match = as_match(matched)  # type: ignore[arg-type]
+    return MatchedGroups.of(match, match.concerns)
+
+
+def datasets_of(matchings: Matchings) -> list[MatchedGroups]:
+    """One matching, or one for each imputation of the same rows."""
+    if not isinstance(matchings, Sequence):
+        return [groups_of(matchings)]
+    datasets = list(map(groups_of, matchings))
+    if len(datasets) < 2:
+        raise DataError(
+            f"Pooling needs a matching for at least 2 imputations, not {len(datasets)}."
+        )
+    require_same("rows", {at: groups.sample.data.index for at, groups in enumerate(datasets, 1)})
+    if len({groups.levels for groups in datasets}) > 1:
+        raise DataError("The imputations must have the same levels of the treatment.")
+    return datasets
+
+
+@contextmanager
+def in_imputation(position: int, n_imputations: int) -> Iterator[None]:
+    """Say which data set an error is about, if there are several."""
+    try:
+        yield
+    except MatchingError as error:
+        if n_imputations == 1:
+            raise
+        raise type(error)(f"In imputation {position + 1} of {n_imputations}: ", error) from error

@@ -1,0 +1,84 @@
+"""The outcomes of a censored time that are areas under its curve: a risk and a restricted mean."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fitness.toolkit import effective_size
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.influence import Influenced
+from genmatch.inference.outcome import ADDED_EVENTS, Linearised, Outcome, with_rare_events
+from genmatch.outcomes.follow_up import FollowUp
+from genmatch_core.arrays import Floats
+
+
+class AtHorizon(Outcome):
+    """`origin` plus the sum over the times of the chance of no event, times `widths`."""
+
+    origin: float
+    # The mean square of what one event changes.
+    event_square: float
+
+    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
+        self.follow_up, self.horizon, self.known = follow_up, horizon, follow_up.known
+        self.name, self.is_influence = f"{follow_up.event} by {horizon:.15g}", not adjusts
+
+    @property
+    @abstractmethod
+    def widths(self) -> Floats: ...
+
+    def linearised(self, groups: MatchedGroups) -> Linearised:
+        self.follow_up.require_followed(groups, self.horizon)
+        if self.is_influence:
+            return self.unadjusted(groups)
+        return Linearised(self._transformed, np.zeros(len(groups.levels)))
+
+    def unadjusted(self, groups: MatchedGroups) -> Linearised:
+        """Kaplan and Meier's estimate."""
+        areas = [sets.area(self.widths) for sets in self.follow_up.risk_sets(groups)]
+        values, influences = zip(*areas, strict=True)
+        return Linearised.of_influence(
+            groups, self.origin + np.array(values), np.sum(influences, axis=0)
+        )
+
+    def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
+        if self.is_risk:
+            return with_rare_events(mean, self.link)
+        if not self.follow_up.has_few_events(groups.shares[code], self.horizon):
+            return mean
+        size = effective_size(groups.shares[code])
+        return mean.widened(ADDED_EVENTS * self.event_square / size**2)
+
+    def concerns(self, groups: MatchedGroups) -> Iterator[str]:
+        return self.follow_up.concerns(groups, self.horizon)
+
+    @cached_property
+    def _transformed(self) -> Floats:
+        widths = np.tile(self.widths, (len(self.follow_up.groups.levels), 1))
+        return self.origin + self.follow_up.censoring.transformed(widths)
+
+
+class Risk(AtHorizon):
+    label, origin, event_square = "risk difference", 1.0, 1.0
+
+    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
+        super().__init__(follow_up, horizon, adjusts=adjusts)
+        self.is_risk = adjusts
+
+    @property
+    def widths(self) -> Floats:
+        return -1.0 * (np.arange(len(self.follow_up.times)) == self.follow_up.slot_of(self.horizon))
+
+
+class RestrictedMean(AtHorizon):
+    label, origin = "difference in restricted mean time", 0.0
+
+    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
+        super().__init__(follow_up, horizon, adjusts=adjusts)
+        self.event_square = horizon**2 / 3
+
+    @property
+    def widths(self) -> Floats:
+        return np.diff(np.minimum(self.follow_up.times, self.horizon), append=self.horizon)

@@ -1,0 +1,134 @@
+"""An outcome that is one number per unit, compared by its means."""
+
+import re
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.influence import Influenced
+from genmatch.inference.options import EstimateOptions
+from genmatch.inference.outcome import ADDED_EVENTS, Linearised, Outcome, with_rare_events
+from genmatch.inference.reading import is_zero_or_one
+from genmatch_core.arrays import Flags, Floats
+from genmatch_core.errors import DataError, Option
+
+# The usual range of an outcome leaves out this share at each end.
+TAIL = 0.05
+# Numbers that data sets use for a missing value: -1, -9, 99, 998, 888, 999.9 and their like.
+CODE = re.compile(r"-[1-9]|9|-?(9+[5-9]|88+|77+|66+)(\.9+)?")
+
+
+class Column(Outcome):
+    measured: Floats
+
+    def __init__(
+        self, groups: MatchedGroups, name: Hashable, values: Floats, options: EstimateOptions
+    ) -> None:
+        self.groups, self.name, self.measured, self.options = groups, name, values, options
+        self.known = ~np.isnan(values)
+        self.is_risk = self.is_mean and is_zero_or_one(values)
+        if options.contrast in ("ratio", "odds_ratio"):
+            self.link = options.contrast
+        self.label = {
+            "difference": "risk difference" if self.is_risk else "difference in means",
+            "ratio": "risk ratio" if self.is_risk else "mean ratio",
+            "odds_ratio": "odds ratio",
+            "quantile": f"difference at the {options.quantile:g} quantile",
+            "sd": "difference in SD",
+        }[options.contrast]
+
+    def linearised(self, groups: MatchedGroups) -> Linearised:
+        used = [self.measured[shares > 0] for shares in groups.shares]
+        way_out = " Estimate the difference: ", Option("contrast", "difference"), "."
+        if self.link == "ratio" and any(values.min() < 0 or not values.any() for values in used):
+            raise DataError(
+                "A ratio needs an outcome that is never negative, and not always 0 in any group.",
+                *way_out,
+            )
+        if self.link == "odds_ratio" and any(set(np.unique(values)) != {0, 1} for values in used):
+            raise DataError(
+                "An odds ratio needs a 0/1 outcome that takes both values in each group.", *way_out
+            )
+        # A large origin would cost a difference its digits, but a user's model may need it.
+        origin = 0.0
+        if self.link == "difference" and not (
+            self.is_risk or self.options.adjustment == "regressor"
+        ):
+            origin = self.measured[self.known & (self.groups.weights > 0)].min()
+        return Linearised(self.measured - origin, np.full(len(groups.levels), origin))
+
+    @cached_property
+    def outliers(self) -> Flags:
+        """The unmatched units whose outcomes lie far beyond what is usual in their group.
+
+        They say little about the target, but a single one can decide a fit by least squares.
+        """
+        outliers, values = np.zeros(len(self.known), dtype=bool), self.measured
+        for members in self.groups.members & self.known:
+            matched = values[members & (self.groups.weights > 0)]
+            outliers |= members & _is_far(values, np.append(_middle(values[members]), matched))
+        return outliers
+
+    def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
+        """Also for an outcome that mostly has one value, as a cost that is mostly 0 does."""
+        usual = self.measured[self.known & ~self.outliers]
+        if not self.is_mean:
+            return mean
+        if is_zero_or_one(usual):
+            return with_rare_events(mean, self.link)
+        departures = usual - np.median(usual)
+        share = np.count_nonzero(departures) / len(departures)
+        if self.link != "difference" or not 0 < share < 0.5:
+            return mean
+        square = float(np.mean(departures**2) / share * (1 - 2 * share) ** 2)
+        return mean.widened(ADDED_EVENTS * square * float(mean.weights @ mean.weights) ** 2)
+
+    def concerns(self, groups: MatchedGroups) -> Iterator[str]:
+        if len(codes := self.measured[self._looks_coded & (groups.weights > 0)]):
+            yield (
+                f"Among the matched outcomes, {_counted(codes)} looks like a code for a missing "
+                "value. It was used as given. If it is a code, make it missing."
+            )
+        if self.options.is_modelled and self.outliers.any():
+            yield (
+                "The adjustment does not learn from unmatched units whose outcomes lie far beyond the "
+                f"matched ones': {_counted(self.measured[self.outliers])}. If that is a code, make "
+                "it missing."
+            )
+
+    @cached_property
+    def _looks_coded(self) -> Flags:
+        """Values that are spelled as codes are, and stand apart from all the others."""
+        distinct = np.unique(self.measured[self.known])
+        ends = {*distinct[:5], *distinct[-5:]}
+        codes = np.array([value for value in ends if CODE.fullmatch(f"{value:.7g}")])
+        if not len(codes) or len(others := distinct[~np.isin(distinct, codes)]) < 2:
+            return np.zeros(len(self.known), dtype=bool)
+        margin = max(2 * np.diff(others).max(), np.ptp(others) / 5)
+        is_apart = (codes < others[0] - margin) | (codes > others[-1] + margin)
+        is_only_negative = (codes < 0) & (distinct[1] >= 0) & (len(others) > 10)
+        return np.isin(self.measured, codes[is_apart | is_only_negative])
+
+
+def _middle(values: Floats) -> Floats:
+    """The median, and all but the tails of the values that differ from it."""
+    ordered = np.sort(values)
+    median = ordered[len(ordered) // 2]
+    # Where most outcomes have one value, it is the others that show what is usual.
+    others = ordered[ordered != median]
+    n_outer = min(ceil(TAIL * len(others)), (len(others) - 1) // 2)
+    return np.append(others[n_outer : len(others) - n_outer], median)
+
+
+def _is_far(values: Floats, usual: Floats) -> Flags:
+    return (values < usual.min() - np.ptp(usual)) | (values > usual.max() + np.ptp(usual))
+
+
+def _counted(values: Floats) -> str:
+    counts = pd.Series(np.sort(values)).value_counts()
+    shown = [f"{value:g} in {n:,} row{'s' * (n > 1)}" for value, n in counts.head(3).items()]
+    return ", ".join(shown) + (f" and {counts.iloc[3:].sum():,} more" if len(counts) > 3 else "")

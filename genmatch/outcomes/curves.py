@@ -1,0 +1,133 @@
+"""The groups' survival curves with their bands: Kaplan and Meier's, and those adjusted from them."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from genmatch.inference.analysis import analyse
+from genmatch.inference.effect import ErrorMethod
+from genmatch.inference.influence import Influenced, Sampling
+from genmatch.inference.options import EstimateOptions
+from genmatch.inference.pooling import total_variance
+from genmatch.outcomes.at_horizon import Risk
+from genmatch.outcomes.follow_up import FollowUp
+from genmatch.outcomes.hazards import RiskSets
+from genmatch_core.arrays import Floats
+
+# The design effect is computed at this many times, or at this many over the number of units.
+FEWEST_KNOTS, KNOT_WORK = 25, 2_000_000
+# An adjusted curve passes through the adjusted risk where these shares of the events have happened.
+ANCHORS = (0.1, 0.3, 0.55, 0.8, 1.0)
+
+
+def survival_curves(
+    followed: list[FollowUp], horizon: float, at_horizon: pd.DataFrame, options: EstimateOptions
+) -> pd.DataFrame:
+    """`at_horizon` has each group's risk and its error. Bands are on the log-log scale."""
+    groups, times = followed[0].groups, np.unique(np.concatenate([each.times for each in followed]))
+    tables = {
+        level: _pooled([_kaplan_meier(each, each.whole[code], times) for each in followed])
+        for code, level in enumerate(groups.levels)
+    }
+    if options.adjustment != "none":
+        risks = {horizon: at_horizon, **_anchors(followed, horizon, options)}
+        for level, table in tables.items():
+            by_time = pd.DataFrame(
+                {time: each.loc[[level]].iloc[0] for time, each in risks.items()}
+            ).T
+            _adjust(table, by_time.set_axis(by_time.index + followed[0].tolerance))
+    curves = pd.concat(
+        tables if groups.has_arms else dict(reversed(tables.items())), names=["group"]
+    )
+    share, se = curves["survival"], curves["se"]
+    with np.errstate(all="ignore"):
+        power = np.exp(special.ndtri((1 + options.level) / 2) * se / special.entr(share))
+        curves.insert(2, "low", np.where(se == 0, share, share**power))
+        curves.insert(3, "high", np.where(se == 0, share, share ** (1 / power)))
+    return curves
+
+
+def _anchors(
+    followed: list[FollowUp], horizon: float, options: EstimateOptions
+) -> dict[object, pd.DataFrame]:
+    """The groups' adjusted risks at the `ANCHORS`, but for the one nearest to the horizon."""
+    first, last = followed[0], min(each.usual_horizon for each in followed)
+    shares = sum(sets.n_events * (first.times <= last) for sets in first.whole).cumsum()  # type: ignore[union-attr]
+    places = shares.searchsorted(np.array(ANCHORS) * shares[-1])
+    places = np.delete(places, np.abs(shares[places] - shares[first.slot_of(horizon)]).argmin())
+
+    def read(time: float, position: int) -> Risk:
+        return Risk(followed[position], time, adjusts=True)
+
+    readers = {time: partial(read, time) for time in first.times[places] if time != horizon}
+    datasets = [each.groups for each in followed]
+    return analyse(datasets, readers, None, options).means if readers else {}
+
+
+def _adjust(curve: pd.DataFrame, risks: pd.DataFrame) -> None:
+    """Stretch a curve between the times of some adjusted risks, of which the first has priority."""
+    plain = curve.iloc[curve.index.searchsorted(risks.index, "right") - 1]
+    points = risks.assign(
+        plain=1 - plain["survival"].to_numpy(), ratio=risks["se"] / plain["se"].to_numpy()
+    )
+    points = points[points["plain"].between(0, 1, "neither")].drop_duplicates("plain")
+    if points.empty:
+        return
+    fixed, points = points.iloc[0], points.sort_values("plain")
+    is_later = points["plain"] >= fixed["plain"]
+    rising = np.where(
+        is_later,
+        points["estimate"].clip(lower=fixed["estimate"]),
+        points["estimate"].clip(upper=fixed["estimate"]),
+    )
+    risk = 1 - curve["survival"]
+    adjusted = np.interp(risk, [0, *points["plain"], 1], [0, *np.maximum.accumulate(rising), 1])
+    curve["survival"] = 1 - adjusted
+    curve["se"] *= np.interp(risk, points["plain"], points["ratio"])
+
+
+def _pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    shortest = min(tables, key=len)
+    stacked = np.array([table.to_numpy()[: len(shortest)] for table in tables])
+    table = pd.DataFrame(stacked.mean(axis=0), shortest.index, shortest.columns)
+    table["se"] = np.sqrt(total_variance(stacked[:, :, 0], stacked[:, :, 1] ** 2))
+    # A row is needed only at the start, and where some of the group leave.
+    return table[(table["n_at_risk"].diff(-1) != 0) | (table.index == 0)].copy()
+
+
+def _kaplan_meier(follow_up: FollowUp, sets: RiskSets, times: Floats) -> pd.DataFrame:
+    before, after = (
+        follow_up.times.searchsorted(times, "right") - 1,
+        follow_up.times.searchsorted(times),
+    )
+    table = {
+        "survival": sets.survival[before],
+        "se": np.sqrt(_variances(sets, Sampling.of(follow_up.groups)))[before],
+        "at_risk": np.append(sets.at_risk, 0)[after],
+        "n_at_risk": np.append(sets.remaining(1.0 * (sets.weights > 0)), 0)[after],
+        "events": np.where(before == after, sets.n_events[before], 0),
+    }
+    return pd.DataFrame(table, pd.Index(times, name="time")).loc[: sets.last]
+
+
+def _variances(sets: RiskSets, sampling: Sampling) -> Floats:
+    """With the matching held fixed. In large data, the design effect is interpolated."""
+    independent = sets.independent_variance
+    drops = np.flatnonzero((sets.n_events > 0) & (independent > 0))
+    if sampling.method == ErrorMethod() or not len(drops):
+        return independent
+    knots = np.arange(len(drops))
+    if len(drops) > (n_knots := max(FEWEST_KNOTS, KNOT_WORK // len(sets.weights))):
+        # Closer together at both ends, where few events or few units make it jump.
+        places = np.sin(np.linspace(0, np.pi / 2, n_knots)) ** 2 * knots[-1]
+        knots = np.unique(places.round().astype(np.int64))
+    slots, ratios = np.arange(len(sets.times)), []
+    for slot in drops[knots]:
+        value, influence = sets.area(1.0 * (slots == slot))
+        at_knot = Influenced(value=value, influence=influence, weights=sets.weights)
+        ratios.append(sampling.covariance([at_knot])[0, 0] / independent[slot])
+    return np.asarray(
+        independent * np.interp(drops.searchsorted(slots, "right") - 1, knots, ratios)
+    )

@@ -1,0 +1,260 @@
+"""`estimate` and `effects`: they choose the outcomes, run the one analysis, and shape its result."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Unpack, overload
+
+import pandas as pd
+
+from genmatch.inference.abadie_imbens import as_published
+from genmatch.inference.analysis import Reader, analyse
+from genmatch.inference.effect import Effect, Method, Target
+from genmatch.inference.estimates import ArmEffects, Estimates
+from genmatch.inference.groups import (
+    MatchedGroups,
+    Matchings,
+    datasets_of,
+    in_imputation,
+)
+from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
+from genmatch.inference.reading import outcome_values
+from genmatch.inference.subgroups import By, Subgroups, averaged
+from genmatch.outcomes.column import Column
+from genmatch.outcomes.quantile import Quantile
+from genmatch.outcomes.sources import Outcomes, named, require_outcome, values_of
+from genmatch.outcomes.spread import Spread
+from genmatch.results.match import Matched
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import DataError, Option, OptionError, warn
+from genmatch_core.options import as_list, forwards_to, strict
+from genmatch_core.progress import showing
+
+KINDS = {"quantile": Quantile, "sd": Spread}
+
+
+@overload
+def estimate(
+    matched: Matched | Sequence[Matched], outcome: Hashable, **options: Unpack[AllEstimateKeywords]
+) -> Effect: ...
+@overload
+def estimate(
+    matched: Matchings, outcome: Hashable, **options: Unpack[AllEstimateKeywords]
+) -> Effect | ArmEffects: ...
+@strict
+@showing("Estimating the effect")
+def estimate(
+    matched: Matchings,
+    outcome: Hashable,
+    *,
+    bias_adjust: BiasAdjust = None,
+    variance_neighbors: int | None = None,
+    target: Target = "population",
+    contrast: Contrast = "difference",
+    quantile: float = 0.5,
+    method: Method | None = None,
+    level: float = 0.95,
+    n_subsamples: int = 200,
+    seed: int = 0,
+) -> Effect | ArmEffects:
+    """Estimate the effect of treatment on an outcome.
+
+    Parameters
+    ----------
+    matched
+        A `Match`, a search's result or matched arms. A list with one for each imputation is pooled.
+    outcome
+        A column of the sample's data. It may be missing only in rows that are unused.
+    bias_adjust
+        How to correct for the differences in covariates that matching leaves. The default is
+        `"flexible"`: a mixture of ridge, kernel and boosted models of the outcome. `True` or
+        `"linear"` is the regression of Abadie and Imbens (2011), and is the default where
+        `variance_neighbors` or `method` asks for a published formula. A scikit-learn regressor is
+        cloned, seeded and cross-fitted. `False` makes no correction.
+    variance_neighbors
+        How many own-group neighbours give each unit's outcome variance in the Abadie-Imbens
+        standard error; 0 assumes one constant variance. A count gives the published formula. The
+        linear adjustment's default is two neighbours, with a correction for its own noise.
+    target
+        Whether the error is about the effect in the `"population"` or in this `"sample"`.
+    contrast, quantile
+        The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; their
+        `"odds_ratio"`; the difference at a `"quantile"`; or the difference in `"sd"`.
+    method
+        By default the error comes from influence values, which allow for the sample's `cluster`
+        and `survey_strata`. Without those, the linear adjustment and none take the design's
+        published formula: `"abadie_imbens"` with replacement; `"clustered"` on the matched set,
+        which is no cluster of the data, without replacement; and robust `"regression"` for strata
+        and weights. `"subsampling"` matches again on parts of the sample.
+    level
+        The coverage of `Effect.ci`.
+    n_subsamples, seed
+        How many parts subsampling draws; and the seed of those and of the models' folds.
+
+    Returns
+    -------
+    Effect or ArmEffects
+        The estimate, with its standard error, interval and p-value; for arms, every contrast's.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> matched = genmatch.match(sample)
+    >>> round(genmatch.estimate(matched, "re78", bias_adjust=False).estimate)
+    1705
+    """
+    options = EstimateOptions(
+        bias_adjust=bias_adjust, variance_neighbors=variance_neighbors, target=target,
+        contrast=contrast, quantile=quantile, method=method, level=level,
+        n_subsamples=n_subsamples, seed=seed,
+    )  # fmt: skip
+    datasets = checked_datasets(matched, options)
+
+    def read(position: int) -> Column:
+        groups = datasets[position]
+        return KINDS.get(contrast, Column)(
+            groups, outcome, outcome_values(groups, outcome), options
+        )
+
+    if not pd.api.types.is_hashable(outcome):
+        raise OptionError(
+            Option("outcome"), " must name one column. genmatch.effects takes several."
+        )
+    return analyse(datasets, {outcome: read}, None, options).results[outcome]
+
+
+@forwards_to(estimate)
+@showing("Estimating the effects")
+def effects(
+    matched: Matchings,
+    outcomes: Outcomes,
+    *,
+    by: By = None,
+    **options: Unpack[AllEstimateKeywords],
+) -> pd.DataFrame:
+    """Estimate the effects on several outcomes, in all or within subgroups.
+
+    An outcome with missing values is estimated on the pairs in which both units have it. That
+    assumes that the covariates explain who lacks it, and gives the feasible estimand. An outcome or
+    a subgroup that cannot be estimated has a row of NaN. All concerns are issued as warnings.
+
+    Parameters
+    ----------
+    matched
+        As in `estimate`.
+    outcomes
+        Columns, Series by index label, or expressions such as `"wt82 - wt71"`; or a dict that
+        names them. An expression is Python code: never build one from untrusted text.
+    by
+        A column, Series or expression that was fixed before treatment, or a list of them to take
+        in turn. A subgroup is the focal units with one of its values, and their matches.
+    bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
+        As in `estimate`. With `by`, errors always come from influence values.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per outcome, subgroup and pair of arms: `estimate`, `se`, `low`, `high`, `p_value`;
+        the focal units used, `n`, and those that lack it, `n_missing`; `estimand`, `contrast`,
+        and the standard error's `method`, which can differ between outcomes.
+        `by` adds each subgroup's `largest_smd`; its `difference` from the first subgroup, or for
+        ratios their ratio, with `difference_low` and `difference_high`; and `p_difference`, which
+        tests that the effect is the same in all. No p-value is adjusted for there being several.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re75"])
+    >>> matched = genmatch.match(sample, exact=["married"])
+    >>> genmatch.effects(matched, ["re78", "re78 - re75"], by="married")["n"].tolist()
+    [150, 35, 150, 35]
+    """
+    return estimate_effects(matched, outcomes, by, **options).announced()
+
+
+@strict
+def subgroup_balance(matched: Matchings, by: By) -> pd.DataFrame:
+    """The balance between each subgroup's focal units and their matches.
+
+    Parameters
+    ----------
+    matched, by
+        As in `effects`. Over imputations, the SMDs are averaged.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per balance term, or per arm and term, and a column of SMDs per subgroup, all over
+        the whole sample's SDs. A subgroup that is too small to compare has NaN.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "married"])
+    >>> genmatch.subgroup_balance(genmatch.match(sample), "married").shape
+    (2, 2)
+    """
+    datasets, tables = datasets_of(matched), {}
+    if not (splits := Subgroups.all_of(datasets, by)):
+        raise OptionError(Option("by"), " must name the subgroups.")
+    for split in splits:
+        smds = {}
+        for level in split.levels:
+            with suppress(DataError):
+                parts = (split.part(groups, at, level) for at, groups in enumerate(datasets))
+                smds[level] = averaged([split.smds(part, at) for at, part in enumerate(parts)])
+        tables[split.name] = pd.DataFrame(smds, columns=pd.Index(split.levels, name=split.name))
+    if len(splits) == 1:
+        return tables[splits[0].name]
+    return pd.concat(tables, axis=1, names=["by", "subgroup"], sort=False)
+
+
+def estimate_effects(
+    matched: Matchings, outcomes: Outcomes, by: By = None, **options: Unpack[AllEstimateKeywords]
+) -> Estimates:
+    """All that `effects` finds. Its concerns are held, and not issued as warnings."""
+    settings = EstimateOptions(**options)
+    datasets = checked_datasets(matched, settings, by)
+    return analyse(datasets, readers(datasets, outcomes, settings), by, settings)
+
+
+def readers(
+    datasets: list[MatchedGroups], outcomes: Outcomes, options: EstimateOptions
+) -> dict[Hashable, Reader]:
+    """What is no column of numbers is refused now. What has no effect fails alone, when it is read."""
+    sources = named(outcomes)
+    values: dict[Hashable, list[Floats]] = {name: [] for name in sources}
+    for position, groups in enumerate(datasets):
+        with in_imputation(position, len(datasets)):
+            for name, source in sources.items():
+                values[name].append(values_of(groups, source, name))
+
+    def read(name: Hashable, position: int) -> Column:
+        groups, kind = datasets[position], KINDS.get(options.contrast, Column)
+        require_outcome(groups, sources[name])
+        return kind(groups, name, values[name][position], options)
+
+    return {name: partial(read, name) for name in sources}
+
+
+def checked_datasets(
+    matched: Matchings, options: EstimateOptions, by: By = None
+) -> list[MatchedGroups]:
+    """The matchings as the options need them. Options that cannot act on them are refused."""
+    datasets = datasets_of(matched)
+    if isinstance(by, pd.Series) or as_list(by):
+        options.require_covariance("between subgroups")
+    for groups in datasets:
+        for name, needed in options.idle(groups).items():
+            raise OptionError(
+                Option(name), " cannot act on this estimate, whose standard error is of the kind "
+                f"{options.method_for(groups)!r}. Leave it out, or pass ", needed, ".",
+            )  # fmt: skip
+    if options.method == "clustered" and datasets[0].sample.cluster is None:
+        warn(
+            Option("method", options.method), " clusters on the matched sets alone. If units were "
+            "sampled or treated in clusters, such as schools, name their column in ",
+            Option("cluster", python="Sample(cluster=...)"), ".",
+        )  # fmt: skip
+    return datasets if options.variance_neighbors is None else list(map(as_published, datasets))

@@ -1,0 +1,160 @@
+"""A penalised Cox model of the event, or of censoring, with a baseline hazard for each group.
+
+Its terms are the outcome model's lines, splines and products, and each group's own departure from
+the lines. Their penalties are learned by the evidence, as the ridge's are.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from fitness.toolkit import effective_size
+from genmatch.inference.models.features import Features, linear_layout
+from genmatch.inference.models.inputs import Inputs
+from genmatch.inference.models.ridge import Layout, learn_prior
+from genmatch.inference.models.stack import FEWEST_FOR_CURVES, chunks
+from genmatch_core.arrays import Flags, Floats, Ints
+
+N_STEPS, MOST_UNITS = 3, 20_000
+
+
+class HazardModel:
+    """A unit's cumulative hazard is its group's baseline times its own relative hazard.
+
+    `ranks` order the units' last times, and `ends` marks those whose time the model is of. Units
+    of one rank must agree in `ends`.
+
+    Attributes
+    ----------
+    by_group, relative
+        Each unit's relative hazard as a member of each group, and in its own.
+    baselines
+        By group and rank, the cumulative hazard up to and including that rank.
+    """
+
+    def __init__(self, inputs: Inputs, codes: Ints, known: Flags, ranks: Ints, ends: Flags) -> None:
+        self.codes, self.ranks, self.ends = codes, ranks, ends & known
+        self.n_groups = int(codes.max()) + 1
+        everybody = self._by_group(np.flatnonzero(known))
+        sets = [_EfronSets(ranks[units], ends[units], inputs.weights[units]) for units in everybody]
+        # A time that takes most of those at risk, as the end of a study does, singles nobody out.
+        for units, group in zip(everybody, sets, strict=True):
+            is_most = 2 * (group.stops - group.starts) > len(units) - group.starts
+            self.ends[units[group.events[is_most]]] = False
+        drawn = inputs.drawn(known, 1.0 * ranks)[:MOST_UNITS]
+        self.by_group = np.ones((self.n_groups, len(codes)))
+        if self.ends[drawn].sum() >= FEWEST_FOR_CURVES:
+            self.by_group = np.exp(self._log_relative(inputs, drawn))
+        self.relative = self.by_group[codes, np.arange(len(codes))]
+        self.baselines = np.zeros((self.n_groups, (ranks.max() | 1) + 1))
+        for row, units, group in zip(self.baselines, everybody, sets, strict=True):
+            jumps = group.event_weights / group.at_risk(group.weights * self.relative[units])
+            row[:] = np.bincount(group.ranks, jumps, len(row)).cumsum()
+
+    def cumulative(self, rank: int | Ints) -> Floats:
+        """Each unit's cumulative hazard, at one rank or at its own."""
+        return np.asarray(self.baselines[self.codes, rank] * self.relative)
+
+    def _log_relative(self, inputs: Inputs, drawn: Ints) -> Floats:
+        values, n_columns = inputs.values, inputs.values.shape[1]
+        weights = (
+            inputs.weights * effective_size(inputs.weights[drawn]) / inputs.weights[drawn].sum()
+        )
+        slopes = self._fit(
+            values.__getitem__, linear_layout(n_columns), drawn, weights, np.zeros(n_columns)
+        )
+        relevance = np.abs(slopes) * values[drawn].std(axis=0)
+        curves = Features(values[inputs.everybody], relevance, len(drawn))
+        departures = (np.eye(self.n_groups) - 1 / self.n_groups)[:, int(self.n_groups == 2) :]
+
+        def features(units: Ints) -> Floats:
+            by_group = departures[self.codes[units], :, None] * values[units, None, :]
+            return np.hstack([curves.smooth(values[units]), by_group.reshape(len(units), -1)])
+
+        width = curves.smooth(values[:1]).shape[1]
+        groups = (layout := curves.layout(0, 0)).groups[:width]
+        families = np.append(layout.families[: groups[-1] + 1], np.full(n_columns, 3))
+        groups = np.append(
+            groups, groups[-1] + 1 + np.tile(np.arange(n_columns), departures.shape[1])
+        )
+        start = np.append(slopes, np.zeros(len(groups) - n_columns))
+        slopes = self._fit(features, Layout(groups, families), drawn, weights, start)
+        shared = [
+            curves.smooth(values[units]) @ slopes[:width]
+            for units in chunks(np.arange(len(values)))
+        ]
+        scores = (
+            np.concatenate(shared) + departures @ slopes[width:].reshape(-1, n_columns) @ values.T
+        )
+        seen = scores[self.codes[drawn], drawn]
+        return np.asarray(scores.clip(seen.min(), seen.max()) - seen.mean())
+
+    def _fit(
+        self,
+        features: Callable[[Ints], Floats],
+        layout: Layout,
+        drawn: Ints,
+        weights: Floats,
+        slopes: Floats,
+    ) -> Floats:
+        """Newton's steps on the partial likelihood, each under the prior that the evidence favours."""
+        strata = [
+            (_EfronSets(self.ranks[units], self.ends[units], weights[units]), features(units))
+            for units in self._by_group(drawn)
+            if len(units)
+        ]
+        n_ends = float(weights[drawn] @ self.ends[drawn])
+        for _ in range(N_STEPS):
+            derivatives = [sets.derivatives(design, slopes) for sets, design in strata]
+            score, information = (np.sum(parts, axis=0) for parts in zip(*derivatives, strict=True))
+            # The first place is a ridge's intercept, which a Cox model lacks. Its noise is 1.
+            gram, moments = (
+                linalg.block_diag(1, information),
+                np.append(0, score + information @ slopes),
+            )
+            prior = learn_prior(gram, moments, 0, n_ends, layout, least_noise=1)[0][1:]
+            step = np.linalg.solve(information + np.diag(1 / prior), moments[1:]) - slopes
+            # A step that moves any unit's log hazard far would leave the quadratic's reach.
+            reach = max(np.ptp(design @ step) for _, design in strata)
+            slopes = slopes + step / max(reach / 8, 1)
+        return slopes
+
+    def _by_group(self, units: Ints) -> list[Ints]:
+        units = units[np.argsort(self.ranks[units], kind="stable")]
+        return [units[self.codes[units] == code] for code in range(self.n_groups)]
+
+
+class _EfronSets:
+    """The risk set of each event among units in order of rank. Tied events leave it by degrees."""
+
+    def __init__(self, ranks: Ints, ends: Flags, weights: Floats) -> None:
+        self.weights, self.events = weights, np.flatnonzero(ends)
+        self.ranks = ranks[self.events]
+        self.starts, self.stops = (
+            ranks.searchsorted(self.ranks),
+            ranks.searchsorted(self.ranks, "right"),
+        )
+        self.gone = (self.events - self.starts) / (self.stops - self.starts)
+        totals = np.append(0, weights.cumsum())
+        self.event_weights = (totals[self.stops] - totals[self.starts]) / (self.stops - self.starts)
+
+    def at_risk(self, values: Floats) -> Floats:
+        """For each event, the sum over its risk set. `values` has units along its last axis."""
+        later = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+        later[..., :-1] = values[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        return np.asarray(
+            (1 - self.gone) * later[..., self.starts] + self.gone * later[..., self.stops]
+        )
+
+    def derivatives(self, design: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """The score and the information."""
+        scores = design @ slopes
+        risks = self.weights * np.exp(scores - scores.max())
+        totals = self.at_risk(risks)
+        jumps, means = self.event_weights / totals, self.at_risk(design.T * risks) / totals
+        entering = np.bincount(self.starts, jumps * (1 - self.gone), len(risks) + 1)
+        entering += np.bincount(self.stops, jumps * self.gone, len(risks) + 1)
+        expected = risks * entering.cumsum()[:-1]
+        score = self.weights[self.events] @ design[self.events] - means @ self.event_weights
+        return score, design.T * expected @ design - means * self.event_weights @ means.T

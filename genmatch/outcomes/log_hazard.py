@@ -1,0 +1,70 @@
+"""A group's marginal log hazard, up to a constant that all groups share.
+
+Cox's estimate for two groups solves exp(β) = ∫ w dΛ₁ / ∫ w dΛ₀, where 1/w is the sum over the groups
+of 1 / (number at risk × relative hazard). So a group's log hazard is log ∫ w dΛ: a smooth function of
+its curve. It is linearised at the curves that the model of the event gives the target, and the
+adjustment corrects that in one step.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.influence import Influenced
+from genmatch.inference.outcome import Linearised, Outcome
+from genmatch.outcomes.follow_up import FollowUp
+from genmatch.outcomes.hazards import cox
+from genmatch_core.errors import DataError
+
+N_ROUNDS = 10
+
+
+class LogHazard(Outcome):
+    label, is_mean = "hazard ratio", False
+
+    def __init__(self, follow_up: FollowUp, *, adjusts: bool) -> None:
+        self.follow_up, self.name, self.known = follow_up, follow_up.event, follow_up.known
+        self.is_influence = not adjusts
+        self._latest: tuple[MatchedGroups, Linearised] | None = None
+
+    def linearised(self, groups: MatchedGroups) -> Linearised:
+        unadjusted = self.unadjusted(groups)
+        if self.is_influence:
+            return unadjusted
+        at_risk = np.array([sets.at_risk for sets in self.follow_up.risk_sets(groups)])
+        curves = self.follow_up.censoring.curves(groups.target).clip(1e-12)
+        hazards, totals = -np.diff(np.log(curves), prepend=0), np.ones(len(curves))
+        for _ in range(N_ROUNDS):
+            with np.errstate(divide="ignore"):
+                weights = 1 / (1 / (at_risk * totals[:, None])).sum(axis=0)
+            weights /= weights[0]
+            if not (totals := hazards @ weights).all():
+                raise self._not_finite()
+        slopes = np.diff(weights, append=0) / curves / totals[:, None]
+        offsets = np.log(totals) - (slopes * curves).sum(axis=1)
+        return Linearised(self.follow_up.censoring.transformed(slopes), offsets)
+
+    def unadjusted(self, groups: MatchedGroups) -> Linearised:
+        if self._latest is None or self._latest[0] is not groups:
+            each = self.follow_up.risk_sets(groups)
+            self.follow_up.require_events(groups, each)
+            if (fitted := cox(each)) is None:
+                raise self._not_finite()
+            self._latest = groups, Linearised.of_influence(groups, *fitted)
+        return self._latest[1]
+
+    def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
+        """Events carry the information, so they give the degrees of freedom."""
+        events = groups.shares[code] * self.follow_up.events
+        return replace(mean, weights=events / events.sum())
+
+    def concerns(self, groups: MatchedGroups) -> Iterator[str]:
+        return self.follow_up.concerns(groups, np.inf)
+
+    def _not_finite(self) -> DataError:
+        return DataError(
+            f"All of one group's events in {self.name!r} come after another group's follow-up in "
+            f"{self.follow_up.time!r} has ended, so the hazard ratio is not finite."
+        )
