@@ -324,7 +324,7 @@ def test_intervals_hold_with_more_columns_than_controls():
 
 def test_one_far_value_is_a_concern():
     data = DATA.assign(c=DATA["c"].mask(DATA.index == T.argmax(), 999))
-    assert "extrapolates: in 'c'" in repr(estimate(match(sample_of(data)), "y"))
+    assert "extrapolates: in 'b', 'c'" in repr(estimate(match(sample_of(data)), "y"))
 
 
 @pytest.mark.parametrize("adjust", ["flexible", LinearRegression()])

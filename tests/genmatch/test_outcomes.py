@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from genmatch.inference.pooling import wald_test
 from scipy import stats
 
 import frontier
 import genmatch
 from genmatch.data.expressions import column_of
+from genmatch.inference.pooling import wald_test
 
 FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
 

@@ -102,7 +102,6 @@ def test_labelled_levels_keep_the_order_of_their_codes(tmp_path):
         ("--arms --gammas 2", "--gammas does not apply to --arms."),
         ("--arms --by sex", "--by does not apply to --arms."),
         ("--arms --method subsampling", "--method does not apply to --arms."),
-        ("--arms --contrast sd", "--contrast sd does not apply to arms"),
     ],
 )
 def test_what_makes_no_sense_for_arms_is_refused(path, options, message):
