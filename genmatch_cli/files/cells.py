@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, time, timedelta, tzinfo
+from datetime import date, time, timedelta, tzinfo
 from functools import cached_property
 from numbers import Number
 
@@ -22,6 +22,7 @@ from genmatch.toolkit import (
 )
 from genmatch_cli.files.names import MISSING, folded, tidy
 from genmatch_cli.files.table import Table
+from genmatch_cli.files.times import zone_with
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, listing
 
@@ -77,7 +78,7 @@ def settled(column: pd.Series) -> pd.Series:
         is_whole = float not in kinds and all(abs(one) < 2**63 and one % 1 == 0 for one in cells)
         cells = cells.map(int).astype("Int64") if is_whole else cells.astype(np.float64)
     elif all(issubclass(kind, date) for kind in kinds):
-        zone = getattr(cells.iloc[0], "tzinfo", None) or UTC
+        zone = getattr(cells.iloc[0], "tzinfo", None)
         cells = pd.to_datetime(cells, utc=True).dt.tz_convert(zone)
     elif all(issubclass(kind, time | timedelta) for kind in kinds):
         cells = pd.to_timedelta(cells.map(lambda one: str(one) if isinstance(one, time) else one))
@@ -178,7 +179,7 @@ class Interpreter:
         if 2 * (is_date.sum() + _are(stored, date).sum()) > len(filled) + len(stored):
             _require_all(_are(stored, date), column, "dates")
             dates = _joined(self._dates(text), pd.to_datetime(stored, utc=True))
-            return dates.dt.tz_convert(self._zone(text.dropna())).rename(column.name)
+            return dates.dt.tz_convert(self._zone(text.dropna(), dates)).rename(column.name)
         is_stored = _are(stored, time, timedelta)
         if is_stored.any() or 2 * is_duration.sum() > len(filled) + len(stored):
             is_gap = filled.str.fullmatch(f"{MISSING_NUMBER}|nat").astype(bool)
@@ -243,18 +244,22 @@ class Interpreter:
             marks.update(possible if len(possible) == 1 else [])
         return marks.pop() if len(marks) == 1 else None
 
-    def _zone(self, text: pd.Series) -> tzinfo:
-        """The offset that all dates share, in which cut points are read; failing that, UTC."""
+    def _zone(self, text: pd.Series, dates: pd.Series) -> tzinfo | None:
+        """The zone in which these dates show the times that the text has, if it has offsets."""
         is_zoned = text.str.fullmatch(f".*{ZONE}").to_numpy(bool)
         if not is_zoned.any():
-            return UTC
+            return None
         if not is_zoned.all():
             raise DataError(
                 f"Column {text.name!r} has dates with a time zone, but {first(text, ~is_zoned)}. "
                 "Give a zone to all of them, or to none."
             )
-        offsets = text.str.replace(f"^.*?{ZONE}", r"\1", regex=True).unique()
-        return pd.Timestamp(f"2000-01-01T00:00{offsets[0]}").tz or UTC if len(offsets) == 1 else UTC
+        offsets = text.str.replace(f"^.*?{ZONE}", r"\1", regex=True)
+        spans = {
+            offset: pd.Timestamp(f"2000-01-01T00:00{offset}").utcoffset()
+            for offset in offsets.unique()
+        }
+        return zone_with(dates[text.index], pd.to_timedelta(offsets.map(spans)))
 
     def _dates(self, text: pd.Series) -> pd.Series:
         def parsed(pattern: str, source: pd.Series) -> pd.Series:

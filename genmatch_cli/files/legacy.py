@@ -5,7 +5,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from datetime import UTC, tzinfo
+from datetime import UTC, timezone, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -69,6 +69,14 @@ def formerly_treated(data: pd.DataFrame, treatment: Hashable) -> Hashable:
     return (affirmative(column.dropna().unique()) or labels.get(1)) if is_categorical(column) else 1
 
 
+class SecondInterpreter(Interpreter):
+    """Release 0.2.0 took dates to be in UTC, unless all had one offset."""
+
+    def _zone(self, text: pd.Series, dates: pd.Series) -> tzinfo:
+        zone = super()._zone(text, dates)
+        return zone if isinstance(zone, timezone) else UTC
+
+
 class FirstInterpreter(Interpreter):
     """Release 0.1.0 merged all letter cases, and knew no durations, time zones or long integers."""
 
@@ -95,8 +103,8 @@ class FirstInterpreter(Interpreter):
         is_long = infer_dtype(values) == "integer"
         return values.astype("Float64").astype(np.float64) if is_long else values
 
-    def _zone(self, text: pd.Series) -> tzinfo:
+    def _zone(self, text: pd.Series, dates: pd.Series) -> tzinfo:
         return UTC
 
 
-INTERPRETERS: dict[int | None, type[Interpreter]] = {1: FirstInterpreter}
+INTERPRETERS: dict[int | None, type[Interpreter]] = {1: FirstInterpreter, 2: SecondInterpreter}

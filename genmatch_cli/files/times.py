@@ -1,6 +1,7 @@
 """Dates and durations that a file stores as counts of days or seconds."""
 
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -28,3 +29,20 @@ def from_counts(
         times = times.dt.tz_localize("UTC").dt.tz_convert(zone)
     is_beyond = counts.notna() & ~fits
     return times.astype(object).mask(is_beyond, counts) if is_beyond.any() else times
+
+
+def zone_with(moments: pd.Series, offsets: pd.Series) -> tzinfo:
+    """A zone that has each offset at its moment, as one with summer time can; failing that, UTC.
+
+    All such zones show the same times for these moments, so it does not matter which it is.
+    """
+    distinct = offsets.drop_duplicates()
+    if len(distinct) == 1:
+        return timezone(distinct.iloc[0])
+    examples = [(moments[row].to_pydatetime(warn=False), span) for row, span in distinct.items()]
+    shown = moments.dt.tz_localize(None) + offsets
+    for zone in map(ZoneInfo, sorted(available_timezones())):
+        is_possible = all(moment.astimezone(zone).utcoffset() == span for moment, span in examples)
+        if is_possible and moments.dt.tz_convert(zone).dt.tz_localize(None).eq(shown).all():
+            return zone
+    return UTC

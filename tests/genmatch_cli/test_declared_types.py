@@ -108,14 +108,24 @@ def test_a_time_between_formatted_stata_dates_is_in_days(tmp_path):
     np.testing.assert_allclose(found, expected)
 
 
-@pytest.mark.parametrize("source", ["seen", "parts", "parquet"])
+@pytest.mark.parametrize("source", ["seen", "parts", "parquet", "csv"])
 def test_times_keep_their_zone(source, tmp_path):
-    SMALL.assign(parquet=BERLIN).to_parquet(path := tmp_path / "a.parquet")
-    found = study(path if source == "parquet" else AWKWARD, f"x,{source}")
+    SMALL.assign(parquet=BERLIN).to_parquet(tmp_path / "a.parquet")
+    saved(tmp_path / "a.csv", csv=BERLIN)
+    path = tmp_path / f"a.{source}"
+    found = study(path if path.exists() else AWKWARD, f"x,{source}")
     assert found.sample.data[source].tolist() == BERLIN.tolist()
     assert (found.sample.data[source] >= "2020-02-01").tolist() == [True, False, True, True]
     written = pd.read_csv(io.StringIO(as_csv(found.original)))[source]
     assert written.str[:16].tolist() == BERLIN.strftime("%Y-%m-%d %H:%M").tolist()
+
+
+def test_text_is_in_utc_only_if_no_zone_has_its_offsets_or_a_stored_run_took_it_so(tmp_path):
+    far_apart = ["2020-02-01 00:00+01:00", "2020-02-01 00:00-05:00"] * 2
+    path = saved(tmp_path / "a.csv", v=far_apart, berlin=BERLIN, day=BERLIN.date)
+    assert column(path, "v").dt.hour.tolist() == [23, 5] * 2
+    assert column(path, "day").dt.tz is None
+    assert column(path, "berlin", legacy=2).dt.hour.tolist() == [23, 23, 22, 23]
 
 
 def test_rs_times_without_a_zone_are_in_the_computers(monkeypatch):

@@ -77,7 +77,7 @@ def test_an_inferred_date_order_is_told(tmp_path):
         ([1.234, "NA", None, 1e-7], [1.234, None, None, 1e-7]),
         (
             [date(2020, 1, 2), "13/01/2020", None, date(2020, 2, 1)],
-            values(pd.to_datetime(["2020-01-02", "2020-01-13", None, "2020-02-01"], utc=True)),
+            values(pd.to_datetime(["2020-01-02", "2020-01-13", None, "2020-02-01"])),
         ),
         (
             [time(1), timedelta(hours=25), "NA", timedelta(hours=49)],
