@@ -6,9 +6,9 @@ import numpy as np
 
 from compare.methods import first_loss
 from fitness import SMD, Measure
-from frontier.toolkit import Balanced, Cardinality, StandardisedDifferences
+from frontier.toolkit import StandardisedDifferences
 from genmatch import Match, refine
-from genmatch.toolkit import POOR_SMD, Refined, in_words
+from genmatch.toolkit import POOR_SMD, in_words
 from genmatch_core.errors import Advice, Option, OptionError
 
 if TYPE_CHECKING:
@@ -28,15 +28,7 @@ RULES = {
 
 def can_refine(matched: Match) -> bool:
     design = matched.design
-    return matched.pairing is not None and not design.has_sets and not isinstance(design, Refined)
-
-
-def with_tolerance(matched: Match) -> Cardinality | None:
-    """The design that set a tolerance on the matching's balance, if one did."""
-    design = matched.design
-    while isinstance(design, Refined):
-        design = design.base
-    return design if isinstance(design, Cardinality) else None
+    return matched.pairing is not None and not design.has_sets and not design.refined_from
 
 
 def try_refining(matched: Match, fitness: str | Measure) -> Match | None:
@@ -130,7 +122,7 @@ def advice(score: "Score") -> str:
         fitness is not None
         and can_refine(matched)
         and score.gap > 0
-        and (with_tolerance(matched) is None or try_refining(matched, fitness.name))
+        and (matched.design.origin.tolerance is None or try_refining(matched, fitness.name))
     ):
         return (
             f"Refine this matching on {fitness.name} (genmatch.refine, or genmatch run --refine), "
@@ -143,7 +135,7 @@ def advice(score: "Score") -> str:
         )
     if problem.pair_rules == ("sample_weights",):
         unreached = "The frontier ignores the sample weights, so its best may be out of reach"
-        if isinstance(matched.design, Balanced):
+        if matched.design.solves_for_balance:
             return f"{unreached}; keep these weights if their balance is good enough."
         return Advice(
             f"{unreached}; to see whether the imbalance matters, estimate the effect again with "

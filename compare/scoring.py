@@ -16,12 +16,10 @@ from frontier import Curve, FrontierMeasure
 from frontier.toolkit import (
     PER_COVARIATE,
     REGISTERED,
-    Balanced,
     Covariance,
     Distance,
     Geometry,
     MeasureLike,
-    OnFrontier,
     Problem,
     Sizes,
     budget_for,
@@ -29,7 +27,6 @@ from frontier.toolkit import (
     frontier_of,
     is_p_value,
     one_thread,
-    pair_rules,
     resolve,
 )
 from genmatch import Front, Match, MatchedArms
@@ -389,12 +386,8 @@ def _measures_to_score(
     can_be_scored = frontier_of(own) or is_p_value(own)
     if own is not None and can_be_scored and measure in (None, own.name):
         measure = own
-    elif (
-        measure is None
-        and isinstance(design, OnFrontier | Balanced)
-        and design.measure in REGISTERED
-    ):
-        measure = design.minimised
+    elif measure is None and (solved := design.frontier_measure) and solved[0] in REGISTERED:
+        measure = resolve(solved[0], **solved[1])
     elif measure is None:
         measure = "smd"
         cause = (
@@ -439,13 +432,10 @@ def _refined(matched: Match, problem: Problem) -> Match:
 
 def _rules_beyond(problem: Problem, matched: Match) -> tuple[str, ...]:
     """The matching's constraints that a better sample in the feasible set might break."""
-    rules, design = pair_rules(matched.design), advice.with_tolerance(matched)
+    rules, design = matched.design.options.of_single_pairs, matched.design.origin
     # A sample that is better on the tolerance's own measure is within a single tolerance too.
-    if design and not (
-        isinstance(design.at_most, float)
-        and design.measure == problem.measure.name
-        and design.measure_options == vars(problem.measure)
-    ):
+    is_own = design.frontier_measure == (problem.measure.name, vars(problem.measure))
+    if design.tolerance is not None and not (is_own and isinstance(design.tolerance, float)):
         rules += ("at_most",)
     return (*rules, "sample_weights") if problem.ignores_own_weights else rules
 

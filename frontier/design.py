@@ -1,13 +1,14 @@
 """A sample on a frontier, as a design."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from genmatch import Design, Match, MatchOptions, Sample, register_design
 from genmatch.toolkit import FOCAL_NOUNS, in_words
+from genmatch_core.arrays import Ints
 from genmatch_core.errors import OptionError
 from genmatch_core.options import as_list
 
@@ -17,15 +18,42 @@ OWN_WEIGHTS = (
 )
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Solved(Design):
+    """A solver's sample. It may depend on the time allowed, so records hold its units.
+
+    The measure is held by name, so that a record opens without a user's own code.
+    """
+
+    replays = False
+
+    measure: str
+    measure_options: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def frontier_measure(self) -> tuple[str, Mapping[str, object]]:
+        return self.measure, self.measure_options
+
+    @property
+    def minimised(self) -> FrontierMeasure:
+        """The measure itself, which must be registered."""
+        return resolve(self.measure, **self.measure_options)
+
+    @property
+    def _nouns(self) -> tuple[str, str]:
+        """The focal units, and the others."""
+        return FOCAL_NOUNS[self.estimand], FOCAL_NOUNS["ATC" if self.estimand == "ATT" else "ATT"]
+
+
 @register_design
 @dataclass(frozen=True, kw_only=True, eq=False)
-class OnFrontier(Design):
-    """A solver's sample. It may depend on the time allowed, so records hold its units.
+class OnFrontier(Solved):
+    """A sample on a frontier.
 
     Attributes
     ----------
-    measure, measure_options, label
-        What was minimised. It is held by name, so that a record opens without a user's own code.
+    label
+        What tables call the measure.
     form
         The feasible set: a value of `Form`.
     size, size_definition
@@ -45,15 +73,12 @@ class OnFrontier(Design):
     """
 
     name = "frontier"
-    replays = False
     references = (
         "King, G., Lucas, C. and Nielsen, R. A. (2017). The balance-sample size frontier in "
         "matching methods for causal inference. American Journal of Political Science 61(2), "
         "473-489.",
     )
 
-    measure: str
-    measure_options: Mapping[str, object]
     label: str
     form: str
     size: float
@@ -82,9 +107,11 @@ class OnFrontier(Design):
         return self.form == Form.WEIGHTS
 
     @property
-    def minimised(self) -> FrontierMeasure:
-        """The measure itself, which must be registered."""
-        return resolve(self.measure, **self.measure_options)
+    def confining(self) -> Design | None:
+        return self.within
+
+    def strata(self, sample: Sample) -> Ints | None:
+        return None if self.within is None else self.within.strata(sample)
 
     def apply(self, sample: Sample) -> Match:
         """The other sample's frontier, at the same share of its largest size."""
@@ -103,8 +130,7 @@ class OnFrontier(Design):
         return problem.for_population(point.match)
 
     def describe(self, matched: Match) -> str:
-        focal = FOCAL_NOUNS[self.estimand]
-        others = FOCAL_NOUNS["ATC" if self.estimand == "ATT" else "ATT"]
+        focal, others = self._nouns
         action = {
             Form.WEIGHTS: f"weighted the {others}",
             Form.PRUNING: "pruned units of both groups",

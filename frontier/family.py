@@ -21,6 +21,7 @@ from genmatch.toolkit import (
     Imported,
     Pairing,
     counts_own_weights,
+    on_support,
     own_factors,
     tie_ranks,
 )
@@ -86,12 +87,11 @@ class Scope:
 
     def confined(self, design: Design | None) -> Self:
         """The units on a design's support, in those of its strata that hold both groups."""
-        from frontier.rules import confining, strata_and_support
-
-        if (design := confining(design)) is None:
+        if design is None or (design := design.confining) is None:
             return self
-        strata, kept = strata_and_support(self.sample, design)
-        kept &= self.units
+        if (strata := design.strata(self.sample)) is None:
+            strata = np.zeros(len(self.sample), dtype=np.int64)
+        kept = on_support(self.sample, design.options) & self.units
         for group in (self.sample.treated, ~self.sample.treated, self.focal_weights > 0):
             kept &= np.isin(strata, strata[kept & group])
         if not kept.any():

@@ -1,9 +1,6 @@
 """What compare and the command may use besides the public names. It can change in any release."""
 
 from frontier.curve import Sizes
-from frontier.design import OnFrontier
-from frontier.designs.balanced import Balanced
-from frontier.designs.cardinality import Cardinality
 from frontier.distance.geometry import Covariance, Distance, Geometry
 from frontier.family import Form
 from frontier.measures.covariates import StandardisedDifferences
@@ -17,5 +14,4 @@ from frontier.measures.registry import (
 )
 from frontier.plots import plot_effects, size_axis
 from frontier.problem import Problem, budget_for, family_of
-from frontier.rules import pair_rules
 from frontier.threads import one_thread

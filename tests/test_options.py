@@ -33,6 +33,7 @@ import genmatch
 from genmatch.designs.unmatched import Unmatched
 from genmatch_cli.app import app
 from genmatch_core.errors import PACKAGES
+from tests.genmatch.outside_designs import TwoNearest
 from tests.genmatch_cli.running import invoke
 from tests.public import public_callables
 
@@ -127,6 +128,7 @@ CALLS = {
     **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS) for name in ("data", "balance", "table_one", "plot_balance")},
     **{f"genmatch.MatchedArms.{name}": given(MATCHED_ARMS, "out", bias_adjust="flexible") for name in ("estimate", "effects")},
     "genmatch.Design": lambda _, **options: Unmatched(**options).apply(SAMPLE).estimand,
+    "genmatch.PairingDesign": lambda _, sample=SAMPLE, **options: TwoNearest(**options).apply(sample),
     "genmatch.Match.from_pairs": given(SAMPLE, MATCHED.pairs),
     "genmatch.Match.from_weights": given(SAMPLE, MATCHED.weights),
     "genmatch.Match.of_units": given(SAMPLE, Unmatched(), PRUNED.unit_weights),

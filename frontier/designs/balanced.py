@@ -1,19 +1,17 @@
 """What the designs that solve for balance directly have in common."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from frontier.design import Solved
 from frontier.family import Family, Form, Point, Scope, bisected
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
-from frontier.measures.measure import FrontierMeasure
-from frontier.measures.registry import resolve
 from frontier.problem import Problem
-from genmatch import Design, Match, MatchOptions, Sample
-from genmatch.toolkit import FOCAL_NOUNS, Audit, Exact, Names, announced, in_words, tie_ranks
+from genmatch import Match, MatchOptions, Sample
+from genmatch.toolkit import Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
@@ -33,22 +31,12 @@ IN_PROPORTION = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Balanced(Design):
-    """A solver's sample. It may depend on the time allowed, so records hold its units.
+class Balanced(Solved):
+    """Its `findings` are the fields that hold what the solver proved on one sample, not options."""
 
-    Attributes
-    ----------
-    measure, measure_options
-        The measure is held by name, so that a record opens without a user's own code.
-    findings
-        The fields that hold what the solver proved on one sample. They are not options.
-    """
-
-    replays = False
+    solves_for_balance = True
     findings: ClassVar[tuple[str, ...]]
 
-    measure: str
-    measure_options: Mapping[str, object] = field(default_factory=dict)
     exact: Names | None = None
     time_limit: float | None = None
 
@@ -66,27 +54,13 @@ class Balanced(Design):
         )
 
     @property
-    def minimised(self) -> FrontierMeasure:
-        """The measure itself, which must be registered."""
-        return resolve(self.measure, **self.measure_options)
-
-    @property
     def options(self) -> MatchOptions:
         return MatchOptions(estimand=self.estimand, exact=self.exact)
-
-    def confirm(self, matched: Match) -> None:
-        if matched.pairing is not None:
-            Audit(matched.sample, matched.pairing).exact(self.columns)
 
     @property
     def _is_linear(self) -> bool:
         measure = self.minimised
         return isinstance(measure, LINEAR) and not measure.of_mean
-
-    @property
-    def _nouns(self) -> tuple[str, str]:
-        """The focal units, and the others."""
-        return FOCAL_NOUNS[self.estimand], FOCAL_NOUNS["ATC" if self.estimand == "ATT" else "ATT"]
 
     @property
     def _label(self) -> str:
@@ -106,9 +80,8 @@ class Balanced(Design):
             return ""
         return f" Each stratum of {in_words(self.columns)} had the same share of both groups."
 
-    @property
-    def _within(self) -> Exact | None:
-        return Exact(on=self.exact) if self.exact else None
+    def _scope(self, sample: Sample) -> Scope:
+        return Scope.of(sample, self.estimand, within=self)
 
     def _strata(self, sample: Sample) -> Ints:
         strata = self.strata(sample)
@@ -117,8 +90,7 @@ class Balanced(Design):
     def _program(self, sample: Sample, form: "Kind") -> "Program":
         from frontier.cardinality.tolerance import Program
 
-        scope = Scope.of(sample, self.estimand, within=self._within)
-        return Program(scope, self.minimised, self._strata(sample), form)
+        return Program(self._scope(sample), self.minimised, self._strata(sample), form)
 
     def _frontier(self, sample: Sample, budget: Budget) -> Family:
         """The measure's frontier over weights."""
@@ -128,7 +100,7 @@ class Balanced(Design):
                 "another ", Option("measure"), ", such as energy or smd.",
             )  # fmt: skip
         problem = Problem.of(
-            sample, self.minimised, self.estimand, Form.WEIGHTS, False, self._within
+            sample, self.minimised, self.estimand, Form.WEIGHTS, False, self.confining
         )
         problem.require_time([1], budget)
         return problem.family
@@ -146,7 +118,7 @@ class Balanced(Design):
         return sum(sizes) if self.estimand == "ATE" else sizes[int(self.estimand == "ATT")]
 
     def _counts_own_weights(self, sample: Sample) -> bool:
-        return Scope.of(sample, self.estimand, within=self._within).factors is not None
+        return self._scope(sample).factors is not None
 
     def _kept_in_words(self, matched: Match) -> str:
         needed = "both groups" if self.estimand == "ATE" else self._nouns[1]
@@ -172,7 +144,7 @@ def with_focal(scope: Scope, chosen: Floats) -> Match:
     return scope.match(kept + chosen * (kept.sum() / chosen.sum()))
 
 
-def widest(
+def largest_within(
     family: Family, level: float, size: float, point: Point, budget: Budget
 ) -> tuple[Point, float]:
     """From a point of some size, the largest that is found within a level, and a bound on its size.

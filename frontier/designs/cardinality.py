@@ -16,14 +16,14 @@ from frontier.designs.balanced import (
     WORK,
     Balanced,
     in_fixed_order,
-    widest,
+    largest_within,
     with_focal,
 )
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
-from genmatch.toolkit import Names, Refined, covariates_in_words, in_words, require_sample
+from genmatch.toolkit import Names, covariates_in_words, in_words, require_sample
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion
@@ -85,6 +85,10 @@ class Cardinality(Balanced):
     def options(self) -> MatchOptions:
         return replace(super().options, replace=not self.paired)
 
+    @property
+    def tolerance(self) -> Tolerance:
+        return self.at_most
+
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         budget = Budget.of(self.time_limit, WORK)
@@ -130,9 +134,9 @@ class Cardinality(Balanced):
             holds = family.meet(self.at_most, family.value(matched))
         if holds:
             return
-        if isinstance(matched.design, Refined):
+        if matched.design.refined_from and (refined_on := matched.design.optimised):
             raise OptionError(
-                f"Refining on {matched.design.measure.name} would break the matching's tolerance on "
+                f"Refining on {refined_on.name} would break the matching's tolerance on "
                 f"{self.measure}, ", Option("at_most", self.at_most), ". Leave it unrefined, or solve "
                 "again with a tolerance on the balance that you want.",
             )  # fmt: skip
@@ -261,7 +265,7 @@ class Cardinality(Balanced):
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
         if point.upper > level:
             self._refuse(point.lower > level, point.lower, point.upper)
-        point, bound = widest(family, level, self._size_of(point.match), point, budget)
+        point, bound = largest_within(family, level, self._size_of(point.match), point, budget)
         design = replace(self, bound=bound)
         return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
 

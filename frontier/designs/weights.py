@@ -12,7 +12,7 @@ from frontier.designs.balanced import (
     WORK,
     Balanced,
     in_fixed_order,
-    widest,
+    largest_within,
     with_focal,
 )
 from frontier.family import EXACT, Family, Point
@@ -150,7 +150,7 @@ class Weights(Balanced):
             point = Point(point.lower, value, evened)
         size = self._size_of(point.match)
         wider = self._most_even(family, level, size, budget.share(0.5))
-        wider = wider or widest(family, level, size, point, budget)[0]
+        wider = wider or largest_within(family, level, size, point, budget)[0]
         return replace(wider, lower=point.lower)
 
 

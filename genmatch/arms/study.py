@@ -12,15 +12,16 @@ import pandas as pd
 from fitness.toolkit import FitnessLike
 from genmatch.arms.levels import position_of, read_arms, require_sizes
 from genmatch.arms.matched import MatchedArms
-from genmatch.arms.samples import ArmSample, Scales
 from genmatch.arms.target import in_arm, losses
+from genmatch.data.arm_sample import ArmSample, Scales
 from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.derived import with_data
 from genmatch.data.encoding import variables_of
 from genmatch.data.kinds import read_column
 from genmatch.data.labels import Labels
 from genmatch.data.missing import Policy
 from genmatch.data.propensity import PROPENSITY, Model
-from genmatch.data.sample import Sample, _items
+from genmatch.data.sample import Sample, covariate_items
 from genmatch.data.units import SampleWeights
 from genmatch.designs.nearest import Nearest, match
 from genmatch.distance.metric import MetricWeights
@@ -30,6 +31,7 @@ from genmatch.evolution.genetic import SearchResult, search
 from genmatch.evolution.options import SearchKeywords
 from genmatch.evolution.race import Observer
 from genmatch.results.characteristics import smd_scales
+from genmatch.results.design import Design
 from genmatch.results.match import Match, as_match
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.errors import DataError, MatchingWarning, Option, OptionError, listing, warn
@@ -109,7 +111,7 @@ class Arms:
             raise OptionError(
                 Option("balance"), " cannot name the propensity score, as each arm has its own."
             )
-        matched_on, extra = _items(data, covariates, balance, has_score=model is not None)
+        matched_on, extra = covariate_items(data, covariates, balance, has_score=model is not None)
         complete = _complete(data, variables_of([*matched_on, *extra]), missing)
         require_sizes(codes[complete], levels, treatment, "complete rows")
         # Any split in two lets one sample check and encode all arms.
@@ -120,7 +122,7 @@ class Arms:
             sample_weights=sample_weights, require=require, cluster=cluster,
             survey_strata=survey_strata, labels=labels,
         )  # fmt: skip
-        whole._set(_data=data)
+        whole = with_data(whole, data)
         self.treatment, self.levels = treatment, tuple(levels.tolist())
         self.focal: Hashable = None if at is None else self.levels[at]
         self._whole = whole
@@ -183,7 +185,40 @@ class Arms:
         'ATE'
         """
         self._rules(options)
-        matches = self._each(lambda _, part: match(part, **options), _nobody())
+        return self.apply(Nearest(**options))
+
+    @strict
+    @showing("Matching")
+    def apply(self, design: Design) -> MatchedArms:
+        """Match every arm to the target by any design that makes pairs or sets.
+
+        Parameters
+        ----------
+        design
+            A matching's `design`, or one of your own, for ATT: the target's units are its treated.
+            Unless it reuses matches or forms sets, it needs a focal arm.
+
+        Returns
+        -------
+        MatchedArms
+            Weights under which every arm stands for the same units.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
+        >>> design = genmatch.match_full(genmatch.Sample(data, "treat", ["age", "educ"])).design
+        >>> genmatch.Arms(data, "arm", ["age", "educ"]).apply(design).estimand
+        'ATE'
+        """
+        if not isinstance(design, Design):
+            raise OptionError(f"Expected a design, such as a Match's .design, not {design!r:.60}.")
+        self._require_fit(design.options)
+        matches = self._each(lambda _, part: design.apply(part), _nobody())
+        if any(matched.pairing is None for matched in matches.values()):
+            raise OptionError(
+                Option("design", design.name), " gives only weights, and arms need pairs or sets."
+            )
         return self._settled(matches, _nobody(), {})
 
     @forwards_to(search)
@@ -251,7 +286,7 @@ class Arms:
         """An arm, with the units of the target that are not in it and so need a match."""
         own = self._in(level)
         units = np.flatnonzero(self._target | own)
-        part = ArmSample.of(self._whole, units, ~own[units], scales)
+        part = ArmSample(self._whole, units, ~own[units], scales)
         try:
             with warnings.catch_warnings(action="ignore", category=MatchingWarning):
                 return part if model is None else part.with_propensity(model)
@@ -264,18 +299,21 @@ class Arms:
         options.update(
             {name: list(one) for name, one in options.items() if isinstance(one, Iterator)}
         )
-        if "estimand" in options:
+        rules = match_options(options)
+        self._require_fit(rules, names_estimand="estimand" in options)
+        return rules
+
+    def _require_fit(self, rules: MatchOptions, names_estimand: bool = False) -> None:
+        if names_estimand or rules.estimand != "ATT":
             raise OptionError(
                 Option("estimand"), " does not apply to arms. The target is everybody, or the arm "
                 "that ", Option("focal"), " names.",
             )  # fmt: skip
-        rules = match_options(options)
         if not rules.replace and self.focal is None:
             raise OptionError(
                 Option("replace", False), " needs ", Option("focal"), ": an arm cannot stand for "
                 "everybody unless its units are used repeatedly.",
             )  # fmt: skip
-        return rules
 
     def _each(
         self, step: Callable[[Hashable, Sample], Result], withdrawn: pd.Series
@@ -297,7 +335,11 @@ class Arms:
         """Match again, without the units that any arm lost, until all arms have the same target."""
         designs = {level: matched.design for level, matched in matches.items()}
         while not (matched := MatchedArms(self, matches, withdrawn, searches))._agrees:
-            assert len(matched._reasons) > len(withdrawn), "A withdrawn unit was matched."
+            if len(matched._reasons) == len(withdrawn):
+                raise OptionError(
+                    "The arms lose different units of the target, and this design cannot leave a "
+                    "given unit out. Choose one that keeps them all, or a genmatch.PairingDesign."
+                )
             withdrawn = matched._reasons
             self._require_target(withdrawn)
             matches = self._each(lambda level, part: designs[level].apply(part), withdrawn)

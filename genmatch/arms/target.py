@@ -6,7 +6,7 @@ from typing import cast
 
 import pandas as pd
 
-from genmatch.arms.samples import ArmSample
+from genmatch.data.arm_sample import ArmSample
 from genmatch.results.match import Match
 from genmatch_core.errors import Advice
 

@@ -2,6 +2,8 @@
 
 from copy import copy
 
+import pandas as pd
+
 from genmatch.data.conventions import Conventions
 from genmatch.data.sample import Sample
 
@@ -11,4 +13,11 @@ def under(sample: Sample, conventions: Conventions) -> Sample:
     if conventions != sample.conventions:
         sample = copy(sample)
         sample._set(conventions=conventions)
+    return sample
+
+
+def with_data(sample: Sample, data: pd.DataFrame) -> Sample:
+    """The same units, in other data with the same rows, such as those before a column was recoded."""
+    sample = copy(sample)
+    sample._set(_data=data)
     return sample

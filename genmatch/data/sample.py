@@ -148,7 +148,7 @@ class Sample:
         require_unstacked(data)
         model = None if propensity is False else propensity
         named, balance = as_list(covariates), as_list(balance)
-        matched_on, extra = _items(data, named, balance, has_score=model is not None)
+        matched_on, extra = covariate_items(data, named, balance, has_score=model is not None)
         names = variables_of([*matched_on, *extra])
         if treatment in names:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
@@ -445,7 +445,8 @@ class Sample:
             self._read[name] = read_column(self._data, name)
         return self._read[name].take(self.rows)
 
-    def _set_apart(self) -> list[Flags]:
+    @property
+    def set_apart(self) -> list[Flags]:
         """Columns on which pairs must agree, whatever the options."""
         return []
 
@@ -494,7 +495,7 @@ def require_sample(sample: object) -> None:
         )
 
 
-def _items(
+def covariate_items(
     data: pd.DataFrame, covariates: list[Hashable], balance: list[Hashable], has_score: bool
 ) -> tuple[list[Hashable], list[Hashable]]:
     """The columns and terms to match on, and the further ones to balance, each once."""

@@ -8,12 +8,11 @@ import numpy as np
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import OptimalKeywords
-from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
+from genmatch.designs.paired import OnMetric
 from genmatch.distance.assignment.bounded import Sizes
 from genmatch.distance.constraints import named_windows
 from genmatch.distance.matcher import Matcher
-from genmatch.distance.metric import Metric, MetricWeights
-from genmatch.distance.space import Basis
+from genmatch.distance.metric import Metric
 from genmatch.results.audit import Audit
 from genmatch.results.design import Inference, in_words
 from genmatch.results.match import Match
@@ -25,7 +24,7 @@ from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Full(Paired):
+class Full(OnMetric):
     """The design of `match_full`."""
 
     name = "full"
@@ -36,8 +35,6 @@ class Full(Paired):
         "Rosenbaum, P. R. (1991). A characterization of optimal designs for observational "
         "studies. Journal of the Royal Statistical Society B 53(3), 597-610.",
     )
-    basis: Basis = "mahalanobis"
-    metric_weights: MetricWeights = None
     min_controls: int = 1
     max_controls: int | None = None
     max_treated: int | None = None
@@ -60,9 +57,6 @@ class Full(Paired):
     def _sizes(self) -> Sizes | None:
         sizes = Sizes(self.min_controls, self.max_controls or np.inf, self.max_treated or np.inf)
         return None if sizes == (1, np.inf, np.inf) else sizes
-
-    def metric(self, sample: Sample) -> Metric:
-        return self.metric_of(sample, self.basis, self.metric_weights)
 
     def pair(self, matcher: Matcher, metric: Metric) -> Pairing:
         if self.estimand == "ATE" and any(named_windows(self.options)):
@@ -87,12 +81,11 @@ class Full(Paired):
             if most is not None:
                 limits.append(f"at most {most} {noun}{'' if most == 1 else 's'}")
         sizes = f" Each set held {in_words(limits)}." if limits else ""
-        return (
-            "We used optimal full matching (Rosenbaum 1991) on "
-            f"{covariates_in_words(matched.sample)}, by "
-            f"{distance_in_words(self.basis, self.metric_weights)}."
-            f"{sizes}{self.describe_rules(matched.sample)}"
+        distance, rules = (
+            self.describe_distance(matched.sample),
+            self.describe_rules(matched.sample),
         )
+        return f"We used optimal full matching (Rosenbaum 1991) on {distance}.{sizes}{rules}"
 
 
 @forwards_to(match)

@@ -17,6 +17,7 @@ class Genetic(Nearest):
     """The design of a search's result. Applying it again keeps the weights, and does not search."""
 
     name = "genetic"
+    is_searched = True
     references = (
         "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
         "Review of Economics and Statistics 95(3), 932-945.",

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
-from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
-from genmatch.distance.metric import Metric, MetricWeights
+from genmatch.designs.paired import OnMetric
+from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order
 from genmatch.distance.space import Basis
 from genmatch.results.match import Match
@@ -14,23 +14,18 @@ from genmatch_core.progress import showing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Nearest(Paired, MatchOptions):
+class Nearest(OnMetric, MatchOptions):
     """The design of `match`."""
 
     name = "nearest"
-    basis: Basis = "mahalanobis"
-    metric_weights: MetricWeights = None
     tie_tolerance: float | None = None
 
-    def metric(self, sample: Sample) -> Metric:
-        return self.metric_of(sample, self.basis, self.metric_weights, self.tie_tolerance)
-
     def describe(self, matched: Match) -> str:
-        return (
-            f"We used nearest-neighbour matching on {covariates_in_words(matched.sample)}, by "
-            f"{distance_in_words(self.basis, self.metric_weights)}. "
-            f"{self.describe_pairing()}{self.describe_rules(matched.sample)}"
+        distance, pairs = (
+            self.describe_distance(matched.sample),
+            self.describe_pairs(matched.sample),
         )
+        return f"We used nearest-neighbour matching on {distance}. {pairs}"
 
 
 @strict

@@ -6,8 +6,8 @@ from typing import Unpack
 
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
-from genmatch.designs.paired import Paired, covariates_in_words, distance_in_words
-from genmatch.distance.metric import Metric, MetricWeights
+from genmatch.designs.paired import OnMetric
+from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
 from genmatch.distance.space import Basis
 from genmatch.results.match import Match
@@ -22,27 +22,22 @@ class OptimalKeywords(RuleKeywords, total=False):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Optimal(Paired):
+class Optimal(OnMetric):
     """The design of `match_optimal`."""
 
     name = "optimal"
     n_matches: int = 1
-    basis: Basis = "mahalanobis"
-    metric_weights: MetricWeights = None
 
     @cached_property
-    def _options(self) -> MatchOptions:
+    def options(self) -> MatchOptions:
         return match_options(vars(self) | {"replace": False, "order": "optimal"})
 
-    def metric(self, sample: Sample) -> Metric:
-        return self.metric_of(sample, self.basis, self.metric_weights)
-
     def describe(self, matched: Match) -> str:
-        return (
-            f"We used optimal matching on {covariates_in_words(matched.sample)}, by "
-            f"{distance_in_words(self.basis, self.metric_weights)}. "
-            f"{self.describe_pairing()}{self.describe_rules(matched.sample)}"
+        distance, pairs = (
+            self.describe_distance(matched.sample),
+            self.describe_pairs(matched.sample),
         )
+        return f"We used optimal matching on {distance}. {pairs}"
 
 
 @forwards_to(match)

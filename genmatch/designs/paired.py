@@ -56,12 +56,8 @@ class Paired(PairRules, Design):
 
     __eq__ = Design.__eq__
 
-    @property
-    def options(self) -> MatchOptions:
-        return self._options
-
     @cached_property
-    def _options(self) -> MatchOptions:
+    def options(self) -> MatchOptions:
         return match_options(vars(self))
 
     def apply(self, sample: Sample) -> Match:
@@ -72,13 +68,8 @@ class Paired(PairRules, Design):
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
         metric = self.metric(problem.sample)
-        matcher = self._matcher(problem, metric.transform)
+        matcher = matcher_of(problem, metric.transform)
         return self._matched(problem, self.pair(matcher, metric), lambda: matcher)
-
-    def _matcher(self, problem: Problem, transform: Floats) -> "Matcher":
-        from genmatch.distance.matcher import Matcher  # It starts numba.
-
-        return Matcher(problem, transform)
 
     def _matched(
         self, problem: Problem, pairing: Pairing, matcher: Callable[[], "Matcher"]
@@ -129,17 +120,11 @@ class Paired(PairRules, Design):
         weights = share_out(seekers, partners, problem.cells.mass)
         return Pairing(problem.cells, seekers, partners, weights)
 
-    def metric_of(
-        self,
-        sample: Sample,
-        basis: Basis,
-        weights: MetricWeights,
-        tie_tolerance: float | None = None,
-    ) -> Metric:
+    def metric_of(self, sample: Sample, basis: Basis, weights: MetricWeights) -> Metric:
         """A metric that is fitted to the units on the common support."""
         is_limited = self.common_support is not False
         units = on_support(sample, self.options) if is_limited else None
-        return Metric.of(sample, basis, weights, tie_tolerance, units)
+        return Metric.of(sample, basis, weights, getattr(self, "tie_tolerance", None), units)
 
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.options.replace
@@ -157,6 +142,9 @@ class Paired(PairRules, Design):
         if options.n_matches > 1 and (varies or options.order == "largest"):
             sought += ", one in each round"
         return f"{sought}, without replacement, {ORDERS[options.order]}."
+
+    def describe_pairs(self, sample: Sample) -> str:
+        return self.describe_pairing() + self.describe_rules(sample)
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         return score_of(matched.sample).notices if self._fits_score(matched.sample) else ()
@@ -210,10 +198,32 @@ class Paired(PairRules, Design):
         return cls(**options)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OnMetric(Paired):
+    """Its distance is a basis with weights on it."""
+
+    basis: Basis = "mahalanobis"
+    metric_weights: MetricWeights = None
+
+    def metric(self, sample: Sample) -> Metric:
+        return self.metric_of(sample, self.basis, self.metric_weights)
+
+    def describe_distance(self, sample: Sample) -> str:
+        """The columns and the distance, to follow "matching on"."""
+        weighted = "the" if self.metric_weights is None else "a weighted"
+        return f"{covariates_in_words(sample)}, by {weighted} {DISTANCES[self.basis]}"
+
+
 def warn_if_ties_are_idle(options: MatchOptions, tie_tolerance: object) -> None:
     """R's defaults pass a tolerance either way, and the manual has always let them."""
     if tie_tolerance and not options.replace:
         warn(Option("tie_tolerance"), " has no effect with ", Option("replace", False), ".")
+
+
+def matcher_of(problem: Problem, transform: Floats) -> "Matcher":
+    from genmatch.distance.matcher import Matcher  # It starts numba.
+
+    return Matcher(problem, transform)
 
 
 def covariates_in_words(sample: Sample) -> str:
@@ -223,10 +233,6 @@ def covariates_in_words(sample: Sample) -> str:
         return covariates
     model = model_in_words(sample.propensity_model)
     return f"{covariates}, together with a propensity score from a {model} on them"
-
-
-def distance_in_words(basis: Basis, weights: MetricWeights) -> str:
-    return f"{'the' if weights is None else 'a weighted'} {DISTANCES[basis]}"
 
 
 def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:

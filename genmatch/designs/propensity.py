@@ -1,6 +1,7 @@
 """Matching on the propensity score."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self, Unpack
 
 import numpy as np
@@ -9,10 +10,10 @@ from genmatch.data.cells import Cells
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Classifier
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.nearest import match
-from genmatch.designs.paired import Paired
+from genmatch.designs.paired import Paired, matcher_of
 from genmatch.distance.line import pairs_on_line
 from genmatch.distance.metric import Metric
-from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions
+from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions, match_options
 from genmatch.distance.problem import Problem
 from genmatch.results.design import model_in_words, sources_in_words
 from genmatch.results.match import Match
@@ -36,10 +37,10 @@ class Propensity(Paired, MatchOptions):
     model: Literal["logit", True] | Classifier | None = None
     tie_tolerance: float | None = None
 
-    @property
+    @cached_property
     def options(self) -> MatchOptions:
         return replace(
-            super().options,
+            match_options(vars(self)),
             caliper=_on(LOG_ODDS, self.caliper),
             raw_caliper=_on(PROPENSITY, self.raw_caliper),
         )
@@ -62,23 +63,20 @@ class Propensity(Paired, MatchOptions):
         seekers, partners = pairs
         units = Cells.of_single_units(sample.weights)
         pairing = Pairing(units, seekers, partners, sample.weights[seekers])
-        return self._matched(
-            problem,
-            pairing,
-            # Who can be matched depends on no metric, and one axis is the quickest.
-            lambda: self._matcher(problem, np.eye(len(sample.distance.names))[:, -1:]),
-        )
+        # Who can be matched depends on no metric, and one axis is the quickest.
+        one_axis = np.eye(len(sample.distance.names))[:, -1:]
+        return self._matched(problem, pairing, lambda: matcher_of(problem, one_axis))
 
     def metric(self, sample: Sample) -> Metric:
         weights = {name: float(name == PROPENSITY) for name in sample.distance.names}
-        return self.metric_of(sample, "standardized", weights, self.tie_tolerance)
+        return self.metric_of(sample, "standardized", weights)
 
     def describe(self, matched: Match) -> str:
         fit = model_in_words(matched.sample.propensity_model)
         covariates = sources_in_words(matched.sample)
         return (
             "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from a "
-            f"{fit} on {covariates}. {self.describe_pairing()}{self.describe_rules(matched.sample)}"
+            f"{fit} on {covariates}. {self.describe_pairs(matched.sample)}"
         )
 
     @classmethod

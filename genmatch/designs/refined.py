@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self, overload
 from fitness import SMD, Measure, resolve
 from fitness.toolkit import Estimand, is_built_in, measure_from_json, name_of
 from genmatch.data.sample import Sample
-from genmatch.designs.genetic import Genetic
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem
@@ -91,6 +90,10 @@ class Refined(Design):
     def optimised(self) -> Measure:
         return self.measure
 
+    @property
+    def refined_from(self) -> Design:
+        return self.base
+
     def strata(self, sample: Sample) -> Ints | None:
         return self.base.strata(sample)
 
@@ -167,7 +170,7 @@ def refine(
         return result.refine(fitness, max_stretch=max_stretch)
     start = as_match(result)
     measure = start.design.optimised if fitness is None else resolve(fitness)
-    if measure is None and isinstance(start.design, Genetic):
+    if measure is None and start.design.is_searched:
         raise OptionError(
             "The search optimised a fitness of your own, which refining cannot follow. Name a "
             "built-in measure, as in ", Option("fitness", "smd"), ".",
@@ -178,11 +181,11 @@ def refine(
 
 def unrefined(matched: Match) -> Match | None:
     """The matching from which this one was refined, if there was one and it can be made again."""
-    design = matched.design
-    if not (isinstance(design, Refined) and design.base.replays):
+    base = matched.design.refined_from
+    if base is None or not base.replays:
         return None
     with warnings.catch_warnings(action="ignore"):
-        return design.base.apply(matched.sample)
+        return base.apply(matched.sample)
 
 
 def require_stretch(stretch: object) -> None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+from genmatch.data.cells import number_distinct
 from genmatch.data.sample import Sample, require_sample
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, announced, with_exact_shares
@@ -22,9 +23,15 @@ class Stratified(Design):
     def strata(self, sample: Sample) -> Ints:
         """Each unit's stratum, counting from 0."""
 
+    @property
+    def confining(self) -> Design:
+        return self
+
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         strata = self.strata(sample)
+        if set_apart := sample.set_apart:
+            strata = number_distinct([strata, *set_apart], len(sample))
         pairing = matched_within(sample, strata, self.estimand)
         if not len(pairing.weights):
             raise DataError(

@@ -62,7 +62,7 @@ class Constraints:
         self.supports = _supports(sample, options)
         self.eligible = _on_all(sample, self.supports)
         self.exact_names = as_list(options.exact)
-        agreed = [*exact_columns(sample, self.exact_names), *sample._set_apart()]
+        agreed = [*exact_columns(sample, self.exact_names), *sample.set_apart]
         self.strata = number_distinct(agreed, len(sample))
         self.calipers = self._calipers(sample, options)
         for name, window in named_windows(options):

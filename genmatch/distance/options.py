@@ -81,6 +81,12 @@ class PairRules:
         named = *by_name, self.exact, self.differ, support
         return tuple(name for names in named for name in as_list(names))
 
+    @property
+    def of_single_pairs(self) -> tuple[str, ...]:
+        """The options in use that rule out single pairs, which weights and subsets cannot keep."""
+        names = "caliper", "raw_caliper", "differ", "forbidden"
+        return tuple(name for name in names if getattr(self, name) is not None)
+
     def by_column(self, sample: Sample) -> Self:
         """The same rules, naming the columns that one number, or True, stands for."""
         if self.caliper is None and self.raw_caliper is None and self.common_support is False:

@@ -10,7 +10,6 @@ from fitness.toolkit import effective_size
 from genmatch.data.cells import number_distinct
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
-from genmatch.results.design import Imported
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
 from genmatch_core.options import as_list
@@ -163,7 +162,7 @@ def _matched_sets(matched: MatchedGroups, is_disjoint: bool) -> Ints | None:
     design, pairing = matched.design, matched.pairing
     if pairing is None:
         return None
-    if not (is_disjoint or isinstance(design, Imported) or further_strata(matched)):
+    if not (is_disjoint or not design.knows_rules or further_strata(matched)):
         return None
     used = pairing.sets >= 0
     if effective_size(_sums(pairing.sets[used], pairing.unit_weights[used])) < FEWEST_SETS:

@@ -16,8 +16,8 @@ from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
 from genmatch.evolution.genetic import SearchResult
 from genmatch.records.earlier import label_advice, upgraded
+from genmatch.records.units import units_from_json, units_to_json
 from genmatch.results.match import Match, Matched, as_match, mended
-from genmatch.results.units import units_from_json, units_to_json
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing

@@ -1,7 +1,7 @@
 """What every design can say and do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -50,6 +50,12 @@ class Design(ABC):
         Whether it forms strata or sets, within which all units are matched to each other.
     matches_on_score
         Whether its distance is an estimated propensity score, for which the variance allows.
+    is_searched
+        Whether its metric's weights come from `search`, and `apply` only uses them.
+    knows_rules
+        Whether `options` holds every rule that its pairs were chosen by.
+    solves_for_balance
+        Whether it chooses units or weights for their balance, with sample weights counted.
     references
         The works that `describe` cites, in full.
 
@@ -65,6 +71,9 @@ class Design(ABC):
     replays: ClassVar[bool] = True
     has_sets: ClassVar[bool] = False
     matches_on_score: ClassVar[bool] = False
+    is_searched: ClassVar[bool] = False
+    knows_rules: ClassVar[bool] = True
+    solves_for_balance: ClassVar[bool] = False
     references: ClassVar[tuple[str, ...]] = ()
 
     estimand: Estimand = "ATT"
@@ -97,6 +106,35 @@ class Design(ABC):
     def optimised(self) -> Measure | None:
         """The balance measure that it minimised, if any."""
         return None
+
+    @property
+    def frontier_measure(self) -> tuple[str, Mapping[str, object]] | None:
+        """The name and options of the frontier's measure that it solved for, if any."""
+        return None
+
+    @property
+    def tolerance(self) -> object:
+        """The limit on that measure, or the limits by term, that its matchings keep, if any."""
+        return None
+
+    @property
+    def refined_from(self) -> "Design | None":
+        """The design whose matching it refines, if any."""
+        return None
+
+    @property
+    def origin(self) -> "Design":
+        """The design before any refinement."""
+        return self.refined_from.origin if self.refined_from else self
+
+    @property
+    def confining(self) -> "Design | None":
+        """The design whose strata and common support a frontier must keep to be compared with it."""
+        return self if as_list(self.options.exact) or self.options.common_support else None
+
+    def describe_pairs(self, sample: Sample) -> str:
+        """The sentences on how many matches a unit took and by which rules, if it sought any."""
+        return ""
 
     def strata(self, sample: Sample) -> Ints | None:
         """Each unit's exact stratum, counting from 0, if it has any."""
@@ -155,6 +193,7 @@ class Imported(Design):
     """Pairs or weights that another tool chose."""
 
     name = "imported"
+    knows_rules = False
     replays = False
 
     def apply(self, sample: Sample) -> "Match":

@@ -46,3 +46,22 @@ class Lottery(genmatch.Design):
 
 
 DRAWS = np.random.default_rng(0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Radius(genmatch.PairingDesign):
+    """Every allowed match within a distance."""
+
+    name = "radius"
+    radius: float = 1.0
+
+    def choose(self, allowed, sample):
+        return allowed[allowed["distance"] <= self.radius]
+
+    def describe(self, matched):
+        return f"We took all matches within {self.radius}.{self.describe_rules(matched.sample)}"
+
+
+class TwoNearest(Radius):
+    def choose(self, allowed, sample):
+        return allowed.sort_values("distance", kind="stable").groupby("seeker").head(2)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from genmatch.distance.assignment.all_pairs import (
     BYTES_PER_EDGE,
@@ -97,6 +98,12 @@ class Bipartite:
         stars = blocks_of(rows, columns)
         sets[self.ranked_seekers[rows]] = sets[self.ranked_partners[columns]] = stars
         return sets
+
+    def allowed(self) -> pd.DataFrame:
+        """Every allowed pair of units, with its distance."""
+        rows, columns, distances = self._edges(self.space.euclidean(), 0)
+        ends = {"seeker": self.ranked_seekers[rows], "partner": self.ranked_partners[columns]}
+        return pd.DataFrame({**ends, "distance": distances})
 
     def _require_resolution(self, rows: Ints, columns: Ints) -> None:
         """Distances are rounded to a share of the longest, which a far outlier makes too coarse."""

@@ -33,7 +33,7 @@ def require_few_pairs(n_pairs: int, bytes_each: int) -> None:
     """Refuse to weigh more pairs than the limit, or than memory holds."""
     if n_pairs > MOST_LINKS:
         raise DataError(
-            f"Optimal matching would weigh more than {MOST_LINKS:,} possible pairs. ", *REMEDY
+            f"This design would weigh more than {MOST_LINKS:,} possible pairs. ", *REMEDY
         )
     require_memory(n_pairs, bytes_each, *REMEDY)
 

@@ -1,5 +1,6 @@
 """An arm and its target as a two-group sample, which every design and estimate can take."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Self
 
@@ -26,11 +27,9 @@ class ArmSample(Sample):
     _scales: Scales
     _withdrawn_rows: Ints
 
-    @classmethod
-    def of(cls, whole: Sample, units: Ints, is_target: Flags, scales: Scales) -> Self:
+    def __init__(self, whole: Sample, units: Ints, is_target: Flags, scales: Scales) -> None:
         """Some units of all arms, in their encoding and under their SMD denominators."""
-        part = cls.__new__(cls)
-        part._set(**vars(whole), units=units, _scales=scales, _withdrawn_rows=units[:0])
+        self._set(**vars(whole), units=units, _scales=scales, _withdrawn_rows=units[:0])
         # Incomplete rows are accounted for once, for all arms.
         kept = replace(
             whole._units.take(units),
@@ -42,22 +41,22 @@ class ArmSample(Sample):
             n_excluded_controls=0,
         )
         others = [columns.of_units(units) for columns in whole._others]
-        return part._assemble(kept, whole.covariates.of_units(units), others, None)
+        self._assemble(kept, whole.covariates.of_units(units), others, None)
 
     def withdrawing(self, withdrawn: Flags) -> Self:
         """The same sample, in which these units of the whole seek no match.
 
         They stay in it, so that no caliper's SD, support, score or metric moves.
         """
-        part = self.__new__(type(self))
-        part._set(**vars(self) | {"_withdrawn_rows": self.rows[withdrawn[self.units]]})
+        part = copy(self)
+        part._set(_withdrawn_rows=self.rows[withdrawn[self.units]])
         return part
 
     def with_own_target(self, whole: Sample) -> Self:
         """All units as the target, followed by the arm's units again, as its controls."""
         own = np.flatnonzero(~self.treated)
         at = np.append(np.arange(len(self)), own)
-        both = self.of(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
+        both = type(self)(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
         if (score := self._score) is not None:
             score = replace(score, values=score.values[at], certain=score.certain[at])
             both._set(distance=self.distance.of_units(at), propensity=score.values, _score=score)
@@ -69,6 +68,7 @@ class ArmSample(Sample):
             vars(covariates).update(self._scales)
         return covariates
 
-    def _set_apart(self) -> list[Flags]:
+    @property
+    def set_apart(self) -> list[Flags]:
         rows = self._withdrawn_rows
         return [self.treated & np.isin(self.rows, rows)] if len(rows) else []
