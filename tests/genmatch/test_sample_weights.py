@@ -13,6 +13,7 @@ import genmatch
 from compare.methods import first_loss
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
+from tests import plain_weights
 
 NAMES = ["x", "z"]
 
@@ -135,3 +136,26 @@ def test_a_study_of_the_first_release_resumes_without_own_weights(tmp_path):
     path.write_text(json.dumps(header) + "\n")
     without = study(1, checkpoint=path)
     assert without.iloc[-1] != counting_them.iloc[-1]
+
+
+def test_refining_balances_the_weights_that_count_each_matchs_own():
+    """Each link keeps what its first match weighed, and moves only to a match that counts alike."""
+    frame = survey(5, 500)
+    x, treated, u = frame[NAMES].to_numpy(), frame["t"].to_numpy(), frame["w"] / frame["w"].mean()
+    factors = plain_weights.factors(x, treated, u.to_numpy(), [list(x.T)])
+    start = genmatch.match(sample_of(frame))
+    refined = genmatch.refine(start)
+    before, after = (one.pairs.set_index("treated")["control"] for one in (start, refined))
+    assert (before != after).sum() > 10
+    assert np.abs(np.log(factors[after] / factors[before])).max() <= 0.2
+
+    def weights_with(partners):
+        loads = u[before.index] * factors[before]
+        return np.bincount(partners, loads * u[treated].sum() / loads.sum(), len(frame))
+
+    def worst_gap(partners):
+        means = (np.average(x, axis=0, weights=w) for w in (u * treated, weights_with(partners)))
+        return np.abs(next(means) - next(means)).max()
+
+    assert refined.weights[~treated].tolist() == pytest.approx(weights_with(after)[~treated])
+    assert worst_gap(after) < 0.05 * worst_gap(before)
