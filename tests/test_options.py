@@ -387,6 +387,7 @@ LIBRARY = {
     "scored": trial(False),
     "seed": trial(1, sample=TIED, replace=False),
     "match_full:seed": trial(1, sample=TIED),
+    "PairingDesign:seed": trial(1, sample=TIED),
     "match_optimal:seed": trial(1, sample=TIED),
     "balance:seed": trial(1, ks_simulations=20),
     **{f"{name}:seed": trial(1, method="subsampling", n_subsamples=4, bias_adjust=False) for name in ("estimate", "decompose", "report", "effects", "plot_effects")},
