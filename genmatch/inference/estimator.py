@@ -209,6 +209,8 @@ class Estimator:
         values = groups.sample.covariates.values
         if self.outcome.is_risk or not self.outcome.is_mean:
             outcome = self.values if measured is None else measured
-            squares = squared_predictions(values, outcome, groups.members[groups.supplying])
-            values = np.hstack([values, squares])
+            fitted_in = groups.members[groups.supplying]
+            if len(fitted_in) > 2:  # Many arms' squares would be nearly collinear.
+                fitted_in = fitted_in.any(axis=0, keepdims=True)
+            values = np.hstack([values, squared_predictions(values, outcome, fitted_in)])
         return np.hstack([values, self.fits.predictors.subgroups])

@@ -1,6 +1,5 @@
 """An outcome that is one number per unit, compared by its means."""
 
-import re
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from math import ceil
@@ -18,8 +17,10 @@ from genmatch_core.errors import DataError, Option
 
 # The usual range of an outcome leaves out this share at each end.
 TAIL = 0.05
-# Numbers that data sets use for a missing value: -1, -9, 99, 998, 888, 999.9 and their like.
-CODE = re.compile(r"-[1-9]|9|-?(9+[5-9]|88+|77+|66+)(\.9+)?")
+# Numbers that data sets use for a missing value: -1, 9, -99, 998, 888, 999.9 and their like.
+_DIGITS = [f"{'9' * n}{end}" for n in range(1, 8) for end in (5, 6, 7, 8, 9, 9.9, 9.99)]
+_DIGITS += [digit * n for n in range(2, 8) for digit in "678"]
+CODES = np.r_[-9:0, 9, np.outer([1, -1], list(map(float, _DIGITS))).ravel()].astype(np.float32)
 
 
 class Column(Outcome):
@@ -102,16 +103,17 @@ class Column(Outcome):
 
     @cached_property
     def _looks_coded(self) -> Flags:
-        """Values that are spelled as codes are, and stand apart from all the others."""
-        distinct = np.unique(self.measured[self.known])
-        ends = {*distinct[:5], *distinct[-5:]}
-        codes = np.array([value for value in ends if CODE.fullmatch(f"{value:.7g}")])
-        if not len(codes) or len(others := distinct[~np.isin(distinct, codes)]) < 2:
+        """Values that are spelled as codes are, and that stand apart from the others or repeat."""
+        distinct, counts = np.unique(self.measured[self.known], return_counts=True)
+        is_code = np.isin(distinct.clip(-1e9, 1e9).astype(np.float32), CODES)
+        if not is_code.any() or len(others := distinct[~is_code]) < 2:
             return np.zeros(len(self.known), dtype=bool)
-        margin = max(2 * np.diff(others).max(), np.ptp(others) / 5)
+        codes, margin = distinct[is_code], max(2 * np.diff(others).max(), np.ptp(others) / 5)
         is_apart = (codes < others[0] - margin) | (codes > others[-1] + margin)
         is_only_negative = (codes < 0) & (distinct[1] >= 0) & (len(others) > 10)
-        return np.isin(self.measured, codes[is_apart | is_only_negative])
+        nearby = (others.searchsorted(codes)[:, None] + np.arange(-20, 20)).clip(0, len(others) - 1)
+        is_heaped = counts[is_code] > 2 * counts[~is_code][nearby].max(axis=1)
+        return np.isin(self.measured, codes[is_apart | is_only_negative | is_heaped])
 
 
 def _middle(values: Floats) -> Floats:

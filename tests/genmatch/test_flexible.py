@@ -140,6 +140,23 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
     assert effect.unadjusted == exactly(estimate(matched, "y", bias_adjust=False).estimate)
 
 
+def test_each_arms_mean_for_everybody_follows_the_same_formulas():
+    arm, u, units = T * (1 + (DATA["c"].to_numpy() > 0)), np.ones(120), np.arange(120)
+    matched = genmatch.Arms(DATA.assign(arm=arm), "arm", NAMES).match()
+    seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, None, 0)
+    parts = []
+    for level in range(3):
+        weights = matched.weights.to_numpy() * (arm == level) / 120
+        models = OutcomeModel(seen, Y, arm == level), PooledModel(seen, Y, arm).fitted(level, units)
+        parts.append(plain_mean(*models, u / 120, weights, u, units))
+    means, influences, _, gaps, spreads = map(np.array, zip(*parts, strict=True))
+    contrasts = np.array([[-1, 1, 0], [-1, 0, 1], [0, -1, 1]])
+    of_means = influences @ influences.T + np.outer(gaps, gaps) + np.diag(spreads)
+    found = matched.estimate("y")
+    assert found.table["estimate"].tolist() == exactly(contrasts @ means)
+    assert found.covariance.to_numpy() == exactly(contrasts @ of_means @ contrasts.T)
+
+
 @pytest.mark.parametrize("clustered", [False, True])
 def test_a_ridges_residuals_are_those_of_fits_without_the_unit_or_its_cluster(clustered):
     u, clusters = DATA["u"].to_numpy(), DATA["school"].to_numpy()

@@ -1,0 +1,151 @@
+"""Each term of the standard errors, against a closed form on data where that term matters."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import genmatch
+
+exactly = pytest.approx
+
+
+def weighted(data, weights, **options):
+    sample = genmatch.Sample(data, "t", ["x"], **options)
+    return genmatch.Match.from_weights(sample, weights, estimand="ATT")
+
+
+def risk_and_variance(y, weights):
+    """A weighted risk; its variance, at least the binomial one; and the sum of its squared shares."""
+    shares = weights / weights.sum()
+    risk = shares @ y
+    seen = np.sum((shares * (y - risk)) ** 2 / (1 - shares))
+    unseen = np.sum(shares**2 * (risk * (1 - risk) - (y - risk) ** 2))
+    return risk, seen + max(unseen, 0), shares @ shares
+
+
+@pytest.mark.parametrize("contrast", ["difference", "ratio", "odds_ratio"])
+@pytest.mark.parametrize("is_common", [False, True], ids=["rare events", "rare non-events"])
+def test_risks_allow_for_events_that_were_not_seen(contrast, is_common):
+    # The heaviest controls happen to have the usual outcome.
+    t, y = np.arange(60) < 20, np.isin(np.arange(60), [0, 1, 2, 20, 21]) != is_common
+    weights = np.where(np.arange(60) < 54, 1.0, 6.0)
+    data = pd.DataFrame({"t": t, "y": y, "x": np.arange(60) % 7})
+    effect = genmatch.estimate(weighted(data, weights), "y", contrast=contrast, bias_adjust=False)
+    total = 0
+    for risk, variance, squares in (risk_and_variance(y[g], weights[g]) for g in (t, ~t)):
+        three_more = 3 * ((1 - 2 * risk) * squares) ** 2
+        total += {
+            "difference": variance + three_more,
+            "ratio": (variance + three_more * is_common) / risk**2,
+            "odds_ratio": variance / (risk * (1 - risk)) ** 2,
+        }[contrast]
+    assert effect.se == exactly(np.sqrt(total))
+
+
+def test_a_cost_that_is_mostly_zero_allows_for_three_more():
+    y = np.zeros(50)
+    y[[0, 1, 30, 31, 32]] = 4, 9, 2, 5, 7
+    data = pd.DataFrame({"t": np.arange(50) < 20, "y": y, "x": np.arange(50) % 7, "id": range(50)})
+    effect = genmatch.estimate(weighted(data, np.ones(50), cluster="id"), "y", bias_adjust=False)
+    noise = stats.sem(y[:20]) ** 2 + stats.sem(y[20:]) ** 2
+    allowance = 3 * np.mean(y[y > 0] ** 2) * (1 - 2 * 0.1) ** 2 * (1 / 20**2 + 1 / 30**2)
+    assert effect.se == exactly(np.sqrt(noise + allowance))
+
+
+def stratified(n=2400):
+    """One covariate of four values decides much of the hazard, and matching reuses every control."""
+    generator = np.random.default_rng(0)
+    x = generator.integers(4, size=n)
+    t = generator.random(n) < special.expit(0.5 * x - 0.5)
+    latent, leaves = generator.exponential(np.exp(2.5 - 1.6 * x)), generator.uniform(0, 6, n)
+    times = {"time": np.minimum(latent, leaves), "died": latent < leaves}
+    return pd.DataFrame({"x": x, "t": t, **times}).astype({"x": "category"})
+
+
+def kaplan_meier(time, died, weights, horizon):
+    order = np.argsort(time)
+    at_risk = weights[order][::-1].cumsum()[::-1]
+    return np.prod(1 - (weights * died * (time <= horizon))[order] / at_risk)
+
+
+def test_survival_counts_the_reuse_of_controls_as_stratification_does():
+    data = stratified()
+    matched = genmatch.match(genmatch.Sample(data, "t", ["x"]))
+    lives = genmatch.survival(matched, time="time", event="died", horizon=1, bias_adjust=False)
+    x, t, time, died = (np.asarray(data[name]) for name in data)
+
+    def difference(counts):
+        """With the controls' weights worked out again, as a new matching would give them."""
+        scale = np.bincount(x, counts * t) / np.bincount(x, counts * ~t)
+        controls = kaplan_meier(time[~t], died[~t], (counts * scale[x])[~t], 1)
+        return controls - kaplan_meier(time[t], died[t], counts[t], 1)
+
+    ones = np.ones(len(t))
+    influence = [
+        (difference(ones + 1e-5 * unit) - difference(ones)) / 1e-5 for unit in np.eye(len(t))
+    ]
+    assert lives.risk_difference.estimate == exactly(difference(ones))
+    assert lives.risk_difference.se == exactly(np.linalg.norm(influence), rel=0.01)
+
+
+def test_a_restricted_mean_on_few_events_allows_for_three_more():
+    time = np.full(40, 9.0)
+    time[[0, 1, 20, 21, 22, 23, 24, 25]] = 1, 2, 1, 1.5, 2, 2.5, 3, 3.5
+    data = pd.DataFrame({"t": np.arange(40) < 20, "x": np.arange(40) % 7, "time": time})
+    lives = genmatch.survival(
+        weighted(data, np.ones(40)), time="time", event="time < 9", horizon=4, bias_adjust=False
+    )
+    for effect, values, square in (
+        (lives.rmst_difference, time.clip(max=4), 16 / 3),
+        (lives.risk_difference, 1.0 * (time < 4), 1),
+    ):
+        noise = stats.sem(values[:20]) ** 2 + stats.sem(values[20:]) ** 2
+        assert effect.se == exactly(np.sqrt(noise + 3 * square / 20**2))
+
+
+def test_pooled_curves_and_arms_hold_the_variance_between_imputations():
+    data = stratified(300).assign(arm=lambda rows: rows["t"] * (1 + np.arange(300) % 2))
+    sets = [data.assign(x=np.roll(data["x"], shift)) for shift in range(3)]
+    options = {"time": "time", "event": "died", "horizon": 1, "bias_adjust": False}
+    matchings = [genmatch.Arms(frame, "arm", ["x"], focal=2).match() for frame in sets]
+    each = [genmatch.survival(matched, **options) for matched in matchings]
+    pooled = genmatch.survival(matchings, **options)
+
+    def rubin(values, errors):
+        return np.sqrt(np.mean(np.square(errors), axis=0) + 4 / 3 * np.var(values, axis=0, ddof=1))
+
+    points = pd.DataFrame(lives.curves.loc[0].asof(1) for lives in each)
+    assert pooled.curves.loc[0]["se"].asof(1) == exactly(rubin(points["survival"], points["se"]))
+    risks = [lives.risk_difference for lives in each]
+    for name in ("means", "table"):
+        values, errors = (
+            [getattr(risk, name)[column] for risk in risks] for column in ("estimate", "se")
+        )
+        np.testing.assert_allclose(
+            getattr(pooled.risk_difference, name)["se"], rubin(values, errors)
+        )
+    between = np.cov([risk.table["estimate"] for risk in risks], rowvar=False)
+    within = np.mean([risk.covariance for risk in risks], axis=0)
+    np.testing.assert_allclose(pooled.risk_difference.covariance, within + 4 / 3 * between)
+
+
+EFFECT = genmatch.estimate(weighted(stratified(50), np.ones(50)), "time", bias_adjust=False)
+
+
+def test_pooling_starts_from_the_fewest_degrees_of_freedom():
+    parts = (1.0, 0.5, 40), (1.4, 0.6, 9), (0.9, 0.4, 200)
+    pooled = genmatch.pool(replace(EFFECT, estimate=e, se=se, df=df) for e, se, df in parts)
+    within, between = (0.25 + 0.36 + 0.16) / 3, 4 / 3 * 0.07
+    share = between / (within + between)
+    assert pooled.df == exactly(1 / (share**2 / 2 + 12 / (10 * 9 * (1 - share))))
+
+
+def test_a_stratums_only_cluster_costs_its_degree_of_freedom_and_is_a_concern():
+    data = stratified(500).assign(psu=np.arange(500) % 25).eval("stratum = psu // 2")
+    matched = weighted(data, np.ones(500), cluster="psu", survey_strata="stratum")
+    effect = genmatch.estimate(matched, "time", bias_adjust=False)
+    assert effect.df == 12
+    assert "In 1 of the survey strata of 'stratum' only one cluster" in effect.concerns[-1]
