@@ -145,7 +145,7 @@ def effects(
         As in `estimate`.
     outcomes
         Columns, Series by index label, or expressions such as `"wt82 - wt71"`; or a dict that
-        names them. An expression is Python code: never build one from untrusted text.
+        names them.
     by
         A column, Series or expression that was fixed before treatment, or a list of them to take
         in turn. A subgroup is the focal units with one of its values, and their matches.
