@@ -26,7 +26,6 @@ from frontier.toolkit import (
     family_of,
     frontier_of,
     is_p_value,
-    one_thread,
     resolve,
 )
 from genmatch import Front, Match, MatchedArms
@@ -36,6 +35,7 @@ from genmatch_core.budgets import Budget
 from genmatch_core.errors import Advice, Option
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
+from genmatch_core.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

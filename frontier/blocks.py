@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +69,3 @@ class Blocks:
         last_in = np.maximum.reduceat(np.where(chosen, costs, -np.inf), starts)[self.of_unit]
         first_out = np.minimum.reduceat(np.where(chosen, np.inf, costs), starts)[self.of_unit]
         return np.maximum(costs - last_in, first_out - costs) / size
-
-
-def turns(groups: Ints) -> Ints:
-    """For each entry, how many earlier ones are in its group."""
-    order, earlier = np.argsort(groups, kind="stable"), np.empty(len(groups), dtype=np.int64)
-    earlier[order] = np.arange(len(groups)) - offsets(np.bincount(groups))[groups[order]]
-    return earlier

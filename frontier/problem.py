@@ -10,10 +10,10 @@ from fitness.toolkit import Estimand
 from frontier.design import OnFrontier
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
-from frontier.threads import one_thread
 from genmatch import Design, Match, Sample
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.threads import one_thread
 
 # The same for every size, so that no size's sample depends on the others that are asked for.
 WORK_PER_SIZE = 3.0

@@ -14,4 +14,3 @@ from frontier.measures.registry import (
 )
 from frontier.plots import plot_effects, size_axis
 from frontier.problem import Problem, budget_for, family_of
-from frontier.threads import one_thread

@@ -17,3 +17,10 @@ def offsets(counts: NDArray[np.number | np.bool_]) -> Ints:
     starts = np.zeros(len(counts) + 1, dtype=np.int64)
     counts.cumsum(out=starts[1:])
     return starts
+
+
+def turns(groups: Ints) -> Ints:
+    """For each entry, how many earlier ones are in its group."""
+    order, earlier = np.argsort(groups, kind="stable"), np.empty(len(groups), dtype=np.int64)
+    earlier[order] = np.arange(len(groups)) - offsets(np.bincount(groups))[groups[order]]
+    return earlier

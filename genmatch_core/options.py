@@ -66,6 +66,17 @@ def require_options(given: Iterable[str], known: Collection[str]) -> None:
             raise OptionError("There is no option ", unknown, f". {suggestion(name, known)}")
 
 
+def register(kind: type, base: type, registry: dict[str, Any], noun: str) -> None:
+    """Enter a plug-in's class under its name, which no other class may have."""
+    if not (isinstance(kind, type) and issubclass(kind, base) and "name" in vars(kind)):
+        raise OptionError(f"{kind!r} is not a subclass of {base.__name__} with a name of its own.")
+    # A notebook cell that is run again makes a new class of the same name.
+    earlier = registry.get(name := vars(kind)["name"], kind)
+    if (earlier.__module__, earlier.__qualname__) != (kind.__module__, kind.__qualname__):
+        raise OptionError(f"Another {noun} is already named {name!r}.")
+    registry[name] = kind
+
+
 def strict(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
     """Make a public function answer an unknown keyword with the nearest known one."""
     known = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]

@@ -1,6 +1,7 @@
 """Numerical libraries on one thread, so that sums round alike on every machine."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -9,5 +10,7 @@ from threadpoolctl import ThreadpoolController
 _pools = cache(ThreadpoolController)
 
 
-def one_thread() -> AbstractContextManager[object]:
-    return _pools().limit(limits=1)
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with _pools().limit(limits=1):
+        yield

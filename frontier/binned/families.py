@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from frontier.binned.quotas import Classes, allocate, sweep_errors
-from frontier.blocks import turns
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.toolkit import Bins, within_strata
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints, turns
 from genmatch_core.budgets import Budget
 
 # With less of the focal group than this in bins that it shares, all samples look alike.

@@ -14,7 +14,7 @@ from scipy.optimize import linprog
 
 from frontier.cardinality.limits import Found, MeanLimits
 from frontier.milp import minimise
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats, Ints, turns
 from genmatch_core.budgets import Budget
 
 FIRST_CORE, MOST_FREE = 120, 2_000
@@ -212,7 +212,6 @@ class Subsets:
 
     def _chosen(self, counts: Floats) -> Floats:
         """1 for the first units of each cell."""
-        place = pd.Series(self.cell_of).groupby(self.cell_of).cumcount().to_numpy()
         chosen = np.zeros(len(self.focal))
-        chosen[self.units] = place < counts[self.cell_of]
+        chosen[self.units] = turns(self.cell_of) < counts[self.cell_of]
         return chosen

@@ -4,13 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from frontier.blocks import turns
 from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.toolkit import Cells, Pairing, pair_factors, share_out
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Floats, Ints, turns
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option
 

@@ -16,6 +16,7 @@ from frontier.measures.distances import AverageImbalance, EnergyDistance, PairDi
 from frontier.measures.measure import FrontierMeasure
 from genmatch.toolkit import in_words
 from genmatch_core.errors import Option, OptionError, suggestion
+from genmatch_core.options import register
 
 MeasureLike = str | Measure | FrontierMeasure
 
@@ -62,14 +63,7 @@ def register_measure(measure: type[FrontierMeasure]) -> type[FrontierMeasure]:
     >>> "squares" in frontier.MEASURES
     True
     """
-    is_measure = isinstance(measure, type) and issubclass(measure, FrontierMeasure)
-    if not (is_measure and "name" in vars(measure)):
-        raise OptionError(f"{measure!r} is not a subclass of FrontierMeasure with its own name.")
-    # A notebook cell that is run again makes a new class of the same name.
-    earlier = REGISTERED.get(measure.name, measure)
-    if (earlier.__module__, earlier.__qualname__) != (measure.__module__, measure.__qualname__):
-        raise OptionError(f"Another frontier measure is already named {measure.name!r}.")
-    REGISTERED[measure.name] = measure
+    register(measure, FrontierMeasure, REGISTERED, "frontier measure")
     return measure
 
 

@@ -24,9 +24,8 @@ from genmatch.data.propensity import PROPENSITY, Model
 from genmatch.data.sample import Sample, covariate_items
 from genmatch.data.units import SampleWeights
 from genmatch.designs.nearest import Nearest, match
-from genmatch.distance.metric import MetricWeights
+from genmatch.designs.optimal import OptimalKeywords
 from genmatch.distance.options import MatchKeywords, MatchOptions, match_options
-from genmatch.distance.space import Basis
 from genmatch.evolution.genetic import SearchResult, search
 from genmatch.evolution.options import SearchKeywords
 from genmatch.evolution.race import Observer
@@ -43,11 +42,8 @@ Result = TypeVar("Result", Match, SearchResult)
 NO_TIME = 1e-9
 
 
-class ArmMatchKeywords(MatchKeywords, total=False):
-    basis: Basis
-    metric_weights: MetricWeights
+class ArmMatchKeywords(MatchKeywords, OptimalKeywords, total=False):
     tie_tolerance: float | None
-    seed: int
 
 
 class ArmSearchKeywords(SearchKeywords, total=False):

@@ -15,8 +15,8 @@ from genmatch.designs.subclass import Subclass
 from genmatch.designs.unmatched import Unmatched
 from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.errors import PACKAGES, OptionError
-from genmatch_core.options import require_choice, strict
+from genmatch_core.errors import PACKAGES
+from genmatch_core.options import register, require_choice, strict
 from genmatch_core.progress import showing
 from genmatch_core.shadowing import require_own
 from genmatch_core.storage import Json
@@ -71,13 +71,7 @@ def register_design(design: type[Design]) -> type[Design]:
     >>> genmatch.record(Everyone().apply(sample))["design"]
     'everyone'
     """
-    if not (isinstance(design, type) and issubclass(design, Design) and "name" in vars(design)):
-        raise OptionError(f"{design!r} is not a subclass of Design with a name of its own.")
-    # A notebook cell that is run again makes a new class of the same name.
-    earlier = DESIGNS.get(design.name, design)
-    if (earlier.__module__, earlier.__qualname__) != (design.__module__, design.__qualname__):
-        raise OptionError(f"Another design is already named {design.name!r}.")
-    DESIGNS[design.name] = design
+    register(design, Design, DESIGNS, "design")
     return design
 
 

@@ -2,22 +2,23 @@
 
 from dataclasses import replace
 from itertools import takewhile
-from typing import Literal
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from fitness import resolve
-from fitness.toolkit import Estimand, FitnessLike, name_of
+from fitness.toolkit import FitnessLike, name_of
 from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.nearest import match
 from genmatch.distance.matcher import Matcher
-from genmatch.distance.options import Caliper, LabelPairs, Names, Order, match_options
+from genmatch.distance.options import MatchOptions, Order, RuleKeywords
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import Limits, default_evaluations
 from genmatch.evolution.front import Front
 from genmatch.evolution.genetic import checked_genome, design_of
-from genmatch.evolution.options import Device, bases_of, thread_count
+from genmatch.evolution.options import Device, TieTolerance, bases_of, thread_count
 from genmatch.evolution.pareto import FrontGenome, FrontPlan, undominated, with_matches
 from genmatch.evolution.plan import Run
 from genmatch.evolution.progress import observing
@@ -25,7 +26,7 @@ from genmatch.evolution.race import Observer
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
 from genmatch_core.errors import DataError, Option, warn
-from genmatch_core.options import require_count, strict
+from genmatch_core.options import forwards_to, require_count
 
 MOST_MATCHES = 8
 # A candidate with many matches is dear, so there are this many times fewer than in `search`.
@@ -34,7 +35,7 @@ COST_PER_CANDIDATE = 7
 MOST_TIED = 64
 
 
-@strict
+@forwards_to(match)
 def search_front(
     sample: Sample,
     fitness: FitnessLike = "smd",
@@ -42,7 +43,7 @@ def search_front(
     max_matches: int | None = None,
     basis: Basis | list[Basis] | None = None,
     full_matrix: bool = False,
-    tie_tolerance: float | Literal["search"] | None = None,
+    tie_tolerance: TieTolerance = None,
     population: int = 64,
     max_evaluations: int | None = None,
     stall: int | None = 200,
@@ -51,16 +52,10 @@ def search_front(
     device: Device = "cpu",
     progress: bool | Observer | None = None,
     toolbox: Customise | None = None,
-    estimand: Estimand = "ATT",
     replace: bool = True,
     order: Order = "closest",
-    caliper: Caliper = None,
-    raw_caliper: Caliper = None,
-    exact: Names | None = None,
-    differ: Names | None = None,
-    forbidden: LabelPairs | None = None,
-    common_support: bool | Names = False,
     seed: int = 0,
+    **rules: Unpack[RuleKeywords],
 ) -> Front:
     """Search for the best balance at every effective size, by NSGA-II (Deb and others 2002).
 
@@ -108,7 +103,7 @@ def search_front(
     (True, 185)
     """
     require_sample(sample)
-    settings = match_options(locals())
+    settings = MatchOptions(seed=seed, replace=replace, order=order, **rules)
     measure = resolve(fitness)
     metric = checked_genome(sample, settings, full_matrix, tie_tolerance)
     n_threads = thread_count(n_jobs)

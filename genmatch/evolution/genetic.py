@@ -1,20 +1,22 @@
 """`search`: genetic matching."""
 
 from os import PathLike
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from fitness import Measure, resolve
-from fitness.toolkit import Estimand, FitnessLike, name_of
+from fitness.toolkit import FitnessLike, name_of
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
 from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.genetic import Genetic
+from genmatch.designs.nearest import match
 from genmatch.designs.paired import warn_if_ties_are_idle
 from genmatch.distance.metric import labelled
-from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order, match_options
+from genmatch.distance.options import MatchKeywords, MatchOptions
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import CUT_SHORT, Limits, default_evaluations
 from genmatch.evolution.checkpoint import saved_options
@@ -30,18 +32,13 @@ from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
 from genmatch.results.match import mended
 from genmatch_core.errors import ConcernWarning, Option, OptionError, warn
-from genmatch_core.options import (
-    require_count,
-    require_flag,
-    require_non_negative,
-    strict,
-)
+from genmatch_core.options import forwards_to, require_count, require_flag, require_non_negative
 
 # Its matrix has 19,900 weights, which the default budget would try fewer than three times each.
 MOST_MATRIX_COLUMNS = 199
 
 
-@strict
+@forwards_to(match)
 def search(
     sample: Sample,
     fitness: FitnessLike = "smd",
@@ -59,18 +56,8 @@ def search(
     checkpoint: str | PathLike[str] | None = None,
     progress: bool | Observer | None = None,
     toolbox: Customise | None = None,
-    estimand: Estimand = "ATT",
-    n_matches: int = 1,
-    min_matches: int | None = None,
-    replace: bool = True,
-    order: Order = "closest",
-    caliper: Caliper = None,
-    raw_caliper: Caliper = None,
-    exact: Names | None = None,
-    differ: Names | None = None,
-    forbidden: LabelPairs | None = None,
-    common_support: bool | Names = False,
     seed: int = 0,
+    **rules: Unpack[MatchKeywords],
 ) -> SearchResult:
     """Search for the metric weights whose matching is best balanced (Diamond and Sekhon 2013).
 
@@ -138,7 +125,7 @@ def search(
     True
     """
     require_sample(sample)
-    settings = match_options(locals())
+    settings = MatchOptions(seed=seed, **rules)
     measure = resolve(fitness)
     genome = checked_genome(sample, settings, full_matrix, tie_tolerance)
     require_count("restarts", restarts)

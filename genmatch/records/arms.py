@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.study import Arms
 from genmatch.designs.refined import unrefined
 from genmatch.records.matching import KIND, VERSION, rebuild, record, recorded_search
+from genmatch.records.units import reasons_from_json, reasons_to_json
 from genmatch_core.errors import DataError, Option, listing
 from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
 
@@ -27,7 +25,7 @@ def record_arms(matched: MatchedArms) -> Json:
         "focal": arms.focal,
         "estimand": matched.estimand,
         "hash": _hash(arms),
-        "withdrawn": withdrawn.groupby(withdrawn).groups,
+        "withdrawn": reasons_to_json(withdrawn),
         "matched": list(matched.matches),
     }
     return stamped(KIND, VERSION, design=DESIGN, options={}, arms=jsonable(facts), matches=by_arm)
@@ -47,8 +45,7 @@ def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
             )
         if facts["hash"] != _hash(arms):
             raise DataError("The units or their arms are not the ones that were recorded.")
-        by_unit = {unit: why for why, units in facts["withdrawn"].items() for unit in units}
-        withdrawn = pd.Series(by_unit, np.array(sorted(by_unit), dtype=np.int64), dtype=object)
+        withdrawn = reasons_from_json(facts["withdrawn"])
         records = dict(zip(arms._parts, stored["matches"], strict=True))
     except DataError:
         raise

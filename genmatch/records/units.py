@@ -17,10 +17,7 @@ def units_to_json(matched: Match) -> Json:
     return {
         "used": used.tolist(),
         "weights": matched.unit_weights[used].tolist(),
-        "dropped": {
-            reason: units.tolist()
-            for reason, units in matched.reasons.groupby(matched.reasons).groups.items()
-        },
+        "dropped": reasons_to_json(matched.reasons),
         "links": pairing
         and {
             "cells": pairing.cells.of_unit.tolist(),
@@ -43,8 +40,16 @@ def units_from_json(stored: Json, sample: Sample, design: Design) -> Match:
         shared = np.array(links["weights"], dtype=float)
         tilts = np.array(links["tilts"], dtype=float) if links.get("tilts") else None
         pairing = Pairing(Cells(cells, sample.weights), seekers, partners, shared, tilts)
-    by_unit = {unit: reason for reason, units in stored["dropped"].items() for unit in units}
-    reasons = pd.Series(by_unit, index=np.array(sorted(by_unit), dtype=np.int64), dtype=object)
+    reasons = reasons_from_json(stored["dropped"])
     return Match(
         sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
     )
+
+
+def reasons_to_json(reasons: pd.Series) -> Json:
+    return {str(why): units.tolist() for why, units in reasons.groupby(reasons).groups.items()}
+
+
+def reasons_from_json(stored: Json) -> pd.Series:
+    by_unit = {unit: reason for reason, units in stored.items() for unit in units}
+    return pd.Series(by_unit, np.array(sorted(by_unit), dtype=np.int64), dtype=object)

@@ -62,7 +62,10 @@ class Audit:
                 np.isin(pairing.seekers * n_cells + pairing.partners, banned), "forbidden pairs"
             )
         for name, window in named_windows(options):
-            self._window(named := look_up(sample, name), *window_numbers(named, window))
+            ends = window_numbers(named := look_up(sample, name), window)
+            for values in _lines(named) if ends != (-np.inf, np.inf) else ():
+                values = as_decimals(values) if named.is_single else values
+                self._between(values, *ends, f"the caliper on {name!r}")
         for name in as_list(options.differ):
             self._differ(look_up(sample, name))
         if options.min_matches is not None:
@@ -117,31 +120,21 @@ class Audit:
         _refuse(lows[1:] <= highs[:-1], "the subclasses of the score")
 
     def _within(self, values: Floats, width: float, constraint: str, noise: float = 0.0) -> None:
-        if (unknown := np.isnan(values)).any():
-            self._within(unknown * 1.0, 0.0, constraint)
-            values = np.where(unknown, 0.0, values)
-        cells = self.pairing.cells
-        low, high = np.full(len(cells), np.inf), np.full(len(cells), -np.inf)
-        np.minimum.at(low, cells.of_unit, values)
-        np.maximum.at(high, cells.of_unit, values)
-        seekers, partners = self.pairing.seekers, self.pairing.partners
-        for above, below in ((high[seekers], low[partners]), (high[partners], low[seekers])):
-            slack = noise + 1e-8 * width + 8 * EPSILON * np.maximum(np.abs(above), np.abs(below))
-            _refuse(above - below > width + slack, constraint)
+        reach = width + noise + 1e-8 * width
+        self._between(values, -reach, reach, constraint)
 
-    def _window(self, named: Named, low: float, high: float) -> None:
-        if (low, high) == (-np.inf, np.inf):
-            return
-        constraint, pairing = f"the caliper on {named.name!r}", self.pairing
-        self._within(named.unknown * 1.0, 0.0, constraint)
-        for values in _lines(named):
-            values = as_decimals(values) if named.is_single else values
-            by_cell = pd.Series(values).groupby(pairing.cells.of_unit)
-            least, greatest = by_cell.min().to_numpy(), by_cell.max().to_numpy()
-            for own, theirs in ((least, greatest), (greatest, least)):
-                ends = own[pairing.seekers], theirs[pairing.partners]
-                gaps, slack = ends[1] - ends[0], 8 * EPSILON * np.abs(ends).max(axis=0)
-                _refuse((gaps < low - slack) | (gaps > high + slack), constraint)
+    def _between(self, values: Floats, low: float, high: float, constraint: str) -> None:
+        """The match's value less the focal unit's lies between two ends, or both are missing."""
+        if (unknown := np.isnan(values)).any():
+            self._between(unknown * 1.0, 0.0, 0.0, constraint)
+        cells, pairing = self.pairing.cells, self.pairing
+        least, greatest = np.full((2, len(cells)), np.nan)
+        np.fmin.at(least, cells.of_unit, values)
+        np.fmax.at(greatest, cells.of_unit, values)
+        for of_seeker, of_match in ((least, greatest), (greatest, least)):
+            start, end = of_seeker[pairing.seekers], of_match[pairing.partners]
+            gaps, slack = end - start, 8 * EPSILON * np.maximum(np.abs(start), np.abs(end))
+            _refuse((gaps < low - slack) | (gaps > high + slack), constraint)
 
     def _differ(self, named: Named) -> None:
         from scipy.sparse import csr_array

@@ -7,7 +7,7 @@ import numpy as np
 from genmatch.data.cells import Cells
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.lists import cheapest_points
-from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.arrays import Floats, Ints, offsets, turns
 
 # Sums of the lists' rounded distances, and of half steps, are exact well past this.
 LARGEST_TOTAL = 2.0**16
@@ -37,11 +37,8 @@ def merged(points: Points, of_unit: Ints) -> Cells:
 
 def dealt(cells: Cells, takers: Ints, in_a_row: int = 1) -> Ints:
     """A unit for each taker from a cell: the cell's units in turn, each so many times in a row."""
-    order = np.argsort(takers, kind="stable")
-    turns = np.empty_like(order)
-    turns[order] = np.arange(len(takers)) - np.searchsorted(takers[order], takers[order])
     by_cell = np.argsort(cells.of_unit, kind="stable")
-    return by_cell[offsets(cells.counts)[takers] + turns // in_a_row % cells.counts[takers]]
+    return by_cell[offsets(cells.counts)[takers] + turns(takers) // in_a_row % cells.counts[takers]]
 
 
 class Neighbours:
