@@ -1,6 +1,7 @@
 """What stays the same for every metric that is tried on a sample."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -143,9 +144,9 @@ def _by_value(labels: pd.Index) -> pd.Index:
     labels = pd.Index(labels.to_numpy()).infer_objects()
     if labels.dtype.kind not in "iuf":
         texts = labels.astype("string")
-        try:
+        with suppress(TypeError, ValueError):
             labels = pd.to_numeric(texts.astype(object))
-        except (TypeError, ValueError):
+        if labels.dtype.kind not in "iuf":
             return texts
     is_whole = labels.dtype.kind != "f" or (labels % 1 == 0).all()
     return labels.astype(np.int64 if is_whole else np.float64)

@@ -137,3 +137,21 @@ def test_a_repeated_column_counts_alike_whichever_copy_comes_first():
         made("search, ks, no replacement", None, frame, order) for order in (names, names[::-1])
     )
     assert one.pairs.equals(other.pairs)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Index([f"unit {at}" for at in range(len(DATA))], dtype=object),
+        pd.Index([10**30 + at for at in range(len(DATA))]),
+        pd.Index(np.arange(len(DATA)) / 7),
+        pd.date_range("2020", periods=len(DATA)),
+    ],
+    ids=["names", "long integers", "fractions", "dates"],
+)
+def test_labels_of_any_kind_settle_ties_as_their_text_does(labels):
+    one, *others = (
+        made("no replacement", None, DATA.set_axis(index)).unit_weights.tolist()
+        for index in (labels, labels.astype("string"), labels.astype("category"))
+    )
+    assert others == [one, one]
