@@ -7,6 +7,8 @@ import genmatch
 from benchmarks.data import cohort, nsw
 from benchmarks.measuring import Targets, isolated, processor_timed, show
 from compare.analysis import Analysis
+from compare.reporting import scores
+from compare.reporting.blocks import Section
 
 MEAN_HELLINGER = fitness.Hellinger(aggregate="mean")
 MEASURES = {"smd": "smd", "ks": "ks", "mean hellinger": MEAN_HELLINGER}
@@ -45,12 +47,11 @@ def score_of_a_search():
 
 def scores_of_a_run():
     """Seconds for all that `genmatch run` scores on Cohort, and the width of the SMD's bracket."""
-    _ = Analysis(genmatch.match(nsw().sample())).verdict
-    analysis = Analysis(genmatch.refine(genmatch.match(cohort().sample())))
-    seconds, _ = processor_timed(
-        lambda: (analysis.scores, analysis.start_score, analysis.scores[0].advice)
-    )
-    return seconds, analysis.scores[0].upper - analysis.scores[0].lower
+    scores.frontier(Section(), Analysis([genmatch.match(nsw().sample())]))
+    analysis = Analysis([genmatch.refine(genmatch.match(cohort().sample()))])
+    seconds, _ = processor_timed(scores.frontier, section := Section(), analysis)
+    first = section.record["scores"][0]
+    return seconds, first["upper"] - first["lower"]
 
 
 def comparison():

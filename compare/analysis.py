@@ -1,222 +1,185 @@
-"""Everything that is said about one matching, computed once for the terminal and the report."""
+"""A study's matchings and what is asked of them: all that its sections are written from."""
 
-import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
-from math import isclose
-from typing import Literal
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from compare.advice import trade_off
-from compare.methods import BASELINES, baseline, first_loss
-from compare.outcomes import Further
+from compare.arms_score import score_arms
 from compare.scoring import Score, score_within
-from fitness import KS, SMD
-from genmatch import Decomposition, Effect, Match, SearchResult, estimate
+from fitness import SMD
+from genmatch import Match, MatchedArms, Sample, SearchResult, estimate
 from genmatch.toolkit import (
-    AllEstimateKeywords,
-    Cells,
+    EstimateOptions,
     Matched,
+    MatchedGroups,
+    Source,
     as_match,
-    pooled,
-    split_effect,
+    groups_of,
     unrefined,
 )
-from genmatch_core.arrays import Flags
-from genmatch_core.errors import DataError, MatchingError
+from genmatch_core.errors import Option, OptionError
+from genmatch_core.storage import Json
 
 SCORE_WORK = 1.2
+SURVIVAL_OPTIONS = ("bias_adjust", "level", "seed")
+Matching = Match | MatchedArms
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Question:
+    """What to estimate. `outcome` is the only one of the `outcomes`, if that is a column."""
+
+    outcomes: Mapping[Hashable, Source] = field(default_factory=dict)
+    outcome: Hashable = None
+    by: Sequence[Source] = ()
+    time: Source = None
+    event: Source = None
+    horizon: float | timedelta | None = None
+    gammas: Sequence[float] = ()
+    options: Json = field(default_factory=dict)
+
+    @property
+    def subgroups(self) -> Any:
+        """`by`, as the estimators take it."""
+        return self.by[0] if len(self.by) == 1 else list(self.by) or None
+
+    @property
+    def times(self) -> Json:
+        return {"time": self.time, "event": self.event, "horizon": self.horizon}
+
+    @property
+    def settings(self) -> EstimateOptions:
+        return EstimateOptions(**self.options)
+
+    def require_needs(self) -> None:
+        """Refuse an option that lacks another."""
+        given = [name for name, value in self.times.items() if value is not None]
+        given += [*self.options, *["by"] * bool(self.by), *["outcome"] * bool(self.outcomes)]
+        needs = {"time": "event", "event": "time", "horizon": "time", "outcome": "outcome"}
+        if self.time is not None:
+            needs |= dict.fromkeys(("by", *SURVIVAL_OPTIONS), "time")
+        for name in given:
+            if (needed := needs.get(name, "outcome")) not in given:
+                raise OptionError(Option(name), " needs ", Option(needed), ".")
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A matching, or a search's, with its checks and its effect.
+    """Matchings of two groups or of arms, one for each imputation. The first is the one described.
 
-    If `result` was then refined, everything is said of the `refined` matching, beside the first.
-    The `extra` columns and terms join the balance table and Table 1. With imputations, the matching
-    is the first one's, and the effect is pooled over all that are in `further`.
+    Parameters
+    ----------
+    results
+        Each is a matching, or a search's result.
+    extra
+        Columns and terms that join the balance table and Table 1.
+    before_refining
+        The result from which the first was refined, if it is at hand.
+    recorded_start
+        A record's score of that result, for when it cannot be made again.
+    is_hurried
+        The user has pressed Ctrl-C, so the slow steps are left out.
     """
 
-    result: Matched
-    outcome: Hashable | None = None
-    estimate_options: AllEstimateKeywords = field(default_factory=AllEstimateKeywords)
-    refined: Match | None = None
+    results: Sequence[Any]
+    question: Question = field(default_factory=Question)
     extra: tuple[Hashable, ...] = ()
-    further: Further = field(default_factory=Further)
+    before_refining: Matched | MatchedArms | None = None
+    recorded_start: Json | None = None
+    is_hurried: bool = False
 
-    def __post_init__(self) -> None:
-        as_match(self.result)
+    @cached_property
+    def matchings(self) -> list[Matching]:
+        return list(map(matching_of, self.results))
 
     @property
-    def search(self) -> SearchResult | None:
-        return self.result if isinstance(self.result, SearchResult) else None
+    def matched(self) -> Matching:
+        return self.matchings[0]
 
     @property
-    def matched(self) -> Match:
-        return self.refined or as_match(self.result)
+    def pooled(self) -> Any:
+        """The matchings, as the estimators take them."""
+        return self.matchings if self.is_imputed else self.matched
+
+    @property
+    def is_imputed(self) -> bool:
+        return len(self.results) > 1
+
+    @cached_property
+    def groups(self) -> MatchedGroups:
+        return groups_of(self.matched)
+
+    @property
+    def has_arms(self) -> bool:
+        return self.groups.has_arms
+
+    @property
+    def sample(self) -> Sample:
+        return self.groups.sample
+
+    @property
+    def matches(self) -> Mapping[Hashable, Match]:
+        """The matching of each arm; or of two groups, under None."""
+        matched = self.matched
+        return matched.matches if isinstance(matched, MatchedArms) else {None: matched}
+
+    @property
+    def searches(self) -> Mapping[Hashable, SearchResult]:
+        return searches_of(self.before_refining or self.results[0])
 
     @cached_property
     def start(self) -> Match | None:
-        """The matching before it was refined."""
-        return as_match(self.result) if self.refined else unrefined(self.matched)
-
-    @cached_property
-    def start_score(self) -> Score | None:
-        """That matching's score, on the measure of the first of `scores`."""
-        if self.start is None:
+        """The matching of two groups before it was refined."""
+        if isinstance(self.matched, MatchedArms):
             return None
-        return score_within(self.start, self.matched.design.optimised, SCORE_WORK)
+        start = matching_of(self.before_refining or self.matched)
+        return unrefined(self.matched) if start is self.matched else as_match(start)  # type: ignore[arg-type]
 
-    @property
-    def denominator(self) -> Literal["focal", "pooled"]:
-        optimised = self.matched.design.optimised
-        return optimised.denominator if isinstance(optimised, SMD) else "focal"
-
-    @cached_property
-    def balance(self) -> pd.DataFrame:
-        return self.matched.balance(extra=self.extra, denominator=self.denominator)
+    def tabulated(self, table: Callable[..., pd.DataFrame]) -> list[pd.DataFrame]:
+        """Each imputation's balance or Table 1, with the SMDs that were optimised."""
+        optimised = self.groups.design.optimised
+        denominator = optimised.denominator if isinstance(optimised, SMD) else "focal"
+        return [table(one, extra=self.extra, denominator=denominator) for one in self.matchings]
 
     @cached_property
-    def table_one(self) -> pd.DataFrame:
-        return self.matched.table_one(extra=self.extra, denominator=self.denominator)
+    def balances(self) -> list[pd.DataFrame]:
+        return self.tabulated(type(self.matched).balance)
 
     @cached_property
-    def overlap(self) -> pd.DataFrame:
-        return self.matched.overlap()
+    def effect(self) -> Any:
+        """Of the question's one outcome: an `Effect`, or `ArmEffects`."""
+        return estimate(self.pooled, self.question.outcome, **self.question.options)
 
     @cached_property
-    def flow(self) -> pd.DataFrame:
-        """How many rows of each group were given, dropped for each reason, unused and matched."""
-        matched, sample = self.matched, self.matched.sample
-
-        def count(units: slice | Flags | pd.Index) -> list[int]:
-            treated = sample.treated[units]
-            return [int(treated.sum()), int((~treated).sum())]
-
-        incomplete = [sample.n_excluded_treated, sample.n_excluded_controls]
-        rows = {
-            "in the data": np.add(count(slice(None)), incomplete).tolist(),
-            "dropped: incomplete": incomplete,
-        }
-        for reason, units in matched.reasons.groupby(matched.reasons):
-            rows[f"dropped: {reason}"] = count(units.index)
-        unused = matched.unit_weights == 0
-        unused[matched.reasons.index] = False
-        rows |= {"not used as a match": count(unused), "matched": count(matched.unit_weights > 0)}
-        table = pd.DataFrame.from_dict(rows, "index", columns=["treated", "controls"])
-        return table[table.any(axis=1)]
-
-    @cached_property
-    def effect(self) -> Effect | None:
-        if self.outcome is None:
-            return None
-        matchings = self.further.matchings or (self.matched,)
-        return pooled([estimate(one, self.outcome, **self.estimate_options) for one in matchings])
-
-    @cached_property
-    def needed_no_model(self) -> bool:
-        """Exact matches leave the flexible adjustment nothing to do."""
-        effect = self.effect
-        return (
-            effect is not None
-            and effect.adjustment == "flexible"
-            and isclose(effect.estimate, effect.unadjusted, rel_tol=1e-10)
-            and all(map(_is_exact, self.further.matchings or (self.matched,)))
-        )
-
-    @cached_property
-    def decomposition(self) -> Decomposition | None:
-        """The split of the effect, where units were dropped and their outcomes allow one."""
-        if self.effect is None or self.further.is_imputed:
-            return None
-        if not self.matched.composition()["left"].notna().any():
-            return None
-        try:
-            return split_effect(self.matched, self.effect)
-        except MatchingError:
-            return None
-
-    @cached_property
-    def scores(self) -> list[Score]:
-        """On the measure that was optimised, and on the distances."""
+    def scores(self) -> tuple[dict[Hashable, list[Score]], Mapping[Hashable, str]]:
+        """For each of `matches`, its scores, first on the measure optimised; and the advice."""
         matched = self.matched
-        own = score_within(matched, None, SCORE_WORK)
-        scores = [own, *own.related]
-        names = (
-            ["ami"]
-            if matched.pairing is None or matched.design.has_sets
-            else ["ami", "pair_distance"]
-        )
-        done = [one.measure for one in scores]
-        return scores + [
-            score_within(matched, name, SCORE_WORK) for name in names if name not in done
-        ]
+        if isinstance(matched, MatchedArms):
+            arms = score_arms(matched, None, SCORE_WORK)
+            return {arm: [one, *one.related] for arm, one in arms.scores.items()}, arms.advice
+        first = self.score(matched)
+        scores = [first, *first.related]
+        has_pairs = matched.pairing is not None and not matched.design.has_sets
+        for name in ("ami", "pair_distance") if has_pairs else ("ami",):
+            if all(one.measure != name for one in scores):
+                scores.append(self.score(matched, name))
+        return {None: scores}, {None: first.advice}
 
-    @property
-    def verdict(self) -> tuple[str, ...]:
-        """What follows the table of scores: notes, the size that is possible, and what to do."""
-        first = self.scores[0]
-        return (*first.notes, trade_off(first), first.advice)
-
-    @cached_property
-    def baselines(self) -> dict[str, Match]:
-        """Plain matchings under the same constraints. One that cannot be had is left out."""
-        matched, found = self.matched, {}
-        for name in BASELINES:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    found[name] = baseline(name, matched.sample, matched.design.options)
-            except DataError:
-                continue
-        return found
-
-    @cached_property
-    def beside_baselines(self) -> pd.DataFrame:
-        rows = {}
-        start = {"before refining": self.start} if self.start else {}
-        for name, matched in {"this matching": self.matched, **start, **self.baselines}.items():
-            rows[name] = {
-                "largest SMD": first_loss(matched, SMD()),
-                "largest KS": first_loss(matched, KS()),
-                "effective treated": round(matched.effective_sizes[0]),
-                "effective controls": round(matched.effective_sizes[1]),
-                "dropped": matched.n_lost,
-            }
-        return pd.DataFrame.from_dict(rows, "index")
-
-    @cached_property
-    def concerns(self) -> tuple[str, ...]:
-        """Reasons not to trust the result, a baseline that beats the search among them."""
-        found = [*self.matched.concerns, *self.further.concerns]
-        search, measure = self.search, self.matched.design.optimised
-        if search is not None and search.stop_reason in ("interrupted", "time_limit"):
-            cause = "was interrupted" if search.stop_reason == "interrupted" else "ran out of time"
-            found.append(
-                f"The search {cause}, so this is only the best matching that it had found."
-            )
-        if measure is not None:
-            own = first_loss(self.matched, measure)
-            for name, plain in self.baselines.items():
-                if (
-                    plain.n_lost <= self.matched.n_lost
-                    and (rival := first_loss(plain, measure)) < own - 1e-9
-                ):
-                    found.append(
-                        f"The {name} baseline beats the search on the {measure.label}, with "
-                        f"{rival:.4g} against {own:.4g}. Search longer, or add a propensity score."
-                    )
-        return tuple(found)
+    @staticmethod
+    def score(matched: Match, measure: Any = None) -> Score:
+        return score_within(matched, measure, SCORE_WORK)
 
 
-def _is_exact(matched: Match) -> bool:
-    """Whether each combination of the covariates' values has the same share of both groups."""
-    sample, weights = matched.sample, matched.unit_weights
-    cells = Cells.of_equal_rows(sample.balance.values, (), weights)
-    treated, controls = (
-        cells.total(weights * group) / (weights @ group)
-        for group in (sample.treated, ~sample.treated)
-    )
-    return np.allclose(treated, controls, rtol=1e-9, atol=0)
+def matching_of(result: Matched | MatchedArms) -> Matching:
+    return result if isinstance(result, MatchedArms) else as_match(result)
+
+
+def searches_of(result: Matched | MatchedArms) -> Mapping[Hashable, SearchResult]:
+    """The search for each arm; or for two groups, under None."""
+    if isinstance(result, MatchedArms):
+        return result.searches
+    return {None: result} if isinstance(result, SearchResult) else {}

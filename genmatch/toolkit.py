@@ -67,7 +67,7 @@ from genmatch.inference.options import (
     EstimateKeywords,
     EstimateOptions,
 )
-from genmatch.inference.pooling import pooled
+from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.reading import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
 from genmatch.inference.subgroups import By

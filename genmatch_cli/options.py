@@ -203,7 +203,7 @@ class EffectOptions:
 @dataclass(frozen=True)
 class OutcomeOptions:
     by: Annotated[
-        str | None, effect("Also within each value of this column, or of 'age > 50'.")
+        str | None, effect("Also within each value of these columns, in turn: 'sex,age > 50'.")
     ] = None
     time: Annotated[
         str | None, effect("The time to an event or to censoring, or 'end - start'.")

@@ -17,15 +17,16 @@ from itertools import chain, starmap
 import pandas as pd
 import typer
 from rich import box
+from rich import table as rich_table
+from rich import text as rich_text
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from compare.toolkit import Page, Plot, Section, Table, Text
 from genmatch import MatchingError, MatchingWarning
 from genmatch.toolkit import cells, printable
 from genmatch_cli.options import OutputOptions
-from genmatch_core.errors import Advice, Option
+from genmatch_core.errors import Advice, Option, warn
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
@@ -104,7 +105,7 @@ class Printer:
     """
 
     def __init__(self, output: OutputOptions) -> None:
-        self.as_json = output.json
+        self.output = output
         self.failures: dict[str, Exception] = {}
         self._text = io.StringIO()
         is_terminal = sys.stdout.isatty()
@@ -131,25 +132,37 @@ class Printer:
                 padded, min(self.console.width, WIDTH), initial_indent=indent,
                 subsequent_indent=" " * len(indent), break_long_words=False, break_on_hyphens=False,
             )  # fmt: skip
-            self.console.print(Text(filled.replace("\0", ""), style), soft_wrap=True)
+            self.console.print(rich_text.Text(filled.replace("\0", ""), style), soft_wrap=True)
             indent = " " * len(indent)
 
-    def open_with(self, answer: Mapping[str, str], concerns: Collection[str]) -> None:
-        """Put the answer before all that has been said."""
+    def show(self, page: Page) -> None:
+        """The sections but for their plots and notes, with the answer before all that was said."""
+        appendix = Section("Appendix", page.appendix)
+        for section in (*page.sections, appendix):
+            title = section.title
+            for block in section.blocks:
+                shown = block.instead if isinstance(block, Plot) else block
+                if isinstance(shown, Table) and shown.in_terminal:
+                    self.table(block.title or title, shown.frame)
+                elif isinstance(shown, Text) and shown.kind == "plain":
+                    self.heading(block.title or title)
+                    self.say(shown.text)
+                else:
+                    continue
+                title = ""
+        for concern in page.concerns:
+            warn(concern)
         later = self._text.getvalue()
         self._text.seek(0)
         self._text.truncate()
-        said = {
-            **answer,
-            "Concerns": "\n".join(printable(_spelled(one)) for one in concerns)
-            or "The checks raised none.",
-        }
+        concerns = "\n".join(printable(_spelled(one)) for one in page.concerns)
+        said = {**page.answer, "Concerns": concerns or "The checks raised none."}
         for topic, sentence in said.items():
             self.say(sentence, indent=f"{topic + ':':<14}")
         self._text.write(later if later.startswith("\n") else f"\n{later}")
 
     def heading(self, title: str) -> None:
-        self.say(f"\n{title}", "bold")
+        self.say(f"\n{title}" if title else "", "bold")
 
     def table(self, title: str, frame: pd.DataFrame) -> None:
         """If it is too wide its headings wrap, and then its last columns go below. No number is cut."""
@@ -164,20 +177,22 @@ class Printer:
                 parts.append([])
             parts[-1].append(column)
         for position, part in enumerate(parts):
-            table = Table(box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True)
+            table = rich_table.Table(
+                box=UNDERLINED, show_edge=False, pad_edge=False, collapse_padding=True
+            )
             for name, *_ in labels:
-                table.add_column(Text(name), overflow="fold")
+                table.add_column(rich_text.Text(name), overflow="fold")
             for name, *_ in part:
-                table.add_column(Text(name), justify="right", no_wrap=True)
+                table.add_column(rich_text.Text(name), justify="right", no_wrap=True)
             for row in list(zip(*labels, *part, strict=True))[1:]:
-                table.add_row(*map(Text, row))
-            self.heading(f"{title}, continued" if position else title)
+                table.add_row(*map(rich_text.Text, row))
+            self.heading(f"{title or 'The table'}, continued" if position else title)
             self.console.print(table)
 
     def finish(self, summary: Json) -> None:
         text = (
             as_json(summary)
-            if self.as_json
+            if self.output.json
             else re.sub(r" +$", "", self._text.getvalue(), flags=re.M)
         )
         encoding = sys.stdout.encoding or "utf-8"
@@ -204,9 +219,3 @@ def _failure(step: str, error: Exception) -> tuple[object, ...]:
 
 def as_json(contents: object) -> str:
     return json.dumps(jsonable(contents), indent=2, allow_nan=False) + "\n"
-
-
-def records(frame: pd.DataFrame) -> list[Json]:
-    """A table's rows, with its index, as JSON objects."""
-    flat = frame.reset_index(drop=frame.index.names == [None])
-    return list(flat.astype(object).where(flat.notna(), None).to_dict("records"))

@@ -84,11 +84,13 @@ def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
         assert rebuilt["effect"][fact] == pytest.approx(stored["effect"][fact], rel=1e-8)
 
 
-def test_a_run_with_few_events_rebuilds_to_its_published_error_and_is_told_that_it_fails():
+def test_a_run_with_few_events_rebuilds_with_its_published_error_beside_a_wider_one():
     path = STORED / "rare" / "run.json"
-    stored, rebuilt = json.loads(path.read_text())["effect"], as_json("rebuild", path)["effect"]
-    assert rebuilt["ci"] == pytest.approx(stored["ci"], rel=1e-8)
-    assert "too narrow" in rebuilt["concerns"][0]
+    stored, rebuilt = json.loads(path.read_text())["effect"], as_json("rebuild", path)
+    (row,) = rebuilt["stored_results"]
+    assert (row["stored_estimate"], row["stored_se"]) == (stored["estimate"], stored["se"])
+    assert row["estimate"] == pytest.approx(stored["estimate"], rel=1e-8)
+    assert row["se"] == rebuilt["effect"]["se"] > stored["se"]
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,16 @@
 """The page about a comparison of balance measures."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
 from compare.comparison import Comparison
 from compare.methods import BASELINES
-from compare.reporting import answer, prose, words
-from compare.reporting.blocks import Block, Page, Plot, Table, Text, note
-from genmatch import Match, Sample
-from genmatch.toolkit import (
-    FOCAL_NOUNS,
-    POOR_SMD,
-    Paired,
-    Refined,
-    covariates_in_words,
-    in_words,
-    significant,
-)
+from compare.reporting import prose, words
+from compare.reporting.blocks import Page, Plot, Section, Table, Text, records
+from compare.reporting.effects import NO_OUTCOME
+from genmatch import Match
+from genmatch.toolkit import FOCAL_NOUNS, POOR_SMD, covariates_in_words, in_words, significant
 from genmatch_core.errors import Advice
 
 SOLUTIONS = (
@@ -29,43 +22,11 @@ SOLUTIONS = (
 
 def comparison_page(comparison: Comparison) -> Page:
     matched = list(comparison.matches.values())[-1]
-    summary, sample = comparison.summary, matched.sample
-    matchings = summary.drop("unmatched", errors="ignore")
-    paragraph, references = _methods(comparison, matched)
-    return Page(
-        title=f"Balance measures compared: {words.shown_name(sample.treatment, sample.labels)}",
-        answer={
-            "Effect": _effect_sentence(comparison, sample),
-            "Whose effect": _whose(matched, matchings),
-            "Balance": _balance_sentence(matchings["smd"]),
-            "Frontier": _frontier_sentence(comparison),
-        },
-        concerns=_concerns(comparison),
-        sections={
-            "Sample flow": [
-                Text(SOLUTIONS),
-                Table(sizes_table(comparison)),
-                note(f"Figures are medians over the seeds. {words.EFFECTIVE_SIZE}"),
-            ],
-            "Balance": _balance(comparison),
-            "Against the frontier": _frontier(comparison, matched),
-            "Effects": _effects(comparison),
-        },
-        methods=paragraph,
-        references=references,
-    )
-
-
-def sizes_table(comparison: Comparison) -> pd.DataFrame:
-    headings = {"effective_size": "Effective size of the matches", "n_dropped": "Dropped"}
-    shown = comparison.summary[list(headings)].rename(columns=headings)
-    return shown.round().astype(int).rename_axis("Solution")
-
-
-def estimates_table(comparison: Comparison) -> pd.DataFrame:
-    headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
-    shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
-    return shown.map(significant, na_action="ignore").rename_axis("Solution")
+    sections = [
+        fill(comparison, matched) for fill in (_design, _sizes, _balance, _frontier, _effects)
+    ]
+    name = words.shown_name(matched.sample.treatment, matched.sample.labels)
+    return Page(f"Balance measures compared: {name}", sections)
 
 
 def _runs(comparison: Comparison) -> pd.DataFrame:
@@ -74,100 +35,7 @@ def _runs(comparison: Comparison) -> pd.DataFrame:
     return table[(table["measure"] == "smd") & (table["solution"] != "unmatched")]
 
 
-def _effect_sentence(comparison: Comparison, sample: Sample) -> str:
-    if comparison.outcome is None:
-        return answer.NO_OUTCOME
-    runs = _runs(comparison)
-    n_clear = ((runs["ci_lower"] > 0) | (runs["ci_upper"] < 0)).sum()
-    low, high = (significant(end) for end in runs["estimate"].agg(["min", "max"]))
-    outcome = words.shown_name(comparison.outcome, sample.labels)
-    return (
-        f"Over {len(runs)} matchings, the estimated effect of {words.treatment_in_words(sample)} on "
-        f"{outcome} runs from {low} to {high}, beside a typical standard error of "
-        f"{significant(runs['se'].median())}, and {n_clear} of their 95% confidence intervals "
-        "exclude 0."
-    )
-
-
-def _whose(matched: Match, matchings: pd.DataFrame) -> str:
-    estimand = matched.requested_estimand
-    name = words.spelled_out(estimand)
-    whose = f"Each effect is that among all {FOCAL_NOUNS[estimand]}, known as {name}"
-    if not (dropping := matchings.index[matchings["n_dropped"] > 0]).size:
-        return f"{whose}."
-    return f"{whose}, but under {in_words(dropping)} only among those that were not dropped."
-
-
-def _balance_sentence(smds: pd.Series) -> str:
-    good = smds.index[smds <= POOR_SMD]
-    limit = f"every standardised mean difference (SMD) within the usual limit of {POOR_SMD}"
-    best = f"the one named {smds.idxmin()}, whose largest is {words.smd_in_words(smds.min())}"
-    ways = f"Of {len(smds)} ways of matching (solutions), each at its median over the seeds,"
-    if not good.size:
-        return f"{ways} none had {limit}, so narrow the study or refine the best, {best}."
-    return f"{ways} {len(good)} had {limit}; the best is {best}."
-
-
-def _frontier_sentence(comparison: Comparison) -> str:
-    runs = _runs(comparison)
-    gaps = (runs["value"] - runs["lower"]).groupby(runs["solution"]).median()
-    return (
-        "The solution nearest to the best SMD possible at its sample size (the frontier) is "
-        f"{gaps.idxmin()}, which lies at most {words.decimal(gaps.min())} above it."
-    )
-
-
-def _concerns(comparison: Comparison) -> tuple[str, ...]:
-    """Each solution's, from the first seed that has any."""
-    found: dict[str, str] = {}
-    for (name, seed), matched in comparison.matches.items():
-        if name not in BASELINES and matched.concerns:
-            found.setdefault(
-                name, Advice.joined([f"Under {name}, seed {seed}:", *matched.concerns])
-            )
-    return tuple(found.values())
-
-
-def _balance(comparison: Comparison) -> Iterator[Block]:
-    yield Plot(
-        lambda figure: comparison.plot_heatmap(figure.subplots()),
-        1.4 + 0.3 * len(comparison.summary),
-        "Each solution on each measure, for its worst covariate. A solution that is dark across "
-        "its row is well balanced however that is judged.",
-    )
-    for name in comparison.table["measure"].unique():
-        yield from (note(f"{name}: {meaning}") for meaning in words.definitions([name]))
-
-
-def _frontier(comparison: Comparison, matched: Match) -> Iterator[Block]:
-    yield Text(
-        f"{words.FRONTIER.partition(' Where')[0]} The table gives the gap to the best sample found."
-    )
-    if matched.requested_estimand != "ATE":
-        yield Plot(
-            lambda figure: comparison.plot_frontier("smd", figure.subplots()).set_ylabel(
-                "largest SMD"
-            ),
-            3.6,
-            "Each matching beside the frontier. Lower is better balanced, and further left is larger.",
-        )
-    gaps = comparison.table.pivot_table("gap", "solution", "measure", "median", sort=False)
-    yield Table(gaps.map(words.decimal).rename(columns=words.measure_name).rename_axis("Solution"))
-
-
-def _effects(comparison: Comparison) -> Iterator[Block]:
-    if comparison.outcome is None:
-        yield Text(answer.NO_OUTCOME)
-        return
-    yield Plot(
-        lambda figure: comparison.plot_estimates(figure.subplots()),
-        0.9 + 0.3 * len(comparison.summary),
-        "Where the intervals agree, the conclusion does not depend on the measure.",
-    )
-    yield Table(estimates_table(comparison))
-
-
-def _methods(comparison: Comparison, matched: Match) -> tuple[str, list[str]]:
+def _design(comparison: Comparison, matched: Match) -> Section:
     searched = {key: one for key, one in comparison.matches.items() if key[1] is not None}
     names, seeds = (dict.fromkeys(key[part] for key in searched) for part in (0, 1))
     baselines = [name for name, seed in comparison.matches if seed is None]
@@ -175,30 +43,126 @@ def _methods(comparison: Comparison, matched: Match) -> tuple[str, list[str]]:
     sentences = [
         "Following Oyenubi and Wittenberg (2021), we asked whether the choice of balance measure "
         "matters under genetic matching (Diamond and Sekhon 2013).",
+        words.groups_sentence(first.sample, "were"),
         f"We matched on {covariates_in_words(first.sample)}, and compared the solutions "
         f"{in_words(names)}, from the seed{'s' if len(seeds) > 1 else ''} {in_words(seeds)}, with "
         f"the baselines {in_words(baselines)}."
         if searched
         else f"We compared only the baselines {in_words(baselines)}.",
+        *filter(None, [first.design.describe_pairs(first.sample)]),
     ]
-    if isinstance(design := first.design, Paired):
-        sentences.append(design.describe_pairing() + design.describe_rules(first.sample))
-    if refined := dict.fromkeys(
-        name for (name, _), one in searched.items() if isinstance(one.design, Refined)
-    ):
+    if refined := dict.fromkeys(key[0] for key, one in searched.items() if one.design.refined_from):
         sentences.append(
             f"For {in_words(refined)}, we then chose each unit's partners again among those near "
             "it, to improve the measure of the search."
         )
-    sentences += prose.data_sentences(first.sample)
-    sentences.append(
+    concerns: dict[str, str] = {}
+    for (name, seed), one in comparison.matches.items():
+        if name not in BASELINES and one.concerns:
+            concerns.setdefault(name, Advice.joined([f"Under {name}, seed {seed}:", *one.concerns]))
+    return Section(
+        concerns=list(concerns.values()),
+        methods=[*sentences, *prose.data_sentences(first.sample)],
+        references=[*first.design.references, prose.REFERENCES["Oyenubi and Wittenberg 2021"]],
+        record={"summary": records(comparison.summary), "table": records(comparison.table)}
+        | words.level_facts(first.sample),
+        files={"comparison.csv": comparison.table, "summary.csv": comparison.summary},
+    )
+
+
+def _sizes(comparison: Comparison, matched: Match) -> Section:
+    headings = {"effective_size": "Effective size of the matches", "n_dropped": "Dropped"}
+    table, estimand = comparison.summary[list(headings)], matched.requested_estimand
+    whose = f"Each effect is that among all {FOCAL_NOUNS[estimand]}, known as {words.spelled_out(estimand)}"
+    if dropping := [name for name in table.index[table["n_dropped"] > 0] if name != "unmatched"]:
+        whose += f", but under {in_words(dropping)} only among those that were not dropped"
+    return Section(
+        "Sample flow",
+        [
+            Text(SOLUTIONS),
+            Table(table.rename(columns=headings).round().astype(int).rename_axis("Solution")),
+            Text(f"Figures are medians over the seeds. {words.EFFECTIVE_SIZE}", kind="note"),
+        ],
+        answer={"Whose effect": f"{whose}. {words.groups_sentence(matched.sample)}"},
+    )
+
+
+def _balance(comparison: Comparison, _: Match) -> Section:
+    section, measures = Section("Balance"), list(comparison.table["measure"].unique())
+    smds = comparison.summary["smd"].drop("unmatched", errors="ignore")
+    limit = f"every standardised mean difference (SMD) within the usual limit of {POOR_SMD}"
+    best = f"the one named {smds.idxmin()}, whose largest is {words.smd_in_words(smds.min())}"
+    ways = f"Of {len(smds)} ways of matching (solutions), each at its median over the seeds,"
+    section.answer["Balance"] = (
+        f"{ways} {n_good} had {limit}; the best is {best}."
+        if (n_good := (smds <= POOR_SMD).sum())
+        else f"{ways} none had {limit}, so narrow the study or refine the best, {best}."
+    )
+    section.add(Plot(
+        lambda figure: comparison.plot_heatmap(figure.subplots()),
+        1.4 + 0.3 * len(comparison.summary),
+        "A solution that is dark across its row is well balanced however that is judged.",
+        "Each solution on each measure (worst covariate; median over seeds)",
+        Table(comparison.summary[measures]),
+    ))  # fmt: skip
+    section.note(*(f"{name}: {text}" for name in measures for text in words.definitions([name])))
+    section.files["heatmap.png"] = comparison.plot_heatmap
+    return section
+
+
+def _frontier(comparison: Comparison, matched: Match) -> Section:
+    section, runs = Section("Against the frontier"), _runs(comparison)
+    gaps = (runs["value"] - runs["lower"]).groupby(runs["solution"]).median()
+    section.answer["Frontier"] = (
+        "The solution nearest to the best SMD possible at its sample size (the frontier) is "
+        f"{gaps.idxmin()}, which lies at most {words.decimal(gaps.min())} above it."
+    )
+    section.methods.append(
         "We judged every matching on every measure and, where a measure has a frontier, against the "
         "best balance possible at its size (after King, Lucas and Nielsen 2017)."
     )
-    if comparison.outcome is not None:
-        outcome = words.shown_name(comparison.outcome, first.sample.labels)
-        sentences.append(f"We estimated the effect on {outcome} after each matching.")
-        sentences += prose.adjustment_sentences("flexible", is_paired=True)
-        sentences.append("The unmatched difference was not adjusted.")
-    cited = (*first.design.references, prose.REFERENCES["Oyenubi and Wittenberg 2021"])
-    return prose.closed(sentences, cited)
+    section.note(words.FRONTIER)
+    if matched.requested_estimand != "ATE":
+        section.files["frontier.png"] = draw = partial(comparison.plot_frontier, "smd")
+        section.add(Plot(
+            lambda figure: draw(figure.subplots()).set_ylabel("largest SMD"),
+            3.6,
+            "Each matching beside the frontier. Lower is better balanced, and further left is larger.",
+        ))  # fmt: skip
+    gaps = comparison.table.pivot_table("gap", "solution", "measure", "median", sort=False)
+    shown = gaps.map(words.decimal).rename(columns=words.measure_name).rename_axis("Solution")
+    section.add(Table(shown, "The gap to the best sample found"))
+    return section
+
+
+def _effects(comparison: Comparison, matched: Match) -> Section:
+    if comparison.outcome is None:
+        return Section("Effects", [Text(NO_OUTCOME)], answer={"Effect": NO_OUTCOME})
+    runs, outcome = _runs(comparison), words.shown_name(comparison.outcome, matched.sample.labels)
+    n_clear = ((runs["ci_lower"] > 0) | (runs["ci_upper"] < 0)).sum()
+    headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
+    shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
+    return Section(
+        "Effects",
+        [
+            Plot(
+                lambda figure: comparison.plot_estimates(figure.subplots()),
+                0.9 + 0.3 * len(comparison.summary),
+                "Where the intervals agree, the conclusion does not depend on the measure.",
+            ),
+            Table(shown.map(significant, na_action="ignore").rename_axis("Solution")),
+        ],
+        answer={
+            "Effect": f"Over {len(runs)} matchings, the estimated effect of "
+            f"{words.treatment_in_words(matched.sample)} on {outcome} runs from "
+            f"{words.interval(*runs['estimate'].agg(['min', 'max']))}, beside a typical standard "
+            f"error of {significant(runs['se'].median())}, and {n_clear} of their 95% confidence "
+            "intervals exclude 0."
+        },
+        methods=[
+            f"We estimated the effect on {outcome} after each matching.",
+            prose.adjustment_in_words("flexible", is_paired=True),
+            "The unmatched difference was not adjusted.",
+        ],
+        files={"estimates.png": comparison.plot_estimates},
+    )

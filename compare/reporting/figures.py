@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compare.analysis import Analysis
 from compare.plots import mark_score
 from compare.reporting import words
 from compare.scoring import SHARE_PER_SIZE, Score
@@ -49,9 +48,8 @@ def survival(lives: Survival, labels: Mapping[str, str], figure: "Figure") -> No
     lives.plot(figure.subplots()).set(xlabel=time, ylabel=f"Share without the event ({event})")
 
 
-def on_frontier(analysis: Analysis, figure: "Figure") -> None:
-    score = analysis.scores[0]
-    beside = {"before refining": analysis.start} if analysis.start else {}
+def on_frontier(score: Score, start: Match | None, figure: "Figure") -> None:
+    beside = {"before refining": start} if start else {}
     ax = mark_score(score, _curve(score).plot(figure.subplots()), beside)
     ax.set_ylabel(literal(words.measure_name(score.measure)))
 

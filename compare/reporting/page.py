@@ -9,23 +9,26 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from compare.analysis import Analysis
+import pandas as pd
+
+from compare.analysis import Analysis, Question
 from compare.comparison import Comparison
-from compare.outcomes import Further, require_needs
-from compare.reporting import arms, comparison, sections, words
+from compare.reporting import prose, words
 from compare.reporting.blocks import Page, Plot
-from genmatch import MatchedArms, __version__, estimate
+from compare.reporting.comparison import comparison_page
+from compare.reporting.sections import study_page
+from genmatch import __version__, estimate
 from genmatch.toolkit import (
     AllEstimateKeywords,
     Matchings,
     Outcomes,
     Source,
-    as_match,
+    datasets_of,
     named,
     tables,
 )
 from genmatch_core.errors import Advice, Option, OptionError
-from genmatch_core.options import forwards_to
+from genmatch_core.options import as_list, forwards_to
 from genmatch_core.progress import showing
 from genmatch_core.storage import write_atomically
 
@@ -46,11 +49,11 @@ SETTINGS: Any = {
 @forwards_to(estimate)
 @showing("Writing the report")
 def report(
-    result: Matchings | MatchedArms | Comparison,
+    result: Matchings | Comparison,
     path: str | PathLike[str],
     *,
     outcome: Outcomes = None,
-    by: Source = None,
+    by: Source | Sequence[Source] = None,
     time: Source = None,
     event: Source = None,
     horizon: float | timedelta | None = None,
@@ -61,8 +64,8 @@ def report(
     Parameters
     ----------
     result
-        A `Match`, or a search's result; or a list with one for each imputation. Matched arms take
-        one `outcome`, and the options of their `estimate`. A `Comparison` brings its own outcome.
+        A `Match`, a search's result or matched arms; or a list with one for each imputation. A
+        `Comparison` brings its own outcome.
     path
         The file to write.
     outcome
@@ -72,7 +75,8 @@ def report(
     time, event, horizon
         Add survival curves and their effects, as in `genmatch.survival`.
     bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
-        As in `genmatch.estimate`. They need `outcome`; for `level`, `time` will do.
+        As in `genmatch.estimate`. They need `outcome`, but `time` will do for `bias_adjust`, `level`
+        and `seed`.
 
     Returns
     -------
@@ -89,37 +93,22 @@ def report(
     'report.html'
     """
     given = {"outcome": outcome, "by": by, "time": time, "event": event, "horizon": horizon}
-    asked = [name for name, value in given.items() if value is not None]
     if isinstance(result, Comparison):
-        for name in (*asked, *estimate_options):
+        for name in (*(name for name in given if given[name] is not None), *estimate_options):
             raise OptionError(
                 Option(name), " does not apply to a comparison, which has its estimates already."
             )
-        return _written(comparison.comparison_page(result), path)
-    require_needs(given, estimate_options)
-    if isinstance(result, MatchedArms):
-        arms.refuse_for_arms([name for name in asked if name != "outcome"])
-        analysed = arms.ArmsAnalysis(result, outcome, dict(estimate_options))  # type: ignore[arg-type]
-        return _written(arms.arms_page(analysed), path)
-    matchings = list(map(as_match, result if isinstance(result, list | tuple) else [result]))
-    columns = matchings[0].sample.data.columns
-    single = outcome if isinstance(outcome, Hashable) and outcome in columns else None
-    further = Further(
-        matchings=tuple(matchings),
-        outcomes={} if outcome is None else named(outcome),
-        has_single=single is not None,
-        by=by,
-        time=time,
-        event=event,
-        horizon=horizon,
-        options=estimate_options,
-    )
-    first = result[0] if isinstance(result, Sequence) else result
-    analysis = Analysis(first, single, estimate_options, further=further)
-    return _written(sections.page(analysis), path)
-
-
-def _written(page: Page, path: str | PathLike[str]) -> Path:
+        page = comparison_page(result)
+    else:
+        columns = datasets_of(result)[0].sample.data.columns
+        question = Question(
+            outcomes={} if outcome is None else named(outcome),
+            outcome=outcome if isinstance(outcome, Hashable) and outcome in columns else None,
+            by=[by] if isinstance(by, pd.Series) else as_list(by),
+            time=time, event=event, horizon=horizon, options=dict(estimate_options),
+        )  # fmt: skip
+        question.require_needs()
+        page = study_page(Analysis(result if isinstance(result, Sequence) else [result], question))
     write_atomically(Path(path), render(page))
     return Path(path)
 
@@ -138,7 +127,7 @@ def render(page: Page, spell: Callable[[Option], str] = str) -> str:
     environment.filters["table"] = lambda table: Markup(tables.to_html(table))
     environment.filters["image"] = _image
     return environment.get_template("report.html").render(
-        page=page, no_concerns=words.NO_CONCERNS, version=__version__
+        page=page, methods=prose.methods(page), no_concerns=words.NO_CONCERNS, version=__version__
     )
 
 

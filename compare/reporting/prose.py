@@ -1,28 +1,22 @@
-"""A methods paragraph for one analysis, with the works that it cites."""
+"""The sentences that sections share in a methods paragraph, with the works that it cites."""
 
-from collections.abc import Iterable, Iterator
-from math import isfinite
+from collections.abc import Collection, Hashable, Mapping
+from math import isclose, isfinite
 
-from compare.advice import confinement
+import numpy as np
+
 from compare.analysis import Analysis
-from compare.reporting import outcome_prose, words
-from compare.reporting.answer import MOST_LISTED
-from compare.scoring import Score
+from compare.reporting import words
+from compare.reporting.blocks import Page
 from fitness import Hellinger, Measure
-from genmatch import Effect, Match, Sample, SearchResult, Sensitivity, __version__
-from genmatch.toolkit import (
-    FEWEST_FOR_CURVES,
-    FOCAL_NOUNS,
-    EstimateOptions,
-    Genetic,
-    Refined,
-    groups_of,
-    in_words,
-    labelled,
-)
+from genmatch import Effect, Match, Sample, SearchResult, __version__
+from genmatch.toolkit import FEWEST_FOR_CURVES, Cells, ErrorMethod, in_words, labelled
+from genmatch_core.errors import Advice
 
 REFERENCES = {
-    **outcome_prose.REFERENCES,
+    "Rubin 1987": "Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Barnard and Rubin 1999": "Barnard, J. and Rubin, D. B. (1999). Small-sample degrees of freedom "
+    "with multiple imputation. Biometrika 86(4), 948-955.",
     "Abadie and Imbens 2006": "Abadie, A. and Imbens, G. W. (2006). Large sample properties of "
     "matching estimators for average treatment effects. Econometrica 74(1), 235-267.",
     "Abadie and Imbens 2011": "Abadie, A. and Imbens, G. W. (2011). Bias-corrected matching "
@@ -42,153 +36,53 @@ ADJUSTMENTS = {
     "flexible": "with a model of the outcome that mixed ridge regression, kernel ridge regression "
     "and boosted trees by their out-of-sample error",
 }
-# The parts of an effect's `method`, as a sentence has them.
 ERRORS = {
-    "influence values": "the estimator's influence function",
-    "Abadie-Imbens": "the formula for matching with replacement (Abadie and Imbens 2006)",
-    "weighted regression": "a weighted regression",
-    "HC3": "robust to unequal variances (HC3)",
-    "population": "for the effect in the population",
-    "sample": "for the effect in this sample",
-    "local variance": "with the outcome's variance estimated from neighbouring units",
-    "constant variance": "with one variance for all units",
-    "regression-corrected": "allowing for the noise of the adjustment",
-    "2016 adjustment": "allowing for the estimation of the score (Abadie and Imbens 2016)",
+    "influence": "the estimator's influence function",
+    "abadie_imbens": "the formula for matching with replacement (Abadie and Imbens 2006)",
+    "clustered": "a weighted regression, clustered on the matched set",
+    "regression": "a weighted regression, robust to unequal variances (HC3)",
+    "subsampling": "subsampling",
 }
+PLAIN_SURVIVAL = (
+    "Risks and restricted mean times without the event came from weighted Kaplan-Meier curves, and "
+    "the marginal hazard ratio from a weighted Cox model with no covariates and Efron's method for "
+    "ties."
+)
+ADJUSTED_SURVIVAL = (
+    "For the time to the event, censoring was handled by a doubly robust transformation of the "
+    "outcome, from penalised Cox models of the event and of censoring, which assumes that censoring "
+    "is unrelated to the risk given the covariates and the group. The transformed outcome was then "
+    "adjusted like any other. The hazard ratio is marginal."
+)
 
 
-def methods(analysis: Analysis, bounds: Sensitivity | None = None) -> tuple[str, list[str]]:
-    """The paragraph, and its references."""
-    matched, balance, further = analysis.matched, analysis.balance, analysis.further
-    labels = matched.sample.labels
-    sentences = [
-        *data_sentences(matched.sample),
-        _design_sentences(analysis),
-        *balanced_too(matched.sample),
-        _sample_sentence(matched),
-        "The largest absolute standardised mean difference (SMD) was "
-        f"{words.smd_in_words(balance['smd_before'].abs().max())} before matching and "
-        f"{words.smd_in_words(balance['smd'].abs().max())} after.",
-        _score_sentence(analysis.scores[0]),
-        *outcome_prose.imputation_sentences(further),
-    ]
-    options, effect = EstimateOptions(**analysis.estimate_options), analysis.effect
-    if analysis.needed_no_model:
-        sentences.append("No differences remained for a model of the outcome to correct.")
-    elif further.outcomes or effect is not None:
-        sentences += adjustment_sentences(
-            _adjustment(matched, options),
-            is_paired=matched.pairing is not None and not matched.design.has_sets,
-        )
-    if effect is not None:
-        outcome = words.shown_name(effect.outcome, labels)
-        sentences += [
-            f"The {effect.contrast} for {outcome} was {words.effect_in_words(effect)}.",
-            error_sentence(effect),
-        ]
-    sentences += _further_errors(analysis)
-    sentences += outcome_prose.outcome_sentences(further, labels)
-    if (lives := further.survival) is not None:
-        errors = errors_in_words(lives.hazard_ratio.method)
-        sentences += outcome_prose.survival_sentences(lives, labels)
-        sentences.append(f"The standard errors of these three came from {errors}.")
-    if bounds is not None:
-        sentences.append(
-            f"We bounded the {bounds.alternative} {bounds.test} test for hidden bias (Rosenbaum 2002). "
-            f"{hidden_bias(bounds, effect)}"
-        )
-    return closed(sentences, matched.design.references)
-
-
-def _adjustment(matched: Match, options: EstimateOptions) -> str:
-    if options.adjustment == "regressor":
-        return type(options.bias_adjust).__name__
-    groups = groups_of(matched)
-    is_small = (groups.members[groups.supplying].sum(axis=1) < FEWEST_FOR_CURVES).all()
-    return "ridge" if is_small and options.adjustment == "flexible" else options.adjustment
-
-
-def _design_sentences(analysis: Analysis) -> str:
-    """The design's own, with any search put before any refinement."""
-    matched = analysis.matched
-    said, first = matched.design.describe(matched), matched.design
-    while isinstance(first, Refined):
-        first = first.base
-    if analysis.search is not None:
-        search = search_sentence(analysis.search)
-    elif isinstance(first, Genetic) and first.measure is not None:
-        # A point of a front was chosen for its size as well.
-        search = f"The search judged balance by {_aim(first.measure)}."
-    else:
-        return said
-    searched = first.describe(matched)
-    return f"{searched} {search}{said.removeprefix(searched)}"
-
-
-def _sample_sentence(matched: Match) -> str:
-    sample = (
-        f"The matched sample had {matched.n_treated:,} treated units and {matched.n_controls:,} "
-        f"controls, and the estimand was {words.spelled_out(matched.estimand)}"
-    )
-    if not matched.n_lost:
-        return f"{sample}."
-    noun = FOCAL_NOUNS[matched.requested_estimand]
-    return f"{sample}, since {matched.n_lost:,} of the {noun} had been dropped."
-
-
-def _further_errors(analysis: Analysis) -> Iterator[str]:
-    """Few events can change one outcome's method, and subgroups always use influence values."""
-    further, labels = analysis.further, analysis.matched.sample.labels
-    by_method: dict[str, list[str]] = {}
-    if further.effects is not None:
-        for name, method in further.effects["method"].items():
-            by_method.setdefault(method, []).append(words.shown_name(name, labels))
-    for method, names in by_method.items():
-        whose = f" for {in_words(names)}" if len(by_method) > 1 else ""
-        yield f"Standard errors{whose} came from {errors_in_words(method)}."
-    if further.subgroups is not None:
-        named = list(by_method) if analysis.effect is None else [analysis.effect.method]
-        if named != [method := further.subgroups["method"].iloc[0]]:
-            yield f"Within subgroups, standard errors came from {errors_in_words(method)}."
-
-
-def hidden_bias(bounds: Sensitivity, effect: Effect | None) -> str:
-    about = "The bounds are about the unadjusted differences within pairs"
-    if bounds.critical_gamma <= 1:
-        return f"{about}, whose p-value is at least {bounds.alpha:g} even without any hidden bias."
-    if effect is not None and bounds.direction * (effect.estimate - int(effect.is_ratio)) < 0:
-        return (
-            f"{about}, which point the other way from the estimate: in them the treated's outcomes "
-            f"are {'higher' if bounds.direction > 0 else 'lower'}. So the bounds give the estimate "
-            "no support."
-        )
-    return (
-        f"{about}, whose p-value could reach {bounds.alpha:g} only if an unmeasured covariate "
-        f"multiplied the odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
-    )
-
-
-def closed(sentences: list[str], references: Iterable[str]) -> tuple[str, list[str]]:
-    """A whole paragraph, with these references and those of `REFERENCES` that it cites."""
+def methods(page: Page) -> tuple[str, list[str]]:
+    """The paragraph, in which no sentence is repeated, and its references."""
+    sentences = dict.fromkeys(text for section in page.sections for text in section.methods)
     paragraph = " ".join([*sentences, f"We used genmatch {__version__}."])
     cited = [full for short, full in REFERENCES.items() if short in paragraph]
-    return paragraph, sorted({*cited, *references})
+    return paragraph, sorted({*cited, *(work for one in page.sections for work in one.references)})
 
 
-def aim_of(search: SearchResult) -> str:
-    measure = search.match.design.optimised
-    return f"the loss {search.fitness_name}" if measure is None else _aim(measure)
+def by_arm(texts: Mapping[Hashable, str], arms: Collection[Hashable] = ()) -> list[str]:
+    """Each text once, after the arms that it is true of, unless that is all of them."""
+    return [
+        text if len(levels) == len(arms or texts) else Advice(f"For {in_words(levels)}: ", text)
+        for text, levels in words.grouped((text, arm) for arm, text in texts.items()).items()
+    ]
 
 
-def _aim(measure: Measure) -> str:
+def aim_of(measure: Measure) -> str:
     credit = " (Oyenubi and Wittenberg 2021)" if type(measure) is Hellinger else ""
     return f"the {'mean' if measure.aggregate == 'mean' else 'largest'} {measure.label}{credit}"
 
 
 def search_sentence(search: SearchResult) -> str:
+    measure = search.match.design.optimised
+    aim = f"the loss {search.fitness_name}" if measure is None else aim_of(measure)
     return (
-        f"The search minimised {aim_of(search)}; it tried {search.n_evaluations:,} sets of weights, "
-        f"from seed {search.seed}, and stopped {search.stopped}."
+        f"The search minimised {aim}; it tried {search.n_evaluations:,} sets of weights, from seed "
+        f"{search.seed}, and stopped {search.stopped}."
     )
 
 
@@ -207,43 +101,80 @@ def data_sentences(sample: Sample) -> list[str]:
 def balanced_too(sample: Sample) -> list[str]:
     others = [one for one in sample.balance.sources if one not in sample.covariates.sources]
     names = list(labelled(map(str, others), sample.labels).values())
-    if len(names) > MOST_LISTED:
+    if len(names) > words.MOST_LISTED:
         return [f"Balance was also judged on {len(names)} further terms."]
     return [f"Balance was also judged on {in_words(names)}."] if names else []
 
 
-def adjustment_sentences(adjustment: str, is_paired: bool) -> list[str]:
+def adjustment_sentences(effects: list[Effect], analysis: Analysis) -> list[str]:
+    if needed_no_model(effects, analysis):
+        return ["No differences remained for a model of the outcome to correct."]
+    groups, adjustment = analysis.groups, effects[0].adjustment
+    is_small = groups.members[groups.supplying].sum(axis=1).max() < FEWEST_FOR_CURVES
+    adjustment = "ridge" if is_small and adjustment == "flexible" else adjustment
+    is_paired = groups.pairing is not None and not groups.design.has_sets
+    return [adjustment_in_words(adjustment, is_paired=is_paired)]
+
+
+def adjustment_in_words(adjustment: str, *, is_paired: bool) -> str:
     """`adjustment` is as an `Effect` names it."""
     if adjustment == "none":
-        return ["We did not adjust for the differences that remained."]
+        return "We did not adjust for the differences that remained."
     how = ADJUSTMENTS.get(adjustment, f"with a cross-fitted {adjustment} model of the outcome")
     credit = " (after Abadie and Imbens 2011)" if is_paired else ""
-    return [f"We adjusted for the differences that remained{credit} {how}."]
+    return f"We adjusted for the differences that remained{credit} {how}."
 
 
-def errors_in_words(method: str) -> str:
-    # How imputations were pooled has a sentence of its own.
-    if method.startswith("Rubin"):
-        method = method.partition("; ")[2]
-    return ", ".join(ERRORS.get(part, part) for part in method.split(", "))
+def needed_no_model(effects: list[Effect], analysis: Analysis) -> bool:
+    """Exact matches leave the flexible adjustment nothing to do."""
+    return all(
+        effect.adjustment == "flexible"
+        and isclose(effect.estimate, effect.unadjusted, rel_tol=1e-10)
+        for effect in effects
+    ) and all(isinstance(one, Match) and _is_exact(one) for one in analysis.matchings)
 
 
-def error_sentence(effect: Effect) -> str:
-    freedom = (
-        f"; the interval used {effect.df:,.0f} degrees of freedom" if isfinite(effect.df) else ""
+def _is_exact(matched: Match) -> bool:
+    """Whether each combination of the covariates' values has the same share of both groups."""
+    sample, weights = matched.sample, matched.unit_weights
+    cells = Cells.of_equal_rows(sample.balance.values, (), weights)
+    treated, controls = (
+        cells.total(weights * group) / (weights @ group)
+        for group in (sample.treated, ~sample.treated)
     )
-    return f"The standard error came from {errors_in_words(effect.method)}{freedom}."
+    return np.allclose(treated, controls, rtol=1e-9, atol=0)
 
 
-def _score_sentence(score: Score) -> str:
-    against = ""
-    if score.matched.requested_estimand == "ATE" and not score.problem.form.prunes_focal:
-        against = ", taken between each group and the whole sample rather than between the groups,"
-    best = words.best_of(score)
-    best = f"between {best.replace(' to ', ' and ')}" if " to " in best else best
-    return (
-        "We checked the matching against the balance-sample size frontier (after King, Lucas and "
-        f"Nielsen 2017). Its size (the {score.size_definition}) was {score.size:,.0f} and its "
-        f"{words.glossed(score.measure)}{against} was {words.value_of(score)}; the least possible at "
-        f"that size{confinement(score)} was {best}."
+def error_sentences(effects: Collection[Effect], labels: Mapping[str, str]) -> list[str]:
+    """Few events can change one outcome's method."""
+    first, *others = effects
+    if not others:
+        freedom = f"; the interval used {first.df:,.0f} degrees of freedom" * isfinite(first.df)
+        return [f"The standard error came from {_error_in_words(first.error)}{freedom}."]
+    methods = words.grouped(
+        (_error_in_words(effect.error), words.shown_name(effect.outcome, labels))
+        for effect in effects
     )
+    return [
+        f"Standard errors{f' for {in_words(dict.fromkeys(names))}' * (len(methods) > 1)} came from {method}."
+        for method, names in methods.items()
+    ]
+
+
+def _error_in_words(error: ErrorMethod) -> str:
+    is_published = error.kind == "abadie_imbens"
+    details = {
+        f"with {error.n_subsamples} draws": error.kind == "subsampling",
+        "for the effect in the population": is_published and error.target == "population",
+        "for the effect in this sample": error.target == "sample",
+        "with the outcome's variance estimated from neighbouring units": error.local_variance,
+        "with one variance for all units": is_published and not error.local_variance,
+        "summed within matched sets": error.in_sets,
+        f"in {error.n_clusters:,} clusters of {error.cluster}": error.n_clusters,
+        f"in {error.n_strata:,} survey strata of {error.survey_strata}": error.n_strata,
+        "allowing for the noise of the adjustment": error.corrected,
+        "taking the score as known": error.score == "known",
+        "allowing for the estimation of the score (Abadie and Imbens 2016)": error.score
+        == "estimated",
+    }
+    return ", ".join([ERRORS[error.kind], *(text for text, holds in details.items() if holds)])

@@ -1,14 +1,19 @@
 """The library's terms and numbers, as a reader who has not met them needs them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from compare.reporting.blocks import Table
 from compare.scoring import Score
 from genmatch import Effect, Sample
-from genmatch.toolkit import significant
+from genmatch.toolkit import in_words, labelled, significant
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+MOST_LISTED = 4
 
 
 class Term(NamedTuple):
@@ -106,11 +111,6 @@ def definitions(labels: Iterable[str]) -> list[str]:
     return ["The {} is {}.".format(*MEASURES[name]) for name in names if name in MEASURES]
 
 
-def further_definitions(labels: Iterable[str]) -> list[str]:
-    """Without the two that the balance table has explained."""
-    return definitions(label for label in labels if label.split(" ")[-1] not in ("smd", "ks"))
-
-
 def decimal(value: float, scale: float = 1.0) -> str:
     """Three figures without an exponent. Under a millionth of the scale is a solver's rounding."""
     if abs(value) >= 100:
@@ -153,34 +153,65 @@ def scores_table(scores: Iterable[Score]) -> pd.DataFrame:
 def score_definitions(scores: Iterable[Score]) -> Iterator[str]:
     """What each row of `scores_table` measures, and what its size counts."""
     for one in scores:
-        if meanings := further_definitions([one.measure]):
+        # The balance table has explained those two.
+        is_known = one.measure.split(" ")[-1] in ("smd", "ks")
+        if not is_known and (meanings := definitions([one.measure])):
             yield f"{meanings[0]} Its size is the {one.size_definition}."
         else:
             yield f"For the {measure_name(one.measure)}, size is the {one.size_definition}."
 
 
-def with_interval(value: float, low: float, high: float, level: float, name: str = "CI") -> str:
-    if np.isnan(low):
-        return f"{significant(value)} (too few units for a confidence interval)"
-    return (
-        f"{significant(value)} ({100 * level:g}% {name} {significant(low)} to {significant(high)})"
-    )
+def interval(low: float, high: float) -> str:
+    return f"{significant(low)} to {significant(high)}"
 
 
-def effect_in_words(effect: Effect) -> str:
-    return with_interval(effect.estimate, *effect.ci, effect.level)
+def effect_in_words(effect: Effect, name: str = "CI") -> str:
+    if np.isnan(effect.ci[0]):
+        return f"{significant(effect.estimate)} (too few units for a confidence interval)"
+    return f"{significant(effect.estimate)} ({100 * effect.level:g}% {name} {interval(*effect.ci)})"
+
+
+def listed(results: list[str]) -> str:
+    if len(results) > MOST_LISTED:
+        return f"{'; '.join(results[:MOST_LISTED])}; see below for all {len(results)}"
+    return f"{'; '.join(results[:-1])}; and {results[-1]}" if results[2:] else in_words(results)
+
+
+def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups
 
 
 def shown_name(name: object, labels: Mapping[str, str]) -> str:
     return labels.get(str(name), str(name))
 
 
-def treatment_in_words(sample: Sample) -> str:
-    """With its levels, unless 1 or True marks the treated."""
+def labelled_table(table: pd.DataFrame, sample: Sample, title: str = "", level: int = 0) -> Table:
+    """With the sample's labels for the names in one level of the index."""
+    level %= table.index.nlevels
+    shown = labelled(map(str, table.index.unique(level)), sample.labels)
+    return Table(table.rename(index=lambda name: shown[str(name)], level=level), title)
+
+
+def treatment_in_words(sample: Sample, *, with_levels: bool = True) -> str:
+    """With its levels, unless a bare 1 or True marks the treated."""
     name = shown_name(sample.treatment, sample.labels)
-    column = sample._data[sample.treatment].iloc[sample.rows]
-    treated, control = (column[group].iloc[0] for group in (sample.treated, ~sample.treated))
-    return name if str(treated) in ("1", "1.0", "True") else f"{name} ({treated} versus {control})"
+    if not with_levels or sample.treated_level in ("1", "True"):
+        return name
+    return f"{name} ({sample.treated_level} versus {sample.control_level})"
+
+
+def groups_sentence(sample: Sample, verb: str = "are") -> str:
+    return (
+        f"The treated {verb} those with {shown_name(sample.treatment, sample.labels)} = "
+        f"{sample.treated_level}, and the controls those with {sample.control_level}."
+    )
+
+
+def level_facts(sample: Sample) -> dict[str, str]:
+    return {"treated_level": sample.treated_level, "control_level": sample.control_level}
 
 
 def indefinite(contrast: str) -> str:
@@ -189,3 +220,7 @@ def indefinite(contrast: str) -> str:
 
 def p_in_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def p_in_print(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves, above their numbers at risk."""
+"""Survival curves, above their numbers at risk."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genmatch.presentation.drawing import BLUE, GREY, VERMILION, axes, literal
+from genmatch.presentation.drawing import GREY, axes, literal, styles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STYLES = {"treated": ("Treated", BLUE, "-"), "control": ("Controls", VERMILION, "--")}
+NAMES = {"treated": "Treated", "control": "Controls"}
 MOST_STEPS = 2000
 # In points beneath the axes.
 TABLE_TOP, ROW_HEIGHT = 44, 13
@@ -20,7 +20,9 @@ TABLE_TOP, ROW_HEIGHT = 44, 13
 def survival_plot(
     curves: pd.DataFrame, time: Hashable, event: Hashable, horizon: float, ax: "Axes | None"
 ) -> "Axes":
-    ax = axes(ax, height=4.6)
+    groups = list(curves.index.unique("group"))
+    names = NAMES if groups == list(NAMES) else {group: literal(group) for group in groups}
+    ax = axes(ax, height=4.2 + 0.2 * len(groups))
     end = curves.index.get_level_values("time").max()
     ax.set_xlim(0, end)
     ticks = [tick for tick in ax.get_xticks() if 0 <= tick <= end]
@@ -33,8 +35,8 @@ def survival_plot(
         )  # fmt: skip
 
     write("At risk", 0, 0, GREY, -22)
-    for row, (group, (label, colour, dashes)) in enumerate(STYLES.items(), 1):
-        curve = curves.loc[group]
+    for row, (group, (colour, _, dashes)) in enumerate(zip(groups, styles(), strict=False), 1):
+        curve, label = curves.xs(group), names[group]
         steps = np.unique(np.linspace(0, len(curve) - 1, MOST_STEPS).round().astype(int))
         drawn = curve.iloc[steps]
         ax.step(drawn.index, drawn["survival"], dashes, where="post", color=colour, label=label)
@@ -47,5 +49,12 @@ def survival_plot(
             write(f"{count:,.0f}", tick, row, colour)
     ax.axvline(horizon, color=GREY, linestyle=":", linewidth=1, label="Horizon")
     ax.set(xlabel=literal(time), ylabel=f"Share without the event ({literal(event)})")
-    ax.legend(frameon=False, loc="best" if len(curves) < MOST_STEPS else "lower left")
+    lines = ax.lines[-len(groups) - 1 :]
+    legend = ax.legend(
+        lines, ["label"] * len(lines), frameon=False,
+        loc="best" if len(curves) < MOST_STEPS else "lower left",
+    )  # fmt: skip
+    # The labels are set afterwards, since a leading _ would hide one.
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(line.get_label())
     return ax

@@ -7,10 +7,10 @@ import typer
 
 import compare
 import genmatch
-from compare.toolkit import Analysis
+from compare.toolkit import Analysis, records, words
 from genmatch_cli import values
-from genmatch_cli.commands.results import RUN_FILES, analysed, idle_files
-from genmatch_cli.commands.run import check_effect
+from genmatch_cli.commands.results import RUN_FILES, idle_files, present, question_of
+from genmatch_cli.commands.run import check_question
 from genmatch_cli.files.exports import as_csv, as_png
 from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
@@ -23,7 +23,7 @@ from genmatch_cli.options import (
     OutputOptions,
     SearchOptions,
 )
-from genmatch_cli.terminal import Printer, announce, records, wants_progress
+from genmatch_cli.terminal import Printer, announce, wants_progress
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import require_count, require_non_negative
 from genmatch_core.storage import Json
@@ -62,15 +62,18 @@ def main(
         name = next(iter(effect_options), "outcome")
         raise OptionError(Option(name), " needs one matching. Choose it with ", Option("at"), ".")
     study = load(source, options)
-    folder = Folder(output, FILES, source.path, idle=RUN_FILES if at is None else idle_files(study))
+    question = question_of(study, effect_options)
+    idle = RUN_FILES if at is None else idle_files(study, question)
+    folder = Folder(output, FILES, source.path, idle=idle)
     values.require_outcome(study.outcome, effect_options)
-    check_effect(study, options, effect_options, [])
+    check_question(study.sample, question, options)
     front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)
 
     printer = Printer(output)
     printer.say(repr(front).partition("\n")[0])
+    printer.say(words.groups_sentence(study.sample))
     table, plot = front.table, front.plot
-    summary: Json = {fact: getattr(front, fact) for fact in FACTS}
+    summary: Json = {fact: getattr(front, fact) for fact in FACTS} | words.level_facts(study.sample)
     hurry = front.stop_reason == "interrupted"
     if hurry:
         warn("The search was interrupted, so this is the front so far, and it is not scored.")
@@ -90,9 +93,9 @@ def main(
             files["front.png"] = as_png(plot)
     if at is not None:
         with printer.attempt(f"give the matching of size {at:g}"):
-            analysis = Analysis(front.match_at(at), study.outcome, effect_options)  # type: ignore[arg-type]
-            summary["at"], own = analysed(study, analysis, [], folder, output, printer, hurry=hurry)
-            files |= own() if folder.path else {}
+            analysis = Analysis([front.match_at(at)], question, is_hurried=hurry)
+            summary["at"], make_files = present(study, analysis, folder, printer)
+            files |= make_files() if folder.path else {}
     folder.save(printer, lambda: files)
     printer.finish(summary)
 

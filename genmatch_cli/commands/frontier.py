@@ -6,6 +6,7 @@ import pandas as pd
 import typer
 
 import frontier
+from compare.toolkit import records, words
 from frontier.toolkit import plot_effects
 from genmatch.toolkit import for_print
 from genmatch_cli import values
@@ -14,7 +15,7 @@ from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
-from genmatch_cli.terminal import Printer, announce, records
+from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
 
 FILES = (
@@ -85,6 +86,7 @@ def main(
     if gamma is not None:
         with printer.attempt("bound the effects"):
             tables["sensitivity"] = curve.sensitivity(study.outcome, gamma=gamma)
+    printer.say(words.groups_sentence(study.sample))
     _print(curve, tables, printer)
     chosen = None
     if at is not None:
@@ -110,7 +112,7 @@ def main(
     folder.save(printer, files)
     facts = {
         fact: getattr(curve, fact) for fact in ("measure", "estimand", "size_definition", "notices")
-    }
+    } | words.level_facts(study.sample)
     printer.finish(facts | {name: records(table) for name, table in tables.items() if output.json})
 
 

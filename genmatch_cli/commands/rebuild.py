@@ -1,33 +1,35 @@
 """`genmatch rebuild`."""
 
 import json
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import genmatch
-from compare.toolkit import Analysis
+from compare.toolkit import Analysis, beside_stored, estimates_in
+from genmatch import Match
 from genmatch.toolkit import (
     KIND,
     VERSION,
     EstimateOptions,
     first_options,
+    in_imputation,
     recorded_search,
     unrefined,
 )
-from genmatch_cli.commands import arms
-from genmatch_cli.commands.imputed import rebuild_later
-from genmatch_cli.commands.outcomes import further_of
-from genmatch_cli.commands.results import RUN_FILES, idle_files, present
+from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, present, question_of
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.legacy import legacy_of
-from genmatch_cli.files.study import Study, load
+from genmatch_cli.files.study import Study
 from genmatch_cli.options import DataOptions, OutcomeOptions, OutputOptions, TableOptions
+from genmatch_cli.terminal import Printer
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
+
+Options = TypeVar("Options", DataOptions, OutcomeOptions, TableOptions)
 
 
 @contextmanager
@@ -53,74 +55,58 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
                 f"{record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
             )
         source = _source(stored["input"], record, path)
-        rebuilt = arms.rebuilt if stored["design"] == "arms" else _rebuilt
-        study, show = rebuilt(stored, source, trust_formula)
-    idle = idle_files(study, stored["gammas"], has_arms=stored["design"] == "arms")
+        study, analysis = _rebuilt(stored, source, trust_formula)
+        check = partial(beside_stored, estimates_in(stored), stored.get("genmatch"))
+    idle = idle_files(study, analysis.question, analysis.has_arms)
     folder = Folder(output, RUN_FILES, source.path, record, idle=idle)
     if study.file_hash != stored["input"].get("sha256"):
         warn(
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    show(folder, output)
+    printer = Printer(output)
+    summary, make_files = present(study, analysis, folder, printer, check)
+    folder.save(printer, make_files)
+    printer.finish(summary)
 
 
-def _rebuilt(
-    stored: Json, source: DataOptions, trust_formula: bool
-) -> tuple[Study, Callable[[Folder, OutputOptions], None]]:
-    """The study, and what presents its matching."""
-    tables = TableOptions(stored["input"].get("labels"), stored["input"].get("extra"))
-    asked = OutcomeOptions(*(stored["input"].get(one.name) for one in fields(OutcomeOptions)))
-    study = load(
-        source,
-        first_options(stored),
-        may_evaluate=trust_formula,
-        legacy=legacy_of(stored),
-        tables=tables,
-        asked=asked,
-    )
-    matched = genmatch.rebuild(stored, study.sample)
-    start = unrefined(matched)
-    result = recorded_search(stored, start or matched) or start or matched
+def _rebuilt(stored: Json, source: DataOptions, trust_formula: bool) -> tuple[Study, Analysis]:
+    has_arms = stored["design"] == "arms"
+    study, datasets = load_groups(
+        source, first_options(stored["matches"][0] if has_arms else stored), has_arms,
+        may_evaluate=trust_formula, legacy=legacy_of(stored),
+        tables=_options(TableOptions, stored["input"]), asked=_options(OutcomeOptions, stored["input"]),
+    )  # fmt: skip
+    each, matchings = [stored, *(stored.get("later_imputations") or [])], []
+    if len(each) != len(datasets):
+        raise DataError(
+            f"The record has {len(each)} imputations, but the file has {len(datasets)}."
+        )
+    for position, (record, groups) in enumerate(zip(each, datasets, strict=True)):
+        with in_imputation(position, len(each)):
+            matchings.append(genmatch.rebuild(record, groups))
+    first: Any = matchings[0]
+    if isinstance(first, Match):
+        first = unrefined(first) or first
+        first = recorded_search(stored, first) or first
     # A damaged history would otherwise surface only when the new record is made.
-    genmatch.record(result)
+    genmatch.record(first)
     # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
-    said = {"bias_adjust": True, **stored["estimate_options"]}
-    options = EstimateOptions(**said).acting_on(matched)
-    further = further_of(study, [matched, *rebuild_later(stored, study)], dict(options))
-    gammas = list(map(float, stored["gammas"]))
-    refined = matched if start else None
-    analysis = Analysis(result, study.outcome, options, refined, study.extra, further)
-    if stored["format_version"] == 1:
-        analysis = _as_in_format_1(analysis, stored)
-    return study, partial(present, study, analysis, gammas)
+    said = EstimateOptions(**{"bias_adjust": True, **stored["estimate_options"]})
+    question = question_of(
+        study, dict(said.acting_on(matchings[0])), list(map(float, stored["gammas"]))
+    )
+    return study, Analysis(matchings, question, study.extra, first, stored.get("unrefined_score"))
 
 
-def _as_in_format_1(analysis: Analysis, stored: Json) -> Analysis:
-    """Format 1 used a published formula however few the events, and so does naming one."""
-    effect, matched = analysis.effect, analysis.matched
-    if effect is not None and effect.method.startswith("influence"):
-        options = analysis.estimate_options.copy()
-        options["method"] = options.get("method") or matched.design.inference(matched.pairing)
-        with warnings.catch_warnings(action="ignore"):
-            analysis = replace(analysis, estimate_options=options)
-            effect = analysis.effect
-    if effect is not None and effect.method.startswith("influence"):
-        warn(
-            f"The record's effect, {stored['effect']['estimate']:.4g} with a standard error of "
-            f"{stored['effect']['se']:.4g}, has an impossible risk or no interval. It is replaced."
-        )
-    if stored["gammas"]:
-        warn(
-            "The record's bounds on hidden bias took their direction from the data, which "
-            "understates their p-values. They are replaced by two-sided ones."
-        )
-    return analysis
+def _options(kind: type[Options], stored: Json) -> Options:
+    return kind(
+        **{field.name: stored[field.name] for field in fields(kind) if field.name in stored}
+    )
 
 
 def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:
-    known = {field.name for field in fields(DataOptions)}
-    source = DataOptions(**{name: value for name, value in stored.items() if name in known})
+    source = _options(DataOptions, stored)
     if source.example is not None:
         if path is not None:
             raise OptionError(

@@ -1,24 +1,22 @@
 """`genmatch run`."""
 
 import warnings
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import typer
 
 import genmatch
-from compare.toolkit import Analysis, require_needs
-from genmatch import Design, Match, MatchOptions, Sample, SearchResult
+from compare.toolkit import Analysis, Question, searches_of
+from genmatch import Arms, Design, Match, MatchedArms, MatchOptions, Sample
 from genmatch.toolkit import (
-    EstimateOptions,
-    Genetic,
-    as_match,
-    check_outcome,
+    Nearest,
     design_named,
     first_options,
+    groups_of,
     in_imputation,
     match_options,
     outcome_values,
@@ -27,12 +25,9 @@ from genmatch.toolkit import (
     require_unclustered,
 )
 from genmatch_cli import values
-from genmatch_cli.commands import arms
-from genmatch_cli.commands.outcomes import check_further, further_of
 from genmatch_cli.commands.rebuild import reading_record
-from genmatch_cli.commands.results import RUN_FILES, idle_files, present
+from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, present, question_of
 from genmatch_cli.files.folder import Folder
-from genmatch_cli.files.study import Study, load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
     ArmOptions,
@@ -47,20 +42,14 @@ from genmatch_cli.options import (
     SingleSearchOptions,
     TableOptions,
 )
-from genmatch_cli.terminal import announce, wants_progress
+from genmatch_cli.terminal import Printer, announce, wants_progress
 from genmatch_core.errors import ConcernWarning, DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json
 
 METRIC = ("basis", "metric_weights")
-
-
-class Found(NamedTuple):
-    """One data set's matching. `hurry` says that the user interrupted it."""
-
-    result: Match | SearchResult
-    refined: Match | None
-    hurry: bool
+# The options that cannot go with each of these.
+CLASHES = {"arms": ("gammas", "checkpoint", "estimand"), "imputation": ("gammas", "checkpoint")}
 
 
 def main(
@@ -81,21 +70,18 @@ def main(
     max_stretch: float,
 ) -> None:
     given = given_in(context)
-    if levels.arms or levels.focal is not None:
-        rest = SimpleNamespace(seed=seed, gammas=gammas, refine=refine, max_stretch=max_stretch)
-        groups = plan, constraints, search, single_search, inference, asked, rest
-        return arms.run(source, levels, values.keywords(given, *groups), tables, output)
+    _refuse_clashes(given, levels)
     kind = design_named(plan.design)
     require_count("seed", seed, least=0)
     options = values.keywords(given, plan, constraints, search, single_search)
     options.pop("design", None)
-    refines = kind is Genetic if refine is None else refine
+    refines = kind.is_searched if refine is None else refine
     if "max_stretch" in given and not refines:
         raise OptionError(Option("max_stretch"), " needs ", Option("refine", True), ".")
     require_stretch(max_stretch)
     # A search refines on the measure that it optimised.
-    measure = options.pop("fitness", None) if refines and kind is not Genetic else None
-    design = None if kind is Genetic else _design(kind, options, seed)
+    measure = options.pop("fitness", None) if refines and not kind.is_searched else None
+    design = None if kind.is_searched else _design(kind, options, seed)
     if design is None:
         _refuse_others(kind, [name for name in options if name in vars(plan)])
     rules = design.options if design else match_options(options)
@@ -106,60 +92,68 @@ def main(
             Option("gammas"), " must be at least 1, and need disjoint 1:1 pairs: pass ",
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
-    for name, value in (("gammas", bias_levels), ("checkpoint", single_search.checkpoint)):
-        if value and asked.imputation is not None:
-            raise OptionError(Option(name), " does not apply with ", Option("imputation"), ".")
-    study = load(source, options | {"estimand": rules.estimand}, tables=tables, asked=asked)
-    idle = idle_files(study, bias_levels)
+    study, datasets = load_groups(
+        replace(source, treated=levels.focal) if levels.arms else source,
+        options | {"estimand": rules.estimand}, levels.arms, tables=tables, asked=asked,
+    )  # fmt: skip
+    question = question_of(study, effect_options, bias_levels)
+    idle = idle_files(study, question, levels.arms)
     folder = Folder(output, RUN_FILES, source.path, plan.weights_from, idle=idle)
-    values.require_outcome(study.outcome, ["gammas"] if bias_levels else [])
     if bias_levels:
+        values.require_outcome(study.outcome, ["gammas"])
         require_unclustered(study.sample)
-    require_needs(vars(asked) | {"outcome": study.options.outcome}, effect_options)
+    question.require_needs()
     if design is None:
-        check_effect(study, options | {"seed": seed}, effect_options, bias_levels)
-        check_further(study, options | {"seed": seed}, effect_options)
+        check_question(datasets[0], question, options | {"seed": seed})
 
-    def matching_of(sample: Sample) -> Found:
-        # Refining may remove the search's concerns, so only the delivered matching's are shown.
-        with warnings.catch_warnings(action="ignore", category=ConcernWarning):
-            found = matched_and_refined(sample)
+    def match_and_refine(groups: Sample | Arms) -> tuple[Any, Any]:
         if design is None:
-            for concern in (found.refined or as_match(found.result)).concerns:
-                warn(concern)
-        return found
-
-    def matched_and_refined(sample: Sample) -> Found:
-        found: Match | SearchResult
-        if design is None:
-            found = genmatch.search(sample, seed=seed, progress=wants_progress(output), **options)
+            search = groups.search if isinstance(groups, Arms) else partial(genmatch.search, groups)
+            result: Any = search(seed=seed, progress=wants_progress(output), **options)
         else:
             announce("Matching", output)
-            found = design.apply(sample)
-            _refuse_idle(found, effect_options)
-        hurry = isinstance(found, SearchResult) and found.stop_reason == "interrupted"
-        if hurry or not refines:
-            return Found(found, None, hurry)
-        announce("Refining the matching", output)
-        try:
-            return Found(found, genmatch.refine(found, measure, max_stretch=max_stretch), False)
-        except DataError as error:
-            if design is not None:
-                raise
-            warn("The search's matching is left unrefined. ", error)
-            return Found(found, None, False)
-
-    results: list[Found] = []
-    for position, one in enumerate((study, *study.later)):
-        with in_imputation(position, 1 + len(study.later)):
-            results.append(matching_of(one.sample))
-        if results[-1].hurry and study.later:
+            result = _applied(design, groups, question)
+        if _is_interrupted(result) and study.later:
             raise KeyboardInterrupt
-    found, refined, hurry = results[0]
-    matchings = [one.refined or as_match(one.result) for one in results]
-    further = further_of(study, matchings, effect_options)
-    analysis = Analysis(found, study.outcome, effect_options, refined, study.extra, further)  # type: ignore[arg-type]
-    present(study, analysis, bias_levels, folder, output, hurry=hurry)
+        if refines and not _is_interrupted(result):
+            announce("Refining the matching", output)
+            try:
+                return result, genmatch.refine(result, measure, max_stretch=max_stretch)
+            except DataError as error:
+                if design is not None:
+                    raise
+                warn("The search's matching is left unrefined. ", error)
+        return result, result
+
+    stages = []
+    for position, groups in enumerate(datasets):
+        # Refining may remove a search's concerns. The delivered matching's are shown later.
+        quietly = warnings.catch_warnings(action="ignore", category=ConcernWarning)
+        with in_imputation(position, len(datasets)), quietly:
+            stages.append(match_and_refine(groups))
+    (first, *_), results = zip(*stages, strict=True)
+    analysis = Analysis(results, question, study.extra, first, is_hurried=_is_interrupted(first))
+    printer = Printer(output)
+    summary, make_files = present(study, analysis, folder, printer)
+    folder.save(printer, make_files)
+    printer.finish(summary)
+
+
+def _refuse_clashes(given: list[str], levels: ArmOptions) -> None:
+    if levels.focal is not None and not levels.arms:
+        raise OptionError(Option("focal"), " needs ", Option("arms"), ".")
+    if levels.arms and "treated" in given:
+        raise OptionError(
+            Option("treated"), " is for two groups. Name the target arm with ", Option("focal"), "."
+        )
+    for option, names in CLASHES.items():
+        for name in names:
+            if option in given and name in given:
+                raise OptionError(Option(name), " does not apply to ", Option(option), ".")
+
+
+def _is_interrupted(result: Any) -> bool:
+    return any(search.stop_reason == "interrupted" for search in searches_of(result).values())
 
 
 def _design(kind: type[Design], given: Json, seed: int) -> Design:
@@ -209,30 +203,32 @@ def _learned(path: Path, options: Json) -> Json:
         return {name: learned[name] for name in METRIC}
 
 
-def check_effect(study: Study, options: Json, effect_options: Json, gammas: list[float]) -> None:
-    """Estimate after a plain matching, so that what must fail does so before a long search."""
-    if study.outcome is None:
-        return
-    sample = study.sample
-    with warnings.catch_warnings(action="ignore"):
-        plain = genmatch.match(sample, **vars(match_options(options)))
-        _refuse_idle(plain, effect_options)
-        focal = sample.to_balance(plain.requested_estimand).focal
-        outcome_values(plain, study.outcome, focal & (plain.unit_weights > 0))
-        n_gaps = np.isnan(check_outcome(sample, study.outcome, ()))[~focal].sum()
-        if not n_gaps:
-            rehearse(plain, study.outcome, **effect_options)
-            if gammas:
-                genmatch.sensitivity(plain, study.outcome, gammas=gammas)
-    if n_gaps:
-        warn(
-            f"The outcome {study.outcome!r} is missing for {n_gaps:,} possible matches. If the "
-            "search uses any of them, there will be a matching but no effect."
-        )
-
-
-def _refuse_idle(matched: Match, effect_options: Json) -> None:
-    for name, needed in EstimateOptions(**effect_options).idle(matched).items():
+def _applied(design: Design, groups: Sample | Arms, question: Question) -> Match | MatchedArms:
+    """The design's matching, if the estimate's options can act on it."""
+    matched = groups.apply(design) if isinstance(groups, Arms) else design.apply(groups)
+    for name, needed in question.settings.idle(matched).items():
         raise OptionError(
             Option(name), " cannot act on this estimate. Leave it out, or pass ", needed, "."
+        )
+    return matched
+
+
+def check_question(groups: Sample | Arms, question: Question, options: Json) -> None:
+    """Try it on a plain matching, so that what must fail does so before a long search."""
+    if not question.outcomes and question.time is None:
+        return
+    n_missing = 0
+    with warnings.catch_warnings(action="ignore"):
+        plain: Any = _applied(Nearest(**vars(match_options(options))), groups, question)
+        if question.outcome is not None:
+            kept = groups_of(plain)
+            outcome = outcome_values(kept, question.outcome, kept.target > 0)
+            n_missing = np.isnan(outcome[~kept.focal]).sum()
+        rehearse(plain, question.outcomes, question.subgroups, **question.times, **question.options)
+        if question.gammas and not n_missing:
+            genmatch.sensitivity(plain, question.outcome, gammas=question.gammas)
+    if n_missing:
+        warn(
+            f"The outcome {question.outcome!r} is missing for {n_missing:,} possible matches. If "
+            "the search uses any of them, there will be a matching but no effect."
         )

@@ -1,16 +1,14 @@
 """`genmatch score`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import compare
-from compare.toolkit import scores_table, trade_off
+from compare.toolkit import effect_facts, score_facts, trade_off, words
 from genmatch import Match, estimate
 from genmatch_cli import values
-from genmatch_cli.commands.results import score_facts
 from genmatch_cli.files.exports import MATCH_FILES, as_png, match_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.formats import TYPED
@@ -64,9 +62,12 @@ def main(
     scores, printer = [main_score, *main_score.related], Printer(output)
 
     printer.say(
-        f"{outside.estimand}: {outside.n_treated} treated units and {outside.n_controls} controls."
+        f"{outside.estimand}: {outside.n_treated} treated units and {outside.n_controls} controls. "
+        f"{words.groups_sentence(study.sample)}"
     )
-    printer.table("Against the frontier: the best balance at the same size", scores_table(scores))
+    printer.table(
+        "Against the frontier: the best balance at the same size", words.scores_table(scores)
+    )
     printer.say(f"Size is the {main_score.size_definition}.")
     share = main_score.share_achieved
     if not np.isnan(share):
@@ -82,6 +83,7 @@ def main(
         printer.heading(f"Effect, in the {which} matching")
         printer.say(effect)
     summary = score_facts(main_score) | {
+        **words.level_facts(study.sample),
         "estimand": outside.estimand,
         "before": main_score.before,
         "share_achieved": share,
@@ -89,10 +91,7 @@ def main(
         "size_efficiency": main_score.size_efficiency,
         "closeness": main_score.closeness.to_dict(),
         "related": list(map(score_facts, main_score.related)),
-        "effects": {
-            which: {**asdict(effect), "ci": effect.ci, "p_value": effect.p_value}
-            for which, effect in effects.items()
-        },
+        "effects": {which: effect_facts(effect) for which, effect in effects.items()},
     }
     folder.save(
         printer,

@@ -6,13 +6,14 @@ from pathlib import Path
 import typer
 
 import compare
+from compare.toolkit import records
 from genmatch_cli import values
 from genmatch_cli.files.exports import as_csv
 from genmatch_cli.files.folder import Files, Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
-from genmatch_cli.terminal import Printer, records, wants_progress
+from genmatch_cli.terminal import Printer, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError
 
 CHECKPOINT = "study.jsonl"

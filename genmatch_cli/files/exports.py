@@ -1,17 +1,19 @@
 """The contents of result files: tables, pictures and a matching's rows."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from genmatch import Match, to_html, to_latex, to_markdown
-from genmatch.toolkit import MOST_PAIRS, Pairing, disjoint_sets, for_print, is_categorical
+from compare.toolkit import Analysis, File, Page, render, stacked, table_files, words
+from genmatch import Match, MatchedArms
+from genmatch.toolkit import MOST_PAIRS, Pairing, disjoint_sets, is_categorical
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.folder import Files
 from genmatch_cli.files.study import Study
+from genmatch_cli.terminal import Printer, as_advised
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
 
@@ -32,7 +34,24 @@ MATCH_FILES = (
     "table_one.md",
     "table_one.html",
 )
-HTML_HEAD = '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Table 1</title>'
+
+
+def page_files(page: Page, printer: Printer) -> Files:
+    """Every section's files, and the report. A picture that fails loses nothing else."""
+    files: Files = {}
+    for section in page.sections:
+        for name, contents in section.files.items():
+            with printer.attempt(f"make {name}"):
+                files[name] = _encoded(contents)
+    with printer.attempt("draw the report"):
+        files["report.html"] = render(page, as_advised)
+    return files
+
+
+def _encoded(contents: File) -> str | bytes:
+    if isinstance(contents, pd.DataFrame):
+        return as_csv(contents, index=contents.index.names != [None])
+    return contents if isinstance(contents, str) else as_png(contents, 8, 5)
 
 
 def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
@@ -64,37 +83,56 @@ def as_png(draw: Callable[["Axes"], object], width: float = 7.2, height: float =
 
 
 def match_files(study: Study, matched: Match) -> Files:
-    """The matched rows with all of their columns, the pairs, the dropped rows and the balance."""
-    extras = {"weight": matched.weights}
-    files: Files = {}
-    if (pairing := matched.pairing) is not None:
-        if (sets := disjoint_sets(matched)) is not None:
-            extras["set"] = _numbered(matched, sets)
-        if pairing.n_pairs > min(MOST_PAIRS, max(MOST_TIED_PAIRS, 2 * len(pairing.seekers))):
-            extras["group"] = _numbered(matched, pairing.cells.of_unit)
-            files["links.csv"] = as_csv(_links(matched, pairing, extras["group"]), index=False)
-            warn(
-                f"Ties make {pairing.n_pairs:,} pairs. In place of pairs.csv, links.csv lists them "
-                "between the groups of identical rows in matched.csv."
-            )
-        else:
-            files["pairs.csv"] = as_csv(matched.pairs.join(matched.distances), index=False)
-    balance, table_one = matched.balance(extra=study.extra), matched.table_one(extra=study.extra)
-    return files | {
-        "matched.csv": matched_rows(study, extras),
-        "dropped.csv": as_csv(matched.dropped),
-        "balance.csv": as_csv(balance),
-        "balance.tex": to_latex(for_print(balance)),
-        "balance.md": to_markdown(for_print(balance)),
-        "table_one.csv": as_csv(table_one),
-        "table_one.tex": to_latex(table_one),
-        "table_one.md": to_markdown(table_one),
-        "table_one.html": f"{HTML_HEAD}{to_html(table_one)}</html>\n",
+    """The `MATCH_FILES` of a matching that has no report."""
+    tables = table_files(Analysis([matched], extra=study.extra))
+    return row_files(study, [matched]) | {name: _encoded(one) for name, one in tables.items()}
+
+
+def row_files(study: Study, matchings: Sequence[Match | MatchedArms]) -> Files:
+    """The files that hold rows of the data, in which any imputations are stacked."""
+    each = list(map(_rows, (study, *study.later), matchings))
+    by_name = words.grouped(
+        (name, (number, table))
+        for number, files in enumerate(each, 1)
+        for name, table in files.items()
+    )
+    return {
+        name: _encoded(stacked(dict(tables)) if study.later else tables[0][1])
+        for name, tables in by_name.items()
     }
 
 
-def matched_rows(study: Study, extras: dict[str, pd.Series]) -> str:
-    """As CSV, the file's rows that have a `weight`, with that and the matching's other columns."""
+def _rows(study: Study, matched: Match | MatchedArms) -> dict[str, pd.DataFrame]:
+    extras, files = {"weight": matched.weights}, {"dropped.csv": matched.dropped}
+    matches = matched.matches.values() if isinstance(matched, MatchedArms) else [matched]
+    pairings = [one.pairing for one in matches if one.pairing is not None]
+    n_pairs = sum(pairing.n_pairs for pairing in pairings)
+    n_links = sum(len(pairing.seekers) for pairing in pairings)
+    has_many = n_pairs > min(MOST_PAIRS, max(MOST_TIED_PAIRS, 2 * n_links))
+    if isinstance(matched, MatchedArms):
+        if has_many:
+            warn(
+                f"Ties make {n_pairs:,} pairs, so pairs.csv is left out. matched.csv has the weights."
+            )
+        else:
+            files["pairs.csv"] = matched.pairs
+    elif pairings:
+        if (sets := disjoint_sets(matched)) is not None:
+            extras["set"] = _numbered(matched, sets)
+        if has_many:
+            extras["group"] = _numbered(matched, pairings[0].cells.of_unit)
+            files["links.csv"] = _links(matched, pairings[0], extras["group"])
+            warn(
+                f"Ties make {n_pairs:,} pairs. In place of pairs.csv, links.csv lists them between "
+                "the groups of identical rows in matched.csv."
+            )
+        else:
+            files["pairs.csv"] = matched.pairs.join(matched.distances)
+    return files | {"matched.csv": _matched_rows(study, extras)}
+
+
+def _matched_rows(study: Study, extras: dict[str, pd.Series]) -> pd.DataFrame:
+    """The file's rows that have a `weight`, with that and the matching's other columns."""
     original, weights = study.original, extras["weight"]
     if study.options.id is None:
         extras = {"row": weights.index.to_series(), **extras}
@@ -108,7 +146,7 @@ def matched_rows(study: Study, extras: dict[str, pd.Series]) -> str:
                 f"The data have a column {name!r}, so the matching's own is {free!r} in matched.csv."
             )
         original.insert(0 if name == "row" else original.shape[1], free, column)
-    return as_csv(original[weights > 0], index=False)
+    return original[weights > 0].reset_index(drop=True)
 
 
 def _numbered(matched: Match, of_unit: Ints) -> pd.Series:

@@ -26,6 +26,7 @@ RECORD_KEYS = {
     "arms": ("means.csv", "covariance.csv"),
     "subgroups": ("subgroups.csv", "subgroup_balance.csv"),
     "survival": ("survival.csv", "curves.csv", "survival.png"),
+    "survival_subgroups": ("survival_subgroups.csv",),
     "pooled_balance": ("pooled_balance.csv",),
     "sensitivity": ("sensitivity.csv",),
     "table_one": ("table_one.csv", "table_one.tex", "table_one.md", "table_one.html"),

@@ -18,10 +18,11 @@ import fitness
 import frontier
 import genmatch
 from compare.analysis import Analysis
-from compare.reporting.answer import standing
-from compare.reporting.blocks import Page, Table
+from compare.reporting.blocks import Page, Section, Table
 from compare.reporting.figures import distributions
+from compare.reporting.matching import flow_table
 from compare.reporting.page import WIDTH, render
+from compare.reporting.scores import baselines, standing
 from genmatch.designs.genetic import Genetic
 from genmatch.presentation.tables import significant
 from genmatch_cli.options import OutputOptions
@@ -111,7 +112,7 @@ def test_a_frontier_table_of_ranges_fits_a_phone(tmp_path):
     row = ["0.00125", "0 to 0.00125", "0 to 0.00125, not verified", "94.3"]
     table = pd.DataFrame([row], ["largest SMD"], ["This matching", "Best possible", "Gap", "Size"])
     page = tmp_path / "report.html"
-    page.write_text(render(Page("", {}, (), {"": [Table(table)]})), encoding="utf-8")
+    page.write_text(render(Page("", [Section("", [Table(table)])])), encoding="utf-8")
     hidden = "[...d.querySelectorAll(`.table`)].map(t => t.scrollWidth - t.clientWidth)"
     assert "<body>[0]" in on_a_phone(page, hidden, tmp_path)
 
@@ -167,12 +168,12 @@ def test_any_matching_has_a_report(tmp_path, small_budgets):
 def test_a_baseline_that_beats_the_search_is_a_concern():
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "nodegr"])
     poor = Genetic(basis="standardized", metric_weights=[0, 0, 1], measure=fitness.SMD())
-    analysis = Analysis(poor.apply(sample))
-    smds = analysis.beside_baselines["largest SMD"]
+    baselines(section := Section(), Analysis([poor.apply(sample)]))
+    smds = section.blocks[0].frame["largest SMD"]
     better = smds.index[smds < smds["this matching"]].tolist()
     assert better
     assert [
-        concern.split()[1] for concern in analysis.concerns if "beats the search" in concern
+        concern.split()[1] for concern in section.concerns if "beats the search" in concern
     ] == better
 
 
@@ -422,7 +423,7 @@ def test_the_terminal_follows_the_same_order_within_100_columns(tmp_path, withou
     shown = invoke("run", tmp_path / "data.csv", *options.split(), "--max-evaluations", 70).stdout
     assert max(map(len, shown.splitlines())) <= 100
     assert shown.startswith("Effect: ")
-    titles = ("Concerns:", "Sample (", "Balance\n", "Against the", "Effect\n", "Weights in")
+    titles = ("Concerns:", "Sample flow", "Balance\n", "Against the", "Effects\n", "Weights in")
     places = [shown.index(f"\n{title}") for title in titles]
     assert places == sorted(places)
 
@@ -430,7 +431,7 @@ def test_the_terminal_follows_the_same_order_within_100_columns(tmp_path, withou
 def test_the_flow_counts_each_row_once():
     data = line([1, 2, 50, None], [1, 2, 3, 4, None, None])
     sample = genmatch.Sample(data, "t", ["x"], missing="drop")
-    flow = Analysis(genmatch.match(sample, raw_caliper={"x": 1})).flow
+    flow = flow_table(genmatch.match(sample, raw_caliper={"x": 1}))
     assert flow.to_numpy().tolist() == [[4, 6], [1, 2], [1, 0], [0, 2], [2, 2]]
     assert flow.index[-2:].tolist() == ["not used as a match", "matched"]
 

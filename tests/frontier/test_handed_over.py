@@ -11,6 +11,7 @@ import frontier
 import genmatch
 from compare.analysis import Analysis
 from compare.reporting.prose import methods
+from compare.reporting.sections import study_page
 from genmatch.datasets import LALONDE_COVARIATES, lalonde
 from genmatch_cli.files.folder import Folder
 from tests.genmatch_cli.running import error_of, invoke
@@ -94,7 +95,7 @@ def test_an_ate_matching_that_stands_for_one_group_alone_is_scored():
 
 
 def test_the_ate_methods_say_what_the_score_compares():
-    paragraph, _ = methods(Analysis(genmatch.match(drawn(60), estimand="ATE")))
+    paragraph, _ = methods(study_page(Analysis([genmatch.match(drawn(60), estimand="ATE")])))
     assert "between each group and the whole sample" in paragraph
 
 

@@ -44,15 +44,13 @@ def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
     page = compare.report(matched, tmp_path / "report.html", outcome="y", level=0.9).read_text()
     assert "<b>high" not in page
     text, row = html.unescape(page), matched.effects("y", level=0.9).loc["<b>high", "low"]
-    assert f"for all arms, the {len(matched.dropped)} units that some arm could not match" in text
-    assert f"among the {len(data) - len(matched.dropped)} units that remain (the target)" in text
+    assert f"since {len(matched.dropped)} of the units had been dropped" in text
+    assert f"among the {len(data) - len(matched.dropped)} units that remain" in text
     assert "feasible sample average treatment effect (FSATE)" in text
     assert (
         "{estimate:#.4g} (90% CI {low:#.4g} to {high:#.4g}) for <b>high versus low".format(**row)
         in text
     )
-    with pytest.raises(genmatch.OptionError, match="by does not apply"):
-        compare.report(matched, tmp_path / "report.html", outcome="y", by="sex")
 
 
 def test_a_run_gives_the_librarys_results_and_is_rebuilt(path, tmp_path):
@@ -95,13 +93,12 @@ def test_labelled_levels_keep_the_order_of_their_codes(tmp_path):
         ("--focal low", "--focal needs --arms."),
         ("--arms --focal top", "--focal top is not a level of 'dose'"),
         ("--arms --treated low", "Name the target arm with --focal."),
-        ("--arms --estimand ATT", "--estimand does not apply to arms"),
+        ("--arms --estimand ATT", "--estimand does not apply to --arms"),
         ("--arms --no-replace", "--no-replace needs --focal"),
-        ("--arms --design full", "--arms takes --design genetic or --design nearest."),
+        ("--arms --design weights", "gives only weights"),
         ("--arms --design nearest --stall 3", "--stall does not apply to --design nearest."),
         ("--arms --gammas 2", "--gammas does not apply to --arms."),
-        ("--arms --by sex", "--by does not apply to --arms."),
-        ("--arms --method subsampling", "--method does not apply to --arms."),
+        ("--arms --method subsampling", "--method gives no covariance between arms"),
     ],
 )
 def test_what_makes_no_sense_for_arms_is_refused(path, options, message):

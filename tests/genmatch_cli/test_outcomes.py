@@ -10,8 +10,8 @@ import pytest
 
 import compare
 import genmatch
-from genmatch_cli.commands.arms import _load
-from genmatch_cli.options import DataOptions, TableOptions
+from genmatch_cli.commands.results import load_groups
+from genmatch_cli.options import DataOptions
 from tests.genmatch_cli.running import as_json, error_of, invoke
 
 COHORT = pd.read_csv(Path(__file__).parents[1] / "data" / "outcomes" / "cohort.csv")[:120]
@@ -63,7 +63,7 @@ def test_the_files_record_and_report_hold_the_librarys_results_and_rebuild():
     for words in ("Effects by sex", "Time to event", "hazard ratio"):
         assert words in result.stdout
         assert words in page
-    assert f"Efron&#39;s method for ties, was {lives.hazard_ratio.estimate:#.4g}" in page
+    assert f"The hazard ratio for died was {lives.hazard_ratio.estimate:#.4g}" in page
     assert "&#39;gappy&#39; is missing for" in page
 
     assert "--trust-formula" in error_of("rebuild", "out/run.json")
@@ -129,7 +129,7 @@ def test_subgroups_are_codes_in_the_order_of_their_numbers():
 def test_arms_whose_codes_are_one_number_stay_apart():
     DATA.assign(code=np.resize(CODES, len(DATA))).to_csv("codes.csv", index=False)
     source = DataOptions(path=Path("codes.csv"), treatment="code", covariates=["x"])
-    assert set(_load(source, {}, TableOptions())[1].levels) == set(CODES)
+    assert set(load_groups(source, {}, True)[1][0].levels) == set(CODES)
 
 
 def test_no_row_is_dropped_for_a_gap_that_is_the_events_answer():

@@ -14,10 +14,8 @@ import pytest
 
 import genmatch
 from compare import analysis
-from compare.reporting.blocks import Page
 from genmatch.designs import registry
 from genmatch_cli import values
-from genmatch_cli.commands import results
 from genmatch_cli.files import exports
 from genmatch_cli.terminal import as_flag
 from genmatch_core import storage
@@ -33,7 +31,7 @@ SEARCH = "run", *SOURCE, "--outcome", "re78", "--max-evaluations", 64
 @pytest.fixture(autouse=True)
 def _beside_the_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(results.sections, "page", lambda *_: Page("The whole report", {}, (), {}))
+    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     DATA.to_csv("data.csv", index=False)
 
 
@@ -150,7 +148,7 @@ def test_what_must_fail_does_so_before_the_search(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (results, "render")]
+    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (exports, "render")]
 )
 def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeypatch):
     with monkeypatch.context() as patch:

@@ -1,0 +1,395 @@
+"""The sections on effects: outcomes, subgroups, times to event, and hidden bias."""
+
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import genmatch
+from compare.analysis import SURVIVAL_OPTIONS, Analysis
+from compare.reporting import figures, prose, words
+from compare.reporting.blocks import Plot, Section, Table, Text, records
+from genmatch import ArmEffects, Effect, Match, Sensitivity
+from genmatch.toolkit import (
+    Estimates,
+    estimate_effects,
+    in_words,
+    significant,
+    split_effect,
+    tables,
+)
+from genmatch_core.errors import MatchingError
+from genmatch_core.storage import Json
+
+NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
+NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
+SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
+HEADINGS = {
+    "treated": "Treated",
+    "control": "Control",
+    "arm_mean": "Arm's mean",
+    "versus_mean": "Other's mean",
+    "estimand": "Estimand",
+    "contrast": "Contrast",
+}
+BOUNDS = {
+    "p_lower": "Least p",
+    "p_upper": "Greatest p",
+    "estimate_lower": "Least estimate",
+    "estimate_upper": "Greatest estimate",
+}
+
+
+def effect_facts(result: Effect | ArmEffects) -> Json:
+    if isinstance(result, Effect):
+        return {**vars(result), "ci": result.ci, "p_value": result.p_value}
+    return vars(result) | {
+        "effects": list(map(effect_facts, result.effects.values())),
+        "table": records(result.table),
+        "means": records(result.means),
+        "covariance": result.covariance.to_numpy(),
+    }
+
+
+def outcomes(section: Section, analysis: Analysis) -> None:
+    question, section.title, section.concerns_key = analysis.question, "Effects", "outcome_warnings"
+    section.record |= dict.fromkeys(("effect", "effects", "decomposition"))
+    if not question.outcomes:
+        if question.time is None:
+            section.answer["Effect"] = NO_OUTCOME
+            section.add(Text(NO_OUTCOME))
+        return
+    section.answer["Effect"] = NOT_ESTIMATED.format(_names(question.outcomes, analysis))
+    if analysis.is_hurried and question.settings.method == "subsampling":
+        return
+    failed = []
+    if question.outcome is None:
+        estimates = estimate_effects(analysis.pooled, question.outcomes, **question.options)
+        effects, table = list(estimates.effects.values()), estimates.table
+        section.keep("effects", table)
+        section.concerns += estimates.concerns
+        shown = words.labelled_table(_for_print(table, analysis), analysis.sample)
+        section.add(shown, *map(Text, estimates.failures))
+        failed = [name for name in question.outcomes if name not in estimates.results]
+        if lacking := list(table[table["n_missing"] > 0].index.unique(0)):
+            whom = f"For {_names(lacking, analysis)}, it is only among those whose outcome could be compared."
+            section.answer["Whose effect"] = whom
+    else:
+        effects = _effects_in(result := analysis.effect)
+        section.concerns += result.concerns
+        (_of_arms if isinstance(result, ArmEffects) else _of_two_groups)(section, analysis, result)
+    targets = [words.shown_name(one.outcome, analysis.sample.labels) for one in effects]
+    section.answer["Effect"] = _headline(effects, targets, analysis)
+    if failed:
+        section.answer["Effect"] += f" {NOT_ESTIMATED.format(_names(failed, analysis))}"
+    section.methods[:0] = [
+        *prose.adjustment_sentences(effects, analysis),
+        *_result_sentences(effects, analysis),
+        *prose.error_sentences(effects, analysis.sample.labels),
+    ]
+
+
+def _of_two_groups(section: Section, analysis: Analysis, effect: Effect) -> None:
+    section.record["effect"] = effect_facts(effect)
+    sentences = [
+        *_result_sentences([effect], analysis, "is"),
+        f"The standard error{' of its logarithm' * effect.is_ratio} is {significant(effect.se)}.",
+    ]
+    if pd.notna(effect.treated_mean):
+        sentences.append(
+            f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "
+            f"{significant(effect.control_mean)} without."
+        )
+    if effect.bias_adjusted and not prose.needed_no_model([effect], analysis):
+        linear = f", and {significant(effect.linear)} with a linear model" * effect.has_linear
+        sentences.append(
+            "A model of the outcome corrects for the differences that matching left; the estimate "
+            f"is {significant(effect.unadjusted)} with no model{linear}."
+        )
+    section.add(Text(" ".join([*sentences, *prose.error_sentences([effect], {})])))
+    matched = analysis.pooled
+    if isinstance(matched, Match) and matched.composition()["left"].notna().any():
+        # The dropped units' outcomes may not allow it.
+        with suppress(MatchingError):
+            section.record["decomposition"] = split = split_effect(matched, effect)
+            section.add(Text(str(split)))
+
+
+def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
+    section.record["effects"] = effect_facts(result)
+    names = [f"{arm} versus {versus}" for arm, versus in result.table.index]
+    section.files |= {
+        "effects.csv": result.table,
+        "means.csv": result.means,
+        "covariance.csv": result.covariance.set_axis(names, axis=1),
+    }
+    means = result.means[["estimate", "se"]].map(significant).rename_axis("Arm")
+    section.add(
+        Table(_for_print(result.table, analysis)),
+        Text(result.description),
+        Table(
+            means.set_axis(["Mean", "Standard error"], axis=1), "The target's mean under each arm"
+        ),
+    )
+    section.methods.append(
+        "A Wald test that all arms have the same mean gave "
+        f"{words.p_in_words(result.joint_test['p_value'])}."
+    )
+
+
+def subgroups(section: Section, analysis: Analysis) -> None:
+    question, section.concerns_key = analysis.question, "outcome_warnings"
+    section.record["subgroups"] = None
+    if question.by and question.outcomes:
+        estimates = estimate_effects(
+            analysis.pooled, question.outcomes, question.subgroups, **question.options
+        )
+        section.keep("subgroups", estimates.table)
+        _subgroup_tables(section, analysis, estimates, "Effects")
+        section.methods += _subgroup_sentences(estimates, analysis)
+        errors = prose.error_sentences(estimates.effects.values(), analysis.sample.labels)
+        section.methods += [f"Within subgroups, {text[0].lower()}{text[1:]}" for text in errors]
+
+
+def survival(section: Section, analysis: Analysis) -> None:
+    question, labels = analysis.question, analysis.sample.labels
+    section.record |= {"survival": None, "survival_subgroups": None}
+    section.concerns_key = "outcome_warnings"
+    if question.time is None:
+        return
+    section.answer["Effect"] = NOT_ESTIMATED.format("the time to the event")
+    options = {name: getattr(question.settings, name) for name in SURVIVAL_OPTIONS}
+    options["bias_adjust"] = question.settings.spelled_adjustment
+    try:
+        lives = genmatch.survival(
+            analysis.pooled, **question.times, by=question.subgroups, **options
+        )
+    except MatchingError:
+        # If only the subgroups are at fault, everybody's estimates still stand.
+        if question.by:
+            survival(section, replace(analysis, question=replace(question, by=())))
+        raise
+    facts = {name: effect_facts(getattr(lives, name)) for name in SURVIVAL_EFFECTS}
+    section.record["survival"] = {"horizon": lives.horizon, **facts}
+    section.concerns += lives.concerns
+    ratios, effects = _effects_in(lives.hazard_ratio), list(lives.overall.effects.values())
+    target = f"the rate of the event ({words.shown_name(lives.hazard_ratio.outcome, labels)})"
+    section.answer["Effect"] = _headline(ratios, [target] * len(ratios), analysis)
+    horizon = f"{lives.horizon:,g} ({words.shown_name(lives.time, labels)})"
+    is_adjusted = ratios[0].bias_adjusted
+    section.add(
+        Text(f"Risks and restricted means are up to a horizon of {horizon}.", "Time to event"),
+        Plot(
+            partial(figures.survival, lives, labels),
+            3.4 + 0.2 * len(lives.curves.index.unique("group")),
+            f"{'Adjusted survival' if is_adjusted else 'Kaplan-Meier'} curves of the matched "
+            "groups, above the weighted numbers at risk.",
+        ),
+        Table(_for_print(lives.overall.table, analysis)),
+    )
+    section.note(
+        "The hazard ratio compares the rates of the event over the whole follow-up. The risk is the "
+        "share with the event, and the restricted mean is the mean time without it."
+    )
+    section.methods += [
+        prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
+        *prose.adjustment_sentences(effects, analysis),
+        f"The horizon was {horizon}.",
+        *_result_sentences(effects, analysis),
+        *prose.error_sentences(effects, labels),
+    ]
+    section.files |= {
+        "survival.csv": lives.overall.table.assign(horizon=lives.horizon),
+        "curves.csv": lives.curves,
+        "survival.png": lives.plot,
+    }
+    if lives.subgroups is not None:
+        section.keep("survival_subgroups", lives.subgroups.table)
+        _subgroup_tables(section, analysis, lives.subgroups, "Time to event")
+        section.methods += _subgroup_sentences(lives.subgroups, analysis, ratios[0].contrast)
+
+
+def subgroup_balance(section: Section, analysis: Analysis) -> None:
+    section.record["subgroup_balance"] = None
+    if analysis.question.by:
+        table = genmatch.subgroup_balance(analysis.pooled, analysis.question.subgroups)
+        title = f"SMDs within each subgroup of {table.columns.name}"
+        if table.columns.nlevels > 1:
+            title = "SMDs within each subgroup"
+            table.columns = pd.Index([f"{by} = {level}" for by, level in table.columns])
+        section.keep("subgroup_balance", table)
+        section.add(words.labelled_table(table, analysis.sample, title, -1))
+
+
+def closing(section: Section, analysis: Analysis) -> None:
+    """What holds for all of the estimates."""
+    question = analysis.question
+    n_outcomes = len(question.outcomes) + (question.time is not None)
+    if n_outcomes and analysis.is_imputed:
+        section.methods.append(
+            "Estimates were pooled by Rubin's rules (Rubin 1987), with small-sample degrees of "
+            "freedom (Barnard and Rubin 1999)."
+        )
+    if n_outcomes > 1 or (n_outcomes and (question.by or analysis.has_arms)):
+        section.methods.append("No interval or test was adjusted for multiple comparisons.")
+        section.note("No interval or p-value is adjusted for there being several.")
+
+
+def hidden_bias(section: Section, analysis: Analysis) -> None:
+    question, section.record["sensitivity"] = analysis.question, None
+    if not question.gammas:
+        return
+    bounds = genmatch.sensitivity(analysis.pooled, question.outcome, gammas=question.gammas)
+    section.record["sensitivity"] = {**vars(bounds), "table": records(bounds.table)}
+    section.files["sensitivity.csv"] = bounds.table
+    columns = {
+        heading: bounds.table[name].map(words.p_in_print if name.startswith("p_") else significant)
+        for name, heading in BOUNDS.items()
+        if name in bounds.table
+    }
+    # The effect is there only if its own step succeeded.
+    verdict = _verdict(bounds, vars(analysis).get("effect"))
+    test = f"{bounds.alternative} {bounds.test} test"
+    section.add(
+        Text(verdict, "Hidden bias"),
+        Table(pd.DataFrame(columns).rename("{:g}".format).rename_axis("Gamma")),
+    )
+    section.note(
+        f"Rosenbaum's bounds on the {test}, without a model of the outcome. Gamma is the most by "
+        "which an unmeasured covariate multiplies the odds of treatment within a pair. Any "
+        "estimates are Hodges and Lehmann's, of a constant effect."
+    )
+    section.methods += [f"We bounded the {test} for hidden bias (Rosenbaum 2002).", verdict]
+
+
+def _verdict(bounds: Sensitivity, effect: Effect | None) -> str:
+    about = "The bounds are about the unadjusted differences within pairs"
+    if bounds.critical_gamma <= 1:
+        return f"{about}, whose p-value is at least {bounds.alpha:g} even without any hidden bias."
+    if effect is not None and bounds.direction * effect.difference < 0:
+        return (
+            f"{about}, which point the other way from the estimate: in them the treated's outcomes "
+            f"are {'higher' if bounds.direction > 0 else 'lower'}. So the bounds give the estimate "
+            "no support."
+        )
+    return (
+        f"{about}, whose p-value could reach {bounds.alpha:g} only if an unmeasured covariate "
+        f"multiplied the odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
+    )
+
+
+def _effects_in(result: Effect | ArmEffects) -> list[Effect]:
+    return [result] if isinstance(result, Effect) else list(result.effects.values())
+
+
+def _names(outcomes: Iterable[Hashable], analysis: Analysis) -> str:
+    return in_words(words.shown_name(name, analysis.sample.labels) for name in outcomes)
+
+
+def _pair(effect: Effect, analysis: Analysis) -> str:
+    return f" for {effect.arm} versus {effect.versus}" if analysis.has_arms else ""
+
+
+def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> str:
+    """`targets` says what each effect is on."""
+    treatment = words.treatment_in_words(analysis.sample, with_levels=not analysis.has_arms)
+    shared = f" on {targets[0]}" * (len(set(targets)) == 1)
+    results = [
+        f"{words.indefinite(effect.contrast)} of "
+        f"{words.effect_in_words(effect, 'CI' if position else 'confidence interval [CI]')}"
+        f"{f' on {target}' * (not shared)}{_pair(effect, analysis)}"
+        for position, (effect, target) in enumerate(zip(effects, targets, strict=True))
+    ]
+    verdict = ""
+    if len(effects) == 1 and pd.notna(effects[0].se):
+        (low, high), null = effects[0].ci, int(effects[0].is_ratio)
+        verdict = "is compatible with no effect" if low <= null <= high else f"excludes {null}"
+        verdict = f" That interval {verdict}."
+    return f"The estimated effect of {treatment}{shared} is {words.listed(results)}.{verdict}"
+
+
+def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
+    results = words.grouped(
+        (
+            f"The {effect.contrast} for {_names([effect.outcome], analysis)}",
+            f"{words.effect_in_words(effect)}{_pair(effect, analysis)}",
+        )
+        for effect in effects
+    )
+    return [f"{subject} {verb} {in_words(sizes)}." for subject, sizes in results.items()]
+
+
+def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = "") -> list[str]:
+    """One for each outcome, column of subgroups and pair of arms; or `only` for one contrast."""
+    p_values = estimates.table.dropna(subset="estimate")["p_difference"]
+    results = words.grouped(
+        (
+            (
+                f"The {effect.contrast} for {_names([effect.outcome], analysis)}{_pair(effect, analysis)}",
+                key.by,
+                words.p_in_words(p_value),
+            ),
+            f"{words.effect_in_words(effect)} where {_names([key.by], analysis)} was {key.subgroup}",
+        )
+        for (key, effect), p_value in zip(estimates.effects.items(), p_values, strict=True)
+        if only in ("", effect.contrast)
+    )
+    return [
+        f"{subject} was {in_words(sizes)}{f'; a Wald test of their equality gave {p}' * (len(sizes) > 1)}."
+        for (subject, _, p), sizes in results.items()
+    ]
+
+
+def _subgroup_tables(
+    section: Section, analysis: Analysis, estimates: Estimates, subject: str
+) -> None:
+    """A table for each outcome, with a line on each subgroup that failed."""
+    section.concerns += estimates.concerns
+    columns = _names(dict.fromkeys(key.by for key in estimates.effects), analysis)
+    for name, rows in estimates.table.groupby(level=0, sort=False):
+        title = f"{subject} by {columns}: {_names([name], analysis)}"
+        section.add(Table(_for_print(rows.droplevel(0), analysis), title))
+    section.add(*map(Text, estimates.failures))
+    section.note(
+        '"Against the first" is a subgroup\'s effect less that of the first, or for a ratio over '
+        'it, and "p, all equal" tests that all subgroups share one effect.'
+    )
+
+
+def _for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
+    """Estimates as a paper shows them. A row that has none is blank."""
+
+    def written(form: Callable[..., str], *names: str) -> list[str]:
+        rows = table[list(names)].to_numpy(float)
+        return ["" if np.isnan(row[0]) else form(*row) for row in rows]
+
+    columns = {
+        "Estimate": written(significant, "estimate"),
+        f"{100 * analysis.question.settings.level:g}% interval": written(
+            words.interval, "low", "high"
+        ),
+        "p": written(words.p_in_print, "p_value"),
+    }
+    if "n" in table:
+        columns["Units compared"] = written("{:,.0f}".format, "n")
+    if "difference" in table:
+        columns["Largest SMD"] = written(tables.number, "largest_smd")
+        columns["Against the first"] = written(
+            lambda gap, low, high: f"{significant(gap)} ({words.interval(low, high)})",
+            "difference", "difference_low", "difference_high",
+        )  # fmt: skip
+        columns["p, all equal"] = written(words.p_in_print, "p_difference")
+    else:
+        for name in table.columns.intersection(list(HEADINGS)):
+            columns[HEADINGS[name]] = list(table[name].map(tables.number))
+    shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
+    if analysis.has_arms:
+        labels = labels.iloc[:, :-2].assign(Arms=labels.iloc[:, -2] + " vs " + labels.iloc[:, -1])
+    if "difference" in table and len(analysis.question.by) > 1:
+        labels["subgroup"] = labels.pop("by") + " = " + labels["subgroup"]
+    shown.index = labels.set_index(list(labels)).index
+    shown.attrs["nested"] = True
+    return shown

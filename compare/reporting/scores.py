@@ -1,0 +1,162 @@
+"""The sections that judge a matching against the frontier, and against simpler matchings."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from compare import advice
+from compare.analysis import Analysis
+from compare.methods import BASELINES, baseline, first_loss
+from compare.reporting import figures, prose, words
+from compare.reporting.blocks import Plot, Section, Table, Text
+from compare.scoring import Score
+from fitness import KS, SMD
+from genmatch import Match
+from genmatch_core.errors import Advice, DataError
+from genmatch_core.storage import Json
+
+NOT_SCORED = "The matching was not scored, so these results are incomplete."
+NUMBERS = ("value", "lower", "upper", "exact", "size")
+FACTS = ("measure", *NUMBERS, "verified", "gap", "size_definition", "notes", "advice")
+
+
+def score_facts(score: Score) -> Json:
+    return {fact: getattr(score, fact) for fact in FACTS}
+
+
+def frontier(section: Section, analysis: Analysis) -> None:
+    section.title, section.answer["Frontier"] = "Against the frontier", NOT_SCORED
+    section.record["scores"] = []
+    if analysis.is_hurried:
+        section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
+        return
+    scores, advised = analysis.scores
+    arm = max(scores, key=lambda arm: scores[arm][0].value - scores[arm][0].lower)
+    shown, worst = {arm: words.scores_table(each) for arm, each in scores.items()}, scores[arm][0]
+    lines = [
+        standing(worst),
+        advised[arm],
+        *["That is in the first imputation."] * analysis.is_imputed,
+    ]
+    section.note(words.FRONTIER)
+    if within := advice.confinement(worst):
+        section.add(
+            Text(f"Only samples{within} as this matching count here. Others may do better.")
+        )
+    if analysis.has_arms:
+        lines.insert(0, f"The arm {arm} has the most balance left to gain.")
+        section.record["scores"] = [
+            {"arm": arm, **score_facts(each[0]), "advice": advised[arm]}
+            for arm, each in scores.items()
+        ]
+        section.add(Table(pd.concat(shown, names=["Arm"])))
+    else:
+        section.record["scores"] = list(map(score_facts, scores[None]))
+        section.add(
+            Plot(
+                partial(figures.on_frontier, worst, analysis.start),
+                3.2,
+                "The matching beside the frontier, which was solved at the sizes marked. Lower is "
+                "better balanced, and further left is larger.",
+            ),
+            Table(pd.concat([*_before_refining(section, analysis, worst), shown[None]])),
+            *map(Text, (*worst.notes, advice.trade_off(worst))),
+        )
+    section.answer["Frontier"] = Advice.joined(lines)
+    section.add(*map(Text, prose.by_arm(advised)))
+    section.note(
+        *words.score_definitions(scores[arm]),
+        "The advice rests on the first measure. A gap on any others is to be expected, since each "
+        "has a best sample of its own.",
+    )
+    if not analysis.has_arms:
+        section.note(
+            "Size efficiency is this size over the largest found at this balance. The distance to "
+            "the other group is the Mahalanobis distance from each match to the nearest unit that "
+            "it could stand for; the smaller it is, the less an estimate depends on a model."
+        )
+    section.methods += [
+        "We checked the matching against the balance-sample size frontier (after King, Lucas and "
+        "Nielsen 2017).",
+        *prose.by_arm({arm: _score_sentence(each[0]) for arm, each in scores.items()}),
+    ]
+
+
+def _before_refining(section: Section, analysis: Analysis, score: Score) -> list[pd.DataFrame]:
+    """Record the score before refining, on the same measure, and give any row for it."""
+    facts = analysis.recorded_start
+    if analysis.start is not None:
+        facts = score_facts(analysis.score(analysis.start, score.matched.design.optimised))
+    section.record["unrefined_score"] = facts
+    if facts is None:
+        return []
+    start = replace(score, **{name: facts[name] for name in NUMBERS})
+    return [words.scores_table([start]).rename("{}, before refining".format)]
+
+
+def _is_against_everybody(score: Score) -> bool:
+    return score.matched.requested_estimand == "ATE" and not score.problem.form.prunes_focal
+
+
+def standing(score: Score) -> str:
+    verdict = "It is not known whether much better balance is possible"
+    if advice.is_near_best(score):
+        verdict = "Balance is at or near the best possible"
+    elif not advice.is_slight(score, score.gap):
+        verdict = "Better balance is possible"
+    against = " against the whole sample" if _is_against_everybody(score) else ""
+    return (
+        f"{verdict} at this sample size{advice.confinement(score)}: the "
+        f"{words.glossed(score.measure)}{against} is {words.value_of(score)} here, and the best "
+        f"possible (the frontier) is {words.best_of(score)}."
+    )
+
+
+def _score_sentence(score: Score) -> str:
+    against = ", taken between each group and the whole sample rather than between the groups,"
+    return (
+        f"Its size (the {score.size_definition}) was {score.size:,.0f} and its "
+        f"{words.glossed(score.measure)}{against if _is_against_everybody(score) else ''} was "
+        f"{words.value_of(score)}; the least possible at that size{advice.confinement(score)} was "
+        f"{words.best_of(score)}."
+    )
+
+
+def baselines(section: Section, analysis: Analysis) -> None:
+    """Plain matchings under the same constraints. One that cannot be had is left out."""
+    if analysis.is_hurried or not isinstance(matched := analysis.matched, Match):
+        return
+    beside = {"this matching": matched, "before refining": analysis.start}
+    measure = matched.design.optimised
+    for name in BASELINES:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                beside[name] = plain = baseline(name, matched.sample, matched.design.options)
+        except DataError:
+            continue
+        if measure is not None and plain.n_lost <= matched.n_lost:
+            rival, loss = first_loss(plain, measure), first_loss(matched, measure)
+            if rival < loss - 1e-9:
+                section.concerns.append(
+                    f"The {name} baseline beats the search on the {measure.label}, with "
+                    f"{rival:.4g} against {loss:.4g}. Search longer, or add a propensity score."
+                )
+    rows = {
+        name: {
+            "largest SMD": first_loss(one, SMD()),
+            "largest KS": first_loss(one, KS()),
+            "effective treated": round(one.effective_sizes[0]),
+            "effective controls": round(one.effective_sizes[1]),
+            "dropped": one.n_lost,
+        }
+        for name, one in beside.items()
+        if one is not None
+    }
+    section.add(Table(pd.DataFrame.from_dict(rows, "index"), "Beside simpler matchings"))
+    section.note(
+        "The row mahalanobis takes the nearest neighbours on all covariates with no learned weights, "
+        "and propensity takes those on the propensity score. Both keep any rules that this matching "
+        "has for pairs, such as calipers."
+    )
