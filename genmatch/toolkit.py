@@ -3,7 +3,7 @@
 from genmatch.arms.tables import arms_for_print, love_plot
 from genmatch.arms.target import in_arm
 from genmatch.data.bins import BinRules, Bins
-from genmatch.data.cells import Cells, number_distinct
+from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
@@ -14,20 +14,17 @@ from genmatch.data.imputations import row_names, stacked_by
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import VALUE_LABELS, ValueLabels, labelled
 from genmatch.data.limits import MOST_ROWS, check_size
-from genmatch.data.named import exact_columns
 from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.redundancy import correlation
 from genmatch.data.sample import require_sample
 from genmatch.data.treatment import affirmative, spelling
 from genmatch.designs.exact import Exact
-from genmatch.designs.genetic import Genetic
 from genmatch.designs.nearest import Nearest
-from genmatch.designs.paired import DISTANCES, Paired, covariates_in_words
+from genmatch.designs.paired import DISTANCES, covariates_in_words
 from genmatch.designs.propensity import Propensity
-from genmatch.designs.refined import Refined, require_stretch, unrefined
+from genmatch.designs.refined import require_stretch, unrefined
 from genmatch.designs.registry import design_named
-from genmatch.designs.stratified import Stratified
 from genmatch.designs.unmatched import Unmatched
 from genmatch.distance.assignment.all_pairs import pairs_among_all
 from genmatch.distance.assignment.pairs import least_pairs
@@ -37,7 +34,7 @@ from genmatch.distance.metric import MetricWeights, distance_weights, with_weigh
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
 from genmatch.distance.neighbours.metrics import RELATIVE_TIE
-from genmatch.distance.options import MatchKeywords, Names, PairRules, match_options
+from genmatch.distance.options import MatchKeywords, Names, match_options
 from genmatch.distance.problem import axis_order, tie_ranks
 from genmatch.distance.space import BASES, Basis, Space, basis_transform, inverse_root
 from genmatch.distance.stopping import OutOfTimeError, never, stoppable
@@ -85,8 +82,8 @@ from genmatch.presentation.tables import (
     printable,
     significant,
 )
+from genmatch.records.earlier import estimate_options_in
 from genmatch.records.matching import KIND, VERSION, first_options, recorded_search
-from genmatch.results.audit import Audit
 from genmatch.results.balance import Tests
 from genmatch.results.characteristics import characteristics, extra_items
 from genmatch.results.concerns import POOR_SMD

@@ -1,4 +1,4 @@
-"""What release 0.2 stored keeps its own pairs, though ties and exact strata are settled otherwise."""
+"""Stored runs and searches keep their own pairs, however ties and exact strata are settled today."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 import genmatch
 from genmatch.designs.registry import DESIGNS
 from tests.data.format_2.survey import make
+from tests.genmatch_cli.running import as_json
 
 SURVEY = Path(__file__).parent / "data" / "format_2" / "survey"
 SAMPLES = make.samples(SURVEY / "survey.csv")
@@ -59,3 +60,17 @@ def test_a_half_finished_search_resumes_to_its_own_pairs(tmp_path):
     assert counts[0] > 130
     controls, treated = share_of_women(result.match)
     assert controls == pytest.approx(treated, abs=1e-12)
+
+
+def test_files_of_the_third_format_rebuild_and_resume(tmp_path):
+    folder, steps = SURVEY.parent.with_name("format_3"), []
+    stored = json.loads((folder / "run.json").read_text())
+    assert as_json("rebuild", folder / "run.json")["matching"] == stored["matching"]
+    result = genmatch.search(
+        SAMPLES["weighted"],
+        **make.CHECKPOINTED,
+        checkpoint=shutil.copy(folder / "search.npz", tmp_path),
+        progress=lambda *step: steps.append(step),
+    )
+    assert not steps
+    assert result.match.balance()["smd"].abs().max() == pytest.approx(0.07442499)

@@ -15,6 +15,7 @@ from genmatch.toolkit import (
     KIND,
     VERSION,
     EstimateOptions,
+    estimate_options_in,
     first_options,
     in_imputation,
     recorded_search,
@@ -91,8 +92,7 @@ def _rebuilt(stored: Json, source: DataOptions, trust_formula: bool) -> tuple[St
         first = recorded_search(stored, first) or first
     # A damaged history would otherwise surface only when the new record is made.
     genmatch.record(first)
-    # Format 1 left the linear adjustment unsaid, and accepted options that could not act.
-    said = EstimateOptions(**{"bias_adjust": True, **stored["estimate_options"]})
+    said = EstimateOptions(**estimate_options_in(stored))
     question = question_of(
         study, dict(said.acting_on(matchings[0])), list(map(float, stored["gammas"]))
     )

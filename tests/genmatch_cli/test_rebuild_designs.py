@@ -38,4 +38,5 @@ def test_a_run_is_rebuilt_to_the_same_results(case, tmp_path):
     rebuilt = as_json("rebuild", record, data)
     for part in ("design", "options", "matching", "units", "scores", "effect"):
         assert stored[part] == rebuilt[part], part
+    assert stored.get("unrefined_score") == rebuilt.get("unrefined_score")
     assert stored["scores"]
