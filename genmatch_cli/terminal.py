@@ -136,7 +136,11 @@ class Printer:
             indent = " " * len(indent)
 
     def show(self, page: Page) -> None:
-        """The sections but for their plots and notes, with the answer before all that was said."""
+        """Any answer, and the sections but for their plots and notes."""
+        concerns = "\n".join(printable(_spelled(one)) for one in page.concerns)
+        said = page.answer and {**page.answer, "Concerns": concerns or "The checks raised none."}
+        for topic, sentence in said.items():
+            self.say(sentence, indent=f"{topic + ':':<14}")
         appendix = Section("Appendix", page.appendix)
         for section in (*page.sections, appendix):
             title = section.title
@@ -152,14 +156,6 @@ class Printer:
                 title = ""
         for concern in page.concerns:
             warn(concern)
-        later = self._text.getvalue()
-        self._text.seek(0)
-        self._text.truncate()
-        concerns = "\n".join(printable(_spelled(one)) for one in page.concerns)
-        said = {**page.answer, "Concerns": concerns or "The checks raised none."}
-        for topic, sentence in said.items():
-            self.say(sentence, indent=f"{topic + ':':<14}")
-        self._text.write(later if later.startswith("\n") else f"\n{later}")
 
     def heading(self, title: str) -> None:
         self.say(f"\n{title}" if title else "", "bold")
@@ -193,7 +189,7 @@ class Printer:
         text = (
             as_json(summary)
             if self.output.json
-            else re.sub(r" +$", "", self._text.getvalue(), flags=re.M)
+            else re.sub(r" +$", "", self._text.getvalue().lstrip("\n"), flags=re.M)
         )
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)

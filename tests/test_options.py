@@ -469,8 +469,7 @@ def _among_the_files(tmp_path_factory):
             patch.setattr(f"compare.{module}.score_within", Mock(return_value=SCORE))
         patch.chdir(tmp_path_factory.mktemp("options"))
         patch.setattr("compare.reporting.page._image", lambda *_: "")
-        for module in ("commands.front", "commands.frontier", "commands.score", "files.exports"):
-            patch.setattr(f"genmatch_cli.{module}.as_png", lambda *_, **__: b"")
+        patch.setattr("genmatch_cli.files.exports.as_png", lambda _: b"")
         patch.setattr("typer.testing._get_command", cache(typer.main.get_command))
         write_files()
         yield

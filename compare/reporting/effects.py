@@ -1,4 +1,4 @@
-"""The sections on effects: outcomes, subgroups, times to event, and hidden bias."""
+"""The sections on effects: outcomes, subgroups and times to event."""
 
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ import genmatch
 from compare.analysis import SURVIVAL_OPTIONS, Analysis
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
-from genmatch import ArmEffects, Effect, Match, Sensitivity
+from genmatch import ArmEffects, Effect, Match
 from genmatch.toolkit import (
     Estimates,
     estimate_effects,
@@ -27,20 +27,7 @@ from genmatch_core.storage import Json
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
 NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
 SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
-HEADINGS = {
-    "treated": "Treated",
-    "control": "Control",
-    "arm_mean": "Arm's mean",
-    "versus_mean": "Other's mean",
-    "estimand": "Estimand",
-    "contrast": "Contrast",
-}
-BOUNDS = {
-    "p_lower": "Least p",
-    "p_upper": "Greatest p",
-    "estimate_lower": "Least estimate",
-    "estimate_upper": "Greatest estimate",
-}
+DETAILS = ("treated", "control", "arm_mean", "versus_mean", "estimand", "contrast")
 
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
@@ -55,8 +42,7 @@ def effect_facts(result: Effect | ArmEffects) -> Json:
 
 
 def outcomes(section: Section, analysis: Analysis) -> None:
-    question, section.title, section.concerns_key = analysis.question, "Effects", "outcome_warnings"
-    section.record |= dict.fromkeys(("effect", "effects", "decomposition"))
+    question = analysis.question
     if not question.outcomes:
         if question.time is None:
             section.answer["Effect"] = NO_OUTCOME
@@ -141,8 +127,7 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
 
 
 def subgroups(section: Section, analysis: Analysis) -> None:
-    question, section.concerns_key = analysis.question, "outcome_warnings"
-    section.record["subgroups"] = None
+    question = analysis.question
     if question.by and question.outcomes:
         estimates = estimate_effects(
             analysis.pooled, question.outcomes, question.subgroups, **question.options
@@ -156,8 +141,6 @@ def subgroups(section: Section, analysis: Analysis) -> None:
 
 def survival(section: Section, analysis: Analysis) -> None:
     question, labels = analysis.question, analysis.sample.labels
-    section.record |= {"survival": None, "survival_subgroups": None}
-    section.concerns_key = "outcome_warnings"
     if question.time is None:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format("the time to the event")
@@ -212,18 +195,6 @@ def survival(section: Section, analysis: Analysis) -> None:
         section.methods += _subgroup_sentences(lives.subgroups, analysis, ratios[0].contrast)
 
 
-def subgroup_balance(section: Section, analysis: Analysis) -> None:
-    section.record["subgroup_balance"] = None
-    if analysis.question.by:
-        table = genmatch.subgroup_balance(analysis.pooled, analysis.question.subgroups)
-        title = f"SMDs within each subgroup of {table.columns.name}"
-        if table.columns.nlevels > 1:
-            title = "SMDs within each subgroup"
-            table.columns = pd.Index([f"{by} = {level}" for by, level in table.columns])
-        section.keep("subgroup_balance", table)
-        section.add(words.labelled_table(table, analysis.sample, title, -1))
-
-
 def closing(section: Section, analysis: Analysis) -> None:
     """What holds for all of the estimates."""
     question = analysis.question
@@ -236,49 +207,6 @@ def closing(section: Section, analysis: Analysis) -> None:
     if n_outcomes > 1 or (n_outcomes and (question.by or analysis.has_arms)):
         section.methods.append("No interval or test was adjusted for multiple comparisons.")
         section.note("No interval or p-value is adjusted for there being several.")
-
-
-def hidden_bias(section: Section, analysis: Analysis) -> None:
-    question, section.record["sensitivity"] = analysis.question, None
-    if not question.gammas:
-        return
-    bounds = genmatch.sensitivity(analysis.pooled, question.outcome, gammas=question.gammas)
-    section.record["sensitivity"] = {**vars(bounds), "table": records(bounds.table)}
-    section.files["sensitivity.csv"] = bounds.table
-    columns = {
-        heading: bounds.table[name].map(words.p_in_print if name.startswith("p_") else significant)
-        for name, heading in BOUNDS.items()
-        if name in bounds.table
-    }
-    # The effect is there only if its own step succeeded.
-    verdict = _verdict(bounds, vars(analysis).get("effect"))
-    test = f"{bounds.alternative} {bounds.test} test"
-    section.add(
-        Text(verdict, "Hidden bias"),
-        Table(pd.DataFrame(columns).rename("{:g}".format).rename_axis("Gamma")),
-    )
-    section.note(
-        f"Rosenbaum's bounds on the {test}, without a model of the outcome. Gamma is the most by "
-        "which an unmeasured covariate multiplies the odds of treatment within a pair. Any "
-        "estimates are Hodges and Lehmann's, of a constant effect."
-    )
-    section.methods += [f"We bounded the {test} for hidden bias (Rosenbaum 2002).", verdict]
-
-
-def _verdict(bounds: Sensitivity, effect: Effect | None) -> str:
-    about = "The bounds are about the unadjusted differences within pairs"
-    if bounds.critical_gamma <= 1:
-        return f"{about}, whose p-value is at least {bounds.alpha:g} even without any hidden bias."
-    if effect is not None and bounds.direction * effect.difference < 0:
-        return (
-            f"{about}, which point the other way from the estimate: in them the treated's outcomes "
-            f"are {'higher' if bounds.direction > 0 else 'lower'}. So the bounds give the estimate "
-            "no support."
-        )
-    return (
-        f"{about}, whose p-value could reach {bounds.alpha:g} only if an unmeasured covariate "
-        f"multiplied the odds of treatment within pairs by {bounds.critical_gamma:.2f} or more."
-    )
 
 
 def _effects_in(result: Effect | ArmEffects) -> list[Effect]:
@@ -383,8 +311,8 @@ def _for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         )  # fmt: skip
         columns["p, all equal"] = written(words.p_in_print, "p_difference")
     else:
-        for name in table.columns.intersection(list(HEADINGS)):
-            columns[HEADINGS[name]] = list(table[name].map(tables.number))
+        for name in table.columns.intersection(DETAILS):
+            columns[name.replace("_", " ").capitalize()] = list(table[name].map(tables.number))
     shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
     if analysis.has_arms:
         labels = labels.iloc[:, :-2].assign(Arms=labels.iloc[:, -2] + " vs " + labels.iloc[:, -1])

@@ -1,42 +1,27 @@
-"""The sections that describe a matching: its design, sample, Table 1, balance and overlap."""
+"""The sections that describe a matching: its design and its sample."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
-import genmatch
 from compare.analysis import Analysis
-from compare.reporting import figures, prose, words
-from compare.reporting.blocks import File, Plot, Section, Table, Text, records, stacked
+from compare.reporting import prose, words
+from compare.reporting.balance import MOST_ROWS, least_balanced
+from compare.reporting.blocks import Plot, Section, Table, Text
 from genmatch import Match, MatchedArms, SearchResult
 from genmatch.toolkit import (
     DISTANCES,
     FOCAL_NOUNS,
-    POOR_SMD,
-    arms_for_print,
     in_words,
-    love_plot,
     plots,
     pooled_concerns,
     tables,
 )
 from genmatch_core.arrays import Flags
 
-MOST_ROWS = 25
-MOST_DISTRIBUTIONS = 6
 CUT_SHORT = {"interrupted": "was interrupted", "time_limit": "ran out of time"}
 COMPOSITION = {"remained": "Mean, remained", "left": "Mean, left", "smd": "SMD"}
-POOLED_HEADINGS = {
-    "smd_before": "Mean SMD before",
-    "smd": "Mean SMD after",
-    "smd_worst": "Worst SMD after",
-    "ks_before": "Mean KS before",
-    "ks": "Mean KS after",
-    "ks_worst": "Worst KS after",
-}
-HTML_HEAD = '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Table 1</title>'
 
 
 def design(section: Section, analysis: Analysis) -> None:
@@ -107,8 +92,8 @@ def _weights(matched: Match, search: SearchResult | None) -> Iterator[Plot]:
 
 
 def flow(section: Section, analysis: Analysis) -> None:
-    matched, section.title = analysis.matched, "Sample flow"
-    section.record |= {"estimand": matched.estimand, "notices": matched.notices, "flow": None}
+    matched = analysis.matched
+    section.record |= {"estimand": matched.estimand, "notices": matched.notices}
     n_kept = np.count_nonzero(analysis.groups.target)
     if isinstance(matched, MatchedArms):
         table, focal = matched.flow, matched.arms.focal
@@ -153,7 +138,7 @@ def flow(section: Section, analysis: Analysis) -> None:
     section.add(Table(table), *map(Text, matched.notices))
     section.note(f"{meaning} {words.EFFECTIVE_SIZE}")
     if isinstance(matched, Match) and (composition := matched.composition())["left"].notna().any():
-        shown = composition.loc[_least_balanced(composition["smd"])]
+        shown = composition.loc[least_balanced(composition["smd"])]
         sds = analysis.balances[0]["smd_denominator"].loc[shown.index]
         shown = tables.with_small_means(shown, ["remained", "left"], sds).rename(
             columns=COMPOSITION
@@ -183,139 +168,3 @@ def flow_table(matched: Match) -> pd.DataFrame:
     rows |= {"not used as a match": count(unused), "matched": count(matched.unit_weights > 0)}
     table = pd.DataFrame.from_dict(rows, "index", columns=["treated", "controls"])
     return table[table.any(axis=1)]
-
-
-def table_one(section: Section, analysis: Analysis) -> None:
-    section.title, section.record["table_one"] = "Table 1", None
-    each = analysis.tabulated(type(analysis.matched).table_one)
-    section.record["table_one"] = records(each[0])
-    section.files |= _table_files("table_one", each, each[0])
-    section.files["table_one.html"] = f"{HTML_HEAD}{genmatch.to_html(each[0])}</html>\n"
-    # Inside the table, its note would scroll sideways with it on a phone.
-    table = each[0].copy()
-    section.add(Table(table, in_terminal=False))
-    section.note(table.attrs.pop("note"))
-
-
-def _table_files(name: str, each: list[pd.DataFrame], shown: pd.DataFrame) -> dict[str, File]:
-    """The CSV holds every imputation's table, and the files for print hold the first."""
-    return {
-        f"{name}.csv": stacked(dict(enumerate(each, 1))) if each[1:] else each[0],
-        f"{name}.tex": genmatch.to_latex(shown),
-        f"{name}.md": genmatch.to_markdown(shown),
-    }
-
-
-def balance(section: Section, analysis: Analysis) -> None:
-    section.title = "Balance"
-    section.record |= {"balance": None, "pooled_balance": None}
-    each, sample, has_arms = analysis.balances, analysis.sample, analysis.has_arms
-    table, for_print = each[0], arms_for_print if has_arms else tables.for_print
-    section.record["balance"] = records(table) if has_arms else table
-    section.files |= _table_files("balance", each, for_print(table))
-
-    between = "between an arm and the target" if has_arms else "between the groups"
-    if analysis.is_imputed:
-        between += f" in any of the {len(each)} imputations"
-    worst = _by_term(pd.concat(each)[["smd_before", "smd"]])
-    before, after = map(words.smd_in_words, worst.max())
-    change = (
-        f"the largest standardised mean difference (SMD) {between} is {after}, against {before} "
-        "before matching"
-    )
-    section.answer["Balance"] = (
-        f"Balance is poor: {change}, and the usual limit of {POOR_SMD} is exceeded by {n_poor} of "
-        f"{len(worst)} terms (covariates and their levels), so improve it before relying on an effect."
-        if (n_poor := (worst["smd"] > POOR_SMD).sum())
-        else f"Balance in means is good: {change}, and up to {POOR_SMD} is usually accepted."
-    )
-    section.methods.append(
-        f"The largest absolute standardised mean difference (SMD) {between} was {before} before "
-        f"matching and {after} after."
-    )
-
-    names = _least_balanced(_by_term(table["smd"]))
-    shown = table.loc[(slice(None), names), :] if has_arms else table.loc[names]
-    if len(shown) < len(table):
-        section.add(Text(
-            f"These are the {len(names)} terms of {len(worst)} that are least balanced after "
-            "matching. The appendix has them all."
-        ))  # fmt: skip
-        whole = words.labelled_table(for_print(table), sample, "Balance on every term", -1)
-        section.appendix.append(whole)
-    draw = love_plot if has_arms else plots.love_plot
-    section.add(
-        Plot(
-            lambda figure: draw(shown, "smd", sample.labels, figure.subplots()),
-            1.2 + len(names) * max(0.19, 0.1 * len(analysis.matches)),
-            "How far the means differ, before and after matching. The dotted line is the usual "
-            "limit of 0.1.",
-        ),
-        words.labelled_table(for_print(shown), sample, level=-1),
-    )
-    section.note(
-        f"Differences are {'arm minus target' if has_arms else 'treated minus control'}. Means and "
-        "variance ratios are after matching, and a ratio of 1 means equal spread. "
-        + " ".join(words.definitions(["smd", "ks"]))
-    )
-    if analysis.is_imputed:
-        pooled = genmatch.pooled_balance(analysis.matchings, extra=analysis.extra)
-        section.keep("pooled_balance", pooled)
-        title, shown_pooled = (
-            f"Balance across {len(each)} imputations",
-            pooled.rename(columns=POOLED_HEADINGS),
-        )
-        section.add(words.labelled_table(shown_pooled, sample, title, -1))
-    if isinstance(analysis.matched, Match):
-        section.add(*_distributions(analysis.matched, table))
-
-
-def _by_term(values: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
-    """The largest absolute values over arms and imputations."""
-    return values.abs().groupby(level="covariate", sort=False).max()
-
-
-def _least_balanced(smds: pd.Series) -> pd.Index:
-    """All of a few terms, and of many those with the largest SMDs."""
-    return (smds if len(smds) <= MOST_ROWS else smds.abs().nlargest(MOST_ROWS)).index
-
-
-def _distributions(matched: Match, balance: pd.DataFrame) -> Iterator[Plot]:
-    covariates = matched.sample.to_balance(matched.requested_estimand)
-    varied = pd.Index(covariates.names)[covariates.n_levels > 2]
-    if names := list(balance.loc[varied, "ks"].nlargest(MOST_DISTRIBUTIONS).index):
-        which = f" These are the {len(names)} of {len(varied)} that differ most after matching."
-        yield Plot(
-            partial(figures.distributions, matched, names),
-            0.6 + 1.6 * figures.n_rows(names),
-            "The share of each group at or below each value, for covariates with more than two "
-            "values. With good balance the solid lines coincide."
-            f"{which if len(names) < len(varied) else ''}",
-            "Distributions",
-        )
-
-
-def overlap(section: Section, analysis: Analysis) -> None:
-    if not isinstance(matched := analysis.matched, Match):
-        return
-    section.title, section.record["overlap"] = "Overlap", None
-    table = matched.overlap()
-    section.record["overlap"] = records(table)
-    section.add(Plot(
-        lambda figure: matched.plot_overlap(figure.subplots()),
-        3.0,
-        "The propensity score is a unit's estimated probability of treatment, given its covariates. "
-        "Where only one group has units, the data offer no comparison.",
-    ))  # fmt: skip
-    if not (matters := table["matters"].any()):
-        section.add(Text("No level or range of note lacks counterparts in the other group."))
-    if len(table):
-        shown = tables.overlap_for_print(table.head(MOST_ROWS)).dropna(axis=1, how="all")
-        shown = words.labelled_table(shown, matched.sample).frame
-        section.add(Table(shown, "Units with no counterpart", in_terminal=matters))
-        section.note(
-            f"These are {len(shown)} of {len(table)} findings, each on one variable. A few units "
-            "beyond the end of a range are ordinary. Kept is how many of them this matching uses, "
-            "and share is their part of their group. No matching that keeps the whole group gets "
-            "below any least SMD or KS shown."
-        )

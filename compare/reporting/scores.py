@@ -27,8 +27,7 @@ def score_facts(score: Score) -> Json:
 
 
 def frontier(section: Section, analysis: Analysis) -> None:
-    section.title, section.answer["Frontier"] = "Against the frontier", NOT_SCORED
-    section.record["scores"] = []
+    section.answer["Frontier"], section.record["scores"] = NOT_SCORED, []
     if analysis.is_hurried:
         section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
         return

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from compare.reporting.blocks import Table
+from compare.reporting.blocks import Section, Table, Text
 from compare.scoring import Score
 from genmatch import Effect, Sample
 from genmatch.toolkit import in_words, labelled, significant
@@ -207,6 +207,14 @@ def groups_sentence(sample: Sample, verb: str = "are") -> str:
     return (
         f"The treated {verb} those with {shown_name(sample.treatment, sample.labels)} = "
         f"{sample.treated_level}, and the controls those with {sample.control_level}."
+    )
+
+
+def summary_section(result: object, sample: Sample, facts: Iterable[str]) -> Section:
+    """What opens a command that has no report: its result's first line and facts, and the levels."""
+    return Section(
+        blocks=[Text(f"{repr(result).splitlines()[0]}\n{groups_sentence(sample)}")],
+        record={fact: getattr(result, fact) for fact in facts} | level_facts(sample),
     )
 
 

@@ -7,7 +7,7 @@ from compare.toolkit import comparison_page
 from genmatch_cli import values
 from genmatch_cli.commands.results import question_of
 from genmatch_cli.commands.run import check_question
-from genmatch_cli.files.exports import page_files
+from genmatch_cli.delivery import deliver
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
@@ -50,7 +50,4 @@ def main(
         refine=refine,
         **options,
     )
-    printer, page = Printer(output), comparison_page(comparison)
-    printer.show(page)
-    folder.save(printer, lambda: page_files(page, printer))
-    printer.finish(page.record)
+    deliver(comparison_page(comparison), Printer(output), folder)

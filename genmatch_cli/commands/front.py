@@ -1,5 +1,7 @@
 """`genmatch front`."""
 
+from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import pandas as pd
@@ -7,12 +9,13 @@ import typer
 
 import compare
 import genmatch
-from compare.toolkit import Analysis, records, words
+from compare.toolkit import Analysis, Page, Table, Text, words
 from genmatch_cli import values
-from genmatch_cli.commands.results import RUN_FILES, idle_files, present, question_of
+from genmatch_cli.commands.results import RUN_FILES, idle_files, question_of, run_page
 from genmatch_cli.commands.run import check_question
-from genmatch_cli.files.exports import as_csv, as_png
-from genmatch_cli.files.folder import Files, Folder
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.exports import row_files
+from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
@@ -23,10 +26,9 @@ from genmatch_cli.options import (
     OutputOptions,
     SearchOptions,
 )
-from genmatch_cli.terminal import Printer, announce, wants_progress
+from genmatch_cli.terminal import Printer, announce, as_json, wants_progress
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import require_count, require_non_negative
-from genmatch_core.storage import Json
 
 FILES = ("front.csv", "front.png", *RUN_FILES)
 FACTS = ("fitness_name", "size_definition", "n_evaluations", "stop_reason", "seed")
@@ -65,47 +67,42 @@ def main(
     question = question_of(study, effect_options)
     idle = RUN_FILES if at is None else idle_files(study, question)
     folder = Folder(output, FILES, source.path, idle=idle)
-    values.require_outcome(study.outcome, effect_options)
+    question.require_needs()
     check_question(study.sample, question, options)
     front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)
 
-    printer = Printer(output)
-    printer.say(repr(front).partition("\n")[0])
-    printer.say(words.groups_sentence(study.sample))
-    table, plot = front.table, front.plot
-    summary: Json = {fact: getattr(front, fact) for fact in FACTS} | words.level_facts(study.sample)
-    hurry = front.stop_reason == "interrupted"
+    printer, hurry = Printer(output), front.stop_reason == "interrupted"
+    section = words.summary_section(front, study.sample, FACTS)
+    table, section.files["front.png"] = front.table, front.plot
     if hurry:
         warn("The search was interrupted, so this is the front so far, and it is not scored.")
     else:
         announce("Scoring the front", output)
         with printer.attempt("score the front"):
             score = compare.score(front)
-            table, plot = table.join(score.table), score.plot
-            summary |= {"measure": score.measure, "notes": score.notes}
-            printer.say(f"Each value of {score.measure} is beside the frontier's bounds.")
-            printer.say("\n".join(score.notes))
-    _print(table, printer)
-    summary["front"] = records(table)
-    files: Files = {"front.csv": as_csv(table)}
-    if folder.path is not None:
-        with printer.attempt("draw the front"):
-            files["front.png"] = as_png(plot)
+            table, section.files["front.png"] = table.join(score.table), score.plot
+            section.record |= {"measure": score.measure, "notes": score.notes}
+            said = f"Each value of {score.measure} is beside the frontier's bounds."
+            section.add(*map(Text, (said, *score.notes)))
+    section.add(_shown(table))
+    section.keep("front", table)
+    page, rows = Page("", [section]), []
     if at is not None:
         with printer.attempt(f"give the matching of size {at:g}"):
             analysis = Analysis([front.match_at(at)], question, is_hurried=hurry)
-            summary["at"], make_files = present(study, analysis, folder, printer)
-            files |= make_files() if folder.path else {}
-    folder.save(printer, lambda: files)
-    printer.finish(summary)
+            chosen, rows = run_page(study, analysis, folder, printer), analysis.matchings
+            section.record["at"] = chosen.record | {"failed": list(printer.failures)}
+            section.files["run.json"] = as_json(section.record["at"])
+            page = Page(
+                chosen.title, [section, *(replace(one, record={}) for one in chosen.sections)]
+            )
+    deliver(page, printer, folder, partial(row_files, study, rows))
 
 
-def _print(table: pd.DataFrame, printer: Printer) -> None:
+def _shown(table: pd.DataFrame) -> Table:
     step = ceil(len(table) / MOST_PRINTED)
     shown = table.iloc[sorted({*range(0, len(table), step), len(table) - 1})]
     shown = shown.drop(columns=["n_dropped", "size", "gap"], errors="ignore")
     title = "Front" if step == 1 else f"Front ({len(shown)} of {len(table)} matchings)"
     # Rounded down, so that each size shown gives its own row's matching.
-    printer.table(
-        title, shown.set_axis(shown.index.map(lambda size: f"{size * 100 // 1 / 100:.2f}"))
-    )
+    return Table(shown.rename(lambda size: f"{size * 100 // 1 / 100:.2f}"), title)

@@ -1,17 +1,19 @@
 """`genmatch frontier`."""
 
+from functools import partial
 from math import ceil
 
 import pandas as pd
 import typer
 
 import frontier
-from compare.toolkit import records, words
+from compare.toolkit import Page, Table, records, words
 from frontier.toolkit import plot_effects
 from genmatch.toolkit import for_print
 from genmatch_cli import values
-from genmatch_cli.files.exports import MATCH_FILES, as_csv, as_png, match_files
-from genmatch_cli.files.folder import Files, Folder
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.exports import MATCH_FILES, match_files
+from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
@@ -27,6 +29,7 @@ FILES = (
     "effects.png",
     "sensitivity.csv",
 )
+FACTS = ("measure", "estimand", "size_definition", "notices")
 MOST_PRINTED = 20
 
 
@@ -78,53 +81,38 @@ def main(
         **keywords,
     )
 
-    printer = Printer(output)
-    tables = {"frontier": curve.table}
+    printer, section = Printer(output), words.summary_section(curve, study.sample, FACTS)
+
+    def add(name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None) -> None:
+        shown = table.iloc[:: ceil(len(table) / MOST_PRINTED)] if shown is None else shown
+        count = f" ({len(shown)} of {len(table):,} sizes)" * (len(shown) < len(table))
+        section.add(Table(shown, f"{name.capitalize()}{count}"))
+        section.files[f"{name}.csv"] = table
+        section.record[name] = records(table) if output.json else None
+
+    spread = curve.table.loc[curve.spread_sizes(most=MOST_PRINTED)]
+    add("frontier", curve.table, spread.map("{:.5g}".format).assign(exact=spread["exact"]))
+    section.files |= {"frontier.png": curve.plot, "means.png": curve.plot_means}
     if study.outcome is not None:
         with printer.attempt("estimate the effects"):
-            tables["effects"] = curve.effects(study.outcome, **effect_options)
+            add("effects", effects := curve.effects(study.outcome, **effect_options))
+            section.files["effects.png"] = partial(plot_effects, curve, effects, study.outcome)
     if gamma is not None:
         with printer.attempt("bound the effects"):
-            tables["sensitivity"] = curve.sensitivity(study.outcome, gamma=gamma)
-    printer.say(words.groups_sentence(study.sample))
-    _print(curve, tables, printer)
+            add("sensitivity", curve.sensitivity(study.outcome, gamma=gamma))
+    if folder.path is not None:
+        with printer.attempt("find the means"):
+            means = curve.means()
+            section.files["means.csv"] = means.set_axis(
+                [f"{group}: {name}" for group, name in means], axis=1
+            )
     chosen = None
     if at is not None:
         with printer.attempt(f"give the sample of size {at:g}"):
             chosen = curve.match_at(at)
-            balance = for_print(chosen.balance())
-            printer.table(f"Balance at size {at:g} ({chosen.estimand})", balance)
-
-    def files() -> Files:
-        found: Files = {f"{name}.csv": as_csv(table) for name, table in tables.items()}
-        with printer.attempt("draw the frontier"):
-            means = curve.means()
-            names = [f"{group}: {name}" for group, name in means]
-            found["means.csv"] = as_csv(means.set_axis(names, axis=1))
-            found["frontier.png"] = as_png(curve.plot)
-            found["means.png"] = as_png(curve.plot_means)
-            if "effects" in tables:
-                found["effects.png"] = as_png(
-                    lambda ax: plot_effects(curve, tables["effects"], study.outcome, ax)
-                )
-        return found if chosen is None else found | match_files(study, chosen)
-
-    folder.save(printer, files)
-    facts = {
-        fact: getattr(curve, fact) for fact in ("measure", "estimand", "size_definition", "notices")
-    } | words.level_facts(study.sample)
-    printer.finish(facts | {name: records(table) for name, table in tables.items() if output.json})
-
-
-def _print(curve: frontier.Curve, tables: dict[str, pd.DataFrame], printer: Printer) -> None:
-    printer.say(repr(curve).partition("\n")[0])
-    for name, table in tables.items():
-        if name == "frontier":
-            shown = table.loc[curve.spread_sizes(most=MOST_PRINTED)]
-            shown = shown.map("{:.5g}".format).assign(exact=shown["exact"])
-        else:
-            shown = table.iloc[:: ceil(len(table) / MOST_PRINTED)]
-        title = name.capitalize()
-        if len(shown) < len(table):
-            title += f" ({len(shown)} of {len(table):,} sizes)"
-        printer.table(title, shown)
+            section.add(
+                Table(for_print(chosen.balance()), f"Balance at size {at:g} ({chosen.estimand})")
+            )
+    deliver(
+        Page("", [section]), printer, folder, lambda: match_files(study, chosen) if chosen else {}
+    )

@@ -21,7 +21,9 @@ from genmatch.toolkit import (
     recorded_search,
     unrefined,
 )
-from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, present, question_of
+from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, question_of, run_page
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study
@@ -57,7 +59,7 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             )
         source = _source(stored["input"], record, path)
         study, analysis = _rebuilt(stored, source, trust_formula)
-        check = partial(beside_stored, estimates_in(stored), stored.get("genmatch"))
+        estimates = estimates_in(stored)
     idle = idle_files(study, analysis.question, analysis.has_arms)
     folder = Folder(output, RUN_FILES, source.path, record, idle=idle)
     if study.file_hash != stored["input"].get("sha256"):
@@ -66,9 +68,9 @@ def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOpt
             "and so the effect may differ."
         )
     printer = Printer(output)
-    summary, make_files = present(study, analysis, folder, printer, check)
-    folder.save(printer, make_files)
-    printer.finish(summary)
+    page = run_page(study, analysis, folder, printer)
+    page.sections.append(beside_stored(estimates, stored.get("genmatch"), page.record))
+    deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")
 
 
 def _rebuilt(stored: Json, source: DataOptions, trust_formula: bool) -> tuple[Study, Analysis]:

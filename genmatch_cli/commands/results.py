@@ -1,7 +1,7 @@
 """What `run`, `rebuild` and `front` share: reading a study, and presenting its matching."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 
 import genmatch
-from compare.toolkit import Analysis, Question, Section, study_page
+from compare.toolkit import Analysis, Page, Question, Section, study_page
 from genmatch import Arms, Match, Sample
 from genmatch.toolkit import first_options
-from genmatch_cli.files.exports import MATCH_FILES, page_files, row_files
-from genmatch_cli.files.folder import RECORD_KEYS, Files, Folder
+from genmatch_cli.files.exports import MATCH_FILES
+from genmatch_cli.files.folder import RECORD_KEYS, Folder
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import DataOptions
-from genmatch_cli.terminal import Printer, announce, as_json
+from genmatch_cli.terminal import Printer, announce
 from genmatch_core.storage import Json
 
 OPTIONAL_FILES = (name for names in RECORD_KEYS.values() for name in names)
@@ -64,36 +64,18 @@ def idle_files(study: Study, question: Question, has_arms: bool = False) -> list
     return [name for key, value in is_written.items() if not value for name in RECORD_KEYS[key]]
 
 
-def present(
-    study: Study,
-    analysis: Analysis,
-    folder: Folder,
-    printer: Printer,
-    check: Callable[[Json], Section] = lambda _: Section(),
-) -> tuple[Json, Callable[[], Files]]:
-    """Print the sections, whichever of them fail. Return the record, and what makes the files.
-
-    `check` gives a last section, about the record of the others.
-    """
+def run_page(study: Study, analysis: Analysis, folder: Folder, printer: Printer) -> Page:
+    """The study's sections, whichever of them fail, after one with what rebuilds it."""
     announce("Scoring the matching", printer.output)
     page = study_page(analysis, printer.attempt)
-    failed = Section(concerns=[f"The run could not {step}." for step in printer.failures])
-    page.sections[:] = failed, *page.sections, check(page.record)
-    printer.show(page)
-    summary = _design_facts(analysis) | {
+    record = _design_facts(analysis) | {
         "input": _input_facts(study, folder),
         "estimate_options": analysis.question.settings.acting_on(analysis.matched),
         "gammas": list(analysis.question.gammas),
-        **page.record,
-        "failed": list(printer.failures),
     }
-
-    def make_files() -> Files:
-        files = row_files(study, analysis.matchings) | page_files(page, printer)
-        summary["failed"] = list(printer.failures)
-        return files | {"run.json": as_json(summary)}
-
-    return summary, make_files
+    concerns = [f"The run could not {step}." for step in printer.failures]
+    page.sections.insert(0, Section(concerns=concerns, record=record))
+    return page
 
 
 def _design_facts(analysis: Analysis) -> Json:

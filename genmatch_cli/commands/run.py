@@ -11,7 +11,7 @@ import typer
 
 import genmatch
 from compare.toolkit import Analysis, Question, searches_of
-from genmatch import Arms, Design, Match, MatchedArms, MatchOptions, Sample
+from genmatch import Arms, Design, MatchOptions, Sample
 from genmatch.toolkit import (
     Nearest,
     design_named,
@@ -26,7 +26,9 @@ from genmatch.toolkit import (
 )
 from genmatch_cli import values
 from genmatch_cli.commands.rebuild import reading_record
-from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, present, question_of
+from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, question_of, run_page
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
@@ -112,7 +114,9 @@ def main(
             result: Any = search(seed=seed, progress=wants_progress(output), **options)
         else:
             announce("Matching", output)
-            result = _applied(design, groups, question)
+            result = _applied(design, groups)
+            # This refuses the options that cannot act on it.
+            rehearse(result, **question.options)
         if _is_interrupted(result) and study.later:
             raise KeyboardInterrupt
         if refines and not _is_interrupted(result):
@@ -134,9 +138,8 @@ def main(
     (first, *_), results = zip(*stages, strict=True)
     analysis = Analysis(results, question, study.extra, first, is_hurried=_is_interrupted(first))
     printer = Printer(output)
-    summary, make_files = present(study, analysis, folder, printer)
-    folder.save(printer, make_files)
-    printer.finish(summary)
+    page = run_page(study, analysis, folder, printer)
+    deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")
 
 
 def _refuse_clashes(given: list[str], levels: ArmOptions) -> None:
@@ -203,14 +206,8 @@ def _learned(path: Path, options: Json) -> Json:
         return {name: learned[name] for name in METRIC}
 
 
-def _applied(design: Design, groups: Sample | Arms, question: Question) -> Match | MatchedArms:
-    """The design's matching, if the estimate's options can act on it."""
-    matched = groups.apply(design) if isinstance(groups, Arms) else design.apply(groups)
-    for name, needed in question.settings.idle(matched).items():
-        raise OptionError(
-            Option(name), " cannot act on this estimate. Leave it out, or pass ", needed, "."
-        )
-    return matched
+def _applied(design: Design, groups: Sample | Arms) -> Any:
+    return groups.apply(design) if isinstance(groups, Arms) else design.apply(groups)
 
 
 def check_question(groups: Sample | Arms, question: Question, options: Json) -> None:
@@ -219,7 +216,7 @@ def check_question(groups: Sample | Arms, question: Question, options: Json) -> 
         return
     n_missing = 0
     with warnings.catch_warnings(action="ignore"):
-        plain: Any = _applied(Nearest(**vars(match_options(options))), groups, question)
+        plain = _applied(Nearest(**vars(match_options(options))), groups)
         if question.outcome is not None:
             kept = groups_of(plain)
             outcome = outcome_values(kept, question.outcome, kept.target > 0)

@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 
 import compare
-from compare.toolkit import effect_facts, score_facts, trade_off, words
+from compare.toolkit import Page, Section, Table, Text, effect_facts, score_facts, trade_off, words
 from genmatch import Match, estimate
 from genmatch_cli import values
-from genmatch_cli.files.exports import MATCH_FILES, as_png, match_files
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.exports import MATCH_FILES, match_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.formats import TYPED
 from genmatch_cli.files.matchings import read_pairs, read_weights
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, MeasureOptions, OutputOptions
-from genmatch_cli.terminal import Printer, as_json
+from genmatch_cli.terminal import Printer
 from genmatch_core.errors import Option, OptionError
+
+TITLE = "Against the frontier: the best balance at the same size"
+FACTS = ("before", "share_achieved", "larger_size", "size_efficiency", "closeness")
 
 
 def main(
@@ -58,49 +62,30 @@ def main(
         )
         outside = Match.from_weights(study.sample, given, estimand=estimand)
     effects = {} if source.outcome is None else {"given": estimate(outside, source.outcome)}
-    main_score = compare.score(outside, measure, **keywords)
-    scores, printer = [main_score, *main_score.related], Printer(output)
-
-    printer.say(
-        f"{outside.estimand}: {outside.n_treated} treated units and {outside.n_controls} controls. "
-        f"{words.groups_sentence(study.sample)}"
-    )
-    printer.table(
-        "Against the frontier: the best balance at the same size", words.scores_table(scores)
-    )
-    printer.say(f"Size is the {main_score.size_definition}.")
-    share = main_score.share_achieved
-    if not np.isnan(share):
-        printer.say(
-            f"\nThe matching reached {share:.1%} of the achievable improvement on {main_score.before:.4g}."
-        )
-    printer.say(trade_off(main_score))
-    for note in main_score.notes:
-        printer.say(note)
+    score = compare.score(outside, measure, **keywords)
     if source.outcome is not None:
-        effects["better"] = estimate(main_score.best, source.outcome)
-    for which, effect in effects.items():
-        printer.heading(f"Effect, in the {which} matching")
-        printer.say(effect)
-    summary = score_facts(main_score) | {
-        **words.level_facts(study.sample),
-        "estimand": outside.estimand,
-        "before": main_score.before,
-        "share_achieved": share,
-        "larger_size": main_score.larger_size,
-        "size_efficiency": main_score.size_efficiency,
-        "closeness": main_score.closeness.to_dict(),
-        "related": list(map(score_facts, main_score.related)),
-        "effects": {which: effect_facts(effect) for which, effect in effects.items()},
-    }
-    folder.save(
-        printer,
-        lambda: {
-            "score.json": as_json(summary),
-            "score.png": as_png(main_score.plot),
-            **match_files(study, main_score.best),
-        },
+        effects["better"] = estimate(score.best, source.outcome)
+    share = score.share_achieved
+    reached = (
+        f"The matching reached {share:.1%} of the achievable improvement on {score.before:.4g}."
     )
-    printer.say("")
-    printer.say(main_score.advice)
-    printer.finish(summary)
+    section = Section(files={"score.png": score.plot})
+    section.add(
+        Text(
+            f"{outside.estimand}: {outside.n_treated} treated units and {outside.n_controls} "
+            f"controls. {words.groups_sentence(study.sample)}"
+        ),
+        Table(words.scores_table([score, *score.related]), TITLE),
+        Text(f"Size is the {score.size_definition}. {'' if np.isnan(share) else reached}"),
+        *map(Text, (trade_off(score), *score.notes)),
+        *(Text(str(one), f"Effect, in the {which} matching") for which, one in effects.items()),
+        Text(score.advice),
+    )
+    section.record = score_facts(score) | words.level_facts(study.sample) | {
+        **{fact: getattr(score, fact) for fact in FACTS},
+        "estimand": outside.estimand,
+        "related": list(map(score_facts, score.related)),
+        "effects": {which: effect_facts(effect) for which, effect in effects.items()},
+    }  # fmt: skip
+    page = Page("", [section])
+    deliver(page, Printer(output), folder, lambda: match_files(study, score.best), "score.json")

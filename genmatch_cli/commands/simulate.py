@@ -6,10 +6,10 @@ from pathlib import Path
 import typer
 
 import compare
-from compare.toolkit import records
+from compare.toolkit import Page, Section, Table, records
 from genmatch_cli import values
-from genmatch_cli.files.exports import as_csv
-from genmatch_cli.files.folder import Files, Folder
+from genmatch_cli.delivery import deliver
+from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.invocation import given_in
 from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
@@ -73,22 +73,20 @@ def main(
         )
         if len(simulation.failures) == len(simulation.replications):
             raise DataError(f"Every fit failed. {simulation.failures['error'].iloc[0]}")
-        table = simulation.table
-        printer = Printer(output)
-        printer.table("Monte Carlo results, with their standard errors (mcse)", table[SHOWN])
-
-        def files() -> Files:
-            assert checkpoint is not None
-            return {
-                "simulation.csv": as_csv(table),
-                "replications.csv": as_csv(simulation.replications, index=False),
-                CHECKPOINT: checkpoint.read_bytes(),
-            }
-
-        folder.save(printer, files)
-        if output.out is not None and not printer.failures:
+        title = "Monte Carlo results, with their standard errors (mcse)"
+        section = Section(
+            blocks=[Table(simulation.table[SHOWN], title)],
+            record={"table": records(simulation.table), "failures": records(simulation.failures)},
+            files={"simulation.csv": simulation.table, "replications.csv": simulation.replications},
+        )
+        deliver(
+            Page("", [section]),
+            Printer(output),
+            folder,
+            lambda: {CHECKPOINT: checkpoint.read_bytes()} if checkpoint else {},
+        )
+        if output.out is not None:
             (output.out / REPLACEMENT).unlink(missing_ok=True)
-    printer.finish({"table": records(table), "failures": records(simulation.failures)})
 
 
 def _checkpoint(output: OutputOptions) -> Path | None:

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from compare.toolkit import Analysis, File, Page, render, stacked, table_files, words
+from compare.toolkit import Analysis, File, stacked, table_files, words
 from genmatch import Match, MatchedArms
 from genmatch.toolkit import MOST_PAIRS, Pairing, disjoint_sets, is_categorical
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.folder import Files
 from genmatch_cli.files.study import Study
-from genmatch_cli.terminal import Printer, as_advised
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
 
@@ -36,22 +35,10 @@ MATCH_FILES = (
 )
 
 
-def page_files(page: Page, printer: Printer) -> Files:
-    """Every section's files, and the report. A picture that fails loses nothing else."""
-    files: Files = {}
-    for section in page.sections:
-        for name, contents in section.files.items():
-            with printer.attempt(f"make {name}"):
-                files[name] = _encoded(contents)
-    with printer.attempt("draw the report"):
-        files["report.html"] = render(page, as_advised)
-    return files
-
-
-def _encoded(contents: File) -> str | bytes:
-    if isinstance(contents, pd.DataFrame):
-        return as_csv(contents, index=contents.index.names != [None])
-    return contents if isinstance(contents, str) else as_png(contents, 8, 5)
+def encoded(file: File) -> str | bytes:
+    if isinstance(file, pd.DataFrame):
+        return as_csv(file, index=file.index.names != [None])
+    return file if isinstance(file, str) else as_png(file)
 
 
 def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
@@ -73,10 +60,10 @@ def _defused(column: pd.Series) -> pd.Series:
     return text.mask(is_risky.fillna(False), "'" + text)
 
 
-def as_png(draw: Callable[["Axes"], object], width: float = 7.2, height: float = 4.2) -> bytes:
+def as_png(draw: Callable[["Axes"], object]) -> bytes:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(7.5, 4.8), layout="constrained")
     draw(figure.subplots())
     figure.savefig(stream := io.BytesIO(), format="png", dpi=150)
     return stream.getvalue()
@@ -85,7 +72,7 @@ def as_png(draw: Callable[["Axes"], object], width: float = 7.2, height: float =
 def match_files(study: Study, matched: Match) -> Files:
     """The `MATCH_FILES` of a matching that has no report."""
     tables = table_files(Analysis([matched], extra=study.extra))
-    return row_files(study, [matched]) | {name: _encoded(one) for name, one in tables.items()}
+    return row_files(study, [matched]) | {name: encoded(one) for name, one in tables.items()}
 
 
 def row_files(study: Study, matchings: Sequence[Match | MatchedArms]) -> Files:
@@ -97,7 +84,7 @@ def row_files(study: Study, matchings: Sequence[Match | MatchedArms]) -> Files:
         for name, table in files.items()
     )
     return {
-        name: _encoded(stacked(dict(tables)) if study.later else tables[0][1])
+        name: encoded(stacked(dict(tables)) if study.later else tables[0][1])
         for name, tables in by_name.items()
     }
 

@@ -1,7 +1,7 @@
 """The folder of results, in which we replace or remove only what we wrote."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 from genmatch.toolkit import KIND
 from genmatch_cli.files.replacing import DRAFT, MANIFEST, json_in, replace_files, settle
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer
 from genmatch_core.errors import MatchingError, Option, OptionError
 from genmatch_core.storage import write_atomically
 
@@ -94,13 +93,6 @@ class Folder:
                 raise MatchingError(
                     f"{error.strerror or error}{name}. The folder is as it was."
                 ) from error
-
-    def save(self, printer: Printer, make_files: Callable[[], Files]) -> None:
-        """Write the files if a folder was named. A failure waits until the result is printed."""
-        if self.path is not None:
-            with printer.attempt(f"write the results to {self.path}"):
-                self.write(make_files())
-                printer.say(f"\nThe results are in {self.path}.")
 
     def _stale(self, folder: Path, planned: Collection[str]) -> list[str]:
         """The earlier results, after checking that the `planned` files may take their place."""

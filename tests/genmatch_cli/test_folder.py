@@ -30,7 +30,7 @@ NEW = {"score.json": "new", "b": "new", "c": "new"}
 def _beside_the_data(tmp_path, monkeypatch, small_budgets):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
-    monkeypatch.setattr("genmatch_cli.commands.frontier.as_png", lambda _: b"")
+    monkeypatch.setattr("genmatch_cli.files.exports.as_png", lambda _: b"")
     DATA.to_csv("data.csv", index=False)
 
 

@@ -15,7 +15,7 @@ import pytest
 import genmatch
 from compare import analysis
 from genmatch.designs import registry
-from genmatch_cli import values
+from genmatch_cli import delivery, values
 from genmatch_cli.files import exports
 from genmatch_cli.terminal import as_flag
 from genmatch_core import storage
@@ -148,7 +148,7 @@ def test_what_must_fail_does_so_before_the_search(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (exports, "render")]
+    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (delivery, "render")]
 )
 def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeypatch):
     with monkeypatch.context() as patch:
