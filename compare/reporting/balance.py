@@ -150,16 +150,16 @@ def overlap(section: Section, analysis: Analysis) -> None:
         "Where only one group has units, the data offer no comparison.",
     ))  # fmt: skip
     if not (matters := table["matters"].any()):
-        section.add(Text("No level or range of note lacks counterparts in the other group."))
+        section.add(Text("No level or range lacks counterparts to a degree that matters."))
     if len(table):
         shown = tables.overlap_for_print(table.head(MOST_ROWS)).dropna(axis=1, how="all")
         shown = words.labelled_table(shown, matched.sample).frame
-        section.add(Table(shown, "Units with no counterpart", in_terminal=matters))
+        count = f" ({len(shown)} of {len(table)} findings)" * (len(shown) < len(table))
+        section.add(Table(shown, f"Units with no counterpart{count}", in_terminal=matters))
         section.note(
-            f"These are {len(shown)} of {len(table)} findings, each on one variable. A few units "
-            "beyond the end of a range are ordinary. Kept is how many of them this matching uses, "
-            "and share is their part of their group. No matching that keeps the whole group gets "
-            "below any least SMD or KS shown."
+            "A few units beyond the end of a range are ordinary. Kept is how many of them this "
+            "matching uses, and share is their part of their group. No matching that keeps the whole "
+            "group gets below any least SMD or KS shown."
         )
 
 

@@ -1,6 +1,6 @@
 """The sections on effects: outcomes, subgroups and times to event."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -239,36 +239,34 @@ def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> 
     return f"The estimated effect of {treatment}{shared} is {words.listed(results)}.{verdict}"
 
 
+def _subject(effect: Effect, analysis: Analysis) -> str:
+    return f"The {effect.contrast} for {_names([effect.outcome], analysis)}"
+
+
 def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
     results = words.grouped(
-        (
-            f"The {effect.contrast} for {_names([effect.outcome], analysis)}",
-            f"{words.effect_in_words(effect)}{_pair(effect, analysis)}",
-        )
+        (_subject(effect, analysis), words.effect_in_words(effect) + _pair(effect, analysis))
         for effect in effects
     )
     return [f"{subject} {verb} {in_words(sizes)}." for subject, sizes in results.items()]
 
 
-def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = "") -> list[str]:
-    """One for each outcome, column of subgroups and pair of arms; or `only` for one contrast."""
+def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = "") -> Iterator[str]:
+    """One for each outcome and column of subgroups; or `only` for one contrast."""
+    if analysis.has_arms:
+        yield "Each contrast was also estimated within subgroups, with a Wald test of their equality."
+        return
     p_values = estimates.table.dropna(subset="estimate")["p_difference"]
-    results = words.grouped(
-        (
-            (
-                f"The {effect.contrast} for {_names([effect.outcome], analysis)}{_pair(effect, analysis)}",
-                key.by,
-                words.p_in_words(p_value),
-            ),
-            f"{words.effect_in_words(effect)} where {_names([key.by], analysis)} was {key.subgroup}",
-        )
-        for (key, effect), p_value in zip(estimates.effects.items(), p_values, strict=True)
-        if only in ("", effect.contrast)
-    )
-    return [
-        f"{subject} was {in_words(sizes)}{f'; a Wald test of their equality gave {p}' * (len(sizes) > 1)}."
-        for (subject, _, p), sizes in results.items()
-    ]
+    rows = zip(estimates.effects, estimates.effects.values(), p_values, strict=True)
+    for (_, by), alike in words.grouped(((row[0].outcome, row[0].by), row) for row in rows).items():
+        _, first, p_value = alike[0]
+        if only in ("", first.contrast):
+            where = f"where {_names([by], analysis)} was"
+            sizes = in_words(
+                f"{words.effect_in_words(one)} {where} {key.subgroup}" for key, one, _ in alike
+            )
+            test = f"; a Wald test of their equality gave {words.p_in_words(p_value)}"
+            yield f"{_subject(first, analysis)} was {sizes}{test if alike[1:] else ''}."
 
 
 def _subgroup_tables(

@@ -192,7 +192,9 @@ def labelled_table(table: pd.DataFrame, sample: Sample, title: str = "", level: 
     """With the sample's labels for the names in one level of the index."""
     level %= table.index.nlevels
     shown = labelled(map(str, table.index.unique(level)), sample.labels)
-    return Table(table.rename(index=lambda name: shown[str(name)], level=level), title)
+    table = table.rename(index=lambda name: shown[str(name)], level=level)
+    table.attrs["nested"] = True
+    return Table(table, title)
 
 
 def treatment_in_words(sample: Sample, *, with_levels: bool = True) -> str:

@@ -221,3 +221,15 @@ def test_a_rebuild_shows_stored_estimates_that_differ_beside_the_new():
     assert (row[:2], row[4]) == (["hazard", "ratio"], f"{now:#.4g}")
     assert "1 of the 4 results" in text_of("again/report.html")
     assert "7.654" in text_of("again/run.json")
+
+
+def test_the_survival_plot_has_a_curve_and_numbers_at_risk_for_every_arm(ax):
+    data = DATA.assign(dose=DATA["dose"].replace({"low": "_$low$"}))
+    matched = genmatch.Arms(data, "dose", ["x"]).match()
+    lives = genmatch.survival(matched, time="days", event="died", bias_adjust=False)
+    lives.plot(ax)
+    names = [r"_\$low\$", "high", "none"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [*names, "Horizon"]
+    assert set(names) <= {text.get_text() for text in ax.texts}
+    for line, arm in zip(ax.lines, matched.arms.levels, strict=False):
+        np.testing.assert_allclose(line.get_ydata(), lives.curves.loc[arm, "survival"])
