@@ -132,8 +132,7 @@ def subgroups(section: Section, analysis: Analysis) -> None:
         estimates = estimate_effects(
             analysis.pooled, question.outcomes, question.subgroups, **question.options
         )
-        section.keep("subgroups", estimates.table)
-        _subgroup_tables(section, analysis, estimates, "Effects")
+        _subgroup_tables(section, analysis, estimates, "subgroups", "Effects")
         section.methods += _subgroup_sentences(estimates, analysis)
         errors = prose.error_sentences(estimates.effects.values(), analysis.sample.labels)
         section.methods += [f"Within subgroups, {text[0].lower()}{text[1:]}" for text in errors]
@@ -190,8 +189,7 @@ def survival(section: Section, analysis: Analysis) -> None:
         "survival.png": lives.plot,
     }
     if lives.subgroups is not None:
-        section.keep("survival_subgroups", lives.subgroups.table)
-        _subgroup_tables(section, analysis, lives.subgroups, "Time to event")
+        _subgroup_tables(section, analysis, lives.subgroups, "survival_subgroups", "Time to event")
         section.methods += _subgroup_sentences(lives.subgroups, analysis, ratios[0].contrast)
 
 
@@ -270,12 +268,17 @@ def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = ""
 
 
 def _subgroup_tables(
-    section: Section, analysis: Analysis, estimates: Estimates, subject: str
+    section: Section, analysis: Analysis, estimates: Estimates, kept_as: str, subject: str
 ) -> None:
     """A table for each outcome, with a line on each subgroup that failed."""
+    table, names = estimates.table, list(estimates.table.index.names)
+    # The subgroups' column may be called "arm" or "estimate", as one of ours is.
+    if names.pop(1) in (*names, *table.columns):
+        table = table.rename_axis([names[0], "subgroup", *names[1:]])
+    section.keep(kept_as, table)
     section.concerns += estimates.concerns
     columns = _names(dict.fromkeys(key.by for key in estimates.effects), analysis)
-    for name, rows in estimates.table.groupby(level=0, sort=False):
+    for name, rows in table.groupby(level=0, sort=False):
         title = f"{subject} by {columns}: {_names([name], analysis)}"
         section.add(Table(_for_print(rows.droplevel(0), analysis), title))
     section.add(*map(Text, estimates.failures))

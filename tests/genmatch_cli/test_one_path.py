@@ -233,3 +233,9 @@ def test_the_survival_plot_has_a_curve_and_numbers_at_risk_for_every_arm(ax):
     assert set(names) <= {text.get_text() for text in ax.texts}
     for line, arm in zip(ax.lines, matched.arms.levels, strict=False):
         np.testing.assert_allclose(line.get_ydata(), lives.curves.loc[arm, "survival"])
+
+
+def test_subgroups_may_have_the_name_of_a_column_of_ours():
+    DATA.rename(columns={"sex": "arm"}).to_csv("data.csv", index=False)
+    rows = as_json(*NEAREST, "--arms", "--outcome", "y", "--by", "arm", "--no-bias-adjust")
+    assert [(row["subgroup"], row["arm"]) for row in rows["subgroups"]] == [("f", 1), ("m", 1)]
