@@ -32,9 +32,9 @@ def can_refine(matched: Match) -> bool:
 
 
 def try_refining(matched: Match, fitness: str | Measure) -> Match | None:
-    """The refinement, unless it is refused, as one that would break a tolerance is."""
+    """The swaps, which keep the size, unless they are refused, as for breaking a tolerance."""
     try:
-        return refine(matched, fitness)
+        return refine(matched, fitness, spread=False)
     except OptionError:
         return None
 
@@ -126,7 +126,7 @@ def advice(score: "Score") -> str:
     ):
         return (
             f"Refine this matching on {fitness.name} (genmatch.refine, or genmatch run --refine), "
-            "which improves its balance while keeping its constraints, its size and close pairs."
+            "which improves its balance while keeping its constraints and close pairs."
         )
     if not is_slight(score, score.gap):
         return (

@@ -23,7 +23,7 @@ from genmatch.designs.exact import Exact
 from genmatch.designs.nearest import Nearest
 from genmatch.designs.paired import DISTANCES, covariates_in_words
 from genmatch.designs.propensity import Propensity
-from genmatch.designs.refined import require_stretch, unrefined
+from genmatch.designs.refined import require_stretch, unrefined, will_spread
 from genmatch.designs.registry import design_named
 from genmatch.designs.unmatched import Unmatched
 from genmatch.distance.assignment.all_pairs import pairs_among_all

@@ -88,9 +88,15 @@ def run(
             "Re-choose partners for balance; the default after a search.", "--refine/--no-refine"
         ),
     ] = None,
+    spread: Annotated[
+        bool | None,
+        searching(
+            "Refine by sharing weight among near matches, or by swaps.", "--spread/--no-spread"
+        ),
+    ] = None,
     max_stretch: Annotated[
-        float, searching("The most that refining may multiply pair distance by.")
-    ] = 1.5,
+        float | None, searching("The most that refining may multiply pair distance by.")
+    ] = None,
 ) -> None:
     """Match, check balance against the frontier, and estimate the effect."""
     _execute("run", locals())

@@ -165,12 +165,18 @@ class MatchedArms:
 
     @strict
     @showing("Refining the matching")
-    def refine(self, fitness: str | Measure | None = None, *, max_stretch: float = 1.5) -> Self:
+    def refine(
+        self,
+        fitness: str | Measure | None = None,
+        *,
+        spread: bool | None = None,
+        max_stretch: float | None = None,
+    ) -> Self:
         """Re-choose the partners in each arm, to improve its balance. The target stays the same.
 
         Parameters
         ----------
-        fitness, max_stretch
+        fitness, spread, max_stretch
             As in `genmatch.refine`.
 
         Returns
@@ -186,7 +192,7 @@ class MatchedArms:
         'refined'
         """
         refined = {
-            level: refine(matched, fitness, max_stretch=max_stretch)
+            level: refine(matched, fitness, spread=spread, max_stretch=max_stretch)
             for level, matched in self.matches.items()
         }
         return replace(self, matches=refined)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Self, overload
 
+import numpy as np
+
 from fitness import SMD, Measure, resolve
 from fitness.toolkit import Estimand, is_built_in, measure_from_json, name_of
 from genmatch.data.sample import Sample
@@ -13,34 +15,40 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem
 from genmatch.refinement.descent import Descent
+from genmatch.refinement.spreading import spread_out
 from genmatch.refinement.state import State
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
-from genmatch_core.options import strict
+from genmatch_core.options import require_flag, strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
 if TYPE_CHECKING:
     from genmatch.arms.matched import MatchedArms
 
+SWAPS_STRETCH = 1.5
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Refined(Design):
-    """The design of `refine`: another design, and then swaps within its constraints."""
+    """The design of `refine`: another design, and then spreading or swaps within its constraints."""
 
     name = "refined"
     replays = False
     estimand: Estimand = field(init=False)
     base: Design
     measure: Measure
-    max_stretch: float = 1.5
+    spread: bool = False
+    max_stretch: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "estimand", self.base.estimand)
         require_stretch(self.max_stretch)
+        if self.max_stretch is None and not self.spread:
+            object.__setattr__(self, "max_stretch", SWAPS_STRETCH)
         if not is_built_in(self.measure):
             raise OptionError(
                 f"Refining needs a built-in measure, and {name_of(self.measure)} is not one. Name "
@@ -61,12 +69,31 @@ class Refined(Design):
         keep_apart = [pairing.cells.of_unit, *sample.balance.values.T]
         problem = Problem(sample, self.options, keep_apart, self.base.matches_on_score)
         links = pairing.split(problem.cells)
-        state = State(problem, start.metric.transform, links, self.may_reuse(pairing))
-        refined = Descent(state, self.measure, self.max_stretch).run()
-        return replace(start, design=self, pairing=refined, unit_weights=refined.unit_weights)
+        transform, stretch = start.metric.transform, self.max_stretch or np.inf
+        if not self.spread:
+            state = State(problem, transform, links, self.may_reuse(pairing))
+            swapped = Descent(state, self.measure, stretch).run()
+            return replace(start, design=self, pairing=swapped, unit_weights=swapped.unit_weights)
+        shared = spread_out(problem, transform, links, self.strata(sample), self.measure, stretch)
+        if shared is None:
+            return replace(self, spread=False).improve(start)
+        # Summed over its shares, a focal unit's weight would be off in its last digit.
+        weights = pairing.as_seeker + shared.as_partner
+        return replace(start, design=self, pairing=shared, unit_weights=weights)
 
     def describe(self, matched: Match) -> str:
         worst = "mean" if self.measure.aggregate == "mean" else "largest"
+        if self.spread:
+            limit = self.max_stretch and (
+                f" The mean distance within pairs grew by a factor of at most {self.max_stretch:g}."
+            )
+            return (
+                f"{self.base.describe(matched)} We then refined the matching, sharing each unit's "
+                "weight among the allowed matches near it. The shares minimised a convex sum of the "
+                "distance within pairs, the squared weights, and the squared imbalance in the "
+                "covariates' means and distributions and in a propensity score. That kept the "
+                f"constraints, and did not raise the {worst} {self.measure.label}.{limit or ''}"
+            )
         return (
             f"{self.base.describe(matched)} We then refined the matching, choosing each unit's "
             f"partners again among those near it, to lower the {worst} {self.measure.label}. That "
@@ -116,16 +143,30 @@ class Refined(Design):
     def from_json(cls, options: Json, sample: Sample) -> Self:
         measure = measure_from_json(options["measure"])
         assert measure is not None
-        return cls(base=options["base"], measure=measure, max_stretch=float(options["max_stretch"]))
+        stretch = options["max_stretch"] and float(options["max_stretch"])
+        return cls(
+            base=options["base"],
+            measure=measure,
+            spread=options.get("spread", False),
+            max_stretch=stretch,
+        )
 
 
 @overload
 def refine(
-    result: Matched, fitness: str | Measure | None = ..., *, max_stretch: float = ...
+    result: Matched,
+    fitness: str | Measure | None = ...,
+    *,
+    spread: bool | None = ...,
+    max_stretch: float | None = ...,
 ) -> Match: ...
 @overload
 def refine(
-    result: "MatchedArms", fitness: str | Measure | None = ..., *, max_stretch: float = ...
+    result: "MatchedArms",
+    fitness: str | Measure | None = ...,
+    *,
+    spread: bool | None = ...,
+    max_stretch: float | None = ...,
 ) -> "MatchedArms": ...
 @strict
 @showing("Refining the matching")
@@ -133,14 +174,14 @@ def refine(
     result: "Matched | MatchedArms",
     fitness: str | Measure | None = None,
     *,
-    max_stretch: float = 1.5,
+    spread: bool | None = None,
+    max_stretch: float | None = None,
 ) -> "Match | MatchedArms":
-    """Re-choose each focal unit's partners among those near it, to improve balance.
+    """Share each focal unit's weight among the matches near it, for balance and precision.
 
-    Every constraint and every focal unit is kept, and neither the measure nor either group's
-    effective size gets worse. Nearness is in the matching's own metric, so refine a search's
-    result where you can: its learned weights say which covariates should stay close. A
-    refinement that would break the tolerance of `frontier.largest` is refused.
+    Every constraint and every focal unit is kept, and the measure gets no worse. Nearness is in
+    the matching's own metric. A refinement that would break the tolerance of `frontier.largest` is
+    refused.
 
     Parameters
     ----------
@@ -149,9 +190,13 @@ def refine(
     fitness
         A built-in measure, by name or as an instance. By default it is the one that the search
         optimised, and else `"smd"`. A p-value is improved through the statistics behind it.
+    spread
+        `False` only swaps whole partners, and lowers neither group's effective size. That is the
+        default without replacement, and with `n_matches` above 1 or `min_matches`. It is also what
+        is done where no spreading keeps the measure and `max_stretch`.
     max_stretch
-        The most by which the mean distance within pairs may be multiplied. It grows by less where
-        more would buy little.
+        The most by which the mean distance within pairs may be multiplied. By default it is 1.5
+        for swaps, and spreading has no limit.
 
     Returns
     -------
@@ -163,11 +208,11 @@ def refine(
     >>> import genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
     >>> refined = genmatch.refine(genmatch.search(sample, max_evaluations=500))
-    >>> bool(refined.balance()["smd"].abs().max() < 0.001)
+    >>> bool(refined.balance()["smd"].abs().max() < 0.01)
     True
     """
     if hasattr(result, "refine"):
-        return result.refine(fitness, max_stretch=max_stretch)
+        return result.refine(fitness, spread=spread, max_stretch=max_stretch)
     start = as_match(result)
     measure = start.design.optimised if fitness is None else resolve(fitness)
     if measure is None and start.design.is_searched:
@@ -175,8 +220,34 @@ def refine(
             "The search optimised a fitness of your own, which refining cannot follow. Name a "
             "built-in measure, as in ", Option("fitness", "smd"), ".",
         )  # fmt: skip
-    design = Refined(base=start.design, measure=measure or SMD(), max_stretch=max_stretch)  # type: ignore[arg-type]
+    reuses = start.pairing is None or start.design.has_sets or start.design.may_reuse(start.pairing)
+    spread = will_spread(spread, start.design.options, reuses)
+    design = Refined(
+        base=start.design, measure=measure or SMD(), spread=spread, max_stretch=max_stretch
+    )  # type: ignore[arg-type]
     return design.improve(start)
+
+
+def will_spread(
+    spread: bool | None, options: MatchOptions, reuses: bool, is_count_given: bool = False
+) -> bool:
+    """Whether to spread: by default, unless the options ask for whole partners."""
+    if spread is not None:
+        require_flag("spread", spread)
+    if not reuses:
+        obstacle: Option | str = "matching without replacement"
+    elif options.min_matches is not None:
+        obstacle = Option("min_matches", options.min_matches)
+    elif options.n_matches > 1 or is_count_given:
+        obstacle = Option("n_matches", options.n_matches)
+    else:
+        return spread is None or bool(spread)
+    if spread:
+        raise OptionError(
+            Option("spread", True), " gives a unit any number of matches, and reuses them, which ",
+            obstacle, " rules out. Leave out one of the two.",
+        )  # fmt: skip
+    return False
 
 
 def unrefined(matched: Match) -> Match | None:
@@ -190,5 +261,7 @@ def unrefined(matched: Match) -> Match | None:
 
 def require_stretch(stretch: object) -> None:
     """Refuse a factor on distance that is under 1."""
+    if stretch is None:
+        return
     if isinstance(stretch, bool) or not isinstance(stretch, Real) or not float(stretch) >= 1:
         raise OptionError(Option("max_stretch"), f" must be at least 1, not {stretch!r}.")

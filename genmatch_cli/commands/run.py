@@ -23,6 +23,7 @@ from genmatch.toolkit import (
     rehearse,
     require_stretch,
     require_unclustered,
+    will_spread,
 )
 from genmatch_cli import values
 from genmatch_cli.commands.rebuild import reading_record
@@ -69,7 +70,8 @@ def main(
     seed: int,
     gammas: Names,
     refine: bool | None,
-    max_stretch: float,
+    spread: bool | None,
+    max_stretch: float | None,
 ) -> None:
     given = given_in(context)
     _refuse_clashes(given, levels)
@@ -78,8 +80,9 @@ def main(
     options = values.keywords(given, plan, constraints, search, single_search)
     options.pop("design", None)
     refines = kind.is_searched if refine is None else refine
-    if "max_stretch" in given and not refines:
-        raise OptionError(Option("max_stretch"), " needs ", Option("refine", True), ".")
+    for name in ("spread", "max_stretch"):
+        if name in given and not refines:
+            raise OptionError(Option(name), " needs ", Option("refine", True), ".")
     require_stretch(max_stretch)
     # A search refines on the measure that it optimised.
     measure = options.pop("fitness", None) if refines and not kind.is_searched else None
@@ -87,6 +90,7 @@ def main(
     if design is None:
         _refuse_others(kind, [name for name in options if name in vars(plan)])
     rules = design.options if design else match_options(options)
+    spread = will_spread(spread, rules, rules.replace, is_count_given="n_matches" in given)
     effect_options = values.effect_keywords(given, inference, seed)
     bias_levels = values.numbers(gammas, "gammas")
     if bias_levels and (rules.replace or rules.n_matches > 1 or not min(bias_levels) >= 1):
@@ -122,7 +126,9 @@ def main(
         if refines and not _is_interrupted(result):
             announce("Refining the matching", output)
             try:
-                return result, genmatch.refine(result, measure, max_stretch=max_stretch)
+                return result, genmatch.refine(
+                    result, measure, spread=spread, max_stretch=max_stretch
+                )
             except DataError as error:
                 if design is not None:
                     raise

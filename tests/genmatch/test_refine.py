@@ -48,7 +48,7 @@ def test_nothing_gets_worse_and_every_constraint_holds(seed):
         options |= {"exact": ["g"], "raw_caliper": {"u": 1.5}, "forbidden": banned.tolist()}
     measure, stretch = MEASURES[seed % len(MEASURES)], float(generator.choice([1, 1.1, 1.5]))
     start = genmatch.match(sample, **options)
-    refined = genmatch.refine(start, measure, max_stretch=stretch)
+    refined = genmatch.refine(start, measure, spread=False, max_stretch=stretch)
 
     assert loss_of(refined, measure) <= loss_of(start, measure) + 1e-9
     assert (np.array(refined.effective_sizes) >= np.array(start.effective_sizes) - 1e-9).all()
@@ -71,25 +71,31 @@ def test_nothing_gets_worse_and_every_constraint_holds(seed):
         assert options["replace"] or pairs[serves].is_unique
 
 
+@pytest.mark.parametrize("spread", [True, False])
 @pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
 @pytest.mark.parametrize(("measure", "share"), [("smd", 0.1), ("ks", 0.7), ("hellinger", 0.6)])
-def test_balance_improves(estimand, measure, share):
+def test_balance_improves(spread, estimand, measure, share):
     frame = random_frame(np.random.default_rng(1), 500, 5, tied=False)
     start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), estimand=estimand)
-    assert loss_of(genmatch.refine(start, measure), measure) < share * loss_of(start, measure)
+    assert loss_of(genmatch.refine(start, measure, spread=spread), measure) < share * loss_of(
+        start, measure
+    )
 
 
 def test_the_one_swap_that_balances_is_found_unless_it_stretches_too_far():
     start = genmatch.match(genmatch.Sample(line([0, 10], [1, 11, -1.2, 7]), "t", ["x"]))
-    assert pair_set(genmatch.refine(start)) == {(0, 4, 1), (1, 3, 1)}
-    assert pair_set(genmatch.refine(start, max_stretch=1.09)) == pair_set(start)
+    assert pair_set(genmatch.refine(start, spread=False)) == {(0, 4, 1), (1, 3, 1)}
+    assert pair_set(genmatch.refine(start, spread=False, max_stretch=1.09)) == pair_set(start)
 
 
+@pytest.mark.parametrize("spread", [True, False])
 @pytest.mark.parametrize("measure", ["smd", "ks", "hellinger"])
-def test_row_order_is_irrelevant(measure):
+def test_row_order_is_irrelevant(spread, measure):
     data, names = genmatch.datasets.lalonde(), genmatch.datasets.LALONDE_COVARIATES
     one, other = (
-        genmatch.refine(genmatch.match(genmatch.Sample(rows, "treat", names)), measure)
+        genmatch.refine(
+            genmatch.match(genmatch.Sample(rows, "treat", names)), measure, spread=spread
+        )
         for rows in (data, data.sample(frac=1, random_state=0))
     )
     assert pair_set(one) == pair_set(other)
@@ -97,7 +103,7 @@ def test_row_order_is_irrelevant(measure):
 
 def test_a_search_is_refined_on_its_own_measure_to_a_tenth():
     result = genmatch.search(lalonde(), max_evaluations=2_000)
-    assert genmatch.refine(result).balance()["smd"].abs().max() <= result.loss[0] / 10
+    assert genmatch.refine(result, spread=False).balance()["smd"].abs().max() <= result.loss[0] / 10
     assert genmatch.refine(genmatch.search(lalonde(), "ks", max_evaluations=70)).design.measure == (
         fitness.KS()
     )
@@ -158,8 +164,9 @@ def test_comparisons_add_refined_solutions_and_keep_the_others():
     assert (estimates["smd"] != estimates["smd refined"]).all()
 
 
+@pytest.mark.parametrize("spread", [True, False])
 @pytest.mark.parametrize("seed", range(4))
-def test_for_ate_the_group_that_is_further_from_everybody_gets_no_further(seed):
+def test_for_ate_the_group_that_is_further_from_everybody_gets_no_further(seed, spread):
     frame = random_frame(np.random.default_rng(seed), 30, 2, tied=False)
     x, t = frame[covariates_of(frame)].to_numpy(), frame["t"].to_numpy()
     sd = np.sqrt((x[t].var(axis=0, ddof=1) + x[~t].var(axis=0, ddof=1)) / 2)
@@ -169,7 +176,7 @@ def test_for_ate_the_group_that_is_further_from_everybody_gets_no_further(seed):
         return np.abs((means - x.mean(axis=0)) / sd).max()
 
     start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), estimand="ATE")
-    assert largest_gap(genmatch.refine(start, "smd")) <= largest_gap(start) + 1e-9
+    assert largest_gap(genmatch.refine(start, "smd", spread=spread)) <= largest_gap(start) + 1e-9
 
 
 def test_for_ate_the_losses_are_the_gap_between_groups_and_the_worse_groups_gap():

@@ -144,7 +144,7 @@ def test_refining_balances_the_weights_that_count_each_matchs_own():
     x, treated, u = frame[NAMES].to_numpy(), frame["t"].to_numpy(), frame["w"] / frame["w"].mean()
     factors = plain_weights.factors(x, treated, u.to_numpy(), [list(x.T)])
     start = genmatch.match(sample_of(frame))
-    refined = genmatch.refine(start)
+    refined = genmatch.refine(start, spread=False)
     before, after = (one.pairs.set_index("treated")["control"] for one in (start, refined))
     assert (before != after).sum() > 10
     assert np.abs(np.log(factors[after] / factors[before])).max() <= 0.2

@@ -180,7 +180,7 @@ def test_users_text_stays_text_and_their_columns_stay_whole(tmp_path):
         '-b;0;-1,4;60;"two\nlines";3.0\nc;0;2,0;50;plain;4.0\n'
     )
     columns = "--treatment", "t", "--covariates", "=x [red]", "--id", "id"
-    result = invoke("run", path, *columns, "--out", out)
+    result = invoke("run", path, *columns, "--no-spread", "--out", out)
     assert "=x [red]" in result.stdout
     assert "'match_weight'" in result.stderr
     assert pd.read_csv(out / "matched.csv", dtype=str).to_dict("list") == {
