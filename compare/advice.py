@@ -8,7 +8,7 @@ from compare.methods import first_loss
 from fitness import SMD, Measure
 from frontier.toolkit import StandardisedDifferences
 from genmatch import Match, refine
-from genmatch.toolkit import POOR_SMD, in_words
+from genmatch.toolkit.designs import POOR_SMD, in_words
 from genmatch_core.errors import Advice, Option, OptionError
 
 if TYPE_CHECKING:

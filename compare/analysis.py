@@ -12,15 +12,9 @@ from compare.arms_score import score_arms
 from compare.scoring import Score, score_within
 from fitness import SMD
 from genmatch import Match, MatchedArms, Sample, SearchResult, estimate
-from genmatch.toolkit import (
-    EstimateOptions,
-    Matched,
-    MatchedGroups,
-    Source,
-    as_match,
-    groups_of,
-    unrefined,
-)
+from genmatch.toolkit.analysis import EstimateOptions, MatchedGroups, groups_of
+from genmatch.toolkit.data import Source
+from genmatch.toolkit.designs import Matched, as_match, unrefined
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.storage import Json
 

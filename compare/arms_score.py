@@ -8,7 +8,7 @@ import pandas as pd
 
 from frontier.toolkit import MeasureLike
 from genmatch import MatchedArms
-from genmatch.toolkit import in_arm
+from genmatch.toolkit.analysis import in_arm
 from genmatch_core.errors import MatchingError
 
 if TYPE_CHECKING:

@@ -14,13 +14,11 @@ from fitness import MEASURES, Fitness, Hellinger, Measure
 from fitness.toolkit import FitnessLike
 from frontier.toolkit import frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
-from genmatch.toolkit import (
-    SearchKeywords,
-    check_outcome,
-    for_notebook,
-    match_options,
-    require_sample,
-)
+from genmatch.toolkit.analysis import check_outcome
+from genmatch.toolkit.data import require_sample
+from genmatch.toolkit.designs import match_options
+from genmatch.toolkit.presentation import for_notebook
+from genmatch.toolkit.search import SearchKeywords
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting, showing

@@ -9,7 +9,8 @@ import pandas as pd
 
 from frontier.toolkit import PER_COVARIATE, MeasureLike
 from genmatch import Front, Match
-from genmatch.toolkit import SAME_SIZE, drawing, plot_front, tables
+from genmatch.toolkit.presentation import drawing, tables
+from genmatch.toolkit.search import SAME_SIZE, plot_front
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import MatchingWarning
 from genmatch_core.options import require_non_negative, strict

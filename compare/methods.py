@@ -26,7 +26,7 @@ from fitness.toolkit import (
     with_shape,
 )
 from genmatch import Match, MatchOptions, Sample
-from genmatch.toolkit import Nearest, Propensity, Tests, Unmatched
+from genmatch.toolkit.designs import Nearest, Propensity, Tests, Unmatched
 from genmatch_core.errors import Option, OptionError, listing
 from genmatch_core.options import as_list, require_flag
 

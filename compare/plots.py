@@ -10,7 +10,8 @@ import numpy as np
 from fitness import MEASURES
 from frontier import Curve
 from frontier.toolkit import PER_COVARIATE, Form, Problem, is_p_value, resolve, size_axis
-from genmatch.toolkit import Matched, as_match, drawing, significant
+from genmatch.toolkit.designs import Matched, as_match
+from genmatch.toolkit.presentation import drawing, significant
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice

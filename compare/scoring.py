@@ -29,7 +29,8 @@ from frontier.toolkit import (
     resolve,
 )
 from genmatch import Front, Match, MatchedArms
-from genmatch.toolkit import BinRules, Matched, MetricWeights, as_match
+from genmatch.toolkit.data import BinRules
+from genmatch.toolkit.designs import Matched, MetricWeights, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Advice, Option

@@ -12,7 +12,8 @@ from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import MeasureLike, resolve
 from frontier.problem import Problem, budget_for
 from genmatch import Sample
-from genmatch.toolkit import FOCAL_NOUNS, BinRules, Exact, MetricWeights, Names, require_sample
+from genmatch.toolkit.data import BinRules, require_sample
+from genmatch.toolkit.designs import FOCAL_NOUNS, Exact, MetricWeights, Names
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list, require_choice, require_flag, strict
 from genmatch_core.progress import showing

@@ -13,13 +13,8 @@ from frontier.family import Form
 from frontier.knee import most_doubtful
 from frontier.problem import Problem, budget_for
 from genmatch import Match, estimate, sensitivity
-from genmatch.toolkit import (
-    AllEstimateKeywords,
-    Alternative,
-    BiasAdjust,
-    EstimateKeywords,
-    for_notebook,
-)
+from genmatch.toolkit.analysis import AllEstimateKeywords, Alternative, BiasAdjust, EstimateKeywords
+from genmatch.toolkit.presentation import for_notebook
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, Option, OptionError
 from genmatch_core.options import as_list, forwards_to, require_count, strict

@@ -7,7 +7,7 @@ from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import resolve
 from genmatch import Design, Match, MatchOptions, Sample, register_design
-from genmatch.toolkit import FOCAL_NOUNS, in_words
+from genmatch.toolkit.designs import FOCAL_NOUNS, in_words
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import OptionError
 from genmatch_core.options import as_list

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from genmatch import Match, estimate
-from genmatch.toolkit import AllEstimateKeywords, linear_fit, outcome_values
+from genmatch.toolkit.analysis import AllEstimateKeywords, linear_fit, outcome_values
 from genmatch_core.arrays import Flags, Floats
 
 

@@ -15,16 +15,9 @@ from fitness import Covariates
 from fitness.toolkit import Estimand, in_name_order
 from frontier.blocks import Blocks
 from genmatch import Design, Match, Sample
-from genmatch.toolkit import (
-    FOCAL_NOUNS,
-    Cells,
-    Imported,
-    Pairing,
-    counts_own_weights,
-    on_support,
-    own_factors,
-    tie_ranks,
-)
+from genmatch.toolkit.data import Cells, counts_own_weights, own_factors
+from genmatch.toolkit.designs import FOCAL_NOUNS, Imported, Pairing, tie_ranks
+from genmatch.toolkit.distance import on_support
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError

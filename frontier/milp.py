@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genmatch.toolkit import never, stoppable
+from genmatch.toolkit.distance import never, stoppable
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.budgets import Budget
 

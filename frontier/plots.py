@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitness.toolkit import Estimand
-from genmatch.toolkit import drawing
+from genmatch.toolkit.presentation import drawing
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:

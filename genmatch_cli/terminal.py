@@ -24,7 +24,7 @@ from rich.console import Console
 
 from compare.toolkit import Page, Plot, Section, Table, Text
 from genmatch import MatchingError, MatchingWarning
-from genmatch.toolkit import cells, printable
+from genmatch.toolkit.presentation import cells, printable
 from genmatch_cli.options import OutputOptions
 from genmatch_core.errors import Advice, Option, warn
 from genmatch_core.options import as_list

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fitness import MEASURES, Measure
 from frontier.toolkit import PER_COVARIATE
-from genmatch.toolkit import BiasAdjust, EstimateOptions
+from genmatch.toolkit.analysis import BiasAdjust, EstimateOptions
 from genmatch_cli.invocation import ADJUSTMENTS
 from genmatch_cli.options import (
     EffectOptions,

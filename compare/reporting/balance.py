@@ -10,13 +10,9 @@ from compare.analysis import Analysis
 from compare.reporting import figures, words
 from compare.reporting.blocks import File, Plot, Section, Table, Text, records, stacked
 from genmatch import Match
-from genmatch.toolkit import (
-    POOR_SMD,
-    arms_for_print,
-    love_plot,
-    plots,
-    tables,
-)
+from genmatch.toolkit.analysis import arms_for_print, love_plot
+from genmatch.toolkit.designs import POOR_SMD
+from genmatch.toolkit.presentation import plots, tables
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6

@@ -7,9 +7,7 @@ from compare.analysis import Analysis
 from compare.reporting import words
 from compare.reporting.blocks import Section, Table, Text, records
 from genmatch import Effect, Sensitivity
-from genmatch.toolkit import (
-    significant,
-)
+from genmatch.toolkit.presentation import significant
 
 BOUNDS = {
     "p_lower": "Least p",

@@ -10,7 +10,8 @@ from compare.reporting import prose, words
 from compare.reporting.blocks import Page, Plot, Section, Table, Text, records
 from compare.reporting.effects import NO_OUTCOME
 from genmatch import Match
-from genmatch.toolkit import FOCAL_NOUNS, POOR_SMD, covariates_in_words, in_words, significant
+from genmatch.toolkit.designs import FOCAL_NOUNS, POOR_SMD, covariates_in_words, in_words
+from genmatch.toolkit.presentation import significant
 from genmatch_core.errors import Advice
 
 SOLUTIONS = (

@@ -13,14 +13,9 @@ from compare.analysis import SURVIVAL_OPTIONS, Analysis
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
 from genmatch import ArmEffects, Effect, Match
-from genmatch.toolkit import (
-    Estimates,
-    estimate_effects,
-    in_words,
-    significant,
-    split_effect,
-    tables,
-)
+from genmatch.toolkit.analysis import Estimates, estimate_effects, split_effect
+from genmatch.toolkit.designs import in_words
+from genmatch.toolkit.presentation import significant, tables
 from genmatch_core.errors import MatchingError
 from genmatch_core.storage import Json
 

@@ -13,7 +13,7 @@ from compare.scoring import SHARE_PER_SIZE, Score
 from frontier import Curve
 from frontier.toolkit import budget_for
 from genmatch import Match, Survival
-from genmatch.toolkit import literal
+from genmatch.toolkit.presentation import literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,14 +10,9 @@ from compare.reporting import prose, words
 from compare.reporting.balance import MOST_ROWS, least_balanced
 from compare.reporting.blocks import Plot, Section, Table, Text
 from genmatch import Match, MatchedArms, SearchResult
-from genmatch.toolkit import (
-    DISTANCES,
-    FOCAL_NOUNS,
-    in_words,
-    plots,
-    pooled_concerns,
-    tables,
-)
+from genmatch.toolkit.analysis import pooled_concerns
+from genmatch.toolkit.designs import DISTANCES, FOCAL_NOUNS, in_words
+from genmatch.toolkit.presentation import plots, tables
 from genmatch_core.arrays import Flags
 
 CUT_SHORT = {"interrupted": "was interrupted", "time_limit": "ran out of time"}

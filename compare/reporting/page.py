@@ -18,15 +18,9 @@ from compare.reporting.blocks import Page, Plot
 from compare.reporting.comparison import comparison_page
 from compare.reporting.sections import study_page
 from genmatch import __version__, estimate
-from genmatch.toolkit import (
-    AllEstimateKeywords,
-    Matchings,
-    Outcomes,
-    Source,
-    datasets_of,
-    named,
-    tables,
-)
+from genmatch.toolkit.analysis import AllEstimateKeywords, Matchings, Outcomes, datasets_of, named
+from genmatch.toolkit.data import Source
+from genmatch.toolkit.presentation import tables
 from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.options import as_list, forwards_to
 from genmatch_core.progress import showing

@@ -10,7 +10,9 @@ from compare.reporting import words
 from compare.reporting.blocks import Page
 from fitness import Hellinger, Measure
 from genmatch import Effect, Match, Sample, SearchResult, __version__
-from genmatch.toolkit import FEWEST_FOR_CURVES, Cells, ErrorMethod, in_words, labelled
+from genmatch.toolkit.analysis import FEWEST_FOR_CURVES, ErrorMethod
+from genmatch.toolkit.data import Cells, labelled
+from genmatch.toolkit.designs import in_words
 from genmatch_core.errors import Advice
 
 REFERENCES = {

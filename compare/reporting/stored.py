@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compare.reporting.blocks import Section, Table, records
-from genmatch.toolkit import significant
+from genmatch.toolkit.presentation import significant
 from genmatch_core.storage import Json, jsonable
 
 ESTIMATES = ("effect", "effects", "subgroups", "survival", "survival_subgroups", "sensitivity")

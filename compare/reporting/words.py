@@ -9,7 +9,9 @@ import pandas as pd
 from compare.reporting.blocks import Section, Table, Text
 from compare.scoring import Score
 from genmatch import Effect, Sample
-from genmatch.toolkit import in_words, labelled, significant
+from genmatch.toolkit.data import labelled
+from genmatch.toolkit.designs import in_words
+from genmatch.toolkit.presentation import significant
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.special import expit
 
 from genmatch import Sample
-from genmatch.toolkit import check_outcome, linear_fit, require_sample
+from genmatch.toolkit.analysis import check_outcome, linear_fit
+from genmatch.toolkit.data import require_sample
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice, require_count

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from genmatch.toolkit import Conventions, writing
+from genmatch.toolkit.data import Conventions
+from genmatch.toolkit.search import writing
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.storage import Json, require_format, stamped, write_atomically
 

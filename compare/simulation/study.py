@@ -20,10 +20,9 @@ from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
 from fitness import Fitness
 from genmatch import search
-from genmatch.toolkit import (
-    AllEstimateKeywords,
-    EstimateOptions,
-    MatchKeywords,
+from genmatch.toolkit.analysis import AllEstimateKeywords, EstimateOptions
+from genmatch.toolkit.designs import MatchKeywords
+from genmatch.toolkit.search import (
     SerialSearchKeywords,
     as_finished,
     checkpoint_path,

@@ -10,14 +10,10 @@ from compare.methods import baseline
 from compare.simulation.designs import Design, Draw
 from fitness import Fitness
 from genmatch import Match, Sample, estimate, refine, search
-from genmatch.toolkit import (
-    Conventions,
-    EstimateOptions,
-    fitness_digest,
-    match_options,
-    plain_interrupts,
-    under,
-)
+from genmatch.toolkit.analysis import EstimateOptions
+from genmatch.toolkit.data import Conventions, under
+from genmatch.toolkit.designs import match_options
+from genmatch.toolkit.search import fitness_digest, plain_interrupts
 from genmatch_core.errors import DataError, OptionError
 from genmatch_core.options import require_count
 from genmatch_core.storage import Json, digest, jsonable

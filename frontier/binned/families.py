@@ -9,7 +9,8 @@ import numpy as np
 from frontier.binned.quotas import Classes, allocate, sweep_errors
 from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.toolkit import Bins, within_strata
+from genmatch.toolkit.data import Bins
+from genmatch.toolkit.designs import within_strata
 from genmatch_core.arrays import Flags, Floats, Ints, turns
 from genmatch_core.budgets import Budget
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from frontier.distance.geometry import Geometry
-from genmatch.toolkit import pairs_among_all
+from genmatch.toolkit.distance import pairs_among_all
 from genmatch_core.arrays import Floats, Ints
 
 # The exact assignment takes cubic time, so a stratum of more pairs than this is cut into blocks.

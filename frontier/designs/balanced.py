@@ -11,7 +11,7 @@ from frontier.family import Family, Form, Point, Scope, bisected
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.problem import Problem
 from genmatch import Match, MatchOptions, Sample
-from genmatch.toolkit import Names, announced, in_words, tie_ranks
+from genmatch.toolkit.designs import Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError

@@ -23,7 +23,8 @@ from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
-from genmatch.toolkit import Names, covariates_in_words, in_words, require_sample
+from genmatch.toolkit.data import require_sample
+from genmatch.toolkit.designs import Names, covariates_in_words, in_words
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion

@@ -18,7 +18,8 @@ from frontier.designs.balanced import (
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
-from genmatch.toolkit import Cells, Names, require_sample
+from genmatch.toolkit.data import Cells, require_sample
+from genmatch.toolkit.designs import Names
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_non_negative, strict

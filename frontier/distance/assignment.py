@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from frontier.distance.geometry import Geometry
-from genmatch.toolkit import OutOfTimeError, Points, least_pairs, stoppable, transport
+from genmatch.toolkit.distance import OutOfTimeError, Points, least_pairs, stoppable, transport
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 

@@ -7,20 +7,19 @@ import numpy as np
 
 from fitness.toolkit import mean_distances, weighted_sd
 from genmatch import Sample
-from genmatch.toolkit import (
+from genmatch.toolkit.data import Cells, correlation
+from genmatch.toolkit.designs import MetricWeights
+from genmatch.toolkit.distance import (
     BASES,
     PARTNER,
     RELATIVE_TIE,
     SEEKER,
     Basis,
-    Cells,
     Index,
-    MetricWeights,
     Points,
     Space,
     axis_order,
     basis_transform,
-    correlation,
     distance_weights,
     inverse_root,
     with_weights,

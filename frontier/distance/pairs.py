@@ -8,7 +8,8 @@ from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
 from frontier.family import Family, Point, Scope
 from genmatch import Match
-from genmatch.toolkit import Cells, Pairing, pair_factors, share_out
+from genmatch.toolkit.data import Cells, pair_factors
+from genmatch.toolkit.designs import Pairing, share_out
 from genmatch_core.arrays import Floats, Ints, turns
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option

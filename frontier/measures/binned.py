@@ -18,7 +18,7 @@ from frontier.binned.families import (
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
 from genmatch import Match, Sample
-from genmatch.toolkit import BinRules, Bins
+from genmatch.toolkit.data import BinRules, Bins
 from genmatch_core.arrays import Flags, Floats
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_o
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
 from genmatch import Match, Sample
-from genmatch.toolkit import MetricWeights
+from genmatch.toolkit.designs import MetricWeights
 from genmatch_core.arrays import Flags
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from frontier.measures.covariates import (
 )
 from frontier.measures.distances import AverageImbalance, EnergyDistance, PairDistance
 from frontier.measures.measure import FrontierMeasure
-from genmatch.toolkit import in_words
+from genmatch.toolkit.designs import in_words
 from genmatch_core.errors import Option, OptionError, suggestion
 from genmatch_core.options import register
 

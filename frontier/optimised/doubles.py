@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 from frontier.blocks import Blocks
 from frontier.family import EXACT
 from frontier.optimised.gaps import MeanGaps
-from genmatch.toolkit import PARTNER, SEEKER, Cells, Index, Points, Space
+from genmatch.toolkit.data import Cells
+from genmatch.toolkit.distance import PARTNER, SEEKER, Index, Points, Space
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
 

@@ -9,7 +9,7 @@ from fitness.toolkit import fixed_grid
 from frontier.family import Scope
 from frontier.optimised.gaps import indicator_matrix
 from frontier.optimised.objective import Objective, SubsetObjective
-from genmatch.toolkit import Bins
+from genmatch.toolkit.data import Bins
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import kernel
 

@@ -15,7 +15,7 @@ from frontier.optimised.feasible import Spread
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.relaxation import relax
 from genmatch import Match
-from genmatch.toolkit import Cells
+from genmatch.toolkit.data import Cells
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 

@@ -28,12 +28,6 @@ def upgraded(stored: Json) -> Json:
     return {**stored, "conventions": vars(conventions)}
 
 
-def estimate_options_in(stored: Json) -> Json:
-    """Those of a run of the command. Format 1 left its linear adjustment unsaid."""
-    unsaid = {"bias_adjust": True} if stored["format_version"] == 1 else {}
-    return {**unsaid, **stored["estimate_options"]}
-
-
 def label_advice(sample: Sample) -> str:
     """A further reason why an earlier record may give another matching."""
     if sample.conventions.canonical or sample.ids.inferred_type != "string":

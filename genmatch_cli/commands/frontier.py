@@ -9,7 +9,7 @@ import typer
 import frontier
 from compare.toolkit import Page, Table, records, words
 from frontier.toolkit import plot_effects
-from genmatch.toolkit import for_print
+from genmatch.toolkit.presentation import for_print
 from genmatch_cli import values
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import MATCH_FILES, match_files

@@ -11,16 +11,15 @@ from typing import Any, TypeVar
 import genmatch
 from compare.toolkit import Analysis, beside_stored, estimates_in
 from genmatch import Match
-from genmatch.toolkit import (
+from genmatch.toolkit.analysis import (
     KIND,
     VERSION,
     EstimateOptions,
-    estimate_options_in,
     first_options,
     in_imputation,
     recorded_search,
-    unrefined,
 )
+from genmatch.toolkit.designs import unrefined
 from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, question_of, run_page
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
@@ -94,7 +93,9 @@ def _rebuilt(stored: Json, source: DataOptions, trust_formula: bool) -> tuple[St
         first = recorded_search(stored, first) or first
     # A damaged history would otherwise surface only when the new record is made.
     genmatch.record(first)
-    said = EstimateOptions(**estimate_options_in(stored))
+    # Format 1 did not record that it adjusted linearly.
+    implied = {"bias_adjust": True} if stored["format_version"] == 1 else {}
+    said = EstimateOptions(**implied | stored["estimate_options"])
     question = question_of(
         study, dict(said.acting_on(matchings[0])), list(map(float, stored["gammas"]))
     )

@@ -11,7 +11,7 @@ import pandas as pd
 import genmatch
 from compare.toolkit import Analysis, Page, Question, Section, study_page
 from genmatch import Arms, Match, Sample
-from genmatch.toolkit import first_options
+from genmatch.toolkit.analysis import first_options
 from genmatch_cli.files.exports import MATCH_FILES
 from genmatch_cli.files.folder import RECORD_KEYS, Folder
 from genmatch_cli.files.study import Study, load

@@ -12,17 +12,19 @@ import typer
 import genmatch
 from compare.toolkit import Analysis, Question, searches_of
 from genmatch import Arms, Design, MatchOptions, Sample
-from genmatch.toolkit import (
-    Nearest,
-    design_named,
+from genmatch.toolkit.analysis import (
     first_options,
     groups_of,
     in_imputation,
-    match_options,
     outcome_values,
     rehearse,
-    require_stretch,
     require_unclustered,
+)
+from genmatch.toolkit.designs import (
+    Nearest,
+    design_named,
+    match_options,
+    require_stretch,
     will_spread,
 )
 from genmatch_cli import values

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, dataset, feather, parquet
 
-from genmatch.toolkit import check_size
+from genmatch.toolkit.data import check_size
 from genmatch_cli.files.table import UNREADABLE, Table
 from genmatch_core.errors import DataError
 

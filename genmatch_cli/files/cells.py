@@ -10,7 +10,7 @@ from numbers import Number
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import (
+from genmatch.toolkit.data import (
     ANY_DATE,
     DURATION,
     MOST_CODES_AS_TEXT,

@@ -11,7 +11,7 @@ import pyarrow
 import webencodings  # type: ignore[import-untyped]
 from pyarrow import csv as arrow_csv
 
-from genmatch.toolkit import MOST_ROWS, check_size
+from genmatch.toolkit.data import MOST_ROWS, check_size
 from genmatch_cli.files.names import codec_named, tidy
 from genmatch_cli.files.table import Table, find_header, is_blank, under_header, without_empty_rows
 from genmatch_core.errors import DataError

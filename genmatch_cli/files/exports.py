@@ -9,7 +9,8 @@ import pandas as pd
 
 from compare.toolkit import Analysis, File, stacked, table_files, words
 from genmatch import Match, MatchedArms
-from genmatch.toolkit import MOST_PAIRS, Pairing, disjoint_sets, is_categorical
+from genmatch.toolkit.data import is_categorical
+from genmatch.toolkit.designs import MOST_PAIRS, Pairing, disjoint_sets
 from genmatch_cli.files.cells import NUMBER
 from genmatch_cli.files.folder import Files
 from genmatch_cli.files.study import Study

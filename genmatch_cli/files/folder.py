@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from genmatch.toolkit import KIND
+from genmatch.toolkit.analysis import KIND
 from genmatch_cli.files.replacing import DRAFT, MANIFEST, json_in, replace_files, settle
 from genmatch_cli.options import OutputOptions
 from genmatch_core.errors import MatchingError, Option, OptionError

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from genmatch.toolkit import ANY_DATE, VALUE_LABELS, affirmative, is_categorical, looks_timed
+from genmatch.toolkit.data import ANY_DATE, VALUE_LABELS, affirmative, is_categorical, looks_timed
 from genmatch_cli.files.cells import Interpreter, present, spellings_of
 from genmatch_cli.files.names import tidy
 from genmatch_cli.files.table import Table

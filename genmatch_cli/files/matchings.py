@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import as_numbers, first, is_text
+from genmatch.toolkit.data import as_numbers, first, is_text
 from genmatch_cli.files.cells import Interpreter, settled
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.names import folded

@@ -17,7 +17,7 @@ import rdata
 from dateutil.tz import gettz  # type: ignore[import-untyped]
 from rdata.parser import RObjectType
 
-from genmatch.toolkit import check_size
+from genmatch.toolkit.data import check_size
 from genmatch_cli.files.names import codec_named
 from genmatch_cli.files.table import UNREADABLE, Table, choose, find_header
 from genmatch_cli.files.times import DAY, from_counts

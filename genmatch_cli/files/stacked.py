@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import genmatch
-from genmatch.toolkit import stacked_by
+from genmatch.toolkit.data import stacked_by
 from genmatch_cli.files.table import Table
 from genmatch_core.errors import DataError, Option
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
-from genmatch.toolkit import as_numbers, check_size
+from genmatch.toolkit.data import as_numbers, check_size
 from genmatch_cli.files.cells import settled
 from genmatch_cli.files.names import codec_named
 from genmatch_cli.files.table import Table

@@ -8,17 +8,9 @@ from typing import Any
 import pandas as pd
 
 import genmatch
-from genmatch.toolkit import (
-    VALUE_LABELS,
-    as_numbers,
-    characteristics,
-    check_outcome,
-    column_of,
-    extra_items,
-    first,
-    in_imputation,
-    row_names,
-)
+from genmatch.toolkit.analysis import check_outcome, in_imputation
+from genmatch.toolkit.data import VALUE_LABELS, as_numbers, column_of, first, row_names
+from genmatch.toolkit.designs import characteristics, extra_items
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.legacy import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from genmatch.toolkit import first
+from genmatch.toolkit.data import first
 from genmatch_cli.files.names import folded, position_of, tidy
 from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
 

@@ -5,17 +5,17 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import chain
 from typing import Any
 
-from genmatch.toolkit import (
+from genmatch.toolkit.data import (
     LOG_ODDS,
     PROPENSITY,
     Term,
     expression_in,
     handles_gaps,
-    match_options,
     parse_formula,
     parse_terms,
     variables_of,
 )
+from genmatch.toolkit.designs import match_options
 from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.variables import Role
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions

@@ -8,7 +8,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from genmatch.toolkit import ValueLabels, affirmative, as_numbers, is_categorical, is_text, spelling
+from genmatch.toolkit.data import (
+    ValueLabels,
+    affirmative,
+    as_numbers,
+    is_categorical,
+    is_text,
+    spelling,
+)
 from genmatch_cli.files.cells import Interpreter, present, settled
 from genmatch_cli.files.names import folded, tidy
 from genmatch_core.errors import DataError, Option, listing

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum
 
-from genmatch.toolkit import check_size
+from genmatch.toolkit.data import check_size
 from genmatch_cli.files.cells import settled
 from genmatch_cli.files.table import (
     MOST_TITLE_ROWS,

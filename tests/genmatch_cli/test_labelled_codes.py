@@ -10,7 +10,7 @@ import pytest
 
 import genmatch
 from genmatch import DataError
-from genmatch.toolkit import column_of
+from genmatch.toolkit.data import column_of
 from genmatch_cli.files.study import load
 from genmatch_cli.options import DataOptions, OutcomeOptions
 from tests.genmatch_cli.running import as_json, error_of

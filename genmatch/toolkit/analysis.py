@@ -1,0 +1,29 @@
+"""Estimates, arms and records."""
+
+from genmatch.arms.tables import arms_for_print, love_plot
+from genmatch.arms.target import in_arm
+from genmatch.inference.adjustment import linear_fit
+from genmatch.inference.effect import ErrorMethod
+from genmatch.inference.estimates import Estimates
+from genmatch.inference.groups import (
+    MatchedGroups,
+    Matchings,
+    datasets_of,
+    groups_of,
+    in_imputation,
+)
+from genmatch.inference.models.stack import FEWEST_FOR_CURVES
+from genmatch.inference.options import (
+    AllEstimateKeywords,
+    BiasAdjust,
+    EstimateKeywords,
+    EstimateOptions,
+)
+from genmatch.inference.pooling import pooled_concerns
+from genmatch.inference.reading import check_outcome, outcome_values
+from genmatch.inference.rosenbaum import Alternative, require_unclustered
+from genmatch.outcomes.decomposition import split_effect
+from genmatch.outcomes.effects import estimate_effects
+from genmatch.outcomes.rehearsal import rehearse
+from genmatch.outcomes.sources import Outcomes, named
+from genmatch.records.matching import KIND, VERSION, first_options, recorded_search

@@ -1,0 +1,11 @@
+"""The search's options, checkpoints and workers."""
+
+from genmatch.evolution.checkpoint import fitness_digest, writing
+from genmatch.evolution.front import SAME_SIZE, plot_front
+from genmatch.evolution.options import (
+    SearchKeywords,
+    SerialSearchKeywords,
+    checkpoint_path,
+    require_n_jobs,
+)
+from genmatch.evolution.workers import as_finished, plain_interrupts
