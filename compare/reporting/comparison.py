@@ -54,8 +54,8 @@ def _design(comparison: Comparison, matched: Match) -> Section:
     ]
     if refined := dict.fromkeys(key[0] for key, one in searched.items() if one.design.refined_from):
         sentences.append(
-            f"For {in_words(refined)}, we then chose each unit's partners again among those near "
-            "it, to improve the measure of the search."
+            f"For {in_words(refined)}, we then refined the matching, sharing or moving each "
+            "unit's weight among the matches near it, to improve the balance."
         )
     concerns: dict[str, str] = {}
     for (name, seed), one in comparison.matches.items():

@@ -27,7 +27,12 @@ DETAILS = ("treated", "control", "arm_mean", "versus_mean", "estimand", "contras
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
     if isinstance(result, Effect):
-        return {**vars(result), "ci": result.ci, "p_value": result.p_value}
+        return {
+            **vars(result),
+            "ci": result.ci,
+            "p_value": result.p_value,
+            "restart_sd": result.restart_sd,
+        }
     return vars(result) | {
         "effects": list(map(effect_facts, result.effects.values())),
         "table": records(result.table),
@@ -79,6 +84,14 @@ def _of_two_groups(section: Section, analysis: Analysis, effect: Effect) -> None
         *_result_sentences([effect], analysis, "is"),
         f"The standard error{' of its logarithm' * effect.is_ratio} is {significant(effect.se)}.",
     ]
+    if len(effect.restarts) > 1:
+        luck = (
+            f"Over {len(effect.restarts)} restarts of the search, the estimate ran from "
+            f"{significant(min(effect.restarts))} to {significant(max(effect.restarts))}, with an SD"
+            f"{' of its logarithm' * effect.is_ratio} of {significant(effect.restart_sd)}."
+        )
+        sentences.append(luck)
+        section.methods.append(luck)
     if pd.notna(effect.treated_mean):
         sentences.append(
             f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "

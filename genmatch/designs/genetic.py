@@ -1,6 +1,7 @@
 """Nearest-neighbour matching under the weights that a search learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from typing import Self
 
 from fitness import Measure
@@ -23,6 +24,12 @@ class Genetic(Nearest):
         "Review of Economics and Statistics 95(3), 932-945.",
     )
     measure: Measure | None = None
+    # The basis, metric_weights and tie_tolerance of each restart that lost.
+    other_metrics: Sequence[Json] = field(default=(), repr=False)
+
+    @property
+    def restarts(self) -> tuple[Self, ...]:
+        return tuple(replace(self, **metric, other_metrics=()) for metric in self.other_metrics)
 
     @property
     def optimised(self) -> Measure | None:

@@ -121,6 +121,10 @@ class Refined(Design):
     def refined_from(self) -> Design:
         return self.base
 
+    @property
+    def restarts(self) -> tuple[Self, ...]:
+        return tuple(replace(self, base=base) for base in self.base.restarts)
+
     def strata(self, sample: Sample) -> Ints | None:
         return self.base.strata(sample)
 

@@ -1,5 +1,6 @@
 """`search`: genetic matching."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Unpack
 
@@ -86,6 +87,7 @@ def search(
         time limit binds.
     restarts
         Independent runs through joblib, each with the whole count of evaluations; the best wins.
+        `estimate` then says how far the estimate moves between them.
     n_jobs
         Threads, or with restarts joblib's workers; −1 is every core, which is also the default on
         large samples. The result does not depend on it.
@@ -211,7 +213,12 @@ def _result(plan: Plan, runs: list[Run]) -> SearchResult:
     winner = max(runs, key=lambda run: run.best.fitness)
     best = winner.best
     reasons = {run.stop_reason for run in runs}
-    matched = design_of(plan, best).solve(plan.problem)
+    others = (vars(design_of(plan, run.best)) for run in runs if run is not winner)
+    metrics = [
+        {name: other[name] for name in ("basis", "metric_weights", "tie_tolerance")}
+        for other in others
+    ]
+    matched = replace(design_of(plan, best), other_metrics=metrics).solve(plan.problem)
     return SearchResult(
         match=matched if plan.sample.conventions.exact_shares else mended(matched),
         loss=best.fitness.values[1:],

@@ -98,6 +98,8 @@ class Effect:
         The levels of the treatment that are compared: the treated one and then the controls'.
     error
         What `method` says, as fields.
+    restarts
+        After a search with restarts, the estimate that each leads to, this one first.
 
     Examples
     --------
@@ -127,6 +129,13 @@ class Effect:
     arm: str = "treated"
     versus: str = "control"
     error: ErrorMethod = ErrorMethod()
+    restarts: tuple[float, ...] = ()
+
+    @property
+    def restart_sd(self) -> float:
+        """The SD of `restarts`, on the scale of `se`: how far the seed alone moves the estimate."""
+        values = np.log(self.restarts) if self.is_ratio else self.restarts
+        return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
 
     @property
     def is_ratio(self) -> bool:
@@ -170,6 +179,8 @@ class Effect:
             f"standard error{scale} {self.se:.4g} ({self.method})",
             f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}{freedom}",
         ]
+        if len(self.restarts) > 1:
+            lines.insert(3, f"SD{scale} over {len(self.restarts)} restarts {self.restart_sd:.4g}")
         if np.isfinite(self.treated_mean):
             lines.append(
                 f"mean with treatment {self.treated_mean:.6g}, and without {self.control_mean:.6g}"

@@ -1,7 +1,9 @@
 """`estimate` and `effects`: they choose the outcomes, run the one analysis, and shape its result."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import fields, replace
 from functools import partial
 from typing import Unpack, overload
 
@@ -121,7 +123,29 @@ def estimate(
         raise OptionError(
             Option("outcome"), " must name one column. genmatch.effects takes several."
         )
-    return analyse(datasets, {outcome: read}, None, options).results[outcome]
+    effect = analyse(datasets, {outcome: read}, None, options).results[outcome]
+    if isinstance(effect, Effect) and datasets[0].design.restarts:
+        others = _restart_estimates(datasets, outcome, options)
+        effect = replace(effect, restarts=(effect.estimate, *others))
+    return effect
+
+
+def _restart_estimates(
+    datasets: list[MatchedGroups], outcome: Hashable, options: EstimateOptions
+) -> list[float]:
+    """The estimate after each other restart of the search, where its matches have the outcome."""
+    estimates = []
+    given = {field.name: getattr(options, field.name) for field in fields(options)}
+    for designs in zip(*(groups.design.restarts for groups in datasets), strict=False):
+        with suppress(DataError), warnings.catch_warnings(action="ignore"):
+            others = [
+                design.apply(groups.sample)
+                for design, groups in zip(designs, datasets, strict=True)
+            ]
+            estimates.append(
+                estimate(others if others[1:] else others[0], outcome, **given).estimate
+            )
+    return estimates
 
 
 @forwards_to(estimate)

@@ -123,6 +123,11 @@ class Design(ABC):
         return None
 
     @property
+    def restarts(self) -> tuple["Design", ...]:
+        """The designs that the other restarts of its search led to."""
+        return ()
+
+    @property
     def origin(self) -> "Design":
         """The design before any refinement."""
         return self.refined_from.origin if self.refined_from else self
