@@ -1,7 +1,7 @@
 """Nearest-neighbour matching under the weights that a search learned."""
 
-from dataclasses import dataclass, field, replace
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from fitness import Measure

@@ -15,7 +15,7 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem
 from genmatch.refinement.descent import Descent
-from genmatch.refinement.spreading import spread_out
+from genmatch.refinement.spreading import Spreading
 from genmatch.refinement.state import State
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, Matched, as_match
@@ -74,7 +74,9 @@ class Refined(Design):
             state = State(problem, transform, links, self.may_reuse(pairing))
             swapped = Descent(state, self.measure, stretch).run()
             return replace(start, design=self, pairing=swapped, unit_weights=swapped.unit_weights)
-        shared = spread_out(problem, transform, links, self.strata(sample), self.measure, stretch)
+        shared = Spreading(problem, transform, links, self.strata(sample), self.measure).run(
+            stretch
+        )
         if shared is None:
             return replace(self, spread=False).improve(start)
         # Summed over its shares, a focal unit's weight would be off in its last digit.

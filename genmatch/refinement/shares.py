@@ -42,6 +42,7 @@ class Program(NamedTuple):
 class _Point(NamedTuple):
     """The dual at some prices."""
 
+    prices: Floats
     value: float
     gradient: Floats
     shares: Floats
@@ -49,23 +50,32 @@ class _Point(NamedTuple):
 
 def solve(program: Program) -> Floats:
     """Each link's share of its seeker's weight."""
+    n_partners, total = len(program.capacities), program.weights.sum()
     prices = np.zeros(sum(program.features.shape))
+    prices[:n_partners] = total / program.capacities.sum()
     point = _evaluate(program, prices)
     for _ in range(MOST_STEPS):
         step = _newton_step(program, point)
-        decrement = -point.gradient @ step
-        if decrement <= TOLERANCE * program.weights.sum():
+        if -point.gradient @ step <= TOLERANCE * total:
             break
-        for _ in range(MOST_HALVINGS):
-            trial = _evaluate(program, prices + step)
-            # Near the solution the values differ by rounding alone, but the slope still tells.
-            if trial.value < point.value - 1e-4 * decrement or trial.gradient @ step <= 0:
-                break
-            step, decrement = step / 2, decrement / 2
+        point = _line_search(program, point, step)
+    return point.shares
+
+
+def _line_search(program: Program, point: _Point, step: Floats) -> _Point:
+    """Near the lowest point along a step. Halving alone would stall short of each new link."""
+    fall, short, long, length = -point.gradient @ step, 0.0, 1.0, 1.0
+    for _ in range(MOST_HALVINGS):
+        trial = _evaluate(program, point.prices + length * step)
+        slope = trial.gradient @ step
+        if slope > 0 and trial.value > point.value - 1e-4 * length * fall:
+            long = length
+        elif slope < -fall / 2 and length < 1:
+            short = length
         else:
             break
-        prices, point = prices + step, trial
-    return point.shares
+        length = (short + long) / 2
+    return trial
 
 
 def _evaluate(program: Program, prices: Floats) -> _Point:
@@ -73,7 +83,8 @@ def _evaluate(program: Program, prices: Floats) -> _Point:
     total, shares, loads = _share(program, crowding + _times(program.features, imbalance))
     carried = program.capacities * crowding
     gradient = np.append(carried - loads, imbalance - _sum_rows(program.features, loads))
-    return _Point((carried @ crowding + imbalance @ imbalance) / 2 - total, gradient, shares)
+    value = (carried @ crowding + imbalance @ imbalance) / 2 - total
+    return _Point(prices, value, gradient, shares)
 
 
 def _newton_step(program: Program, point: _Point) -> Floats:

@@ -9,13 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness import KS, Covariates, Hellinger, Measure
+from fitness import KS, Hellinger, Measure
 from fitness.toolkit import as_matchings, effective_size, in_name_order
 from genmatch.data.own_weights import raked
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.refinement.candidates import Candidates
-from genmatch.refinement.features import MeasureFeatures, confounding_score, usual_features
+from genmatch.refinement.confounding import confounding_score
+from genmatch.refinement.features import MeasureFeatures, usual_features
 from genmatch.refinement.objective import Objective
 from genmatch.refinement.shares import Program, solve
 from genmatch.results.pairing import Pairing
@@ -28,121 +29,123 @@ MOST_NEAR, FEWEST_NEAR, MOST_LINKS = 100, 16, 2_000_000
 TIE = 1e-8
 # The cost of the median listed link, and the penalty on squared shares: about ten pairs a seeker.
 DISTANCE_COST, EVENNESS = 0.4, 0.6
+# Seekers beyond so many for each effective partner add no information, and so no weight on balance.
+MOST_LOAD = 3
 # A share is a whole number of these steps of its seeker's largest. A power of 2 divides exactly.
 N_STEPS = 256
 # A measure of distributions is taken to this share of the start's, or as near as the rounds get.
 GOAL = 0.35
-# A measure's penalty begins at this multiple of Σw², and grows by this factor in each round.
-FIRST_PENALTY, GROWTH, MOST_ROUNDS = 0.5, 1.6, 12
+# A measure's penalty rises from the first of these multiples of Σw² to the second.
+FIRST_PENALTY, LAST_PENALTY = 0.5, 50.0
+# That takes so many rounds, or down to the fewest where together they would pass this many links.
+MOST_ROUNDS, FEWEST_ROUNDS, LINKS_IN_ROUNDS = 11, 3, 3_000_000
+# Under `max_stretch`, the cost of distance is doubled until it is this many times the usual.
+MOST_CLOSENESS = 4096
+# The partners whose own sample weights set a seeker's tilt lie about this far, beside the median.
+TILTING_REACH = 1 / 8
 
 
-@one_thread()
-def spread_out(
-    problem: Problem,
-    transform: Floats,
-    start: Pairing,
-    strata: Ints | None,
-    measure: Measure,
-    max_stretch: float,
-) -> Pairing | None:
-    """The spread pairs, or None if none are found that keep the measure and the stretch."""
-    sample, cells = problem.sample, problem.cells
-    covariates = in_name_order(sample.to_balance(problem.options.estimand))
-    score = confounding_score(covariates.values, covariates.treated, covariates.sample_weights)
-    space, treated_seeks = (
-        Space.of(problem.cell_values, transform),
-        problem.cell_is_treated[start.seekers],
-    )
-    sides = [
-        Side(
-            problem,
-            space,
-            start.take(np.flatnonzero(treated_seeks == group)),
-            strata,
-            covariates,
-            score,
-            measure,
-        )
-        for group in np.unique(treated_seeks)
-    ]
-    focal = cells.total(start.as_seeker)
-    objective, own_loss = (
-        Objective(measure.behind, covariates, cells.first, focal),
-        measure.bind(covariates),
-    )
-
-    def losses(pairs: Pairing) -> list[Floats]:
-        ends = cells.first[pairs.seekers], cells.first[pairs.partners]
-        own = own_loss(as_matchings(*ends, pairs.weights, sample.treated, tilts=pairs.tilts))[0]
-        return [*objective.losses(objective.statistics(cells.total(pairs.unit_weights))), own]
-
-    first_losses, nearest = losses(start), start.weights @ _distances(space, start)
-    goal = GOAL if isinstance(measure, KS | Hellinger) else 1.0
-    best, least, closeness = None, np.inf, 1.0
-    for n_rounds in range(MOST_ROUNDS):
-        for _ in range(MOST_ROUNDS):
-            pairs = _joined([side.solve(closeness) for side in sides])
-            if (
-                max_stretch == np.inf
-                or pairs.weights @ _distances(space, pairs) <= max_stretch * nearest
-            ):
-                break
-            closeness *= 2
-        else:
-            break
-        now = list(zip(losses(pairs), first_losses, strict=True))
-        if all(tuple(loss) <= tuple(first) for loss, first in now):
-            share = max(loss[0] / (first[0] or 1.0) for loss, first in now)
-            if share < 0.99 * least:
-                best, least = pairs, share
-            if share <= goal:
-                break
-        for side in sides:
-            side.press_measure(FIRST_PENALTY * GROWTH**n_rounds)
-    return best
-
-
-class Side:
-    """The program of one group's seekers. For ATE, balancing each side balances everybody."""
+class Spreading:
+    """One refinement. For ATE each group is balanced against the other, and so against everybody."""
 
     def __init__(
         self,
         problem: Problem,
-        space: Space,
+        transform: Floats,
         start: Pairing,
         strata: Ints | None,
-        covariates: Covariates,
-        score: Floats,
         measure: Measure,
     ) -> None:
-        cells, self._covariates, self._measure = problem.cells, covariates, measure
-        self._links, distances = _near_links(problem, space, start)
-        own, self._rows, n_links = np.unique(
-            self._links.seekers, return_inverse=True, return_counts=True
+        self.problem, self.start, self.strata, self.measure = problem, start, strata, measure
+        self.space = Space.of(problem.cell_values, transform)
+        self.covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
+        focal = problem.cells.total(start.as_seeker)
+        self._objective = Objective(measure.behind, self.covariates, problem.cells.first, focal)
+        self._own_loss = measure.bind(self.covariates)
+
+    @one_thread()
+    def run(self, max_stretch: float) -> Pairing | None:
+        """The spread pairs, or None if none are found that improve the measure within the stretch."""
+        start, first_losses = self.start, self._losses(self.start)
+        if not any(loss.any() for loss in first_losses):
+            return None
+        score, groups = (
+            confounding_score(self.covariates),
+            self.problem.cell_is_treated[start.seekers],
         )
-        self._used, partners = np.unique(self._links.partners, return_inverse=True)
+        sides = [
+            Side(self, start.take(np.flatnonzero(groups == group)), score)
+            for group in np.unique(groups)
+        ]
+        n_rounds = np.clip(
+            LINKS_IN_ROUNDS // sum(side.n_links for side in sides), FEWEST_ROUNDS, MOST_ROUNDS
+        )
+        goal = GOAL if isinstance(self.measure, KS | Hellinger) else 1.0
+        best, least, closeness = None, np.inf, 1
+        for penalty in (0, *np.geomspace(FIRST_PENALTY, LAST_PENALTY, n_rounds)):
+            for side in sides if penalty else ():
+                side.press_measure(penalty)
+            while self._is_too_far(
+                pairs := _joined([side.solve(closeness) for side in sides]), max_stretch
+            ):
+                if (closeness := 2 * closeness) > MOST_CLOSENESS:
+                    return best
+            losses = list(zip(self._losses(pairs), first_losses, strict=True))
+            share = max(now[0] / (first[0] or 1.0) for now, first in losses)
+            if share < 0.99 * least and all(tuple(now) <= tuple(first) for now, first in losses):
+                best, least = pairs, share
+            if least <= goal:
+                break
+        return best
+
+    def _is_too_far(self, pairs: Pairing, max_stretch: float) -> bool:
+        if max_stretch == np.inf:
+            return False
+        now, first = (
+            links.weights @ _distances(self.space, links) for links in (pairs, self.start)
+        )
+        return bool(now > max_stretch * first)
+
+    def _losses(self, pairs: Pairing) -> list[Floats]:
+        """Those that must not rise: of the statistics behind the measure, and its own."""
+        cells, objective = pairs.cells, self._objective
+        ends = cells.first[pairs.seekers], cells.first[pairs.partners]
+        listed = as_matchings(*ends, pairs.weights, self.covariates.treated, tilts=pairs.tilts)
+        behind = objective.losses(objective.statistics(cells.total(pairs.unit_weights)))
+        return [*behind, self._own_loss(listed)[0]]
+
+
+class Side:
+    """The program of one group's seekers."""
+
+    def __init__(self, whole: Spreading, start: Pairing, score: Floats) -> None:
+        cells, factors, self._whole = start.cells, whole.problem.factors, whole
+        links, distances = _near_links(whole.problem, whole.space, start)
+        seekers, rows, n_links = np.unique(links.seekers, return_inverse=True, return_counts=True)
+        self._used, partners = np.unique(links.partners, return_inverse=True)
         starts, self._mass = offsets(n_links), cells.total(start.as_seeker)
-        further = distances**2 - np.minimum.reduceat(distances, starts[:-1])[self._rows] ** 2
+        further = distances**2 - np.minimum.reduceat(distances, starts[:-1])[rows] ** 2
         untied = further[further > TIE * distances]
         further /= np.median(untied) if len(untied) else 1.0
-        capacities, weights = cells.counts * 1.0, self._mass[own]
-        if problem.factors is not None:
-            # A seeker's partners weigh more in all where their own sample weights are high.
-            capacities, nearness = cells.total(problem.factors), np.exp(-8 * further)
-            tilts = np.divide(
-                *(
-                    np.bincount(self._rows, nearness * total[self._links.partners])
-                    for total in (capacities, cells.counts)
-                )
-            )
-            tilts = raked(tilts, weights, [0 * own if strata is None else strata[cells.first[own]]])
-            self._links, weights = replace(self._links, tilts=tilts[self._rows]), weights * tilts
-        self._usual = usual_features(covariates, score, start.as_seeker, cells.first[self._used])
+        capacities, weights = cells.counts * 1.0, self._mass[seekers]
+        if factors is not None:
+            # Partners share by their own sample weights, and weigh more in all where those are high.
+            capacities, nearness = cells.total(factors), np.exp(-further / TILTING_REACH)
+            tilts = np.bincount(rows, nearness * capacities[links.partners])
+            tilts /= np.bincount(rows, nearness * cells.counts[links.partners])
+            strata = 0 * seekers if whole.strata is None else whole.strata[cells.first[seekers]]
+            tilts = raked(tilts, weights, [strata])
+            links, weights = replace(links, tilts=tilts[rows]), weights * tilts
+        self._links, self._rows, self.n_links = links, rows, len(rows)
+        self._usual = usual_features(
+            whole.covariates, score, start.as_seeker, cells.first[self._used]
+        )
+        size = min(effective_size(start.as_seeker), MOST_LOAD * effective_size(start.as_partner))
         self._program = Program(
             starts=starts,
             partners=partners,
             costs=DISTANCE_COST * further,
-            weights=weights * effective_size(start.as_seeker) / weights.sum(),
+            weights=weights * size / weights.sum(),
             capacities=capacities[self._used],
             features=self._usual,
             evenness=EVENNESS,
@@ -170,10 +173,8 @@ class Side:
 
     @cached_property
     def _measure_features(self) -> list[MeasureFeatures]:
-        return [
-            MeasureFeatures(part, self._covariates, self._links.cells)
-            for part in self._measure.behind
-        ]
+        covariates, cells = self._whole.covariates, self._links.cells
+        return [MeasureFeatures(part, covariates, cells) for part in self._whole.measure.behind]
 
 
 def _near_links(problem: Problem, space: Space, start: Pairing) -> tuple[Pairing, Floats]:

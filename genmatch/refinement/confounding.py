@@ -1,0 +1,75 @@
+"""The score along which confounding runs: a ridge logit of treatment, with steps and products."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitness import Covariates
+from genmatch_core.arrays import Flags, Floats, Ints
+
+# A number is cut at this many quantiles, or fewer where all steps would pass either of the others.
+MOST_CUTS, MOST_STEPS, MOST_VALUES = 8, 400, 20_000_000
+# The prior variance of a coefficient, per SD or step: odds ratios of about 1.4.
+PRIOR_VARIANCE = 0.1
+# Outliers count as this many SDs out, so that they do not set the slopes.
+FURTHEST = 3.0
+# The logit is fitted on at most this many units of each group, and takes this many products.
+MOST_FITTED, MOST_PRODUCTS = 20_000, 50
+
+
+def quantiles(values: Floats, n_cuts: int) -> Floats:
+    """The values in the middles of so many equal parts."""
+    return np.quantile(values, (np.arange(n_cuts) + 0.5) / n_cuts, method="inverted_cdf")
+
+
+def cut_numbers(covariates: Covariates, units: Ints) -> Iterator[tuple[Floats, Floats]]:
+    """Each column with more than two values, and its cuts among some units."""
+    numbers = np.flatnonzero(covariates.n_levels > 2)
+    n_steps = min(MOST_STEPS, MOST_VALUES // len(covariates.values))
+    for position in numbers:
+        column = covariates.values[:, position]
+        yield column, quantiles(column[units], np.clip(n_steps // len(numbers), 1, MOST_CUTS))
+
+
+def confounding_score(covariates: Covariates) -> Floats:
+    """Each unit's log-odds of treatment. The penalty keeps them finite under separation."""
+    values, treated = covariates.centred[:, covariates.n_levels > 1], covariates.treated
+    scaled = ((values - values.mean(axis=0)) / values.std(axis=0)).clip(-FURTHEST, FURTHEST)
+    numbers = cut_numbers(covariates, np.arange(len(values)))
+    basis = np.hstack([scaled, *(column[:, None] <= np.unique(cuts) for column, cuts in numbers)])
+    fitted, weights = _fitted_units(scaled, treated, covariates.sample_weights)
+    score = _log_odds(basis, treated, fitted, weights)
+    # A product joins if its score test passes the largest that chance would give among them all.
+    misses = weights * (treated[fitted] - (1 + np.tanh(score[fitted] / 2)) / 2)
+    plain, weighted = scaled[fitted], scaled[fitted] * misses[:, None]
+    tests = np.triu((weighted.T @ plain) ** 2 / ((weighted**2).T @ plain**2 + 1e-9))
+    bar = max(
+        2 * np.log(tests.size / 2 + 1), np.sort(tests, axis=None)[:-MOST_PRODUCTS].max(initial=0)
+    )
+    first, second = np.nonzero(tests > bar * (1 + 1e-6))
+    if not len(first):
+        return score
+    return _log_odds(
+        np.hstack([basis, scaled[:, first] * scaled[:, second]]), treated, fitted, weights
+    )
+
+
+def _fitted_units(scaled: Floats, treated: Flags, weights: Floats) -> tuple[Ints, Floats]:
+    """Every so many units of each group, in an order that their values decide, and their weights."""
+    order = np.lexsort([weights, (scaled @ np.cos(np.arange(scaled.shape[1]))).round(8), treated])
+    strides = (np.bincount(treated) // MOST_FITTED + 1)[treated[order] * 1]
+    is_taken = np.arange(len(order)) % strides == 0
+    return order[is_taken], (weights[order] * strides)[is_taken]
+
+
+def _log_odds(basis: Floats, treated: Flags, fitted: Ints, weights: Floats) -> Floats:
+    from sklearn.linear_model import LogisticRegression
+
+    # Units that stand for several others are no surer for it.
+    model = LogisticRegression(
+        C=PRIOR_VARIANCE / weights.mean(), solver="newton-cholesky", tol=1e-10
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(basis[fitted], treated[fitted], weights)
+    return np.asarray(basis @ model.coef_[0] + model.intercept_[0])
