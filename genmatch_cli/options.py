@@ -1,9 +1,7 @@
 """The command line's options, in groups that several commands share."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -272,29 +270,3 @@ class OutputOptions:
     progress: Annotated[
         bool | None, output("Show progress; by default, in a terminal.", "--progress/--no-progress")
     ] = None
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of a command's dataclass parameters as an option of its own."""
-    groups: dict[str, type] = {}
-    flat = []
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            flat += [
-                inspect.Parameter(field.name, keyword, default=field.default, annotation=field.type)
-                for field in fields(parameter.annotation)
-            ]
-        else:
-            flat.append(parameter.replace(kind=keyword))
-
-    @wraps(command)
-    def regrouped(**values: object) -> None:
-        for name, kind in groups.items():
-            values[name] = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
-        command(**values)
-
-    regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return regrouped

@@ -5,27 +5,18 @@ from functools import partial
 from math import ceil
 
 import pandas as pd
-import typer
 
 import compare
 import genmatch
 from compare.toolkit import Analysis, Page, Table, Text, words
 from genmatch_cli import values
+from genmatch_cli.arguments import Front
 from genmatch_cli.commands.results import RUN_FILES, idle_files, question_of, run_page
 from genmatch_cli.commands.run import check_question
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
-from genmatch_cli.invocation import given_in
-from genmatch_cli.options import (
-    DataOptions,
-    EffectOptions,
-    FrontOptions,
-    MatchingOptions,
-    OutputOptions,
-    SearchOptions,
-)
 from genmatch_cli.terminal import Printer, announce, as_json, wants_progress
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import require_count, require_non_negative
@@ -35,20 +26,10 @@ FACTS = ("fitness_name", "size_definition", "n_evaluations", "stop_reason", "see
 MOST_PRINTED = 20
 
 
-def main(
-    context: typer.Context,
-    source: DataOptions,
-    constraints: MatchingOptions,
-    search: SearchOptions,
-    front_search: FrontOptions,
-    inference: EffectOptions,
-    output: OutputOptions,
-    seed: int,
-    at: float | None,
-) -> None:
-    given = given_in(context)
+def main(args: Front) -> None:
+    at, seed, output = args.at, args.seed, args.output
     require_count("seed", seed, least=0)
-    options = values.keywords(given, constraints, search, front_search)
+    options = values.keywords(args.given, args.constraints, args.search, args.front_search)
     options["seed"] = seed
     for name in sorted(options.keys() & {"n_matches", "min_matches"}):
         raise OptionError(
@@ -57,16 +38,16 @@ def main(
             Option("max_matches"),
             ".",
         )
-    effect_options = values.effect_keywords(given, inference, seed)
+    effect_options = values.effect_keywords(args.given, args.inference, seed)
     if at is not None:
         require_non_negative("at", at)
-    elif effect_options or source.outcome is not None:
+    elif effect_options or args.source.outcome is not None:
         name = next(iter(effect_options), "outcome")
         raise OptionError(Option(name), " needs one matching. Choose it with ", Option("at"), ".")
-    study = load(source, options)
+    study = load(args.source, options)
     question = question_of(study, effect_options)
     idle = RUN_FILES if at is None else idle_files(study, question)
-    folder = Folder(output, FILES, source.path, idle=idle)
+    folder = Folder(output, FILES, args.source.path, idle=idle)
     question.require_needs()
     check_question(study.sample, question, options)
     front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)

@@ -4,19 +4,17 @@ from functools import partial
 from math import ceil
 
 import pandas as pd
-import typer
 
 import frontier
 from compare.toolkit import Page, Table, records, words
 from frontier.toolkit import plot_effects
 from genmatch.toolkit.presentation import for_print
 from genmatch_cli import values
+from genmatch_cli.arguments import Frontier
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import MATCH_FILES, match_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
-from genmatch_cli.invocation import given_in
-from genmatch_cli.options import DataOptions, EffectOptions, MeasureOptions, Names, OutputOptions
 from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
 
@@ -33,50 +31,35 @@ FACTS = ("measure", "estimand", "size_definition", "notices")
 MOST_PRINTED = 20
 
 
-def main(
-    context: typer.Context,
-    source: DataOptions,
-    measuring_by: MeasureOptions,
-    inference: EffectOptions,
-    output: OutputOptions,
-    estimand: str | None,
-    sizes: Names,
-    weighted: bool,
-    replace: bool,
-    trim: bool,
-    exact: Names,
-    at: float | None,
-    gamma: float | None,
-) -> None:
-    given = given_in(context)
-    measure, keywords = values.measure_and_keywords(measuring_by, "ami")
-    if "replace" in given and measure != "pair_distance":
-        raise OptionError(
-            Option("replace", replace), " applies only to ", Option("measure", "pair_distance"), "."
-        )
-    if inference.method == "subsampling":
+def main(args: Frontier) -> None:
+    at, gamma, output = args.at, args.gamma, args.output
+    measure, keywords = values.measure_and_keywords(args.measuring_by, "ami")
+    if "replace" in args.given and measure != "pair_distance":
+        option = Option("replace", args.replace)
+        raise OptionError(option, " applies only to ", Option("measure", "pair_distance"), ".")
+    if args.inference.method == "subsampling":
         raise OptionError(
             Option("method", "subsampling"), " matches again, which a frontier's samples do not."
         )
-    effect_options = values.effect_keywords(given, inference)
-    strata = values.split(exact)
-    study = load(source, {"exact": strata})
+    effect_options = values.effect_keywords(args.given, args.inference)
+    strata = values.split(args.exact)
+    study = load(args.source, {"exact": strata})
     values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
     idle = [
         *(("effects.csv", "effects.png") if study.outcome is None else ()),
         *(("sensitivity.csv",) if gamma is None else ()),
         *(MATCH_FILES if at is None else ()),
     ]
-    folder = Folder(output, (*FILES, *MATCH_FILES), source.path, idle=idle)
+    folder = Folder(output, (*FILES, *MATCH_FILES), args.source.path, idle=idle)
     announce("Solving the frontier", output)
-    keywords |= {"estimand": estimand and estimand.upper()}
+    keywords |= {"estimand": args.estimand and args.estimand.upper()}
     curve = frontier.compute(
         study.sample,
         measure,
-        sizes=values.numbers(sizes, "sizes") or None,
-        weighted=weighted,
-        replace=replace,
-        trim=trim,
+        sizes=values.numbers(args.sizes, "sizes") or None,
+        weighted=args.weighted,
+        replace=args.replace,
+        trim=args.trim,
         exact=strata,
         **keywords,
     )

@@ -20,13 +20,14 @@ from genmatch.toolkit.analysis import (
     recorded_search,
 )
 from genmatch.toolkit.designs import unrefined
+from genmatch_cli.arguments import Rebuild
 from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, question_of, run_page
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.legacy import legacy_of
 from genmatch_cli.files.study import Study
-from genmatch_cli.options import DataOptions, OutcomeOptions, OutputOptions, TableOptions
+from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.terminal import Printer
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
 from genmatch_core.storage import Json, require_format
@@ -50,23 +51,23 @@ def reading_record(path: Path) -> Iterator[Json]:
         raise DataError(f"{path} is damaged: {type(error).__name__} {error}.") from error
 
 
-def main(record: Path, path: Path | None, trust_formula: bool, output: OutputOptions) -> None:
-    with reading_record(record) as stored:
+def main(args: Rebuild) -> None:
+    with reading_record(args.record) as stored:
         if absent := [key for key in ("input", "estimate_options", "gammas") if key not in stored]:
             raise DataError(
-                f"{record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
+                f"{args.record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
             )
-        source = _source(stored["input"], record, path)
-        study, analysis = _rebuilt(stored, source, trust_formula)
+        source = _source(stored["input"], args.record, args.path)
+        study, analysis = _rebuilt(stored, source, args.trust_formula)
         estimates = estimates_in(stored)
     idle = idle_files(study, analysis.question, analysis.has_arms)
-    folder = Folder(output, RUN_FILES, source.path, record, idle=idle)
+    folder = Folder(args.output, RUN_FILES, source.path, args.record, idle=idle)
     if study.file_hash != stored["input"].get("sha256"):
         warn(
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    printer = Printer(output)
+    printer = Printer(args.output)
     page = run_page(study, analysis, folder, printer)
     page.sections.append(beside_stored(estimates, stored.get("genmatch"), page.record))
     deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")

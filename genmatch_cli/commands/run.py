@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import typer
 
 import genmatch
 from compare.toolkit import Analysis, Question, searches_of
@@ -28,24 +27,14 @@ from genmatch.toolkit.designs import (
     will_spread,
 )
 from genmatch_cli import values
+from genmatch_cli.arguments import Run
 from genmatch_cli.commands.rebuild import reading_record
 from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, question_of, run_page
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
-from genmatch_cli.invocation import given_in
 from genmatch_cli.options import (
     ArmOptions,
-    DataOptions,
-    DesignOptions,
-    EffectOptions,
-    MatchingOptions,
-    Names,
-    OutcomeOptions,
-    OutputOptions,
-    SearchOptions,
-    SingleSearchOptions,
-    TableOptions,
 )
 from genmatch_cli.terminal import Printer, announce, wants_progress
 from genmatch_core.errors import ConcernWarning, DataError, Option, OptionError, listing, warn
@@ -57,56 +46,39 @@ METRIC = ("basis", "metric_weights")
 CLASHES = {"arms": ("gammas", "checkpoint", "estimand"), "imputation": ("gammas", "checkpoint")}
 
 
-def main(
-    context: typer.Context,
-    source: DataOptions,
-    plan: DesignOptions,
-    constraints: MatchingOptions,
-    search: SearchOptions,
-    single_search: SingleSearchOptions,
-    inference: EffectOptions,
-    asked: OutcomeOptions,
-    levels: ArmOptions,
-    tables: TableOptions,
-    output: OutputOptions,
-    seed: int,
-    gammas: Names,
-    refine: bool | None,
-    spread: bool | None,
-    max_stretch: float | None,
-) -> None:
-    given = given_in(context)
+def main(args: Run) -> None:
+    given, seed, levels, output = args.given, args.seed, args.levels, args.output
     _refuse_clashes(given, levels)
-    kind = design_named(plan.design)
+    kind = design_named(args.plan.design)
     require_count("seed", seed, least=0)
-    options = values.keywords(given, plan, constraints, search, single_search)
+    options = values.keywords(given, args.plan, args.constraints, args.search, args.single_search)
     options.pop("design", None)
-    refines = kind.is_searched if refine is None else refine
+    refines = kind.is_searched if args.refine is None else args.refine
     for name in ("spread", "max_stretch"):
         if name in given and not refines:
             raise OptionError(Option(name), " needs ", Option("refine", True), ".")
-    require_stretch(max_stretch)
+    require_stretch(args.max_stretch)
     # A search refines on the measure that it optimised.
     measure = options.pop("fitness", None) if refines and not kind.is_searched else None
     design = None if kind.is_searched else _design(kind, options, seed)
     if design is None:
-        _refuse_others(kind, [name for name in options if name in vars(plan)])
+        _refuse_others(kind, [name for name in options if name in vars(args.plan)])
     rules = design.options if design else match_options(options)
-    spread = will_spread(spread, rules, rules.replace, is_count_given="n_matches" in given)
-    effect_options = values.effect_keywords(given, inference, seed)
-    bias_levels = values.numbers(gammas, "gammas")
+    spread = will_spread(args.spread, rules, rules.replace, is_count_given="n_matches" in given)
+    effect_options = values.effect_keywords(given, args.inference, seed)
+    bias_levels = values.numbers(args.gammas, "gammas")
     if bias_levels and (rules.replace or rules.n_matches > 1 or not min(bias_levels) >= 1):
         raise OptionError(
             Option("gammas"), " must be at least 1, and need disjoint 1:1 pairs: pass ",
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
     study, datasets = load_groups(
-        replace(source, treated=levels.focal) if levels.arms else source,
-        options | {"estimand": rules.estimand}, levels.arms, tables=tables, asked=asked,
+        replace(args.source, treated=levels.focal) if levels.arms else args.source,
+        options | {"estimand": rules.estimand}, levels.arms, tables=args.tables, asked=args.asked,
     )  # fmt: skip
     question = question_of(study, effect_options, bias_levels)
     idle = idle_files(study, question, levels.arms)
-    folder = Folder(output, RUN_FILES, source.path, plan.weights_from, idle=idle)
+    folder = Folder(output, RUN_FILES, args.source.path, args.plan.weights_from, idle=idle)
     if bias_levels:
         values.require_outcome(study.outcome, ["gammas"])
         require_unclustered(study.sample)
@@ -129,7 +101,7 @@ def main(
             announce("Refining the matching", output)
             try:
                 return result, genmatch.refine(
-                    result, measure, spread=spread, max_stretch=max_stretch
+                    result, measure, spread=spread, max_stretch=args.max_stretch
                 )
             except DataError as error:
                 if design is not None:

@@ -1,6 +1,5 @@
 """`genmatch score`."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,29 +8,23 @@ import compare
 from compare.toolkit import Page, Section, Table, Text, effect_facts, score_facts, trade_off, words
 from genmatch import Match, estimate
 from genmatch_cli import values
+from genmatch_cli.arguments import Score
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import MATCH_FILES, match_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.formats import TYPED
 from genmatch_cli.files.matchings import read_pairs, read_weights
 from genmatch_cli.files.study import load
-from genmatch_cli.options import DataOptions, MeasureOptions, OutputOptions
-from genmatch_cli.terminal import Printer
+from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
 
 TITLE = "Against the frontier: the best balance at the same size"
 FACTS = ("before", "share_achieved", "larger_size", "size_efficiency", "closeness")
 
 
-def main(
-    source: DataOptions,
-    yardstick: MeasureOptions,
-    output: OutputOptions,
-    pairs: Path | None,
-    matched: Path | None,
-    weights: str | None,
-    estimand: Any,
-) -> None:
+def main(args: Score) -> None:
+    source, pairs, matched, weights = args.source, args.pairs, args.matched, args.weights
+    announce("Scoring the matching", args.output)
     if (pairs is None) == (matched is None and weights is None):
         raise OptionError(
             "Give the matching in one way: ",
@@ -42,9 +35,11 @@ def main(
             Option("weights"),
             ".",
         )
-    estimand = estimand and estimand.upper()
-    measure, keywords = values.measure_and_keywords(yardstick, "smd")
-    folder = Folder(output, ("score.json", "score.png", *MATCH_FILES), source.path, pairs, matched)
+    estimand: Any = args.estimand and args.estimand.upper()
+    measure, keywords = values.measure_and_keywords(args.measuring_by, "smd")
+    folder = Folder(
+        args.output, ("score.json", "score.png", *MATCH_FILES), source.path, pairs, matched
+    )
     listed = pairs or matched
     is_text = listed is not None and listed.suffix.lower() not in TYPED
     study = load(
@@ -88,4 +83,6 @@ def main(
         "effects": {which: effect_facts(effect) for which, effect in effects.items()},
     }  # fmt: skip
     page = Page("", [section])
-    deliver(page, Printer(output), folder, lambda: match_files(study, score.best), "score.json")
+    deliver(
+        page, Printer(args.output), folder, lambda: match_files(study, score.best), "score.json"
+    )

@@ -3,16 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-import typer
-
 import compare
 from compare.toolkit import Page, Section, Table, records
 from genmatch_cli import values
+from genmatch_cli.arguments import Simulate
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
-from genmatch_cli.invocation import given_in
-from genmatch_cli.options import DataOptions, MatchingOptions, Names, OutputOptions, SearchOptions
+from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer, wants_progress
 from genmatch_core.errors import DataError, Option, OptionError
 
@@ -22,35 +20,19 @@ REPLACEMENT = ".study.jsonl"
 SHOWN = ["bias", "bias_mcse", "rmse", "rmse_mcse", "coverage", "coverage_mcse", "width", "n_failed"]
 
 
-def main(
-    context: typer.Context,
-    source: DataOptions,
-    constraints: MatchingOptions,
-    search: SearchOptions,
-    output: OutputOptions,
-    design: Names,
-    planted_effect: float,
-    measures: Names,
-    refine: bool,
-    n_jobs: int | None,
-    bias_adjust: str | None,
-    n: int | None,
-    replications: int,
-    seed: int,
-    scheduler: str | None,
-) -> None:
-    given = given_in(context)
-    options = values.keywords(given, constraints, search)
+def main(args: Simulate) -> None:
+    source, output = args.source, args.output
+    options = values.keywords(args.given, args.constraints, args.search)
     # A resumed study's summaries only grow, and one with other options is refused.
     resumes = output.out is not None and (output.out / CHECKPOINT).exists()
     folder = Folder(replace(output, overwrite=output.overwrite or resumes), FILES, source.path)
-    designs: list[str] | compare.Planted = values.split(design) or ["multivariate"]
+    designs: list[str] | compare.Planted = values.split(args.design) or ["multivariate"]
     if source.path is not None or source.example is not None:
-        if design:
+        if args.design:
             raise OptionError("Give either data, to plant an effect in, or ", Option("design"), ".")
         study = load(source, options)
-        designs = compare.Planted(study.sample, planted_effect, study.outcome)
-    elif idle := [name for name in given if name in (*vars(source), "planted_effect")]:
+        designs = compare.Planted(study.sample, args.planted_effect, study.outcome)
+    elif idle := [name for name in args.given if name in (*vars(source), "planted_effect")]:
         option = Option(idle[0].removeprefix("planted_"))
         raise OptionError(option, " applies to your own data, but no file was given.")
     # The study saves itself in the folder as it goes, so it holds the lock throughout.
@@ -59,16 +41,16 @@ def main(
         checkpoint = _checkpoint(output)
         simulation = compare.simulate(
             designs,
-            values.split(measures) or None,
-            n_jobs=n_jobs or -1,
-            estimate_options={"bias_adjust": values.bias_adjust(bias_adjust)},
+            values.split(args.measures) or None,
+            n_jobs=args.n_jobs or -1,
+            estimate_options={"bias_adjust": values.bias_adjust(args.bias_adjust)},
             checkpoint=checkpoint,
             progress=wants_progress(output),
-            refine=refine,
-            n=n,
-            replications=replications,
-            seed=seed,
-            scheduler=scheduler,
+            refine=args.refine,
+            n=args.n,
+            replications=args.replications,
+            seed=args.seed,
+            scheduler=args.scheduler,
             **options,
         )
         if len(simulation.failures) == len(simulation.replications):
