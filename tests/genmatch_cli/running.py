@@ -1,10 +1,20 @@
 import json
+from functools import cache
+from unittest.mock import patch
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from genmatch_cli.app import app
 
 
+@cache
+def _command(application):
+    """Typer would otherwise build every command's options again for each call."""
+    return get_command(application)
+
+
+@patch("typer.testing._get_command", _command)
 def invoke(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
