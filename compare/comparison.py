@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import genmatch
+from compare import plots
 from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
 from compare.scoring import score_within
 from fitness import MEASURES, Fitness, Hellinger, Measure
@@ -16,7 +17,7 @@ from frontier.toolkit import frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
 from genmatch.toolkit.analysis import check_outcome
 from genmatch.toolkit.data import require_sample
-from genmatch.toolkit.designs import match_options
+from genmatch.toolkit.designs import match_options, size_of_matches
 from genmatch.toolkit.presentation import for_notebook
 from genmatch.toolkit.search import SearchKeywords
 from genmatch_core.errors import DataError, Option, OptionError, warn
@@ -99,61 +100,17 @@ class Comparison:
         >>> found.plot_frontier().get_ylabel()
         'largest smd'
         """
-        from compare.plots import plot_solutions
-
-        return plot_solutions(self, measure, ax, time_limit)
+        return plots.plot_solutions(self, measure, ax, time_limit)
 
     @strict
     def plot_heatmap(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each solution's value on each measure, darker where it is better.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import compare, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
-        >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
-        >>> found.plot_heatmap().get_ylabel()
-        'optimised for'
-        """
-        from compare.plots import plot_heatmap
-
-        return plot_heatmap(self, ax)
+        """Draw each solution's value on each measure, darker where it is better."""
+        return plots.plot_heatmap(self, ax)
 
     @strict
     def plot_estimates(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a forest plot of the estimates.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import compare, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["black", "married"])
-        >>> found = compare.measures(sample, "smd", outcome="re78", seeds=1, max_evaluations=20)
-        >>> len(found.plot_estimates().get_yticks())
-        4
-        """
-        from compare.plots import plot_estimates
-
-        return plot_estimates(self, ax)
+        """Draw a forest plot of the estimates."""
+        return plots.plot_estimates(self, ax)
 
     def __repr__(self) -> str:
         return str(self.summary.to_string(float_format="{:.4g}".format))
@@ -274,11 +231,8 @@ def _listed_seeds(seeds: int | Iterable[int]) -> list[int]:
 
 
 def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[str, object]:
-    sizes = matched.effective_sizes
     row: dict[str, object] = {
-        "effective_size": {"ATT": sizes[1], "ATC": sizes[0], "ATE": sum(sizes)}[
-            matched.requested_estimand
-        ],
+        "effective_size": size_of_matches(matched),
         "n_dropped": matched.n_lost,
         "estimand": matched.estimand,
     }

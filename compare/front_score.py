@@ -10,7 +10,7 @@ import pandas as pd
 from frontier.toolkit import PER_COVARIATE, MeasureLike
 from genmatch import Front, Match
 from genmatch.toolkit.presentation import drawing, tables
-from genmatch.toolkit.search import SAME_SIZE, plot_front
+from genmatch.toolkit.search import plot_front
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import MatchingWarning
 from genmatch_core.options import require_non_negative, strict
@@ -65,25 +65,7 @@ class FrontScore:
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the genetic front above the frontier.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import compare, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> compare.score(genmatch.search_front(sample, max_evaluations=50)).plot().get_ylabel()
-        'largest smd'
-        """
+        """Draw the genetic front above the frontier."""
         table = self.table
         ax = plot_front(table["value"], self.measure, self.front.size_definition, ax)
         ax.plot(table.index, table["upper"], ".-", color=drawing.BLUE, label="best sample")
@@ -110,7 +92,7 @@ def score_front(
     front: Front,
     measure: MeasureLike | None,
     work: float,
-    time_limit: float | None,
+    time_limit: float | None = None,
     **options: object,
 ) -> FrontScore:
     """One frontier serves all matchings where they share a feasible set. Else each has its own."""
@@ -128,17 +110,15 @@ def score_front(
     first = score(matches[-1], 1 / N_SOLVED)
     firsts = [first, *first.related]
     if all(_serves_all(one, matches[-1]) for one in firsts):
-        has_pair_rules = bool(first.problem.pair_rules)
-        seconds = time_limit and time_limit / (2 if has_pair_rules else 1.1) / len(firsts)
+        seconds = time_limit and time_limit / 1.1 / len(firsts)
         found = [_on_one_frontier(one, front, matches, seconds) for one in firsts]
-        if has_pair_rules:
-            some = matches[: -1 : 1 + len(matches) // N_SOLVED]
-            scores = [*(score(matched, 1 / N_SOLVED) for matched in some), first]
-            found = list(map(_within_reach, found, _by_measure(scores)))
         notes = first.notes
     else:
         scores = [*(score(matched, 1 / len(matches)) for matched in matches[:-1]), first]
-        found = _by_measure(scores)
+        found = [
+            np.array([[getattr(one, column) for column in COLUMNS] for one in on_measure])
+            for on_measure in zip(*([one, *one.related] for one in scores), strict=True)
+        ]
         notes = tuple(note for note in first.notes if all(note in one.notes for one in scores))
     main, *related = (
         FrontScore(
@@ -150,26 +130,6 @@ def score_front(
         for one, rows in zip(firsts, found, strict=True)
     )
     return replace(main, notes=notes, related=tuple(related))
-
-
-def _by_measure(scores: list["Score"]) -> list[Floats]:
-    """For each measure that was scored, a row of `COLUMNS` per matching."""
-    return [
-        np.array([[getattr(one, column) for column in COLUMNS] for one in own])
-        for own in zip(*([one, *one.related] for one in scores), strict=True)
-    ]
-
-
-def _within_reach(rows: Floats, scored: Floats) -> Floats:
-    """The frontier's weights ignore rules for single pairs, so take what some scores found."""
-    values, lower, _, sizes, _ = rows.T
-    own_values, _, best_values, own_sizes, larger_sizes = scored.T
-    found_values = np.append(best_values, own_values)
-    found_sizes = np.append(own_sizes, larger_sizes)
-    is_as_large = found_sizes >= sizes[:, None] * (1 - SAME_SIZE)
-    upper = np.where(is_as_large, found_values, values[:, None]).min(axis=1).clip(max=values)
-    larger = np.where(found_values <= values[:, None], found_sizes, 0).max(axis=1).clip(min=sizes)
-    return np.column_stack([values, np.minimum(lower, upper), upper, sizes, larger])
 
 
 def _table(rows: Floats, front: Front) -> pd.DataFrame:

@@ -28,12 +28,6 @@ _CURVES: "WeakKeyDictionary[Comparison, dict[tuple[str, float | None], Curve]]"
 _CURVES = WeakKeyDictionary()
 
 
-def plot_score(
-    score: "Score", ax: "Axes | None", time_limit: float | None, beside: Mapping[str, Matched]
-) -> "Axes":
-    return mark_score(score, score.curve(time_limit=time_limit).plot(ax), beside)
-
-
 def mark_score(score: "Score", ax: "Axes", beside: Mapping[str, Matched]) -> "Axes":
     """Add the matchings to axes that show their frontier."""
     ax.plot([score.size] * 2, [score.upper, score.value], color=drawing.VERMILION, lw=1)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,14 @@ import pandas as pd
 from compare import advice
 from compare.arms_score import ArmsScore, score_arms
 from compare.front_score import FrontScore, score_front
+from compare.plots import mark_score
 from fitness import MEASURES, Hellinger, Measure
-from frontier import Curve, FrontierMeasure
+from frontier import Curve, FrontierMeasure, compute
 from frontier.toolkit import (
     PER_COVARIATE,
     REGISTERED,
-    Covariance,
-    Distance,
     Geometry,
+    MeasureKeywords,
     MeasureLike,
     Problem,
     Sizes,
@@ -29,12 +29,11 @@ from frontier.toolkit import (
     resolve,
 )
 from genmatch import Front, Match, MatchedArms
-from genmatch.toolkit.data import BinRules
-from genmatch.toolkit.designs import Matched, MetricWeights, as_match
+from genmatch.toolkit.designs import Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Advice, Option
-from genmatch_core.options import strict
+from genmatch_core.options import forwards_to, strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
 
@@ -146,9 +145,8 @@ class Score:
     @property
     def larger_size(self) -> float:
         """The size of `larger`."""
-        return (
-            self.size if self.larger is self.matched else self.problem.family.size_of(self.larger)
-        )
+        larger = self.larger
+        return self.size if larger is self.matched else self.problem.family.size_of(larger)
 
     @property
     def size_efficiency(self) -> float:
@@ -250,9 +248,7 @@ class Score:
         >>> score.plot().get_ylabel()
         'ami'
         """
-        from compare.plots import plot_score
-
-        return plot_score(self, ax, time_limit, beside or {})
+        return mark_score(self, self.curve(time_limit=time_limit).plot(ax), beside or {})
 
     def __repr__(self) -> str:
         brackets = (one._bracket() for one in (self, *self.related))
@@ -271,50 +267,28 @@ class Score:
         )
 
 
+class ScoreKeywords(MeasureKeywords, total=False):
+    time_limit: float | None
+
+
 @overload
 def score(
-    matched: Matched,
-    measure: MeasureLike | None = ...,
-    *,
-    time_limit: float | None = ...,
-    bins: BinRules | None = ...,
-    distance: Distance | None = ...,
-    metric_weights: MetricWeights = ...,
-    covariance: Covariance | None = ...,
+    matched: Matched, measure: MeasureLike | None = ..., **options: Unpack[ScoreKeywords]
 ) -> Score: ...
 @overload
 def score(
-    matched: Front,
-    measure: MeasureLike | None = ...,
-    *,
-    time_limit: float | None = ...,
-    bins: BinRules | None = ...,
-    distance: Distance | None = ...,
-    metric_weights: MetricWeights = ...,
-    covariance: Covariance | None = ...,
+    matched: Front, measure: MeasureLike | None = ..., **options: Unpack[ScoreKeywords]
 ) -> FrontScore: ...
 @overload
 def score(
-    matched: MatchedArms,
-    measure: MeasureLike | None = ...,
-    *,
-    time_limit: float | None = ...,
-    bins: BinRules | None = ...,
-    distance: Distance | None = ...,
-    metric_weights: MetricWeights = ...,
-    covariance: Covariance | None = ...,
+    matched: MatchedArms, measure: MeasureLike | None = ..., **options: Unpack[ScoreKeywords]
 ) -> ArmsScore: ...
-@strict
+@forwards_to(compute)
 @showing("Scoring")
 def score(
     matched: Matched | Front | MatchedArms,
     measure: MeasureLike | None = None,
-    *,
-    time_limit: float | None = None,
-    bins: BinRules | None = None,
-    distance: Distance | None = None,
-    metric_weights: MetricWeights = None,
-    covariance: Covariance | None = None,
+    **options: Unpack[ScoreKeywords],
 ) -> Score | FrontScore | ArmsScore:
     """Compare a matching with the frontier, over a feasible set that contains it.
 
@@ -345,19 +319,10 @@ def score(
     (True, 'number of units kept')
     """
     if isinstance(matched, MatchedArms):
-        return score_arms(
-            matched, measure, SCORE_WORK, time_limit,
-            bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
-        )  # fmt: skip
+        return score_arms(matched, measure, SCORE_WORK, **options)
     if isinstance(matched, Front):
-        return score_front(
-            matched, measure, SCORE_WORK, time_limit,
-            bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
-        )  # fmt: skip
-    return score_within(
-        as_match(matched), measure, SCORE_WORK, time_limit,
-        bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance,
-    )  # fmt: skip
+        return score_front(matched, measure, SCORE_WORK, **options)
+    return score_within(as_match(matched), measure, SCORE_WORK, **options)
 
 
 @one_thread()
@@ -410,11 +375,7 @@ def _measures_to_score(
 def _refined(matched: Match, problem: Problem) -> Match:
     """The matching's refinement on the scored measure, if it has one in the same feasible set."""
     measure, family = problem.measure, problem.family
-    if (
-        measure.fitness is None
-        or measure.name not in PER_COVARIATE
-        or not advice.can_refine(matched)
-    ):
+    if not (measure.fitness and measure.name in PER_COVARIATE and advice.can_refine(matched)):
         return matched
     if (refined := advice.try_refining(matched, measure.fitness(**vars(measure)))) is None:
         return matched
@@ -424,11 +385,8 @@ def _refined(matched: Match, problem: Problem) -> Match:
         weights = np.where(focal, matched.unit_weights, refined.unit_weights)
         refined = replace(refined, unit_weights=weights)
     _, form, size = measure.feasible_set(refined)
-    is_comparable = family.takes_fractions or (form, size) == (
-        problem.form,
-        family.size_of(matched),
-    )
-    return refined if is_comparable else matched
+    is_same_set = form is problem.form and size == family.size_of(matched)
+    return refined if family.takes_fractions or is_same_set else matched
 
 
 def _rules_beyond(problem: Problem, matched: Match) -> tuple[str, ...]:

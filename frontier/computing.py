@@ -1,6 +1,6 @@
 """`compute`: the best balance possible at each sample size."""
 
-from typing import cast
+from typing import TypedDict, Unpack, cast
 
 import pandas as pd
 
@@ -15,10 +15,19 @@ from genmatch import Sample
 from genmatch.toolkit.data import BinRules, require_sample
 from genmatch.toolkit.designs import FOCAL_NOUNS, Exact, MetricWeights, Names
 from genmatch_core.errors import Option, OptionError, warn
-from genmatch_core.options import as_list, require_choice, require_flag, strict
+from genmatch_core.options import as_list, forwards_to, require_choice, require_flag, strict
 from genmatch_core.progress import showing
 
 ESTIMANDS = ("SATT", "FSATT", "SATC", "FSATC", "SATE", "FSATE", "ATT", "ATC", "ATE")
+
+
+class MeasureKeywords(TypedDict, total=False):
+    """The options of `compute` that belong to its measure, for functions that hand them on."""
+
+    bins: BinRules | None
+    distance: Distance | None
+    metric_weights: MetricWeights
+    covariance: Covariance | None
 
 
 @strict
@@ -162,15 +171,9 @@ def _form(
     return Form.PRUNING if replace else Form.DISJOINT
 
 
-@strict
+@forwards_to(compute)
 def overlap(
-    sample: Sample,
-    measure: MeasureLike = "ami",
-    *,
-    bins: BinRules | None = None,
-    distance: Distance | None = None,
-    metric_weights: MetricWeights = None,
-    covariance: Covariance | None = None,
+    sample: Sample, measure: MeasureLike = "ami", **options: Unpack[MeasureKeywords]
 ) -> pd.Series:
     """Which units lie in the overlap set; the others are the non-overlap set.
 
@@ -195,7 +198,5 @@ def overlap(
     True
     """
     require_sample(sample)
-    chosen = resolve(
-        measure, bins=bins, distance=distance, metric_weights=metric_weights, covariance=covariance
-    )
+    chosen = resolve(measure, **options)
     return pd.Series(chosen.overlap(sample, sample.treated), index=sample.ids, name="overlap")

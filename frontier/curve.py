@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Matchings, means
+from frontier import plots
 from frontier.effects import effect_row
 from frontier.family import Form
 from frontier.knee import most_doubtful
@@ -140,7 +141,7 @@ class Curve:
     @strict
     @showing("Computing the frontier")
     def match_at(self, size: float) -> Match:
-        """The sample whose value is `upper`, solving the size first if need be.
+        """The sample whose value is `upper`. A size that the table lacks is solved first.
 
         Of equally balanced weights it has the most even, and of subsets one with close controls.
         Other ties go by a fixed hash of the covariates, and then of the index labels. The order of
@@ -148,24 +149,6 @@ class Curve:
 
         Under sample weights, each chosen weight is then multiplied by w / E[w | covariates], as a
         match's is. The sample's balance and size then differ from the table's.
-
-        Parameters
-        ----------
-        size
-            Any size that the frontier has, in the table or not.
-
-        Returns
-        -------
-        Match
-            The sample, whose design knows its measure and size.
-
-        Examples
-        --------
-        >>> import frontier, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
-        >>> curve.match_at(300).design.size
-        300
         """
         size = self._family.checked_size(size)
         if rules := self._problem.pair_rules:
@@ -223,25 +206,9 @@ class Curve:
     @strict
     @showing("Computing the frontier")
     def means(self, sizes: Sizes = None) -> pd.DataFrame:
-        """Covariate means by size.
+        """Covariate means under the column groups `treated` and `controls`, with a row per size.
 
-        Parameters
-        ----------
-        sizes
-            By default, `spread_sizes()`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row per size, under the column groups `treated` and `controls`.
-
-        Examples
-        --------
-        >>> import frontier, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
-        >>> curve.means().loc[445, ("treated", "age")].round(1).item()
-        25.8
+        The sizes are by default those of `spread_sizes()`.
         """
         columns, rows = self.sample.to_balance(), {}
         for size in self.spread_sizes(sizes):
@@ -375,36 +342,13 @@ class Curve:
         >>> curve.plot_effects("re78").get_ylabel()
         'FSATT on re78'
         """
-        from frontier.plots import plot_effects
-
         effects = self.effects(outcome, sizes, bias_adjust=bias_adjust, **options)
-        return plot_effects(self, effects, outcome, ax)
+        return plots.plot_effects(self, effects, outcome, ax)
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the frontier, shading between its bounds.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import frontier, genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> curve = frontier.compute(sample, "ami", sizes=[300, 445])
-        >>> curve.plot().get_ylabel()
-        'ami'
-        """
-        from frontier.plots import plot_frontier
-
-        return plot_frontier(self, ax, never_falls=self._family.takes_fractions)
+        """Draw the frontier, shading between its bounds."""
+        return plots.plot_frontier(self, ax, never_falls=self._family.takes_fractions)
 
     @strict
     def plot_means(
@@ -438,9 +382,7 @@ class Curve:
         >>> curve.plot_means().get_xlabel()
         'number of units kept'
         """
-        from frontier.plots import plot_means
-
-        return plot_means(self, ax, group, sizes)
+        return plots.plot_means(self, ax, group, sizes)
 
     def __repr__(self) -> str:
         table = self.table

@@ -10,6 +10,7 @@ from fitness.toolkit import Estimand
 from frontier.design import OnFrontier
 from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
+from frontier.optimised.weighted import BothGroups, Weighted
 from genmatch import Design, Match, Sample
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError
@@ -26,7 +27,6 @@ def budget_for(time_limit: float | None, work: float | None = None) -> Budget:
 def family_of(measure: FrontierMeasure, scope: Scope, form: Form) -> Family:
     if scope.estimand != "ATE" or form.prunes_focal:
         return measure.family(scope, form)
-    from frontier.optimised.weighted import BothGroups, Weighted
 
     return BothGroups(scope, lambda group: cast(Weighted, measure.family(group, form)))
 

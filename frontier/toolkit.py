@@ -1,7 +1,8 @@
 """What compare and the command may use besides the public names. It can change in any release."""
 
+from frontier.computing import MeasureKeywords
 from frontier.curve import Sizes
-from frontier.distance.geometry import Covariance, Distance, Geometry
+from frontier.distance.geometry import Geometry
 from frontier.family import Form
 from frontier.measures.covariates import StandardisedDifferences
 from frontier.measures.registry import (

@@ -133,6 +133,12 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def unknown_name(option: str, name: object, noun: str, known: Iterable[Hashable]) -> OptionError:
+    """The error for an option that names something other than the `known`."""
+    offer = suggestion(name, dict.fromkeys(known))
+    return OptionError(Option(option), f" names {name!r}, which is not a {noun}. {offer}")
+
+
 def suggestion(name: object, known: Collection[Hashable], closeness: float = 0.6) -> str:
     """A sentence offering the nearest known names, or else the first few."""
     names = [str(candidate) for candidate in known]

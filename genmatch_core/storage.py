@@ -44,17 +44,13 @@ def write_atomically(path: Path, contents: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        _write_to_disk(draft, contents)
+        with draft.open("wb") as stream:
+            stream.write(contents.encode() if isinstance(contents, str) else contents)
+            stream.flush()
+            os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _write_to_disk(path: Path, contents: str | bytes) -> None:
-    with path.open("wb") as stream:
-        stream.write(contents.encode() if isinstance(contents, str) else contents)
-        stream.flush()
-        os.fsync(stream.fileno())
 
 
 def jsonable(value: object) -> Any:

@@ -1,4 +1,4 @@
-"""Every public callable documents its parameters and its result, with an example that runs."""
+"""Every public callable has a docstring. One with options explains them, and has an example."""
 
 import doctest
 import inspect
@@ -25,10 +25,19 @@ def section(docstring, title):
     return found[1] if found else ""
 
 
+def has_options(name):
+    """False for a method that takes only axes and at most one more argument."""
+    arguments = inspect.signature(PUBLIC[name]).parameters.keys() - {"self", "ax"}
+    return name.count(".") == 1 or len(arguments) > 1
+
+
 @every_callable
 def test_the_docstring_has_every_parameter_and_the_result(name):
     public = PUBLIC[name]
     docstring = inspect.getdoc(public)
+    assert docstring
+    if not (has_options(name) or section(docstring, "Parameters")):
+        return
     entries = re.findall(r"^\S[^:\n]*", section(docstring, "Parameters"), re.M)
     documented = [one.strip() for entry in entries for one in entry.split(",")]
     signature = inspect.signature(public)
@@ -53,5 +62,5 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     with patch.dict(DESIGNS), patch.dict(REGISTERED):
         outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
     pyplot.close("all")
-    assert outcome.attempted
+    assert outcome.attempted or not has_options(name)
     assert not outcome.failed

@@ -10,9 +10,8 @@ from compare.analysis import Analysis
 from compare.reporting import figures, words
 from compare.reporting.blocks import File, Plot, Section, Table, Text, records, stacked
 from genmatch import Match
-from genmatch.toolkit.analysis import arms_for_print, love_plot
 from genmatch.toolkit.designs import POOR_SMD
-from genmatch.toolkit.presentation import plots, tables
+from genmatch.toolkit.presentation import for_print, plots
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6
@@ -23,6 +22,14 @@ POOLED_HEADINGS = {
     "ks_before": "Mean KS before",
     "ks": "Mean KS after",
     "ks_worst": "Worst KS after",
+}
+OVERLAP_HEADINGS = {
+    "group": "Group",
+    "n": "Units",
+    "n_kept": "Kept",
+    "share": "Share",
+    "least_smd": "Least SMD",
+    "least_ks": "Least KS",
 }
 HTML_HEAD = '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Table 1</title>'
 
@@ -49,7 +56,7 @@ def _table_files(name: str, each: list[pd.DataFrame], shown: pd.DataFrame) -> di
 
 def balance(section: Section, analysis: Analysis) -> None:
     each, sample, has_arms = analysis.balances, analysis.sample, analysis.has_arms
-    table, for_print = each[0], arms_for_print if has_arms else tables.for_print
+    table = each[0]
     section.record["balance"] = records(table) if has_arms else table
     section.files |= _table_files("balance", each, for_print(table))
 
@@ -82,10 +89,9 @@ def balance(section: Section, analysis: Analysis) -> None:
         ))  # fmt: skip
         whole = words.labelled_table(for_print(table), sample, "Balance on every term", -1)
         section.appendix.append(whole)
-    draw = love_plot if has_arms else plots.love_plot
     section.add(
         Plot(
-            lambda figure: draw(shown, "smd", sample.labels, figure.subplots()),
+            lambda figure: plots.love_plot(shown, "smd", sample.labels, figure.subplots()),
             1.2 + len(names) * max(0.19, 0.1 * len(analysis.matches)),
             "How far the means differ, before and after matching. The dotted line is the usual "
             "limit of 0.1.",
@@ -100,11 +106,8 @@ def balance(section: Section, analysis: Analysis) -> None:
     if analysis.is_imputed:
         pooled = genmatch.pooled_balance(analysis.matchings, extra=analysis.extra)
         section.keep("pooled_balance", pooled)
-        title, shown_pooled = (
-            f"Balance across {len(each)} imputations",
-            pooled.rename(columns=POOLED_HEADINGS),
-        )
-        section.add(words.labelled_table(shown_pooled, sample, title, -1))
+        title = f"Balance across {len(each)} imputations"
+        section.add(words.labelled_table(pooled.rename(columns=POOLED_HEADINGS), sample, title, -1))
     if isinstance(analysis.matched, Match):
         section.add(*_distributions(analysis.matched, table))
 
@@ -148,7 +151,8 @@ def overlap(section: Section, analysis: Analysis) -> None:
     if not (matters := table["matters"].any()):
         section.add(Text("No level or range lacks counterparts to a degree that matters."))
     if len(table):
-        shown = tables.overlap_for_print(table.head(MOST_ROWS)).dropna(axis=1, how="all")
+        shown = table.head(MOST_ROWS)[list(OVERLAP_HEADINGS)].dropna(axis=1, how="all")
+        shown = shown.rename(columns=OVERLAP_HEADINGS).rename_axis(["Variable", "Where"])
         shown = words.labelled_table(shown, matched.sample).frame
         count = f" ({len(shown)} of {len(table)} findings)" * (len(shown) < len(table))
         section.add(Table(shown, f"Units with no counterpart{count}", in_terminal=matters))

@@ -39,25 +39,7 @@ class Simulation:
     @classmethod
     @strict
     def load(cls, path: str | PathLike[str]) -> "Simulation":
-        """A saved study, finished or not.
-
-        Parameters
-        ----------
-        path
-            The `checkpoint` of `simulate`.
-
-        Returns
-        -------
-        Simulation
-            The replications that had finished.
-
-        Examples
-        --------
-        >>> import compare
-        >>> study = compare.simulate(measures=[], replications=2, n_jobs=1, checkpoint="study.jsonl")
-        >>> len(compare.Simulation.load("study.jsonl").replications)
-        2
-        """
+        """The finished replications in the `checkpoint` of `simulate`, even of an unfinished study."""
         options, records = store.read_study(Path(path))
         return assembled(records, options)
 

@@ -58,48 +58,12 @@ class Group(NamedTuple):
         return cls(np.array([0, len(rows)]), rows, weights[rows])
 
     def of(self, matching: int) -> tuple[Ints, Floats]:
-        """The rows and weights of one matching.
-
-        Parameters
-        ----------
-        matching
-            Its position in the batch.
-
-        Returns
-        -------
-        tuple of numpy.ndarray
-            Its rows, and their weights.
-
-        Examples
-        --------
-        >>> import fitness, numpy as np
-        >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
-        >>> group.of(1)
-        (array([1]), array([1.]))
-        """
+        """The rows and weights of the matching at one position in the batch."""
         span = slice(self.starts[matching], self.starts[matching + 1])
         return self.rows[span], self.weights[span]
 
     def sums(self, entries: Floats) -> Floats:
-        """Add up, within each matching, an array that has one element or row per entry.
-
-        Parameters
-        ----------
-        entries
-            As long as `rows`.
-
-        Returns
-        -------
-        numpy.ndarray
-            An element or row per matching.
-
-        Examples
-        --------
-        >>> import fitness, numpy as np
-        >>> group = fitness.Group(np.array([0, 2, 3]), np.array([0, 1, 1]), np.ones(3))
-        >>> group.sums(group.weights).tolist()
-        [2.0, 1.0]
-        """
+        """Add up, within each matching, an array that has one element or row per entry."""
         return np.add.reduceat(entries, self.starts[:-1])
 
 

@@ -113,10 +113,6 @@ class Balanced(Solved):
         reasons = np.where(is_alone, "its stratum lacks the other group", "left out for balance")
         return announced(replace(matched, design=self, reasons=pd.Series(reasons, lost, object)))
 
-    def _size_of(self, matched: Match) -> float:
-        sizes = matched.effective_sizes
-        return sum(sizes) if self.estimand == "ATE" else sizes[int(self.estimand == "ATT")]
-
     def _counts_own_weights(self, sample: Sample) -> bool:
         return self._scope(sample).factors is not None
 

@@ -24,10 +24,10 @@ from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
 from genmatch.toolkit.data import require_sample
-from genmatch.toolkit.designs import Names, covariates_in_words, in_words
+from genmatch.toolkit.designs import Names, covariates_in_words, in_words, size_of_matches
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import DataError, MatchingError, Option, OptionError, suggestion
+from genmatch_core.errors import DataError, MatchingError, Option, OptionError, unknown_name
 from genmatch_core.options import require_choice, require_flag, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
@@ -148,18 +148,13 @@ class Cardinality(Balanced):
 
     def describe(self, matched: Match) -> str:
         focal, others = self._nouns
+        sought = f"the most {others}, equally weighted"
+        if self.weighted:
+            sought = f"the weights of the {others} with the largest effective sample size"
+        action = f"{self._kept_in_words(matched)}, and sought {sought}"
         if self.paired:
             action = (
                 f"We used cardinality matching: we sought the most {focal}, and as many {others}"
-            )
-        elif self.weighted:
-            action = (
-                f"{self._kept_in_words(matched)}, and sought the weights of the {others} with the "
-                "largest effective sample size"
-            )
-        else:
-            action = (
-                f"{self._kept_in_words(matched)}, and sought the most {others}, equally weighted"
             )
         if isinstance(self.at_most, Mapping):
             limit = in_words(f"{width:g} on {name}" for name, width in self.at_most.items())
@@ -225,11 +220,7 @@ class Cardinality(Balanced):
         # A level's own tolerance overrides its category's, whichever comes first.
         for name in sorted(self.at_most, key=lambda one: str(one) in terms.names):
             if not (found := terms.find(name)):
-                known = dict.fromkeys([*terms.sources, *terms.names])
-                raise OptionError(
-                    Option("at_most"), f" names {name!r}, which is not a balance term. ",
-                    suggestion(name, known),
-                )  # fmt: skip
+                raise unknown_name("at_most", name, "balance term", [*terms.sources, *terms.names])
             tolerances[found] = self.at_most[name]
         return tolerances
 
@@ -266,7 +257,7 @@ class Cardinality(Balanced):
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
         if point.upper > level:
             self._refuse(point.lower > level, point.lower, point.upper)
-        point, bound = largest_within(family, level, self._size_of(point.match), point, budget)
+        point, bound = largest_within(family, level, size_of_matches(point.match), point, budget)
         design = replace(self, bound=bound)
         return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
 

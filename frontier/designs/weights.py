@@ -19,7 +19,7 @@ from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from genmatch import Match, Sample, register_design
 from genmatch.toolkit.data import Cells, require_sample
-from genmatch.toolkit.designs import Names
+from genmatch.toolkit.designs import Names, size_of_matches
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice, require_non_negative, strict
@@ -107,7 +107,7 @@ class Weights(Balanced):
 
     def confirm(self, matched: Match) -> None:
         super().confirm(matched)
-        if self._size_of(matched) < (self.size or 0) * (1 - 1e-8):
+        if size_of_matches(matched) < (self.size or 0) * (1 - 1e-8):
             raise OptionError(
                 "The weights have a smaller effective size than ", Option("size"), "."
             )
@@ -130,13 +130,13 @@ class Weights(Balanced):
         Solving again afterwards would undo it, since the best weights follow the covariates alone.
         """
         scope, tried, solved = family.scope, size, point.match
-        while (reached := self._size_of(matched := scope.tilted(solved))) < size:
+        while (reached := size_of_matches(matched := scope.tilted(solved))) < size:
             if tried >= family.largest:
                 raise OptionError(
                     "Weights that count the units' own sample weights reach an effective size of "
                     f"{floor(reached):,}. Lower ", Option("size"), " to that.",
                 )  # fmt: skip
-            tried = min(self._size_of(solved) * size / reached * (1 + NARROW), family.largest)
+            tried = min(size_of_matches(solved) * size / reached * (1 + NARROW), family.largest)
             solved = family.solve(tried, budget.share(0.5)).match
         return Point(point.lower, family.value(matched), matched)
 
@@ -149,7 +149,7 @@ class Weights(Balanced):
         evened = with_focal(family.scope, cells.mean(weights * (kept == 0))[cells.of_unit])
         if (value := family.value(evened)) <= level:
             point = Point(point.lower, value, evened)
-        size = self._size_of(point.match)
+        size = size_of_matches(point.match)
         wider = self._most_even(family, level, size, budget.share(0.5))
         wider = wider or largest_within(family, level, size, point, budget)[0]
         return replace(wider, lower=point.lower)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from fitness import KS, SMD, Hellinger, Matchings, MeanDifference, Measure
 from fitness.toolkit import Aggregate
 from frontier.family import Scope
 from frontier.measures.measure import FrontierMeasure
+from frontier.optimised.gaps import DistributionGaps, MeanGaps
+from frontier.optimised.objective import Objective
+from frontier.optimised.overlaps import HellingerTerms
 from genmatch import Match
 from genmatch_core.errors import OptionError
-
-if TYPE_CHECKING:
-    from frontier.optimised.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,7 @@ class MeanDifferences(PerCovariate):
     name = "mean_difference"
     fitness = MeanDifference
 
-    def objective(self, scope: Scope) -> "Objective":
-        from frontier.optimised.gaps import MeanGaps
+    def objective(self, scope: Scope) -> Objective:
 
         values, sd = scope.covariates.values, scope.covariates.focal_sd
         return MeanGaps(scope, values, sd, np.ones_like(sd), self.of_mean)
@@ -57,8 +56,7 @@ class StandardisedDifferences(PerCovariate):
     fitness = SMD
     denominator: Literal["focal", "pooled"] = "focal"
 
-    def objective(self, scope: Scope) -> "Objective":
-        from frontier.optimised.gaps import MeanGaps
+    def objective(self, scope: Scope) -> Objective:
 
         covariates = scope.covariates
         denominators = SMD(denominator=self.denominator).scale(covariates)
@@ -69,8 +67,7 @@ class KSStatistics(PerCovariate):
     name = "ks"
     fitness = KS
 
-    def objective(self, scope: Scope) -> "Objective":
-        from frontier.optimised.gaps import DistributionGaps
+    def objective(self, scope: Scope) -> Objective:
 
         return DistributionGaps(scope, self.of_mean)
 
@@ -85,7 +82,6 @@ class HellingerDistances(PerCovariate):
         if self.bandwidth != "fixed":
             raise OptionError("A refitted bandwidth has no frontier. Use the fixed one.")
 
-    def objective(self, scope: Scope) -> "Objective":
-        from frontier.optimised.overlaps import HellingerTerms
+    def objective(self, scope: Scope) -> Objective:
 
         return HellingerTerms.of_covariates(scope, self.of_mean)

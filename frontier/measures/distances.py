@@ -1,7 +1,6 @@
 """Measures that rest on a distance between units."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from frontier.distance.geometry import Covariance, Distance, Geometry
 from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
+from frontier.optimised.energy import Energy
+from frontier.optimised.objective import Objective
 from genmatch import Match, Sample
 from genmatch.toolkit.designs import MetricWeights
-from genmatch_core.arrays import Flags
-
-if TYPE_CHECKING:
-    from frontier.optimised.objective import Objective
+from genmatch_core.arrays import Flags, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +23,15 @@ class OnDistance(FrontierMeasure):
     metric_weights: MetricWeights = None
     covariance: Covariance = "total"
 
-    def geometry(self, sample: Sample) -> Geometry:
-        return Geometry(sample, self.distance, self.metric_weights, self.covariance)
+    def geometry(self, sample: Sample, strata: Ints | None = None) -> Geometry:
+        return Geometry(sample, self.distance, self.metric_weights, self.covariance, strata)
 
     def confined_geometry(self, scope: Scope) -> Geometry:
         """Neighbours come from the same stratum, and units out of scope have none."""
-        strata = None
-        if scope.within is not None:
-            inside = 2 if scope.strata is None else 2 + scope.strata
-            strata = np.where(scope.units, inside, scope.sample.treated)
-        return Geometry(scope.sample, self.distance, self.metric_weights, self.covariance, strata)
+        if scope.within is None:
+            return self.geometry(scope.sample)
+        inside = 2 if scope.strata is None else 2 + scope.strata
+        return self.geometry(scope.sample, np.where(scope.units, inside, scope.sample.treated))
 
     def overlap(self, sample: Sample, focal: Flags) -> Flags:
         return self.geometry(sample).overlap(focal)
@@ -80,8 +77,7 @@ class EnergyDistance(OnDistance):
     name = "energy"
     distance: Distance = "standardized"
 
-    def objective(self, scope: Scope) -> "Objective":
-        from frontier.optimised.energy import Energy
+    def objective(self, scope: Scope) -> Objective:
 
         geometry = self.geometry(scope.sample)
         focal, pool = geometry.at(scope.focal), geometry.at(scope.pool)

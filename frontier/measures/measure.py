@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from fitness import Measure
 from fitness.toolkit import effective_size
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Form, Scope
+from frontier.optimised.custom import SmoothLoss, moment_gaps
+from frontier.optimised.families import Subsets
+from frontier.optimised.objective import Objective
+from frontier.optimised.weighted import Weighted
 from genmatch import Match, Sample
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import OptionError
-
-if TYPE_CHECKING:
-    from frontier.optimised.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +77,8 @@ class FrontierMeasure:
         """The feasible sets over which it has a frontier, the default first."""
         return (Form.WEIGHTS,) if self._has_loss else (Form.SUBSETS, Form.WEIGHTS)
 
-    def objective(self, scope: Scope) -> "Objective":
+    def objective(self, scope: Scope) -> Objective:
         """The measure as a convex function of the weights of the units that may be chosen."""
-        from frontier.optimised.custom import SmoothLoss, moment_gaps
 
         if self._has_loss:
             return SmoothLoss(scope, self.loss)
@@ -86,8 +86,6 @@ class FrontierMeasure:
 
     def family(self, scope: Scope, form: Form) -> Family:
         """The solver for one of its `forms`."""
-        from frontier.optimised.families import Subsets
-        from frontier.optimised.weighted import Weighted
 
         solver = Subsets if form is Form.SUBSETS else Weighted
         return solver(scope, self.objective(scope), self.definition(scope))

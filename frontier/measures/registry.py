@@ -1,6 +1,6 @@
 """Frontier measures by name and by exact type. A subclass may compute anything, so it is neither."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import cast
 
 from fitness import MEASURES, Measure
@@ -82,16 +82,12 @@ def resolve(measure: MeasureLike, **options: object) -> FrontierMeasure:
     found = _instance(measure)
     given = {option: value for option, value in options.items() if value is not None}
     for option in given:
-        users = [name for name, one in REGISTERED.items() if option in _options_of(one)]
+        users = [name for name, one in REGISTERED.items() if option in one.__dataclass_fields__]
         if found.name not in users:
             raise OptionError(
                 Option(option), f" applies to {in_words(users)}, not to {found.name}."
             )
     return replace(found, **given)
-
-
-def _options_of(measure: type[FrontierMeasure]) -> list[str]:
-    return [field.name for field in fields(measure)]
 
 
 def _instance(measure: MeasureLike) -> FrontierMeasure:

@@ -117,7 +117,8 @@ def _gains(starts: Any, points: Any, added: Floats, other: Floats, worth: Floats
 class BinnedShortfall(Objective):
     """L1, which is the total by which the controls' shares fall short of the focal group's."""
 
-    def __init__(self, matrix: Any, shares: Floats) -> None:
+    def __init__(self, scope: Scope, bins: Bins) -> None:
+        matrix, shares = histogram(scope, bins)
         self.use(matrix[np.flatnonzero(shares)].tocsc())
         self.shares = shares[shares > 0]
         self.groups = 2 * np.arange(len(self.shares) + 1)
@@ -141,9 +142,10 @@ class BinnedSquares(Objective):
 
     power = 2
 
-    def __init__(self, matrix: Any, shares: Floats) -> None:
+    def __init__(self, scope: Scope, bins: Bins) -> None:
+        matrix, self.shares = histogram(scope, bins)
         self.use(matrix)
-        self.shares, self.groups, self.scales = shares, np.array([0, 1]), np.ones(1)
+        self.groups, self.scales = np.array([0, 1]), np.ones(1)
 
     def terms(self, summary: Floats) -> Floats:
         return np.array([((summary - self.shares) ** 2).sum() / 4])

@@ -11,7 +11,7 @@ import pandas as pd
 from fitness import Measure
 from fitness.toolkit import effective_size
 from genmatch.arms.groups import joined
-from genmatch.arms.tables import arms_for_print, balance_of, flow_of, love_plot
+from genmatch.arms.tables import balance_of, flow_of
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
 from genmatch.data.labels import Labels
 from genmatch.designs.refined import refine
@@ -20,11 +20,11 @@ from genmatch.inference.estimates import ArmEffects
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import BiasAdjust, Contrast
 from genmatch.outcomes.effects import estimate
-from genmatch.presentation import tables
-from genmatch.results.match import Match
+from genmatch.presentation import plots, tables
+from genmatch.results.match import Match, with_weight_column
 from genmatch.results.table_one import Groups, table_one
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, Option, warn
+from genmatch_core.errors import warn
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 
@@ -199,32 +199,9 @@ class MatchedArms:
 
     @strict
     def data(self, weight_column: str = "weight") -> pd.DataFrame:
-        """The rows that are used, with all of their columns and their weights.
-
-        Parameters
-        ----------
-        weight_column
-            The name of the new column, which the data must not have already.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The matched rows, under their own index labels.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
-        >>> len(genmatch.Arms(data, "arm", ["age", "educ"]).match().data())
-        445
-        """
+        """The rows that are used, with all of their columns, and their weights in a new one."""
         data, weights = self.arms._whole.data, self.weights.to_numpy()
-        if weight_column in data.columns:
-            raise DataError(
-                f"The data already have a column {weight_column!r}. Name the matching weights "
-                "otherwise, as in ", Option("weight_column", "match_weight"), ".",
-            )  # fmt: skip
-        return data[weights > 0].assign(**{weight_column: weights[weights > 0]})
+        return with_weight_column(data[weights > 0], weight_column, weights[weights > 0])
 
     @strict
     def balance(
@@ -289,34 +266,14 @@ class MatchedArms:
         arms, weights = self.arms, self._unit_weights
         members = {str(level): arms._in(level) for level in arms.levels}
         groups = Groups(members, arms._target, "target's")
-        return table_one(
-            arms._whole, groups, weights, labels=labels, extra=extra, denominator=denominator
-        )
+        return table_one(arms._whole, groups, weights, labels, extra, denominator)
 
     @strict
     def plot_balance(
         self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
     ) -> "Axes":
-        """Draw a Love plot of each arm against the target: hollow before matching, filled after.
-
-        Parameters
-        ----------
-        ax, measure
-            As in `Match.plot_balance`.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
-        >>> genmatch.Arms(data, "arm", ["age", "educ"]).match().plot_balance().get_xlabel()
-        'absolute SMD'
-        """
-        return love_plot(self.balance(), measure, self.arms._whole.labels, ax)
+        """Draw a Love plot of each arm against the target: hollow before matching, filled after."""
+        return plots.love_plot(self.balance(), measure, self.arms._whole.labels, ax)
 
     @strict
     @showing("Estimating the effects")
@@ -435,7 +392,7 @@ class MatchedArms:
         return float(self.arms._whole.weights[part.units[0]] / part.weights[0])
 
     def _repr_html_(self) -> str:
-        return tables.for_notebook(repr(self), arms_for_print(self.balance()))
+        return tables.for_notebook(repr(self), tables.for_print(self.balance()))
 
     def __repr__(self) -> str:
         summary = (

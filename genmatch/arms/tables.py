@@ -1,33 +1,24 @@
-"""The arms' sample flow, balance table and Love plot."""
+"""The arms' sample flow and balance table."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
-from genmatch.presentation import drawing
-from genmatch.presentation.plots import AXIS_LABELS, _rows
-from genmatch.presentation.tables import BALANCE_HEADINGS, for_print
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import as_list, require_choice
+from genmatch_core.options import as_list
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from genmatch.arms.matched import MatchedArms
-
-HEADINGS = {"mean_arm": "Arm mean", "mean_target": "Target mean"} | {
-    name: heading for name, heading in BALANCE_HEADINGS.items() if not name.startswith("mean")
-}
 
 
 def flow_of(matched: "MatchedArms") -> pd.DataFrame:
     arms = matched.arms
 
     def count(codes: Ints) -> Ints:
-        """A gap, whose code is −1, comes last."""
+        """Rows without an arm have the code −1, and are counted last."""
         return np.bincount(codes % (len(arms.levels) + 1), minlength=len(arms.levels) + 1)
 
     rows = {"in the data": count(arms._row_codes)}
@@ -71,33 +62,3 @@ def _from_the_arm(balance: pd.DataFrame) -> pd.DataFrame:
             f"mean_target{when}": balance[f"mean_treated{when}"],
         }
     return pd.DataFrame(columns).assign(smd_denominator=balance["smd_denominator"])
-
-
-def arms_for_print(balance: pd.DataFrame) -> pd.DataFrame:
-    """The columns of the arms' balance table that a paper shows."""
-    shown = for_print(balance, HEADINGS).rename_axis(["Arm", "Covariate"])
-    shown.attrs["nested"] = True
-    return shown
-
-
-def love_plot(
-    balance: pd.DataFrame, measure: str, labels: Mapping[str, str], ax: "Axes | None"
-) -> "Axes":
-    require_choice("measure", measure, AXIS_LABELS)
-    values = balance[[f"{measure}_before", measure]].abs()
-    worst = values.iloc[:, 0].groupby(level="covariate", sort=False).max()
-    names = worst.sort_values(ascending=False).index
-    ax, levels, legend = _rows(ax, names, labels), values.index.unique("arm"), []
-    shifts = np.linspace(-0.4, 0.4, len(levels) + 2)[1:-1]
-    for level, shift, (colour, marker, _) in zip(levels, shifts, drawing.styles(), strict=False):
-        own = values.xs(level).loc[names]
-        for column, when, fill in zip(own, ("before", "after"), ("none", colour), strict=True):
-            rows = np.arange(len(names)) + shift
-            ax.plot(own[column], rows, marker, color=colour, mfc=fill, ms=5, clip_on=False)
-            legend.append(f"{level}, {when}")
-    drawing.legend(ax, ax.lines[-len(legend) :], legend)
-    if measure == "smd":
-        ax.axvline(0.1, color=drawing.GREY, ls=":")
-    ax.set_xlim(left=0)
-    ax.set_xlabel(AXIS_LABELS[measure])
-    return ax

@@ -17,7 +17,7 @@ from genmatch.data.named import look_up
 from genmatch.data.rounding import without_fill_values
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
-from genmatch_core.errors import Option, OptionError, suggestion
+from genmatch_core.errors import Option, OptionError, unknown_name
 from genmatch_core.options import require_choice, require_count
 
 N_RANDOM_BINNINGS = 51
@@ -107,8 +107,7 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
     rules = dict.fromkeys(columns.names, _checked("sturges", len(sample)))
     for name, given in bins.items():
         if not (own := [columns.names[position] for position in columns.find(name)]):
-            offer = suggestion(name, dict.fromkeys(columns.sources))
-            raise OptionError(Option("bins"), f" names {name!r}, which is not a covariate. {offer}")
+            raise unknown_name("bins", name, "covariate", columns.sources)
         named, rule = look_up(sample, name), _checked(given, len(sample))
         if not isinstance(rule, int) and len(rule):
             named.require_order("bins")

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import FrozenInstanceError
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,22 @@ from genmatch.data.redundancy import find_originals
 from genmatch.data.units import SampleWeights, Units
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
-from genmatch_core.options import as_list, require_choice, strict
+from genmatch_core.options import as_list, forwards_to, require_choice, strict
 from genmatch_core.progress import showing
+
+
+class SampleKeywords(TypedDict, total=False):
+    """The options of `Sample`, for `from_formula` to hand on."""
+
+    treated: Hashable | None
+    balance: Iterable[Hashable] | None
+    missing: Policy
+    sample_weights: SampleWeights
+    propensity: bool | Model | None
+    require: Hashable | Iterable[Hashable]
+    cluster: Hashable
+    survey_strata: Hashable
+    labels: Labels | None
 
 
 class Sample:
@@ -180,21 +194,9 @@ class Sample:
             warn(notice)
 
     @classmethod
-    @strict
+    @forwards_to(__init__)
     def from_formula(
-        cls,
-        formula: str,
-        data: pd.DataFrame | ArrowStream,
-        *,
-        treated: Hashable | None = None,
-        balance: Iterable[Hashable] | None = None,
-        missing: Policy = "raise",
-        sample_weights: SampleWeights = None,
-        propensity: bool | Model | None = None,
-        require: Hashable | Iterable[Hashable] = None,
-        cluster: Hashable = None,
-        survey_strata: Hashable = None,
-        labels: Labels | None = None,
+        cls, formula: str, data: pd.DataFrame | ArrowStream, **options: Unpack[SampleKeywords]
     ) -> Self:
         """A sample from an R-style formula.
 
@@ -218,19 +220,7 @@ class Sample:
         >>> genmatch.Sample.from_formula("treat ~ age + sqrt(re74)", genmatch.datasets.lalonde())
         Sample(185 treated, 260 controls; treat: 1 versus 0; covariates 'age', 'sqrt(re74)')
         """
-        return cls(
-            data,
-            *parse_formula(formula),
-            treated=treated,
-            balance=balance,
-            missing=missing,
-            sample_weights=sample_weights,
-            propensity=propensity,
-            require=require,
-            cluster=cluster,
-            survey_strata=survey_strata,
-            labels=labels,
-        )
+        return cls(data, *parse_formula(formula), **options)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -263,24 +253,9 @@ class Sample:
 
     @strict
     def with_propensity(self, model: Model = "logit") -> Self:
-        """The same sample, with this model's propensity score in place of any other.
+        """The same sample, with the score from a logit or a scikit-learn classifier in place of any other.
 
-        Parameters
-        ----------
-        model
-            `"logit"` or a scikit-learn classifier.
-
-        Returns
-        -------
-        Sample
-            A sample whose distance has the column `"propensity"`.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
-        >>> sample.with_propensity().distance.names
-        ('age', 'educ', 'propensity')
+        The score is the distance's column `"propensity"`.
         """
         scored = copy(self)._assemble(self._units, self.covariates, self._others, model)
         for notice in scored.notices:
@@ -357,25 +332,7 @@ class Sample:
 
     @strict
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
-        """The balance columns, as a fitness takes them.
-
-        Parameters
-        ----------
-        estimand
-            Decides the focal group.
-
-        Returns
-        -------
-        fitness.Covariates
-            The columns with their groups and weights.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
-        >>> sample.to_balance().values.shape
-        (445, 2)
-        """
+        """The balance columns, as a fitness takes them. `estimand` decides the focal group."""
         if estimand not in self._bound:
             # Copies, since kernels would compile a second time for read-only arrays.
             self._bound[estimand] = Covariates(
@@ -390,48 +347,12 @@ class Sample:
 
     @strict
     def column(self, name: Hashable) -> pd.Series:
-        """The units' values in any column of the data, gaps included.
-
-        Parameters
-        ----------
-        name
-            The column.
-
-        Returns
-        -------
-        pandas.Series
-            Its values, with blank text as missing and ISO text as dates.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
-        >>> len(sample.column("re78"))
-        445
-        """
+        """The units' values in any column of the data, with blank text as missing and ISO text as dates."""
         return self._variable(name).values
 
     @strict
     def overlap(self, estimand: Estimand = "ATT") -> pd.DataFrame:
-        """The levels and ranges in which focal units have no counterpart in the other group.
-
-        Parameters
-        ----------
-        estimand
-            Decides the focal group.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row per level or range, as in `Match.overlap`.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ"])
-        >>> sample.overlap()["n"].to_dict()
-        {('educ', 'above 14'): 2}
-        """
+        """The table of `Match.overlap` before any matching. `estimand` decides the focal group."""
         from genmatch.results.overlap import overlap_table  # It imports this module.
 
         return overlap_table(self, estimand)

@@ -81,10 +81,8 @@ class Full(OnMetric):
             if most is not None:
                 limits.append(f"at most {most} {noun}{'' if most == 1 else 's'}")
         sizes = f" Each set held {in_words(limits)}." if limits else ""
-        distance, rules = (
-            self.describe_distance(matched.sample),
-            self.describe_rules(matched.sample),
-        )
+        distance = self.describe_distance(matched.sample)
+        rules = self.describe_rules(matched.sample)
         return f"We used optimal full matching (Rosenbaum 1991) on {distance}.{sizes}{rules}"
 
 

@@ -21,11 +21,8 @@ class Nearest(OnMetric, MatchOptions):
     tie_tolerance: float | None = None
 
     def describe(self, matched: Match) -> str:
-        distance, pairs = (
-            self.describe_distance(matched.sample),
-            self.describe_pairs(matched.sample),
-        )
-        return f"We used nearest-neighbour matching on {distance}. {pairs}"
+        distance = self.describe_distance(sample := matched.sample)
+        return f"We used nearest-neighbour matching on {distance}. {self.describe_pairs(sample)}"
 
 
 @strict

@@ -33,11 +33,8 @@ class Optimal(OnMetric):
         return match_options(vars(self) | {"replace": False, "order": "optimal"})
 
     def describe(self, matched: Match) -> str:
-        distance, pairs = (
-            self.describe_distance(matched.sample),
-            self.describe_pairs(matched.sample),
-        )
-        return f"We used optimal matching on {distance}. {pairs}"
+        distance = self.describe_distance(matched.sample)
+        return f"We used optimal matching on {distance}. {self.describe_pairs(matched.sample)}"
 
 
 @forwards_to(match)

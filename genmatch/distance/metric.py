@@ -11,7 +11,7 @@ from genmatch.data.redundancy import CONSTANT, semidefinite_cholesky
 from genmatch.data.sample import Sample
 from genmatch.distance.space import BASES, Basis, basis_transform
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import Option, OptionError, listing, suggestion
+from genmatch_core.errors import Option, OptionError, listing, unknown_name
 from genmatch_core.options import require_choice, require_non_negative
 
 MetricWeights: TypeAlias = (
@@ -101,11 +101,7 @@ def distance_weights(sample: Sample, given: Any) -> Floats:
             require_non_negative("metric_weights", weight, of=f" for {name!r}")
             named = [str(name) in labels for labels in zip(names, sources, strict=True)]
             if not any(named):
-                raise OptionError(
-                    WEIGHTS,
-                    f" names {name!r}, which is not a covariate. ",
-                    suggestion(name, dict.fromkeys([*sources, *names])),
-                )
+                raise unknown_name("metric_weights", name, "covariate", [*sources, *names])
             weights[named] = weight
     else:
         weights = _as_array(given, names, distance.names)

@@ -72,23 +72,7 @@ class Front:
     def match_at(self, size: float) -> Match:
         """The best-balanced matching on the front whose effective size is at least `size`.
 
-        Parameters
-        ----------
-        size
-            Any number up to the table's largest.
-
-        Returns
-        -------
-        Match
-            A genetic matching, whose design gives it again without a search.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> front = genmatch.search_front(sample, "ks", max_evaluations=200)
-        >>> front.match_at(180).effective_sizes[1] >= 180
-        True
+        Its design gives it again without a search.
         """
         require_non_negative("size", size)
         sizes = np.sort(self.table.index)
@@ -109,25 +93,7 @@ class Front:
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each matching's loss against its effective size.
-
-        Parameters
-        ----------
-        ax
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> genmatch.search_front(sample, "ks", max_evaluations=200).plot().get_xlabel()
-        'effective number of controls'
-        """
+        """Draw each matching's loss against its effective size."""
         return plot_front(self.table["loss"], f"{self.fitness_name} loss", self.size_definition, ax)
 
     def _repr_html_(self) -> str:

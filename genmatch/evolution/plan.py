@@ -102,10 +102,6 @@ class Plan:
             )
 
     @property
-    def is_built_in(self) -> bool:
-        return is_built_in(self.fitness)
-
-    @property
     def settings(self) -> Json:
         """The search's own options, as a result lists them."""
         own = {"toolbox": getattr(self.toolbox, "__name__", "custom")} if self.toolbox else {}
@@ -122,8 +118,8 @@ class Plan:
     def problem(self) -> Problem:
         # The built-in measures cannot tell identical units from one unit of their total weight.
         # A user's fitness may count rows, so it sees every pair.
-        sample = self.sample
-        keep_apart = sample.balance.values.T if self.is_built_in else [np.arange(len(sample))]
+        sample, can_merge = self.sample, is_built_in(self.fitness)
+        keep_apart = sample.balance.values.T if can_merge else [np.arange(len(sample))]
         return Problem(sample, self.options, keep_apart)
 
     @cached_property
@@ -182,7 +178,7 @@ class Plan:
             Matcher(problem, transform[:, self.axes], budget.is_late, many_metrics=True),
             loss,
             workers,
-            thread_safe=self.is_built_in,
+            thread_safe=is_built_in(self.fitness),
             is_late=budget.is_late,
             most_at_once=4 if isinstance(self.fitness, FunctionFitness) else LANES,
             uses_gpu=self.device == "cuda",
@@ -230,7 +226,7 @@ class Plan:
             started = race.budget.seconds
             matrices = plain_matrices(self.problem, island.basis, self.genome.full_matrix)
             in_order = np.ix_(self.axes, self.axes)
-            race.start(island, np.vstack([self.genome.encode(one[in_order]) for one in matrices]))
+            race.advance(island, np.vstack([self.genome.encode(one[in_order]) for one in matrices]))
             durations.append(race.budget.seconds - started)
         # The first may also have loaded the kernels.
         return min(durations) if len(self.problem.cells) >= FEWEST_CELLS_TO_RESERVE else 0.0

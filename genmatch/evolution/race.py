@@ -42,10 +42,6 @@ class Race:
         best: Individual = self.hall_of_fame[0]
         return best
 
-    def start(self, island: Island, plain_genes: Floats) -> None:
-        """Give an island its first generation, the plain matchings, which every budget allows."""
-        self._generation(island, plain_genes)
-
     def run(self, between_generations: Callable[[], None]) -> StopReason:
         """Evolve until the budget is spent."""
         while not (reason := self._stop_reason()):
@@ -77,11 +73,12 @@ class Race:
         island = self.running.pop(0)
         n_children = min(island.size, self.budget.max_evaluations - self.n_evaluations)
         has_variety = len(island.seen) >= island.size // 2
-        n_new = self._generation(island, island.breed(n_children)) if has_variety else 0
-        if n_new or self._generation(island, island.random(n_children)):
+        n_new = self.advance(island, island.breed(n_children)) if has_variety else 0
+        if n_new or self.advance(island, island.random(n_children)):
             self.running.append(island)
 
-    def _generation(self, island: Island, genes: Floats) -> int:
+    def advance(self, island: Island, genes: Floats) -> int:
+        """Evaluate one generation of an island, record it, and return how many genes were new."""
         n_new = island.admit(genes, self.n_survivors(island))
         if not n_new:
             return 0

@@ -88,50 +88,12 @@ class SearchResult:
 
     @strict
     def plot_weights(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the learned weights.
-
-        Parameters
-        ----------
-        ax
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> result = genmatch.search(sample, max_evaluations=200)
-        >>> result.plot_weights().get_xlabel()
-        'metric weight (mean 1)'
-        """
+        """Draw the learned weights."""
         return plots.weights_plot(self.metric_weights, self.match.sample.labels, ax)
 
     @strict
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each basis's best loss against the count of evaluations.
-
-        Parameters
-        ----------
-        ax
-            Where to draw; by default on a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> result = genmatch.search(sample, max_evaluations=200)
-        >>> result.plot_history().get_xlabel()
-        'candidates evaluated'
-        """
+        """Draw each basis's best loss against the count of evaluations."""
         return plots.history_plot(self.history, self.fitness_name, ax)
 
     def _repr_html_(self) -> str:

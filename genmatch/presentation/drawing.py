@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from genmatch.presentation.tables import printable
 
@@ -38,11 +38,12 @@ def literal(text: object) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def legend(ax: "Axes", handles: Sequence["Artist"], labels: Sequence[object]) -> None:
-    """A legend beside the axes. Labels are passed apart, since a leading _ would hide one."""
-    drawn = ax.legend(
-        handles, ["label"] * len(labels), frameon=False, loc="upper left", bbox_to_anchor=(1, 1),
-        fontsize="small", ncols=1 + (len(labels) - 1) // 20,
-    )  # fmt: skip
+def legend(
+    ax: "Axes", handles: Sequence["Artist"], labels: Sequence[object], **placing: Any
+) -> None:
+    """A legend, by default beside the axes. Labels are set afterwards, as a leading _ hides one."""
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
+    placing = placing or beside | {"ncols": 1 + (len(labels) - 1) // 20}
+    drawn = ax.legend(handles, ["label"] * len(labels), frameon=False, **placing)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set_text(literal(label))

@@ -1,7 +1,7 @@
 """Plots of one matching, and of the search that found it."""
 
-from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LONGEST_LABEL = 40
 MOST_STEPS = 300
 N_BINS = 30
+STAGES = ("before", "after")
 AXIS_LABELS = {
     "smd": "absolute SMD",
     "ks": "KS statistic",
@@ -44,21 +45,39 @@ def _rows(ax: "Axes | None", names: pd.Index, labels: Mapping[str, str]) -> "Axe
 def love_plot(
     balance: pd.DataFrame, measure: str, labels: Mapping[str, str], ax: "Axes | None"
 ) -> "Axes":
+    """Of two groups, or of arms if the table has a level for them."""
     require_choice("measure", measure, AXIS_LABELS)
     values = balance[[f"{measure}_before", measure]].abs()
-    values = values.sort_values(f"{measure}_before", ascending=False)
-    ax = _rows(ax, values.index, labels)
-    rows = range(len(values))
-    ax.plot(
-        values.iloc[:, 0], rows, "o", color=VERMILION, mfc="none", label="before", clip_on=False
-    )
-    ax.plot(values.iloc[:, 1], rows, "s", color=BLUE, ms=5, label="after", clip_on=False)
+    names = values.iloc[:, 0].groupby(level=-1, sort=False).max().sort_values(ascending=False).index
+    ax, rows = _rows(ax, names, labels), np.arange(len(names))
+    if values.index.nlevels == 1:
+        before, after = values.loc[names].to_numpy().T
+        ax.plot(before, rows, "o", color=VERMILION, mfc="none", label="before", clip_on=False)
+        ax.plot(after, rows, "s", color=BLUE, ms=5, label="after", clip_on=False)
+        ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    else:
+        arms, lines = values.index.unique("arm"), []
+        shifts = np.linspace(-0.4, 0.4, len(arms) + 2)[1:-1]
+        for arm, shift, (colour, marker, _) in zip(arms, shifts, drawing.styles(), strict=False):
+            for x, fill in zip(values.xs(arm).loc[names].values.T, ("none", colour), strict=True):
+                lines += ax.plot(x, rows + shift, marker, c=colour, mfc=fill, ms=5, clip_on=False)
+        drawing.legend(ax, lines, [f"{arm}, {when}" for arm in arms for when in STAGES])
     if measure == "smd":
         ax.axvline(0.1, color=GREY, ls=":")
     ax.set_xlim(left=0)
     ax.set_xlabel(AXIS_LABELS[measure])
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
+
+
+def _groups(
+    treated: Flags, before: Floats, after: Floats
+) -> Iterator[tuple[Floats, bool, bool, dict[str, Any]]]:
+    """Each group's shares at each stage, whether it is the treated, whether after, and its style."""
+    for is_treated, noun, colour in ((True, "treated", BLUE), (False, "controls", VERMILION)):
+        for weights, when in zip((before, after), STAGES, strict=True):
+            weights = weights * (treated == is_treated)
+            style = {"color": colour, "label": f"{noun}, {when}"}
+            yield weights / weights.sum(), is_treated, when == "after", style
 
 
 def distribution_plot(
@@ -72,55 +91,30 @@ def distribution_plot(
     ax = drawing.axes(ax)
     position = covariates.names.index(str(name))
     column, levels = covariates.values[:, position], covariates.levels[position]
-    treated = covariates.treated
+    groups = _groups(covariates.treated, covariates.sample_weights, weights)
     ax.set_xlabel(_shortened(labelled(covariates.names, labels)[str(name)]))
     if np.isin(levels, (0, 1)).all():
-        return _share_bars(column, covariates, weights, ax)
+        for shares, is_treated, is_after, style in groups:
+            place, dashes = is_after + (-0.19 if is_treated else 0.19), "-" if is_after else ":"
+            outline = {"edgecolor": style["color"], "ls": dashes, "lw": 1.2}
+            ax.bar(place, shares @ column, 0.34, fill=is_after, **outline, **style)
+        ax.set_xticks([0, 1], STAGES)
+        ax.set_ylabel("share")
+        ax.margins(y=0.25)
+        ax.legend(frameon=False, fontsize="small", ncols=2, loc="upper center")
+        return ax
     shown = levels[
         np.linspace(0, len(levels) - 1, min(len(levels), MOST_STEPS)).round().astype(int)
     ]
     places = np.searchsorted(shown, column)
     margin = 0.04 * (np.ptp(shown) or 1)
     steps = np.concatenate([[shown[0] - margin], shown, [shown[-1] + margin]])
-    for group, label, colour in ((treated, "treated", BLUE), (~treated, "controls", VERMILION)):
-        for used, when, style in (
-            (covariates.sample_weights, "before", ":"),
-            (weights, "after", "-"),
-        ):
-            shares = np.cumsum(np.bincount(places, used * group, len(shown))) / (used @ group)
-            width = 2.4 if label == "treated" and when == "after" else 1.2
-            ax.step(
-                steps,
-                [0, *shares, 1],
-                style,
-                where="post",
-                color=colour,
-                lw=width,
-                label=f"{label}, {when}",
-            )
+    for shares, is_treated, is_after, style in groups:
+        heights = [0, *np.cumsum(np.bincount(places, shares, len(shown))), 1]
+        width = 2.4 if is_treated and is_after else 1.2
+        ax.step(steps, heights, "-" if is_after else ":", where="post", lw=width, **style)
     ax.set_ylabel("cumulative share")
     ax.legend(frameon=False, fontsize="small")
-    return ax
-
-
-def _share_bars(column: Floats, covariates: Covariates, weights: Floats, ax: "Axes") -> "Axes":
-    treated = covariates.treated
-    for group, label, colour, shift in (
-        (treated, "treated", BLUE, -0.19),
-        (~treated, "controls", VERMILION, 0.19),
-    ):
-        for place, (used, when) in enumerate(
-            ((covariates.sample_weights, "before"), (weights, "after"))
-        ):
-            ax.bar(
-                place + shift, np.average(column, weights=used * group), 0.34, color=colour,
-                edgecolor=colour, fill=when == "after", ls="-" if when == "after" else ":",
-                lw=1.2, label=f"{label}, {when}",
-            )  # fmt: skip
-    ax.set_xticks([0, 1], ["before", "after"])
-    ax.set_ylabel("share")
-    ax.margins(y=0.25)
-    ax.legend(frameon=False, fontsize="small", ncols=2, loc="upper center")
     return ax
 
 
@@ -137,17 +131,10 @@ def overlap_plot(
         )  # fmt: skip
     margin = 0.0 if np.ptp(scores) > 1e-9 else 0.01
     edges = np.linspace(scores.min() - margin, scores.max() + margin, N_BINS + 1)
-    for group, label, colour, sign in (
-        (treated, "treated", BLUE, 1),
-        (~treated, "controls", VERMILION, -1),
-    ):
-        for weights, when in ((before, "before"), (after, "after")):
-            shares = np.histogram(scores, edges, weights=weights * group)[0] / (weights @ group)
-            is_after = when == "after"
-            ax.stairs(
-                sign * shares, edges, fill=is_after, color=colour, alpha=0.4 if is_after else 1,
-                lw=0 if is_after else 1.2, label=f"{label}, {when}",
-            )  # fmt: skip
+    for shares, is_treated, is_after, style in _groups(treated, before, after):
+        heights = np.histogram(scores, edges, weights=shares if is_treated else -shares)[0]
+        style |= {"fill": True, "alpha": 0.4, "lw": 0} if is_after else {"lw": 1.2}
+        ax.stairs(heights, edges, **style)
     low = max(scores[treated].min(), scores[~treated].min())
     high = min(scores[treated].max(), scores[~treated].max())
     if low <= high:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genmatch.presentation.drawing import GREY, axes, literal, styles
+from genmatch.presentation.drawing import GREY, axes, legend, literal, styles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ def survival_plot(
     curves: pd.DataFrame, time: Hashable, event: Hashable, horizon: float, ax: "Axes | None"
 ) -> "Axes":
     groups = list(curves.index.unique("group"))
-    names = NAMES if groups == list(NAMES) else {group: literal(group) for group in groups}
+    names = list(NAMES.values()) if groups == list(NAMES) else groups
     ax = axes(ax, height=4.2 + 0.2 * len(groups))
     end = curves.index.get_level_values("time").max()
     ax.set_xlim(0, end)
@@ -36,7 +36,7 @@ def survival_plot(
 
     write("At risk", 0, 0, GREY, -22)
     for row, (group, (colour, _, dashes)) in enumerate(zip(groups, styles(), strict=False), 1):
-        curve, label = curves.xs(group), names[group]
+        curve, label = curves.xs(group), literal(names[row - 1])
         steps = np.unique(np.linspace(0, len(curve) - 1, MOST_STEPS).round().astype(int))
         drawn = curve.iloc[steps]
         ax.step(drawn.index, drawn["survival"], dashes, where="post", color=colour, label=label)
@@ -49,12 +49,6 @@ def survival_plot(
             write(f"{count:,.0f}", tick, row, colour)
     ax.axvline(horizon, color=GREY, linestyle=":", linewidth=1, label="Horizon")
     ax.set(xlabel=literal(time), ylabel=f"Share without the event ({literal(event)})")
-    lines = ax.lines[-len(groups) - 1 :]
-    legend = ax.legend(
-        lines, ["label"] * len(lines), frameon=False,
-        loc="best" if len(curves) < MOST_STEPS else "lower left",
-    )  # fmt: skip
-    # The labels are set afterwards, since a leading _ would hide one.
-    for text, line in zip(legend.get_texts(), lines, strict=True):
-        text.set_text(line.get_label())
+    place = "best" if len(curves) < MOST_STEPS else "lower left"
+    legend(ax, ax.lines[-len(groups) - 1 :], [*names, "Horizon"], loc=place)
     return ax

@@ -1,7 +1,6 @@
 """Tables as LaTeX, Markdown and HTML."""
 
 import re
-from collections.abc import Mapping
 from html import escape
 
 import numpy as np
@@ -10,19 +9,13 @@ import pandas as pd
 BALANCE_HEADINGS = {
     "mean_treated": "Treated mean",
     "mean_control": "Control mean",
+    "mean_arm": "Arm mean",
+    "mean_target": "Target mean",
     "smd_before": "SMD before",
     "smd": "SMD after",
     "ks_before": "KS before",
     "ks": "KS after",
     "variance_ratio": "Variance ratio",
-}
-OVERLAP_HEADINGS = {
-    "group": "Group",
-    "n": "Units",
-    "n_kept": "Kept",
-    "share": "Share",
-    "least_smd": "Least SMD",
-    "least_ks": "Least KS",
 }
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -67,19 +60,14 @@ def with_small_means(table: pd.DataFrame, means: list[str], sds: pd.Series) -> p
     return table
 
 
-def for_print(
-    balance: pd.DataFrame, headings: Mapping[str, str] = BALANCE_HEADINGS
-) -> pd.DataFrame:
-    """The columns of a balance table that a paper shows."""
-    means = [name for name in headings if name.startswith("mean_")]
-    shown = with_small_means(balance[list(headings)], means, balance["smd_denominator"])
-    return shown.rename(columns=headings).rename_axis([*shown.index.names[:-1], "Covariate"])
-
-
-def overlap_for_print(overlap: pd.DataFrame) -> pd.DataFrame:
-    """The same for an overlap table."""
-    shown = overlap[list(OVERLAP_HEADINGS)].rename(columns=OVERLAP_HEADINGS)
-    return shown.rename_axis(["Variable", "Where"])
+def for_print(balance: pd.DataFrame) -> pd.DataFrame:
+    """The columns of a balance table that a paper shows, for two groups or for arms."""
+    columns = [name for name in BALANCE_HEADINGS if name in balance]
+    means = [name for name in columns if name.startswith("mean_")]
+    shown = with_small_means(balance[columns], means, balance["smd_denominator"])
+    shown.attrs["nested"] = True
+    levels = ["Arm", "Covariate"][-shown.index.nlevels :]
+    return shown.rename(columns=BALANCE_HEADINGS).rename_axis(levels)
 
 
 def cells(table: pd.DataFrame) -> list[list[str]]:

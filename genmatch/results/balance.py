@@ -1,15 +1,13 @@
 """The balance table."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from functools import partial
-from typing import Literal, NamedTuple, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from fitness import KS, SMD, Covariates, Hellinger, Matchings, means, variances
 from fitness.toolkit import (
-    Estimand,
     as_matchings,
     effective_size,
     ks_neg_log_p,
@@ -24,6 +22,9 @@ from genmatch.results.characteristics import MISSING, bound_to, encode_known, ex
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_count
+
+if TYPE_CHECKING:
+    from genmatch.results.match import Match
 
 
 class Tests(NamedTuple):
@@ -59,10 +60,10 @@ class Tests(NamedTuple):
         return cls(t, ks_neg_log_p(ks, *sizes), sizes, spreads)
 
 
-def extra_columns(
+def _extra_columns(
     sample: Sample, extra: Hashable | Iterable[Hashable]
 ) -> Iterator[tuple[Columns, Flags]]:
-    """Each further item's columns with the units that have them, and a marker of any gaps."""
+    """Each further item's columns with the units that have them, and an indicator of the missing."""
     for item in extra_items(sample, extra):
         columns, known = encode_known(sample, item)
         yield columns, known
@@ -70,27 +71,18 @@ def extra_columns(
             yield Columns.single(f"{item}[{MISSING}]", 1.0 - known), np.ones_like(known)
 
 
-def balance_with(
-    sample: Sample,
-    estimand: Estimand,
-    unit_weights: Floats,
-    pairing: Pairing | None,
-    extra: Hashable | Iterable[Hashable],
-    *,
-    denominator: Literal["focal", "pooled"],
-    ks_simulations: int,
-    seed: int,
+def with_extra_rows(
+    tabulate: Callable[..., pd.DataFrame], matched: "Match", extra: Hashable | Iterable[Hashable]
 ) -> pd.DataFrame:
     """The balance table, and under it the rows of further columns, from their observed values."""
-    tabulate = partial(
-        balance_table, denominator=denominator, ks_simulations=ks_simulations, seed=seed
-    )
+    sample, estimand = matched.sample, matched.requested_estimand
+    unit_weights, pairing = matched.unit_weights, matched.pairing
     parts = [tabulate(sample.to_balance(estimand), unit_weights, pairing)]
-    for columns, known in extra_columns(sample, extra):
+    for columns, known in _extra_columns(sample, extra):
         if len(np.unique(sample.treated[known & (unit_weights > 0)])) < 2:
             parts.append(parts[0][:0].reindex(columns.names))
         else:
-            # Gaps break pairs, so the tests are then those for unpaired groups.
+            # Missing values break pairs, so the tests are then those for unpaired groups.
             covariates = bound_to(sample, estimand, columns, known)
             parts.append(
                 tabulate(covariates, unit_weights[known], pairing if known.all() else None)

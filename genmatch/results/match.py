@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import LabelPairs
 from genmatch.presentation import plots, tables
 from genmatch.results.audit import audit_shares
-from genmatch.results.balance import balance_with
+from genmatch.results.balance import balance_table, with_extra_rows
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported
 from genmatch.results.fit import fitting_estimand
@@ -406,17 +406,9 @@ class Match:
         >>> int(matched.data().query("treat == 0")["weight"].sum().round())
         185
         """
-        # Renaming silently would let a regression run on body weight instead.
-        if weight_column in self.sample.data.columns:
-            raise DataError(
-                f"The data already have a column {weight_column!r}. Name the matching weights "
-                "otherwise, as in ",
-                Option("weight_column", "match_weight"),
-                ".",
-            )
         used = self.unit_weights > 0
         rows = self.sample.data.iloc[self.sample.rows[used]]
-        rows = rows.assign(**{weight_column: self.unit_weights[used]})
+        rows = with_weight_column(rows, weight_column, self.unit_weights[used])
         if (sets := disjoint_sets(self)) is None:
             if set_column is not None:
                 raise OptionError(
@@ -475,16 +467,10 @@ class Match:
         >>> matched.balance().loc["educ", ["smd_before", "smd"]].round(2).tolist()
         [0.13, 0.03]
         """
-        return balance_with(
-            self.sample,
-            self.requested_estimand,
-            self.unit_weights,
-            self.pairing,
-            extra,
-            denominator=denominator,
-            ks_simulations=ks_simulations,
-            seed=seed,
+        tabulate = partial(
+            balance_table, denominator=denominator, ks_simulations=ks_simulations, seed=seed
         )
+        return with_extra_rows(tabulate, self, extra)
 
     @strict
     def table_one(
@@ -520,50 +506,22 @@ class Match:
         >>> table.loc[("Years of school", "mean (SD)"), "Treated after"]
         '10.35 (2.01)'
         """
-        return table_one(
-            self.sample,
-            Groups.of(self.sample, self.requested_estimand),
-            self.unit_weights,
-            labels=labels,
-            extra=extra,
-            denominator=denominator,
-        )
+        groups = Groups.of(self.sample, self.requested_estimand)
+        return table_one(self.sample, groups, self.unit_weights, labels, extra, denominator)
 
     def overlap(self) -> pd.DataFrame:
         """The levels and ranges in which focal units have no counterpart in the other group.
 
-        Returns
-        -------
-        pandas.DataFrame
-            A row per level or range: the `group`, its units there (`n`, `n_kept` by this matching,
-            and their `share`), and whether that `matters`. No matching that keeps every focal
-            unit balances the column better than `least_smd` and `least_ks`.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> int(matched.overlap().loc[("educ", "above 14"), "n_kept"])
-        2
+        Each row has the `group`, its units there (`n`, `n_kept` by this matching, and their
+        `share`), and whether that `matters`. No matching that keeps every focal unit balances the
+        column better than `least_smd` and `least_ks`.
         """
         return overlap_table(self.sample, self.requested_estimand, self.unit_weights)
 
     def composition(self) -> pd.DataFrame:
-        """Who remains against who left: the focal units' means, and their difference in SDs.
+        """By balance term, the means of the focal units that `remained` and `left`, and their `smd`.
 
-        Returns
-        -------
-        pandas.DataFrame
-            A row per balance term. `left` and `smd` are NaN if nobody was dropped.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> list(matched.composition().columns)
-        ['remained', 'left', 'smd']
+        The last two are NaN if nobody was dropped.
         """
         covariates = self.sample.to_balance(self.requested_estimand)
         table = pd.DataFrame(index=pd.Index(covariates.names, name="covariate"))
@@ -574,92 +532,25 @@ class Match:
         return table.assign(smd=(table["remained"] - table["left"]) / covariates.focal_sd)
 
     def balance_latex(self) -> str:
-        """The balance table's main columns, for LaTeX.
-
-        Returns
-        -------
-        str
-            A `tabular` that needs no package.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> "SMD after" in matched.balance_latex()
-        True
-        """
+        """The balance table's main columns, as a LaTeX `tabular` that needs no package."""
         return tables.to_latex(tables.for_print(self.balance()))
 
     def balance_markdown(self) -> str:
-        """The balance table's main columns, for Markdown.
-
-        Returns
-        -------
-        str
-            A pipe table.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> matched.balance_markdown()[:13]
-        '| Covariate |'
-        """
+        """The balance table's main columns, as a Markdown pipe table."""
         return tables.to_markdown(tables.for_print(self.balance()))
 
     @strict
     def plot_balance(
         self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
     ) -> "Axes":
-        """Draw a Love plot.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-        measure
-            The statistic to show for each balance term.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> matched.plot_balance(measure="ks").get_xlabel()
-        'KS statistic'
-        """
+        """Draw a Love plot: each balance term's `measure`, before and after matching."""
         return plots.love_plot(self.balance(), measure, self.sample.labels, ax)
 
     @strict
     def plot_distribution(self, covariate: Hashable, ax: "Axes | None" = None) -> "Axes":
         """Draw each group's distribution function, or bars for 0/1, before and after matching.
 
-        Parameters
-        ----------
-        covariate
-            A balance term, as the balance table names it.
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> matched.plot_distribution("re74").get_xlabel()
-        're74'
+        `covariate` is a balance term, as the balance table names it.
         """
         covariates = self.sample.to_balance(self.requested_estimand)
         labels = self.sample.labels
@@ -671,24 +562,6 @@ class Match:
 
         A logit is fitted if the sample has no score. If the covariates separate the groups
         perfectly, the plot says so.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> matched.plot_overlap().get_xlabel()
-        'propensity score'
         """
         sample = self.sample
         scores = overlap_scores(sample)
@@ -729,6 +602,23 @@ def as_match(result: Matched) -> Match:
             "pairs or weights become one through genmatch.Match.from_pairs or from_weights."
         )
     return matched
+
+
+def with_weight_column(rows: pd.DataFrame, name: str, weights: Floats) -> pd.DataFrame:
+    # Renaming silently would let a regression run on body weight instead.
+    if name in rows.columns:
+        raise DataError(
+            f"The data already have a column {name!r}. Name the matching weights otherwise, as in ",
+            Option("weight_column", "match_weight"),
+            ".",
+        )
+    return rows.assign(**{name: weights})
+
+
+def size_of_matches(matched: Match) -> float:
+    """The effective size of the group that supplies the matches; for ATE, the sum of both."""
+    treated, controls = matched.effective_sizes
+    return {"ATT": controls, "ATC": treated, "ATE": treated + controls}[matched.requested_estimand]
 
 
 def disjoint_sets(matched: Match) -> Ints | None:

@@ -51,7 +51,6 @@ def table_one(
     sample: Sample,
     groups: Groups,
     unit_weights: Floats,
-    *,
     labels: Labels | None,
     extra: Hashable | Iterable[Hashable],
     denominator: Literal["focal", "pooled"],
@@ -111,10 +110,8 @@ def _sizes(
         "%, mean and SD": lambda weights: "weighted" if _is_weighted(weights) else "unweighted",
     }
     for name in facts if is_weighted else ["n"]:
-        yield (
-            (SIZE, name),
-            [cell for stage in stages for cell in (*map(facts[name], stage), np.nan)],
-        )
+        cells = [cell for stage in stages for cell in (*map(facts[name], stage), np.nan)]
+        yield (SIZE, name), cells
 
 
 def _statistic(quantity: Quantity) -> str:

@@ -1,6 +1,5 @@
 """Estimates, arms and records."""
 
-from genmatch.arms.tables import arms_for_print, love_plot
 from genmatch.arms.target import in_arm
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.effect import ErrorMethod

@@ -14,6 +14,13 @@ from genmatch.results.balance import Tests
 from genmatch.results.characteristics import characteristics, extra_items
 from genmatch.results.concerns import POOR_SMD
 from genmatch.results.design import Imported, in_words
-from genmatch.results.match import FOCAL_NOUNS, Matched, announced, as_match, disjoint_sets
+from genmatch.results.match import (
+    FOCAL_NOUNS,
+    Matched,
+    announced,
+    as_match,
+    disjoint_sets,
+    size_of_matches,
+)
 from genmatch.results.pairing import MOST_PAIRS, Pairing, share_out
 from genmatch.results.strata import within_strata

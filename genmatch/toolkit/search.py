@@ -1,7 +1,7 @@
 """The search's options, checkpoints and workers."""
 
 from genmatch.evolution.checkpoint import fitness_digest, writing
-from genmatch.evolution.front import SAME_SIZE, plot_front
+from genmatch.evolution.front import plot_front
 from genmatch.evolution.options import (
     SearchKeywords,
     SerialSearchKeywords,
