@@ -9,7 +9,7 @@ import numpy as np
 
 from fitness import MEASURES
 from frontier import Curve
-from frontier.toolkit import PER_COVARIATE, Form, Problem, is_p_value, resolve, size_axis
+from frontier.toolkit import PER_COVARIATE, Form, FrontierProblem, is_p_value, resolve, size_axis
 from genmatch.toolkit.designs import Matched, as_match
 from genmatch.toolkit.presentation import drawing, significant
 from genmatch_core.budgets import Budget
@@ -50,7 +50,7 @@ def plot_solutions(
     rows = comparison.table.query("measure == @measure")
     matched = next(iter(comparison.matches.values()))
     budget = Budget.of(time_limit, WORK_PER_SIZE)
-    problem = Problem.of(
+    problem = FrontierProblem.of(
         matched.sample, resolve(measure), matched.requested_estimand, Form.WEIGHTS, trim=False
     )
     family = problem.family

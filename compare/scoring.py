@@ -17,10 +17,10 @@ from frontier import Curve, FrontierMeasure, compute
 from frontier.toolkit import (
     PER_COVARIATE,
     REGISTERED,
+    FrontierProblem,
     Geometry,
     MeasureKeywords,
     MeasureLike,
-    Problem,
     Sizes,
     budget_for,
     family_of,
@@ -92,7 +92,7 @@ class Score:
     best: Match
     notes: tuple[str, ...] = ()
     related: tuple["Score", ...] = ()
-    problem: Problem
+    problem: FrontierProblem
     time_limit: float | None
     work: float
 
@@ -372,7 +372,7 @@ def _measures_to_score(
     return [measure], notes
 
 
-def _refined(matched: Match, problem: Problem) -> Match:
+def _refined(matched: Match, problem: FrontierProblem) -> Match:
     """The matching's refinement on the scored measure, if it has one in the same feasible set."""
     measure, family = problem.measure, problem.family
     if not (measure.fitness and measure.name in PER_COVARIATE and advice.can_refine(matched)):
@@ -389,7 +389,7 @@ def _refined(matched: Match, problem: Problem) -> Match:
     return refined if family.takes_fractions or is_same_set else matched
 
 
-def _rules_beyond(problem: Problem, matched: Match) -> tuple[str, ...]:
+def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
     """The matching's constraints that a better sample in the feasible set might break."""
     rules, design = matched.design.options.of_single_pairs, matched.design.origin
     # A sample that is better on the tolerance's own measure is within a single tolerance too.
@@ -403,7 +403,7 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
     scope, form, size = measure.feasible_set(matched)
     family = family_of(measure, scope, form)
     size = min(size, family.largest)
-    problem = Problem(measure, form, family)
+    problem = FrontierProblem(measure, form, family)
     problem = replace(problem, pair_rules=_rules_beyond(problem, matched))
     problem.require_time([size], budget)
     value, notes = family.value(matched), family.notices

@@ -10,7 +10,7 @@ from frontier.distance.geometry import Covariance, Distance
 from frontier.family import Form
 from frontier.measures.measure import FrontierMeasure
 from frontier.measures.registry import MeasureLike, resolve
-from frontier.problem import Problem, budget_for
+from frontier.problem import FrontierProblem, budget_for
 from genmatch import Sample
 from genmatch.toolkit.data import BinRules, require_sample
 from genmatch.toolkit.designs import FOCAL_NOUNS, Exact, MetricWeights, Names
@@ -112,7 +112,7 @@ def compute(
     require_choice("estimand", estimand, ESTIMANDS)
     form = _form(chosen, estimand, weighted, replace, trim)
     within = Exact(on=names) if (names := as_list(exact)) else None
-    problem = Problem.of(sample, chosen, cast(Estimand, estimand[-3:]), form, trim, within)
+    problem = FrontierProblem.of(sample, chosen, cast(Estimand, estimand[-3:]), form, trim, within)
     curve = Curve(problem, sizes, time_limit, started)
     for notice in curve.notices:
         warn(notice)

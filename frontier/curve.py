@@ -12,7 +12,7 @@ from frontier import plots
 from frontier.effects import effect_row
 from frontier.family import Form
 from frontier.knee import most_doubtful
-from frontier.problem import Problem, budget_for
+from frontier.problem import FrontierProblem, budget_for
 from genmatch import Match, estimate, sensitivity
 from genmatch.toolkit.analysis import AllEstimateKeywords, Alternative, BiasAdjust, EstimateKeywords
 from genmatch.toolkit.presentation import for_notebook
@@ -68,7 +68,7 @@ class Curve:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: FrontierProblem,
         sizes: Sizes,
         time_limit: float | None,
         budget: Budget,

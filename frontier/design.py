@@ -115,7 +115,7 @@ class OnFrontier(Solved):
 
     def apply(self, sample: Sample) -> Match:
         """The other sample's frontier, at the same share of its largest size."""
-        from frontier.problem import Problem, budget_for
+        from frontier.problem import FrontierProblem, budget_for
 
         if self.share is None:
             raise OptionError(
@@ -123,7 +123,7 @@ class OnFrontier(Solved):
                 "it cannot be repeated on other units, as subsampling needs. Use that matching, or "
                 "a sample from frontier.compute."
             )
-        problem = Problem.of(
+        problem = FrontierProblem.of(
             sample, self.minimised, self.estimand, Form(self.form), self.trim, self.within
         )
         point = problem.solve(problem.family.size_at(self.share), budget_for(None))

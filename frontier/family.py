@@ -208,7 +208,7 @@ class Scope:
         return self.match(weights)
 
     def match(self, unit_weights: Floats, pairing: Pairing | None = None) -> Match:
-        """A matching to measure. `Problem` gives it its design."""
+        """A matching to measure. `FrontierProblem` gives it its design."""
         design = Imported(estimand=self.estimand)
         return Match.of_units(self.sample, design, unit_weights, pairing, "pruned")
 

@@ -16,7 +16,7 @@ WORK_PER_ENTRY = 2_500
 NODES_PER_CHECK = 12
 
 
-class Outcome(NamedTuple):
+class MilpResult(NamedTuple):
     """A bound on the minimum (infinite if nothing is feasible), and the best solution found."""
 
     bound: float
@@ -30,7 +30,7 @@ def minimise(
     is_integer: Any,
     budget: Budget,
     work_per_row: float,
-) -> Outcome:
+) -> MilpResult:
     """Minimise subject to (matrix, least, most) constraints. Scale costs so that 1e-6 is nothing.
 
     `work_per_row` is what a row adds to each check, which depends on the kind of program.
@@ -39,7 +39,7 @@ def minimise(
     from scipy import sparse
 
     if budget.left < LEAST_BUDGET:
-        return Outcome(-np.inf, None)
+        return MilpResult(-np.inf, None)
     blocks = [
         sparse.csr_array(np.atleast_2d(rows) if isinstance(rows, np.ndarray) else rows)
         for rows, _, _ in constraints
@@ -66,9 +66,9 @@ def minimise(
     statuses = highspy.HighsModelStatus
     status, found = solver.getModelStatus(), solver.getSolution()
     if status == statuses.kInfeasible:
-        return Outcome(np.inf, None)
+        return MilpResult(np.inf, None)
     is_sound = status in (statuses.kOptimal, statuses.kTimeLimit, statuses.kInterrupt)
-    return Outcome(
+    return MilpResult(
         solver.getInfo().mip_dual_bound if is_sound else -np.inf,
         np.array(found.col_value) if is_sound and found.value_valid else None,
     )

@@ -32,7 +32,7 @@ def family_of(measure: FrontierMeasure, scope: Scope, form: Form) -> Family:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class FrontierProblem:
     """`trim` says that the scope is the overlap set, and `is_repeatable` that no matching chose it.
 
     `pair_rules` names a matching's constraints that the feasible set cannot hold.

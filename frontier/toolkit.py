@@ -14,4 +14,4 @@ from frontier.measures.registry import (
     resolve,
 )
 from frontier.plots import plot_effects, size_axis
-from frontier.problem import Problem, budget_for, family_of
+from frontier.problem import FrontierProblem, budget_for, family_of

@@ -18,48 +18,52 @@ Item = TypeVar("Item")
 MOST_LISTED = 4
 
 
-class Term(NamedTuple):
+class Definition(NamedTuple):
     name: str
     meaning: str
 
 
 MEASURES = {
-    "smd": Term(
+    "smd": Definition(
         "SMD",
         "the standardised mean difference: the difference between the groups' means of a "
         "covariate, over a standard deviation (SD) that was fixed before matching",
     ),
-    "ks": Term(
+    "ks": Definition(
         "KS statistic",
         "the Kolmogorov-Smirnov statistic: the widest gap between the groups' cumulative "
         "distributions of a covariate, from 0 to 1",
     ),
-    "mean_difference": Term(
+    "mean_difference": Definition(
         "mean difference", "the difference between the groups' means, in a covariate's own units"
     ),
-    "hellinger": Term(
+    "hellinger": Definition(
         "squared Hellinger distance",
         "how far the groups' smoothed distributions of a covariate differ, and 0 if they coincide",
     ),
-    "ami": Term(
+    "ami": Definition(
         "distance to the nearest counterpart",
         "the mean Mahalanobis distance from each unit kept to the nearest one in the other group; "
         "that distance takes all covariates together, allowing for their scales and correlations",
     ),
-    "pair_distance": Term(
+    "pair_distance": Definition(
         "distance within pairs", "the mean Mahalanobis distance from a unit to its own matches"
     ),
-    "energy": Term(
+    "energy": Definition(
         "energy distance", "how far the groups' joint distributions differ, and 0 if they coincide"
     ),
-    "l1": Term("L1 distance", "the share of the groups' joint histograms that does not overlap"),
-    "l2": Term("L2 distance", "a distance on the squared gaps between the joint histograms"),
-    "binned_hellinger": Term(
+    "l1": Definition(
+        "L1 distance", "the share of the groups' joint histograms that does not overlap"
+    ),
+    "l2": Definition("L2 distance", "a distance on the squared gaps between the joint histograms"),
+    "binned_hellinger": Definition(
         "binned Hellinger distance", "a distance between the roots of the groups' joint histograms"
     ),
-    "t_pvalue": Term("t-test p-value", "that of a test of equal means; larger is better"),
-    "ks_pvalue": Term("KS p-value", "that of a test of equal distributions; larger is better"),
-    "pvalues": Term(
+    "t_pvalue": Definition("t-test p-value", "that of a test of equal means; larger is better"),
+    "ks_pvalue": Definition(
+        "KS p-value", "that of a test of equal distributions; larger is better"
+    ),
+    "pvalues": Definition(
         "p-value of either test", "the smaller of the t and KS tests'; larger is better"
     ),
 }

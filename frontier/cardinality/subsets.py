@@ -28,7 +28,7 @@ PREFERENCE = 0.02
 WORK_PER_ROW, WORK_PER_ENTRY, WORK_PER_PROGRAM = 12_000, 1_000, 5e6
 
 
-class Relaxed(NamedTuple):
+class RelaxedCounts(NamedTuple):
     """Fractional counts, a bound, and how much of it is lost by overruling each count."""
 
     counts: Floats
@@ -36,7 +36,7 @@ class Relaxed(NamedTuple):
     regrets: Floats
 
 
-class Subsets:
+class SubsetProgram:
     """The variables are a count per cell of equal units, each gap times the size, and the size.
 
     Without a `target` as many focal units as others are chosen in each stratum. With one, the focal
@@ -99,7 +99,7 @@ class Subsets:
             best = max(best, self._twins(), key=self._size)
         return Found(self._chosen(best) if best.any() else None, bound)
 
-    def _relax(self, share: float, budget: Budget) -> Relaxed | None:
+    def _relax(self, share: float, budget: Budget) -> RelaxedCounts | None:
         """The linear program at a share of the tolerance. Its bound holds for any prices."""
         while True:
             equal, within = self._constraints(share)
@@ -120,7 +120,7 @@ class Subsets:
         reduced = costs - solved.eqlin.marginals @ equal
         reduced -= np.minimum(solved.ineqlin.marginals, 0) @ within
         bound = PREFERENCE - np.minimum(reduced * least, reduced * most).sum()
-        return Relaxed(counts, bound, np.abs(reduced[: len(counts)]))
+        return RelaxedCounts(counts, bound, np.abs(reduced[: len(counts)]))
 
     def _improve(
         self, best: Floats, around: Floats, free: Flags, bound: int, budget: Budget
@@ -184,7 +184,7 @@ class Subsets:
             np.concatenate([most, widest, [large / self.step]]),
         )
 
-    def _most_doubtful(self, relaxed: Relaxed, n_cells: int) -> Flags:
+    def _most_doubtful(self, relaxed: RelaxedCounts, n_cells: int) -> Flags:
         """The fractional cells and those of least regret, with ties spread over the kinds."""
         counts, free = relaxed.counts, np.abs(relaxed.counts - relaxed.counts.round()) > 1e-7
         kinds = 2 * self.focal[self.first] + (counts > 0.5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitness import SMD, Covariates
 from frontier.cardinality.limits import DistributionLimits, Found, MeanLimits
-from frontier.cardinality.subsets import Subsets
+from frontier.cardinality.subsets import SubsetProgram
 from frontier.cardinality.weights import most_even
 from frontier.distance.geometry import Geometry
 from frontier.family import Scope
@@ -25,7 +25,7 @@ MOST_HALVINGS, NARROW = 30, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class ToleranceProgram:
     """It works on the units in an order that does not depend on the order of the rows.
 
     `strata` numbers each unit's exact stratum. Tolerances are in the measure's own units.
@@ -49,7 +49,7 @@ class Program:
                 found = Found(solve(factors[self._order], budget).weights, found.bound)
         else:
             fixed = None if self.form == "pairs" else target
-            subsets = Subsets(limits, focal, strata, fixed, self._remoteness)
+            subsets = SubsetProgram(limits, focal, strata, fixed, self._remoteness)
             found = subsets.solve(budget, any_will_do=any_will_do)
         if found.weights is None:
             return found

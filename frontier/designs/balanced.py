@@ -9,7 +9,7 @@ import pandas as pd
 from frontier.design import Solved
 from frontier.family import Family, Form, Point, Scope, bisected
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
-from frontier.problem import Problem
+from frontier.problem import FrontierProblem
 from genmatch import Match, MatchOptions, Sample
 from genmatch.toolkit.designs import Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
@@ -18,7 +18,7 @@ from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list, require_non_negative
 
 if TYPE_CHECKING:
-    from frontier.cardinality.tolerance import Kind, Program
+    from frontier.cardinality.tolerance import Kind, ToleranceProgram
 
 LINEAR = (StandardisedDifferences, MeanDifferences, KSStatistics)
 WORK = 8.0
@@ -87,10 +87,10 @@ class Balanced(Solved):
         strata = self.strata(sample)
         return np.zeros(len(sample), dtype=np.int64) if strata is None else strata
 
-    def _program(self, sample: Sample, form: "Kind") -> "Program":
-        from frontier.cardinality.tolerance import Program
+    def _program(self, sample: Sample, form: "Kind") -> "ToleranceProgram":
+        from frontier.cardinality.tolerance import ToleranceProgram
 
-        return Program(self._scope(sample), self.minimised, self._strata(sample), form)
+        return ToleranceProgram(self._scope(sample), self.minimised, self._strata(sample), form)
 
     def _frontier(self, sample: Sample, budget: Budget) -> Family:
         """The measure's frontier over weights."""
@@ -99,7 +99,7 @@ class Balanced(Solved):
                 f"{self.measure} is not a function of weights, so no weights minimise it. Name "
                 "another ", Option("measure"), ", such as energy or smd.",
             )  # fmt: skip
-        problem = Problem.of(
+        problem = FrontierProblem.of(
             sample, self.minimised, self.estimand, Form.WEIGHTS, False, self.confining
         )
         problem.require_time([1], budget)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frontier.distance.facilities import Edges, choose_sites
+from frontier.distance.facilities import Services, choose_sites
 from frontier.distance.geometry import Geometry
 from frontier.distance.pruning import keeping_order, single_moves
 from frontier.family import Family, Point, Scope
@@ -99,7 +99,7 @@ class AmiFsatt(Family):
         outcome = choose_sites(
             np.zeros(len(units)),
             size - first,
-            Edges(clients, sites, between[clients, sites] - level),
+            Services(clients, sites, between[clients, sites] - level),
             np.where(fallback <= furthest, fallback - level, np.inf),
             budget,
             clients_are_sites=True,

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from frontier.distance.facilities import Edges, choose_sites
+from frontier.distance.facilities import Services, choose_sites
 from frontier.distance.geometry import Geometry
-from frontier.distance.median import Lists, reduced_costs, service, swap_sites
+from frontier.distance.median import NearestSites, reduced_costs, service, swap_sites
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
@@ -105,7 +105,7 @@ class AmiSatt(Family):
                 costs[rows] = np.take_along_axis(distances, sites[rows], axis=1)
             else:
                 costs[rows], sites[rows] = tree.query(self.geometry.at(focal[rows]), length)
-        self._lists = Lists(sites, costs, costs[:, -1].copy())
+        self._lists = NearestSites(sites, costs, costs[:, -1].copy())
         return True
 
     @cached_property
@@ -183,7 +183,7 @@ class AmiSatt(Family):
         outcome = choose_sites(
             self.opening[possible],
             size,
-            Edges(clients, renumbered[sites[clients, entries]], costs[clients, entries]),
+            Services(clients, renumbered[sites[clients, entries]], costs[clients, entries]),
             np.where(beyond - prices <= room, beyond, np.inf),
             budget,
             forced=(rising[size] - reduced > room)[possible] * 1.0,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontier.milp import Outcome, minimise
+from frontier.milp import MilpResult, minimise
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
@@ -13,7 +13,7 @@ COST_SCALE = 1e4
 WORK_PER_ROW = 5_000
 
 
-class Edges(NamedTuple):
+class Services(NamedTuple):
     """The ways in which clients can be served."""
 
     clients: Ints
@@ -24,13 +24,13 @@ class Edges(NamedTuple):
 def choose_sites(
     opening: Floats,
     n_open: int,
-    edges: Edges,
+    edges: Services,
     fallback: Floats,
     budget: Budget,
     *,
     clients_are_sites: bool = False,
     forced: Floats | float = 0.0,
-) -> Outcome:
+) -> MilpResult:
     """The least total cost, and a 0 or 1 for each site.
 
     A client is served along an edge to an open site, or at its `fallback` cost. With
@@ -69,4 +69,4 @@ def choose_sites(
         WORK_PER_ROW,
     )
     chosen = None if outcome.solution is None else outcome.solution[:n_sites].round()
-    return Outcome(outcome.bound / scale, chosen)
+    return MilpResult(outcome.bound / scale, chosen)

@@ -35,7 +35,7 @@ Covariance = Literal["total", "pooled"]
 DIFFERENCES_PER_TURN = 500_000_000
 
 
-class Neighbours(NamedTuple):
+class NearestLinks(NamedTuple):
     """Links between cells, from each seeker to all of its tied nearest partners."""
 
     seekers: Ints
@@ -107,7 +107,7 @@ class Geometry:
         """How far apart two distances of this size can be and still be equal."""
         return 2 * (np.linalg.norm(self._space.noise) * self.scale + RELATIVE_TIE * distances)
 
-    def neighbours(self, seekers: Ints, partners: Ints) -> Neighbours:
+    def neighbours(self, seekers: Ints, partners: Ints) -> NearestLinks:
         """The links from some units' cells to their nearest among other units' cells."""
         cells = self.cells
         ends = (np.flatnonzero(np.bincount(cells.of_unit[units])) for units in (seekers, partners))
@@ -119,28 +119,28 @@ class Geometry:
         index = Index(points, *ends)
         links = index.renumbered(index.links(self._space.euclidean(), 1))
         starts, stops = links[:, SEEKER], links[:, PARTNER]
-        return Neighbours(starts, stops, self.along(starts, stops))
+        return NearestLinks(starts, stops, self.along(starts, stops))
 
     def nearest(self, seekers: Ints, partners: Ints) -> Floats:
         """Each seeker's distance to its nearest partner."""
         return self.least(self.neighbours(seekers, partners))[self.cells.of_unit[seekers]]
 
-    def least(self, neighbours: Neighbours) -> Floats:
+    def least(self, neighbours: NearestLinks) -> Floats:
         """By cell, the shortest of its links."""
         least = np.full(len(self.cells), np.inf)
         np.minimum.at(least, neighbours.seekers, neighbours.distances)
         return least
 
-    def across(self, kept: Flags) -> Neighbours:
+    def across(self, kept: Flags) -> NearestLinks:
         """The links from every kept unit to its nearest kept units in the other group."""
         treated = self.sample.treated
         groups = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
         both: Any = zip(self.neighbours(*groups), self.neighbours(*groups[::-1]), strict=True)
         seekers, partners, distances = (np.append(*parts) for parts in both)
-        return Neighbours(seekers, partners, distances)
+        return NearestLinks(seekers, partners, distances)
 
     @cached_property
-    def across_all(self) -> Neighbours:
+    def across_all(self) -> NearestLinks:
         return self.across(np.ones(len(self.sample), dtype=bool))
 
     def average_imbalance(self, kept: Flags) -> float:

@@ -8,7 +8,7 @@ from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import kernel
 
 
-class Lists(NamedTuple):
+class NearestSites(NamedTuple):
     """A row per client: its nearest sites, nearest first. No unlisted site is under `beyond`."""
 
     sites: Ints
@@ -17,7 +17,7 @@ class Lists(NamedTuple):
 
 
 @kernel
-def reduced_costs(lists: Lists, opening: Floats, prices: Floats) -> Floats:
+def reduced_costs(lists: NearestSites, opening: Floats, prices: Floats) -> Floats:
     """Each site's opening cost, less what clients would save against their prices.
 
     For any prices up to `beyond`, their sum plus the m smallest of these bounds the total.
@@ -33,7 +33,7 @@ def reduced_costs(lists: Lists, opening: Floats, prices: Floats) -> Floats:
 
 
 @kernel
-def service(lists: Lists, is_open: Flags, prices: Floats) -> tuple[float, Floats, int]:
+def service(lists: NearestSites, is_open: Flags, prices: Floats) -> tuple[float, Floats, int]:
     """The cost of serving every client, the bound's subgradient in each price, and the entries read."""
     sites, costs, beyond = lists
     total, slopes = 0.0, np.ones(len(prices))
@@ -54,7 +54,7 @@ def service(lists: Lists, is_open: Flags, prices: Floats) -> tuple[float, Floats
 
 @kernel
 def swap_sites(
-    lists: Lists,
+    lists: NearestSites,
     opening: Floats,
     is_open: Flags,
     starts: Ints,

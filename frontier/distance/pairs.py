@@ -28,7 +28,7 @@ def pairs_of(matched: Match) -> Pairing:
     return matched.pairing
 
 
-class Paired(Family):
+class PairFamily(Family):
     """Each kept focal unit counts once, with the weighted mean distance to its matches."""
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
@@ -70,7 +70,7 @@ class Paired(Family):
         return pair_factors(self.scope.sample, self.scope.estimand, self.scope.strata)
 
 
-class WithReplacement(Paired):
+class WithReplacement(PairFamily):
     """Keep the focal units whose nearest matches are nearest."""
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
@@ -103,7 +103,7 @@ class WithReplacement(Paired):
         return Point(mean, mean, self._match(cells, seekers[present], partners[present]))
 
 
-class WithoutReplacement(Paired):
+class WithoutReplacement(PairFamily):
     """The min-cost assignment of a given number of disjoint pairs."""
 
     size_definition = "number of disjoint pairs"

@@ -48,7 +48,7 @@ class Capped(Feasible):
         return float(costs[self.blocks.cheapest(costs, self.size)].mean())
 
 
-class Spread(Feasible):
+class SizeBounded(Feasible):
     """Weights whose effective sample size, 1/Σw², is at least `size`."""
 
     def project(self, point: Floats, step_sizes: Floats) -> Floats:

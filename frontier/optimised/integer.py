@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from frontier.blocks import Blocks
-from frontier.milp import Outcome, minimise
+from frontier.milp import MilpResult, minimise
 from frontier.optimised.gaps import Gaps
 from genmatch_core.arrays import Flags
 from genmatch_core.budgets import Budget
@@ -26,7 +26,7 @@ def best_subset(
     free: Flags,
     bracket: tuple[float, float],
     budget: Budget,
-) -> Outcome:
+) -> MilpResult:
     """Keep some controls, and choose among the `free` ones so that the value lies in the bracket.
 
     The variables are a 0 or 1 per free control, each gap, each group's largest absolute gap, and
@@ -38,9 +38,9 @@ def best_subset(
     gap_unit = gaps.gap_unit(size, bracket[1])
     effects = gaps.matrix[:, free] / (size * gap_unit)
     if not n_free:
-        return Outcome(gaps.value(gaps.summary(kept / size)), kept * 1.0)
+        return MilpResult(gaps.value(gaps.summary(kept / size)), kept * 1.0)
     if n_gaps > MOST_GAPS or abs(effects).max() > MOST_LEVERAGE:
-        return Outcome(-np.inf, None)
+        return MilpResult(-np.inf, None)
 
     def rows(**given: object) -> sparse.csr_array:
         parts = {name: sparse.csr_array(block) for name, block in given.items()}
@@ -73,7 +73,7 @@ def best_subset(
     is_integer = np.repeat([1, 0, 0, step > 0], widths)
     bound, solution = minimise(costs, constraints, (least, most), is_integer, budget, WORK_PER_ROW)
     if solution is None:
-        return Outcome(bound * unit, None)
+        return MilpResult(bound * unit, None)
     chosen = kept * 1.0
     chosen[free] = solution[:n_free].round()
-    return Outcome(bound * unit, chosen)
+    return MilpResult(bound * unit, chosen)

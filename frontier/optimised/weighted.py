@@ -11,7 +11,7 @@ from fitness.toolkit import effective_size
 from frontier.family import EXACT, Family, Point, Scope, bisected
 from frontier.optimised.closest import closest
 from frontier.optimised.families import Optimised
-from frontier.optimised.feasible import Spread
+from frontier.optimised.feasible import SizeBounded
 from frontier.optimised.gaps import Gaps
 from frontier.optimised.relaxation import relax
 from genmatch import Match
@@ -53,7 +53,7 @@ class Weighted(Optimised):
 
     def weigh(self, size: float, budget: Budget, start: Match | None) -> tuple[float, Floats]:
         """A bound, and of the best weights those nearest to `start`, or else the most even."""
-        objective, feasible = self.objective, Spread(size, self.blocks)
+        objective, feasible = self.objective, SizeBounded(size, self.blocks)
         first = np.arange(len(self.scope.pool)) < len(self.scope.focal)
         anchor = np.zeros(len(first)) if start is None else self.shares_of(start)
         relaxed = relax(
@@ -72,7 +72,7 @@ class Weighted(Optimised):
             )
             slack = (EXACT * self.scale + relaxed.upper - relaxed.lower) / 4
             # More even weights keep the size of themselves.
-            among = Spread(1, self.blocks) if start is None else feasible
+            among = SizeBounded(1, self.blocks) if start is None else feasible
             weights = closest(objective, among, anchor, weights, limits, slack, budget.share(0.4))
         elif self.alike is not None:
             kinds = self.alike[self.scope.pool], self.blocks.of_unit
@@ -92,10 +92,12 @@ class Weighted(Optimised):
         if isinstance(objective, Gaps) and len(objective.groups) == 2:
             limits = np.array([max(goal, objective.measure(known))])
             anchor, slack = np.zeros(len(known)), EXACT * self.scale / 4
-            return closest(objective, Spread(1, self.blocks), anchor, known, limits, slack, budget)
+            return closest(
+                objective, SizeBounded(1, self.blocks), anchor, known, limits, slack, budget
+            )
 
         def reach(size: float, start: Floats) -> Floats | None:
-            feasible = Spread(size, self.blocks)
+            feasible = SizeBounded(size, self.blocks)
             relaxed = relax(objective, feasible, start, TOLERANCE, budget.share(0.3), goal)
             reached = self.meet(value, objective.as_measure(relaxed.upper))
             return relaxed.weights if reached else None

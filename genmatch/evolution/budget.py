@@ -51,7 +51,7 @@ class Limits:
             require_non_negative("time_limit", self.time_limit)
 
 
-class Budget:
+class SearchBudget:
     """Limits with a running clock. Time counts only once `arm` is called, but from the start."""
 
     def __init__(self, limits: Limits) -> None:

@@ -30,7 +30,7 @@ Batch = Callable[[], tuple[Matchings, Ints | int]]
 
 
 @dataclass(frozen=True)
-class Evaluator:
+class MetricEvaluator:
     """Gives each metric a row: how many focal units it loses, then the fitness's losses.
 
     Only a `thread_safe` loss is called from the workers' threads. Once `is_late`, the rows that

@@ -14,7 +14,7 @@ from fitness import Loss
 from genmatch.distance.neighbours.metrics import Metrics
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
-from genmatch.evolution.budget import Budget
+from genmatch.evolution.budget import SearchBudget
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Individual, Island, LexicographicLoss
 from genmatch.evolution.plan import Plan
@@ -158,7 +158,7 @@ def extend(front: tools.ParetoFront, candidates: list[Individual]) -> bool:
 class FrontRace(Race):
     """Its hall of fame is the Pareto front of all bases."""
 
-    def __init__(self, islands: list[Island], budget: Budget, observe: Observer) -> None:
+    def __init__(self, islands: list[Island], budget: SearchBudget, observe: Observer) -> None:
         super().__init__(islands, budget, observe)
         self.hall_of_fame = new_front()
 
@@ -184,7 +184,7 @@ class FrontPlan(Plan):
     race_type = FrontRace
 
     def evaluation(
-        self, basis: Basis, loss: Loss, workers: Workers, budget: Budget
+        self, basis: Basis, loss: Loss, workers: Workers, budget: SearchBudget
     ) -> Callable[[Floats], Floats]:
         make = partial(self.evaluator, basis, LossAndSize(loss, self.problem), workers, budget)
         evaluator = cache(lambda n_matches: make(with_matches(self.problem, n_matches)))

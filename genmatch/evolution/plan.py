@@ -19,9 +19,9 @@ from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem, axis_order
 from genmatch.distance.space import BASES, Basis, basis_transform
-from genmatch.evolution.budget import CUT_SHORT, Budget, Limits, StopReason
+from genmatch.evolution.budget import CUT_SHORT, Limits, SearchBudget, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
-from genmatch.evolution.evaluation import Evaluator
+from genmatch.evolution.evaluation import MetricEvaluator
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.island import Individual, Island
 from genmatch.evolution.options import Device
@@ -136,7 +136,7 @@ class Plan:
         publish: Callable[[Race], None] | None = None,
     ) -> Run:
         """Evolve from one restart's random stream. Without a count, threads follow the size."""
-        budget = Budget(self.limits)
+        budget = SearchBudget(self.limits)
         checkpoint = None
         if path is not None:
             checkpoint = Checkpoint(path, self._identity(restart) | {"toolbox": self._operators()})
@@ -170,11 +170,11 @@ class Plan:
         return Run.of(race, reason, checkpoint.failure if checkpoint else None)
 
     def evaluator(
-        self, basis: Basis, loss: Loss, workers: Workers, budget: Budget, problem: Problem
-    ) -> Evaluator:
+        self, basis: Basis, loss: Loss, workers: Workers, budget: SearchBudget, problem: Problem
+    ) -> MetricEvaluator:
         sample, units = self.sample, problem.constraints.eligible
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
-        return Evaluator(
+        return MetricEvaluator(
             Matcher(problem, transform[:, self.axes], budget.is_late, many_metrics=True),
             loss,
             workers,
@@ -185,13 +185,13 @@ class Plan:
         )
 
     def evaluation(
-        self, basis: Basis, loss: Loss, workers: Workers, budget: Budget
+        self, basis: Basis, loss: Loss, workers: Workers, budget: SearchBudget
     ) -> Callable[[Floats], Floats]:
         """The function that gives rows of genes their rows of losses."""
         evaluator = self.evaluator(basis, loss, workers, budget, self.problem)
         return lambda genes: evaluator(self.genome.decode(genes))
 
-    def _islands(self, restart: int, workers: Workers, budget: Budget) -> list[Island]:
+    def _islands(self, restart: int, workers: Workers, budget: SearchBudget) -> list[Island]:
         loss = self.fitness.bind(self.sample.to_balance(self.options.estimand))
         return [
             self.island_type(

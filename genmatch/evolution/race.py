@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from deap import tools
 
-from genmatch.evolution.budget import Budget, StopReason
+from genmatch.evolution.budget import SearchBudget, StopReason
 from genmatch.evolution.island import Individual, Island
 from genmatch_core.arrays import Floats
 
@@ -28,7 +28,7 @@ class Race:
     and the best first loss.
     """
 
-    def __init__(self, islands: list[Island], budget: Budget, observe: Observer) -> None:
+    def __init__(self, islands: list[Island], budget: SearchBudget, observe: Observer) -> None:
         self.islands = islands
         self.budget = budget
         self.observe = observe

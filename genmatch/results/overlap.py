@@ -52,7 +52,7 @@ class Region(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class OverlapFinding:
     """A region, with the units of one group in it and what they mean for balance."""
 
     variable: str
@@ -114,7 +114,7 @@ def overlap_scores(sample: Sample) -> Floats | None:
         return None
 
 
-def _in_words(finding: Finding, sample: Sample) -> str:
+def _in_words(finding: OverlapFinding, sample: Sample) -> str:
     own, other = NOUNS[finding.group]
     units = f"1 {own}" if finding.n == 1 else f"{finding.n:,} {own}s"
     share = f"{finding.share:.1%}" if finding.share >= 0.001 else "under 0.1%"
@@ -132,7 +132,7 @@ def _in_words(finding: Finding, sample: Sample) -> str:
     return f"{text}: while they stay, its {name} cannot fall below {np.floor(least * 1e3) / 1e3:g}."
 
 
-def _findings(sample: Sample, estimand: Estimand, weights: Floats) -> list[Finding]:
+def _findings(sample: Sample, estimand: Estimand, weights: Floats) -> list[OverlapFinding]:
     """Those that matter first, and then the largest. Focal units without weight do not count."""
     shown = list(characteristics(sample))
     if sample.propensity is not None and PROPENSITY not in sample.balance.names:
@@ -151,7 +151,7 @@ def _findings(sample: Sample, estimand: Estimand, weights: Floats) -> list[Findi
                 share = float(weights[region.units].sum() / weights[own].sum())
                 matters = _matters(region, n, share, least_smd, _shortest_run(own, others))
                 found.append(
-                    Finding(
+                    OverlapFinding(
                         one.variable, region.where, group, n, share, least_smd, least_ks, matters,
                         region.units, _way_out(one, region),
                     )

@@ -17,7 +17,7 @@ from genmatch.distance.neighbours.lists import STEP
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 
 
-class Nearest(NamedTuple):
+class NearestCells(NamedTuple):
     """Each cell's least distance to the other group, and from its start on, the cells at it."""
 
     distances: Floats
@@ -47,7 +47,7 @@ def cover(points: Points, one: Ints, other: Ints, abandoned: Flags) -> tuple[Int
     return _with_leaves(*edges[::-1], columns, rows, of_columns)[::-1]
 
 
-def _nearest(lister: Neighbours, n_cells: int, n_others: int, abandoned: Flags) -> Nearest:
+def _nearest(lister: Neighbours, n_cells: int, n_others: int, abandoned: Flags) -> NearestCells:
     least, prices = np.empty(n_cells), np.zeros(n_others)
     waiting, length, found = np.arange(n_cells), 2, []
     while len(waiting):
@@ -63,11 +63,11 @@ def _nearest(lister: Neighbours, n_cells: int, n_others: int, abandoned: Flags) 
         waiting, length = np.concatenate(unfinished), 4 * length
     owners, choices = np.hstack(found)
     starts = offsets(np.bincount(owners, minlength=n_cells))
-    return Nearest(least, starts, choices[np.argsort(owners, kind="stable")])
+    return NearestCells(least, starts, choices[np.argsort(owners, kind="stable")])
 
 
 def _with_leaves(
-    units: Ints, mates: Ints, own: Cells, others: Cells, nearest: Nearest
+    units: Ints, mates: Ints, own: Cells, others: Cells, nearest: NearestCells
 ) -> tuple[Ints, Ints]:
     """The edges, once one group's single units have joined their nearest as evenly as they can."""
     is_single = (nearest.distances < np.inf)[own.of_unit]
