@@ -64,9 +64,8 @@ class Rebuild(Arguments):
     path: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="The data, if they have moved.")
     ] = None
-    trust_formula: Annotated[
-        bool, data("Evaluate the record's formula terms, which are code.", "--trust-formula")
-    ] = False
+    # Scripts for 0.2.0 pass it. Terms are no longer run as code, so it does nothing.
+    trust_formula: Annotated[bool, data("", "--trust-formula", hidden=True)] = False
 
 
 @dataclass(frozen=True, kw_only=True)

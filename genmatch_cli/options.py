@@ -28,7 +28,9 @@ BiasAdjust = Annotated[
 Fitness = Annotated[
     str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
 ]
-Seed = Annotated[int, searching("One seed gives one result.")]
+Seed = Annotated[
+    int, searching("One seed gives one result. Of the estimates, only subsampling takes it.")
+]
 Jobs = Annotated[int | None, searching("Threads or processes; by default as many as help.")]
 
 

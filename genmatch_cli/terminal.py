@@ -60,14 +60,15 @@ def as_advised(option: Option) -> str:
 def friendly_errors(flags: Collection[str], advised: Collection[str]) -> Iterator[None]:
     """Show each distinct warning once, and an error as one message with a non-zero exit.
 
-    Those offer the `flags`, and the advice in any results offers the `advised` ones.
+    Errors offer the `flags`. Warnings and the advice in any results offer the `advised` ones.
     """
     shown: set[str] = set()
     _FLAGS.set(advised)
 
     def spelled(message: object) -> str:
         if isinstance(message, MatchingError | MatchingWarning):
-            message = message.spelled(lambda option: as_flag(option, flags))
+            offered = flags if isinstance(message, MatchingError) else advised
+            message = message.spelled(lambda option: as_flag(option, offered))
         return printable(str(message)).rstrip()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:

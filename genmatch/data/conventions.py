@@ -23,6 +23,9 @@ class Conventions:
         settles equal totals differently.
     cuts_every_column
         One list of cut points for all covariates leaves none of them in a single bin.
+    current_encoding
+        In terms, `&` and `|` bind as in R and not as in Python; and missing values do not share
+        the indicator of a level named `missing`.
     """
 
     own_weights: bool = True
@@ -30,6 +33,7 @@ class Conventions:
     canonical: bool = True
     shortlists: bool = True
     cuts_every_column: bool = True
+    current_encoding: bool = True
 
     @classmethod
     def saved_in(cls, options: Mapping[str, Any]) -> Self:
@@ -41,4 +45,5 @@ class Conventions:
             exact_shares=False,
             canonical=False,
             cuts_every_column=False,
+            current_encoding=False,
         )

@@ -1,19 +1,46 @@
 """Samples that are made from another without checking and encoding its data again."""
 
+from collections.abc import Hashable
 from copy import copy
+from dataclasses import replace
 
 import pandas as pd
 
 from genmatch.data.conventions import Conventions
+from genmatch.data.formula import as_python
+from genmatch.data.missing import FILLED
 from genmatch.data.sample import Sample
+from genmatch_core.errors import warn
 
 
 def under(sample: Sample, conventions: Conventions) -> Sample:
     """The same sample, to be matched under these conventions."""
-    if conventions != sample.conventions:
+    if conventions != (before := sample.conventions):
         sample = copy(sample)
         sample._set(conventions=conventions)
+        if before.current_encoding and not conventions.current_encoding:
+            _encode_as_formerly(sample)
     return sample
+
+
+def _encode_as_formerly(sample: Sample) -> None:
+    former: dict[Hashable, Hashable] = {
+        term: read for term in sample._terms if (read := as_python(term)) != term
+    }
+    variables = {name: sample._variable(name) for name in sample.variables}
+    merged = {
+        name: replace(variable, values=variable.values.fillna(FILLED))
+        for name, variable in variables.items()
+        if variable.has_levels and variable.unknown.any() and variable.values.eq(FILLED).any()
+    }
+    faults = [f"read {term} with Python's precedence" for term in former.values()]
+    faults += [f"took missing values of {name!r} for its level {FILLED!r}" for name in merged]
+    if faults:
+        warn(f"The stored run {' and '.join(faults)}, and so does this. Run the analysis again.")
+        matched_on, extra = ([former.get(item, item) for item in items] for items in sample._items)
+        sample._encode(
+            matched_on, extra, variables | merged, sample._units, sample.propensity_model
+        )
 
 
 def with_data(sample: Sample, data: pd.DataFrame) -> Sample:

@@ -26,7 +26,7 @@ from genmatch.data.functions import (
     negation,
 )
 from genmatch.data.kinds import Kind, Variable
-from genmatch.data.missing import FILLED, filled_levels, filled_numbers
+from genmatch.data.missing import FILLED, filled_level, filled_levels, filled_numbers
 from genmatch.data.rounding import as_decimals
 from genmatch.data.syntax import CONSTANTS, parts_of
 from genmatch.data.values import NA, Type, Value, compare, in_one_type, logical, of_levels
@@ -73,9 +73,9 @@ class Evaluator:
                 return self._column(self.variables[name.strip("`")])
             case ast.Name(name):
                 return _constant(CONSTANTS[name])
-            case ast.Constant(constant):
-                return _constant(constant)
-            case ast.List(items) | ast.Tuple(items):
+            case ast.Constant(constant, kind):
+                return _constant(bool(constant) if kind == "logical" else constant)
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 return Value(tuple(map(self, items)), Type.LIST)
             case ast.UnaryOp(ast.Invert(), operand):
                 return negation(self(operand))
@@ -103,9 +103,12 @@ class Evaluator:
     def _column(self, variable: Variable) -> Value:
         column, labels = variable.values.reset_index(drop=True), variable.value_labels
         if variable.has_levels or variable.kind == Kind.ID:
-            if is_filled := self.fills and column.hasnans:
+            filled = (
+                filled_level(column.dropna().unique()) if self.fills and column.hasnans else None
+            )
+            if filled:
                 column = filled_levels(variable).reset_index(drop=True)
-            return replace(of_levels(column), labels=labels, is_filled=is_filled)
+            return replace(of_levels(column), labels=labels, filled=filled)
         value = Value(None, Type.DURATION if variable.kind == Kind.DURATION else Type.NUMBER)
         if variable.kind == Kind.DATE:
             origin = self._origin()
@@ -201,4 +204,4 @@ def _with_filled_level(factor: Value, missing: pd.Series, is_column: bool) -> Va
         return factor
     levels.insert(bisect(levels, column[missing].iloc[0]), FILLED)
     column = column.mask(missing, FILLED).astype(pd.CategoricalDtype(levels))
-    return Value(column, Type.CATEGORY, is_filled=True)
+    return Value(column, Type.CATEGORY, filled=FILLED)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from genmatch.data.sample import Sample
 
 Source: TypeAlias = Hashable | pd.Series
-GIVES_MISSING = re.compile(r"\b(NA|np\.nan)\b|\.(where|mask)\(")
+GIVES_MISSING = re.compile(r"\b(NA|None|np\.nan)\b|\.(where|mask)\(")
 
 
 def expression_in(text: object) -> Term | None:

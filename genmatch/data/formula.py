@@ -11,10 +11,14 @@ from genmatch_core.errors import OptionError
 
 @dataclass(frozen=True)
 class Term:
-    """A formula's term that is more than a column's name: the product of its factors."""
+    """A formula's term that is more than a column's name: the product of its factors.
+
+    `typed` has each factor with the user's own brackets.
+    """
 
     text: str
     factors: tuple[ast.expr, ...] = field(compare=False, repr=False)
+    typed: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -41,15 +45,15 @@ def parse_terms(text: str) -> list[Hashable]:
     from formulaic import Formula
 
     parser, outline = Parser(text), ""
-    factors: dict[str, ast.expr] = {}
+    factors: dict[str, str] = {}
     while token := parser.peek():
         if token == ".":
             raise OptionError("Name the covariates: '.' would take in ids and outcomes too.")
         if re.fullmatch(rf"[-+*/:()^]|\*\*|%in%|{NUMBER}", token):
             outline += f" {parser.take().replace('**', '^')} "
         elif token == "{" or re.fullmatch(NAME, token):
-            factor = parser.operand()
-            factors.setdefault(spelled := _spelled(factor), factor)
+            tokens, spelled = list(parser.tokens), _spelled(parser.operand())
+            factors.setdefault(spelled, " ".join(tokens[: len(tokens) - len(parser.tokens)]))
             outline += f" _{list(factors).index(spelled)} "
         else:
             raise OptionError(
@@ -57,16 +61,24 @@ def parse_terms(text: str) -> list[Hashable]:
                 "inside I(), as in I(age > 30)."
             )
     _refuse_idle_power(outline, text)
-    nodes = {f"_{at}": factor for at, factor in enumerate(factors.values())}
+    typed = {f"_{at}": factor for at, factor in enumerate(factors.values())}
     try:
         terms = [term for term in Formula(outline) if term.degree > 0]
-        products = [tuple(nodes[factor.expr] for factor in term.factors) for term in terms]
+        products = [tuple(typed[factor.expr] for factor in term.factors) for term in terms]
     except Exception as error:  # The parser raises Python's own errors beside its own.
         raise OptionError(
             f"{text!r} is neither a column nor a formula, which joins terms with + - * : or /. Put "
             "a calculation inside I(), as in I(age / 10)."
         ) from error
     return list(map(_item, products))
+
+
+def as_python(term: Term) -> Hashable:
+    """The term as releases up to 0.2.0 read it, if they could."""
+    try:
+        return _item(term.typed, is_python=True) if re.search("[&|]", term.text) else term
+    except OptionError:
+        return term
 
 
 def _refuse_idle_power(outline: str, text: str) -> None:
@@ -80,10 +92,11 @@ def _refuse_idle_power(outline: str, text: str) -> None:
         )
 
 
-def _item(factors: tuple[ast.expr, ...]) -> Hashable:
+def _item(typed: tuple[str, ...], is_python: bool = False) -> Hashable:
+    factors = tuple(Parser(text, is_python=is_python).operand() for text in typed)
     if len(factors) == 1 and isinstance(factors[0], ast.Name):
         return factors[0].id.strip("`")
-    term = Term(":".join(map(_spelled, factors)), factors)
+    term = Term(":".join(map(_spelled, factors)), factors, typed)
     if not term.variables:
         raise OptionError(f"The term {term.text!r} uses no column.")
     return term

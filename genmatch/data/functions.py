@@ -15,8 +15,10 @@ import pandas as pd
 from genmatch.data.limits import check_size
 from genmatch.data.treatment import spelling
 from genmatch.data.values import NA, Type, Value, compare, in_one_type, logical, of_levels
+from genmatch_core.options import require_choice
 
 Function = Callable[..., Value]
+ZERO = Value(0.0)
 
 
 def either(decisive: int, left: Value, right: Value) -> Value:
@@ -37,8 +39,12 @@ def is_among(value: Value, choices: Value) -> Value:
     return reduce(partial(either, 1), (compare(operator.eq, value, item) for item in items))
 
 
-def is_between(value: Value, low: Value, high: Value) -> Value:
-    return either(0, compare(operator.ge, value, low), compare(operator.le, value, high))
+def is_between(value: Value, left: Value, right: Value, inclusive: Value | None = None) -> Value:
+    ends = inclusive.data if inclusive else "both"
+    require_choice("inclusive", ends, ("both", "left", "right", "neither"))
+    above = compare(operator.ge if ends in ("both", "left") else operator.gt, value, left)
+    below = compare(operator.le if ends in ("both", "right") else operator.lt, value, right)
+    return either(0, above, below)
 
 
 def is_missing(value: Value) -> Value:
@@ -57,6 +63,12 @@ def ifelse(test: Value, yes: Value, no: Value) -> Value:
     labels = [side.labels for side in (yes, no) if not side.is_constant] or [{}]
     model = of_levels(chosen) if has_levels else replace(model, data=chosen)
     return replace(model, labels=labels[0] if labels[0] == labels[-1] else {})
+
+
+def select(condlist: Value, choicelist: Value, default: Value = ZERO) -> Value:
+    for test, choice in reversed(list(zip(condlist.data, choicelist.data, strict=True))):
+        default = ifelse(test, choice, default)
+    return default
 
 
 def fill(values: Value, value: Value) -> Value:
@@ -126,8 +138,12 @@ def clip(value: Value, lower: Value = NA, upper: Value = NA) -> Value:
     return value
 
 
-def summary(method: str, ddof: int | None, value: Value, *given: Value, **options: Value) -> Value:
+def summary(
+    method: str, ddof: int | None, value: Value, /, *given: Value, **options: Value
+) -> Value:
     """One number from a column's known values."""
+    if ddof is not None and "ddof" in options:
+        ddof = options.pop("ddof").data
     _option("na.rm", options)
     if len(given) != (method == "quantile"):
         raise TypeError(f"{method} has the wrong number of arguments. For rows, use pmin or pmax.")
@@ -187,7 +203,12 @@ UFUNCS = {
 }
 PLAIN_UFUNCS = "abs exp expm1 exp2 floor log10 log1p log2 sign sin cos tan tanh sqrt trunc"
 SUMMARIES = ("mean", "median", "min", "max", "sum", "quantile")
-FACTORS = ("C", "factor", "as_factor")
+FACTORS = ("C", "factor", "as_factor", "as_category")
+COMPARISONS = {f".{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+ALIASES = {
+    ".abs": np.abs, "ceiling": np.ceil, "np.fix": np.trunc, "pow .pow": np.power, ".add": np.add,
+    ".sub": np.subtract, ".mul": np.multiply, ".div": np.divide, ".mod": np.mod,
+}  # fmt: skip
 AS_NUMBERS = ("as_numeric", "as_integer", "as_float", "as_int")
 # These see the missing values that a formula fills everywhere else.
 SEE_MISSING: dict[str, Function] = _spelled(
@@ -195,7 +216,7 @@ SEE_MISSING: dict[str, Function] = _spelled(
     (".notna .notnull", lambda value: negation(is_missing(value))),
     ("np.isfinite", lambda value: logical(np.isfinite(value.data))),
     (".fillna .combine_first", fill),
-    ("np.nan_to_num", lambda value, nan=Value(0.0): fill(value, nan)),  # noqa: B008
+    ("np.nan_to_num", lambda value, nan=ZERO: fill(value, nan)),
     ("np.fmin", partial(elementwise, np.fmin)),
     ("np.fmax", partial(elementwise, np.fmax)),
     ("np.nanstd", partial(summary, "std", 0)),
@@ -207,17 +228,19 @@ FUNCTIONS: dict[str, Function] = _spelled(
     *((f"{name} .{name} np.{name}", partial(summary, name, None)) for name in SUMMARIES),
     *((name, partial(transform, name)) for name in (*BASES, "scale", "center", "standardize")),
     *((name, factor) for name in FACTORS),
-    ("I", lambda value: value),
+    *((names, partial(elementwise, function)) for names, function in ALIASES.items()),
+    *((name, partial(compare, test)) for name, test in COMPARISONS.items()),
+    ("I np.array np.asarray .to_numpy", lambda value: value),
     ("as_Date as_POSIXct", as_date),
     ("c", lambda *values: Value(values, Type.LIST)),
-    (".abs", partial(elementwise, np.abs)),
-    ("ceiling", partial(elementwise, np.ceil)),
     ("log", log),
-    ("round .round np.round", rounded),
+    ("round .round np.round np.around", rounded),
     ("sd .std", partial(summary, "std", 1)),
     ("var .var", partial(summary, "var", 1)),
     ("np.std", partial(summary, "std", 0)),
     ("np.var", partial(summary, "var", 0)),
+    ("np.average", partial(summary, "mean", None)),
+    ("np.ptp", lambda value: Value(float(np.ptp(value.as_numbers().dropna())))),
     ("np.percentile", lambda x, q: summary("quantile", None, x, Value(q.as_numbers() / 100))),
     ("np.digitize", digitize),
     (".rank", lambda value: Value(value.as_numbers().rank())),
@@ -225,6 +248,8 @@ FUNCTIONS: dict[str, Function] = _spelled(
     ("pmax", partial(extreme, np.maximum)),
     (".clip np.clip", clip),
     ("ifelse np.where", ifelse),
+    ("np.select", select),
+    (".replace", lambda value, old, new: ifelse(is_among(value, old), new, value)),
     (".where", lambda value, cond, other=NA: ifelse(cond, value, other)),
     (".mask", lambda value, cond, other=NA: ifelse(cond, other, value)),
     (".isin np.isin", is_among),
@@ -232,7 +257,7 @@ FUNCTIONS: dict[str, Function] = _spelled(
     ("as_numeric as_float np.float64", as_numeric),
     ("as_integer as_int", lambda value: elementwise(np.trunc, as_numeric(value))),
 ) | SEE_MISSING  # fmt: skip
-COMPARING = (".isin", "np.isin", ".between")
+COMPARING = (".isin", "np.isin", ".between", *COMPARISONS)
 # Any other function takes a covariate's dates as numbers.
 KEEPING_DATES = {
     *SEE_MISSING, *COMPARING, *SUMMARIES, *(f".{name}" for name in SUMMARIES), "I", "ifelse",

@@ -1,6 +1,7 @@
 """The missing-value policies: which rows stay, and what stands in for a gap."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import chain, count, filterfalse
 from typing import Literal
 
 import numpy as np
@@ -26,8 +27,8 @@ def exclusions(
         return _reasons({**essential, **required, **fillable})
     for name, absent in {**essential, **required}.items():
         if absent.any() and (policy == "raise" or name not in required):
-            count = f"{name!r} is missing in {absent.sum()} of {len(absent)} rows."
-            raise DataError(f"{count} Pass ", drop, " to leave those rows out.")
+            problem = f"{name!r} is missing in {absent.sum()} of {len(absent)} rows."
+            raise DataError(f"{problem} Pass ", drop, " to leave those rows out.")
     if policy == "raise":
         fill = Option("missing", "indicator")
         refuse_gaps(fillable, treated, "Pass ", drop, " to leave those rows out, or ", fill, ".")
@@ -53,13 +54,19 @@ def filled_numbers(values: Floats) -> Floats:
     return np.where(gaps, np.nanmean(values), values) if gaps.any() else values
 
 
+def filled_level(levels: Iterable[Hashable]) -> str:
+    """The name for missing values, which is none of the real levels."""
+    names = chain([FILLED, "(no value)"], map("(no value {})".format, count(2)))
+    return next(filterfalse(set(levels).__contains__, names))
+
+
 def filled_levels(variable: Variable) -> pd.Series:
     """The levels in use, with one more for any gaps."""
     labels = variable.values.astype("category").cat.remove_unused_categories()
     if not labels.hasnans:
         return labels
-    levels = list(dict.fromkeys([*labels.cat.categories, FILLED]))
-    return labels.cat.set_categories(levels).fillna(FILLED)
+    filled = filled_level(labels.cat.categories)
+    return labels.cat.add_categories([filled]).fillna(filled)
 
 
 def _reasons(gaps: Gaps) -> pd.Series:

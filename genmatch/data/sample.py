@@ -128,6 +128,7 @@ class Sample:
     labels: dict[str, str]
     _data: pd.DataFrame
     _read: dict[Hashable, Variable]
+    _items: tuple[list[Hashable], list[Hashable]]
     _terms: tuple[Term, ...]
     _units: Units
     _originals: Ints
@@ -171,9 +172,6 @@ class Sample:
         required = [*as_list(require), *_groupings(cluster=cluster, survey_strata=survey_strata)]
         units = Units.of(data, treatment, treated, sample_weights, read, required, missing)
         variables = {name: variable.take(units.rows) for name, variable in read.items()}
-        encoded, others = encode_all(matched_on, extra, variables)
-        originals, notices = find_originals(encoded)
-        notices += _repeats(named, data.index[units.rows], units.treated)
         self._set(
             treatment=treatment,
             missing=missing,
@@ -182,12 +180,10 @@ class Sample:
             variables=tuple(names),
             _data=data,
             _read=read,
-            _terms=tuple(item for item in (*matched_on, *extra) if isinstance(item, Term)),
-            _originals=originals,
             _balances_score=PROPENSITY in balance,
-            _data_notices=tuple(notices),
         )
-        self._assemble(units, encoded, others, model)
+        repeats = _repeats(named, data.index[units.rows], units.treated)
+        self._encode(matched_on, extra, variables, units, model, *repeats)
         known = (*data.columns, *self.balance.names, *self.distance.names)
         self._set(labels=labels_in(data) | checked_labels(labels, known))
         for notice in self.notices:
@@ -370,6 +366,20 @@ class Sample:
     def set_apart(self) -> list[Flags]:
         """Columns on which pairs must agree, whatever the options."""
         return []
+
+    def _encode(
+        self, matched_on: list[Hashable], extra: list[Hashable], variables: dict[Hashable, Variable],
+        units: Units, model: Model | None, *notices: str,
+    ) -> None:  # fmt: skip
+        encoded, others = encode_all(matched_on, extra, variables)
+        originals, redundant = find_originals(encoded)
+        self._set(
+            _items=(matched_on, extra),
+            _terms=tuple(item for item in (*matched_on, *extra) if isinstance(item, Term)),
+            _originals=originals,
+            _data_notices=(*redundant, *notices),
+        )
+        self._assemble(units, encoded, others, model)
 
     def _assemble(
         self, units: Units, covariates: Columns, others: list[Columns], model: Model | None

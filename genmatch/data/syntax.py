@@ -26,9 +26,12 @@ BINARY: dict[str, tuple[int, Any]] = {
     "%%": (7, ast.Mod), "%/%": (7, ast.FloorDiv), "%in%": (7, ast.In),
     "^": (9, ast.Pow), "**": (9, ast.Pow),
 }  # fmt: skip
+PYTHON_BINARY = BINARY | {
+    sign: (0, kind) for sign, (at, kind) in BINARY.items() if at == COMPARISON
+}
 UNARY = {"!": (3, ast.Invert), "~": (8, ast.Invert), "-": (8, ast.USub), "+": (8, ast.UAdd)}
 CONSTANTS = {
-    "TRUE": True, "True": True, "FALSE": False, "False": False, "NA": None, "np.nan": None,
+    "TRUE": True, "True": True, "FALSE": False, "False": False, "NA": None, "None": None, "np.nan": None,
     "np.inf": math.inf, "np.pi": math.pi, "np.e": math.e,
 }  # fmt: skip
 # A dotted name before a bracket is one of these functions, or else a column and its method.
@@ -36,10 +39,14 @@ DOTTED_FUNCTION = re.compile(r"(np|is|as|contr)\.\w+")
 
 
 class Parser:
-    """Precedence climbing over the tokens of a formula or an expression."""
+    """Precedence climbing over the tokens of a formula or an expression.
 
-    def __init__(self, text: str, noun: str = "a formula") -> None:
+    With `is_python`, as for a stored run, `&` and `|` bind before comparisons.
+    """
+
+    def __init__(self, text: str, noun: str = "a formula", is_python: bool = False) -> None:
         self.text, self.noun, self.tokens = text, noun, TOKEN.findall(text)
+        self.is_python = is_python
 
     def peek(self, ahead: int = 0) -> str:
         return str(self.tokens[ahead]) if ahead < len(self.tokens) else ""
@@ -64,12 +71,15 @@ class Parser:
             left = ast.UnaryOp(operator(), self.expression(precedence))
         else:
             left = self.operand()
-        previous = None
-        while self.peek() in BINARY and BINARY[self.peek()][0] >= weakest:
-            precedence, kind = BINARY[self.take()]
-            if precedence == previous == COMPARISON:
+        previous, binary = None, PYTHON_BINARY if self.is_python else BINARY
+        while self.peek() in binary and binary[self.peek()][0] >= weakest:
+            precedence, kind = binary[self.take()]
+            if precedence == previous == binary["=="][0]:
                 raise OptionError(f"{self.text!r} chains comparisons. Write (a < b) & (b < c).")
             right, previous = self.expression(precedence + (precedence != POWER)), precedence
+            for side in (left, right) if self.is_python and kind in (ast.BitOr, ast.BitAnd) else ():
+                if isinstance(side, ast.Constant):
+                    side.kind = "logical"
             is_comparison = issubclass(kind, ast.cmpop)
             left = (
                 ast.Compare(left, [kind()], [right])
@@ -84,7 +94,7 @@ class Parser:
         token = self.take()
         if token in ("(", "{", "["):
             items = self._items({"(": ")", "{": "}", "[": "]"}[token])
-            node = ast.List(items) if token == "[" else ast.Tuple(items)
+            node = {"[": ast.List, "(": ast.Tuple, "{": ast.Set}[token](items)
             node = items[0] if len(items) == 1 and token != "[" else node
         elif re.fullmatch(TEXT, token):
             node = ast.Constant(re.sub(r"\\(.)", r"\1", token[1:-1]))

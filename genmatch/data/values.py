@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.labels import ValueLabels, codes_of
-from genmatch.data.missing import FILLED
 from genmatch.data.treatment import spelling
 from genmatch_core.errors import listing
 
@@ -48,14 +47,12 @@ class Value:
     name: str = ""
     labels: ValueLabels = field(default_factory=dict)
     read_date: Callable[[str], float] | None = None
-    is_filled: bool = False
+    filled: str | None = None
 
     @property
     def levels(self) -> list[Hashable]:
         """A category's levels, less any that stands in for missing values."""
-        return [
-            level for level in self.data.cat.categories if level != FILLED or not self.is_filled
-        ]
+        return [level for level in self.data.cat.categories if level != self.filled]
 
     @property
     def is_constant(self) -> bool:

@@ -1,10 +1,14 @@
 """Matched arms as plain JSON: each arm's own record, and who sought no match."""
 
+from copy import copy
 from dataclasses import replace
 
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.study import Arms
+from genmatch.data.conventions import Conventions
+from genmatch.data.derived import under
 from genmatch.designs.refined import unrefined
+from genmatch.records.earlier import upgraded
 from genmatch.records.matching import KIND, VERSION, rebuild, record, recorded_search
 from genmatch.records.units import reasons_from_json, reasons_to_json
 from genmatch_core.errors import DataError, Option, listing
@@ -47,6 +51,8 @@ def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
             raise DataError("The units or their arms are not the ones that were recorded.")
         withdrawn = reasons_from_json(facts["withdrawn"])
         records = dict(zip(arms._parts, stored["matches"], strict=True))
+        if not Conventions(**upgraded(stored["matches"][0])["conventions"]).current_encoding:
+            arms = _as_formerly_encoded(arms)
     except DataError:
         raise
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -63,6 +69,16 @@ def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
     if not matched._agrees:
         raise DataError("The record is damaged: its arms were matched to different targets.")
     return matched
+
+
+def _as_formerly_encoded(arms: Arms) -> Arms:
+    arms = copy(arms)
+    arms._whole = under(arms._whole, Conventions(current_encoding=False))
+    arms._parts = {
+        level: arms._part(level, arms._scales(), part.propensity_model)
+        for level, part in arms._parts.items()
+    }
+    return arms
 
 
 def _hash(arms: Arms) -> str:

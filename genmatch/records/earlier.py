@@ -23,9 +23,18 @@ def upgraded(stored: Json) -> Json:
         exact_shares=False,
         canonical=False,
         cuts_every_column=False,
+        current_encoding=False,
         shortlists=not is_first,
     )
     return {**stored, "conventions": vars(conventions)}
+
+
+def release_advice(stored: Json) -> str:
+    """The way out when an earlier record's sample cannot be made again."""
+    return (stored["format_version"] < 3) * (
+        f" If the data are unchanged, open the record with genmatch {stored.get('genmatch')}, which "
+        "wrote it and read terms as Python. The changelog lists what is read otherwise now."
+    )
 
 
 def label_advice(sample: Sample) -> str:

@@ -15,10 +15,10 @@ from genmatch.data.derived import under
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.registry import design_from_json, design_named
 from genmatch.evolution.genetic import SearchResult
-from genmatch.records.earlier import label_advice, upgraded
+from genmatch.records.earlier import label_advice, release_advice, upgraded
 from genmatch.records.units import units_from_json, units_to_json
 from genmatch.results.match import Match, Matched, as_match, mended
-from genmatch_core.errors import DataError, OptionError
+from genmatch_core.errors import DataError, OptionError, listing
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
@@ -136,12 +136,18 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
             raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
         stored = upgraded(stored)
         recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]
+        sample = under(sample, Conventions(**stored["conventions"]))
         if recorded_sample != _sample_hash(sample):
+            terms = f" So may the reading of {listing(map(str, sample._terms))}."
+            advice = release_advice(stored) if sample._terms else ""
             raise DataError(
                 "The sample is not the one that was recorded: its units, treatment, covariates or "
-                "sample weights differ."
+                "sample weights differ." + (advice and terms + advice)
             )
-        sample = _as_recorded(sample, stored)
+        # The record's units stand in for the design, which would have fitted this score itself.
+        fitted_logit = stored["units"] and stored["sample"]["propensity"] == "logit"
+        if fitted_logit and sample.propensity_model != "logit":
+            sample = sample.with_propensity()
         design = design_from_json(stored, sample)
         matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
     except (KeyError, TypeError, IndexError, AttributeError) as error:
@@ -155,15 +161,6 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
             + label_advice(sample)
         )
     return matched if sample.conventions.exact_shares else mended(matched)
-
-
-def _as_recorded(sample: Sample, stored: Json) -> Sample:
-    """The sample under the record's conventions, with any score that the design fitted itself."""
-    sample = under(sample, Conventions(**stored["conventions"]))
-    fitted_logit = stored["units"] and stored["sample"]["propensity"] == "logit"
-    return (
-        sample.with_propensity() if fitted_logit and sample.propensity_model != "logit" else sample
-    )
 
 
 def first_options(stored: Json) -> Json:

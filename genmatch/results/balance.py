@@ -17,8 +17,9 @@ from fitness.toolkit import (
     welch_neg_log_p,
 )
 from genmatch.data.encoding import Columns
+from genmatch.data.missing import FILLED
 from genmatch.data.sample import Sample
-from genmatch.results.characteristics import MISSING, bound_to, encode_known, extra_items
+from genmatch.results.characteristics import bound_to, encode_known, extra_items
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_count
@@ -68,7 +69,7 @@ def _extra_columns(
         columns, known = encode_known(sample, item)
         yield columns, known
         if not known.all():
-            yield Columns.single(f"{item}[{MISSING}]", 1.0 - known), np.ones_like(known)
+            yield Columns.single(f"{item}[{FILLED}]", 1.0 - known), np.ones_like(known)
 
 
 def with_extra_rows(

@@ -13,13 +13,12 @@ from fitness.toolkit import Estimand, weighted_sd
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_terms
 from genmatch.data.kinds import Kind, Variable
+from genmatch.data.missing import FILLED, filled_level
 from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list
-
-MISSING = "missing"
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,8 +173,7 @@ def _levels(name: Hashable, variable: Variable) -> Iterator[Level]:
     for code in numbers.sort_values(kind="stable").index if is_sorted else numbers.index:
         yield Level(str(name), levels[code], codes == code)
     if variable.unknown.any():
-        shown = "(no value)" if MISSING in levels else MISSING
-        yield Level(str(name), shown, variable.unknown, is_missing=True)
+        yield Level(str(name), filled_level(levels), variable.unknown, is_missing=True)
 
 
 def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[Level | Quantity]:
@@ -202,4 +200,4 @@ def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[L
         balanced = column if is_declared else values
         yield Quantity(name, str(item), values, balanced, origin, is_duration)
         if not known.all():
-            yield Level(name, MISSING, ~known, is_missing=True)
+            yield Level(name, FILLED, ~known, is_missing=True)

@@ -15,10 +15,10 @@ import pandas as pd
 
 from fitness.toolkit import ESTIMANDS, Estimand
 from genmatch.data.encoding import Columns
+from genmatch.data.missing import FILLED
 from genmatch.data.propensity import PROPENSITY, Score
 from genmatch.data.sample import Sample
 from genmatch.results.characteristics import (
-    MISSING,
     Level,
     Quantity,
     bound_to,
@@ -179,7 +179,7 @@ def _way_out(one: Level | Quantity, region: Region) -> Option:
     name = one.variable if isinstance(one, Level) else one.source
     if region.kind == "hole":
         return Option("caliper", {name: 0.1})
-    if region.kind == "level" and region.where != MISSING:
+    if region.kind == "level" and region.where != FILLED:
         return Option("exact", [name])
     return Option("common_support", python=f"common_support={[name]}")
 
@@ -187,7 +187,7 @@ def _way_out(one: Level | Quantity, region: Region) -> Option:
 def _regions(one: Level | Quantity, own: Flags, others: Flags) -> Iterator[Region]:
     if isinstance(one, Level):
         if not (one.has & others).any() and (units := one.has & own).any():
-            yield Region(MISSING if one.is_missing else f"= {one.level}", units, "level")
+            yield Region(FILLED if one.is_missing else f"= {one.level}", units, "level")
         return
     values = one.values
     known = ~np.isnan(values)

@@ -25,4 +25,5 @@ from genmatch.outcomes.decomposition import split_effect
 from genmatch.outcomes.effects import estimate_effects
 from genmatch.outcomes.rehearsal import rehearse
 from genmatch.outcomes.sources import Outcomes, named
+from genmatch.records.earlier import release_advice
 from genmatch.records.matching import KIND, VERSION, first_options, recorded_search

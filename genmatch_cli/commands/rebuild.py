@@ -18,6 +18,7 @@ from genmatch.toolkit.analysis import (
     first_options,
     in_imputation,
     recorded_search,
+    release_advice,
 )
 from genmatch.toolkit.designs import unrefined
 from genmatch_cli.arguments import Rebuild
@@ -58,7 +59,7 @@ def main(args: Rebuild) -> None:
                 f"{args.record} lacks {listing(absent)}, so `genmatch run` did not write it as it is."
             )
         source = _source(stored["input"], args.record, args.path)
-        study, analysis = _rebuilt(stored, source, args.trust_formula)
+        study, analysis = _rebuilt(stored, source)
         estimates = estimates_in(stored)
     idle = idle_files(study, analysis.question, analysis.has_arms)
     folder = Folder(args.output, RUN_FILES, source.path, args.record, idle=idle)
@@ -73,13 +74,16 @@ def main(args: Rebuild) -> None:
     deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")
 
 
-def _rebuilt(stored: Json, source: DataOptions, trust_formula: bool) -> tuple[Study, Analysis]:
+def _rebuilt(stored: Json, source: DataOptions) -> tuple[Study, Analysis]:
     has_arms = stored["design"] == "arms"
-    study, datasets = load_groups(
-        source, first_options(stored["matches"][0] if has_arms else stored), has_arms,
-        may_evaluate=trust_formula, legacy=legacy_of(stored),
-        tables=_options(TableOptions, stored["input"]), asked=_options(OutcomeOptions, stored["input"]),
-    )  # fmt: skip
+    try:
+        study, datasets = load_groups(
+            source, first_options(stored["matches"][0] if has_arms else stored), has_arms,
+            legacy=legacy_of(stored), tables=_options(TableOptions, stored["input"]),
+            asked=_options(OutcomeOptions, stored["input"]),
+        )  # fmt: skip
+    except MatchingError as error:
+        raise type(error)(error, release_advice(stored)) from error
     each, matchings = [stored, *(stored.get("later_imputations") or [])], []
     if len(each) != len(datasets):
         raise DataError(

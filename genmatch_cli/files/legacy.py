@@ -3,6 +3,7 @@
 `legacy` is 1 for release 0.1.0, 2 for release 0.2.0, and None for this one.
 """
 
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from datetime import UTC, timezone, tzinfo
@@ -28,9 +29,17 @@ def legacy_of(stored: Json) -> int | None:
 
 
 def as_formerly_given(options: DataOptions, legacy: int | None) -> DataOptions:
-    """Release 0.1.0 stored utf-8 for no encoding."""
+    """Release 0.1.0 stored utf-8 for no encoding. Both releases took the term `(x)^2` as `x`."""
+    if legacy and options.formula:
+        formula = re.sub(r"(\([^()+*]*\))\s*(?:\^|\*\*)\s*\d+", _without_power, options.formula)
+        options = replace(options, formula=formula)
     is_default = legacy == 1 and options.encoding == "utf-8"
     return replace(options, encoding=None) if is_default else options
+
+
+def _without_power(power: re.Match[str]) -> str:
+    depth = sum((sign in "({") - (sign in ")}") for sign in power.string[: power.start()])
+    return power[0] if depth else power[1]
 
 
 def as_formerly_read(table: Table, usage: Usage) -> Table:

@@ -9,7 +9,7 @@ import pandas as pd
 
 import genmatch
 from genmatch.toolkit.analysis import check_outcome, in_imputation
-from genmatch.toolkit.data import VALUE_LABELS, as_numbers, column_of, first, row_names
+from genmatch.toolkit.data import VALUE_LABELS, affirmative, as_numbers, column_of, first, row_names
 from genmatch.toolkit.designs import characteristics, extra_items
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
@@ -26,7 +26,7 @@ from genmatch_cli.files.usage import Usage, names_in
 from genmatch_cli.files.variables import Use, variable
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
-from genmatch_core.errors import DataError, Option, OptionError, listing, warn
+from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import require_choice
 
 EXAMPLES = {"lalonde": genmatch.datasets.lalonde, "lalonde-cps": genmatch.datasets.lalonde_cps}
@@ -85,7 +85,6 @@ def load(
     options: DataOptions,
     design: Mapping[str, Any] | None = None,
     also: Collection[str] = (),
-    may_evaluate: bool = True,
     *,
     legacy: int | None = None,
     may_idle: Collection[str] = (),
@@ -108,11 +107,6 @@ def load(
     elif not legacy:
         options = replace(options, id=options.id or row_names(further.imputation, table.header))
     usage = Usage(table.header, options, design or {}, also, tables, asked, legacy)
-    if usage.code and not may_evaluate:
-        raise OptionError(
-            f"The record has formula terms, which run as code: {listing(usage.code, len(usage.code))}. "
-            "If you trust them, pass ", Option("trust_formula"), ".",
-        )  # fmt: skip
     if make is not genmatch.Sample:
         usage.groupings.append(usage.treatment)
     parts = unstacked(as_formerly_read(table, usage), further.imputation, options.id)
@@ -123,7 +117,7 @@ def load(
             if not legacy:
                 _refuse_idle(usage, interpreter, {*may_idle, *part.acted})
                 _refuse_totals(data[usage.treatment])
-            sample = _sample(make, data, usage, _labels(tables, part, usage))
+            sample = _sample(make, data, usage, _labels(tables, part, usage, data))
         studies.append(
             Study(
                 sample, options, part, interpreter, usage.positions, legacy or None, tables,
@@ -190,6 +184,7 @@ def _sample(
     )
     for name in usage.outcome_columns:
         check_outcome(sample, name, usage.constrained)
+    usage.keep_outcomes(lambda text: column_of(sample, text, text))
     # What cannot be evaluated or tabulated is refused now, and not after a long search.
     for text in () if usage.legacy else usage.expressions:
         values = column_of(sample, text, text)
@@ -200,7 +195,9 @@ def _sample(
     return sample
 
 
-def _labels(tables: TableOptions, table: Table, usage: Usage) -> dict[Hashable, str]:
+def _labels(
+    tables: TableOptions, table: Table, usage: Usage, data: pd.DataFrame
+) -> dict[Hashable, str]:
     """The file's labels and then the user's, under the names that the user gave the columns."""
     header, positions = table.header, usage.positions
     labels = {
@@ -208,6 +205,14 @@ def _labels(tables: TableOptions, table: Table, usage: Usage) -> dict[Hashable, 
         for name, position in positions.items()
         if (label := table.variable_labels.get(header[position], "").strip())
     }
+    for name, meanings in data.attrs[VALUE_LABELS].items():
+        # Nothing else would say whether the event is "Dead" or "Alive".
+        if (
+            usage.roles()[name] == "outcome"
+            and 1 in meanings
+            and not affirmative(meanings.values())
+        ):
+            labels[name] = f"{labels.get(name, name)} = {meanings[1]}"
     for item in split(tables.labels):
         # The name may be a term, and the label a sentence, with an equals sign of its own.
         parts = re.fullmatch(r'((?:\(.*?\)|\[.*?\]|[^=])+?)\s*=\s*(?:"(.*)"|(.*))', item)

@@ -1,7 +1,7 @@
 """Which of a table's columns a command uses, and for what."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -20,7 +20,7 @@ from genmatch_cli.files.names import folded, position_of
 from genmatch_cli.files.variables import Role
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import split
-from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.errors import DataError, MatchingError, Option, OptionError, warn
 from genmatch_core.options import as_list
 
 
@@ -62,16 +62,17 @@ class Usage:
         self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
         self.variables = variables_of([*self.covariates, *self.balance])
         self.outcomes = self._items(options.outcome) if asked else as_list(options.outcome)
+        is_single = len(self.outcomes) == 1
+        self.keep_outcomes(self._term_in)
         self.by = self._items(self._asked.by)
         self._times = [item for item in (self._asked.time, self._asked.event) if item is not None]
         self.expressions = {
             item: term
             for item in (*self.outcomes, *self.by, *self._times)
-            if asked and not self._has(item) and (term := expression_in(item)) is not None
+            if asked and (term := self._term_in(item)) is not None
         }
         self.outcome_columns = [item for item in self.outcomes if item not in self.expressions]
-        is_single = len(self.outcomes) == len(self.outcome_columns) == 1
-        self.outcome = self.outcomes[0] if is_single else None
+        self.outcome = self.outcome_columns[0] if is_single and self.outcome_columns else None
         self.constrained = match_options(design).columns
         self.positions = {name: position_of(name, header) for name in self._in_use()}
         compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
@@ -79,11 +80,14 @@ class Usage:
         self.groupings = [*self._strata, *self.by]
         self._refuse_double_roles()
 
-    @property
-    def code(self) -> list[str]:
-        """The terms and expressions that would be evaluated."""
-        items = (*self.covariates, *self.balance, *self.extra)
-        return [*(str(item) for item in items if isinstance(item, Term)), *self.expressions]
+    def keep_outcomes(self, check: Callable[[str], object]) -> None:
+        """Leave out a stored run's outcomes that are now refused, so that the others rebuild."""
+        for text in list(self.outcomes) if self.legacy else ():
+            try:
+                check(text)
+            except MatchingError as error:
+                warn(error, " Only its stored result is shown.")
+                self.outcomes.remove(text)
 
     @property
     def in_expressions(self) -> set[int]:
@@ -172,6 +176,12 @@ class Usage:
 
     def _has(self, name: object) -> bool:
         return folded(name) in self._names
+
+    def _term_in(self, item: str) -> Term | None:
+        term = None if self._has(item) else expression_in(item)
+        for name in term.variables if term else ():
+            position_of(name, self.header)
+        return term
 
     def _items(self, text: str | None) -> list[str]:
         """The items of a list, unless all of it is one column's name."""

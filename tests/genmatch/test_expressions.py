@@ -175,3 +175,45 @@ def test_names_with_dots_and_spaces_are_columns():
     sample = Sample.from_formula("t ~ wt.loss:`my k` + I(wt.loss.fillna(0))", data, missing="drop")
     assert pickle.loads(pickle.dumps(sample)).variables == ("wt.loss", "my k")
     assert sample.covariates.names == ("I(wt.loss.fillna(0))", "wt.loss:my k")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.around(x, 1)", "np.fix(x)", "x.pow(2)", "pow(x, 2)", "k.mod(2)", "x.sub(k).div(2)",
+        "x.gt(0)", "k.eq(2)", "k.ne(2)", "k.replace(4, 3)", "k.replace([1, 4], 3)", "k.isin({1, 2})",
+        "k.between(1, 3, inclusive='left')", "k.between(1, 3, 'neither')", "np.clip(x, 0, None)",
+        "np.select([x > 0, k > 2], [1, k], 9)", "x / np.std(x, ddof=1)", "x / x.std(ddof=0)",
+        "(x - np.average(x)) / np.ptp(x)", "np.array(x) + k.to_numpy()",
+    ],
+)  # fmt: skip
+def test_numpys_and_pandas_spellings_give_their_values(text):
+    data = DATA.assign(x=np.linspace(-2.33, 3.1, 8), k=[1, 2, 3, 4] * 2)
+    expected = eval(text, {"np": np, "x": data["x"], "k": data["k"]})
+    np.testing.assert_allclose(outcome(text, data), np.asarray(expected, dtype=float))
+
+
+@pytest.mark.parametrize("term", ["answer", "C(answer)", "I(answer == 'missing')"])
+def test_missing_values_stay_apart_from_a_level_named_missing(term):
+    data = DATA.assign(answer=["missing", "missing", None, "(no value)", "no", None, "no", "no"])
+    encoded = Sample.from_formula(f"t ~ {term}", data, missing="indicator").covariates
+    columns = encoded.values.T.tolist()
+    assert data["answer"].eq("missing").tolist() in columns
+    assert len(columns) == 1 if "==" in term else data["answer"].isna().tolist() in columns
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__import__('os').mkdir('ran') + x", "x.to_csv('ran')", "np.save('ran', x)",
+        "x.apply(open('ran', 'w'))", "eval(\"open('ran', 'w')\") + x", "x.__class__(x)",
+        "poly(x, \"open('ran', 'w')\")", "C(x, contr.f(open('ran', 'w')), 1, 2)",
+    ],
+)  # fmt: skip
+def test_no_text_is_run_as_code(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(MatchingError):
+        outcome(text, DATA)
+    with pytest.raises(MatchingError):
+        Sample.from_formula(f"t ~ I({text})", DATA, missing="drop")
+    assert not list(tmp_path.iterdir())

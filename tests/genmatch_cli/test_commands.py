@@ -133,7 +133,7 @@ def test_sensitivity(source):
     )
 
 
-def test_a_records_formula_is_not_run_unless_trusted(source, tmp_path):
+def test_a_records_formula_needs_no_trust(source, tmp_path):
     as_json(
         "run",
         source[0],
@@ -144,10 +144,9 @@ def test_a_records_formula_is_not_run_unless_trusted(source, tmp_path):
         "--out",
         tmp_path / "out",
     )
-    assert "--trust-formula" in error_of("rebuild", tmp_path / "out" / "run.json")
-    assert list(
-        as_json("rebuild", tmp_path / "out" / "run.json", "--trust-formula")["balance"]
-    ) == ["age", "I(educ ** 2)"]
+    for flags in ([], ["--trust-formula"]):
+        balance = as_json("rebuild", tmp_path / "out" / "run.json", *flags)["balance"]
+        assert list(balance) == ["age", "I(educ ** 2)"]
 
 
 def test_nothing_is_overwritten_unasked_and_the_input_never(source, tmp_path):

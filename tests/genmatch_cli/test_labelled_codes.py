@@ -149,7 +149,7 @@ def test_only_rows_in_which_an_expression_has_no_value_are_dropped():
 @pytest.mark.parametrize("name", ["drug", "arm"])
 def test_a_stored_run_keeps_the_treated_level_and_the_rows_that_it_took(name):
     stored = json.loads((STORED / f"{name}.json").read_bytes())
-    again = as_json("rebuild", STORED / f"{name}.json", "--trust-formula")
+    again = as_json("rebuild", STORED / f"{name}.json")
     assert again["matching"] == stored["matching"]
     assert again["sample"]["hash"] == stored["sample"]["hash"]
 
@@ -166,3 +166,13 @@ def test_stored_terms_and_shared_cut_points_rebuild():
     assert (
         genmatch.record(genmatch.match_coarsened(plain, [30, 40]))["matching"] != record["matching"]
     )
+
+
+@pytest.mark.parametrize("meanings", [("Dead", "Alive"), ("Alive", "Dead")])
+def test_a_labelled_outcome_or_event_is_shown_with_the_level_that_counts(meanings):
+    path = written(died=dict(enumerate(meanings)))
+    for sample in (
+        sample_of(path, outcome="died"),
+        sample_of(path, {"time": "days", "event": "died"}),
+    ):
+        assert sample.labels == {"died": f"died = {meanings[1]}"}

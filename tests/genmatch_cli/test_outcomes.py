@@ -66,10 +66,9 @@ def test_the_files_record_and_report_hold_the_librarys_results_and_rebuild():
     assert f"The hazard ratio for died was {lives.hazard_ratio.estimate:#.4g}" in page
     assert "&#39;gappy&#39; is missing for" in page
 
-    assert "--trust-formula" in error_of("rebuild", "out/run.json")
     stored, again = (
         json.loads(Path("out/run.json").read_bytes()),
-        as_json("rebuild", "out/run.json", "--trust-formula"),
+        as_json("rebuild", "out/run.json"),
     )
     for key in ("effects", "subgroups", "subgroup_balance", "survival"):
         assert again[key] == stored[key] != None  # noqa: E711

@@ -190,7 +190,7 @@ COMMAND_LINE = {
     "score:--propensity": "--propensity | --measure ami",
     "--quantile": "--quantile 0.25 | --contrast quantile",
     "--raw-caliper": "--raw-caliper x=0.3",
-    "--record": "--record formula/run.json --trust-formula",
+    "--record": "--record formula/run.json",
     "--replace": "--no-replace",
     "frontier:--replace": "--no-replace | --measure pair_distance --sizes 12",
     "--replications": "--replications 3",
@@ -215,7 +215,6 @@ COMMAND_LINE = {
     "--treated": "--treated 0",
     "--treatment": "--treatment flipped",
     "--trim": "--trim | --measure l1 !--sizes",
-    "--trust-formula": "--trust-formula | --record formula/run.json",
     "--variance-neighbors": "--variance-neighbors 1",
     "--weighted": "--weighted | --measure smd --sizes 10",
     "--weights": "--weights grade",
@@ -271,7 +270,12 @@ def output_of(command, words):
 
 @pytest.mark.parametrize(
     ("command", "flag"),
-    [(name, f"--{one.opts[0].lstrip('-')}") for name in COMMANDS for one in COMMANDS[name].params],
+    [
+        (name, f"--{one.opts[0].lstrip('-')}")
+        for name in COMMANDS
+        for one in COMMANDS[name].params
+        if not one.hidden
+    ],
 )
 def test_a_commands_option_acts_or_is_refused(command, flag):
     found = entry(COMMAND_LINE, command, flag)
