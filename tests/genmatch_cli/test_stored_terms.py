@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import genmatch
-from tests.genmatch_cli.running import as_json, error_of
+from tests.genmatch_cli.running import as_json, error_of, invoke
 
 STORED = Path(__file__).parents[1] / "data" / "format_2" / "terms"
 
@@ -55,3 +55,9 @@ def test_a_run_that_cannot_be_rebuilt_names_the_term_and_the_release_that_opens_
     record, data = stored("refused"), pd.read_csv(STORED / "rows.csv")
     with pytest.raises(genmatch.DataError, match=r"'log\(k\)'.* genmatch 0\.2\.0"):
         genmatch.rebuild(record, genmatch.Sample.from_formula("t ~ age + log(k)", data))
+
+
+def test_a_rebuilt_runs_warnings_advise_the_flags_of_a_run(tmp_path):
+    flags = "--treatment=t --covariates=age --design=nearest --outcome=y --by=a"
+    as_json("run", STORED / "rows.csv", *flags.split(), "--out", tmp_path)
+    assert "--exact a" in invoke("rebuild", tmp_path / "run.json", "--json").stderr
