@@ -249,18 +249,18 @@ def test_rosenbaum_bounds_for_a_binary_outcome_and_a_harmful_treatment():
 
 @pytest.mark.parametrize("outcome", ["y", "count"])
 def test_rosenbaum_bounds_keep_their_level(outcome):
-    generator, critical = np.random.default_rng(0), []
-    draws = generator.normal(size=(80, 400))
+    draws = np.random.default_rng(0).normal(size=(80, 400))
     draws = pd.DataFrame(draws.round() if outcome == "count" else draws).add_prefix("y")
+    gaps = draws.to_numpy()[:40] - draws.to_numpy()[40:]
+    p_values = stats.wilcoxon(gaps, zero_method="pratt", method="approx").pvalue
+    assert 0.025 < np.mean(p_values < 0.05) < 0.075
+    # The bounds reject where Wilcoxon's test does, even in the draws that are nearest to its level.
     sample = genmatch.Sample(line(range(40), range(40)).join(draws), "t", ["x"])
     matched = match(sample, replace=False)
-    for name in draws:
-        bounds = genmatch.sensitivity(matched, name, gammas=[1])
-        critical.append(bounds.critical_gamma)
-    assert 0.025 < np.mean(np.array(critical) > 1) < 0.075
-    gaps = draws[name].to_numpy()[:40] - draws[name].to_numpy()[40:]
-    expected = stats.wilcoxon(gaps, zero_method="pratt", method="approx").pvalue
-    assert bounds.table["p_upper"][1] == pytest.approx(expected)
+    for draw in [*np.argsort(np.abs(p_values - 0.05))[:16], p_values.argmin(), p_values.argmax()]:
+        bounds = genmatch.sensitivity(matched, f"y{draw}", gammas=[1])
+        assert bounds.table["p_upper"][1] == pytest.approx(p_values[draw])
+        assert (bounds.critical_gamma > 1) == (p_values[draw] < 0.05)
 
 
 def test_too_few_controls_without_replacement_drop_listed_units():

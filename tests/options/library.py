@@ -160,7 +160,13 @@ CALLS = {
     "compare.score": given(MATCHED),
     "compare.simulate": lambda function, sample=SAMPLE, **o: function(**(STUDY | {"design": compare.Planted(sample)} | o)),
 }  # fmt: skip
-STUDY = {"measures": ["smd"], "replications": 2, "n_jobs": 1, **QUICK}
+STUDY = {
+    "measures": ["smd"],
+    "replications": 2,
+    "n_jobs": 1,
+    "estimate_options": {"bias_adjust": False},
+    **QUICK,
+}
 
 
 # Options that must not change a result are shown to act in their own way. Each of these takes the
@@ -263,6 +269,7 @@ LIBRARY = {
     "from_weights:estimand": trial("ATE"),
     "compute:estimand": trial("FSATT", measure="l1", sizes=None),
     "estimate_options": trial({"bias_adjust": False}),
+    "simulate:estimate_options": trial({"bias_adjust": True}),
     "exact": trial(["site"]),
     "fitness": trial("ks"),
     "focal": trial(1),

@@ -8,9 +8,11 @@ command needs another trial.
 import json
 import re
 import shlex
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -75,6 +77,16 @@ USUAL = {
     "compare": f"{SEARCH} --measures smd --seeds 1",
     "simulate": f"{SEARCH} --measures smd --replications 2 --n-jobs 1",
 }
+# What most options act without. A trial that shows no change without it is repeated in full.
+LEAN = {
+    "run": "!--outcome --no-refine",
+    "front": "!--outcome !--at",
+    "frontier": "!--outcome",
+    "score": "!--outcome",
+    "compare": "!--outcome",
+    "simulate": "--no-bias-adjust",
+}
+NO_FRONT_SCORE = Mock(table=pd.DataFrame(), measure="", notes=())
 NO_FILE = "!--path !--treatment !--covariates !--outcome"
 
 
@@ -251,21 +263,39 @@ def command_with(command, words):
     return invoke(command, *filter(None, line))
 
 
+@contextmanager
+def solving_little(command, is_lean):
+    """No option needs a frontier to be exact, least of all a front's, which has many sizes."""
+    with pytest.MonkeyPatch.context() as patch:
+        if is_lean or command == "front":
+            patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
+        if is_lean and command == "front":
+            patch.setattr(compare, "score", lambda _: NO_FRONT_SCORE)
+        yield
+
+
 @cache
-def output_of(command, words):
+def output_of(command, words, is_lean=False):
     def without_echoes(found):
         return {key: item for key, item in found.items() if key not in {*ECHOES, "seconds"}}
 
-    with pytest.MonkeyPatch.context() as patch:
-        if (
-            command == "front"
-        ):  # It solves a frontier at many sizes, and no option needs them exact.
-            patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
-        result = command_with(command, words)
+    with solving_little(command, is_lean):
+        result = command_with(command, f"{LEAN[command]} {words}" if is_lean else words)
     if result.exit_code:
         return result.stderr.splitlines()[-1]
     written = sorted(path.name for path in Path("at").glob("*")) if "--out at" in words else []
     return json.loads(result.stdout, object_hook=without_echoes), written
+
+
+def acts_in_a_lean_run(command, tried, needs):
+    flag = tried.split()[0].removeprefix("--").removeprefix("no-")
+    if command not in LEAN or flag in LEAN[command]:
+        return False
+    changed = output_of(command, f"{needs} {tried}", True)
+    if isinstance(changed, str):
+        return False
+    unchanged = output_of(command, needs, True)
+    return not isinstance(unchanged, str) and changed != unchanged
 
 
 @pytest.mark.parametrize(
@@ -280,9 +310,12 @@ def output_of(command, words):
 def test_a_commands_option_acts_or_is_refused(command, flag):
     found = entry(COMMAND_LINE, command, flag)
     if callable(found):
-        assert found(partial(command_with, command))
+        with solving_little(command, is_lean=True):
+            assert found(partial(command_with, command))
         return
     tried, _, needs = found.partition(" | ")
+    if acts_in_a_lean_run(command, tried, needs):
+        return
     changed = output_of(command, f"{needs} {tried}")
     if isinstance(changed, str):
         assert tried.split()[0] in changed
@@ -292,5 +325,6 @@ def test_a_commands_option_acts_or_is_refused(command, flag):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_repeats_itself_so_that_any_change_is_an_options(command):
-    assert not isinstance(output_of(command, ""), str)
-    assert output_of(command, "") == output_of(command, " ")
+    for is_lean in {False, command in LEAN}:
+        assert not isinstance(output_of(command, "", is_lean), str)
+        assert output_of(command, "", is_lean) == output_of(command, " ", is_lean)

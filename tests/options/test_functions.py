@@ -34,6 +34,7 @@ def tables():
 def _without_scores_or_figures(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         skip_scores_and_figures(patch, tables().SCORE)
+        patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
         patch.chdir(tmp_path_factory.mktemp("functions"))
         yield
 
