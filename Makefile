@@ -39,6 +39,7 @@ benchmark: .venv/installed-dev
 	for part in search peers assignment wide refine front largest frontiers scale features command; do \
 		$(BIN)/python -m benchmarks.$$part || exit; \
 	done
+	$(BIN)/pytest -q benchmarks/calibration.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

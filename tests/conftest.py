@@ -10,13 +10,24 @@ matplotlib.use("Agg")
 gc.set_threshold(200_000, 50, 100)
 
 
-def pytest_collection_modifyitems(items):
-    """The longest files go early, so that no worker is left alone with one at the end.
+# The first two files need different kernels, so two workers do not compile the same ones. The long
+# files follow, so that no worker is left alone with one at the end. test_install.py is the last of
+# these, since it borrows the kernels that the others have compiled.
+FIRST_FILES = (
+    "tests/genmatch/test_fast_path.py",
+    "tests/frontier/test_enumeration.py",
+    "tests/test_examples.py",
+    "tests/options/test_commands.py",
+    "tests/compare/test_score.py",
+    "tests/genmatch/test_refine.py",
+    "tests/options/test_functions.py",
+    "tests/test_install.py",
+)
 
-    test_install.py stays late, since it borrows the kernels that the others have compiled.
-    """
-    early = ("test_examples.py", "test_options.py", "test_enumeration.py")
-    items.sort(key=lambda item: early.index(item.path.name) if item.path.name in early else 9)
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(FIRST_FILES)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
 
 
 @pytest.fixture(autouse=True)

@@ -239,7 +239,9 @@ def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed,
 
 @pytest.mark.parametrize("magnitude", [1e4, 1e9, 1e15])
 @pytest.mark.parametrize("seed", range(10, 16))
-def test_mean_differences_in_very_unequal_units(seed, magnitude):
+def test_mean_differences_in_very_unequal_units(seed, magnitude, request):
+    if seed > 11:  # The bounds must hold wherever the solver stops.
+        request.getfixturevalue("small_budgets")
     generator = np.random.default_rng(seed)
     x = np.c_[
         generator.lognormal(size=32) * magnitude,

@@ -61,7 +61,7 @@ def save(data, path, is_awkward):
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("suffix", ["csv", "dta", "sav", "parquet", "xlsx"])
-def test_every_format_gives_the_frames_own_effect(suffix, seed, tmp_path):
+def test_every_format_gives_the_frames_own_effect(suffix, seed, tmp_path, small_budgets):
     data = people(seed)
     matched = genmatch.match(genmatch.Sample(data, "treat", COVARIATES))
     expected = genmatch.estimate(matched, "y", bias_adjust=True)

@@ -45,6 +45,7 @@ def _among_the_files(tmp_path_factory):
 def write_files(sample):
     STACKED.drop(columns="_mi_m").to_csv("stacked.csv", index=False)
     DATA.to_csv("data.csv", index=False)
+    DATA.to_parquet("data.parquet", index=False)
     DATA.assign(x=DATA["extra"]).to_csv("moved.csv", index=False)
     labels = np.array(["NA", "Zürich", "Bern"])[DATA["grade"]]
     days = [f"0{1 + row % 9}/0{1 + row % 7}/2020" for row in DATA.index]
@@ -279,8 +280,10 @@ def output_of(command, words, is_lean=False):
     def without_echoes(found):
         return {key: item for key, item in found.items() if key not in {*ECHOES, "seconds"}}
 
+    # Columns that have their types are read faster than text.
+    lean = f"--path data.parquet {LEAN[command]}" if is_lean else ""
     with solving_little(command, is_lean):
-        result = command_with(command, f"{LEAN[command]} {words}" if is_lean else words)
+        result = command_with(command, f"{lean} {words}")
     if result.exit_code:
         return result.stderr.splitlines()[-1]
     written = sorted(path.name for path in Path("at").glob("*")) if "--out at" in words else []
@@ -289,7 +292,7 @@ def output_of(command, words, is_lean=False):
 
 def acts_in_a_lean_run(command, tried, needs):
     flag = tried.split()[0].removeprefix("--").removeprefix("no-")
-    if command not in LEAN or flag in LEAN[command]:
+    if command not in LEAN or flag == "path" or flag in LEAN[command]:
         return False
     changed = output_of(command, f"{needs} {tried}", True)
     if isinstance(changed, str):
