@@ -85,7 +85,8 @@ def allocate(classes: Classes, size: int, guess: int) -> tuple[Floats, Ints, Int
 def sweep_errors(classes: Classes, sizes: Ints) -> tuple[Floats, Floats]:
     """The least L1, and the least L2, at each of some rising sizes."""
     _, n_bins, starts, kept, kept_squares = classes
-    l1, l2, surplus = np.empty(len(sizes)), np.empty(len(sizes)), 0
+    l1, l2 = np.empty(len(sizes)), np.empty(len(sizes))
+    surplus = np.int64(0)  # Numba would compile `allocate` again for a literal 0.
     for index in range(len(sizes)):
         quotas, caps, extras, surplus = allocate(classes, sizes[index], surplus)
         shortfall, squares = 0.0, 0.0

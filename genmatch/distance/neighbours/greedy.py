@@ -1,6 +1,6 @@
 """Matching without replacement, from short lists that are extended when they run out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -317,7 +317,7 @@ def match_greedily(
         state.n_taken.fill(0)
         fill(pool, tree, block, lane)
         _list_nearest(tree, queries, block, links, lane, state)
-        n_turns = 0
+        n_turns: Any = np.int64(0)  # Numba would compile the callee again for a literal 0.
         for goal in range(1 if units.in_rounds else n_matches, n_matches + 1):
             n_turns = _match_one_lane(
                 tree, queries, supply, block, scratch, units, state, lane, closest_first, goal,
