@@ -75,7 +75,8 @@ def test_a_record_rebuilds_to_its_matching_and_effect_and_can_be_recorded_again(
 
 
 @pytest.mark.parametrize("name", ["variance_neighbors", "tie_tolerance", "constrained"])
-def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name):
+def test_the_command_rebuilds_a_run_to_its_matching_and_effect(name, monkeypatch):
+    monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.01)
     path = CLINIC / f"run_{name}.json"
     stored, rebuilt = json.loads(path.read_text()), as_json("rebuild", path, CLINIC / "clinic.csv")
     for fact in ("estimand", "n_treated", "n_controls"):

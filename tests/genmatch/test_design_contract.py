@@ -159,7 +159,8 @@ def assert_rebuilds(matched, scored):
 
 
 @each_case
-def test_its_record_rebuilds_refined_or_not(name, estimand):
+def test_its_record_rebuilds_refined_or_not(name, estimand, monkeypatch):
+    monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.02)
     matched, scored = example(name, estimand), ["smd", "ami"] if estimand == "ATT" else []
     assert_rebuilds(matched, scored)
     if matched.pairing is not None and not matched.design.has_sets:

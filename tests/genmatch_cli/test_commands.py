@@ -19,7 +19,8 @@ QUICK = ("--max-evaluations", 200)
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
+    monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.01)
     DATA.to_csv(tmp_path / "data.csv", index=False)
     return tmp_path / "data.csv", "--treatment", "treat", "--covariates", "age,educ,re75"
 

@@ -31,6 +31,7 @@ SEARCH = "run", *SOURCE, "--outcome", "re78", "--max-evaluations", 64
 @pytest.fixture(autouse=True)
 def _beside_the_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.01)
     monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     DATA.to_csv("data.csv", index=False)
 
