@@ -14,10 +14,12 @@ from genmatch.refinement.quadratics import QUADRATICS, BinnedGaps, MeanGaps
 from genmatch.refinement.shares import Features
 from genmatch_core.arrays import Floats, Ints
 
-# The penalties of all means together, of all distribution functions, and of the score's.
-OF_MEANS, OF_SHAPES, OF_SCORE = 6.0, 0.5, 1.0
+# The penalties of all means together, and of all distribution functions.
+OF_MEANS, OF_SHAPES = 6.0, 0.5
 # They fall as the seekers' mean odds rise. No log-odds count as higher than this, lest a few decide.
-HIGHEST_LOG_ODDS, OV = 4.0, 1.0
+HIGHEST_LOG_ODDS = 4.0
+# Those of the score's distribution function, and of its upper tail, where models extrapolate.
+OF_SCORE, OF_TAIL = 0.6, 0.2
 # The score has so many steps, smoothed over this share of its SD so that rounding cannot matter.
 N_SCORE_CUTS, SCORE_BANDWIDTH = 12, 0.3
 # A measure is followed in so many directions over all numbers, and in no fewer for each.
@@ -30,22 +32,23 @@ def usual_features(covariates: Covariates, score: Floats, target: Floats, rows: 
     """The means, distribution functions and score of some rows, less the target's."""
     seekers, n_terms = np.flatnonzero(target), np.sum(covariates.n_levels > 1)
     units, shares = np.append(rows, seekers), target[seekers] / target.sum()
+    log_odds = score if covariates.treated[seekers[0]] else -score
     # Where partners are scarce, balance rests on a few of them, and costs more than it is worth.
-    log_odds = np.where(covariates.treated, score, -score)[seekers]
-    scarcity = (1 + shares @ np.exp(np.minimum(log_odds, HIGHEST_LOG_ODDS))) ** OV
+    scarcity = 1 + shares @ np.exp(np.minimum(log_odds[seekers], HIGHEST_LOG_ODDS))
 
     def centred(values: Floats, penalty: float) -> Features:
         gaps = values[: len(rows)] - shares @ values[len(rows) :]
-        return np.asarray(gaps * np.sqrt(penalty / scarcity), dtype=np.float32)
+        return np.asarray(gaps * np.sqrt(penalty), dtype=np.float32)
 
     standardised = (covariates.centred[units] / covariates.focal_sd).clip(-FURTHEST, FURTHEST)
-    parts = [centred(standardised, OF_MEANS / n_terms)]
+    parts = [centred(standardised, OF_MEANS / n_terms / scarcity)]
     for column, cuts in cut_numbers(covariates, seekers):
         steps = 1.0 * (column[units, None] <= np.unique(cuts))
-        parts.append(centred(steps, OF_SHAPES / len(cuts) / n_terms))
-    width = SCORE_BANDWIDTH * (score[seekers].std() + 0.01)
-    steps = np.tanh((score[units, None] - quantiles(score[seekers], N_SCORE_CUTS)) / width) / 2
-    return np.hstack([*parts, centred(steps, OF_SCORE / N_SCORE_CUTS)])
+        parts.append(centred(steps, OF_SHAPES / len(cuts) / n_terms / scarcity))
+    above = log_odds[units, None] - quantiles(log_odds[seekers], N_SCORE_CUTS)
+    above /= log_odds[seekers].std() + 0.01
+    parts.append(centred(np.tanh(above / SCORE_BANDWIDTH) / 2, OF_SCORE / N_SCORE_CUTS))
+    return np.hstack([*parts, centred(above.clip(0), OF_TAIL / N_SCORE_CUTS)])
 
 
 class MeasureFeatures:

@@ -24,7 +24,7 @@ from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.threads import one_thread
 
 # A seeker lists this many units, or down to the fewest where all lists would pass the most links.
-MOST_NEAR, FEWEST_NEAR, MOST_LINKS = 100, 16, 2_000_000
+MOST_NEAR, FEWEST_NEAR, MOST_LINKS = 64, 16, 2_000_000
 # Distances this close are tied.
 TIE = 1e-8
 # The cost of the median listed link, and the penalty on squared shares: about ten pairs a seeker.
