@@ -14,8 +14,10 @@ N_SEEDS = 10
 
 def over_seeds(results, outcome, spread):
     """Means over the seeds, and the estimate's SD among them."""
-    seconds, refined = zip(*(timed(genmatch.refine, one, spread=spread) for one in results), strict=True)
-    effects = [genmatch.estimate(one, outcome) for one in refined]
+    seconds, refined = zip(
+        *(timed(genmatch.refine, one, spread=spread) for one in results), strict=True
+    )
+    effects = [timed(genmatch.estimate, one, outcome)[1] for one in refined]
     smd, ks = np.mean([one.balance()[["smd", "ks"]].abs().max() for one in refined], axis=0)
     estimates, errors = np.transpose([(effect.estimate, effect.se) for effect in effects])
     return {
@@ -41,7 +43,10 @@ def main():
         _, sample = timed(study.sample)
         results = [timed(genmatch.search, sample, seed=seed)[1] for seed in range(N_SEEDS)]
         swaps, spread = (over_seeds(results, study.outcome, spread) for spread in (False, True))
-        rows += [{"data": name, "by": "swaps", **swaps}, {"data": name, "by": "spreading", **spread}]
+        rows += [
+            {"data": name, "by": "swaps", **swaps},
+            {"data": name, "by": "spreading", **spread},
+        ]
         ratios.append([spread[fact] / swaps[fact] for fact in ("effective controls", "largest KS")])
         bound = compare.score(genmatch.refine(results[0])).lower
         targets.at_most(f"{name}: largest SMD above the bound", spread["largest SMD"] - bound, 0.01)

@@ -15,7 +15,7 @@ from genmatch.refinement.shares import Features
 from genmatch_core.arrays import Floats, Ints
 
 # The penalties of all means together, and of all distribution functions.
-OF_MEANS, OF_SHAPES = 6.0, 0.5
+OF_MEANS, OF_SHAPES = 10.0, 0.5
 # They fall as the seekers' mean odds rise. No log-odds count as higher than this, lest a few decide.
 HIGHEST_LOG_ODDS = 4.0
 # Those of the score's distribution function, and of its upper tail, where models extrapolate.

@@ -24,7 +24,9 @@ from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.threads import one_thread
 
 # A seeker lists this many units, or down to the fewest where all lists would pass the most links.
-MOST_NEAR, FEWEST_NEAR, MOST_LINKS = 64, 16, 2_000_000
+MOST_NEAR, FEWEST_NEAR, MOST_LINKS = 100, 16, 2_000_000
+# The tails of a distribution may need partners from further off, which small samples can afford.
+MOST_FAR, MOST_FAR_LINKS = 500, 100_000
 # Distances this close are tied.
 TIE = 1e-8
 # The cost of the median listed link, and the penalty on squared shares: about ten pairs a seeker.
@@ -36,9 +38,9 @@ N_STEPS = 256
 # A measure of distributions is taken to this share of the start's, or as near as the rounds get.
 GOAL = 0.35
 # A measure's penalty rises from the first of these multiples of Σw² to the second.
-FIRST_PENALTY, LAST_PENALTY = 0.5, 50.0
+FIRST_PENALTY, LAST_PENALTY = 0.5, 20.0
 # That takes so many rounds, or down to the fewest where together they would pass this many links.
-MOST_ROUNDS, FEWEST_ROUNDS, LINKS_IN_ROUNDS = 11, 3, 3_000_000
+MOST_ROUNDS, FEWEST_ROUNDS, LINKS_IN_ROUNDS = 9, 3, 3_000_000
 # Under `max_stretch`, the cost of distance is doubled until it is this many times the usual.
 MOST_CLOSENESS = 4096
 # The partners whose own sample weights set a seeker's tilt lie about this far, beside the median.
@@ -57,6 +59,7 @@ class Spreading:
         measure: Measure,
     ) -> None:
         self.problem, self.start, self.strata, self.measure = problem, start, strata, measure
+        self.is_on_shapes = isinstance(measure, KS | Hellinger)
         self.space = Space.of(problem.cell_values, transform)
         self.covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
         focal = problem.cells.total(start.as_seeker)
@@ -80,7 +83,7 @@ class Spreading:
         n_rounds = np.clip(
             LINKS_IN_ROUNDS // sum(side.n_links for side in sides), FEWEST_ROUNDS, MOST_ROUNDS
         )
-        goal = GOAL if isinstance(self.measure, KS | Hellinger) else 1.0
+        goal = GOAL if self.is_on_shapes else 1.0
         best, least, closeness = None, np.inf, 1
         for penalty in (0, *np.geomspace(FIRST_PENALTY, LAST_PENALTY, n_rounds)):
             for side in sides if penalty else ():
@@ -120,7 +123,11 @@ class Side:
 
     def __init__(self, whole: Spreading, start: Pairing, score: Floats) -> None:
         cells, factors, self._whole = start.cells, whole.problem.factors, whole
-        links, distances = _near_links(whole.problem, whole.space, start)
+        n_seeking = np.count_nonzero(start.as_seeker)
+        n_near = int(np.clip(MOST_LINKS // n_seeking, FEWEST_NEAR, MOST_NEAR))
+        if whole.is_on_shapes:
+            n_near = max(n_near, min(MOST_FAR_LINKS // n_seeking, MOST_FAR))
+        links, distances = _near_links(whole.problem, whole.space, start, n_near)
         seekers, rows, n_links = np.unique(links.seekers, return_inverse=True, return_counts=True)
         self._used, partners = np.unique(links.partners, return_inverse=True)
         starts, self._mass = offsets(n_links), cells.total(start.as_seeker)
@@ -177,13 +184,14 @@ class Side:
         return [MeasureFeatures(part, covariates, cells) for part in self._whole.measure.behind]
 
 
-def _near_links(problem: Problem, space: Space, start: Pairing) -> tuple[Pairing, Floats]:
+def _near_links(
+    problem: Problem, space: Space, start: Pairing, n_near: int
+) -> tuple[Pairing, Floats]:
     """The start's links and those to each seeker's nearest units, in order, with their distances.
 
     Units that tie for the end of a list are all left out, so that no order decides among them.
     """
     cells, seekers = problem.cells, np.unique(start.seekers)
-    n_near = int(np.clip(MOST_LINKS // cells.counts[seekers].sum(), FEWEST_NEAR, MOST_NEAR))
     candidates = Candidates(problem, space, seekers, np.arange(len(cells)))
     listed, distances = candidates.cheapest(np.zeros(len(cells)), n_near + 1)
     beyond = np.where(cells.counts[listed].cumsum(axis=1) > n_near, distances, np.inf)

@@ -133,7 +133,7 @@ def test_units_that_tie_for_the_end_of_a_list_are_all_left_out():
     start = genmatch.match(genmatch.Sample(frame, "t", ["x"]))
     problem = Problem(start.sample, start.design.options)
     space = Space.of(problem.cell_values, start.metric.transform)
-    links, _ = _near_links(problem, space, start.pairing)
+    links, _ = _near_links(problem, space, start.pairing, 100)
     assert sorted(frame["x"][links.partners]) == sorted([0.3, *range(-49, 0), *range(1, 50)])
 
 
