@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Self, cast, overload
 
 import numpy as np
 
@@ -228,9 +228,8 @@ def refine(
         )  # fmt: skip
     reuses = start.pairing is None or start.design.has_sets or start.design.may_reuse(start.pairing)
     spread = will_spread(spread, start.design.options, reuses)
-    design = Refined(
-        base=start.design, measure=measure or SMD(), spread=spread, max_stretch=max_stretch
-    )  # type: ignore[arg-type]
+    chosen = cast(Measure, measure or SMD())
+    design = Refined(base=start.design, measure=chosen, spread=spread, max_stretch=max_stretch)
     return design.improve(start)
 
 

@@ -82,7 +82,7 @@ class MeasureFeatures:
         matrices, parts, loss = np.empty(sizes @ sizes), [], 0.0
         masses = (gaps.masses((target + loads) * group) for group in (is_treated, ~is_treated))
         gaps.fill(matrices, next(masses), next(masses), statistics)
-        n_directions = max(MOST_DIRECTIONS // max(np.sum(sizes > 3), 1), FEWEST_DIRECTIONS)
+        n_directions = max(MOST_DIRECTIONS // max(int(np.sum(sizes > 3)), 1), FEWEST_DIRECTIONS)
         for column, entries in enumerate(np.split(matrices, np.cumsum(sizes**2)[:-1])):
             matrix = entries.reshape(sizes[column], -1)
             bins = gaps.bins[:, column] - gaps.edges[column]

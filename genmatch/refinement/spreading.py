@@ -123,7 +123,7 @@ class Side:
 
     def __init__(self, whole: Spreading, start: Pairing, score: Floats) -> None:
         cells, factors, self._whole = start.cells, whole.problem.factors, whole
-        n_seeking = np.count_nonzero(start.as_seeker)
+        n_seeking = int(np.count_nonzero(start.as_seeker))
         n_near = int(np.clip(MOST_LINKS // n_seeking, FEWEST_NEAR, MOST_NEAR))
         if whole.is_on_shapes:
             n_near = max(n_near, min(MOST_FAR_LINKS // n_seeking, MOST_FAR))
@@ -138,8 +138,8 @@ class Side:
         if factors is not None:
             # Partners share by their own sample weights, and weigh more in all where those are high.
             capacities, nearness = cells.total(factors), np.exp(-further / TILTING_REACH)
-            tilts = np.bincount(rows, nearness * capacities[links.partners])
-            tilts /= np.bincount(rows, nearness * cells.counts[links.partners])
+            tilts = np.add.reduceat(nearness * capacities[links.partners], starts[:-1])
+            tilts /= np.add.reduceat(nearness * cells.counts[links.partners], starts[:-1])
             strata = 0 * seekers if whole.strata is None else whole.strata[cells.first[seekers]]
             tilts = raked(tilts, weights, [strata])
             links, weights = replace(links, tilts=tilts[rows]), weights * tilts

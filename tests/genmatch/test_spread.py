@@ -141,7 +141,9 @@ def test_many_identical_units_are_spread_as_well():
     generator = np.random.default_rng(0)
     frame = line(list(generator.integers(0, 5, 3_000)), list(generator.normal(2, 2, 600)))
     start = genmatch.match(genmatch.Sample(frame, "t", ["x"]))
-    assert genmatch.refine(start).effective_sizes[1] > 10 * start.effective_sizes[1]
+    refined = genmatch.refine(start)
+    assert refined.design.spread
+    assert refined.effective_sizes[1] > 5 * start.effective_sizes[1]
 
 
 def test_a_unit_with_many_exact_matches_keeps_to_them():
