@@ -1,4 +1,4 @@
-"""RMSE and coverage of search, refine and estimate, beside the linear adjustment and three rivals."""
+"""RMSE, interval length and coverage of search, refine and estimate, on simulated designs."""
 
 import argparse
 import json
@@ -13,128 +13,121 @@ from joblib import Parallel, delayed
 import genmatch
 from benchmarks.accuracy.designs import HELD_OUT
 from benchmarks.accuracy.fresh import FRESH
-from benchmarks.accuracy.rivals import RIVALS
 from benchmarks.accuracy.tuning import TUNING
 
-SETS = {"held out": HELD_OUT, "fresh": FRESH, "tuning": TUNING}
+SETS = {"held out": HELD_OUT | FRESH, "tuning": TUNING}
 DESIGNS = {name: (part, draw) for part, designs in SETS.items() for name, draw in designs.items()}
-# The outcome without treatment is linear in the covariates as they are given.
-LINEAR = {
-    "Setoguchi A", "Hainmueller 1", "heterogeneous", "20 treated", "Kang-Schafer, true covariates",
-    "Setoguchi G", "t noise", "poor overlap", "25 controls", "informative weights", "40 clusters",
-    "30 sites", "35 controls", "strong selection", "skewed line", "25 covariates",
-    "weights on a covariate", "register", "survey", "40 villages", "60 covariates on 80 rows",
-}  # fmt: skip
-RATIOS = ["linear", *RIVALS, "search"]
+MATCHINGS = {
+    "default": lambda sample, rules: genmatch.refine(
+        genmatch.search(sample, **rules, max_evaluations=1000, n_jobs=1)
+    ),
+    "no search": lambda sample, rules: genmatch.refine(genmatch.match(sample, **rules)),
+    "match": lambda sample, rules: genmatch.match(sample, **rules),
+}
+KEY = ["design", "estimand", "replication"]
 
 
-def replicate(name, estimand, replication, evaluations):
-    """A row per method. `default` is refined, `search` is not, and `plain` is `match`."""
+def replicate(name, estimand, replication, methods):
+    """A row per method. `linear` is the default's matching under the linear adjustment."""
     generator = np.random.default_rng([crc32(name.encode()), replication])
     data, covariates, att = DESIGNS[name][1](generator)
-    truth = data.attrs.get(estimand, att)
+    truth, rows = data.attrs.get(estimand, att), {}
     sampling = {"sample_weights": "w", "cluster": "school"}
     sampling = {option: column for option, column in sampling.items() if column in data}
     rules = {"estimand": estimand, "exact": "site" if "site" in data else None}
     with warnings.catch_warnings(action="ignore"):
         sample = genmatch.Sample(data, "t", covariates, **sampling)
-        found = genmatch.search(sample, **rules, max_evaluations=evaluations, n_jobs=1)
-        effects = {
-            "default": genmatch.estimate(genmatch.refine(found), "y"),
-            "plain": genmatch.estimate(genmatch.match(sample, **rules), "y"),
-        }
-        if estimand == "ATT":
-            effects["search"] = genmatch.estimate(found, "y")
-            effects["linear"] = genmatch.estimate(found, "y", bias_adjust=True)
-    rows = {
-        method: {
-            "error": effect.estimate - truth,
-            "se": effect.se,
-            "covers": float(effect.ci[0] <= truth <= effect.ci[1]),
-        }
-        for method, effect in effects.items()
-    }
-    if estimand == "ATT":
+        for method in MATCHINGS.keys() & methods:
+            effect = genmatch.estimate(MATCHINGS[method](sample, rules), "y")
+            low, high = effect.ci
+            covers = float(low <= truth <= high)
+            rows[method] = {
+                "error": effect.estimate - truth,
+                "length": high - low,
+                "covers": covers,
+            }
+            if method == "default":
+                rows["linear"] = {"error": effect.linear - truth}
+    if "rivals" in methods and estimand == "ATT":
+        from benchmarks.accuracy.rivals import RIVALS
+
         x = sample.covariates.values
         if "site" in data:
             x = np.hstack([x, pd.get_dummies(data["site"])])
         arrays = x, sample.treated, data["y"].to_numpy(), sample.weights
         rows |= {method: {"error": rival(*arrays) - truth} for method, rival in RIVALS.items()}
-    key = {"design": name, "estimand": estimand, "replication": replication}
+    key = dict(zip(KEY, (name, estimand, replication), strict=True))
     return [{**key, "method": method, **row} for method, row in rows.items()]
 
 
-def rmse_ratios(results):
-    """The default's RMSE over each other method's, with the paired standard error of its log."""
-    squares = results.query("estimand == 'ATT'").pivot(
-        index=["design", "replication"], columns="method", values="error"
-    ).pow(2)  # fmt: skip
-    by_design = squares.groupby("design")
-    rmse, shares = np.sqrt(by_design.mean()), squares / by_design.transform("mean")
-    errors = shares[RATIOS].sub(shares["default"], axis=0).groupby("design").sem() / 2
-    return rmse["default"], rmse[RATIOS].rdiv(rmse["default"], axis=0), errors
+def ratios(results, column, power):
+    """By design, the default's root mean power over each method's, and the paired error of its log."""
+    values = results.pivot(index=KEY, columns="method", values=column).abs() ** power
+    found = {}
+    for method in values.dropna(axis=1, how="all").columns.drop("default"):
+        both = values[["default", method]].dropna()
+        means, shares = (
+            both.groupby("design").mean(),
+            both / both.groupby("design").transform("mean"),
+        )
+        found[method, "ratio"] = (means["default"] / means[method]) ** (1 / power)
+        found[method, "error"] = (shares["default"] - shares[method]).groupby(
+            "design"
+        ).sem() / power
+    return pd.DataFrame(found)
 
 
 def report(results):
-    rmse, ratios, errors = rmse_ratios(results)
-    ours = results[results["method"].isin(["default", "plain"])]
-    cells = ours.groupby(["design", "method", "estimand"])
-    coverage = 100 * cells["covers"].mean().unstack(["method", "estimand"])
-    spread = (cells["se"].mean() / cells["error"].std()).unstack(["method", "estimand"])
-    counts = cells.size().xs("default", level="method").unstack()
-    for part, designs in SETS.items():
-        names = [name for name in designs if name in rmse.index]
-        if not names:
-            continue
-        for title, table in {
-            "replications": counts,
-            "RMSE, and its ratio to the others' (ATT)": ratios.assign(RMSE=rmse),
-            "percent coverage": coverage.round(1),
-            "mean standard error over the estimates' SD": spread,
-        }.items():
-            print(f"\n{part}: {title}\n{table.loc[names].round(3).to_string()}")
-    for parts in (["held out", "fresh"], ["tuning"]):
-        names = ratios.index[[DESIGNS[name][0] in parts for name in ratios.index]]
-        if names.empty:
-            continue
-        is_linear = names.isin(LINEAR)
-        print(f"\n{' and '.join(parts)}: geometric mean RMSE ratios (Monte Carlo error)")
-        for kind, own in {
-            "all": names,
-            "curved": names[~is_linear],
-            "linear": names[is_linear],
-        }.items():
-            means = np.exp(np.log(ratios.loc[own]).mean())
-            mcse = means * np.sqrt((errors.loc[own] ** 2).sum()) / max(len(own), 1)
-            print(f"{kind:8}", *(f"{one} {means[one]:.3f} ({mcse[one]:.3f}) " for one in RATIOS))
-        print(coverage.loc[names].agg(["mean", "min"]).round(1).to_string())
+    for estimand, rows in results.groupby("estimand"):
+        print(f"\n{estimand}, {rows['replication'].nunique()} replications")
+        coverage = 100 * rows.groupby(["design", "method"])["covers"].mean().unstack().dropna(
+            axis=1
+        )
+        tables = {"coverage": coverage.round(1)}
+        for title, column, power in (("RMSE over", "error", 2), ("length over", "length", 1)):
+            if (table := ratios(rows, column, power)).empty:
+                continue
+            tables[title], errors = (table.xs(part, axis=1, level=1) for part in ("ratio", "error"))
+            means = np.exp(np.log(tables[title]).mean())
+            errors = means * np.sqrt((errors**2).sum()) / len(table)
+            print(
+                title, *(f"{name}: {means[name]:.3f} ({errors[name]:.3f})" for name in means.index)
+            )
+        print(pd.concat(tables, axis=1).round(2).to_string())
+        print(coverage.agg(["mean", "min"]).round(1).to_string())
+
+
+def stored(path):
+    return list(map(json.loads, path.read_text().splitlines())) if path and path.exists() else []
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=200)
-    parser.add_argument("--evaluations", type=int, default=2000, help="for each search")
-    parser.add_argument("--only", nargs="+", default=DESIGNS, help="names of designs, or of sets")
+    parser.add_argument("--only", nargs="+", default=["held out"], help="designs, or sets of them")
+    parser.add_argument("--estimands", nargs="+", default=["ATT", "ATC", "ATE"])
+    parser.add_argument("--methods", nargs="+", default=[*MATCHINGS], help="or rivals too")
     parser.add_argument("--n-jobs", type=int, default=-1)
     parser.add_argument("--store", type=Path, help="a file to add to, and to resume from")
+    parser.add_argument("--beside", type=Path, help="another version's store, to compare with")
     arguments = parser.parse_args()
-    store = arguments.store
-    lines = store.read_text().splitlines() if store and store.exists() else []
-    runs = list(map(json.loads, lines))
-    done = {(run[0]["design"], run[0]["estimand"], run[0]["replication"]) for run in runs}
+    runs = stored(arguments.store)
+    done = {tuple(run[0][name] for name in KEY) for run in runs}
     tasks = (
-        delayed(replicate)(name, estimand, replication, arguments.evaluations)
+        delayed(replicate)(name, estimand, replication, arguments.methods)
         for replication in range(arguments.replications)
         for name, (part, _) in DESIGNS.items()
-        for estimand in ("ATT", "ATC", "ATE")
+        for estimand in arguments.estimands
         if {name, part} & set(arguments.only) and (name, estimand, replication) not in done
     )
     for run in Parallel(n_jobs=arguments.n_jobs, return_as="generator")(tasks):
         runs.append(run)
-        if store:
-            with store.open("a") as stream:
+        if arguments.store:
+            with arguments.store.open("a") as stream:
                 print(json.dumps(run), file=stream)
-    report(pd.DataFrame([row for run in runs for row in run]))
+    others = (row for run in stored(arguments.beside) for row in run if row["method"] == "default")
+    rows = [*(row for run in runs for row in run), *(row | {"method": "beside"} for row in others)]
+    report(pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -35,8 +35,8 @@ REFERENCES = {
 ADJUSTMENTS = {
     "linear": "by linear regression on the covariates",
     "ridge": "by ridge regression on the covariates",
-    "flexible": "with a model of the outcome that mixed ridge regression, kernel ridge regression "
-    "and boosted trees by their out-of-sample error",
+    "flexible": "with a ridge regression of the outcome on lines, splines, products and a kernel, "
+    "and on steps and hinges that were chosen forwards",
 }
 ERRORS = {
     "influence": "the estimator's influence function",

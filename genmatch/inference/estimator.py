@@ -211,6 +211,6 @@ class Estimator:
             outcome = self.values if measured is None else measured
             fitted_in = groups.members[groups.supplying]
             if len(fitted_in) > 2:  # Many arms' squares would be nearly collinear.
-                fitted_in = fitted_in.any(axis=0, keepdims=True)
+                fitted_in = np.array([fitted_in.any(axis=0)])
             values = np.hstack([values, squared_predictions(values, outcome, fitted_in)])
         return np.hstack([values, self.fits.predictors.subgroups])

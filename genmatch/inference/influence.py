@@ -28,7 +28,7 @@ class Influenced:
     weights
         Each outcome's weight in the estimate, from which the degrees of freedom follow.
     bias
-        The error that a better-informed model points to. Two of them can add up or cancel.
+        An estimate of the bias, which is not subtracted. Two of them can add up or cancel.
     bias_variance
         The expected square of any other error that no residual shows.
     """

@@ -13,15 +13,13 @@ import numpy as np
 from scipy import special
 
 from fitness.toolkit import effective_size
-from genmatch.inference import biases
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
-from genmatch.inference.models.pooled import PooledModel
-from genmatch.inference.models.regressor import CrossFitted, cross_fitted
-from genmatch.inference.models.stack import OutcomeModel
 from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.predictors import Predictors
 from genmatch.inference.reading import is_zero_or_one
+from genmatch.inference.regressor import CrossFitted, cross_fitted
+from genmatch.models.regression import OutcomeModel, Regressions
 from genmatch_core.arrays import Floats
 
 
@@ -58,30 +56,14 @@ class GroupMeans:
         value = self.value(groups, code)
         if self._is_observed(target, weights):
             return self._observed(value, weights)
-        model, imbalance = self._model(code), self._net(target - weights)
-        correction, prior_bias = model.implied_weights(imbalance)
-        in_all, is_users = weights + correction, self.options.adjustment == "regressor"
-        expected = self._predicted(groups, code) if is_users else self._bounded(model.expected)
-        mean = self._modelled(value, target, in_all, expected)
+        model = self._model(code)
+        correction, bias, bias_variance = model.implied_weights(self._net(target - weights))
         if np.ptp(groups.sample.weights):
-            residuals = self.known - model.fitted
-            bias = biases.of_weights(groups, self.predictors.cells, weights, residuals)
-            mean = replace(mean, bias=bias)
-        if not (model.ridges and imbalance.any()):
-            return mean
-        unmet = imbalance - correction
-        # The other groups have outcomes where this one has few, and so can show what was missed.
-        used = np.flatnonzero(unmet)
-        by_all = self._mean(in_all) + unmet[used] @ self._bounded(self._pooled.fitted(code, used))
-        for_others = in_all - target * groups.members[code]
-        rate = biases.unlearned(model, self.known, for_others, self.sampling.groups)
-        unlearned = rate * float(in_all @ in_all)
-        return replace(
-            mean.widened(
-                biases.OF_PRIOR * prior_bias + unlearned + biases.unresolved(model, unmet)
-            ),
-            bias=mean.bias + biases.OF_POOLED_GAP * float(value - by_all),
-        )
+            bias += self._ratio_bias(groups, weights, self.known - model.fitted)
+        is_users = self.options.adjustment == "regressor"
+        expected = self._predicted(groups, code) if is_users else self._bounded(model.expected)
+        mean = self._modelled(value, target, weights + correction, expected)
+        return replace(mean.widened(bias_variance), bias=bias)
 
     def weighted(
         self, groups: MatchedGroups, code: int, weights: Floats, value: float
@@ -95,13 +77,24 @@ class GroupMeans:
         mean = self._modelled(value, target, weights, self._bounded(model.expected))
         return mean.widened(float((target - weights) @ self._bounded(model.fitted)) ** 2)
 
+    def _ratio_bias(self, groups: MatchedGroups, weights: Floats, residuals: Floats) -> float:
+        """The jackknife's bias of sample weights that are made to add up within small classes."""
+        classes = self.predictors.cells.of_unit
+        if groups.design.has_sets and groups.pairing is not None:
+            classes = groups.pairing.sets + 1
+        totals, sizes = (np.bincount(classes, part)[classes] for part in (weights, weights > 0))
+        shares = weights / np.maximum(totals, 1e-300)
+        deviations = residuals - np.bincount(classes, shares * residuals)[classes]
+        others = np.maximum(1 - shares, 1e-9) * np.maximum(sizes, 1)
+        return -float(weights * deviations @ ((sizes - 1) / others))
+
     def _predicted(self, groups: MatchedGroups, code: int) -> Floats:
         model = self._model(code)
         if self.options.adjustment != "regressor":
             return self._bounded(model.fitted)
         if code not in self._cross_fitted:
             regressor = cast(Regressor, self.options.bias_adjust)
-            data = self.predictors.values, self.outcome, self.predictors.inputs, model.drawn
+            data = self.predictors.values, self.outcome, self.predictors.inputs, model.group.units
             self._cross_fitted[code] = cross_fitted(regressor, *data)
         return self._bounded(self._cross_fitted[code].for_pairs(groups.pairs_into(code)))
 
@@ -147,19 +140,18 @@ class GroupMeans:
 
     def _model(self, code: int) -> OutcomeModel:
         if code not in self._models:
-            curved = self.options.is_modelled
-            self._models[code] = OutcomeModel(
-                self.predictors.inputs,
-                self.outcome,
-                self.predictors.groups.members[code],
-                curved=curved,
-                levels_off=curved and self.is_risk,
-            )
+            if self.options.is_modelled:
+                model = OutcomeModel(self._curved, code, levels_off=self.is_risk)
+            else:
+                members = self.predictors.groups.members[[code]]
+                line = Regressions(self.predictors.inputs, self.outcome, members, curved=False)
+                model = OutcomeModel(line, 0)
+            self._models[code] = model
         return self._models[code]
 
     @cached_property
-    def _pooled(self) -> PooledModel:
-        return PooledModel(self.predictors.inputs, self.outcome, self.predictors.groups.codes)
+    def _curved(self) -> Regressions:
+        return Regressions(self.predictors.inputs, self.outcome, self.predictors.groups.members)
 
 
 class Fits:

@@ -12,7 +12,7 @@ from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Sampling, further_strata
-from genmatch.inference.models.inputs import MOST_VALUES, Inputs
+from genmatch.models.inputs import MOST_VALUES, Inputs
 from genmatch_core.arrays import Flags, Floats, Ints
 
 # Each level of a stratum gets an indicator, up to the first count, or in a small sample the second.

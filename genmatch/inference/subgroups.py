@@ -18,6 +18,7 @@ from genmatch_core.options import as_list
 
 By: TypeAlias = Source | Iterable[Source]
 MOST_SUBGROUPS = 30
+NO_VALUE = "(no value)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +129,8 @@ def averaged(each: list[pd.Series]) -> pd.Series:
 
 def _labels(groups: MatchedGroups, by: Source, name: Hashable) -> pd.Series:
     column = column_of(groups.sample, by, name)
+    if groups.sample.missing == "indicator" and column.hasnans:
+        return pd.Series(_categories(column, name).add_categories(NO_VALUE).fillna(NO_VALUE))
     if (missing := column.isna().to_numpy() & (groups.weights > 0)).any():
         raise DataError(
             f"Every matched unit needs a subgroup in {name!r}, but {first(column, missing)}. Give "

@@ -9,7 +9,7 @@ is right. Without censoring it is ψ itself.
 
 import numpy as np
 
-from genmatch.inference.models.inputs import Inputs
+from genmatch.models.inputs import Inputs
 from genmatch.outcomes.hazard_model import HazardModel
 from genmatch_core.arrays import Flags, Floats, Ints
 

@@ -9,6 +9,7 @@ from typing import Unpack, overload
 
 import pandas as pd
 
+from genmatch.data.expressions import term_of
 from genmatch.inference.abadie_imbens import as_published
 from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect, Method, Target
@@ -17,7 +18,6 @@ from genmatch.inference.groups import (
     MatchedGroups,
     Matchings,
     datasets_of,
-    in_imputation,
 )
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
 from genmatch.inference.reading import outcome_values
@@ -27,7 +27,6 @@ from genmatch.outcomes.quantile import Quantile
 from genmatch.outcomes.sources import Outcomes, named, require_outcome, values_of
 from genmatch.outcomes.spread import Spread
 from genmatch.results.match import Matched
-from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, strict
 from genmatch_core.progress import showing
@@ -69,7 +68,7 @@ def estimate(
         A column of the sample's data. It may be missing only in rows that are unused.
     bias_adjust
         How to correct for the differences in covariates that matching leaves. The default is
-        `"flexible"`: a mixture of ridge, kernel and boosted models of the outcome. `True` or
+        `"flexible"`: a ridge regression of the outcome on curves, steps and products. `True` or
         `"linear"` is the regression of Abadie and Imbens (2011), and is the default where
         `variance_neighbors` or `method` asks for a published formula. A scikit-learn regressor is
         cloned, seeded and cross-fitted. `False` makes no correction.
@@ -246,18 +245,25 @@ def estimate_effects(
 def readers(
     datasets: list[MatchedGroups], outcomes: Outcomes, options: EstimateOptions
 ) -> dict[Hashable, Reader]:
-    """What is no column of numbers is refused now. What has no effect fails alone, when it is read."""
-    sources = named(outcomes)
-    values: dict[Hashable, list[Floats]] = {name: [] for name in sources}
-    for position, groups in enumerate(datasets):
-        with in_imputation(position, len(datasets)):
-            for name, source in sources.items():
-                values[name].append(values_of(groups, source, name))
+    """An unknown name is refused now. An outcome that has no effect fails alone, when it is read."""
+    sources, sample = named(outcomes), datasets[0].sample
+    for source in sources.values():
+        if not isinstance(source, pd.Series):
+            for column in term.variables if (term := term_of(sample, source)) else [source]:
+                sample.column(column)
 
     def read(name: Hashable, position: int) -> Column:
         groups, kind = datasets[position], KINDS.get(options.contrast, Column)
         require_outcome(groups, sources[name])
-        return kind(groups, name, values[name][position], options)
+        try:
+            return kind(groups, name, values_of(groups, sources[name], name), options)
+        except DataError as error:
+            if len(sources) == 1:
+                raise
+            # The cause quotes a row, and a table's failures are shared.
+            raise DataError(
+                f"{name!r} is not a finite number in every row. Estimate it alone to see where."
+            ) from error
 
     return {name: partial(read, name) for name in sources}
 

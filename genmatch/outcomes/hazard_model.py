@@ -10,10 +10,10 @@ import numpy as np
 from scipy import linalg
 
 from fitness.toolkit import effective_size
-from genmatch.inference.models.features import Features, linear_layout
-from genmatch.inference.models.inputs import Inputs
-from genmatch.inference.models.ridge import Layout, learn_prior
-from genmatch.inference.models.stack import FEWEST_FOR_CURVES, chunks
+from genmatch.models.features import Features, layout_of
+from genmatch.models.inputs import Inputs
+from genmatch.models.regression import FEWEST_FOR_CURVES, chunks
+from genmatch.models.ridge import Layout, Moments, learn_prior
 from genmatch_core.arrays import Flags, Floats, Ints
 
 N_STEPS, MOST_UNITS = 3, 20_000
@@ -61,32 +61,23 @@ class HazardModel:
         weights = (
             inputs.weights * effective_size(inputs.weights[drawn]) / inputs.weights[drawn].sum()
         )
+        lines = [1] * n_columns
         slopes = self._fit(
-            values.__getitem__, linear_layout(n_columns), drawn, weights, np.zeros(n_columns)
+            values.__getitem__, layout_of(lines), drawn, weights, np.zeros(n_columns)
         )
-        relevance = np.abs(slopes) * values[drawn].std(axis=0)
-        curves = Features(values[inputs.everybody], relevance, len(drawn))
+        curves = Features(values[inputs.everybody], np.abs(slopes) * values[drawn].std(axis=0))
         departures = (np.eye(self.n_groups) - 1 / self.n_groups)[:, int(self.n_groups == 2) :]
 
         def features(units: Ints) -> Floats:
-            by_group = departures[self.codes[units], :, None] * values[units, None, :]
+            by_group = values[units, :, None] * departures[self.codes[units], None, :]
             return np.hstack([curves.smooth(values[units]), by_group.reshape(len(units), -1)])
 
-        width = curves.smooth(values[:1]).shape[1]
-        groups = (layout := curves.layout(0, 0)).groups[:width]
-        families = np.append(layout.families[: groups[-1] + 1], np.full(n_columns, 3))
-        groups = np.append(
-            groups, groups[-1] + 1 + np.tile(np.arange(n_columns), departures.shape[1])
-        )
-        start = np.append(slopes, np.zeros(len(groups) - n_columns))
-        slopes = self._fit(features, Layout(groups, families), drawn, weights, start)
-        shared = [
-            curves.smooth(values[units]) @ slopes[:width]
-            for units in chunks(np.arange(len(values)))
-        ]
-        scores = (
-            np.concatenate(shared) + departures @ slopes[width:].reshape(-1, n_columns) @ values.T
-        )
+        layout = layout_of(*curves.widths, [departures.shape[1]] * n_columns)
+        start = np.append(slopes, np.zeros(len(layout.groups) - n_columns))
+        slopes = self._fit(features, layout, drawn, weights, start)
+        smooth, by_column = np.split(slopes, [sum(map(sum, curves.widths))])
+        shared = [curves.smooth(values[rows]) @ smooth for rows in chunks(np.arange(len(values)))]
+        scores = np.concatenate(shared) + departures @ (values @ by_column.reshape(n_columns, -1)).T
         seen = scores[self.codes[drawn], drawn]
         return np.asarray(scores.clip(seen.min(), seen.max()) - seen.mean())
 
@@ -109,12 +100,10 @@ class HazardModel:
             derivatives = [sets.derivatives(design, slopes) for sets, design in strata]
             score, information = (np.sum(parts, axis=0) for parts in zip(*derivatives, strict=True))
             # The first place is a ridge's intercept, which a Cox model lacks. Its noise is 1.
-            gram, moments = (
-                linalg.block_diag(1, information),
-                np.append(0, score + information @ slopes),
-            )
-            prior = learn_prior(gram, moments, 0, n_ends, layout, least_noise=1)[0][1:]
-            step = np.linalg.solve(information + np.diag(1 / prior), moments[1:]) - slopes
+            gram, pulls = linalg.block_diag(1, information), score + information @ slopes
+            moments = Moments(gram, np.append(0, pulls), 0, n_ends, least_noise=1)
+            prior = learn_prior([moments], layout)[0][layout.groups]
+            step = np.linalg.solve(information + np.diag(1 / prior), pulls) - slopes
             # A step that moves any unit's log hazard far would leave the quadratic's reach.
             reach = max(np.ptp(design @ step) for _, design in strata)
             slopes = slopes + step / max(reach / 8, 1)

@@ -11,7 +11,6 @@ from genmatch.inference.groups import (
     groups_of,
     in_imputation,
 )
-from genmatch.inference.models.stack import FEWEST_FOR_CURVES
 from genmatch.inference.options import (
     AllEstimateKeywords,
     BiasAdjust,
@@ -21,6 +20,7 @@ from genmatch.inference.options import (
 from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.reading import check_outcome, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered
+from genmatch.models.regression import FEWEST_FOR_CURVES
 from genmatch.outcomes.decomposition import split_effect
 from genmatch.outcomes.effects import estimate_effects
 from genmatch.outcomes.rehearsal import rehearse

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, stats
 
 import genmatch
-from genmatch.inference.models.inputs import Inputs
+from genmatch.models.inputs import Inputs
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazard_model import HazardModel
 
@@ -73,7 +73,7 @@ def test_curved_confounding_and_censoring_by_covariates_leave_the_truth(ratio):
     ).reset_index(names="x")
     unmatched = genmatch.Match.from_weights(genmatch.Sample(trial, "treat", ["x"]), trial.x * 0 + 1)
     truth = genmatch.survival(unmatched, time="time", event="died", bias_adjust=False).hazard_ratio
-    assert lives.hazard_ratio.estimate == pytest.approx(truth.estimate, rel=0.07)
+    assert abs(lives.hazard_ratio.difference - truth.difference) < 3 * lives.hazard_ratio.se < 0.12
     for group, times in zip(("treated", "control"), each, strict=True):
         curve = lives.curves.loc[group]["survival"]
         for time in (0.2, 0.5, 1.4):

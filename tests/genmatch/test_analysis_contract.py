@@ -15,7 +15,7 @@ N, NAMES, HORIZON = 240, ["x", "sex"], 1.0
 def imputed(seed):
     generator = np.random.default_rng(0)
     x, noise, sex = *generator.normal(size=(2, N)), np.arange(N) % 2
-    arm = (np.outer(x, [-0.3, 0, 0.3]) + [0.7, 0, 0] + generator.gumbel(size=(N, 3))).argmax(axis=1)
+    arm = (np.outer(x, [-0.3, 0, 0.3]) + generator.gumbel([0.7, 0, 0], size=(N, 3))).argmax(axis=1)
     y = 6 + x + sex + arm + noise
     latent, leaves = generator.exponential(np.exp(0.4 * x)), generator.uniform(0.5, 6, N)
     columns = {

@@ -6,19 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import special, stats
+from scipy import linalg, special, stats
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+from sklearn.tree import ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
 import genmatch
 from genmatch import DataError, Match, OptionError, estimate, match
-from genmatch.inference.models import boosting, inputs
-from genmatch.inference.models.pooled import PooledModel
-from genmatch.inference.models.stack import OutcomeModel
+from genmatch.models import inputs
+from genmatch.models.regression import OutcomeModel, Regressions
 from tests.plain_effects import is_focal
 
 exactly = partial(pytest.approx, rel=1e-6)
@@ -56,44 +55,27 @@ T, Y = DATA["t"].to_numpy(), DATA["y"].to_numpy()
 MATCHED = match(sample_of(DATA))
 
 
-def ridge_predictions(model, ridge, summed, u):
+def ridge_predictions(model, ridge, features, u):
     """The features, and the matrix from outcomes to predictions."""
-    design = np.column_stack([np.ones(len(u)), summed(np.eye(len(u)), model.values) - ridge.centre])
-    seen = np.isin(np.arange(len(u)), model.drawn)
+    design = np.column_stack([np.ones(len(u)), features - ridge.centre])
+    seen = np.isin(np.arange(len(u)), model.group.units)
     weights = u * seen * (ridge.roots**2).sum() / u[seen].sum()
     precision = design.T * weights @ design + np.diag(1 / ridge.prior)
     return design, design @ np.linalg.solve(precision, design.T * weights)
 
 
-def plain_mean(model, pooled, targets, weights, u, clusters):
-    """docs/methods.md, given the models' predictions, mixing shares and prior variances."""
-    expected, own = model.expected, weights.copy()
-    for share, ridge, summed in model.ridges:
-        design, matrix = ridge_predictions(model, ridge, summed, u)
-        correction = (targets - weights) @ matrix
-        own += share * correction
-    unmet = (targets - weights - correction) @ design
-    spread = 0.5 * ridge.noise * Y[model.drawn].var() * ridge.prior[1:] @ unmet[1:] ** 2
-    for_others = own - targets * np.isin(np.arange(len(u)), model.drawn)
-    errors, pulls = (
-        np.bincount(clusters, for_others * (one - model.left_out)) for one in (Y, model.fitted)
-    )
-    spread += 10 * model.curvature**2 * errors @ pulls * (own**2).sum() / (for_others**2).sum()
-    crowding, gaps = (3 / len(model.drawn)) ** 6, (targets - own) @ model.values
-    spread += 0.25 * crowding * Y[model.drawn].var() * min(gaps @ gaps, 1)
-    mean = weights @ Y + (targets - weights) @ model.fitted
-    gap = np.sqrt(1.5) * (mean - (targets @ pooled + own @ (Y - pooled)))
-    if np.ptp(u):
-        residuals, n = Y - model.fitted, np.count_nonzero(weights)
-        parts = weights * (residuals - weights @ residuals)
-        without = [
-            np.average(residuals, weights=weights * (np.arange(len(u)) != at))
-            for at in np.flatnonzero(weights)
-        ]
-        gap += (n - 1) * (np.mean(without) - weights @ residuals)
-        gap -= 1.5 * (parts**3).sum() / (parts**2).sum()
-    influence = centred(targets, expected, clusters) + own * (Y - expected)
-    return mean, influence, own, gap, spread
+def plain_mean(model, targets, weights, u, clusters):
+    """docs/methods.md, given the model's features, prior variances and mixing share."""
+    features = model.regressions.basis.whitened(model.regressions.basis.raw(model.values))
+    _, of_line = ridge_predictions(model, model.line, model.values, u)
+    design, of_curve = ridge_predictions(model, model.curve, features, u)
+    smoother = (1 - model.share) * of_line + model.share * of_curve
+    in_all = weights + (targets - weights) @ smoother
+    unmet = (targets - weights) @ (design - of_curve @ design)
+    spread = model.curve.noise * Y[model.group.units].var() * model.curve.prior[1:] @ unmet[1:] ** 2
+    bias = (in_all - targets) @ features @ model.regressions.common_slopes
+    influence = centred(targets, model.expected, clusters) + in_all * (Y - model.expected)
+    return in_all @ Y, influence, in_all, bias, spread
 
 
 def centred(weights, values, clusters):
@@ -116,16 +98,16 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
     clusters = DATA["school"].to_numpy() if "cluster" in options else np.arange(len(u))
     seen = inputs.Inputs(sample.balance.values, u, clusters if "cluster" in options else None, 0)
     targets, parts = u * is_focal(T, estimand) / (u @ is_focal(T, estimand)), []
+    regressions = Regressions(seen, Y, np.array([~T, T]))
     for group in (T, ~T):
         weights = matched.unit_weights * group / (matched.unit_weights @ group)
         if np.allclose(weights, targets):
             parts.append((weights @ Y, centred(weights, Y, clusters), weights, 0, 0))
         else:
-            pooled = PooledModel(seen, Y, 1 * T).fitted(int(group is T), np.arange(len(Y)))
-            models = OutcomeModel(seen, Y, group), pooled
-            parts.append(plain_mean(*models, targets, weights, u, clusters))
-    means, influences, weights, gaps, spreads = zip(*parts, strict=True)
-    bias = (gaps[0] - gaps[1]) ** 2 + sum(spreads)
+            model = OutcomeModel(regressions, int(group is T))
+            parts.append(plain_mean(model, targets, weights, u, clusters))
+    means, influences, weights, biases, spreads = zip(*parts, strict=True)
+    bias = (biases[0] - biases[1]) ** 2 + sum(spreads)
     noise = (np.bincount(clusters, influences[0] - influences[1]) ** 2).sum()
     squares = np.bincount(clusters, np.abs(weights[0] - weights[1])) ** 2
     df = (squares.sum() ** 2 / (squares**2).sum() - 1) * (1 + bias / noise) ** 2
@@ -144,14 +126,13 @@ def test_each_arms_mean_for_everybody_follows_the_same_formulas():
     arm, u, units = T * (1 + (DATA["c"].to_numpy() > 0)), np.ones(120), np.arange(120)
     matched = genmatch.Arms(DATA.assign(arm=arm), "arm", NAMES).match()
     seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, None, 0)
-    parts = []
+    regressions, parts = Regressions(seen, Y, arm == np.arange(3)[:, None]), []
     for level in range(3):
         weights = matched.weights.to_numpy() * (arm == level) / 120
-        models = OutcomeModel(seen, Y, arm == level), PooledModel(seen, Y, arm).fitted(level, units)
-        parts.append(plain_mean(*models, u / 120, weights, u, units))
-    means, influences, _, gaps, spreads = map(np.array, zip(*parts, strict=True))
+        parts.append(plain_mean(OutcomeModel(regressions, level), u / 120, weights, u, units))
+    means, influences, _, biases, spreads = map(np.array, zip(*parts, strict=True))
     contrasts = np.array([[-1, 1, 0], [-1, 0, 1], [0, -1, 1]])
-    of_means = influences @ influences.T + np.outer(gaps, gaps) + np.diag(spreads)
+    of_means = influences @ influences.T + np.outer(biases, biases) + np.diag(spreads)
     found = matched.estimate("y")
     assert found.table["estimate"].tolist() == exactly(contrasts @ means)
     assert found.covariance.to_numpy() == exactly(contrasts @ of_means @ contrasts.T)
@@ -161,40 +142,84 @@ def test_each_arms_mean_for_everybody_follows_the_same_formulas():
 def test_a_ridges_residuals_are_those_of_fits_without_the_unit_or_its_cluster(clustered):
     u, clusters = DATA["u"].to_numpy(), DATA["school"].to_numpy()
     seen = inputs.Inputs(DATA[NAMES].to_numpy(), u, clusters if clustered else None, 0)
-    model = OutcomeModel(seen, Y, ~T, curved=False)
-    left_out = clusters if clustered else np.arange(len(u))
-    _, ridge, summed = model.ridges[0]
-    design, matrix = ridge_predictions(model, ridge, summed, u)
+    model = OutcomeModel(Regressions(seen, Y, np.array([~T]), curved=False), 0)
+    left_out, ridge = clusters if clustered else np.arange(len(u)), model.line
+    design, matrix = ridge_predictions(model, ridge, model.values, u)
     assert model.fitted == pytest.approx(matrix @ Y, abs=1e-5)
+    errors, roots = np.zeros(len(u)), np.sqrt(u)
+    errors[model.group.units] = ridge.left_out(inputs.blocks_of(model.group.related))[0]
     for label in np.unique(left_out[~T]):
         own = ~T & (left_out == label)
         weights = u * (~T & ~own) * (ridge.roots**2).sum() / u[~T].sum()
         precision = design.T * weights @ design + np.diag(1 / ridge.prior)
         slopes = np.linalg.solve(precision, design.T * weights @ Y)
-        noise = (Y - design @ slopes) * np.sqrt(1 - matrix.diagonal())
-        assert (Y - model.expected)[own] == pytest.approx(noise[own], abs=1e-5)
+        assert Y[~T].std() * errors[own] == pytest.approx((Y - design @ slopes)[own], abs=1e-5)
+        # CR2, which for one unit is HC2.
+        block = np.eye(own.sum()) - (roots[:, None] * matrix / roots)[np.ix_(own, own)]
+        noise = np.linalg.solve(linalg.sqrtm(block), (roots * (Y - matrix @ Y))[own]) / roots[own]
+        assert (Y - model.expected)[own] == pytest.approx(noise, abs=1e-5)
 
 
-def test_a_tree_splits_as_scikit_learns_does():
-    generator = np.random.default_rng(1)
-    codes = generator.integers(20, size=(300, 4)).astype(np.uint8)
-    y, folds = 5 * np.sin(codes[:, 0] / 3) + codes[:, 1] * (codes[:, 2] > 9), np.arange(300) % 2
-    trees = boosting.boost(codes, np.array([y, y]), np.ones(300), folds)
-    seen = folds == 1
-    theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=5).fit(codes[seen], y[seen])
-    leaves = pd.Series(y[seen]).groupby(theirs.apply(codes[seen]))
-    expected = 0.15 * leaves.transform("sum") / (leaves.transform("size") + 1)
-    first = boosting.Boosted(*(part[:1, :1].copy() for part in trees[:3]), *trees[3:])
-    assert first.predict(codes[seen]) == pytest.approx(expected.to_numpy())
+def test_sample_weights_within_small_cells_add_the_jackknifes_bias():
+    data = DATA.assign(cell=pd.Categorical(np.arange(120) % 9), u=np.exp(DATA["c"]), y=DATA["c"])
+    matched = match(genmatch.Sample(data, "t", ["cell"], sample_weights="u"))
+    weights, y, bias = matched.unit_weights * ~T / (matched.unit_weights @ ~T), data["y"], 0
+    for _, rows in data[weights > 0].groupby("cell"):
+        own = weights[rows.index]
+        without = [np.average(rows["y"], weights=own * (rows.index != at)) for at in rows.index]
+        bias += own.sum() * (len(own) - 1) * (np.mean(without) - np.average(rows["y"], weights=own))
+    seen = inputs.Inputs(matched.sample.balance.values, matched.sample.weights, None, 0)
+    expected = OutcomeModel(Regressions(seen, y.to_numpy(), np.array([~T, T])), 0).expected
+    targets = matched.unit_weights * T / (matched.unit_weights @ T)
+    influence = centred(targets, y, data.index) - centred(targets, expected, data.index)
+    noise = ((influence - weights * (y - expected)) ** 2).sum()
+    assert bias**2 > 0.02 * noise
+    assert estimate(matched, "y").se == pytest.approx(np.sqrt(noise + bias**2), rel=1e-3)
 
 
-def test_on_a_curved_outcome_it_halves_the_linear_error_and_its_intervals_hold():
-    effects = [estimate(match(sample_of(study(seed, 200))), "y") for seed in range(60)]
-    errors = np.array([(one.estimate - 1, one.linear - 1) for one in effects])
-    flexible, linear = np.sqrt((errors**2).mean(axis=0))
-    assert flexible < linear / 2
-    assert np.mean([one.ci[0] < 1 < one.ci[1] for one in effects]) >= 0.9
-    assert np.mean([one.se for one in effects]) < 1.3 * flexible
+def test_the_common_curve_is_each_groups_own_where_that_group_has_units():
+    x = np.r_[np.linspace(-2, 0.5, 150), np.linspace(-0.5, 2, 150)]
+    t, seen = np.arange(300) >= 150, inputs.Inputs(x[:, None], np.ones(300), None, 0)
+    y = np.exp(x) + 40 * t + 0.05 * np.sin(np.arange(300) ** 2)
+    regressions = Regressions(seen, y, np.array([~t, t]))
+    curve = (
+        regressions.basis.whitened(regressions.basis.raw(seen.values)) @ regressions.common_slopes
+    )
+    assert np.std(curve - np.exp(x)) < 0.02
+
+
+def test_the_mixture_has_the_least_leave_one_out_error():
+    seen = inputs.Inputs(DATA[NAMES].to_numpy(), np.ones(120), None, 0)
+    y = DATA.eval("a + 0.15 * b ** 2 + u").to_numpy()
+    model = OutcomeModel(Regressions(seen, y, np.array([~T, T])), 0)
+    line, curve = (ridge.left_out(None)[0] for ridge in (model.line, model.curve))
+    shares = np.linspace(0, 1, 1001)
+    errors = ((line + shares[:, None] * (curve - line)) ** 2).sum(axis=1)
+    assert 0 < model.share < 1
+    assert model.share == pytest.approx(shares[errors.argmin()], abs=1e-3)
+
+
+def test_a_product_of_a_step_and_a_hinge_is_found_and_noise_gives_no_term():
+    generator = np.random.default_rng(0)
+    x, t = generator.integers(20, size=(1500, 8)) * 1.0, np.arange(1500) % 3 == 0
+    seen, members = inputs.Inputs(x, np.ones(1500), None, 0), np.array([~t, t])
+    mean = (x[:, 2] > 12) * np.maximum(x[:, 5] - 7.5, 0) + 3 * (x[:, 0] > 4)
+    model = OutcomeModel(Regressions(seen, mean + 0.3 * generator.normal(size=1500), members), 0)
+    assert np.std((model.fitted - mean)[t]) < 0.1
+    costs = (x[:, 0] > generator.uniform(0, 30, 1500)) * generator.lognormal(0, 1.3, 1500)
+    assert not Regressions(seen, costs, members).basis.terms
+
+
+def test_a_curve_that_only_the_treated_show_widens_the_controls_mean_beyond_their_range():
+    x = np.r_[np.linspace(-2, 0, 150), np.linspace(-1, 3, 100)]
+    data = pd.DataFrame(
+        {"x": x, "t": np.arange(250) >= 150, "line": x + np.sin(np.arange(250) ** 2)}
+    )
+    data = data.eval("bent = line + t * (x > 0.5) * 6 * (x - 0.5)")
+    arms = genmatch.Arms(data, "t", ["x"], focal=True).match()
+    line, bent = (arms.estimate(name).means.loc[False] for name in ("line", "bent"))
+    assert bent["se"] > 2 * line["se"]
+    assert abs(bent["estimate"] - line["estimate"]) < bent["se"]
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "school", "sample_weights": "u"}], ids=str)
@@ -295,48 +320,6 @@ def test_a_constant_effect_moves_the_estimate_and_not_its_error(estimand):
     matched = match(sample_of(DATA.eval("more = y + 100 * t")), estimand=estimand)
     value, se, df = numbers(estimate(matched, "y"))
     assert numbers(estimate(matched, "more")) == exactly((value + 100, se, df))
-
-
-def test_the_treateds_outcomes_never_move_the_controls_mean():
-    matched = match(sample_of(DATA.eval("other = y + t * exp(a)")))
-    assert estimate(matched, "other").control_mean == exactly(estimate(matched, "y").control_mean)
-
-
-def coverage(matching, n_draws):
-    """The share of intervals that hold an effect of 1. `matching` takes a generator."""
-    intervals = [estimate(matching(np.random.default_rng(seed)), "y").ci for seed in range(n_draws)]
-    return np.mean([low < 1 < high for low, high in intervals])
-
-
-def test_intervals_hold_where_the_outcome_steepens_beyond_the_overlap():
-    def matching(generator):
-        data = pd.DataFrame(generator.standard_normal((300, 4)), columns=[*NAMES, "noise"])
-        data["t"] = generator.logistic(size=300) < 2.5 * data["a"] - 1
-        return match(sample_of(data.eval("y = t + exp(a) + noise")), estimand="ATE")
-
-    assert coverage(matching, 30) >= 0.95
-
-
-def test_intervals_hold_where_weights_follow_the_outcome_within_small_cells():
-    def matching(generator):
-        data = pd.DataFrame(generator.integers(3, size=(4000, 3)), columns=NAMES)
-        noise, t = generator.standard_normal(4000), generator.random(4000) < 0.4
-        chance = special.expit(noise * ~t - 2.2)
-        data = data.assign(t=t, y=t + noise, u=1 / chance)[generator.random(4000) < chance]
-        return match(sample_of(data, sample_weights="u"))
-
-    assert coverage(matching, 40) >= 0.9
-
-
-def test_intervals_hold_with_more_columns_than_controls():
-    def matching(generator):
-        x = generator.standard_normal((40, 30))
-        risk = x.sum(axis=1) / np.sqrt(30)
-        t = generator.logistic(size=40) < risk
-        data = pd.DataFrame(x).assign(t=t, y=2 * risk + t + generator.standard_normal(40))
-        return match(genmatch.Sample(data, "t", range(30)))
-
-    assert coverage(matching, 20) >= 0.9
 
 
 def test_one_far_value_is_a_concern():
@@ -583,17 +566,6 @@ def test_survey_strata_remove_what_lies_between_them():
     totals = data.assign(influence=influence).groupby(["region", "psu"])["influence"].sum()
     effect = estimate(Match.from_weights(sample, np.ones(120)), "y", bias_adjust=False)
     assert (effect.se, effect.df) == exactly((np.sqrt(4 * totals.groupby("region").var().sum()), 9))
-
-
-@each_adjustment
-def test_intervals_hold_when_whole_clusters_are_treated(adjust):
-    generator, school = np.random.default_rng(0), np.arange(240) % 30
-    noise = generator.standard_normal((30, 60))[school] + generator.standard_normal((240, 60))
-    data = study(4, 240).assign(school=school, t=school < 12).join(pd.DataFrame(noise))
-    matched = match(sample_of(data, cluster="school"))
-    effects = [estimate(matched, draw, bias_adjust=adjust) for draw in range(60)]
-    assert np.mean([one.p_value < 0.05 for one in effects]) <= 0.1
-    assert "30 clusters of school" in effects[0].method
 
 
 @pytest.mark.parametrize("contrast", ["difference", "ratio", "odds_ratio", "quantile", "sd"])

@@ -166,12 +166,22 @@ def test_a_subgroup_that_is_too_small_loses_no_other(rows, counts):
     assert genmatch.subgroup_balance(WITHIN, by).isna().all().tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize("lost", ["x - before", "x", "y * 0 * ifelse(treat, 1, NA)"])
+@pytest.mark.parametrize(
+    "lost", ["x - before", "x", "sex", "log(y - 100)", "y * 0 * ifelse(treat, 1, NA)"]
+)
 def test_an_outcome_without_an_effect_loses_no_other(lost):
     with pytest.warns(genmatch.MatchingWarning, match="There is no estimate for"):
         table = genmatch.effects(MATCHED, [lost, "y"], bias_adjust=False)
     assert table.loc[lost].isna().all()
     assert table.loc["y", "estimate"] == pytest.approx(pair_differences(MATCHED, "y")["gap"].mean())
+
+
+def test_missing_values_that_the_sample_keeps_are_a_subgroup_of_their_own():
+    data = DATA.assign(band=DATA["band"].mask(DATA["gappy"].isna()))
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["x", "band"], missing="indicator"))
+    counts = genmatch.effects(matched, "y", by="band", bias_adjust=False).loc["y", "n"]
+    expected = data.query("treat == 1")["band"].fillna(9).value_counts().sort_index()
+    assert counts.to_dict() == dict(zip([0, 1, 2, "(no value)"], expected, strict=True))
 
 
 def test_several_by_columns_are_each_taken_in_turn():

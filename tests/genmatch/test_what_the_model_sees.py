@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LassoCV, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsRegressor
@@ -69,8 +70,9 @@ def test_the_order_sign_and_names_of_the_covariates_change_nothing():
     [
         make_pipeline(Ridge()),
         GridSearchCV(make_pipeline(Ridge()), {"ridge__alpha": [1.0]}, cv=2),
+        VotingRegressor([("only", Ridge())]),
     ],
-    ids=["pipeline", "search"],
+    ids=["pipeline", "search", "ensemble"],
 )
 @pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
 def test_a_wrapped_regressor_is_given_the_sample_weights(wrapped):

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genmatch.inference.models.inputs import Inputs, folds_of
 from genmatch.inference.options import Regressor
+from genmatch.models.inputs import Inputs, folds_of
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
@@ -55,7 +55,7 @@ def cross_fitted(
             model = clone(seeded).fit(values[seen], outcome[seen], **weights)
             unseen = shares[fold] > 0
             fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise DataError(
                 "The regressor of ", Option("bias_adjust"),
                 f" failed on a fold of {len(seen):,} units: {error}",
@@ -70,8 +70,6 @@ def _weight_keyword(regressor: Any) -> str:
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.utils.validation import has_fit_parameter
 
-    if has_fit_parameter(regressor, "sample_weight"):
-        return "sample_weight"
     if hasattr(regressor, "steps"):
         name, last = regressor.steps[-1]
         return f"{name}__{_weight_keyword(last)}"
@@ -80,6 +78,9 @@ def _weight_keyword(regressor: Any) -> str:
     if isinstance(regressor, TransformedTargetRegressor):
         inner = regressor.regressor
         return "sample_weight" if inner is None else _weight_keyword(inner)
+    # An ensemble hands its keywords on to its members, which refuse those that they cannot take.
+    if has_fit_parameter(regressor, "sample_weight") or hasattr(regressor, "estimators"):
+        return "sample_weight"
     raise OptionError(
         f"{type(regressor).__name__} takes no sample weights, and would be biased without them. Give ",
         Option("bias_adjust"), " a regressor that does, or leave it out.",

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from genmatch.data.cells import number_distinct
-from genmatch.inference.models.features import standardised
+from genmatch.models.features import standardised
 from genmatch_core.arrays import Flags, Floats, Ints
 
 N_FOLDS, MOST_BLOCKS = 5, 50

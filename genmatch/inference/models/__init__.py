@@ -1,1 +1,0 @@
-"""Models of the outcome, for the flexible bias adjustment."""

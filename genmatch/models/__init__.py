@@ -1,0 +1,1 @@
+"""Flexible regressions on the covariates, of an outcome or of the treatment."""
