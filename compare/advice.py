@@ -48,11 +48,11 @@ def is_near_best(score: "Score") -> bool:
     problem, most_gain = score.problem, score.value - score.lower
     if is_slight(score, most_gain):
         return True
-    # A bound that ignores the rules may never be reached, so the usual limit is the measure.
+    # Refining leaves a little on purpose, and a bound that ignores the rules may never be reached.
+    is_refined = score.matched.design.refined_from is not None
     return (
-        bool(problem.pair_rules)
+        (is_refined or (bool(problem.pair_rules) and is_slight(score, score.gap)))
         and isinstance(problem.measure, StandardisedDifferences)
-        and is_slight(score, score.gap)
         and most_gain <= SLIGHT * POOR_SMD
     )
 

@@ -72,25 +72,20 @@ class Spreading:
         start, first_losses = self.start, self._losses(self.start)
         if not any(loss.any() for loss in first_losses):
             return None
-        score, groups = (
-            confounding_score(self.covariates),
-            self.problem.cell_is_treated[start.seekers],
-        )
+        score = confounding_score(self.covariates)
+        groups = self.problem.cell_is_treated[start.seekers]
         sides = [
             Side(self, start.take(np.flatnonzero(groups == group)), score)
             for group in np.unique(groups)
         ]
-        n_rounds = np.clip(
-            LINKS_IN_ROUNDS // sum(side.n_links for side in sides), FEWEST_ROUNDS, MOST_ROUNDS
-        )
+        n_links = sum(side.n_links for side in sides)
+        n_rounds = np.clip(LINKS_IN_ROUNDS // n_links, FEWEST_ROUNDS, MOST_ROUNDS)
         goal = GOAL if self.is_on_shapes else 1.0
         best, least, closeness = None, np.inf, 1
         for penalty in (0, *np.geomspace(FIRST_PENALTY, LAST_PENALTY, n_rounds)):
             for side in sides if penalty else ():
                 side.press_measure(penalty)
-            while self._is_too_far(
-                pairs := _joined([side.solve(closeness) for side in sides]), max_stretch
-            ):
+            while self._is_too_far(pairs := _solve(sides, closeness), max_stretch):
                 if (closeness := 2 * closeness) > MOST_CLOSENESS:
                     return best
             losses = list(zip(self._losses(pairs), first_losses, strict=True))
@@ -104,10 +99,8 @@ class Spreading:
     def _is_too_far(self, pairs: Pairing, max_stretch: float) -> bool:
         if max_stretch == np.inf:
             return False
-        now, first = (
-            links.weights @ _distances(self.space, links) for links in (pairs, self.start)
-        )
-        return bool(now > max_stretch * first)
+        limit = max_stretch * self.start.weights @ _distances(self.space, self.start)
+        return bool(pairs.weights @ _distances(self.space, pairs) > limit)
 
     def _losses(self, pairs: Pairing) -> list[Floats]:
         """Those that must not rise: of the statistics behind the measure, and its own."""
@@ -170,10 +163,8 @@ class Side:
     def press_measure(self, penalty: float) -> None:
         """Add the measure to the program, where the last pairs left it worst."""
         by_unit = self._pairs.as_partner
-        loads, target = (
-            self._links.cells.total(by_unit) / by_unit.sum(),
-            self._mass / self._mass.sum(),
-        )
+        loads = self._links.cells.total(by_unit) / by_unit.sum()
+        target = self._mass / self._mass.sum()
         scale = np.float32(np.sqrt(penalty / effective_size(by_unit)))
         added = [scale * terms.about(target, loads, self._used) for terms in self._measure_features]
         self._program = self._program._replace(features=np.hstack([self._usual, *added]))
@@ -197,9 +188,8 @@ def _near_links(
     beyond = np.where(cells.counts[listed].cumsum(axis=1) > n_near, distances, np.inf)
     rows, places = np.nonzero(distances < beyond.min(axis=1, keepdims=True) - TIE)
     keys = np.append(seekers[rows], start.seekers) * len(cells)
-    keys, kept = np.unique(
-        keys + np.append(listed[rows, places], start.partners), return_index=True
-    )
+    keys += np.append(listed[rows, places], start.partners)
+    keys, kept = np.unique(keys, return_index=True)
     links = Pairing(cells, *np.divmod(keys, len(cells)), np.ones(len(keys)))
     return links, np.append(distances[rows, places], _distances(space, start))[kept]
 
@@ -209,8 +199,9 @@ def _distances(space: Space, pairs: Pairing) -> Floats:
     return np.sqrt(squares)
 
 
-def _joined(sides: list[Pairing]) -> Pairing:
-    names = "seekers", "partners", "weights", *(() if sides[0].tilts is None else ("tilts",))
-    return Pairing(
-        sides[0].cells, *(np.concatenate([getattr(side, name) for side in sides]) for name in names)
-    )
+def _solve(sides: list[Side], closeness: float) -> Pairing:
+    """All sides' pairs together."""
+    parts = [side.solve(closeness) for side in sides]
+    names = "seekers", "partners", "weights", *(() if parts[0].tilts is None else ("tilts",))
+    columns = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+    return Pairing(parts[0].cells, *columns)

@@ -108,6 +108,7 @@ def test_it_balances_with_far_more_controls_in_a_small_record():
     assert spread.balance()["ks"].max() < swapped.balance()["ks"].max()
     assert (spread.weights[spread.sample.treated] == 1).all()
     assert len(json.dumps(genmatch.record(spread))) < 20_000
+    assert compare.score(spread).advice.startswith("Keep this matching")
     assert "sharing each unit's weight" in spread.design.describe(spread)
 
 
