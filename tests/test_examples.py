@@ -84,7 +84,7 @@ def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path, monkeypat
     assert lives.hazard_ratio.ci[0] < 1 < lives.hazard_ratio.ci[1]
     assert (gains["low"] > 0).all()
     page = (tmp_path / "nhefs_report.html").read_text(encoding="utf-8")
-    assert all(title in page for title in ("Table 1", "Effects by sex", "Time to event"))
+    assert all(title in page for title in ("Table 1", "Effects by Sex", "Time to event"))
 
 
 def test_balance_study(tmp_path):
