@@ -22,7 +22,7 @@ Features = NDArray[np.float32]
 
 # The solver stops at this Newton decrement per seeker, far below what rounding the shares costs.
 TOLERANCE = 1e-14
-MOST_STEPS, MOST_HALVINGS, MOST_CONJUGATE_STEPS = 100, 40, 100
+MOST_STEPS, MOST_HALVINGS, MOST_CONJUGATE_STEPS = 400, 40, 100
 # The preconditioner is estimated from about this many products.
 GRAM_WORK = 5e8
 
