@@ -63,8 +63,8 @@ class Blocks:
             chosen[np.lexsort([costs, self.of_unit])] = places < self.quotas(size)[self.of_unit]
         return chosen
 
-    def regrets(self, costs: Floats, size: int) -> Floats:
-        """What a subset's mean cost rises by, at least, if it overrules `cheapest` on each unit."""
+    def reduced_costs(self, costs: Floats, size: int) -> Floats:
+        """By unit, the least rise in a subset's mean cost if it reverses `cheapest`'s choice there."""
         chosen, starts = self.cheapest(costs, size), self.edges[:-1]
         last_in = np.maximum.reduceat(np.where(chosen, costs, -np.inf), starts)[self.of_unit]
         first_out = np.minimum.reduceat(np.where(chosen, np.inf, costs), starts)[self.of_unit]

@@ -25,9 +25,6 @@ BiasAdjust = Annotated[
         "and --no-bias-adjust means none."
     ),
 ]
-Fitness = Annotated[
-    str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
-]
 Seed = Annotated[
     int, searching("One seed gives one result. Of the estimates, only subsampling takes it.")
 ]
@@ -58,7 +55,7 @@ class DataOptions:
         None
     )
     missing: Annotated[str, data("raise, drop or indicator.")] = "raise"
-    missing_codes: Annotated[Names, data("Values that mark a gap: -99, or income=-99.")] = None
+    missing_codes: Annotated[Names, data("Codes for missing values: -99, or income=-99.")] = None
     require: Annotated[Names, data("Drop, and list, the rows that lack these columns.")] = None
     sample_weights: Annotated[str | None, data("A column of sample weights.")] = None
     cluster: Annotated[
@@ -72,7 +69,7 @@ class DataOptions:
     numeric: Annotated[Names, data("Value-labelled columns to use by their codes.")] = None
     keep_case: Annotated[Names, data("Columns in which AA, Aa and aa are different labels.")] = None
     na_is_label: Annotated[
-        bool, file("In text columns, NA and the like are labels, not gaps.", "--na-is-label")
+        bool, file("In text columns, NA and the like are not missing values.", "--na-is-label")
     ] = False
     encoding: Annotated[str | None, file("The text encoding, such as cp1252, if not UTF-8.")] = None
     decimal: Annotated[str | None, file("The decimal mark, '.' or ',', where it is ambiguous.")] = (
@@ -160,19 +157,22 @@ class DesignOptions:
 
 
 @dataclass(frozen=True)
-class FrontOptions:
-    fitness: Fitness = "smd"
-    max_matches: Annotated[int | None, searching("The most matches per unit; by default 8.")] = None
+class FitnessOptions:
+    fitness: Annotated[
+        str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
+    ] = "smd"
     n_jobs: Jobs = None
     device: Annotated[str, searching("cpu or cuda.")] = "cpu"
 
 
 @dataclass(frozen=True)
-class SingleSearchOptions:
-    fitness: Fitness = "smd"
+class FrontOptions(FitnessOptions):
+    max_matches: Annotated[int | None, searching("The most matches per unit; by default 8.")] = None
+
+
+@dataclass(frozen=True)
+class SingleSearchOptions(FitnessOptions):
     restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1
-    n_jobs: Jobs = None
-    device: Annotated[str, searching("cpu or cuda.")] = "cpu"
     checkpoint: Annotated[
         Path | None, searching("A file to save the search in, and resume it from.")
     ] = None

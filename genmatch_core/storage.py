@@ -3,7 +3,8 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from genmatch_core.errors import DataError
+from genmatch_core.errors import DataError, MatchingError
 
 Json = dict[str, Any]
 
@@ -37,6 +38,17 @@ def require_format(stored: object, kind: str, format_version: int, path: Path | 
             f"{path} has format version {stored.get('format_version')}, and this release reads "
             f"up to version {format_version}. Upgrade genmatch."
         )
+
+
+@contextmanager
+def reporting_damage(source: Path | str) -> Iterator[None]:
+    """Report any error that a stored file's unexpected shape causes as damage to the file."""
+    try:
+        yield
+    except MatchingError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise DataError(f"{source} is damaged: {type(error).__name__} {error}.") from error
 
 
 def write_atomically(path: Path, contents: str | bytes) -> None:

@@ -29,11 +29,11 @@ WORK_PER_ROW, WORK_PER_ENTRY, WORK_PER_PROGRAM = 12_000, 1_000, 5e6
 
 
 class RelaxedCounts(NamedTuple):
-    """Fractional counts, a bound, and how much of it is lost by overruling each count."""
+    """The linear relaxation's counts, its bound, and each count's absolute reduced cost."""
 
     counts: Floats
     bound: float
-    regrets: Floats
+    reduced_costs: Floats
 
 
 class SubsetProgram:
@@ -89,7 +89,7 @@ class SubsetProgram:
             if (any_will_do and size) or core > MOST_FREE:
                 break
             core *= 4
-            free = relaxed.regrets <= relaxed.bound - size - self.step + 1e-6
+            free = relaxed.reduced_costs <= relaxed.bound - size - self.step + 1e-6
             if free.sum() <= core:
                 best, bound = self._improve(best, relaxed.counts, free, bound, budget)
                 break
@@ -185,11 +185,11 @@ class SubsetProgram:
         )
 
     def _most_doubtful(self, relaxed: RelaxedCounts, n_cells: int) -> Flags:
-        """The fractional cells and those of least regret, with ties spread over the kinds."""
+        """The fractional cells and those of least reduced cost, with ties spread over the kinds."""
         counts, free = relaxed.counts, np.abs(relaxed.counts - relaxed.counts.round()) > 1e-7
         kinds = 2 * self.focal[self.first] + (counts > 0.5)
-        place = pd.Series(relaxed.regrets).groupby(kinds).rank(method="first")
-        order = np.lexsort([place, relaxed.regrets.round(3), ~free])
+        place = pd.Series(relaxed.reduced_costs).groupby(kinds).rank(method="first")
+        order = np.lexsort([place, relaxed.reduced_costs.round(3), ~free])
         free[order[: max(n_cells, 2 * free.sum())]] = True
         return free
 

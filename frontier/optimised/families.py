@@ -190,8 +190,8 @@ class Subsets(Optimised):
     ) -> float:
         """Relax again, more tightly, over the controls that a better subset could hold."""
         favoured = self.blocks.cheapest(relaxed.costs, size)
-        regret = np.where(favoured, 0.0, self.blocks.regrets(relaxed.costs, size))
-        possible = np.flatnonzero(regret <= upper - relaxed.lower)
+        reduced = np.where(favoured, 0.0, self.blocks.reduced_costs(relaxed.costs, size))
+        possible = np.flatnonzero(reduced <= upper - relaxed.lower)
         if not budget.left or len(possible) > MOST_RELAXED:
             return 0.0
         narrower = objective.restricted(possible)
@@ -214,19 +214,19 @@ class Subsets(Optimised):
 
         Only a program over all of them proves a bound; the smaller ones find better subsets.
         """
-        regret = self.blocks.regrets(relaxed.costs, size)
+        reduced = self.blocks.reduced_costs(relaxed.costs, size)
         favoured = self.blocks.cheapest(relaxed.costs, size)
         core = FIRST_CORE
         disagreement = np.abs(best - size * relaxed.weights)
         while not self.meet(lower, upper := gaps.value(gaps.summary(best / size))) and budget.left:
             ceiling = upper - gaps.step(size)
-            free = regret <= ceiling - relaxed.lower + 1e-9 * self.scale
+            free = reduced <= ceiling - relaxed.lower + 1e-9 * self.scale
             is_whole, kept = free.sum() <= core, favoured & ~free
             if not is_whole:
                 if upper - lower <= self._narrow:
                     break
                 free = np.zeros_like(free)
-                free[np.lexsort([regret, -disagreement])[:core]] = True
+                free[np.lexsort([reduced, -disagreement])[:core]] = True
                 kept = best & ~free
             limit = budget if is_whole else budget.share(0.5)
             outcome = best_subset(gaps, size, self.blocks, kept, free, (lower, ceiling), limit)

@@ -14,7 +14,7 @@ MOST_ARMS, FEWEST_UNITS = 20, 5
 
 
 def read_arms(data: pd.DataFrame, treatment: Hashable) -> tuple[pd.Index, Ints]:
-    """The levels in order, and each row's position among them, which is −1 in a gap."""
+    """The levels in order, and each row's position among them, or −1 if it has no arm."""
     variable = read_column(data, treatment)
     # A level is named as the data spell it, even if it is a date.
     column = (
@@ -62,7 +62,7 @@ def require_sizes(codes: Ints, levels: pd.Index, treatment: Hashable, noun: str)
     if (small := counts < FEWEST_UNITS).any():
         way_out = "Join it to another arm, or leave its rows out."
         if noun != "rows":
-            way_out = "Fill its gaps, or leave its rows out."
+            way_out = "Fill in its missing values, or leave its rows out."
         elif not counts[small][0]:
             way_out = "Remove the level, as with .cat.remove_unused_categories()."
         raise DataError(

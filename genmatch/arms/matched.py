@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,22 @@ from genmatch.results.match import Match, with_weight_column
 from genmatch.results.table_one import Groups, table_one
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import warn
-from genmatch_core.options import strict
+from genmatch_core.options import forwards_to, strict
 from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from genmatch.arms.study import Arms
+
+
+class ArmEstimateKeywords(TypedDict, total=False):
+    """The options of `genmatch.estimate` that act on arms."""
+
+    bias_adjust: BiasAdjust
+    contrast: Contrast
+    level: float
+    seed: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -275,17 +284,8 @@ class MatchedArms:
         """Draw a Love plot of each arm against the target: hollow before matching, filled after."""
         return plots.love_plot(self.balance(), measure, self.arms._whole.labels, ax)
 
-    @strict
-    @showing("Estimating the effects")
-    def estimate(
-        self,
-        outcome: Hashable,
-        *,
-        bias_adjust: BiasAdjust = None,
-        contrast: Contrast = "difference",
-        level: float = 0.95,
-        seed: int = 0,
-    ) -> ArmEffects:
+    @forwards_to(estimate)
+    def estimate(self, outcome: Hashable, **options: Unpack[ArmEstimateKeywords]) -> ArmEffects:
         """Estimate the target's mean outcome under each arm, and every contrast of those means.
 
         Parameters
@@ -305,22 +305,10 @@ class MatchedArms:
         >>> genmatch.Arms(data, "arm", ["age", "educ"]).match().estimate("re78").covariance.shape
         (3, 3)
         """
-        found = estimate(
-            self, outcome, bias_adjust=bias_adjust, contrast=contrast, level=level, seed=seed
-        )
-        return cast(ArmEffects, found)
+        return cast(ArmEffects, estimate(self, outcome, **options))
 
-    @strict
-    @showing("Estimating the effects")
-    def effects(
-        self,
-        outcome: Hashable,
-        *,
-        bias_adjust: BiasAdjust = None,
-        contrast: Contrast = "difference",
-        level: float = 0.95,
-        seed: int = 0,
-    ) -> pd.DataFrame:
+    @forwards_to(estimate)
+    def effects(self, outcome: Hashable, **options: Unpack[ArmEstimateKeywords]) -> pd.DataFrame:
         """The table of `estimate`, whose concerns are issued as warnings.
 
         Parameters
@@ -340,12 +328,10 @@ class MatchedArms:
         >>> genmatch.Arms(data, "arm", ["age", "educ"]).match().effects("re78").index.tolist()
         [(1, 0), (2, 0), (2, 1)]
         """
-        found = self.estimate(
-            outcome, bias_adjust=bias_adjust, contrast=contrast, level=level, seed=seed
-        )
-        for concern in found.concerns:
+        effects = self.estimate(outcome, **options)
+        for concern in effects.concerns:
             warn(concern)
-        return found.table
+        return effects.table
 
     @cached_property
     def _reasons(self) -> pd.Series:

@@ -374,14 +374,16 @@ def _quietly(level: Hashable, step: Callable[[], Result]) -> Result:
 
 
 def _complete(data: pd.DataFrame, names: Iterable[Hashable], missing: Policy) -> Flags:
-    """The rows that their covariates do not rule out. `Sample` would count gaps in two groups."""
-    gaps = {name: read_column(data, name).unknown for name in names}
+    """The rows that no missing covariate rules out. `Sample`'s error would speak of two groups."""
+    unknown = {name: read_column(data, name).unknown for name in names}
     counts = [
-        f"{name!r} ({own.sum()} of {len(data)} rows)" for name, own in gaps.items() if own.any()
+        f"{name!r} ({rows.sum()} of {len(data)} rows)"
+        for name, rows in unknown.items()
+        if rows.any()
     ]
     if counts and missing == "raise":
         raise DataError(
             f"Values are missing in {', '.join(counts)}. Pass ", Option("missing", "drop"),
             " to leave those rows out, or ", Option("missing", "indicator"), ".",
         )  # fmt: skip
-    return ~np.any(list(gaps.values()), axis=0) | (missing != "drop")
+    return ~np.any(list(unknown.values()), axis=0) | (missing != "drop")

@@ -62,8 +62,8 @@ class Sample:
     balance
         Further columns or formula terms to balance, which stay out of the distance.
     missing
-        `"raise"` refuses gaps in the columns used, `"drop"` lists incomplete rows as dropped, and
-        `"indicator"` fills a number with its mean and adds a column that marks the gap.
+        `"raise"` refuses missing values in the columns used, `"drop"` lists their rows as dropped, and
+        `"indicator"` fills a number with its mean and adds a column that marks the filled rows.
     sample_weights
         A column, or a positive number per row. They are scaled to mean 1.
     propensity

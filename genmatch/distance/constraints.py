@@ -106,7 +106,7 @@ class Constraints:
         )
 
     def _calipers(self, sample: Sample, options: MatchOptions) -> list[Limit]:
-        calipers, gaps = [], []
+        calipers, on_missing = [], []
         for option, name, given in named_widths(options):
             named = look_up(sample, name)
             width = width_number(named, option, given)
@@ -122,11 +122,11 @@ class Constraints:
                     values = decimals_if_decisive(values, width)
                 calipers.append(Limit(source, values, caliper_limit(values, width * scale)))
             if np.isfinite(width) and named.unknown.any():
-                gaps.append(Limit(source, named.unknown.astype(np.float64), 0.0))
+                on_missing.append(Limit(source, named.unknown.astype(np.float64), 0.0))
         # An unknown value meets a caliper only against another unknown.
-        for gap in gaps:
-            if not any(one.limit < 1 and (one.values == gap.values).all() for one in calipers):
-                calipers.append(gap)
+        for rule in on_missing:
+            if not any(kept.limit < 1 and (kept.values == rule.values).all() for kept in calipers):
+                calipers.append(rule)
         return calipers
 
 
@@ -257,7 +257,7 @@ def _on_all(sample: Sample, supports: Mapping[Hashable, Flags]) -> Flags:
 
 
 def _supported(sample: Sample, name: Hashable) -> Flags:
-    """Labels and gaps must occur in both groups, and other values lie in the range of both."""
+    """Labels and missing values must occur in both groups, and numbers lie in the range of both."""
     named, groups = look_up(sample, name), (sample.treated, ~sample.treated)
     if named.kind == Kind.ID:
         named.require_order("common_support")

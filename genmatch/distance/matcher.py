@@ -30,8 +30,12 @@ from genmatch_core.errors import DataError, Option
 SPARE_NEIGHBOURS = 3
 # When a list runs out, this many partners are quicker to scan than to walk.
 MOST_SCANNED = 600
-# Partners are scarce at this many for each that is sought; and at more, from this many terms.
-SCARCE, SCARCE_IF_WIDE, FEWEST_WIDE_TERMS = 3, 30, 16
+# With at most this many partners for each one sought, lists often run out, and scanning pays.
+SCARCE = 3
+# The same bound for a wide metric, for which walking the tree is slower.
+SCARCE_IF_WIDE = 30
+# A metric is wide from this many terms.
+FEWEST_WIDE_TERMS = 16
 
 
 class Direction:

@@ -12,7 +12,7 @@ from genmatch.records.earlier import upgraded
 from genmatch.records.matching import KIND, VERSION, rebuild, record, recorded_search
 from genmatch.records.units import reasons_from_json, reasons_to_json
 from genmatch_core.errors import DataError, Option, listing
-from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
+from genmatch_core.storage import Json, digest, jsonable, reporting_damage, require_format, stamped
 
 # No design has this name, so a release without arms refuses the record.
 DESIGN = "arms"
@@ -39,7 +39,7 @@ def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
     require_format(stored, KIND, VERSION, "The record")
     if stored.get("design") != DESIGN:
         raise DataError("The record is of two groups. Rebuild it on their genmatch.Sample.")
-    try:
+    with reporting_damage("The record"):
         facts = stored["arms"]
         if [facts["levels"], facts["focal"]] != jsonable([arms.levels, arms.focal]):
             raise DataError(
@@ -53,10 +53,6 @@ def rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
         records = dict(zip(arms._parts, stored["matches"], strict=True))
         if not Conventions(**upgraded(stored["matches"][0])["conventions"]).current_encoding:
             arms = _as_formerly_encoded(arms)
-    except DataError:
-        raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
     matches = arms._each(lambda level, part: rebuild(records[level], part), withdrawn)
     searches = {
         level: search

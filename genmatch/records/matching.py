@@ -21,7 +21,7 @@ from genmatch.results.match import Match, Matched, as_match, mended
 from genmatch_core.errors import DataError, OptionError, listing
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
-from genmatch_core.storage import Json, digest, jsonable, require_format, stamped
+from genmatch_core.storage import Json, digest, jsonable, reporting_damage, require_format, stamped
 
 KIND, VERSION = "genmatch run", 3
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "deap", "scikit-learn")
@@ -131,7 +131,7 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
         return rebuild_arms(stored, sample)
     require_sample(sample)
     require_format(stored, KIND, VERSION, "The record")
-    try:
+    with reporting_damage("The record"):
         if stored.get("design") == "arms":
             raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
         stored = upgraded(stored)
@@ -150,8 +150,6 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
             sample = sample.with_propensity()
         design = design_from_json(stored, sample)
         matched = units_from_json(stored["units"], sample, design) if stored["units"] else None
-    except (KeyError, TypeError, IndexError, AttributeError) as error:
-        raise DataError(f"The record is damaged: {type(error).__name__} {error}.") from error
     matched = matched or design.apply(sample)
     if recorded_matching != _matching_hash(matched):
         raise DataError(

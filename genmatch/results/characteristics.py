@@ -1,4 +1,4 @@
-"""The units' characteristics as a reader knows them: every level, real dates, and gaps as gaps."""
+"""The units' characteristics as a reader knows them: every level, real dates and missing values."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -100,7 +100,7 @@ def extra_items(sample: Sample, extra: Hashable | Iterable[Hashable]) -> list[Ha
 def encode_known(sample: Sample, item: Hashable) -> tuple[Columns, Flags]:
     """An extra item's columns on the units whose values are known, and which units those are.
 
-    As in the sample, a label's gaps are a level of their own.
+    As in the sample, a label's missing values are a level of their own.
     """
     known = np.ones(len(sample), dtype=bool)
     if _is_score(sample, item):
@@ -148,8 +148,8 @@ def _is_score(sample: Sample, item: Hashable) -> bool:
 
 
 def _unknown(sample: Sample, item: Hashable) -> Flags:
-    gaps = [sample._variable(name).unknown for name in variables_of([item])]
-    return reduce(np.logical_or, gaps, np.zeros(len(sample), dtype=bool))
+    unknown = [sample._variable(name).unknown for name in variables_of([item])]
+    return reduce(np.logical_or, unknown, np.zeros(len(sample), dtype=bool))
 
 
 def _as_label(sample: Sample, item: Hashable) -> tuple[Hashable, Variable] | None:

@@ -447,7 +447,7 @@ class Match:
         ----------
         extra
             Further columns or formula terms to check, which the matching never saw. A number with
-            gaps is compared on its observed values, above a row for the share that is missing.
+            missing values is compared on the observed ones, above a row for the share missing.
             Name only what was fixed before treatment: a difference in an outcome is no imbalance.
         denominator
             The SMD's: `"focal"` or `"pooled"`. Its value is the column `smd_denominator`.

@@ -31,7 +31,7 @@ from genmatch_cli.files.study import Study
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.terminal import Printer
 from genmatch_core.errors import DataError, MatchingError, OptionError, listing, warn
-from genmatch_core.storage import Json, require_format
+from genmatch_core.storage import Json, reporting_damage, require_format
 
 Options = TypeVar("Options", DataOptions, OutcomeOptions, TableOptions)
 
@@ -44,12 +44,8 @@ def reading_record(path: Path) -> Iterator[Json]:
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not a {KIND} file: {error}") from error
     require_format(stored, KIND, VERSION, path)
-    try:
+    with reporting_damage(path):
         yield stored
-    except MatchingError:
-        raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise DataError(f"{path} is damaged: {type(error).__name__} {error}.") from error
 
 
 def main(args: Rebuild) -> None:
