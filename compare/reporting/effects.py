@@ -84,6 +84,14 @@ def _of_two_groups(section: Section, analysis: Analysis, effect: Effect) -> None
         *_result_sentences([effect], analysis, "is"),
         f"The standard error{' of its logarithm' * effect.is_ratio} is {significant(effect.se)}.",
     ]
+    if effect.error.kind == "influence" and effect.error.target == "population":
+        options: Json = analysis.question.options | {"target": "sample"}
+        low, high = genmatch.estimate(analysis.pooled, effect.outcome, **options).ci
+        section.record["effect"]["sample_ci"] = low, high
+        sentences.append(
+            "That interval is for the effect in the population from which these units came; for the "
+            f"effect on these very units, it is {significant(low)} to {significant(high)}."
+        )
     if len(effect.restarts) > 1:
         luck = (
             f"Over {len(effect.restarts)} restarts of the search, the estimate ran from "

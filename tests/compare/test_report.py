@@ -452,3 +452,13 @@ def test_a_table_too_wide_for_the_terminal_keeps_every_number_whole(capsys):
     shown = capsys.readouterr().out
     assert max(map(len, shown.splitlines())) <= 100
     assert {f"{number:,.0f}" for number in numbers.flat} <= set(shown.split())
+
+
+def test_the_page_gives_the_samples_interval_beside_the_populations(tmp_path):
+    data = genmatch.datasets.lalonde().eval("gain = re78 / 100 + 20 * treat * age")
+    matched = genmatch.match(genmatch.Sample(data, "treat", ["age"]))
+    compare.report(matched, tmp_path / "page.html", outcome="gain")
+    low, high = genmatch.estimate(matched, "gain", target="sample").ci
+    assert high - low < 0.7 * np.ptp(genmatch.estimate(matched, "gain").ci)
+    text = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f"on these very units, it is {low:.1f} to {high:.1f}" in text
