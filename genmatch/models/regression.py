@@ -171,10 +171,7 @@ class OutcomeModel:
                 np.clip(gain @ errors / max(gain @ (errors - of_curve), 1e-12), 0, 1)
             )
             slopes = regressions.basis.whitened(self.curve.slopes[1:], of_slopes=True)
-            parts = [
-                regressions.basis.raw(self.values[rows]) @ slopes
-                for rows in chunks(np.arange(len(fitted)))
-            ]
+            parts = [self._raw(rows)[0] @ slopes for rows in chunks(np.arange(len(fitted)))]
             fitted += self.share * (self.curve.intercept + np.concatenate(parts) - fitted)
             noise += self.share * (curve_noise - noise)
         self.fitted = group.centre + group.scale * fitted
@@ -192,17 +189,31 @@ class OutcomeModel:
         implied, unmet = ridge.implied_weights(imbalance @ self.values)
         bias = 0.0
         if (curve := self.curve) is not None:
-            used = chunks(np.flatnonzero(imbalance))
-            raw = np.sum(
-                [imbalance[rows] @ regressions.basis.raw(self.values[rows]) for rows in used], 0
-            )
-            of_curve, unmet = curve.implied_weights(total := regressions.basis.whitened(raw))
+            total, beyond = np.zeros((2, len(curve.centre)))
+            for rows in chunks(np.flatnonzero(imbalance)):
+                raw, cut_off = self._raw(rows)
+                total += imbalance[rows] @ raw
+                beyond[len(beyond) - cut_off.shape[1] :] += imbalance[rows] @ cut_off
+            of_curve, unmet = curve.implied_weights(total := regressions.basis.whitened(total))
             implied, ridge = implied + self.share * (of_curve - implied), curve
-            bias = float(
-                ((implied / curve.roots @ curve.design)[1:] - total) @ regressions.common_slopes
-            )
+            reached = (implied / curve.roots @ curve.design)[1:]
+            bias = float((reached - total - beyond) @ regressions.common_slopes)
         weights[self.group.units] = implied
         return weights, bias, float(ridge.noise * scale**2 * ridge.prior[1:] @ unmet**2)
+
+    def _raw(self, rows: Ints) -> tuple[Floats, Floats]:
+        """Some units' raw features with the sharp terms cut to `_reach`, and what was cut off."""
+        raw = self.regressions.basis.raw(self.values[rows])
+        terms = raw[:, raw.shape[1] - len(self.regressions.basis.terms) :]
+        cut_off = terms - terms.clip(*self._reach)
+        terms -= cut_off
+        return raw, cut_off
+
+    @cached_property
+    def _reach(self) -> tuple[Floats, Floats]:
+        """A term was chosen for the units at hand, so it holds for one more length of their range."""
+        seen = self.regressions.basis.sharp(self.group.values)
+        return seen.min(axis=0) - np.ptp(seen, axis=0), seen.max(axis=0) + np.ptp(seen, axis=0)
 
 
 def chunks(units: Ints) -> Iterator[Ints]:

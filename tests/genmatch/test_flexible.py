@@ -210,6 +210,18 @@ def test_a_product_of_a_step_and_a_hinge_is_found_and_noise_gives_no_term():
     assert not Regressions(seen, costs, members).basis.terms
 
 
+def test_a_term_is_not_followed_far_beyond_the_units_that_it_was_chosen_for():
+    generator = np.random.default_rng(2)
+    x, t = generator.normal(size=(2000, 3)), np.arange(2000) < 400
+    x[:, 0] = generator.integers(10, size=2000)
+    x[x[:, 0] == 9, 1] = generator.uniform(0, 0.1, np.count_nonzero(x[:, 0] == 9))
+    x[0, :2] = 9, 2.5
+    y = 60 * (x[:, 0] == 9) * x[:, 1].clip(max=0.1) + 0.3 * generator.normal(size=2000)
+    seen = inputs.Inputs(x, np.ones(2000), None, 0)
+    model = OutcomeModel(Regressions(seen, np.where(t, np.nan, y), np.array([~t])), 0)
+    assert model.fitted[0] < 60 * 2.5 / 3
+
+
 def test_a_curve_that_only_the_treated_show_widens_the_controls_mean_beyond_their_range():
     x = np.r_[np.linspace(-2, 0, 150), np.linspace(-1, 3, 100)]
     data = pd.DataFrame(
