@@ -1,17 +1,19 @@
 """The score along which confounding runs: a ridge logit of treatment, with steps and products."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
 from fitness import Covariates
+from fitness.toolkit import effective_size
+from genmatch.models.features import layout_of
+from genmatch.models.ridge import FLAT, Layout, Moments, learn_prior
 from genmatch_core.arrays import Flags, Floats, Ints
 
 # A number is cut at this many quantiles, or fewer where all steps would pass either of the others.
 MOST_CUTS, MOST_STEPS, MOST_VALUES = 8, 400, 20_000_000
-# The prior variance of a coefficient, per SD or step: odds ratios of about 1.4.
-PRIOR_VARIANCE = 0.1
+N_NEWTON_STEPS = 4
 # Outliers count as this many SDs out, so that they do not set the slopes.
 FURTHEST = 3.0
 # The logit is fitted on at most this many units of each group, and takes this many products.
@@ -37,11 +39,13 @@ def confounding_score(covariates: Covariates) -> Floats:
     values, treated = covariates.centred[:, covariates.n_levels > 1], covariates.treated
     scaled = ((values - values.mean(axis=0)) / values.std(axis=0)).clip(-FURTHEST, FURTHEST)
     numbers = cut_numbers(covariates, np.arange(len(values)))
-    basis = np.hstack([scaled, *(column[:, None] <= np.unique(cuts) for column, cuts in numbers)])
+    steps = [column[:, None] <= np.unique(cuts) for column, cuts in numbers]
+    basis = np.hstack([np.ones((len(values), 1)), scaled, *steps])
+    widths = [1] * scaled.shape[1], [block.shape[1] for block in steps]
     fitted, weights = _fitted_units(scaled, treated, covariates.sample_weights)
-    score = _log_odds(basis, treated, fitted, weights)
+    score = _log_odds(basis, layout_of(*widths), treated, fitted, weights)
     # A product joins if its score test passes the largest that chance would give among them all.
-    misses = weights * (treated[fitted] - (1 + np.tanh(score[fitted] / 2)) / 2)
+    misses = weights * (treated[fitted] - special.expit(score[fitted]))
     plain, weighted = scaled[fitted], scaled[fitted] * misses[:, None]
     tests = np.triu((weighted.T @ plain) ** 2 / ((weighted**2).T @ plain**2 + 1e-9))
     bar = max(
@@ -50,9 +54,8 @@ def confounding_score(covariates: Covariates) -> Floats:
     first, second = np.nonzero(tests > bar * (1 + 1e-6))
     if not len(first):
         return score
-    return _log_odds(
-        np.hstack([basis, scaled[:, first] * scaled[:, second]]), treated, fitted, weights
-    )
+    basis = np.hstack([basis, scaled[:, first] * scaled[:, second]])
+    return _log_odds(basis, layout_of(*widths, [1] * len(first)), treated, fitted, weights)
 
 
 def _fitted_units(scaled: Floats, treated: Flags, weights: Floats) -> tuple[Ints, Floats]:
@@ -63,13 +66,23 @@ def _fitted_units(scaled: Floats, treated: Flags, weights: Floats) -> tuple[Ints
     return order[is_taken], (weights[order] * strides)[is_taken]
 
 
-def _log_odds(basis: Floats, treated: Flags, fitted: Ints, weights: Floats) -> Floats:
-    from sklearn.linear_model import LogisticRegression
-
-    # Units that stand for several others are no surer for it.
-    model = LogisticRegression(
-        C=PRIOR_VARIANCE / weights.mean(), solver="newton-cholesky", tol=1e-10
-    )
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(basis[fitted], treated[fitted], weights)
-    return np.asarray(basis @ model.coef_[0] + model.intercept_[0])
+def _log_odds(
+    basis: Floats, layout: Layout, treated: Flags, fitted: Ints, weights: Floats
+) -> Floats:
+    """Each column's prior variance follows the evidence, lest irrelevant ones part the groups."""
+    design, outcome = basis[fitted], treated[fitted]
+    weights = weights * effective_size(weights) / weights.sum()
+    slopes, variances = np.zeros(basis.shape[1]), None
+    slopes[0] = special.logit(np.average(outcome, weights=weights))
+    for _ in range(N_NEWTON_STEPS):
+        chance = special.expit(design @ slopes)
+        information = weights * chance * (1 - chance)
+        rooted = design * np.sqrt(information)[:, None]
+        gram = rooted.T @ rooted
+        pulls = weights * (outcome - chance) @ design + gram @ slopes
+        moments = Moments(gram, pulls, 0, information.sum(), least_noise=1)
+        variances = learn_prior([moments], layout, variances)[0]
+        slopes = np.linalg.solve(
+            gram + np.diag(1 / np.append(FLAT, variances[layout.groups])), pulls
+        )
+    return basis @ slopes

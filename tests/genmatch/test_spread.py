@@ -255,3 +255,11 @@ def test_restarts_show_how_far_the_seed_moves_the_estimate(tmp_path):
     assert made["effect"]["restart_sd"] == pytest.approx(np.std(estimates, ddof=1))
     assert as_json("rebuild", tmp_path / "run.json")["effect"]["restarts"] == estimates
     assert "Over 3 restarts" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_many_irrelevant_columns_do_not_cost_effective_controls():
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame(generator.normal(size=(500, 40)))
+    data["t"] = generator.logistic(size=500) < 0.7 * data[0] - 0.8
+    matched = genmatch.match(genmatch.Sample(data, "t", range(40)))
+    assert genmatch.refine(matched).effective_sizes[1] > 2 * matched.effective_sizes[1]
