@@ -200,10 +200,8 @@ def test_a_subgroup_without_events_loses_only_its_hazard_ratio():
     assert "matched controls has an event" in " ".join(lives.concerns)
 
 
-def test_the_arms_hazard_ratios_maximise_one_partial_likelihood():
-    data = cohort(240, seed=9).assign(arm=lambda rows: rows["treat"] * (1 + rows["sex"]))
-    matched = genmatch.Arms(data, "arm", ["a", "b"]).match()
-    weights, arm, time = (column.to_numpy() for column in (matched.weights, data.arm, data.time))
+def three_hazard_ratios(data, weights):
+    weights, arm, time = (column.to_numpy() for column in (weights, data.arm, data.time))
 
     def loss(slopes):
         scores = np.append(0, slopes)[arm]
@@ -211,7 +209,49 @@ def test_the_arms_hazard_ratios_maximise_one_partial_likelihood():
         return -(weights * data["died"]) @ (scores - np.log(at_risk))
 
     first, second = optimize.minimize(loss, [0, 0], tol=1e-9).x
+    return np.exp([first, second, second - first])
+
+
+def test_the_arms_hazard_ratios_maximise_one_partial_likelihood():
+    data = cohort(240, seed=9).assign(arm=lambda rows: rows["treat"] * (1 + rows["sex"]))
+    matched = genmatch.Arms(data, "arm", ["a", "b"]).match()
     lives = genmatch.survival(matched, time="time", event="died", bias_adjust=False)
-    expected = np.exp([first, second, second - first])
+    expected = three_hazard_ratios(data, matched.weights)
     np.testing.assert_allclose(lives.hazard_ratio.table["estimate"], expected, rtol=1e-5)
     assert lives.curves.index.unique("group").tolist() == [0, 1, 2]
+
+
+def test_the_models_curves_average_over_the_target_by_its_weights():
+    data = cohort(600, seed=10)
+    models = models_of(data)[0]
+    event, target = models.of_event, np.where(data["a"].abs() > 1, 10.0, 1.0)
+    for curve, baseline, relative in zip(
+        models.curves(target), event.baselines, event.by_group, strict=True
+    ):
+        each = np.exp(-np.outer(relative, baseline[::2]))
+        np.testing.assert_allclose(curve, np.average(each, axis=0, weights=target), atol=0.01)
+
+
+def test_where_hazards_are_not_proportional_the_adjusted_ratio_is_still_coxs():
+    generator, treat = np.random.default_rng(11), np.arange(2000) < 400
+    latent = np.where(treat, 0.4 * generator.weibull(3, 2000), generator.exponential(2, 2000))
+    time, died = latent.clip(max=0.5), latent < 0.5
+
+    def score(ratio):
+        treated, controls = ((time[died, None] <= time[g]).sum(axis=1) for g in (treat, ~treat))
+        return np.sum(treat[died] - ratio * treated / (ratio * treated + controls))
+
+    data = pd.DataFrame({"treat": treat, "x": np.arange(2000) % 2, "time": time, "died": died})
+    matched = genmatch.Match.from_weights(genmatch.Sample(data, "treat", ["x"]), np.ones(2000))
+    effect = genmatch.survival(matched, time="time", event="died").hazard_ratio
+    assert effect.estimate == pytest.approx(optimize.brentq(score, 0.1, 100), rel=0.01)
+
+
+def test_under_sample_weights_a_subgroups_arms_each_weigh_as_much_as_the_focal_one():
+    data = cohort(240, seed=12).assign(arm=np.arange(240) % 3).eval("w = (1 + 4 * arm) * exp(b)")
+    matched = genmatch.Arms(data, "arm", ["sex"], focal=0, sample_weights="w").match()
+    lives = genmatch.survival(matched, time="time", event="died", by="sex", bias_adjust=False)
+    for sex, rows in data.groupby("sex"):
+        weights = rows["w"] / rows.groupby("arm")["w"].transform("sum")
+        ratios = lives.table.loc["hazard ratio"].xs(sex, level="sex")["estimate"]
+        np.testing.assert_allclose(ratios, three_hazard_ratios(rows, weights), rtol=1e-5)

@@ -149,3 +149,39 @@ def test_a_stratums_only_cluster_costs_its_degree_of_freedom_and_is_a_concern():
     effect = genmatch.estimate(matched, "time", bias_adjust=False)
     assert effect.df == 12
     assert "In 1 of the survey strata of 'stratum' only one cluster" in effect.concerns[-1]
+
+
+def test_a_stratums_only_cluster_is_measured_from_the_overall_mean():
+    psu, t = np.arange(100) % 5, np.arange(100) < 50
+    y = np.random.default_rng(0).normal(size=100) + 3 * t * (psu == 4)
+    data = pd.DataFrame({"t": t, "x": np.arange(100) % 7, "y": y, "psu": psu, "stratum": psu // 2})
+    matched = weighted(data, np.ones(100), cluster="psu", survey_strata="stratum")
+    # Each cluster holds a fifth of both groups.
+    gaps = (y[t] - y[~t]).reshape(10, 5).mean(axis=0)
+    a, b, c, d, alone = (gaps - gaps.mean()) / 5 / np.sqrt(1 - 1 / 5)
+    effect = genmatch.estimate(matched, "y", bias_adjust=False)
+    assert effect.se == exactly(np.sqrt((a - b) ** 2 + (c - d) ** 2 + alone**2))
+
+
+@pytest.mark.parametrize("quantile", [0.04, 0.96])
+def test_a_quantiles_slope_in_a_tail_is_over_the_levels_that_exist(quantile):
+    y = np.concatenate([np.arange(30.0), 2 * np.arange(30.0)])
+    data = pd.DataFrame({"t": np.arange(60) < 30, "x": np.arange(60) % 7, "y": y})
+    effect = genmatch.estimate(
+        weighted(data, np.ones(60)), "y", contrast="quantile", quantile=quantile, bias_adjust=False
+    )
+    z = stats.norm.ppf(quantile)
+    width = (1.96**2 * 1.5 * stats.norm.pdf(z) ** 2 / (2 * z**2 + 1) / 30) ** (1 / 3)
+    # The window is cut at the end of the data, and holds three of the 30 values.
+    slope = 2 / (0.04 + width)
+    hc3 = np.std(np.arange(30) >= np.ceil(30 * quantile)) * np.sqrt(30) / 29
+    assert effect.se == exactly(slope * hc3 * np.hypot(1, 2))
+
+
+def test_a_hazard_ratios_degrees_of_freedom_count_the_events():
+    died = np.isin(np.arange(80), [*range(6), *range(40, 55)])
+    time = np.random.default_rng(0).exponential(size=80)
+    data = pd.DataFrame({"t": np.arange(80) < 40, "x": np.arange(80) % 7, "time": time})
+    matched = weighted(data.assign(died=died), np.ones(80))
+    lives = genmatch.survival(matched, time="time", event="died", bias_adjust=False)
+    assert lives.hazard_ratio.df == exactly((1 / 6 + 1 / 15) ** 2 / (1 / 6**3 + 1 / 15**3) - 1)

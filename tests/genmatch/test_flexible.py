@@ -64,7 +64,7 @@ def ridge_predictions(model, ridge, features, u):
     return design, design @ np.linalg.solve(precision, design.T * weights)
 
 
-def plain_mean(model, targets, weights, u, clusters):
+def plain_mean(model, targets, weights, u, clusters, y=Y):
     """docs/methods.md, given the model's features, prior variances and mixing share."""
     features = model.regressions.basis.whitened(model.regressions.basis.raw(model.values))
     _, of_line = ridge_predictions(model, model.line, model.values, u)
@@ -72,10 +72,10 @@ def plain_mean(model, targets, weights, u, clusters):
     smoother = (1 - model.share) * of_line + model.share * of_curve
     in_all = weights + (targets - weights) @ smoother
     unmet = (targets - weights) @ (design - of_curve @ design)
-    spread = model.curve.noise * Y[model.group.units].var() * model.curve.prior[1:] @ unmet[1:] ** 2
+    spread = model.curve.noise * y[model.group.units].var() * model.curve.prior[1:] @ unmet[1:] ** 2
     bias = (in_all - targets) @ features @ model.regressions.common_slopes
-    influence = centred(targets, model.expected, clusters) + in_all * (Y - model.expected)
-    return in_all @ Y, influence, in_all, bias, spread
+    influence = centred(targets, model.expected, clusters) + in_all * (y - model.expected)
+    return in_all @ y, influence, in_all, bias, spread
 
 
 def centred(weights, values, clusters):
@@ -120,6 +120,25 @@ def test_the_estimate_its_error_and_its_interval_follow_the_formulas(estimand, o
     assert effect.p_value == exactly(2 * stats.t.sf(abs(gap) / se, df), abs=0)
     assert effect.linear == exactly(estimate(matched, "y", bias_adjust=True).estimate)
     assert effect.unadjusted == exactly(estimate(matched, "y", bias_adjust=False).estimate)
+
+
+def test_the_jackknifes_bias_within_cells_adds_to_the_bias_of_the_curve():
+    # Many units share their covariates, and the outcome rises with the sample weight.
+    data = DATA.round(dict.fromkeys(NAMES, 0)).assign(u=np.exp(2 * np.sin(5 * Y)))
+    data["y"] = y = Y + np.log(data["u"].to_numpy())
+    sample = sample_of(data, sample_weights="u")
+    matched, u, units = match(sample), sample.weights, np.arange(120)
+    seen = inputs.Inputs(sample.balance.values, u, None, 0)
+    model = OutcomeModel(Regressions(seen, y, np.array([~T, T])), 0)
+    targets, weights = (matched.unit_weights * g / (matched.unit_weights @ g) for g in (T, ~T))
+    _, influence, _, bias, spread = plain_mean(model, targets, weights, u, units, y)
+    for _, cell in data.assign(w=weights, e=y - model.fitted).query("w > 0").groupby(NAMES):
+        w, e = cell["w"].to_numpy(), cell["e"].to_numpy()
+        if len(w) > 1:
+            without = [np.average(e[rest], weights=w[rest]) for rest in ~np.eye(len(w), dtype=bool)]
+            bias += w.sum() * (len(w) - 1) * (np.mean(without) - np.average(e, weights=w))
+    noise = np.sum((centred(targets, y, units) - influence) ** 2)
+    assert estimate(matched, "y").se == exactly(np.sqrt(noise + bias**2 + spread))
 
 
 def test_each_arms_mean_for_everybody_follows_the_same_formulas():
