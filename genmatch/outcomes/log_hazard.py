@@ -33,13 +33,16 @@ class LogHazard(Outcome):
         unadjusted = self.unadjusted(groups)
         if self.is_influence:
             return unadjusted
-        at_risk = np.array([sets.at_risk for sets in self.follow_up.risk_sets(groups)])
+        each = self.follow_up.risk_sets(groups)
+        # Where everybody left has the event, the fitted hazards reflect only the groups' sizes.
+        has_survivors = np.any([sets.at_risk > sets.n_events for sets in each], axis=0)
+        at_risk = np.array([sets.at_risk for sets in each]) * has_survivors
         curves = self.follow_up.censoring.curves(groups.target).clip(1e-12)
         hazards, totals = -np.diff(np.log(curves), prepend=0), np.ones(len(curves))
         for _ in range(N_ROUNDS):
             with np.errstate(divide="ignore"):
                 weights = 1 / (1 / (at_risk * totals[:, None])).sum(axis=0)
-            weights /= weights[0]
+            weights /= weights[0] or 1
             if not (totals := hazards @ weights).all():
                 raise self._not_finite()
         slopes = np.diff(weights, append=0) / curves / totals[:, None]
@@ -65,6 +68,6 @@ class LogHazard(Outcome):
 
     def _not_finite(self) -> DataError:
         return DataError(
-            f"All of one group's events in {self.name!r} come after another group's follow-up in "
-            f"{self.follow_up.time!r} has ended, so the hazard ratio is not finite."
+            f"All of one group's events in {self.name!r} come at or after the end of another "
+            f"group's follow-up in {self.follow_up.time!r}, so the hazard ratio is not finite."
         )
