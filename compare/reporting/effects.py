@@ -17,6 +17,7 @@ from genmatch.toolkit.analysis import Estimates, estimate_effects, split_effect
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant, tables
 from genmatch_core.errors import MatchingError
+from genmatch_core.options import grouped
 from genmatch_core.storage import Json
 
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
@@ -258,7 +259,7 @@ def _subject(effect: Effect, analysis: Analysis) -> str:
 
 
 def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
-    results = words.grouped(
+    results = grouped(
         (_subject(effect, analysis), words.effect_in_words(effect) + _pair(effect, analysis))
         for effect in effects
     )
@@ -272,7 +273,7 @@ def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = ""
         return
     p_values = estimates.table.dropna(subset="estimate")["p_difference"]
     rows = zip(estimates.effects, estimates.effects.values(), p_values, strict=True)
-    for (_, by), alike in words.grouped(((row[0].outcome, row[0].by), row) for row in rows).items():
+    for (_, by), alike in grouped(((row[0].outcome, row[0].by), row) for row in rows).items():
         _, first, p_value = alike[0]
         if only in ("", first.contrast):
             where = f"where {_names([by], analysis)} was"

@@ -14,6 +14,7 @@ from genmatch.toolkit.analysis import FEWEST_FOR_CURVES, ErrorMethod
 from genmatch.toolkit.data import Cells, labelled
 from genmatch.toolkit.designs import in_words
 from genmatch_core.errors import Advice
+from genmatch_core.options import grouped
 
 REFERENCES = {
     "Rubin 1987": "Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
@@ -70,7 +71,7 @@ def by_arm(texts: Mapping[Hashable, str], arms: Collection[Hashable] = ()) -> li
     """Each text once, after the arms that it is true of, unless that is all of them."""
     return [
         text if len(levels) == len(arms or texts) else Advice(f"For {in_words(levels)}: ", text)
-        for text, levels in words.grouped((text, arm) for arm, text in texts.items()).items()
+        for text, levels in grouped((text, arm) for arm, text in texts.items()).items()
     ]
 
 
@@ -153,7 +154,7 @@ def error_sentences(effects: Collection[Effect], labels: Mapping[str, str]) -> l
     if not others:
         freedom = f"; the interval used {first.df:,.0f} degrees of freedom" * isfinite(first.df)
         return [f"The standard error came from {_error_in_words(first.error)}{freedom}."]
-    methods = words.grouped(
+    methods = grouped(
         (_error_in_words(effect.error), words.shown_name(effect.outcome, labels))
         for effect in effects
     )

@@ -1,7 +1,7 @@
 """The library's terms and numbers, as a reader who has not met them needs them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,6 @@ from genmatch.toolkit.data import labelled
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant
 
-Key = TypeVar("Key")
-Item = TypeVar("Item")
 MOST_LISTED = 4
 
 
@@ -181,13 +179,6 @@ def listed(results: list[str]) -> str:
     if len(results) > MOST_LISTED:
         return f"{'; '.join(results[:MOST_LISTED])}; see below for all {len(results)}"
     return f"{'; '.join(results[:-1])}; and {results[-1]}" if results[2:] else in_words(results)
-
-
-def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for key, item in pairs:
-        groups.setdefault(key, []).append(item)
-    return groups
 
 
 def shown_name(name: object, labels: Mapping[str, str]) -> str:

@@ -19,13 +19,17 @@ from genmatch.inference.outcome import Outcome
 from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.predictors import Predictors
 from genmatch.inference.subgroups import By, Subgroups, averaged
+from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import Advice, DataError, MatchingWarning
+from genmatch_core.options import grouped
 from genmatch_core.threads import one_thread
 
 Found = TypeVar("Found")
 # An outcome in the data set at a position.
 Reader = Callable[[int], Outcome]
+# An outcome, and the subgroup in words, if any.
+Part = tuple[Hashable, str]
 
 
 def analyse(
@@ -64,7 +68,8 @@ class _Analysis:
         self.rows: dict[Key, dict[str, object]] = {}
         self.concerns: list[str] = []
         self.errors: list[DataError] = []
-        self.failures: list[str] = []
+        self.parts_by_failure: dict[str, list[Part]] = {}
+        self.parts_by_concern: dict[str, list[Part]] = {}
 
     def add(self, name: Hashable, read: Reader) -> None:
         groups = self.datasets[0]
@@ -73,7 +78,7 @@ class _Analysis:
                 for arm, versus in groups.contrasts:
                     pair = groups.levels[arm], groups.levels[versus]
                     self.rows[Key(name, split and split.name, level, *pair)] = {}
-        with self._attempt(repr(name)):
+        with self._attempt((name, "")):
             outcomes = self._each(read)
             observed = self._each(lambda position: self._observed(position, outcomes[position]))
             for split in self.predictors:
@@ -86,11 +91,11 @@ class _Analysis:
         index = keys.set_index(names).index
         if len(self.splits) == 1:
             index = index.set_names(self.splits[0].name, level=1)
-        concerns = dict.fromkeys((*self.failures, *self.of_matching, *self.concerns))
+        failures = _each_once(self.parts_by_failure, "There is no estimate for", ". ")
+        of_parts = _each_once(self.parts_by_concern, "For", ": ")
+        concerns = dict.fromkeys((*failures, *self.of_matching, *self.concerns, *of_parts))
         table = pd.DataFrame(list(self.rows.values()), index)
-        return replace(
-            self.found, table=table, concerns=tuple(concerns), failures=tuple(self.failures)
-        )
+        return replace(self.found, table=table, concerns=tuple(concerns), failures=failures)
 
     def _add_split(
         self,
@@ -113,9 +118,7 @@ class _Analysis:
 
         found: dict[Hashable, Findings] = {}
         for level in split.levels if split else [None]:
-            subject = repr(name) + (
-                f" in the subgroup {level!r} of {split.name!r}" if split else ""
-            )
+            subject = name, f"{level!r} of {split.name!r}" if split else ""
             with self._attempt(subject):
                 findings = found[level] = find(level)
                 n_used = np.mean([_n_target(finding.groups) for finding in findings.each])
@@ -125,8 +128,8 @@ class _Analysis:
                     n_matched = np.mean(list(map(_n_target, wholes)))
                 counts = {"n": round(n_used), "n_missing": round(n_matched - n_used)}
                 effects = self._note(Key(name, split and split.name, level, 0, 0), findings, counts)
-                texts = dict.fromkeys(text for each in findings.effects for text in each.concerns)
-                self.concerns += [Advice(f"For {subject}: ", Advice.joined(texts))] * bool(texts)
+                for text in dict.fromkeys(t for each in findings.effects for t in each.concerns):
+                    self.parts_by_concern.setdefault(text, []).append(subject)
                 if split is None:
                     self.found.results[name] = findings.result(effects)
                     self.found.means[name] = findings.means
@@ -197,13 +200,28 @@ class _Analysis:
         return found
 
     @contextmanager
-    def _attempt(self, subject: str) -> Iterator[None]:
+    def _attempt(self, subject: Part) -> Iterator[None]:
         try:
             yield
         except DataError as error:
             self.errors.append(error)
-            parts = MatchingWarning(error)._parts()
-            self.failures.append(Advice(f"There is no estimate for {subject}. ", *parts))
+            cause = Advice(*MatchingWarning(error)._parts())
+            self.parts_by_failure.setdefault(cause, []).append(subject)
+
+
+def _each_once(parts_by_text: dict[str, list[Part]], opening: str, stop: str) -> tuple[str, ...]:
+    """Each text once, after the outcomes and subgroups that share it."""
+    texts = grouped((_named(parts), text) for text, parts in parts_by_text.items())
+    return tuple(Advice(f"{opening} {name}{stop}", Advice.joined(texts[name])) for name in texts)
+
+
+def _named(parts: list[Part]) -> str:
+    outcomes = grouped((tuple(levels), repr(name)) for name, levels in grouped(parts).items())
+    return "; and for ".join(
+        in_words(names)
+        + f" in the subgroup{'s' * (len(levels) > 1)} {in_words(levels)}" * any(levels)
+        for levels, names in outcomes.items()
+    )
 
 
 def _n_target(groups: MatchedGroups) -> int:

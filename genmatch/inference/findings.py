@@ -105,6 +105,8 @@ def between_subgroups(subgroups: list[Findings], contrast: int) -> tuple[list[Ef
     against_first = np.column_stack([-np.ones(len(subgroups) - 1), np.eye(len(subgroups) - 1)])
     for findings in zip(*(subgroup.each for subgroup in subgroups), strict=True):
         sampling, effect = findings[0].estimator.sampling, findings[0].effects[contrast]
+        # Under its old name, a difference of risk differences would be held within [-1, 1].
+        effect = replace(effect, contrast=f"subgroups' {effect.contrast}")
         pair = findings[0].groups.contrasts[contrast]
         first, *later = parts = [finding.estimator.contrast(*pair) for finding in findings]
         row = []

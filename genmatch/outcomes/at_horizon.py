@@ -23,7 +23,7 @@ class AtHorizon(Outcome):
 
     def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
         self.follow_up, self.horizon, self.known = follow_up, horizon, follow_up.known
-        self.name, self.is_influence = f"{follow_up.event} by {horizon:.15g}", not adjusts
+        self.name, self.is_influence = f"{follow_up.event} by {horizon:g}", not adjusts
 
     @property
     @abstractmethod
