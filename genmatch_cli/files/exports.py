@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from compare.toolkit import Analysis, File, stacked, table_files, words
+from compare.toolkit import Analysis, File, stacked, table_files
 from genmatch import Match, MatchedArms
 from genmatch.toolkit.data import is_categorical
 from genmatch.toolkit.designs import MOST_PAIRS, Pairing, disjoint_sets
@@ -16,6 +16,7 @@ from genmatch_cli.files.folder import Files
 from genmatch_cli.files.study import Study
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
+from genmatch_core.options import grouped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +80,7 @@ def match_files(study: Study, matched: Match) -> Files:
 def row_files(study: Study, matchings: Sequence[Match | MatchedArms]) -> Files:
     """The files that hold rows of the data, in which any imputations are stacked."""
     each = list(map(_rows, (study, *study.later), matchings))
-    by_name = words.grouped(
+    by_name = grouped(
         (name, (number, table))
         for number, files in enumerate(each, 1)
         for name, table in files.items()
