@@ -66,7 +66,8 @@ class _Analysis:
         self.of_matching = pooled_concerns([groups.concerns for groups in datasets])
         self.found = Estimates(table=pd.DataFrame())
         self.rows: dict[Key, dict[str, object]] = {}
-        self.concerns: list[str] = []
+        self.of_missing: dict[Hashable, str] = {}
+        self.of_balance: list[str] = []
         self.errors: list[DataError] = []
         self.parts_by_failure: dict[str, list[Part]] = {}
         self.parts_by_concern: dict[str, list[Part]] = {}
@@ -93,7 +94,8 @@ class _Analysis:
             index = index.set_names(self.splits[0].name, level=1)
         failures = _each_once(self.parts_by_failure, "There is no estimate for", ". ")
         of_parts = _each_once(self.parts_by_concern, "For", ": ")
-        concerns = dict.fromkeys((*failures, *self.of_matching, *self.concerns, *of_parts))
+        of_data = *self.of_matching, *self.of_missing.values(), *self.of_balance
+        concerns = dict.fromkeys((*failures, *of_data, *of_parts))
         table = pd.DataFrame(list(self.rows.values()), index)
         return replace(self.found, table=table, concerns=tuple(concerns), failures=failures)
 
@@ -159,7 +161,7 @@ class _Analysis:
             ).abs()
             for level, findings in found.items()
         }
-        self.concerns += split.imbalance(smds, among)
+        self.of_balance += split.imbalance(smds, among)
         subgroups = list(found.values())
         for contrast, pair in enumerate(subgroups[0].pairs):
             later, p_value = between_subgroups(subgroups, contrast)
@@ -185,11 +187,11 @@ class _Analysis:
         if not part.sizes.all():
             raise DataError(f"{lacking}, which leaves nobody to compare.")
         noun = "units of the target" if groups.has_arms else FOCAL_NOUNS[groups.design.estimand]
-        if position == 0 or self.datasets[0].observed(outcome.known) is self.datasets[0]:
-            self.concerns.append(
-                f"{lacking}. Its effect is the {part.estimand} of the {_n_target(part):,} of "
-                f"{_n_target(groups):,} {noun} that can still be compared. To use them all, impute it."
-            )
+        self.of_missing.setdefault(
+            outcome.name,
+            f"{lacking}. Its effect is the {part.estimand} of the {_n_target(part):,} of "
+            f"{_n_target(groups):,} {noun} that can still be compared. To use them all, impute it.",
+        )
         return part
 
     def _each(self, find: Callable[[int], Found]) -> list[Found]:

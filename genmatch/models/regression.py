@@ -194,10 +194,11 @@ class OutcomeModel:
                 raw, cut_off = self._raw(rows)
                 total += imbalance[rows] @ raw
                 beyond[len(beyond) - cut_off.shape[1] :] += imbalance[rows] @ cut_off
-            of_curve, unmet = curve.implied_weights(total := regressions.basis.whitened(total))
+            wanted = regressions.basis.whitened(total)
+            of_curve, unmet = curve.implied_weights(wanted)
             implied, ridge = implied + self.share * (of_curve - implied), curve
             reached = (implied / curve.roots @ curve.design)[1:]
-            bias = float((reached - total - beyond) @ regressions.common_slopes)
+            bias = float((reached - wanted - beyond) @ regressions.common_slopes)
         weights[self.group.units] = implied
         return weights, bias, float(ridge.noise * scale**2 * ridge.prior[1:] @ unmet**2)
 
