@@ -163,6 +163,18 @@ def test_the_hazard_model_finds_a_curve_and_each_groups_own_slope():
         assert np.mean((fitted - logs[code])[usual]) == pytest.approx(np.log(rate), abs=0.06)
 
 
+def test_the_hazard_model_undoes_sampling_on_the_outcome_by_the_sample_weights():
+    generator = np.random.default_rng(5)
+    x = generator.integers(2, size=8000)
+    time = generator.exponential(np.exp(-0.7 * x))
+    weights = np.where((x == 1) & (time < 0.5), 4.0, 1.0)
+    x, time, weights = np.array([x, time, weights])[:, generator.random(8000) < 1 / weights]
+    everybody, codes = np.ones(len(x), dtype=bool), np.arange(len(x)) % 2
+    inputs, ranks = Inputs(x[:, None], weights, None, 0), time.argsort().argsort()
+    logs = np.log(HazardModel(inputs, codes, everybody, ranks, everybody).relative)
+    assert logs[x == 1].mean() - logs[x == 0].mean() == pytest.approx(0.7, abs=0.08)
+
+
 def test_units_row_order_and_rounding_in_the_times_change_nothing():
     data = cohort(300, seed=6).eval("time = ceil(time * 10) / 10")
     expected = lives_of(data, horizon=0.7).table

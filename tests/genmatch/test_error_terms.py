@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from sklearn.base import BaseEstimator, RegressorMixin
+from statsmodels.duration.hazard_regression import PHReg
 
 import genmatch
 
@@ -43,6 +45,39 @@ def test_risks_allow_for_events_that_were_not_seen(contrast, is_common):
             "odds_ratio": variance / (risk * (1 - risk)) ** 2,
         }[contrast]
     assert effect.se == exactly(np.sqrt(total))
+
+
+def test_a_risk_in_percent_allows_for_events_that_were_not_seen():
+    t, y = np.arange(60) < 20, np.isin(np.arange(60), [0, 1, 2, 20, 21])
+    weights = np.where(np.arange(60) < 54, 1.0, 6.0)
+    data = pd.DataFrame({"t": t, "y": 100 * y, "x": np.arange(60) % 7, "id": range(60)})
+    effect = genmatch.estimate(weighted(data, weights, cluster="id"), "y", bias_adjust=False)
+    _, variances, squares = np.transpose([risk_and_variance(y[g], weights[g]) for g in (t, ~t)])
+    three_more = 3 * ((1 - 2 * y.mean()) * squares) ** 2
+    assert effect.se == exactly(100 * np.sqrt(np.sum(variances + three_more)))
+
+
+class KnownRisks(RegressorMixin, BaseEstimator):
+    def fit(self, values, outcome):
+        return self
+
+    def predict(self, values):
+        return np.where(values[:, 0] > 0, 0.3, 0.02)
+
+
+def test_a_risks_odds_move_with_half_an_event_added_to_the_effective_sample():
+    rows = np.arange(60)
+    t, x, y = rows < 20, np.isin(rows, [*range(15), *range(20, 24)]), rows % 7 == 0
+    weights = np.where(rows < 54, 1.0, 6.0)
+    matched = weighted(pd.DataFrame({"t": t, "x": 1.0 * x, "y": y}), weights)
+    effect = genmatch.estimate(matched, "y", bias_adjust=KnownRisks())
+    shares, predicted = weights[~t] / weights[~t].sum(), np.where(x, 0.3, 0.02)
+    risk, half = shares @ y[~t], shares @ shares / 2
+    before, after = (
+        (mean + half) / (1 - mean + half) for mean in (shares @ predicted[~t], predicted[t].mean())
+    )
+    odds = risk / (1 - risk) * after / before
+    assert effect.control_mean == exactly(odds / (1 + odds))
 
 
 def test_a_cost_that_is_mostly_zero_allows_for_three_more():
@@ -185,3 +220,19 @@ def test_a_hazard_ratios_degrees_of_freedom_count_the_events():
     matched = weighted(data.assign(died=died), np.ones(80))
     lives = genmatch.survival(matched, time="time", event="died", bias_adjust=False)
     assert lives.hazard_ratio.df == exactly((1 / 6 + 1 / 15) ** 2 / (1 / 6**3 + 1 / 15**3) - 1)
+
+
+def test_three_arms_hazard_ratios_have_the_errors_of_a_cox_model():
+    generator, arm = np.random.default_rng(0), np.repeat([0, 1, 2], 300)
+    latent, leaves = generator.exponential(np.exp(-0.3 * arm)), generator.uniform(0, 2, 900)
+    time, died = np.minimum(latent, leaves), latent < leaves
+    # Every arm has the same covariates, so matching leaves its units equal weights.
+    data = pd.DataFrame({"arm": arm, "x": np.arange(900) % 2, "time": time, "died": died})
+    matched = genmatch.Arms(data, "arm", ["x"], focal=1).match()
+    lives = genmatch.survival(matched, time="time", event="died", bias_adjust=False)
+    fit = PHReg(time, np.eye(3)[arm, 1:], died).fit()
+    contrasts = np.array([[1, 0], [0, 1], [-1, 1]])
+    table = lives.hazard_ratio.table.loc[[(1, 0), (2, 0), (2, 1)]]
+    np.testing.assert_allclose(np.log(table["estimate"]), contrasts @ fit.params, rtol=1e-6)
+    errors = np.sqrt(np.diag(contrasts @ fit.cov_params() @ contrasts.T))
+    np.testing.assert_allclose(table["se"], errors, rtol=0.05)
