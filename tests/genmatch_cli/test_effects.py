@@ -44,7 +44,7 @@ def test_a_run_with_clusters_is_recorded_in_full_reported_and_rebuilt(tmp_path):
     assert as_json("rebuild", record)["effect"] == found
     report = (tmp_path / "out" / "report.html").read_text()
     assert "20 clusters of site" in report
-    assert "kernel ridge" in report
+    assert "ridge regression of the outcome" in report
 
 
 def test_an_unknown_adjustment_is_refused():

@@ -13,6 +13,7 @@ from unittest.mock import Mock, patch
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import compare
@@ -340,7 +341,7 @@ LIBRARY = {
     "match_optimal:seed": trial(1, sample=TIED),
     "balance:seed": trial(1, ks_simulations=20),
     **{f"{name}:seed": trial(1, method="subsampling", n_subsamples=4, bias_adjust=False) for name in ("estimate", "decompose", "report", "effects", "plot_effects")},
-    "survival:seed": trial(1, bias_adjust="flexible"),
+    "survival:seed": trial(1, bias_adjust=Ridge()),
     "seeds": trial(2),
     "set_column": lambda call: "pair" in genmatch.Match.data(DISJOINT, set_column="pair"),
     "sizes": trial([12]),
