@@ -61,43 +61,58 @@ class RiskSets:
         return np.asarray(self.survival**2 * (ended.cumsum() + followed * expected**2))
 
 
-def cox(groups: list[RiskSets]) -> tuple[Floats, Floats] | None:
-    """Each group's log hazard with Efron's ties, and each unit's influence on its own group's.
+def cox(controls: RiskSets, treated: RiskSets) -> tuple[Floats, Floats] | None:
+    """Two groups' log hazards with Efron's ties, and each unit's influence on its own group's.
 
-    That influence is against the other groups' mean, so for two groups it is R's dfbeta. None means
-    that a hazard ratio is infinite.
+    None means that the hazard ratio is infinite.
     """
-    counts = sum(group.total(1.0 * group.events) for group in groups).astype(np.int64)  # type: ignore[union-attr]
+    groups = controls, treated
+    counts = treated.total(1.0 * (treated.events | controls.events)).astype(np.int64)
     # A row for each event. The k-th of m tied ones sees k/m of each of them gone from the risk set.
     slots = np.repeat(np.arange(len(counts)), counts)
     gone = (np.arange(len(slots)) - (counts.cumsum() - counts)[slots]) / counts[slots]
     events = np.array([group.n_events[slots] for group in groups])
     at_risk = np.array([group.at_risk[slots] for group in groups]) - gone * events
-    weights, observed = events.sum(axis=0) / counts[slots], events @ (1 / counts[slots])
-    log_hazards, inverse = np.zeros(len(groups)), np.zeros((len(groups), len(groups)))
+    if not events[:, (at_risk > 0).all(axis=0)].any(axis=1).all():
+        return None
+    weights, log_hazards = events.sum(axis=0) / counts[slots], np.zeros(2)
     for _ in range(MOST_STEPS):
         shares = at_risk * np.exp(log_hazards)[:, None]
         shares /= shares.sum(axis=0)
-        information = np.diag(shares @ weights) - shares * weights @ shares.T
-        if np.linalg.eigvalsh(information[1:, 1:]).min() < 1e-9 * weights.min():
-            return None
-        inverse[1:, 1:] = np.linalg.inv(information[1:, 1:])
-        step = inverse @ (observed - shares @ weights)
-        if np.abs(step).max() < 1e-10:
+        information = weights @ (shares[0] * shares[1])
+        step = (events[1] @ (1 / counts[slots]) - weights @ shares[1]) / information
+        if abs(step) < 1e-10:
             break
-        log_hazards += step / max(np.abs(step).max(), 1)
-    else:
-        return None
+        log_hazards[1] += np.clip(step, -1, 1)
 
-    influence = np.zeros(len(groups[0].weights))
-    against_others = (len(groups) * np.eye(len(groups)) - 1) / (len(groups) - 1) @ inverse
-    for code, (group, slopes) in enumerate(zip(groups, against_others, strict=True)):
-        scores = slopes[code] - slopes @ shares
-        expected = scores * weights * _ratio(shares[code], at_risk[code])
-        at_event = np.bincount(slots, scores / counts[slots] + gone * expected, len(counts))
+    influence = np.zeros(len(treated.weights))
+    for group, share, size in zip(groups, shares, at_risk, strict=True):
+        expected = (1 - share) * weights * _ratio(share, size)
+        at_event = np.bincount(slots, (1 - share) / counts[slots] + gone * expected, len(counts))
         so_far = np.bincount(slots, expected, len(counts)).cumsum()
         influence += group.weights * (group.events * at_event[group.slots] - so_far[group.slots])
-    return log_hazards, influence
+    return log_hazards, influence / information
+
+
+def mantel_haenszel(groups: list[RiskSets]) -> tuple[Floats, Floats] | None:
+    """The same for more groups: each one's log ∫ w dΛ, where 1/w is the sum of 1 / (number at risk).
+
+    In a Cox model of several groups, every unit would have an influence on every contrast.
+    """
+    with np.errstate(divide="ignore"):
+        weights = 1 / np.sum([1 / group.at_risk for group in groups], axis=0)
+    totals, influence = [], np.zeros(len(groups[0].weights))
+    for group in groups:
+        # Tied events leave the risk set by degrees.
+        others = group.n_events - _ratio(group.n_events, group.total(1.0 * group.events))
+        jumps = _ratio(weights, group.at_risk - others / 2)
+        totals.append(jumps @ group.n_events)
+        if not totals[-1]:
+            return None
+        expected = np.cumsum(jumps * _ratio(group.n_events, group.at_risk))
+        residuals = group.events * jumps[group.slots] - expected[group.slots]
+        influence += group.weights * residuals / totals[-1]
+    return np.log(totals), influence
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

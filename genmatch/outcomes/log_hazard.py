@@ -15,7 +15,7 @@ from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.outcome import Linearised, Outcome
 from genmatch.outcomes.follow_up import FollowUp
-from genmatch.outcomes.hazards import cox
+from genmatch.outcomes.hazards import cox, mantel_haenszel
 from genmatch_core.errors import DataError
 
 N_ROUNDS = 10
@@ -39,7 +39,8 @@ class LogHazard(Outcome):
         at_risk = np.array([sets.at_risk for sets in each]) * has_survivors
         curves = self.follow_up.censoring.curves(groups.target).clip(1e-12)
         hazards, totals = -np.diff(np.log(curves), prepend=0), np.ones(len(curves))
-        for _ in range(N_ROUNDS):
+        # With more groups, relative hazards would put much weight on one group's last few units.
+        for _ in range(N_ROUNDS if len(each) == 2 else 1):
             with np.errstate(divide="ignore"):
                 weights = 1 / (1 / (at_risk * totals[:, None])).sum(axis=0)
             weights /= weights[0] or 1
@@ -53,7 +54,7 @@ class LogHazard(Outcome):
         if self._latest is None or self._latest[0] is not groups:
             each = self.follow_up.risk_sets(groups)
             self.follow_up.require_events(groups, each)
-            if (fitted := cox(each)) is None:
+            if (fitted := cox(*each) if len(each) == 2 else mantel_haenszel(each)) is None:
                 raise self._not_finite()
             self._latest = groups, Linearised.of_influence(groups, *fitted)
         return self._latest[1]

@@ -213,18 +213,16 @@ def test_a_subgroup_without_events_loses_only_its_hazard_ratio():
 
 
 def three_hazard_ratios(data, weights):
-    weights, arm, time = (column.to_numpy() for column in (weights, data.arm, data.time))
-
-    def loss(slopes):
-        scores = np.append(0, slopes)[arm]
-        at_risk = (time[:, None] <= time) @ (weights * np.exp(scores))
-        return -(weights * data["died"]) @ (scores - np.log(at_risk))
-
-    first, second = optimize.minimize(loss, [0, 0], tol=1e-9).x
-    return np.exp([first, second, second - first])
+    """Each arm's hazard, summed over its events under one weight for all arms."""
+    arm, time, died, weights = map(np.asarray, (data.arm, data.time, data.died, weights))
+    at_risk = np.array([(time[:, None] <= time) @ (weights * (arm == at)) for at in range(3)])
+    counted = died & at_risk.all(axis=0)
+    shares = 1 / at_risk[:, counted] / (1 / at_risk[:, counted]).sum(axis=0)
+    none, low, high = (shares * (arm[counted] == np.arange(3)[:, None])) @ weights[counted]
+    return low / none, high / none, high / low
 
 
-def test_the_arms_hazard_ratios_maximise_one_partial_likelihood():
+def test_the_arms_hazard_ratios_are_mantel_and_haenszels():
     data = cohort(240, seed=9).assign(arm=lambda rows: rows["treat"] * (1 + rows["sex"]))
     matched = genmatch.Arms(data, "arm", ["a", "b"]).match()
     lives = genmatch.survival(matched, time="time", event="died", bias_adjust=False)

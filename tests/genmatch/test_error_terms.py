@@ -233,6 +233,23 @@ def test_three_arms_hazard_ratios_have_the_errors_of_a_cox_model():
     fit = PHReg(time, np.eye(3)[arm, 1:], died).fit()
     contrasts = np.array([[1, 0], [0, 1], [-1, 1]])
     table = lives.hazard_ratio.table.loc[[(1, 0), (2, 0), (2, 1)]]
-    np.testing.assert_allclose(np.log(table["estimate"]), contrasts @ fit.params, rtol=1e-6)
+    np.testing.assert_allclose(np.log(table["estimate"]), contrasts @ fit.params, atol=0.02)
     errors = np.sqrt(np.diag(contrasts @ fit.cov_params() @ contrasts.T))
     np.testing.assert_allclose(table["se"], errors, rtol=0.05)
+
+
+def test_arms_of_unequal_size_and_hazard_have_the_poisson_errors_of_their_own_events():
+    generator, arm = np.random.default_rng(1), np.repeat([0, 1, 2], [1500, 1500, 150])
+    latent, leaves = generator.exponential(np.exp([0, -2, 1])[arm]), generator.uniform(0, 3, 3150)
+    time, died = np.minimum(latent, leaves), latent < leaves
+    data = pd.DataFrame({"arm": arm, "x": np.arange(3150) % 2, "time": time, "died": died})
+    matched = genmatch.Arms(data, "arm", ["x"], focal=1).match()
+    at_risk = np.array([(time[:, None] <= time[arm == at]).mean(axis=1) for at in range(3)])
+    counted = died & at_risk.all(axis=0)
+    shares = 1 / at_risk[:, counted] / (1 / at_risk[:, counted]).sum(axis=0)
+    parts = shares * (arm[counted] == np.arange(3)[:, None])
+    none, low, high = (parts**2).sum(axis=1) / parts.sum(axis=1) ** 2
+    for adjustment in (False, None):
+        lives = genmatch.survival(matched, time="time", event="died", bias_adjust=adjustment)
+        expected = np.sqrt([low + none, high + none, high + low])
+        np.testing.assert_allclose(lives.hazard_ratio.table["se"], expected, rtol=0.1)
