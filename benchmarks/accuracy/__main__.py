@@ -64,7 +64,8 @@ def ratios(results, column, power):
     """By design, the default's root mean power over each method's, and the paired error of its log."""
     values = results.pivot(index=KEY, columns="method", values=column).abs() ** power
     found = {}
-    for method in values.dropna(axis=1, how="all").columns.drop("default"):
+    others = values.dropna(axis=1, how="all").columns.difference(["default"])
+    for method in others if "default" in values else ():
         both = values[["default", method]].dropna()
         means, shares = (
             both.groupby("design").mean(),

@@ -1,4 +1,4 @@
-"""Designs that were written after the estimator's settings were fixed."""
+"""Designs shaped like applied studies, on which no setting is chosen."""
 
 from functools import cache
 
