@@ -147,11 +147,11 @@ def speed(n_rows=100_000):
 
 
 def _timings(sample):
-    """Survival is set beside an estimate without adjustment, since it has none."""
+    """Survival makes three estimates, and is set beside as many."""
 
-    def job(function, *arguments, replace=True, n_matchings=1, **options):
+    def job(function, *arguments, n_matchings=1, **options):
         def run():
-            found = [genmatch.match(sample, replace=replace) for _ in range(n_matchings)]
+            found = [genmatch.match(sample) for _ in range(n_matchings)]
             function(found if n_matchings > 1 else found[0], *arguments, **options)
 
         return min(cpu_seconds(run) for _ in range(2))
@@ -159,14 +159,7 @@ def _timings(sample):
     times = {"time": "time", "event": "event", "horizon": 2}
     plain, matching = job(genmatch.estimate, "y"), job(lambda _: None)
     seconds = {
-        "survival with replacement": (
-            job(genmatch.survival, **times),
-            job(genmatch.estimate, "y", bias_adjust=False),
-        ),
-        "survival without": (
-            job(genmatch.survival, replace=False, **times),
-            job(genmatch.estimate, "y", replace=False, bias_adjust=False),
-        ),
+        "survival": (job(genmatch.survival, **times), 3 * plain - 2 * matching),
         "2 outcomes, one with gaps": (job(genmatch.effects, ["y", "z"]), 2 * plain - matching),
         "2 subgroups": (job(genmatch.effects, "y", by="x9"), plain),
         "2 imputations": (job(genmatch.effects, "y", n_matchings=2), 2 * plain),
