@@ -3,7 +3,7 @@
 Cox's estimate for two groups solves exp(β) = ∫ w dΛ₁ / ∫ w dΛ₀, where 1/w is the sum over the groups
 of 1 / (number at risk × relative hazard). So a group's log hazard is log ∫ w dΛ: a smooth function of
 its curve. It is linearised at the curves that the model of the event gives the target, and the
-adjustment corrects that in one step.
+adjustment corrects that in one step. With more than two groups, w leaves out the relative hazards.
 """
 
 from collections.abc import Iterator
