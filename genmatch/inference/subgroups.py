@@ -7,10 +7,10 @@ from typing import Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import weighted_sd
 from genmatch.data.columns import first, is_text
 from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.groups import MatchedGroups, in_imputation
+from genmatch.results.characteristics import smd_scales
 from genmatch.results.concerns import POOR_SMD
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import Advice, DataError, Option, OptionError
@@ -83,11 +83,7 @@ class Subgroups:
         names = [*sample.balance.names, *(f"{self.name}[{level}]" for level in levels)]
         index, means = pd.Index(names, name="covariate"), part.shares @ values
         if part.has_arms:
-            overall, focal = (
-                weighted_sd(values[rows], sample.weights[rows])
-                for rows in (slice(None), part.focal)
-            )
-            scale = np.where(focal > 0, focal, np.where(overall > 0, overall, 1))
+            scale = smd_scales(values, sample.weights, [part.focal], None)
             differences = means[part.supplying] - np.average(values, 0, part.target)
             arms = [part.levels[code] for code in part.supplying]
             index = pd.MultiIndex.from_product([arms, index], names=["arm", "covariate"])

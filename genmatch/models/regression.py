@@ -13,7 +13,7 @@ from fitness.toolkit import effective_size
 from genmatch.models.basis import Basis
 from genmatch.models.features import layout_of
 from genmatch.models.inputs import Inputs, blocks_of
-from genmatch.models.ridge import FLAT, Moments, Ridge, fit_together, learn_prior
+from genmatch.models.ridge import Moments, Ridge, fit_together, penalised_slopes
 from genmatch.models.terms import N_BINS, Screen, further_terms
 from genmatch_core.arrays import Flags, Floats, Ints
 
@@ -84,9 +84,7 @@ class Regressions:
             size=sum(part.size for part, _ in parts),
             least_noise=min(part.least_noise * factor**2 for part, factor in parts),
         )
-        layout = self.basis.layout
-        prior = np.append(FLAT, learn_prior([joint], layout)[0][layout.groups])
-        return scale * np.linalg.solve(joint.gram + np.diag(1 / prior), joint.with_outcome)[1:]
+        return scale * penalised_slopes(joint, self.basis.layout)[0][1:]
 
     def _fit_curves(self, groups: list[Training]) -> None:
         screens = [Screen(group.values[:MOST_SCREENED]) for group in groups]

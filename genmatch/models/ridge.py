@@ -121,6 +121,15 @@ def fit_together(ridges: Sequence[Ridge], layout: Layout, start: Floats | None =
     return variances
 
 
+def penalised_slopes(
+    moments: Moments, layout: Layout, start: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """One regression's intercept and slopes under the prior that it learns, and those variances."""
+    variances = learn_prior([moments], layout, start)[0]
+    precision = moments.gram + np.diag(1 / np.append(FLAT, variances[layout.groups]))
+    return np.linalg.solve(precision, moments.with_outcome), variances
+
+
 def learn_prior(
     each: Sequence[Moments], layout: Layout, start: Floats | None = None
 ) -> tuple[Floats, list[float]]:

@@ -104,7 +104,7 @@ def _kaplan_meier(follow_up: FollowUp, sets: RiskSets, times: Floats) -> pd.Data
     )
     table = {
         "survival": sets.survival[before],
-        "se": np.sqrt(_variances(sets, Sampling.of(follow_up.groups)))[before],
+        "se": np.sqrt(_variances(sets, follow_up.predictors.sampling))[before],
         "at_risk": np.append(sets.at_risk, 0)[after],
         "n_at_risk": np.append(sets.remaining(1.0 * (sets.weights > 0)), 0)[after],
         "events": np.where(before == after, sets.n_events[before], 0),

@@ -54,8 +54,12 @@ class FollowUp:
         return [RiskSets(self.times, self.slots, self.events, row) for row in weights]
 
     @cached_property
+    def predictors(self) -> Predictors:
+        return Predictors(self.groups, self.seed)
+
+    @cached_property
     def censoring(self) -> Censoring:
-        inputs = Predictors(self.groups, self.seed).inputs
+        inputs = self.predictors.inputs
         return Censoring(inputs, self.groups.codes, self.known, self.slots, self.events)
 
     @property

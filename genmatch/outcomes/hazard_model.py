@@ -13,7 +13,7 @@ from fitness.toolkit import effective_size
 from genmatch.models.features import Features, layout_of
 from genmatch.models.inputs import Inputs
 from genmatch.models.regression import FEWEST_FOR_CURVES, chunks
-from genmatch.models.ridge import Layout, Moments, learn_prior
+from genmatch.models.ridge import Layout, Moments, penalised_slopes
 from genmatch_core.arrays import Flags, Floats, Ints
 
 N_STEPS, MOST_UNITS = 3, 20_000
@@ -102,8 +102,7 @@ class HazardModel:
             # The first place is a ridge's intercept, which a Cox model lacks. Its noise is 1.
             gram, pulls = linalg.block_diag(1, information), score + information @ slopes
             moments = Moments(gram, np.append(0, pulls), 0, n_ends, least_noise=1)
-            prior = learn_prior([moments], layout)[0][layout.groups]
-            step = np.linalg.solve(information + np.diag(1 / prior), pulls) - slopes
+            step = penalised_slopes(moments, layout)[0][1:] - slopes
             # A step that moves any unit's log hazard far would leave the quadratic's reach.
             reach = max(np.ptp(design @ step) for _, design in strata)
             slopes = slopes + step / max(reach / 8, 1)

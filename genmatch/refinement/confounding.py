@@ -8,7 +8,7 @@ from scipy import special
 from fitness import Covariates
 from fitness.toolkit import effective_size
 from genmatch.models.features import layout_of
-from genmatch.models.ridge import FLAT, Layout, Moments, learn_prior
+from genmatch.models.ridge import Layout, Moments, penalised_slopes
 from genmatch_core.arrays import Flags, Floats, Ints
 
 # A number is cut at this many quantiles, or fewer where all steps would pass either of the others.
@@ -72,7 +72,8 @@ def _log_odds(
     """Each column's prior variance follows the evidence, lest irrelevant ones part the groups."""
     design, outcome = basis[fitted], treated[fitted]
     weights = weights * effective_size(weights) / weights.sum()
-    slopes, variances = np.zeros(basis.shape[1]), None
+    slopes: Floats = np.zeros(basis.shape[1])
+    variances = None
     slopes[0] = special.logit(np.average(outcome, weights=weights))
     for _ in range(N_NEWTON_STEPS):
         chance = special.expit(design @ slopes)
@@ -81,8 +82,5 @@ def _log_odds(
         gram = rooted.T @ rooted
         pulls = weights * (outcome - chance) @ design + gram @ slopes
         moments = Moments(gram, pulls, 0, information.sum(), least_noise=1)
-        variances = learn_prior([moments], layout, variances)[0]
-        slopes = np.linalg.solve(
-            gram + np.diag(1 / np.append(FLAT, variances[layout.groups])), pulls
-        )
+        slopes, variances = penalised_slopes(moments, layout, variances)
     return basis @ slopes
