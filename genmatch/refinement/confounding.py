@@ -13,7 +13,7 @@ from genmatch_core.arrays import Flags, Floats, Ints
 
 # A number is cut at this many quantiles, or fewer where all steps would pass either of the others.
 MOST_CUTS, MOST_STEPS, MOST_VALUES = 8, 400, 20_000_000
-N_NEWTON_STEPS = 4
+MOST_NEWTON_STEPS = 20
 # Outliers count as this many SDs out, so that they do not set the slopes.
 FURTHEST = 3.0
 # The logit is fitted on at most this many units of each group, and takes this many products.
@@ -75,12 +75,24 @@ def _log_odds(
     slopes: Floats = np.zeros(basis.shape[1])
     variances = None
     slopes[0] = special.logit(np.average(outcome, weights=weights))
-    for _ in range(N_NEWTON_STEPS):
+
+    def misfit(slopes: Floats, prior: Floats) -> float:
+        margins = np.where(outcome, -1, 1) * (design @ slopes)
+        return float(weights @ np.logaddexp(0, margins) + slopes[1:] ** 2 @ (0.5 / prior))
+
+    for _ in range(MOST_NEWTON_STEPS):
         chance = special.expit(design @ slopes)
         information = weights * chance * (1 - chance)
         rooted = design * np.sqrt(information)[:, None]
         gram = rooted.T @ rooted
         pulls = weights * (outcome - chance) @ design + gram @ slopes
         moments = Moments(gram, pulls, 0, information.sum(), least_noise=1)
-        slopes, variances = penalised_slopes(moments, layout, variances)
+        proposed, variances = penalised_slopes(moments, layout, variances)
+        step, prior = proposed - slopes, variances[layout.groups]
+        # Where treatment is rare, a whole step overshoots, and the next ones diverge.
+        while misfit(slopes + step, prior) > misfit(slopes, prior) + 1e-3:
+            step /= 2
+        slopes = slopes + step
+        if step @ gram @ step < 1:  # Less than a standard error.
+            break
     return basis @ slopes

@@ -181,6 +181,16 @@ def test_the_score_follows_a_product_and_a_step():
     assert np.corrcoef(score, truth)[0, 1] > 0.9
 
 
+def test_the_score_is_calibrated_where_treatment_is_rare():
+    generator = np.random.default_rng(0)
+    x = np.c_[generator.random((10_000, 2)) < [0.05, 0.1], generator.normal(size=10_000)]
+    truth = x @ [5, 2.5, 0.5] - 7
+    frame = pd.DataFrame(x, columns=list("abc")).assign(t=generator.random(10_000) < expit(truth))
+    score = confounding_score(genmatch.Sample(frame, "t", list("abc")).to_balance("ATT"))
+    assert expit(score).sum() == pytest.approx(frame["t"].sum(), rel=0.02)
+    assert np.corrcoef(score, truth)[0, 1] > 0.95
+
+
 @pytest.mark.parametrize(
     "options", [{"replace": False}, {"n_matches": 2}, {"n_matches": 3, "min_matches": 1}]
 )
