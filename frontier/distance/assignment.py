@@ -49,20 +49,22 @@ class Assignments:
 
         def solve(abandoned: Flags) -> Pairs:
             needs, penalties = np.ones(n_rows, dtype=np.int64), np.full(n_rows, np.inf)
-            rows, columns = transport(self._lists, needs, room, penalties, prices, abandoned)
+            rows, columns = transport(self, needs, room, penalties, prices, abandoned)
             return rows[columns < n_columns], columns[columns < n_columns]
 
         return _in_time(solve, self._costs.size, budget)
 
-    def _lists(self, rows: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
-        is_first = len(rows) == len(self._costs) and not prices.any()
+    def along(self, seekers: Ints, partners: Ints) -> Floats:
+        last = self._costs.shape[1] - 1
+        return np.where(partners > last, -1, self._costs[seekers, partners.clip(0, last)])
+
+    def cheapest(self, seekers: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
+        is_first = len(seekers) == len(self._costs) and not prices.any()
         if is_first and self._at_no_price and self._at_no_price[0].shape[1] == length:
             return self._at_no_price
-        parts = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
+        parts = np.split(seekers, range(ROWS_AT_ONCE, len(seekers), ROWS_AT_ONCE))
         columns = np.vstack([self._cheapest(part, prices, length) for part in parts])
-        last = self._costs.shape[1] - 1
-        costs = np.where(columns > last, -1, self._costs[rows[:, None], columns.clip(0, last)])
-        lists = columns, np.where(columns < 0, np.inf, costs)
+        lists = columns, np.where(columns < 0, np.inf, self.along(seekers[:, None], columns))
         if is_first:
             self._at_no_price = lists
         return lists

@@ -1,7 +1,7 @@
 """The fixed distance of a frontier, and nearest neighbours under it."""
 
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,17 +10,15 @@ from genmatch import Sample
 from genmatch.toolkit.data import Cells, correlation
 from genmatch.toolkit.designs import MetricWeights
 from genmatch.toolkit.distance import (
-    BASES,
     PARTNER,
     RELATIVE_TIE,
     SEEKER,
     Basis,
     Index,
+    Metric,
     Points,
     Space,
     axis_order,
-    basis_transform,
-    distance_weights,
     inverse_root,
     with_weights,
 )
@@ -28,7 +26,7 @@ from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice
 
-Distance = Literal[Basis, "euclidean"]
+Distance = Basis
 Covariance = Literal["total", "pooled"]
 
 # Ctrl-C is noticed between blocks of this many differences.
@@ -58,16 +56,12 @@ class Geometry:
         covariance: Covariance,
         strata: Ints | None = None,
     ) -> None:
-        require_choice("distance", distance, (*BASES, "euclidean"))
+        require_choice("distance", distance, get_args(Basis))
         require_choice("covariance", covariance, ("total", "pooled"))
-        values = sample.distance.values
+        metric = Metric.of(sample, distance, metric_weights)
+        values, transform = metric.columns, metric.transform * metric.scale
         if covariance == "pooled":
-            transform = _pooled_transform(sample, distance)
-        elif distance == "euclidean":
-            transform = np.eye(values.shape[1])
-        else:
-            transform = basis_transform(values, sample.weights, distance)
-        transform = with_weights(transform, distance_weights(sample, metric_weights))
+            transform = with_weights(_pooled_transform(sample, distance), metric.values)
         axes = axis_order(sample)
         values, transform = values.take(axes, axis=1), transform[np.ix_(axes, axes)]
         self.sample = sample

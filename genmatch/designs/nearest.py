@@ -58,7 +58,8 @@ def match(
     basis
         `"mahalanobis"` whitens symmetrically, so unit weights give Mahalanobis matching and column
         order is irrelevant. `"cholesky"` whitens in column order, as the papers do.
-        `"standardized"` only divides by the SDs, as R's GenMatch does.
+        `"standardized"` only divides by the SDs, as R's GenMatch does. `"rank"` is Rosenbaum's
+        Mahalanobis distance of ranks, which outliers do not sway. `"euclidean"` keeps raw units.
     metric_weights
         A dict or Series by covariate (1 where left out), a sequence in column order, or a full
         positive semidefinite matrix. The default is 1 for every column.

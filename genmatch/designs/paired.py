@@ -17,11 +17,10 @@ from genmatch.distance.constraints import on_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
-from genmatch.distance.space import Basis
+from genmatch.distance.space import Basis, Space
 from genmatch.results.design import Design, in_words, labels_of, model_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing, share_out
-from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
@@ -33,6 +32,8 @@ DISTANCES = {
     "mahalanobis": "Mahalanobis distance",
     "cholesky": "Mahalanobis distance (in its Cholesky form)",
     "standardized": "Euclidean distance between standardised covariates",
+    "rank": "rank-based Mahalanobis distance",
+    "euclidean": "Euclidean distance",
 }
 SCORES: dict[Hashable, str] = {
     PROPENSITY: "the propensity score",
@@ -68,7 +69,7 @@ class Paired(PairRules, Design):
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
         metric = self.metric(problem.sample)
-        matcher = matcher_of(problem, metric.transform)
+        matcher = matcher_of(problem, metric.space(problem.cells.first))
         return self._matched(problem, self.pair(matcher, metric), lambda: matcher)
 
     def _matched(
@@ -220,10 +221,10 @@ def warn_if_ties_are_idle(options: MatchOptions, tie_tolerance: object) -> None:
         warn(Option("tie_tolerance"), " has no effect with ", Option("replace", False), ".")
 
 
-def matcher_of(problem: Problem, transform: Floats) -> "Matcher":
+def matcher_of(problem: Problem, space: Space) -> "Matcher":
     from genmatch.distance.matcher import Matcher  # It starts numba.
 
-    return Matcher(problem, transform)
+    return Matcher(problem, space)
 
 
 def covariates_in_words(sample: Sample) -> str:

@@ -60,7 +60,7 @@ class PairingDesign(OnMetric):
         """
 
     def pair(self, matcher: "Matcher", metric: Metric) -> Pairing:
-        sample, scale = matcher.problem.sample, metric.values.max() ** 0.5
+        sample, scale = matcher.problem.sample, metric.scale
         sides = (one.optimal.allowed() for one in matcher.directions if len(one.matchable))
         allowed = pd.concat(sides, ignore_index=True)
         chosen = self.choose(allowed.assign(distance=allowed["distance"] * scale), sample)

@@ -15,6 +15,7 @@ from genmatch.distance.line import pairs_on_line
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions, match_options
 from genmatch.distance.problem import Problem
+from genmatch.distance.space import Space
 from genmatch.results.design import model_in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
@@ -64,8 +65,8 @@ class Propensity(Paired, MatchOptions):
         units = Cells.of_single_units(sample.weights)
         pairing = Pairing(units, seekers, partners, sample.weights[seekers])
         # Who can be matched depends on no metric, and one axis is the quickest.
-        one_axis = np.eye(len(sample.distance.names))[:, -1:]
-        return self._matched(problem, pairing, lambda: matcher_of(problem, one_axis))
+        one_axis = problem.cell_values[:, -1:], np.eye(1)
+        return self._matched(problem, pairing, lambda: matcher_of(problem, Space.of(*one_axis)))
 
     def metric(self, sample: Sample) -> Metric:
         weights = {name: float(name == PROPENSITY) for name in sample.distance.names}

@@ -69,14 +69,12 @@ class Refined(Design):
         keep_apart = [pairing.cells.of_unit, *sample.balance.values.T]
         problem = Problem(sample, self.options, keep_apart, self.base.matches_on_score)
         links = pairing.split(problem.cells)
-        transform, stretch = start.metric.transform, self.max_stretch or np.inf
+        space, stretch = start.metric.space(problem.cells.first), self.max_stretch or np.inf
         if not self.spread:
-            state = State(problem, transform, links, self.may_reuse(pairing))
+            state = State(problem, space, links, self.may_reuse(pairing))
             swapped = Descent(state, self.measure, stretch).run()
             return replace(start, design=self, pairing=swapped, unit_weights=swapped.unit_weights)
-        shared = Spreading(problem, transform, links, self.strata(sample), self.measure).run(
-            stretch
-        )
+        shared = Spreading(problem, space, links, self.strata(sample), self.measure).run(stretch)
         if shared is None:
             return replace(self, spread=False).improve(start)
         # Summed over its shares, a focal unit's weight would be off in its last digit.

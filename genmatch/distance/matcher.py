@@ -195,11 +195,11 @@ class Matcher:
     def __init__(
         self,
         problem: Problem,
-        transform: Floats,
+        space: Space,
         is_late: Callable[[], bool] = never,
         many_metrics: bool = False,
     ) -> None:
-        self.problem, self.space = problem, Space.of(problem.cell_values, transform)
+        self.problem, self.space = problem, space
         self.factors = problem.factors
         self.directions = [
             Direction(problem, self.space, seek, is_late, many_metrics)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from genmatch.data.redundancy import CONSTANT, semidefinite_cholesky
 from genmatch.data.sample import Sample
-from genmatch.distance.space import BASES, Basis, basis_transform
-from genmatch_core.arrays import Flags, Floats
+from genmatch.distance.space import ALL_BASES, Basis, Space, basis_transform, ranks_among
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Option, OptionError, listing, unknown_name
 from genmatch_core.options import require_choice, require_non_negative
 
@@ -22,10 +22,11 @@ WEIGHTS = Option("metric_weights")
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """The squared distance ‖δ `transform`‖² between units whose covariates differ by δ.
+    """The squared distance ‖δ `transform`‖² between units whose columns differ by δ.
 
-    `transform` and `tie_radius` are rescaled together so that the largest weight is 1. `units`
-    marks those to which the basis was fitted.
+    `transform` acts on `columns`: the covariates, or their ranks. It and `tie_radius` are rescaled
+    together to be near 1, and distances in the user's units are `scale` times longer. `units` marks
+    those to which the basis was fitted.
     """
 
     basis: Basis
@@ -35,6 +36,8 @@ class Metric:
     transform: Floats
     tie_radius: float
     units: Flags
+    columns: Floats
+    scale: float
 
     @classmethod
     def of(
@@ -46,16 +49,27 @@ class Metric:
         units: Flags | None = None,
     ) -> Self:
         """Check the user's options, and fit the basis to some of the sample's units."""
-        require_choice("basis", basis, BASES)
+        require_choice("basis", basis, ALL_BASES)
         if tie_tolerance is not None:
             require_non_negative("tie_tolerance", tie_tolerance)
         weights = distance_weights(sample, metric_weights)
         units = np.ones(len(sample), dtype=bool) if units is None else units
         rows = slice(None) if units.all() else units
-        transform = basis_transform(sample.distance.values[rows], sample.weights[rows], basis)
-        transform = with_weights(transform, weights / weights.max())
-        radius = (tie_tolerance or 0.0) / weights.max()
-        return cls(basis, sample.distance.names, weights, tie_tolerance, transform, radius, units)
+        columns, largest = sample.distance.values, float(weights.max())
+        if basis == "rank":
+            columns = ranks_among(columns, rows)
+        transform = basis_transform(columns[rows], sample.weights[rows], basis)
+        if basis == "euclidean":
+            largest *= float(columns.var(axis=0).max()) or 1.0
+        return cls(
+            basis, sample.distance.names, weights, tie_tolerance,
+            with_weights(transform, weights / largest), (tie_tolerance or 0.0) / largest, units,
+            columns, largest**0.5,
+        )  # fmt: skip
+
+    def space(self, units: Ints | None = None) -> Space:
+        """The coordinates of some units, by default all."""
+        return Space.of(self.columns if units is None else self.columns[units], self.transform)
 
     @property
     def weights(self) -> pd.Series | pd.DataFrame:

@@ -9,28 +9,42 @@ from fitness.toolkit import weighted_sd
 from genmatch.data.redundancy import correlation_and_sd, principal_axes, semidefinite_cholesky
 from genmatch.data.rounding import LEAST_FILL, without_fill_values
 from genmatch.distance.neighbours.tree import extent, projected
-from genmatch_core.arrays import EPSILON, Floats
+from genmatch_core.arrays import EPSILON, Flags, Floats
 
 if TYPE_CHECKING:
     from genmatch.distance.neighbours.metrics import Block
 
-Basis = Literal["mahalanobis", "standardized", "cholesky"]
+Basis = Literal["mahalanobis", "standardized", "cholesky", "rank", "euclidean"]
+# A search takes only these.
 BASES = ("mahalanobis", "standardized", "cholesky")
+ALL_BASES = (*BASES, "rank", "euclidean")
 
 
 def basis_transform(values: Floats, weights: Floats, basis: Basis) -> Floats:
     """The matrix that takes rows of covariates to the axes on which metric weights act."""
     n_units, n_columns = values.shape
+    if basis == "euclidean":
+        return np.eye(n_columns)
     if basis == "standardized":
         return np.diag(_inverse(weighted_sd(values, weights, ddof=0))) * np.sqrt(1 - 1 / n_units)
     related, sd = correlation_and_sd(values)
-    if basis == "mahalanobis":
+    if basis == "rank":
+        # Each column takes the SD of untied ranks, so that a rare level gains no extra weight.
+        sd = (sd > 0) * np.sqrt(n_units * (n_units + 1) / 12)
+    if basis != "cholesky":
         return inverse_root(related, sd)
     factor = semidefinite_cholesky(related)
     kept = np.ix_(*[np.diag(factor) > 0] * 2)
     whitening = np.zeros((n_columns, n_columns))
     whitening[kept] = np.linalg.inv(factor[kept]).T
     return _inverse(sd)[:, None] * whitening
+
+
+def ranks_among(values: Floats, rows: Flags | slice) -> Floats:
+    """Each value's average rank among some rows of its column, less a half."""
+    pairs = zip(np.sort(values[rows], axis=0).T, values.T, strict=True)
+    ends = [own.searchsorted(column) + own.searchsorted(column, "right") for own, column in pairs]
+    return np.column_stack(ends) / 2
 
 
 def inverse_root(correlations: Floats, sd: Floats) -> Floats:

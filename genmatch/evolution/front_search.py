@@ -14,7 +14,7 @@ from genmatch.designs.nearest import match
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.options import MatchOptions, Order, RuleKeywords
 from genmatch.distance.problem import Problem
-from genmatch.distance.space import Basis
+from genmatch.distance.space import Basis, Space
 from genmatch.evolution.budget import Limits, default_evaluations
 from genmatch.evolution.front import Front
 from genmatch.evolution.genetic import checked_genome, design_of
@@ -145,7 +145,7 @@ def _numbers_of_matches(problem: Problem, max_matches: int | None) -> tuple[int,
     """Those that leave no more focal units short than one match does, whatever the metric."""
     wanted = MOST_MATCHES if max_matches is None else max_matches
     require_count("max_matches", wanted)
-    plain = np.eye(problem.cell_values.shape[1])
+    plain = Space.of(problem.cell_values, np.eye(problem.cell_values.shape[1]))
     n_matchable = Matcher(problem, plain).n_matchable
     supply = _n_partners(problem) // (1 if problem.options.replace else n_matchable)
     most = int(max(min(wanted, supply), 1))

@@ -18,7 +18,7 @@ from genmatch.distance.matcher import Matcher
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem, axis_order
-from genmatch.distance.space import BASES, Basis, basis_transform
+from genmatch.distance.space import BASES, Basis, Space, basis_transform
 from genmatch.evolution.budget import CUT_SHORT, Limits, SearchBudget, StopReason
 from genmatch.evolution.checkpoint import Checkpoint, fitness_digest
 from genmatch.evolution.evaluation import MetricEvaluator
@@ -174,8 +174,9 @@ class Plan:
     ) -> MetricEvaluator:
         sample, units = self.sample, problem.constraints.eligible
         transform = basis_transform(sample.distance.values[units], sample.weights[units], basis)
+        space = Space.of(problem.cell_values, transform[:, self.axes])
         return MetricEvaluator(
-            Matcher(problem, transform[:, self.axes], budget.is_late, many_metrics=True),
+            Matcher(problem, space, budget.is_late, many_metrics=True),
             loss,
             workers,
             thread_safe=is_built_in(self.fitness),

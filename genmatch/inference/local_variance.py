@@ -5,7 +5,6 @@ import numpy as np
 from genmatch.data.cells import Cells
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.links import PARTNER, SEEKER
-from genmatch.distance.space import Space
 from genmatch.inference.groups import MatchedGroups
 from genmatch_core.arrays import Flags, Floats
 
@@ -25,7 +24,7 @@ class Neighbourhoods:
         usable = observed & metric.units
         columns = [usable, sample.treated, *sample.distance.values.T]
         self.cells = cells = Cells.of_equal(columns, sample.weights)
-        space = Space.of(sample.distance.values[cells.first], metric.transform)
+        space = metric.space(cells.first)
         points = Points.unconstrained(space.coordinates, cells.counts)
         found = [np.zeros((0, 3), dtype=np.int64)]
         for group in (sample.treated, ~sample.treated):

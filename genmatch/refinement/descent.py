@@ -45,7 +45,7 @@ class Descent:
         self.first_losses, self.first_own = self.objective.losses(self.statistics), self._own_loss()
         self.first_distance, self.first_crowding = state.distance, state.crowding
         self.most_distance = self.first_distance * max_stretch * (1 - 1e-6)
-        self.nearest = state.candidates.cheapest(np.zeros(len(state.focal)), N_LISTED)
+        self.nearest = state.cheapest(np.zeros(len(state.focal)), N_LISTED)
         self.lists, self.worth = self.nearest, np.full(2, CROWDING_WORTH)
         self.best, self.best_score = state.links.partners.copy(), 1 + OTHER_COLUMNS
         self.is_done = not any(loss.any() for loss in self.first_losses)
@@ -62,7 +62,7 @@ class Descent:
 
     def _cycle(self) -> None:
         state, price = self.state, DEAREST
-        listing_work = len(self.nearest.cells) * state.problem.cell_values.size
+        listing_work = len(self.nearest[0]) * state.problem.cell_values.size
         relists = (20,) if listing_work > DEAR_LISTS else (12, 37)
         for turn in range(ROUNDS_PER_CYCLE):
             if self.is_done:
@@ -89,8 +89,8 @@ class Descent:
             costs = self.objective.gradient(means, shapes)
             costs += 2 * prices.crowding[pool.groups] * pool.crowding * pool.loads
             costs[np.flatnonzero(pool.holders >= 0)] = np.inf
-            cheapest = state.candidates.cheapest(costs / prices.distance, N_LISTED)
-            self.lists = state.candidates.merged(self.nearest, cheapest)
+            cheapest = state.cheapest(costs / prices.distance, N_LISTED)
+            self.lists = state.merged(self.nearest, cheapest)
         if len(pool.holders):
             prices.spare_distance[0] += exchange(links, state.rows, *self.lists, pool.holders)
         sweep(links, *self.lists, pool, means, shapes, prices)

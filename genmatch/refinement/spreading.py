@@ -12,9 +12,10 @@ import numpy as np
 from fitness import KS, Hellinger, Measure
 from fitness.toolkit import as_matchings, effective_size, in_name_order
 from genmatch.data.own_weights import raked
+from genmatch.distance.across import AcrossGroups
 from genmatch.distance.problem import Problem
+from genmatch.distance.protocol import Distance
 from genmatch.distance.space import Space
-from genmatch.refinement.candidates import Candidates
 from genmatch.refinement.confounding import confounding_score
 from genmatch.refinement.features import MeasureFeatures, usual_features
 from genmatch.refinement.objective import Objective
@@ -53,14 +54,14 @@ class Spreading:
     def __init__(
         self,
         problem: Problem,
-        transform: Floats,
+        space: Space,
         start: Pairing,
         strata: Ints | None,
         measure: Measure,
     ) -> None:
         self.problem, self.start, self.strata, self.measure = problem, start, strata, measure
         self.is_on_shapes = isinstance(measure, KS | Hellinger)
-        self.space = Space.of(problem.cell_values, transform)
+        self.distance = AcrossGroups(problem, space, np.unique(start.seekers))
         self.covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
         focal = problem.cells.total(start.as_seeker)
         self._objective = Objective(measure.behind, self.covariates, problem.cells.first, focal)
@@ -99,8 +100,8 @@ class Spreading:
     def _is_too_far(self, pairs: Pairing, max_stretch: float) -> bool:
         if max_stretch == np.inf:
             return False
-        limit = max_stretch * self.start.weights @ _distances(self.space, self.start)
-        return bool(pairs.weights @ _distances(self.space, pairs) > limit)
+        limit = max_stretch * self.start.weights @ _lengths(self.distance, self.start)
+        return bool(pairs.weights @ _lengths(self.distance, pairs) > limit)
 
     def _losses(self, pairs: Pairing) -> list[Floats]:
         """Those that must not rise: of the statistics behind the measure, and its own."""
@@ -120,7 +121,7 @@ class Side:
         n_near = int(np.clip(MOST_LINKS // n_seeking, FEWEST_NEAR, MOST_NEAR))
         if whole.is_on_shapes:
             n_near = max(n_near, min(MOST_FAR_LINKS // n_seeking, MOST_FAR))
-        links, distances = _near_links(whole.problem, whole.space, start, n_near)
+        links, distances = _near_links(whole.distance, start, n_near)
         seekers, rows, n_links = np.unique(links.seekers, return_inverse=True, return_counts=True)
         self._used, partners = np.unique(links.partners, return_inverse=True)
         starts, self._mass = offsets(n_links), cells.total(start.as_seeker)
@@ -175,28 +176,24 @@ class Side:
         return [MeasureFeatures(part, covariates, cells) for part in self._whole.measure.behind]
 
 
-def _near_links(
-    problem: Problem, space: Space, start: Pairing, n_near: int
-) -> tuple[Pairing, Floats]:
+def _near_links(distance: Distance, start: Pairing, n_near: int) -> tuple[Pairing, Floats]:
     """The start's links and those to each seeker's nearest units, in order, with their distances.
 
     Units that tie for the end of a list are all left out, so that no order decides among them.
     """
-    cells, seekers = problem.cells, np.unique(start.seekers)
-    candidates = Candidates(problem, space, seekers, np.arange(len(cells)))
-    listed, distances = candidates.cheapest(np.zeros(len(cells)), n_near + 1)
+    cells, seekers = start.cells, np.unique(start.seekers)
+    listed, distances = distance.cheapest(seekers, np.zeros(len(cells)), n_near + 1)
     beyond = np.where(cells.counts[listed].cumsum(axis=1) > n_near, distances, np.inf)
     rows, places = np.nonzero(distances < beyond.min(axis=1, keepdims=True) - TIE)
     keys = np.append(seekers[rows], start.seekers) * len(cells)
     keys += np.append(listed[rows, places], start.partners)
     keys, kept = np.unique(keys, return_index=True)
     links = Pairing(cells, *np.divmod(keys, len(cells)), np.ones(len(keys)))
-    return links, np.append(distances[rows, places], _distances(space, start))[kept]
+    return links, np.append(distances[rows, places], _lengths(distance, start))[kept]
 
 
-def _distances(space: Space, pairs: Pairing) -> Floats:
-    squares = sum((axis[pairs.seekers] - axis[pairs.partners]) ** 2 for axis in space.coordinates.T)
-    return np.sqrt(squares)
+def _lengths(distance: Distance, pairs: Pairing) -> Floats:
+    return distance.along(pairs.seekers, pairs.partners)
 
 
 def _solve(sides: list[Side], closeness: float) -> Pairing:

@@ -6,10 +6,11 @@ import numpy as np
 
 from fitness import Matchings
 from fitness.toolkit import as_matchings
+from genmatch.distance.across import AcrossGroups
 from genmatch.distance.neighbours.lists import STEP
 from genmatch.distance.problem import Problem
+from genmatch.distance.protocol import Lists
 from genmatch.distance.space import Space
-from genmatch.refinement.candidates import Candidates
 from genmatch.refinement.swaps import Links, Pool
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints, offsets
@@ -30,11 +31,11 @@ class State:
         Each cell's share of the weight that seeks matches.
     """
 
-    def __init__(self, problem: Problem, transform: Floats, start: Pairing, reuses: bool) -> None:
+    def __init__(self, problem: Problem, space: Space, start: Pairing, reuses: bool) -> None:
         self.problem, cells = problem, problem.cells
         least_ranks = np.full(len(cells), len(cells.of_unit))
         np.minimum.at(least_ranks, cells.of_unit, problem.ranks)
-        ranks = np.argsort(np.argsort(least_ranks))
+        self._ranks = ranks = np.argsort(np.argsort(least_ranks))
         self._start = start = start.take(np.lexsort([ranks[start.partners], ranks[start.seekers]]))
         self._seekers, self._weights = start.seekers, start.weights
         partners = start.partners.copy()
@@ -44,9 +45,8 @@ class State:
         _, first_links, self.rows, n_links = np.unique(
             ranks[self._seekers], return_index=True, return_inverse=True, return_counts=True
         )
-        space = Space.of(problem.cell_values, transform)
-        self.candidates = Candidates(problem, space, self._seekers[first_links], ranks)
-        gaps = space.coordinates[self._seekers] - space.coordinates[partners]
+        self._listing = self._seekers[first_links]
+        self._distance = AcrossGroups(problem, space, self._listing, ranks)
         n_partners = np.bincount(self.rows, cells.counts[partners]).astype(np.int64)
         self.links = Links(
             starts=offsets(n_links),
@@ -54,7 +54,7 @@ class State:
             weights=self._weights / self._weights.sum(),
             loads=start.partner_weights / self._weights.sum(),
             log_factors=log_factors[partners],
-            distances=np.rint(np.linalg.norm(gaps, axis=1) / STEP) * STEP,
+            distances=np.rint(self._distance.along(self._seekers, partners) / STEP) * STEP,
             fewest_partners=np.minimum(n_partners, problem.options.n_matches),
         )
         self.focal = np.asarray(np.bincount(self._seekers, self.links.weights, len(cells)), float)
@@ -70,6 +70,18 @@ class State:
             holders=holders,
         )
         self.count_loads()
+
+    def cheapest(self, prices: Floats, length: int) -> Lists:
+        """For each seeker, the cells of least distance plus price."""
+        return self._distance.cheapest(self._listing, prices, length)
+
+    def merged(self, one: Lists, other: Lists) -> Lists:
+        """Both lists as one, nearest first and without repeats."""
+        cells, distances = np.hstack([one[0], other[0]]), np.hstack([one[1], other[1]])
+        order = np.lexsort([self._ranks[cells], distances])
+        cells = np.take_along_axis(cells, order, 1)
+        cells[:, 1:][cells[:, 1:] == cells[:, :-1]] = -1
+        return cells, np.take_along_axis(distances, order, 1)
 
     def count_loads(self) -> None:
         """Add up each cell's weight afresh, so that no rounding error builds up."""

@@ -12,7 +12,6 @@ from genmatch.data.named import exact_columns, score_of
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
-from genmatch.distance.space import Space
 from genmatch.results.audit import Audit
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
@@ -159,8 +158,7 @@ class Design(ABC):
         if self.matches_on_score:
             return score_of(sample).values[:, None]
         metric = self.metric(sample)
-        transform = metric.transform * metric.values.max() ** 0.5
-        return Space.of(sample.distance.values, transform).coordinates
+        return metric.space().coordinates * metric.scale
 
     def may_reuse(self, pairing: Pairing) -> bool:
         """Whether a unit was free to be the match of several others."""

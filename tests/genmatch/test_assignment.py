@@ -1,6 +1,7 @@
 """Optimal pairs and full matching from short lists, against SciPy's solvers on every pair."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -239,7 +240,9 @@ def test_an_abandoned_solve_stops_without_a_result():
         return np.tile(np.arange(length), (len(rows), 1)), np.zeros((len(rows), length))
 
     with pytest.raises(OutOfTimeError):
-        transport.transport(lister, ones, ones, np.ones(3), np.zeros(3), abandoned)
+        transport.transport(
+            SimpleNamespace(cheapest=lister), ones, ones, np.ones(3), np.zeros(3), abandoned
+        )
 
 
 def test_lists_past_the_limit_are_refused(monkeypatch):

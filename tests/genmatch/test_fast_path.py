@@ -14,7 +14,7 @@ from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.lists import STEP, cheapest_points
 from genmatch.distance.neighbours.metrics import Metrics, euclidean
 from genmatch.distance.problem import Problem, tie_ranks
-from genmatch.distance.space import basis_transform
+from genmatch.distance.space import Space, basis_transform
 from genmatch.evolution.evaluation import MetricEvaluator
 from genmatch.evolution.workers import Workers
 from tests import plain, plain_weights
@@ -158,7 +158,9 @@ def test_every_lane_of_a_generation_equals_the_plain_matcher(seed, replace, monk
 
     problem = Problem(sample, genmatch.MatchOptions(**scenario.options), [np.arange(n)])
     transform = basis_transform(sample.distance.values, sample.weights, scenario.basis)
-    evaluate = MetricEvaluator(Matcher(problem, transform), record, Workers(3, None), False)
+    evaluate = MetricEvaluator(
+        Matcher(problem, Space.of(problem.cell_values, transform)), record, Workers(3, None), False
+    )
     evaluate(Metrics(weights, radii * largest))
     for found, one, radius in zip(seen, weights, radii, strict=True):
         expected = plain.by_treated(scenario.expected(one, radius), scenario.treated)

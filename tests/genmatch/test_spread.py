@@ -11,6 +11,7 @@ from scipy.special import expit
 import compare
 import fitness
 import genmatch
+from genmatch.distance.across import AcrossGroups
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.refinement.confounding import confounding_score
@@ -134,7 +135,9 @@ def test_units_that_tie_for_the_end_of_a_list_are_all_left_out():
     start = genmatch.match(genmatch.Sample(frame, "t", ["x"]))
     problem = Problem(start.sample, start.design.options)
     space = Space.of(problem.cell_values, start.metric.transform)
-    links, _ = _near_links(problem, space, start.pairing, 100)
+    links, _ = _near_links(
+        AcrossGroups(problem, space, np.unique(start.pairing.seekers)), start.pairing, 100
+    )
     assert sorted(frame["x"][links.partners]) == sorted([0.3, *range(-49, 0), *range(1, 50)])
 
 

@@ -132,10 +132,10 @@ def _from_lists(
         cells = [merged(points, side[own]) for side, own in zip(sides, units, strict=True)]
         rows, columns = [sides[end][units[end][cells[end].first]] for end in (0, 1)][::order]
         needs, room = [sizes[end] * cells[end].counts for end in (0, 1)][::order]
-        lister = Neighbours(rescaled(points, n_pairs), rows, columns, most_entries)
+        distance = Neighbours(rescaled(points, n_pairs), rows, columns, most_entries)
         # One more pair outweighs any total of distances.
         penalties, prices = np.full(len(rows), LARGEST_TOTAL), np.zeros(len(columns))
-        ends = transport(lister, needs, room, penalties, prices, abandoned)[::order]
+        ends = transport(distance, needs, room, penalties, prices, abandoned)[::order]
         pairs = [units[end][dealt(cells[end], ends[end], sizes[end])] for end in (0, 1)]
         found.append(np.array(pairs))
     rows, columns = np.hstack(found)

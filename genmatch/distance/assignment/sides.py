@@ -7,6 +7,7 @@ import numpy as np
 from genmatch.data.cells import Cells
 from genmatch.distance.neighbours.index import Index, Points
 from genmatch.distance.neighbours.lists import cheapest_points
+from genmatch.distance.protocol import Lists
 from genmatch_core.arrays import Floats, Ints, offsets, turns
 
 # Sums of the lists' rounded distances, and of half steps, are exact well past this.
@@ -42,7 +43,7 @@ def dealt(cells: Cells, takers: Ints, in_a_row: int = 1) -> Ints:
 
 
 class Neighbours:
-    """Lists the allowed columns that are cheapest for some rows. Both are positions in `points`.
+    """The Euclidean `Distance` from some `rows` of `points` to some `columns`, found in a tree.
 
     Asked for more than `most_entries` in all, it raises `LongListsError`.
     """
@@ -58,14 +59,20 @@ class Neighbours:
         position[index.seekers] = np.arange(len(rows))
         self._query_of = position[rows]
 
-    def __call__(self, rows: Ints, prices: Floats, length: int) -> tuple[Ints, Floats]:
+    def along(self, seekers: Ints, partners: Ints) -> Floats:
+        tree, queries = self._index.tree, self._index.queries
+        here, there = self._query_of[seekers], np.argsort(self._labels)[partners]
+        gaps = (queries.points[here, at] - tree.points[there, at] for at in range(tree.n_axes))
+        return np.sqrt(sum(gap**2 for gap in gaps))
+
+    def cheapest(self, seekers: Ints, prices: Floats, length: int) -> Lists:
         # Among many axes even a short list is slow to find.
-        self._entries_left -= len(rows) * max(length, self._index.tree.n_axes)
+        self._entries_left -= len(seekers) * max(length, self._index.tree.n_axes)
         if self._entries_left < 0:
             raise LongListsError
         queries = self._index.queries
         # In the tree's order, one query finds the last one's branches in the cache.
-        which, places = np.unique(self._query_of[rows], return_inverse=True)
+        which, places = np.unique(self._query_of[seekers], return_inverse=True)
         n_banned = np.diff(queries.forbidden_starts)
         is_asked = np.zeros(len(n_banned), dtype=bool)
         is_asked[which] = True

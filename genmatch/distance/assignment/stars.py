@@ -14,6 +14,7 @@ from genmatch.distance.assignment.sides import Neighbours, dealt, merged, rescal
 from genmatch.distance.assignment.transport import ENTRIES_PER_CALL, FIRST_LENGTH, heed, transport
 from genmatch.distance.neighbours.index import Points
 from genmatch.distance.neighbours.lists import STEP
+from genmatch.distance.protocol import Distance
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 
 
@@ -32,29 +33,29 @@ def cover(points: Points, one: Ints, other: Ints, abandoned: Flags) -> tuple[Int
     points = rescaled(points, 1)
     rows, columns = merged(points, one), merged(points, other)
     ends = one[rows.first], other[columns.first]
-    # Each lister copies the points, so only one is alive at a time.
+    # Each distance copies the points, so only one is alive at a time.
     of_columns = _nearest(Neighbours(points, *ends[::-1]), len(columns), len(rows), abandoned)
-    lister = Neighbours(points, *ends)
+    distance = Neighbours(points, *ends)
     del points
-    of_rows = _nearest(lister, len(rows), len(columns), abandoned)
+    of_rows = _nearest(distance, len(rows), len(columns), abandoned)
     furthest = of_columns.distances.max(initial=0, where=of_columns.distances < np.inf)
     prices = np.abs(furthest - of_columns.distances)
     # The half step prefers more and smaller sets, and so leaves no edge between two stars.
     penalties = furthest + of_rows.distances + STEP / 2
-    matched = transport(lister, rows.counts, columns.counts, penalties, prices, abandoned)
+    matched = transport(distance, rows.counts, columns.counts, penalties, prices, abandoned)
     edges = dealt(rows, matched[0]), dealt(columns, matched[1])
     edges = _with_leaves(*edges, rows, columns, of_rows)
     return _with_leaves(*edges[::-1], columns, rows, of_columns)[::-1]
 
 
-def _nearest(lister: Neighbours, n_cells: int, n_others: int, abandoned: Flags) -> NearestCells:
+def _nearest(distance: Distance, n_cells: int, n_others: int, abandoned: Flags) -> NearestCells:
     least, prices = np.empty(n_cells), np.zeros(n_others)
     waiting, length, found = np.arange(n_cells), 2, []
     while len(waiting):
         step, unfinished = ENTRIES_PER_CALL // max(length, FIRST_LENGTH) + 1, []
         for part in np.split(waiting, range(step, len(waiting), step)):
             heed(abandoned)
-            listed, distances = lister(part, prices, length)
+            listed, distances = distance.cheapest(part, prices, length)
             least[part] = distances[:, 0]
             ties = (distances == distances[:, :1]) & (listed >= 0)
             unfinished.append(part[ties[:, -1]])

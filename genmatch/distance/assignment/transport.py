@@ -5,18 +5,14 @@ the last. That is a relaxation, since no column left out is cheaper. So once no 
 flow is optimal among all pairs. Until then, the rows that do are listed anew at the latest prices.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from genmatch.distance.assignment.paths import Flow, Lists, Search, augment
 from genmatch.distance.neighbours.index import MOST_LINKS, require_memory
+from genmatch.distance.protocol import Distance
 from genmatch.distance.stopping import OutOfTimeError
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option
-
-# Given rows, prices and a length: those rows' cheapest columns (or −1), and the distances to them.
-Lister = Callable[[Ints, Floats, int], tuple[Ints, Floats]]
 
 FIRST_LENGTH = 16
 # A row is listed anew once its cost has covered this share of the way to its bound.
@@ -39,7 +35,7 @@ def require_few_pairs(n_pairs: int, bytes_each: int) -> None:
 
 
 def transport(
-    lister: Lister, needs: Ints, room: Ints, penalties: Floats, prices: Floats, abandoned: Flags
+    distance: Distance, needs: Ints, room: Ints, penalties: Floats, prices: Floats, abandoned: Flags
 ) -> tuple[Ints, Ints]:
     """The row and the column of each pair of units, at the least total cost.
 
@@ -66,7 +62,7 @@ def transport(
             rows, step = np.flatnonzero(stale & (lengths == length)), ENTRIES_PER_CALL // length + 1
             for part in np.split(rows, range(step, len(rows), step)):
                 heed(abandoned)
-                shelf.put(part, *lister(part, flow.prices, length), flow.prices)
+                shelf.put(part, *distance.cheapest(part, flow.prices, length), flow.prices)
         lists = shelf.lists
         mark = augment(lists, flow, penalties, search, mark, abandoned)
         heed(abandoned)
