@@ -80,8 +80,8 @@ def compute(
         For the binned measures: `"median"` (the default), `"sturges"`, a count, or a dict of counts
         or cut points by covariate.
     distance
-        For the distances and `energy`: `"mahalanobis"`, `"standardized"`, `"cholesky"` or
-        `"euclidean"`. The default is the first, and the second for `energy`.
+        For the distances and `energy`: a `basis` of `genmatch.match`, by default `"mahalanobis"`,
+        and `"standardized"` for `energy`. The two distances also take its own `distance`.
     metric_weights
         For the same measures, as in `genmatch.match`.
     covariance

@@ -65,6 +65,7 @@ class DataOptions:
     propensity: Annotated[
         bool, data("Add a logit propensity score to the distance.", "--propensity")
     ] = False
+    propensity_column: Annotated[str | None, data("Or add this ready-made score.")] = None
     categorical: Annotated[Names, data("Columns whose values are labels, not quantities.")] = None
     numeric: Annotated[Names, data("Value-labelled columns to use by their codes.")] = None
     keep_case: Annotated[Names, data("Columns in which AA, Aa and aa are different labels.")] = None
@@ -110,7 +111,10 @@ class MatchingOptions:
 class SearchOptions:
     basis: Annotated[
         str | None,
-        searching("mahalanobis, standardized or cholesky; by default the first two race."),
+        searching(
+            "mahalanobis, standardized or cholesky; by default the first two race. Without a "
+            "search, also rank or euclidean."
+        ),
     ] = None
     full_matrix: Annotated[bool, searching("Evolve a whole weight matrix.", "--full-matrix")] = (
         False
@@ -151,6 +155,9 @@ class DesignOptions:
     metric_weights: Annotated[Names, matching("For nearest, optimal and full: age=9,educ=1.")] = (
         None
     )
+    distance: Annotated[
+        Path | None, matching("Or a table of your own: a row per treated id, a column per control.")
+    ] = None
     weights_from: Annotated[
         Path | None, matching("Or take them, with their basis, from a run.json.")
     ] = None
@@ -242,7 +249,8 @@ class MeasureOptions:
         Names, measuring("median, sturges, a count, or age=5,educ=8:12:16 (counts or cut points).")
     ] = None
     distance: Annotated[
-        str | None, measuring("mahalanobis, standardized, cholesky or euclidean.")
+        str | None,
+        measuring("mahalanobis, standardized, cholesky, rank, euclidean, or a table's file."),
     ] = None
     metric_weights: Annotated[Names, measuring("Such as age=9,educ=1.")] = None
     covariance: Annotated[str | None, measuring("total or pooled.")] = None

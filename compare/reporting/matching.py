@@ -62,7 +62,8 @@ def _groups_sentence(analysis: Analysis) -> str:
 
 
 def _weights(matched: Match, search: SearchResult | None) -> Iterator[Plot]:
-    if search is not None or matched.design.optimised is not None:
+    is_learned = search is not None or matched.design.optimised is not None
+    if is_learned and not matched.design.supplied:
         weights = matched.metric.weights
         if isinstance(weights, pd.DataFrame):
             weights = pd.Series(weights.to_numpy().diagonal(), weights.index)

@@ -25,9 +25,12 @@ class AmiFsatt(Family):
         self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
         self.units, self.distances, parents = keeping_order(geometry, scope.ranks)
         self.treated = scope.sample.treated[self.units]
-        excess, self.moved = single_moves(
-            self.distances, parents, geometry.at(self.units), self.treated
-        )
+        excess, self.moved = single_moves(self.distances, parents)
+        # An opener that no move repairs is matched to whoever is nearest among those before it.
+        for place in np.flatnonzero(np.isinf(excess)):
+            others = self.units[:place][self.treated[:place] != self.treated[place]]
+            nearest = geometry.between(self.units[[place]], others).min(initial=np.inf)
+            excess[place] = nearest - self.distances[place]
         self.excess = np.where(excess > geometry.rounding(self.distances), excess, 0.0)
         self.totals = np.cumsum(self.distances)
         # Among the smallest sets, a move can leave a unit alone in its stratum.

@@ -16,6 +16,7 @@ from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.budgets import OPERATIONS_PER_UNIT, Budget
+from genmatch_core.errors import Option, OptionError
 
 MOST_LISTED = 5_000_000
 MOST_EDGES_TO_SOLVE = 100_000
@@ -29,6 +30,11 @@ class AmiSatt(Family):
     """Sorting controls is exact while every focal unit keeps a nearest one; then come bounds."""
 
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
+        if geometry.forbids:
+            raise OptionError(
+                Option("distance"), " forbids pairs, so no ami frontier can keep every focal unit. "
+                "Pass ", Option("estimand", f"FS{scope.estimand}"), ".",
+            )  # fmt: skip
         self.scope, self.geometry, self.scale = scope, geometry, geometry.scale
         self.size_definition = f"number of {scope.pool_noun} kept"
         self.sizes = np.arange(len(scope.blocks), len(scope.pool) + 1)
@@ -91,7 +97,8 @@ class AmiSatt(Family):
             return True
         focal, pool = self.scope.focal, self.scope.pool
         length = min(len(pool), max(2, MOST_LISTED // len(focal)))
-        tree = KDTree(self.geometry.at(pool)) if length < len(pool) else None
+        has_tree = length < len(pool) and self.geometry.table is None
+        tree = KDTree(self.geometry.at(pool)) if has_tree else None
         sites = np.empty((len(focal), length), dtype=np.int64)
         costs = np.empty(sites.shape)
         step = max(1, LISTED_PER_TURN // max(length, 100))
@@ -101,7 +108,7 @@ class AmiSatt(Family):
             rows = slice(first, first + step)
             if tree is None:
                 distances = self.geometry.between(focal[rows], pool)
-                sites[rows] = np.argsort(distances, axis=1)
+                sites[rows] = np.argsort(distances, axis=1)[:, :length]
                 costs[rows] = np.take_along_axis(distances, sites[rows], axis=1)
             else:
                 costs[rows], sites[rows] = tree.query(self.geometry.at(focal[rows]), length)

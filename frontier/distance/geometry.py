@@ -16,8 +16,10 @@ from genmatch.toolkit.distance import (
     Basis,
     Index,
     Metric,
+    OwnDistance,
     Points,
     Space,
+    Supplied,
     axis_order,
     inverse_root,
     with_weights,
@@ -26,7 +28,7 @@ from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_choice
 
-Distance = Basis
+Distance = Basis | OwnDistance | Supplied
 Covariance = Literal["total", "pooled"]
 
 # Ctrl-C is noticed between blocks of this many differences.
@@ -48,10 +50,14 @@ class Geometry:
     is more than all distances within them together.
     """
 
+    # The user's own distance, if there is one in place of coordinates; and if it forbids any pair.
+    table: Floats | None = None
+    forbids = False
+
     def __init__(
         self,
         sample: Sample,
-        distance: Distance,
+        distance: Basis,
         metric_weights: MetricWeights,
         covariance: Covariance,
         strata: Ints | None = None,

@@ -51,6 +51,8 @@ class PairFamily(Family):
 
     def unmatched_value(self) -> float:
         """The mean distance over all possible pairs."""
+        if (table := self.geometry.table) is not None:
+            return float(table.mean(where=table < np.inf))
         treated = self.scope.sample.treated
         one, other = (
             self.geometry.at(np.flatnonzero(group))[:, : self.geometry.n_axes]
@@ -76,12 +78,13 @@ class WithReplacement(PairFamily):
     def __init__(self, scope: Scope, geometry: Geometry) -> None:
         super().__init__(scope, geometry)
         self.size_definition = f"number of {scope.focal_noun} matched, with replacement"
-        self.sizes = np.arange(1, len(scope.focal) + 1)
         is_ate = scope.estimand == "ATE"
         self.links = geometry.across_all if is_ate else geometry.neighbours(scope.focal, scope.pool)
         distances = geometry.least(self.links)[geometry.cells.of_unit[scope.focal]]
+        focal, distances = scope.focal[distances < np.inf], distances[distances < np.inf]
+        self.sizes = np.arange(1, len(focal) + 1)
         order = np.argsort(geometry.levels(distances), kind="stable")
-        self.units, self.means = scope.focal[order], np.cumsum(distances[order]) / self.sizes
+        self.units, self.means = focal[order], np.cumsum(distances[order]) / self.sizes
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         return self.sizes, self.means, self.means
@@ -120,6 +123,9 @@ class WithoutReplacement(PairFamily):
                 ", whose frontier bounds this one.",
             )
         self._largest: tuple[Ints, Ints, Assignments] | None = None
+        if geometry.table is not None:  # Only the assignment shows how many pairs it allows.
+            self._largest = self._assign_all(Budget.of(None, np.inf))
+            self.sizes = self.sizes[: self._largest and len(self._largest[0])]
 
     def default_sizes(self) -> Ints:
         return self.sizes if len(self.sizes) <= MOST_SIZES_TO_ASSIGN else self.grid(self.sizes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frontier.distance.geometry import Geometry
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import kernel
 
 # How far up the order to look for one unit to add.
@@ -77,14 +77,12 @@ def keeping_order(geometry: Geometry, ranks: Ints) -> Order:
 
 
 @kernel
-def single_moves(
-    distances: Floats, parents: Ints, coordinates: Floats, treated: Flags
-) -> tuple[Floats, Ints]:
+def single_moves(distances: Floats, parents: Ints) -> tuple[Floats, Ints]:
     """For each place that holds an opener, the cheapest one-unit repair of a set that ends there.
 
     Returns what the repair adds to the sum of distances, and a place: an earlier unit to leave out
     in favour of the opener's parent, a later one to take instead of the opener, or the opener
-    itself, matched to whoever is nearest among those before it.
+    itself, at an infinite cost, if there is neither.
     """
     n_units = len(distances)
     excess, moved = np.zeros(n_units), np.empty(n_units, dtype=np.int64)
@@ -104,12 +102,6 @@ def single_moves(
                     break
                 if parents[later] < place:
                     excess[place], moved[place] = distances[later] - distances[place], later
-            for earlier in range(place if moved[place] == place else 0):
-                if treated[earlier] != treated[place]:
-                    square = 0.0
-                    for axis in range(coordinates.shape[1]):
-                        square += (coordinates[earlier, axis] - coordinates[place, axis]) ** 2
-                    excess[place] = min(excess[place], np.sqrt(square) - distances[place])
         is_needed[parents[place]] = True
         spare[n_spare] = place
         n_spare += 1

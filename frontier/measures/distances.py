@@ -1,20 +1,25 @@
 """Measures that rest on a distance between units."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+import pandas as pd
 
 from frontier.distance.ami_fsatt import AmiFsatt
 from frontier.distance.ami_satt import AmiSatt
 from frontier.distance.geometry import Covariance, Distance, Geometry
 from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
+from frontier.distance.tabulated import TabulatedGeometry
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
 from frontier.optimised.energy import Energy
 from frontier.optimised.objective import Objective
 from genmatch import Match, Sample
 from genmatch.toolkit.designs import MetricWeights
+from genmatch.toolkit.distance import Basis, Supplied
 from genmatch_core.arrays import Flags, Ints
+from genmatch_core.errors import Option, OptionError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +28,22 @@ class OnDistance(FrontierMeasure):
     metric_weights: MetricWeights = None
     covariance: Covariance = "total"
 
+    def __post_init__(self) -> None:
+        if isinstance(self.distance, pd.DataFrame) or callable(self.distance):
+            object.__setattr__(self, "distance", Supplied.of(self.distance))
+        is_plain = self.metric_weights is None and self.covariance == "total"
+        if isinstance(self.distance, Supplied) and not (is_plain and Form.PRUNING in self.forms):
+            raise OptionError(
+                "A ", Option("distance"), " of your own serves only ami and pair_distance, and takes "
+                "no ", Option("metric_weights"), " or ", Option("covariance"), ".",
+            )  # fmt: skip
+
     def geometry(self, sample: Sample, strata: Ints | None = None) -> Geometry:
-        return Geometry(sample, self.distance, self.metric_weights, self.covariance, strata)
+        if isinstance(self.distance, Supplied):
+            return TabulatedGeometry(sample, self.distance.table(sample), strata)
+        return Geometry(
+            sample, cast(Basis, self.distance), self.metric_weights, self.covariance, strata
+        )
 
     def confined_geometry(self, scope: Scope) -> Geometry:
         """Neighbours come from the same stratum, and units out of scope have none."""

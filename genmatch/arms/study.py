@@ -20,7 +20,7 @@ from genmatch.data.encoding import variables_of
 from genmatch.data.kinds import read_column
 from genmatch.data.labels import Labels
 from genmatch.data.missing import Policy
-from genmatch.data.propensity import PROPENSITY, Model
+from genmatch.data.propensity import PROPENSITY, Model, score_column
 from genmatch.data.sample import Sample, covariate_items
 from genmatch.data.units import SampleWeights
 from genmatch.designs.nearest import Nearest, match
@@ -107,7 +107,12 @@ class Arms:
             raise OptionError(
                 Option("balance"), " cannot name the propensity score, as each arm has its own."
             )
-        matched_on, extra = covariate_items(data, covariates, balance, has_score=model is not None)
+        if score_column(model):
+            raise OptionError(
+                Option("propensity", model),
+                " is one column, and each arm needs a score of its own.",
+            )
+        matched_on, extra = covariate_items(data, covariates, balance, model)
         complete = _complete(data, variables_of([*matched_on, *extra]), missing)
         require_sizes(codes[complete], levels, treatment, "complete rows")
         # Any split in two lets one sample check and encode all arms.
@@ -159,7 +164,7 @@ class Arms:
 
         Parameters
         ----------
-        basis, metric_weights, tie_tolerance, n_matches, order, caliper, raw_caliper, exact
+        basis, metric_weights, distance, tie_tolerance, n_matches, order, caliper, raw_caliper, exact
             As in `genmatch.match`, for every arm.
         min_matches, differ, forbidden, common_support, seed
             The same.

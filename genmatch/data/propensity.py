@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from genmatch.data.columns import count_by_group
+from genmatch.data.columns import as_numbers, count_by_group, first
 from genmatch.data.encoding import Columns
 from genmatch.data.redundancy import principal_axes
 from genmatch_core.arrays import Flags, Floats
@@ -23,7 +24,13 @@ class Classifier(Protocol):
     def predict_proba(self, values: Floats, /) -> Floats: ...
 
 
-Model: TypeAlias = Literal["logit", True] | Classifier
+# Text other than "logit" names a column of ready-made scores.
+Model: TypeAlias = str | Literal[True] | Classifier
+
+
+def score_column(model: object) -> str | None:
+    """The column that holds the score, if it is not fitted."""
+    return model if isinstance(model, str) and model != "logit" else None
 
 
 def log_odds(scores: Floats) -> Floats:
@@ -36,15 +43,25 @@ def log_odds(scores: Floats) -> Floats:
 class Score:
     """A model's probabilities. `certain` marks the units whose log-odds are infinite."""
 
-    model: Literal["logit"] | Classifier
+    model: str | Classifier
     values: Floats
     certain: Flags
     notices: tuple[str, ...] = ()
 
     @classmethod
+    def given(cls, column: pd.Series) -> Self:
+        values = as_numbers(column)
+        if (is_wrong := ~((values >= 0) & (values <= 1))).any():
+            raise DataError(
+                Option("propensity", column.name), " needs a probability of treatment from 0 to 1 "
+                f"for each unit, but {first(column, is_wrong)}.",
+            )  # fmt: skip
+        return cls(str(column.name), values, np.minimum(values, 1 - values) < LEAST_SCORE)
+
+    @classmethod
     def fit(cls, model: Model, columns: Columns, treated: Flags, weights: Floats) -> Self:
         """Fit a logit, or a copy of a scikit-learn classifier."""
-        if model is True or model == "logit":
+        if model is True or isinstance(model, str):
             values, certain = _logit(columns.values, treated, weights)
             return cls("logit", values, certain, _separation(columns, treated, certain))
         values = _classify(model, columns.values, treated, weights)
@@ -58,7 +75,7 @@ def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats
     if not hasattr(model, "predict_proba"):
         raise OptionError(
             Option("propensity"),
-            f" must be True, 'logit' or a scikit-learn classifier with predict_proba, not {model!r}.",
+            f" must be True, 'logit', a column or a scikit-learn classifier, not {model!r}.",
         )
     classifier = clone(model)
     # An unseeded forest, or shuffled folds, would give another matching on every run.
@@ -133,8 +150,8 @@ def _misfit(margins: Floats, shares: Floats) -> tuple[float, Floats, Floats]:
 
 def _information(axes: Floats, weights: Floats) -> Floats:
     information, roots = np.zeros((len(axes), len(axes))), np.sqrt(weights)
-    for first in range(0, len(weights), UNITS_IN_CACHE):
-        part = axes[:, first : first + UNITS_IN_CACHE] * roots[first : first + UNITS_IN_CACHE]
+    for start in range(0, len(weights), UNITS_IN_CACHE):
+        part = axes[:, start : start + UNITS_IN_CACHE] * roots[start : start + UNITS_IN_CACHE]
         information += part @ part.T
     return information
 

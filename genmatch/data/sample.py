@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import FrozenInstanceError
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Self, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from genmatch.data.kinds import Variable, read_column
 from genmatch.data.labels import Labels, checked_labels, labels_in
 from genmatch.data.limits import check_size
 from genmatch.data.missing import POLICIES, Policy
-from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score
+from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score, score_column
 from genmatch.data.redundancy import find_originals
 from genmatch.data.units import SampleWeights, Units
 from genmatch_core.arrays import Flags, Floats, Ints
@@ -68,7 +68,7 @@ class Sample:
         A column, or a positive number per row. They are scaled to mean 1.
     propensity
         `True` or `"logit"`, or a scikit-learn classifier, adds the fitted probability of treatment
-        to the distance as the column `"propensity"`.
+        to the distance as the column `"propensity"`. Other text names a column of ready-made scores.
     require
         Further columns or expressions without which `"drop"` and `"indicator"` drop a row.
     cluster
@@ -123,7 +123,7 @@ class Sample:
     distance: Columns
     balance: Columns
     propensity: Floats | None
-    propensity_model: Literal["logit"] | Classifier | None
+    propensity_model: str | Classifier | None
     notices: tuple[str, ...]
     labels: dict[str, str]
     _data: pd.DataFrame
@@ -163,13 +163,14 @@ class Sample:
         require_unstacked(data)
         model = None if propensity is False else propensity
         named, balance = as_list(covariates), as_list(balance)
-        matched_on, extra = covariate_items(data, named, balance, has_score=model is not None)
+        matched_on, extra = covariate_items(data, named, balance, model)
         names = variables_of([*matched_on, *extra])
         if treatment in names:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
         read = {name: read_column(data, name) for name in names}
         check_encodable(read.values(), len(data))
         required = [*as_list(require), *_groupings(cluster=cluster, survey_strata=survey_strata)]
+        required += as_list(score_column(model))
         units = Units.of(data, treatment, treated, sample_weights, read, required, missing)
         variables = {name: variable.take(units.rows) for name, variable in read.items()}
         self._set(
@@ -249,7 +250,7 @@ class Sample:
 
     @strict
     def with_propensity(self, model: Model = "logit") -> Self:
-        """The same sample, with the score from a logit or a scikit-learn classifier in place of any other.
+        """The same sample, with the score from a logit, a classifier or a column in place of any other.
 
         The score is the distance's column `"propensity"`.
         """
@@ -324,7 +325,8 @@ class Sample:
         )
         drawn = copy(self)
         drawn._set(_data=data, _read=read)
-        return drawn._assemble(units, self.covariates, self._others, self.propensity_model)
+        model = "logit" if score_column(self.propensity_model) else self.propensity_model
+        return drawn._assemble(units, self.covariates, self._others, model)
 
     @strict
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
@@ -388,8 +390,11 @@ class Sample:
         is_original = self._originals == np.arange(len(self._originals))
         distance = covariates.take(np.flatnonzero(is_original).tolist())
         balanced, score = list(others), None
-        if model is not None:
+        if name := score_column(model):
+            score = Score.given(read_column(self._data, name).take(units.rows).values)
+        elif model is not None:
             score = Score.fit(model, distance, units.treated, units.weights)
+        if score is not None:
             column = Columns.single(PROPENSITY, score.values)
             distance = Columns.join([distance, column])
             if self._balances_score and PROPENSITY not in self.variables:
@@ -427,18 +432,18 @@ def require_sample(sample: object) -> None:
 
 
 def covariate_items(
-    data: pd.DataFrame, covariates: list[Hashable], balance: list[Hashable], has_score: bool
+    data: pd.DataFrame, covariates: list[Hashable], balance: list[Hashable], model: Model | None
 ) -> tuple[list[Hashable], list[Hashable]]:
     """The columns and terms to match on, and the further ones to balance, each once."""
     if not covariates:
         raise OptionError("Name at least one covariate.")
-    if has_score and PROPENSITY in data.columns:
+    if model not in (None, PROPENSITY) and PROPENSITY in data.columns:
         raise DataError(
             f"The data have a column {PROPENSITY!r}, the fitted score's name. Rename it."
         )
     extra: list[Hashable] = []
     for item in balance:
-        if not (has_score and item == PROPENSITY):
+        if model is None or item != PROPENSITY:
             is_formula = isinstance(item, str) and item not in data.columns
             extra += parse_terms(str(item)) if is_formula else [item]
     matched_on = list(dict.fromkeys(covariates))

@@ -112,8 +112,8 @@ def match_full(
         left out, and it is an error if the others cannot all have that many of their own.
     estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
         As in `match`.
-    basis, metric_weights
-        As in `match`; they can come from a search.
+    basis, metric_weights, distance
+        As in `match`; the first two can come from a search.
 
     Returns
     -------

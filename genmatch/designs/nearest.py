@@ -8,6 +8,7 @@ from genmatch.designs.paired import OnMetric
 from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order
 from genmatch.distance.space import Basis
+from genmatch.distance.table import OwnDistance
 from genmatch.results.match import Match
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
@@ -32,6 +33,7 @@ def match(
     *,
     basis: Basis = "mahalanobis",
     metric_weights: MetricWeights = None,
+    distance: OwnDistance | None = None,
     tie_tolerance: float | None = None,
     estimand: Estimand = "ATT",
     n_matches: int = 1,
@@ -63,6 +65,10 @@ def match(
     metric_weights
         A dict or Series by covariate (1 where left out), a sequence in column order, or a full
         positive semidefinite matrix. The default is 1 for every column.
+    distance
+        Your own, in place of those two: a DataFrame of treated labels by control labels, or a
+        function that takes the treated's rows and the controls' and returns that matrix.
+        Infinity forbids a pair.
     tie_tolerance
         With replacement, units within this much of the last needed squared distance share the
         weight. By default only distances equal up to rounding do.

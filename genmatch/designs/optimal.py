@@ -10,6 +10,7 @@ from genmatch.designs.paired import OnMetric
 from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
 from genmatch.distance.space import Basis
+from genmatch.distance.table import OwnDistance
 from genmatch.results.match import Match
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
@@ -18,6 +19,7 @@ from genmatch_core.progress import showing
 class OptimalKeywords(RuleKeywords, total=False):
     basis: Basis
     metric_weights: MetricWeights
+    distance: OwnDistance | None
     seed: int
 
 
@@ -50,8 +52,8 @@ def match_optimal(
         The units, with their covariates.
     n_matches, estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
         As in `match`.
-    basis, metric_weights
-        As in `match`; they can come from a search.
+    basis, metric_weights, distance
+        As in `match`; the first two can come from a search.
 
     Returns
     -------

@@ -1,10 +1,10 @@
 """What the designs that pair units by a distance have in common."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,11 @@ from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis, Space
-from genmatch.results.design import Design, in_words, labels_of, model_in_words, sources_in_words
+from genmatch.distance.table import OwnDistance, Supplied
+from genmatch.results.design import Design, in_words, labels_of, score_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing, share_out
-from genmatch_core.errors import Option, warn
+from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
@@ -64,12 +65,17 @@ class Paired(PairRules, Design):
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
         warn_if_ties_are_idle(self.options, getattr(self, "tie_tolerance", None))
-        return self.solve(Problem(sample, self.options, on_score=self.matches_on_score))
+        return self.solve(
+            Problem(sample, self.options, (), self.matches_on_score, self.table(sample))
+        )
 
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
         metric = self.metric(problem.sample)
-        matcher = matcher_of(problem, metric.space(problem.cells.first))
+        space = metric.space(problem.cells.first)
+        if problem.table is not None:
+            space = replace(space, noise=0 * space.noise)  # No rounding of coordinates makes ties.
+        matcher = matcher_of(problem, space)
         return self._matched(problem, self.pair(matcher, metric), lambda: matcher)
 
     def _matched(
@@ -201,16 +207,42 @@ class Paired(PairRules, Design):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OnMetric(Paired):
-    """Its distance is a basis with weights on it."""
+    """Its distance is a basis with weights on it, or else the user's own."""
 
     basis: Basis = "mahalanobis"
     metric_weights: MetricWeights = None
+    distance: OwnDistance | Supplied | None = None
+
+    def __post_init__(self) -> None:
+        if self.distance is not None:
+            object.__setattr__(self, "distance", Supplied.of(self.distance))
+            if self.basis != "mahalanobis" or self.metric_weights is not None:
+                idle = Option("basis" if self.metric_weights is None else "metric_weights")
+                raise OptionError(Option("distance"), " takes the place of ", idle, ". Give one.")
+        super().__post_init__()
+
+    @property
+    def supplied(self) -> Supplied | None:
+        return cast(Supplied | None, self.distance)
+
+    def to_json(self) -> Json:
+        stored = super().to_json()
+        for idle in ("basis", "metric_weights") if self.supplied else ("distance",):
+            del stored["options"][idle]
+        return stored
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        own = {"distance": Supplied(options["distance"])} if "distance" in options else {}
+        return super().from_json(options | own, sample)
 
     def metric(self, sample: Sample) -> Metric:
         return self.metric_of(sample, self.basis, self.metric_weights)
 
     def describe_distance(self, sample: Sample) -> str:
         """The columns and the distance, to follow "matching on"."""
+        if self.supplied:
+            return f"a distance that we supplied, and checked the balance of {sources_in_words(sample)}"
         weighted = "the" if self.metric_weights is None else "a weighted"
         return f"{covariates_in_words(sample)}, by {weighted} {DISTANCES[self.basis]}"
 
@@ -232,8 +264,8 @@ def covariates_in_words(sample: Sample) -> str:
     covariates = sources_in_words(sample)
     if sample.propensity is None:
         return covariates
-    model = model_in_words(sample.propensity_model)
-    return f"{covariates}, together with a propensity score from a {model} on them"
+    origin = score_in_words(sample.propensity_model, "them")
+    return f"{covariates}, together with a propensity score from {origin}"
 
 
 def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:

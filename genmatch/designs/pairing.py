@@ -30,7 +30,7 @@ class PairingDesign(OnMetric):
     ----------
     estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
         As in `match`.
-    basis, metric_weights
+    basis, metric_weights, distance
         As in `match`; they give each pair's distance.
 
     Examples

@@ -16,7 +16,7 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
-from genmatch.results.design import model_in_words, sources_in_words
+from genmatch.results.design import score_in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError, Option
@@ -73,11 +73,10 @@ class Propensity(Paired, MatchOptions):
         return self.metric_of(sample, "standardized", weights)
 
     def describe(self, matched: Match) -> str:
-        fit = model_in_words(matched.sample.propensity_model)
-        covariates = sources_in_words(matched.sample)
+        origin = score_in_words(matched.sample.propensity_model, sources_in_words(matched.sample))
         return (
-            "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from a "
-            f"{fit} on {covariates}. {self.describe_pairs(matched.sample)}"
+            "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from "
+            f"{origin}. {self.describe_pairs(matched.sample)}"
         )
 
     @classmethod

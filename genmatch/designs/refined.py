@@ -67,7 +67,9 @@ class Refined(Design):
                 f"Refining re-chooses the partners in pairs, and this matching has {held}."
             )
         keep_apart = [pairing.cells.of_unit, *sample.balance.values.T]
-        problem = Problem(sample, self.options, keep_apart, self.base.matches_on_score)
+        problem = Problem(
+            sample, self.options, keep_apart, self.base.matches_on_score, self.table(sample)
+        )
         links = pairing.split(problem.cells)
         space, stretch = start.metric.space(problem.cells.first), self.max_stretch or np.inf
         if not self.spread:
@@ -256,7 +258,7 @@ def will_spread(
 def unrefined(matched: Match) -> Match | None:
     """The matching from which this one was refined, if there was one and it can be made again."""
     base = matched.design.refined_from
-    if base is None or not base.replays:
+    if base is None or not base.replays or (base.supplied and base.supplied.given is None):
         return None
     with warnings.catch_warnings(action="ignore"):
         return base.apply(matched.sample)

@@ -9,7 +9,7 @@ from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.designs.stratified import Stratified
 from genmatch.results.audit import Audit
-from genmatch.results.design import model_in_words, sources_in_words
+from genmatch.results.design import score_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
@@ -64,12 +64,11 @@ class Subclass(Stratified):
         return notices
 
     def describe(self, matched: Match) -> str:
-        fit = model_in_words(score_of(matched.sample).model)
-        covariates = sources_in_words(matched.sample)
+        origin = score_in_words(score_of(matched.sample).model, sources_in_words(matched.sample))
         return (
             f"We cut the propensity score into {self.n_subclasses} subclasses (Rosenbaum and Rubin "
-            f"1984), at its quantiles among the {FOCAL_NOUNS[self.estimand]}. The score came from a "
-            f"{fit} on {covariates}."
+            f"1984), at its quantiles among the {FOCAL_NOUNS[self.estimand]}. The score came from "
+            f"{origin}."
         )
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from genmatch.distance.assignment.sides import Neighbours
+from genmatch.distance.neighbours.lists import STEP
 from genmatch.distance.problem import Problem
 from genmatch.distance.protocol import Distance, Lists
 from genmatch.distance.space import Space
+from genmatch.distance.table import Tabulated, typical
 from genmatch_core.arrays import Floats, Ints
 
 
@@ -18,11 +20,16 @@ class AcrossGroups:
         self._is_treated = treated = problem.cell_is_treated
         self._row_of, self._column_of = np.full((2, len(treated)), -1)
         self._sides: dict[bool, tuple[Distance, Ints]] = {}
+        unit = 1.0 if problem.table is None else typical(problem.table)
         for group in np.unique(treated[seekers]).tolist():
             rows, columns = seekers[treated[seekers] == group], problem.cells_of_group(not group)
             columns = columns if ranks is None else columns[np.argsort(ranks[columns])]
             self._row_of[rows], self._column_of[columns] = range(len(rows)), range(len(columns))
-            self._sides[group] = Neighbours(problem.points(space, group), rows, columns), columns
+            if problem.table is None:
+                side: Distance = Neighbours(problem.points(space, group), rows, columns)
+            else:
+                side = Tabulated(np.rint(problem.between(rows, columns) / unit / STEP) * STEP)
+            self._sides[group] = side, columns
 
     def along(self, seekers: Ints, partners: Ints) -> Floats:
         distances = np.empty(len(seekers))

@@ -86,6 +86,20 @@ class Constraints:
                 values[seeks, column] = caliper.when_seeking[seeks]
         return values
 
+    def allows(self, seekers: Ints, partners: Ints) -> Flags:
+        """For every pair of some units and some others, whether it keeps the rules."""
+        allowed = self.strata[seekers, None] == self.strata[partners]
+        sought = self.sought_by(np.isin(np.arange(len(self.strata)), seekers))
+        for values, limit in zip(sought.T, self.limits, strict=True):
+            gaps = np.abs(values[seekers, None] - values[partners])
+            allowed &= gaps > 0 if limit == MUST_DIFFER else gaps <= limit
+        for one, other in (self.forbidden.T, self.forbidden.T[::-1]):
+            at = np.array(
+                [pd.Index(seekers).get_indexer(one), pd.Index(partners).get_indexer(other)]
+            )
+            allowed[*at[:, (at >= 0).all(axis=0)]] = False
+        return allowed
+
     def distinguishing_columns(self) -> list[Flags | Ints | Floats]:
         """Columns on which two units agree only if the same pairs are allowed to both."""
         columns: list[Flags | Ints | Floats] = [self.eligible, self.strata, *self.caliper_values.T]

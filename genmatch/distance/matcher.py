@@ -15,7 +15,7 @@ from genmatch.distance.cuda.shortlister import Shortlister
 from genmatch.distance.neighbours.greedy import Units, match_greedily
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_LINKS, Index, require_memory
 from genmatch.distance.neighbours.links import list_pairs
-from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.metrics import RADIUS, RELATIVE_TIE, Block
 from genmatch.distance.neighbours.pool import Pool, new_pool
 from genmatch.distance.neighbours.shortlists import Mapper
 from genmatch.distance.neighbours.tree import leaves_of
@@ -23,6 +23,7 @@ from genmatch.distance.neighbours.walk import Shortlists
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.distance.stopping import never, stoppable
+from genmatch.distance.table import least_in_rows
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option
 
@@ -67,6 +68,12 @@ class Direction:
         self.matchable = self._in_strata
         if len(constraints.limits) or len(constraints.forbidden):
             self.matchable = self._within(self.matchable, len(constraints.limits))
+        # The user's own distances, as the index numbers their ends. Without any, this is empty.
+        self._table: Floats = np.zeros((0, 0))
+        if problem.table is not None:
+            self._table = problem.between(index.seekers, index.partners)
+            n_allowed = np.isfinite(self._table).sum(axis=1)[self.matchable]
+            self.matchable = self.matchable[n_allowed >= problem.options.fewest_matches]
 
     def unmatchable(self) -> pd.Series:
         """By cell, the first constraint that leaves it too few matches."""
@@ -81,6 +88,8 @@ class Direction:
         for n_calipers, caliper in enumerate(constraints.calipers):
             lost = self._within(lost, n_calipers)
             reasons[lost] = f"{none} {caliper.rule}"
+        if self._table.size:
+            reasons[self._within(lost, len(constraints.limits))] = f"{none} at a finite distance"
         return reasons.set_axis(self.index.seekers).iloc[np.delete(reasons.index, self.matchable)]
 
     @cached_property
@@ -107,7 +116,16 @@ class Direction:
         """For one share of the seekers, their matches; without replacement, those to try first."""
         size = len(self._listing)
         which = self.matchable[size * share // n_shares : size * (share + 1) // n_shares]
-        return self.index.links(block, self.need, which, shortlists=shortlists)
+        if not self._table.size:
+            return self.index.links(block, self.need, which, shortlists=shortlists)
+        # Without replacement the kernel reads the table itself.
+        which, radius = which if self.problem.options.replace else which[:0], block.ties[0, RADIUS]
+        rows, columns = least_in_rows(
+            self._table[which],
+            self.need,
+            lambda last: np.hypot(last * (1 + RELATIVE_TIE), radius**0.5),
+        )
+        return np.column_stack([which[rows], columns, np.ones_like(rows)])
 
     def assign(self, block: Block, lanes: range, links: Ints) -> Ints:
         """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
@@ -118,6 +136,7 @@ class Direction:
         task = partial(
             match_greedily, index.tree, index.queries, index.supply, block, units, links,
             np.array(lanes), options.n_matches, options.order == "closest", self._pool(block),
+            self._table,
         )  # fmt: skip
         work = len(lanes) * len(seekers) * options.n_matches * len(partners) * len(block.screen)
         chosen = stoppable(task, work, index.is_late)

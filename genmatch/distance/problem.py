@@ -17,6 +17,7 @@ from genmatch.data.sample import Sample
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
+from genmatch.distance.table import entries
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option
 
@@ -31,7 +32,8 @@ class Problem:
     """A sample with its options, its constraints and its cells of interchangeable units.
 
     `keep_apart` lists further columns on which the units of a cell must agree. With `on_score`,
-    the distance is the propensity score alone.
+    the distance is the propensity score alone. A `table` is the user's own distance, of treated
+    units by controls, under which every unit is a cell.
     """
 
     def __init__(
@@ -40,12 +42,14 @@ class Problem:
         options: MatchOptions,
         keep_apart: Iterable[Any] = (),
         on_score: bool = False,
+        table: Floats | None = None,
     ) -> None:
         self.sample, self.options = sample, options
-        self.on_score = on_score
+        self.on_score, self.table = on_score, table
         self.constraints = Constraints(sample, options)
         values = sample.distance.values
         others = [sample.treated, *keep_apart, *self.constraints.distinguishing_columns()]
+        others += [] if table is None else [np.arange(len(sample))]
         self.cells = Cells.of_equal_rows(values, others, sample.weights)
         has_repeats = len(self.cells) < len(values)
         self.cell_values = values.take(self.cells.first, axis=0) if has_repeats else values
@@ -84,6 +88,14 @@ class Problem:
             limits=constraints.limits,
             forbidden=np.concatenate([forbidden, forbidden[:, ::-1]]),
         )
+
+    def between(self, seekers: Ints, partners: Ints) -> Floats:
+        """The `table` from some cells of one group to some of the other, infinite where ruled out."""
+        assert self.table is not None
+        seekers, partners = self.cells.first[seekers], self.cells.first[partners]
+        matrix = entries(self.table, self.sample.treated, seekers[:, None], partners)
+        matrix[~self.constraints.allows(seekers, partners)] = np.inf
+        return matrix
 
     @cached_property
     def factors(self) -> Floats | None:

@@ -22,7 +22,7 @@ def with_estimated_score(matched: MatchedGroups, outcome: Floats, settings: Sett
     −(c'I⁻¹c + 2 c'I⁻¹d)/n, where d is the effect's derivative in the logit's coefficients.
     """
     sample, plain = matched.sample, abadie_imbens(matched, outcome, settings)
-    is_logit = isinstance(sample.propensity_model, str) and np.ptp(sample.weights) == 0
+    is_logit = sample.propensity_model == "logit" and np.ptp(sample.weights) == 0
     if not (is_logit and settings.of_population) or np.isnan(plain.se):
         return plain._replace(method=replace(plain.method, score="known"))
     assert sample.propensity is not None

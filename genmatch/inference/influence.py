@@ -162,7 +162,8 @@ def _matched_sets(matched: MatchedGroups, is_disjoint: bool) -> Ints | None:
     design, pairing = matched.design, matched.pairing
     if pairing is None:
         return None
-    if not (is_disjoint or not design.knows_rules or further_strata(matched)):
+    sees_more = not design.knows_rules or design.supplied or further_strata(matched)
+    if not (is_disjoint or sees_more):
         return None
     used = pairing.sets >= 0
     if effective_size(_sums(pairing.sets[used], pairing.unit_weights[used])) < FEWEST_SETS:

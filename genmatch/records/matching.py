@@ -92,7 +92,7 @@ def record(result: Matched | MatchedArms) -> Json:
         },
     )
     # Which of several equally good assignments a solver finds may change with its version.
-    replays = design.replays and design.options.order != "optimal"
+    replays = design.replays and design.options.order != "optimal" and not design.supplied
     return {**jsonable(contents), "units": None if replays else units_to_json(matched)}
 
 

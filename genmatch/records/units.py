@@ -26,6 +26,7 @@ def units_to_json(matched: Match) -> Json:
         "weights": _pack(matched.unit_weights[used]),
         "dropped": reasons_to_json(matched.reasons),
         "links": pairing and _links_to_json(pairing),
+        **({"distances": _pack(matched._distances)} if matched.design.supplied else {}),
     }
 
 
@@ -58,9 +59,12 @@ def units_from_json(stored: Json, sample: Sample, design: Design) -> Match:
         tilts = _unpack(links["tilts"], np.float64) if links.get("tilts") else None
         pairing = Pairing(Cells(cells, sample.weights), seekers, partners, shared, tilts)
     reasons = reasons_from_json(stored["dropped"])
-    return Match(
+    matched = Match(
         sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
     )
+    if design.supplied:
+        vars(matched)["_distances"] = _unpack(stored["distances"], np.float64)
+    return matched
 
 
 def reasons_to_json(reasons: pd.Series) -> Json:

@@ -114,6 +114,9 @@ class Audit:
         )
         _refuse(broken, "the limits on a set's size")
 
+    def finite(self, distances: Floats) -> None:
+        _refuse(np.isinf(distances), "the pairs that the distance forbids")
+
     def intervals(self, scores: Floats) -> None:
         by_set = pd.Series(scores).groupby(self.pairing.sets).agg(["min", "max"])
         lows, highs = by_set.drop(-1, errors="ignore").sort_values("min").to_numpy().T

@@ -9,9 +9,11 @@ from fitness import Measure
 from fitness.toolkit import ESTIMANDS, Estimand, measure_to_json
 from genmatch.data.cells import number_distinct
 from genmatch.data.named import exact_columns, score_of
+from genmatch.data.propensity import score_column
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
+from genmatch.distance.table import Supplied
 from genmatch.results.audit import Audit
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
@@ -153,6 +155,15 @@ class Design(ABC):
         """The distance by which units count as near each other."""
         return Metric.of(sample)
 
+    @property
+    def supplied(self) -> Supplied | None:
+        """The user's own distance, if that took the place of `metric`."""
+        return self.refined_from.supplied if self.refined_from else None
+
+    def table(self, sample: Sample) -> Floats | None:
+        """That distance, of treated units by controls."""
+        return self.supplied.table(sample) if self.supplied else None
+
     def coordinates(self, sample: Sample) -> Floats:
         """A row per unit, between which `Match.distances` are Euclidean."""
         if self.matches_on_score:
@@ -178,7 +189,9 @@ class Design(ABC):
     def confirm(self, matched: "Match") -> None:
         """Raise if a matching's pairs break `options`. Every `Match` calls this."""
         if matched.pairing is not None:
-            Audit(matched.sample, matched.pairing).rules(self.options)
+            (audit := Audit(matched.sample, matched.pairing)).rules(self.options)
+            if self.supplied and self.supplied.given is not None:
+                audit.finite(matched.distances.to_numpy())
 
     def to_json(self) -> Json:
         """The design's name, and its options in JSON's types."""
@@ -232,6 +245,9 @@ def sources_in_words(sample: Sample) -> str:
     return f"{len(names)} covariates ({in_words([*names[:3], 'the others in the balance table'])})"
 
 
-def model_in_words(model: object) -> str:
-    """What fitted a propensity score."""
-    return "logistic regression" if isinstance(model, str) else f"{type(model).__name__} model"
+def score_in_words(model: object, covariates: str) -> str:
+    """What a propensity score came from."""
+    if column := score_column(model):
+        return f"the column {column}"
+    kind = "logistic regression" if model == "logit" else f"{type(model).__name__} model"
+    return f"a {kind} on {covariates}"

@@ -18,6 +18,7 @@ from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import LabelPairs
+from genmatch.distance.table import entries
 from genmatch.presentation import plots, tables
 from genmatch.results.audit import audit_shares
 from genmatch.results.balance import balance_table, with_extra_rows
@@ -301,10 +302,15 @@ class Match:
 
         On a score it is the difference in probability. A design without a metric has Mahalanobis's.
         """
+        return pd.Series(self._distances, name="distance", copy=True)
+
+    @cached_property
+    def _distances(self) -> Floats:
         seekers, partners, _ = self._unit_pairs()
+        if (table := self.design.table(self.sample)) is not None:
+            return entries(table, self.sample.treated, seekers, partners)
         axes = self.design.coordinates(self.sample).T
-        squares = sum((axis[seekers] - axis[partners]) ** 2 for axis in axes)
-        return pd.Series(np.sqrt(squares), name="distance")
+        return np.sqrt(sum((axis[seekers] - axis[partners]) ** 2 for axis in axes))
 
     def _unit_pairs(self) -> tuple[Ints, Ints, Floats]:
         if self.pairing is None:

@@ -11,3 +11,11 @@ from genmatch.distance.neighbours.metrics import RELATIVE_TIE
 from genmatch.distance.problem import axis_order
 from genmatch.distance.space import Basis, Space, inverse_root
 from genmatch.distance.stopping import OutOfTimeError, never, stoppable
+from genmatch.distance.table import (
+    OwnDistance,
+    Supplied,
+    Tabulated,
+    entries,
+    least_in_rows,
+    typical,
+)

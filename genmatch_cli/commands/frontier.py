@@ -14,6 +14,7 @@ from genmatch_cli.arguments import Frontier
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import MATCH_FILES, match_files
 from genmatch_cli.files.folder import Folder
+from genmatch_cli.files.matchings import with_distances
 from genmatch_cli.files.study import load
 from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
@@ -61,7 +62,7 @@ def main(args: Frontier) -> None:
         replace=args.replace,
         trim=args.trim,
         exact=strata,
-        **keywords,
+        **with_distances(keywords, study),
     )
 
     printer, section = Printer(output), words.summary_section(curve, study.sample, FACTS)

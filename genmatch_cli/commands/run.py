@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import genmatch
 from compare.toolkit import Analysis, Question, searches_of
@@ -33,6 +34,7 @@ from genmatch_cli.commands.results import RUN_FILES, idle_files, load_groups, qu
 from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
+from genmatch_cli.files.matchings import read_distances
 from genmatch_cli.options import (
     ArmOptions,
 )
@@ -58,6 +60,8 @@ def main(args: Run) -> None:
         if name in given and not refines:
             raise OptionError(Option(name), " needs ", Option("refine", True), ".")
     require_stretch(args.max_stretch)
+    if "distance" in options:
+        options["distance"] = pd.DataFrame()  # It is read once the data's ids are known.
     # A search refines on the measure that it optimised.
     measure = options.pop("fitness", None) if refines and not kind.is_searched else None
     design = None if kind.is_searched else _design(kind, options, seed)
@@ -76,9 +80,12 @@ def main(args: Run) -> None:
         replace(args.source, treated=levels.focal) if levels.arms else args.source,
         options | {"estimand": rules.estimand}, levels.arms, tables=args.tables, asked=args.asked,
     )  # fmt: skip
+    if design is not None and args.plan.distance is not None:
+        design = replace(design, distance=read_distances(args.plan.distance, study))  # type: ignore[call-arg]
     question = question_of(study, effect_options, bias_levels)
     idle = idle_files(study, question, levels.arms)
-    folder = Folder(output, RUN_FILES, args.source.path, args.plan.weights_from, idle=idle)
+    inputs = args.source.path, args.plan.weights_from, args.plan.distance
+    folder = Folder(output, RUN_FILES, *inputs, idle=idle)
     if bias_levels:
         values.require_outcome(study.outcome, ["gammas"])
         require_unclustered(study.sample)

@@ -13,7 +13,7 @@ from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import MATCH_FILES, match_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.formats import TYPED
-from genmatch_cli.files.matchings import read_pairs, read_weights
+from genmatch_cli.files.matchings import read_pairs, read_weights, with_distances
 from genmatch_cli.files.study import load
 from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
@@ -57,7 +57,7 @@ def main(args: Score) -> None:
         )
         outside = Match.from_weights(study.sample, given, estimand=estimand)
     effects = {} if source.outcome is None else {"given": estimate(outside, source.outcome)}
-    score = compare.score(outside, measure, **keywords)
+    score = compare.score(outside, measure, **with_distances(keywords, study))
     if source.outcome is not None:
         effects["better"] = estimate(score.best, source.outcome)
     share = score.share_achieved

@@ -1,4 +1,4 @@
-"""Another tool's matching, read from a table of pairs or of matched rows."""
+"""Another tool's matching, read from a table of pairs or of matched rows, and its distances."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from genmatch_cli.files.study import Study
 from genmatch_cli.files.table import Table, ids_in
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, warn
+from genmatch_core.storage import Json
 
 # Where a table has several of these, the first holds the matching's weights.
 WEIGHT_NAMES = ("match_weight", "weights", "weight")
@@ -54,6 +55,28 @@ def read_weights(path: Path, name: str | None, study: Study) -> pd.Series:
         _require_same_units(table, labels, study, path)
     weights = _numbers(table, name or added[0], study)
     return weights.set_axis(labels).groupby(level=0).sum(min_count=1)
+
+
+def with_distances(keywords: Json, study: Study) -> Json:
+    """A measure's options, with the table in place of a `distance` that names a file."""
+    path = Path(keywords.get("distance", ""))
+    return keywords | {"distance": read_distances(path, study)} if path.suffix else keywords
+
+
+def read_distances(path: Path, study: Study) -> pd.DataFrame:
+    """A table with the treated's ids in its first column, and the controls' in its header."""
+    table = read_table(path, list(map(str, study.sample.ids)), study.options.encoding)
+    ids, columns = ids_in(table.rows.iloc[:, 0]), table.header[1:]
+    # As one column, all cells share one decimal mark, and are read at once.
+    cells = settled(pd.Series(table.rows.iloc[:, 1:].to_numpy().ravel(), name="distance"))
+    is_forbidden = cells.isin([np.inf]).to_numpy()
+    if is_text(cells):
+        text = cells.astype("string[pyarrow]").str.strip().str.lower()
+        is_forbidden = text.isin(["inf", "+inf", "infinity"]).to_numpy(bool)
+    stacked = Table(cells.mask(is_forbidden).to_frame(), table.separator)
+    stacked.rows.index = pd.MultiIndex.from_product([ids, columns])
+    values = np.where(is_forbidden, np.inf, _numbers(stacked, "distance", study))
+    return pd.DataFrame(values.reshape(len(ids), -1), ids, columns)
 
 
 def _numbers(table: Table, name: str, study: Study) -> pd.Series:

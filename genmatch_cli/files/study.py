@@ -171,7 +171,7 @@ def _sample(
     treated: Hashable = usage.options.treated
     if usage.legacy and treated is None and make is genmatch.Sample:
         treated = formerly_treated(data, usage.treatment)
-    passed = ("missing", "sample_weights", "propensity", "cluster", "survey_strata")
+    passed = ("missing", "sample_weights", "cluster", "survey_strata")
     sample = make(
         data,
         usage.treatment,
@@ -180,6 +180,7 @@ def _sample(
         treated=treated,
         require=usage.required() or None,
         labels=labels,
+        propensity=usage.options.propensity_column or usage.options.propensity,
         **{name: getattr(usage.options, name) for name in passed},
     )
     for name in usage.outcome_columns:
@@ -258,6 +259,10 @@ def _refuse_idle(usage: Usage, interpreter: Interpreter, acted: set[str]) -> Non
 def _completed(options: DataOptions) -> DataOptions:
     if (options.path is None) == (options.example is None):
         raise OptionError("Give either a data file or ", Option("example", "lalonde"), ".")
+    if options.propensity and options.propensity_column:
+        raise OptionError(
+            Option("propensity_column"), " takes the place of ", Option("propensity"), "."
+        )
     if options.decimal is not None:
         require_choice("decimal mark", options.decimal, (".", ","))
     if options.formula is not None and (options.treatment or options.covariates):

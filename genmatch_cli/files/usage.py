@@ -27,7 +27,12 @@ from genmatch_core.options import as_list
 def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
     """The names that are columns whatever the header holds, starting with the treatment's."""
     treatment, covariates = _model(options)
-    further = (options.sample_weights, options.cluster, options.survey_strata)
+    further = (
+        options.sample_weights,
+        options.propensity_column,
+        options.cluster,
+        options.survey_strata,
+    )
     names = [treatment, *variables_of(covariates), *also, *split(options.require), *further]
     return [name for name in names if name is not None]
 
@@ -126,7 +131,7 @@ class Usage:
             "covariate": [*self.variables, *measured, *quantities],
             "outcome": [*self.outcome_columns, self._asked.event],
             "treatment": [self.treatment],
-            "weight": [self.options.sample_weights, *self._also],
+            "weight": [self.options.sample_weights, self.options.propensity_column, *self._also],
             "number": [*numeric],
             "label": [*labels],
         }

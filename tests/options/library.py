@@ -265,6 +265,7 @@ LIBRARY = {
     "device": is_checked("device", "abacus"),
     "differ": trial(["site"]),
     "distance": trial("euclidean", measure="ami"),
+    **{f"{name}:distance": trial(lambda one, other: abs(one[["extra"]].to_numpy() - other["extra"].to_numpy())) for name in ("match", "match_optimal", "match_full", "PairingDesign")},
     "effect": trial(2.0),
     "estimand": trial("ATC"),
     "from_weights:estimand": trial("ATE"),

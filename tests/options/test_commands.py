@@ -60,6 +60,9 @@ def write_files(sample):
         DATA[5:].to_excel(book, sheet_name="second", index=False)
     DATA.to_stata("coded.dta", write_index=False, value_labels={"grade": {0: "a", 1: "b", 2: "c"}})
     genmatch.match(sample).pairs.drop(columns="weight").add(1).to_csv("pairs.csv", index=False)
+    pd.DataFrame(np.arange(1600).reshape(40, 40) % 23, DATA.index + 1, DATA.index + 1).to_csv(
+        "distances.csv"
+    )
     matched = genmatch.match(sample, replace=False).data()
     matched.set_axis(matched.index + 1).to_csv("matched.csv", index_label="row")
     for folder, terms in (("plain", "x + y + z"), ("formula", "x + I(y**2)")):
@@ -151,6 +154,7 @@ COMMAND_LINE = {
     "--device": fails_with("--device abacus", "--device"),
     "--differ": "--differ site",
     "--distance": "--distance euclidean | --measure ami",
+    "run:--distance": "--distance distances.csv | --design nearest !--population !--max-evaluations",
     "--effect": "--effect 0",
     "--encoding": "--encoding cp1252 | --path latin.csv --covariates x,town --na-is-label",
     "--estimand": "--estimand ATC",
@@ -200,6 +204,8 @@ COMMAND_LINE = {
     "--population": "--population 12",
     "--progress": lambda call: call("--progress").stderr != call("--no-progress").stderr,
     "--propensity": "--propensity",
+    "--propensity-column": "--propensity-column seen",
+    "score:--propensity-column": "--propensity-column seen | --measure ami",
     "score:--propensity": "--propensity | --measure ami",
     "--quantile": "--quantile 0.25 | --contrast quantile",
     "--raw-caliper": "--raw-caliper x=0.3",

@@ -26,13 +26,16 @@ from genmatch.distance.neighbours.walk import distances_along
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.distance.stopping import stoppable
+from genmatch.distance.table import entries
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError
+from genmatch_core.errors import DataError, Option
 
 # Solving can take as long, for each possible pair, as this many products in a distance.
 WORK_PER_PAIR = 1_000
 # Beside a point this many typical distances away, matched distances must span this many steps.
 FAR_OUTLIER, FEWEST_STEPS = 1e4, 8
+# In a table their mean must span this many, so that the total is the least to 1 part in as many.
+FEWEST_MEAN_STEPS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class Bipartite:
         """By lane and by seeker, a row of partners or of −1."""
         n_seekers, n_matches = len(self.ranked_seekers), self.problem.options.n_matches
         n_pairs = n_seekers * n_matches * len(self.ranked_partners)
-        points, weighs_all = self.points, not self.problem.sample.conventions.shortlists
+        points, weighs_all = self.points, self._weighs_all
         has_edges = weighs_all or (n_pairs <= FEW_PAIRS and not allows_all(points))
         seekers, partners = self._cells
 
@@ -85,7 +88,7 @@ class Bipartite:
                 turned = Edges(edges.columns, edges.rows, edges.distances)
                 kept = bounded_stars(edges if treated_seek else turned, sizes, abandoned)
                 return edges.rows[kept], edges.columns[kept]
-            if self.problem.sample.conventions.shortlists:
+            if not self._weighs_all:
                 return cover(self.points, *self._cells, abandoned)
             return stars_along(self._edges(self.space.euclidean(), 0))
 
@@ -107,7 +110,16 @@ class Bipartite:
 
     def _require_resolution(self, rows: Ints, columns: Ints) -> None:
         """Distances are rounded to a share of the longest, which a far outlier makes too coarse."""
-        if (diameter := self._stretched_diameter) is None:
+        if (table := self.problem.table) is not None:
+            ends = self.ranked_seekers[rows], self.ranked_partners[columns]
+            mean = entries(table, self.problem.sample.treated, *ends).mean()
+            longest = table.max(initial=0, where=table < np.inf)
+            if 0 < mean < FEWEST_MEAN_STEPS * longest / COST_STEPS:
+                raise DataError(
+                    Option("distance"), f" holds {longest:.3g}, beside which optimal matching cannot "
+                    f"tell apart distances near {mean:.3g}. To forbid a pair, give it inf.",
+                )  # fmt: skip
+        if table is not None or (diameter := self._stretched_diameter) is None:
             return
         points, (seekers, partners) = self.space.coordinates, self._cells
         lengths = np.linalg.norm(points[seekers[rows]] - points[partners[columns]], axis=1)
@@ -132,12 +144,21 @@ class Bipartite:
         return diameter if diameter > FAR_OUTLIER * typical else None
 
     @property
+    def _weighs_all(self) -> bool:
+        return self.problem.table is not None or not self.problem.sample.conventions.shortlists
+
+    @property
     def _cells(self) -> tuple[Ints, Ints]:
         cell_of = self.problem.cells.of_unit
         return cell_of[self.ranked_seekers], cell_of[self.ranked_partners]
 
     def _edges(self, block: Block, lane: int) -> Edges:
         """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
+        if self.problem.table is not None:
+            matrix = self.problem.between(*self._cells)
+            rows, columns = np.nonzero(matrix < np.inf)
+            require_few_pairs(len(rows) * self.problem.options.n_matches, BYTES_PER_EDGE)
+            return Edges(rows, columns, matrix[rows, columns])
         rows, columns = self._allowed_pairs
         seekers, partners = self._cells
         ends, points = (seekers[rows], partners[columns]), self.space.coordinates

@@ -49,6 +49,8 @@ class Greedy(NamedTuple):
     waiting: Ints
     tied: Ints
     pool: Pool
+    table: Floats  # by query and point: any distances that take the place of the tree's
+    every_point: Ints
     abandoned: Flags  # raised by another thread when the result is no longer wanted
 
 
@@ -120,6 +122,10 @@ def _nearest_free(
     What a walk finds can be remembered only while no unit is given back.
     """
     here, counts = queries.points[query], supply.at_point
+    if len(state.table):
+        return _choose(
+            tree, here, state.every_point, state.table[query], counts, units, block, lane
+        )
     refill = len(state.points) - (query + 1) * REFILL
     first, last = state.starts[query], state.starts[query + 1]
     if remembers and state.n_refilled[query]:
@@ -282,6 +288,7 @@ def match_greedily(
     n_matches: int,
     closest_first: bool,
     pool: Pool,
+    table: Floats,
     abandoned: Flags,
 ) -> Ints:
     """For each of some lanes, each seeker's partners or a row of −1. No partner is used twice.
@@ -309,6 +316,8 @@ def match_greedily(
         waiting=np.empty(2 * n_seekers + 1, dtype=np.int64),
         tied=np.empty(n_seekers, dtype=np.int64),
         pool=pool,
+        table=table,
+        every_point=np.arange(table.shape[1]),
         abandoned=abandoned,
     )
     for position in range(len(chosen_lanes)):
