@@ -26,6 +26,7 @@ from fitness.toolkit import (
     with_shape,
 )
 from genmatch import Match, MatchOptions, Sample
+from genmatch.toolkit.data import seen_by
 from genmatch.toolkit.designs import Nearest, Propensity, Tests, Unmatched
 from genmatch_core.errors import Option, OptionError, listing
 from genmatch_core.options import as_list, require_flag
@@ -63,7 +64,7 @@ def baseline(name: str, sample: Sample, options: MatchOptions) -> Match:
 
 def first_loss(matched: Match, fitness: Fitness) -> float:
     """The first entry of a fitness's loss, for any matching; NaN if it needs pairs and has none."""
-    covariates = matched.sample.to_balance(matched.requested_estimand)
+    covariates = seen_by(fitness, matched.sample, matched.requested_estimand)
     if not is_built_in(fitness):
         if matched.pairing is None:
             return np.nan
@@ -91,10 +92,10 @@ def refined_names(fitnesses: Mapping[str, Fitness | None], refine: bool) -> dict
     """For each search that is to be refined, what its refined solution is called."""
     require_flag("refine", refine)
     names = {
-        name: f"{name} refined" for name, one in fitnesses.items() if refine and is_built_in(one)
+        name: f"{name} refined" for name, one in fitnesses.items() if refine and one is not None
     }
     if refine and not names:
-        raise OptionError(Option("refine", True), " needs a built-in measure to search under.")
+        raise OptionError(Option("refine", True), " needs a measure to search under.")
     if taken := fitnesses.keys() & names.values():
         raise OptionError(f"Two methods are named {listing(taken)}. Rename the measure.")
     return names

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Unpack, overload
+from typing import TYPE_CHECKING, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from compare.arms_score import ArmsScore, score_arms
 from compare.front_score import FrontScore, score_front
 from compare.plots import mark_score
 from fitness import MEASURES, Hellinger, Measure
+from fitness.toolkit import Unstored, name_of
 from frontier import Curve, FrontierMeasure, compute
 from frontier.toolkit import (
     PER_COVARIATE,
@@ -350,15 +351,19 @@ def _measures_to_score(
 ) -> tuple[list[MeasureLike], list[str]]:
     notes, design, own = [], matched.design, matched.design.optimised
     can_be_scored = frontier_of(own) or is_p_value(own)
-    if own is not None and can_be_scored and measure in (None, own.name):
-        measure = own
+    if own is not None and can_be_scored and measure in (None, name_of(own)):
+        measure = cast(MeasureLike, own)
     elif measure is None and (solved := design.frontier_measure) and solved[0] in REGISTERED:
         measure = resolve(solved[0], **solved[1])
     elif measure is None:
         measure = "smd"
         cause = (
-            "No built-in measure was optimised" if own is None else f"{own.name} has no frontier"
+            "No built-in measure was optimised"
+            if own is None
+            else f"{name_of(own)} has no frontier"
         )
+        if isinstance(own, Unstored):
+            cause = f"{own.name} was not stored with the matching"
         notes.append(f"{cause}, so {measure} is scored.")
     if isinstance(measure, str):
         measure = MEASURES.get(measure, measure)

@@ -1,8 +1,9 @@
 """Measures by name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import Any, NoReturn
 
 from numpy.typing import ArrayLike
 
@@ -35,6 +36,21 @@ MEASURES: Mapping[str, Measure] = MappingProxyType(
         )
     }
 )
+# The package `frontier` keeps its measures' classes here, so that their names serve as fitnesses.
+WITH_FRONTIER: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """What a record or a pickle keeps of a user's own fitness."""
+
+    name: str
+
+    def bind(self, covariates: object) -> NoReturn:
+        raise OptionError(
+            f"{self.name} is code of your own, which was not stored with the matching. Pass it "
+            "again as ", Option("fitness"), ".",
+        )  # fmt: skip
 
 
 @strict
@@ -44,7 +60,8 @@ def resolve(fitness: FitnessLike) -> Fitness:
     Parameters
     ----------
     fitness
-        A name in `MEASURES`, an object with a `bind` method, or a function of `Pairs`.
+        A name in `MEASURES` or `frontier.MEASURES`, an object with a `bind` method, or a
+        function of `Pairs`.
 
     Returns
     -------
@@ -58,8 +75,9 @@ def resolve(fitness: FitnessLike) -> Fitness:
     KS(aggregate='sorted')
     """
     if isinstance(fitness, str):
-        require_choice("fitness", fitness, MEASURES)
-        return MEASURES[fitness]
+        if fitness not in WITH_FRONTIER:
+            require_choice("fitness", fitness, MEASURES)
+        return MEASURES.get(fitness) or WITH_FRONTIER[fitness]()
     if isinstance(fitness, type):
         raise OptionError(
             Option("fitness"), f" needs an instance, not a class: pass {fitness.__name__}()."
@@ -85,16 +103,25 @@ def name_of(fitness: Fitness) -> str:
     return str(getattr(fitness, "name", type(fitness).__name__))
 
 
-def measure_to_json(measure: Measure | None) -> Json | None:
+def aim_of(fitness: Fitness) -> str:
+    """What a fitness minimises, as a sentence names it."""
+    if not isinstance(fitness, Measure):
+        return f"loss {name_of(fitness)}"
+    return f"{'mean' if fitness.aggregate == 'mean' else 'largest'} {fitness.label}"
+
+
+def measure_to_json(measure: Fitness | None) -> Json | None:
     """A measure's name and, if it is built in, its options."""
     if measure is None:
         return None
-    return {"name": measure.name, **(vars(measure) if is_built_in(measure) else {"own": True})}
+    return {"name": name_of(measure), **(vars(measure) if is_built_in(measure) else {"own": True})}
 
 
-def measure_from_json(stored: Json | None) -> Measure | None:
-    """The built-in measure that `measure_to_json` describes. A user's own is code, and not stored."""
-    if not stored or stored.get("own") or stored["name"] not in MEASURES:
+def measure_from_json(stored: Json | None) -> Fitness | None:
+    """The measure that `measure_to_json` describes. Of a user's own, only the name is left."""
+    if not stored:
         return None
+    if stored.get("own") or stored["name"] not in MEASURES:
+        return Unstored(stored["name"])
     measure = MEASURES[stored["name"]]
     return replace(measure, **{option: stored[option] for option in vars(measure)})

@@ -32,7 +32,7 @@ def design(section: Section, analysis: Analysis) -> None:
     origin = analysis.groups.design.origin
     if not searches and origin.is_searched and origin.optimised is not None:
         # A point of a front was chosen for its size as well.
-        searched = [f"The search judged balance by {prose.aim_of(origin.optimised)}."]
+        searched = [f"The search judged balance by {prose.credited_aim(origin.optimised)}."]
     section.methods += [
         *prose.data_sentences(sample),
         _groups_sentence(analysis),

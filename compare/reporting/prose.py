@@ -8,7 +8,8 @@ import numpy as np
 from compare.analysis import Analysis
 from compare.reporting import words
 from compare.reporting.blocks import Page
-from fitness import Hellinger, Measure
+from fitness import Fitness, Hellinger
+from fitness.toolkit import Unstored, aim_of
 from genmatch import Effect, Match, Sample, SearchResult, __version__
 from genmatch.toolkit.analysis import FEWEST_FOR_CURVES, ErrorMethod
 from genmatch.toolkit.data import Cells, labelled
@@ -75,14 +76,13 @@ def by_arm(texts: Mapping[Hashable, str], arms: Collection[Hashable] = ()) -> li
     ]
 
 
-def aim_of(measure: Measure) -> str:
+def credited_aim(measure: Fitness) -> str:
     credit = " (Oyenubi and Wittenberg 2021)" if type(measure) is Hellinger else ""
-    return f"the {'mean' if measure.aggregate == 'mean' else 'largest'} {measure.label}{credit}"
+    return f"the {aim_of(measure)}{credit}"
 
 
 def search_sentence(search: SearchResult) -> str:
-    measure = search.match.design.optimised
-    aim = f"the loss {search.fitness_name}" if measure is None else aim_of(measure)
+    aim = credited_aim(search.match.design.origin.optimised or Unstored(search.fitness_name))
     return (
         f"The search minimised {aim}; it tried {search.n_evaluations:,} sets of weights, from seed "
         f"{search.seed}, and stopped {search.stopped}."

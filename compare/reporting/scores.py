@@ -13,6 +13,7 @@ from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text
 from compare.scoring import Score
 from fitness import KS, SMD
+from fitness.toolkit import Unstored, aim_of
 from genmatch import Match
 from genmatch_core.errors import Advice, DataError
 from genmatch_core.storage import Json
@@ -87,7 +88,7 @@ def _before_refining(section: Section, analysis: Analysis, score: Score) -> list
     """Record the score before refining, on the same measure, and give any row for it."""
     facts = analysis.recorded_start
     if analysis.start is not None:
-        facts = score_facts(analysis.score(analysis.start, score.matched.design.optimised))
+        facts = score_facts(analysis.score(analysis.start, score.problem.measure))
     section.record["unrefined_score"] = facts
     if facts is None:
         return []
@@ -135,11 +136,15 @@ def baselines(section: Section, analysis: Analysis) -> None:
                 beside[name] = plain = baseline(name, matched.sample, matched.design.options)
         except DataError:
             continue
-        if measure is not None and plain.n_lost <= matched.n_lost:
+        if (
+            measure is not None
+            and not isinstance(measure, Unstored)
+            and plain.n_lost <= matched.n_lost
+        ):
             rival, loss = first_loss(plain, measure), first_loss(matched, measure)
             if rival < loss - 1e-9:
                 section.concerns.append(
-                    f"The {name} baseline beats the search on the {measure.label}, with "
+                    f"The {name} baseline beats the search on the {aim_of(measure)}, with "
                     f"{rival:.4g} against {loss:.4g}. Search longer, or add a propensity score."
                 )
     rows = {

@@ -79,7 +79,7 @@ class Trial:
                 "seed": self.seed,
                 "designs": [[name, _draw_digest(draw)] for name, draw in draws.items()],
                 "measures": [
-                    [name, fitness and fitness_digest(fitness, first.sample.to_balance())]
+                    [name, fitness and fitness_digest(fitness, first.sample)]
                     for name, fitness in self.methods.items()
                 ],
                 "search options": jsonable(self.search_options),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Covariates:
         Decides the focal group: the treated (ATT), the controls (ATC) or both (ATE).
     categories
         For each category with three or more levels, the positions of its indicator columns.
+    sample
+        For a fitness of your own, the `genmatch.Sample` that these are the balance terms of.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class Covariates:
     sample_weights: Floats
     estimand: Estimand = "ATT"
     categories: tuple[tuple[int, ...], ...] = ()
+    sample: Any = None
 
     @cached_property
     def focal(self) -> Flags:

@@ -19,7 +19,7 @@ Statistic = Callable[[Matchings], Floats]
 Aggregate = Literal["sorted", "mean", "max"]
 
 # Summation order leaves noise below this, and noise must not rank matchings.
-DECIMALS = 12
+DECIMALS, SIGNIFICANT_BITS = 12, 40
 
 
 @runtime_checkable
@@ -119,3 +119,9 @@ def loss_rows(returned: object, n_matchings: int) -> Floats:
             "Return infinity for a matching that should lose."
         )
     return losses.reshape(n_matchings, -1)
+
+
+def rounded(losses: Floats) -> Floats:
+    """Losses without the bits that the order of a sum decides."""
+    fractions, exponents = np.frexp(losses)
+    return np.ldexp(np.rint(fractions * 2.0**SIGNIFICANT_BITS), exponents - SIGNIFICANT_BITS)

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from fitness.core.covariates import Covariates
+from fitness.core.matchings import Matchings
+from fitness.core.moments import means
 from fitness.core.protocol import Measure, Statistic
 from fitness.measures.smd import SMD
+from genmatch_core.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,3 +36,16 @@ class MeanDifference(Measure):
         smd = SMD()
         standardised, scale = smd.statistic(covariates), smd.scale(covariates)
         return lambda matchings: standardised(matchings) * scale
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MomentGaps(Measure):
+    """Differences in the means of other columns than the balance terms. It is its own loss."""
+
+    values: Floats
+
+    def statistic(self, covariates: Covariates | None = None) -> Statistic:
+        return lambda batch: means(self.values, batch.treated) - means(self.values, batch.controls)
+
+    def __call__(self, matchings: Matchings) -> Floats:
+        return self.summarise(self.statistic()(matchings))

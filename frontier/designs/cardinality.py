@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitness import Matchings
-from fitness.toolkit import Estimand
+from fitness.toolkit import Estimand, name_of
 from frontier.designs.balanced import (
     IN_PROPORTION,
     LINEAR,
@@ -137,7 +137,7 @@ class Cardinality(Balanced):
             return
         if matched.design.refined_from and (refined_on := matched.design.optimised):
             raise OptionError(
-                f"Refining on {refined_on.name} would break the matching's tolerance on "
+                f"Refining on {name_of(refined_on)} would break the matching's tolerance on "
                 f"{self.measure}, ", Option("at_most", self.at_most), ". Leave it unrefined, or solve "
                 "again with a tolerance on the balance that you want.",
             )  # fmt: skip

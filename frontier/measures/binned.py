@@ -46,6 +46,10 @@ class OnBins(FrontierMeasure):
         family.cut_points = bins.cut_points
         return family
 
+    def between(self, sample: Sample) -> Callable[[Floats, Floats], float]:
+        bins = Bins.of(sample, self.bins)
+        return lambda *shares: type(self).statistic(*map(bins.totals, shares))
+
     def holds_strata(self, form: Form) -> bool:
         return form is Form.WEIGHTS
 

@@ -45,7 +45,6 @@ class MeanDifferences(PerCovariate):
     fitness = MeanDifference
 
     def objective(self, scope: Scope) -> Objective:
-
         values, sd = scope.covariates.values, scope.covariates.focal_sd
         return MeanGaps(scope, values, sd, np.ones_like(sd), self.of_mean)
 
@@ -57,7 +56,6 @@ class StandardisedDifferences(PerCovariate):
     denominator: Literal["focal", "pooled"] = "focal"
 
     def objective(self, scope: Scope) -> Objective:
-
         covariates = scope.covariates
         denominators = SMD(denominator=self.denominator).scale(covariates)
         return MeanGaps(scope, covariates.values, covariates.focal_sd, denominators, self.of_mean)
@@ -68,7 +66,6 @@ class KSStatistics(PerCovariate):
     fitness = KS
 
     def objective(self, scope: Scope) -> Objective:
-
         return DistributionGaps(scope, self.of_mean)
 
 
@@ -83,5 +80,4 @@ class HellingerDistances(PerCovariate):
             raise OptionError("A refitted bandwidth has no frontier. Use the fixed one.")
 
     def objective(self, scope: Scope) -> Objective:
-
         return HellingerTerms.of_covariates(scope, self.of_mean)

@@ -1,5 +1,6 @@
 """Measures that rest on a distance between units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from frontier.distance.ami_fsatt import AmiFsatt
 from frontier.distance.ami_satt import AmiSatt
-from frontier.distance.geometry import Covariance, Distance, Geometry
+from frontier.distance.geometry import Covariance, Distance, Geometry, mean_distances_to
 from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
 from frontier.distance.tabulated import TabulatedGeometry
 from frontier.family import Family, Form, Scope
@@ -18,7 +19,7 @@ from frontier.optimised.objective import Objective
 from genmatch import Match, Sample
 from genmatch.toolkit.designs import MetricWeights
 from genmatch.toolkit.distance import Basis, Supplied
-from genmatch_core.arrays import Flags, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Option, OptionError
 
 
@@ -96,8 +97,16 @@ class EnergyDistance(OnDistance):
     name = "energy"
     distance: Distance = "standardized"
 
-    def objective(self, scope: Scope) -> Objective:
+    def between(self, sample: Sample) -> Callable[[Floats, Floats], float]:
+        points = self.geometry(sample).at(np.arange(len(sample)))
 
+        def energy(target: Floats, weights: Floats) -> float:
+            used = np.flatnonzero(gaps := target - weights)
+            return -float(gaps[used] @ mean_distances_to(points[used], points[used], gaps[used]))
+
+        return energy
+
+    def objective(self, scope: Scope) -> Objective:
         geometry = self.geometry(scope.sample)
         focal, pool = geometry.at(scope.focal), geometry.at(scope.pool)
         return Energy(focal, scope.focal_shares, pool, geometry.scale)

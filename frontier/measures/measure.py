@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fitness import Measure
-from fitness.toolkit import effective_size
+from fitness import Covariates, Loss, Matchings, Measure
+from fitness.toolkit import MomentGaps, effective_size
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Form, Scope
-from frontier.optimised.custom import SmoothLoss, moment_gaps
+from frontier.optimised.custom import SmoothLoss, checked_moments, moment_gaps
 from frontier.optimised.families import Subsets
 from frontier.optimised.objective import Objective
 from frontier.optimised.weighted import Weighted
@@ -24,6 +24,7 @@ class FrontierMeasure:
     """An imbalance whose frontier can be found, with its options as frozen fields.
 
     A subclass sets `name`, writes either `moments` or `loss`, and is given to `register_measure`.
+    It is then a fitness too, by name or as an instance.
 
     Attributes
     ----------
@@ -57,7 +58,9 @@ class FrontierMeasure:
 
     def moments(self, sample: Sample) -> Floats:
         """A row per unit. The measure is the largest gap between the groups' means of a column."""
-        raise OptionError(f"{type(self).__name__} must write either moments or loss.")
+        raise OptionError(
+            f"{self.name} has neither moments nor a loss, and needs one of them here."
+        )
 
     def loss(self, sample: Sample, target: Floats, weights: Floats) -> tuple[float, Floats]:
         """The measure, and its gradient in `weights`.
@@ -66,6 +69,24 @@ class FrontierMeasure:
         over the other. The loss must be smooth, convex and at least 0, for negative weights too.
         """
         raise NotImplementedError
+
+    def bind(self, covariates: Covariates) -> Loss:
+        """The measure as a fitness. The gaps in `moments` count worst first."""
+        sample = covariates.sample
+        if (between := self.between(sample)) is None:
+            values = checked_moments(sample, self.moments(sample))
+            return MomentGaps(values=values - values.mean(axis=0))
+
+        def one(batch: Matchings, index: int) -> float:
+            groups = (batch.treated, batch.controls)[:: -1 if covariates.estimand == "ATC" else 1]
+            weights = (np.bincount(*group.of(index), len(sample)) for group in groups)
+            return between(*(own / own.sum() for own in weights))
+
+        return lambda batch: [one(batch, index) for index in range(len(batch))]
+
+    def between(self, sample: Sample) -> Callable[[Floats, Floats], float] | None:
+        """The measure as a function of `target` and `weights`, unless it is one of `moments`."""
+        return (lambda *shares: self.loss(sample, *shares)[0]) if self._has_loss else None
 
     @property
     def label(self) -> str:
@@ -79,14 +100,12 @@ class FrontierMeasure:
 
     def objective(self, scope: Scope) -> Objective:
         """The measure as a convex function of the weights of the units that may be chosen."""
-
         if self._has_loss:
             return SmoothLoss(scope, self.loss)
         return moment_gaps(scope, self.moments(scope.sample))
 
     def family(self, scope: Scope, form: Form) -> Family:
         """The solver for one of its `forms`."""
-
         solver = Subsets if form is Form.SUBSETS else Weighted
         return solver(scope, self.objective(scope), self.definition(scope))
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import cast
 
 from fitness import MEASURES, Measure
-from fitness.toolkit import is_built_in
+from fitness.toolkit import WITH_FRONTIER, is_built_in
 from frontier.measures.binned import L1, L2, BinnedHellinger
 from frontier.measures.covariates import (
     HellingerDistances,
@@ -20,19 +20,12 @@ from genmatch_core.options import register
 
 MeasureLike = str | Measure | FrontierMeasure
 
-REGISTERED: dict[str, type[FrontierMeasure]] = {
+REGISTERED: dict[str, type[FrontierMeasure]] = WITH_FRONTIER
+REGISTERED |= {
     measure.name: measure
     for measure in (
-        AverageImbalance,
-        PairDistance,
-        L1,
-        L2,
-        BinnedHellinger,
-        EnergyDistance,
-        MeanDifferences,
-        StandardisedDifferences,
-        KSStatistics,
-        HellingerDistances,
+        *(AverageImbalance, PairDistance, L1, L2, BinnedHellinger, EnergyDistance),
+        *(MeanDifferences, StandardisedDifferences, KSStatistics, HellingerDistances),
     )
 }
 PER_COVARIATE = tuple(name for name, measure in REGISTERED.items() if measure.fitness)
@@ -68,8 +61,8 @@ def register_measure(measure: type[FrontierMeasure]) -> type[FrontierMeasure]:
 
 
 def frontier_of(fitness: object) -> type[FrontierMeasure] | None:
-    """The measure that was registered for the exact type of a search's."""
-    return next((one for one in REGISTERED.values() if one.fitness is type(fitness)), None)
+    """The registered measure that a search's fitness is, or that names its exact type."""
+    return next((one for one in REGISTERED.values() if type(fitness) in (one, one.fitness)), None)
 
 
 def is_p_value(fitness: object) -> bool:

@@ -13,9 +13,9 @@ from genmatch_core.arrays import Floats
 from genmatch_core.errors import FitnessError
 
 
-def moment_gaps(scope: Scope, moments: Floats) -> MeanGaps:
-    """The largest difference between the groups' means of some columns."""
-    values, n_units = np.asarray(moments, dtype=np.float64), len(scope.sample)
+def checked_moments(sample: Sample, moments: Floats) -> Floats:
+    """The columns that vary."""
+    values, n_units = np.asarray(moments, dtype=np.float64), len(sample)
     if values.shape[:1] != (n_units,) or not values.size or not np.isfinite(values).all():
         raise FitnessError(
             f"moments must give a row of finite numbers for each of the {n_units} units. It gave "
@@ -25,8 +25,13 @@ def moment_gaps(scope: Scope, moments: Floats) -> MeanGaps:
     varies = np.ptp(values, axis=0) > 0
     if not varies.any():
         raise FitnessError("Every column of moments is constant, so there is nothing to balance.")
-    values = values[:, varies]
-    return MeanGaps(scope, values, values.std(axis=0), np.ones(varies.sum()), of_mean=False)
+    return np.ascontiguousarray(values[:, varies])
+
+
+def moment_gaps(scope: Scope, moments: Floats) -> MeanGaps:
+    """The largest difference between the groups' means of some columns."""
+    values = checked_moments(scope.sample, moments)
+    return MeanGaps(scope, values, values.std(axis=0), np.ones(values.shape[1]), of_mean=False)
 
 
 class SmoothLoss(Objective):

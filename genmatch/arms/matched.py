@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack, cast
 import numpy as np
 import pandas as pd
 
-from fitness import Measure
-from fitness.toolkit import effective_size
+from fitness.toolkit import FitnessLike, effective_size
 from genmatch.arms.groups import joined
 from genmatch.arms.tables import balance_of, flow_of
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
@@ -176,7 +175,7 @@ class MatchedArms:
     @showing("Refining the matching")
     def refine(
         self,
-        fitness: str | Measure | None = None,
+        fitness: FitnessLike | None = None,
         *,
         spread: bool | None = None,
         max_stretch: float | None = None,

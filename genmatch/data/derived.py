@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from fitness import Covariates, Fitness
+from fitness.toolkit import Estimand, is_built_in
 from genmatch.data.conventions import Conventions
 from genmatch.data.formula import as_python
 from genmatch.data.missing import FILLED
@@ -41,6 +43,14 @@ def _encode_as_formerly(sample: Sample) -> None:
         sample._encode(
             matched_on, extra, variables | merged, sample._units, sample.propensity_model
         )
+
+
+def seen_by(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> Covariates:
+    """What a fitness binds to. A user's own gets a copy, which leads back to the sample."""
+    covariates = sample.to_balance(estimand)
+    if not is_built_in(fitness):
+        vars(covariates := copy(covariates)).update(sample=sample)
+    return covariates
 
 
 def with_data(sample: Sample, data: pd.DataFrame) -> Sample:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from fitness import Measure
+from fitness import Fitness
 from fitness.toolkit import measure_from_json
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import Nearest
@@ -23,7 +23,7 @@ class Genetic(Nearest):
         "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
         "Review of Economics and Statistics 95(3), 932-945.",
     )
-    measure: Measure | None = None
+    measure: Fitness | None = None
     # The basis, metric_weights and tie_tolerance of each restart that lost.
     other_metrics: Sequence[Json] = field(default=(), repr=False)
 
@@ -32,7 +32,7 @@ class Genetic(Nearest):
         return tuple(replace(self, **metric, other_metrics=()) for metric in self.other_metrics)
 
     @property
-    def optimised(self) -> Measure | None:
+    def optimised(self) -> Fitness | None:
         return self.measure
 
     def describe(self, matched: Match) -> str:

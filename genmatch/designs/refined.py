@@ -3,13 +3,22 @@
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Self, cast, overload
 
 import numpy as np
 
-from fitness import SMD, Measure, resolve
-from fitness.toolkit import Estimand, is_built_in, measure_from_json, name_of
+from fitness import SMD, Fitness, Measure, resolve
+from fitness.toolkit import (
+    Estimand,
+    FitnessLike,
+    MomentGaps,
+    aim_of,
+    is_built_in,
+    measure_from_json,
+)
+from genmatch.data.derived import seen_by
 from genmatch.data.sample import Sample
 from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
@@ -17,11 +26,12 @@ from genmatch.distance.problem import Problem
 from genmatch.refinement.descent import Descent
 from genmatch.refinement.spreading import Spreading
 from genmatch.refinement.state import State
+from genmatch.refinement.trials import try_swaps
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints
-from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.errors import DataError, FitnessError, Option, OptionError
 from genmatch_core.options import require_flag, strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
@@ -30,6 +40,8 @@ if TYPE_CHECKING:
     from genmatch.arms.matched import MatchedArms
 
 SWAPS_STRETCH = 1.5
+# After spreading, swaps for a user's own fitness may multiply Σw² by this much.
+SPREAD_CROWDING = 1.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,7 +52,7 @@ class Refined(Design):
     replays = False
     estimand: Estimand = field(init=False)
     base: Design
-    measure: Measure
+    measure: Fitness
     spread: bool = False
     max_stretch: float | None = None
 
@@ -49,11 +61,6 @@ class Refined(Design):
         require_stretch(self.max_stretch)
         if self.max_stretch is None and not self.spread:
             object.__setattr__(self, "max_stretch", SWAPS_STRETCH)
-        if not is_built_in(self.measure):
-            raise OptionError(
-                f"Refining needs a built-in measure, and {name_of(self.measure)} is not one. Name "
-                "one, as in ", Option("fitness", "ks"), ".",
-            )  # fmt: skip
 
     def apply(self, sample: Sample) -> Match:
         return self.improve(self.base.apply(sample))
@@ -66,25 +73,38 @@ class Refined(Design):
             raise DataError(
                 f"Refining re-chooses the partners in pairs, and this matching has {held}."
             )
+        measure, opaque = cast(Measure, self.measure), None
         keep_apart = [pairing.cells.of_unit, *sample.balance.values.T]
+        if not is_built_in(measure):
+            # A user's fitness may count rows, so it sees every pair.
+            keep_apart = [np.arange(len(sample))]
+            loss = self.measure.bind(seen_by(measure, sample, self.estimand))
+            measure, opaque = (loss, None) if isinstance(loss, MomentGaps) else (SMD(), loss)
         problem = Problem(
             sample, self.options, keep_apart, self.base.matches_on_score, self.table(sample)
         )
         links = pairing.split(problem.cells)
         space, stretch = start.metric.space(problem.cells.first), self.max_stretch or np.inf
-        if not self.spread:
-            state = State(problem, space, links, self.may_reuse(pairing))
-            swapped = Descent(state, self.measure, stretch).run()
-            return replace(start, design=self, pairing=swapped, unit_weights=swapped.unit_weights)
-        shared = Spreading(problem, space, links, self.strata(sample), self.measure).run(stretch)
-        if shared is None:
+        state = partial(State, problem, space, reuses=self.may_reuse(pairing))
+        if self.spread:
+            found = Spreading(problem, space, links, self.strata(sample), measure).run(stretch)
+        else:
+            found = Descent(state(links), measure, stretch).run() if opaque is None else links
+        if found is not None and opaque is not None:
+            slack = SPREAD_CROWDING if self.spread else 1
+            found = try_swaps(state(found), state(links), opaque, stretch, slack)
+        if found is None and self.spread:
             return replace(self, spread=False).improve(start)
+        if found is None:
+            raise FitnessError(
+                "The fitness gave one matching two losses. It must be deterministic."
+            )
         # Summed over its shares, a focal unit's weight would be off in its last digit.
-        weights = pairing.as_seeker + shared.as_partner
-        return replace(start, design=self, pairing=shared, unit_weights=weights)
+        weights = (pairing if self.spread else found).as_seeker + found.as_partner
+        return replace(start, design=self, pairing=found, unit_weights=weights)
 
     def describe(self, matched: Match) -> str:
-        worst = "mean" if self.measure.aggregate == "mean" else "largest"
+        aim = aim_of(self.measure)
         if self.spread:
             limit = self.max_stretch and (
                 f" The mean distance within pairs grew by a factor of at most {self.max_stretch:g}."
@@ -93,12 +113,13 @@ class Refined(Design):
                 f"{self.base.describe(matched)} We then refined the matching, sharing each unit's "
                 "weight among the allowed matches near it. The shares minimised a convex sum of the "
                 "distance within pairs, the squared weights, and the squared imbalance in the "
-                "covariates' means and distributions and in a propensity score. That kept the "
-                f"constraints, and did not raise the {worst} {self.measure.label}.{limit or ''}"
+                "covariates' means and distributions and in a propensity score. "
+                f"{'' if is_built_in(self.measure) else 'They were also chosen to lower our own loss. '}"
+                f"That kept the constraints, and did not raise the {aim}.{limit or ''}"
             )
         return (
             f"{self.base.describe(matched)} We then refined the matching, choosing each unit's "
-            f"partners again among those near it, to lower the {worst} {self.measure.label}. That "
+            f"partners again among those near it, to lower the {aim}. That "
             "kept the constraints, lost no effective sample size, and let the mean distance within "
             f"pairs grow by a factor of at most {self.max_stretch:g}."
         )
@@ -116,7 +137,7 @@ class Refined(Design):
         return self.base.options
 
     @property
-    def optimised(self) -> Measure:
+    def optimised(self) -> Fitness:
         return self.measure
 
     @property
@@ -161,7 +182,7 @@ class Refined(Design):
 @overload
 def refine(
     result: Matched,
-    fitness: str | Measure | None = ...,
+    fitness: FitnessLike | None = ...,
     *,
     spread: bool | None = ...,
     max_stretch: float | None = ...,
@@ -169,7 +190,7 @@ def refine(
 @overload
 def refine(
     result: "MatchedArms",
-    fitness: str | Measure | None = ...,
+    fitness: FitnessLike | None = ...,
     *,
     spread: bool | None = ...,
     max_stretch: float | None = ...,
@@ -178,7 +199,7 @@ def refine(
 @showing("Refining the matching")
 def refine(
     result: "Matched | MatchedArms",
-    fitness: str | Measure | None = None,
+    fitness: FitnessLike | None = None,
     *,
     spread: bool | None = None,
     max_stretch: float | None = None,
@@ -194,8 +215,8 @@ def refine(
     result
         A search's result, any `Match` with pairs, or matched arms.
     fitness
-        A built-in measure, by name or as an instance. By default it is the one that the search
-        optimised, and else `"smd"`. A p-value is improved through the statistics behind it.
+        Any that `search` takes. By default it is the one that the search optimised, and else
+        `"smd"`. A p-value is improved through the statistics behind it, and your own by trial.
     spread
         `False` only swaps whole partners, and lowers neither group's effective size. That is the
         default without replacement, and with `n_matches` above 1 or `min_matches`. It is also what
@@ -221,14 +242,9 @@ def refine(
         return result.refine(fitness, spread=spread, max_stretch=max_stretch)
     start = as_match(result)
     measure = start.design.optimised if fitness is None else resolve(fitness)
-    if measure is None and start.design.is_searched:
-        raise OptionError(
-            "The search optimised a fitness of your own, which refining cannot follow. Name a "
-            "built-in measure, as in ", Option("fitness", "smd"), ".",
-        )  # fmt: skip
     reuses = start.pairing is None or start.design.has_sets or start.design.may_reuse(start.pairing)
     spread = will_spread(spread, start.design.options, reuses)
-    chosen = cast(Measure, measure or SMD())
+    chosen = SMD() if measure is None else measure
     design = Refined(base=start.design, measure=chosen, spread=spread, max_stretch=max_stretch)
     return design.improve(start)
 

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fitness import Covariates, Fitness, Matchings
-from fitness.toolkit import loss_rows
+from fitness import Fitness, Matchings
+from fitness.toolkit import Estimand, loss_rows
 from genmatch.data.conventions import Conventions
+from genmatch.data.derived import seen_by
+from genmatch.data.sample import Sample
 from genmatch.evolution.island import Individual, LexicographicLoss
 from genmatch.evolution.race import Race
 from genmatch_core.arrays import Floats
@@ -25,13 +27,13 @@ KIND, VERSION = "genmatch checkpoint", 2
 SECONDS_BETWEEN_SAVES = 0.5
 
 
-def fitness_digest(fitness: Fitness, covariates: Covariates) -> str:
+def fitness_digest(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> str:
     """Identifies a fitness by its loss on one arbitrary matching, since a function has no options."""
-    treated, controls = np.flatnonzero(covariates.treated), np.flatnonzero(~covariates.treated)
+    treated, controls = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
     turns = np.arange(len(treated) + 1)
     pairs = treated[turns % len(treated)], controls[turns % len(controls)], 1 / (1 + turns % 3)
     arbitrary = Matchings.from_pairs(np.array([0, len(turns)]), *pairs)
-    return digest(loss_rows(fitness.bind(covariates)(arbitrary), 1))
+    return digest(loss_rows(fitness.bind(seen_by(fitness, sample, estimand))(arbitrary), 1))
 
 
 def saved_options(path: Path) -> Json:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fitness import Loss, Matchings
-from fitness.toolkit import loss_rows
+from fitness.toolkit import loss_rows, rounded
 from genmatch.distance.matcher import Direction, Matcher
 from genmatch.distance.neighbours.index import BYTES_PER_LINK, MOST_UNCOUNTED, require_memory
 from genmatch.distance.neighbours.lanes import LANES
@@ -23,8 +23,6 @@ from genmatch_core.errors import DataError, FitnessError, Option
 PAIRS_PER_BATCH = 100_000
 # Small tasks share out evenly, and let a time limit or Ctrl-C take effect.
 SEEKERS_PER_TASK, SEEKERS_PER_GPU_TASK = 128, 4096
-# Losses are compared on this many bits, so that the order of a sum cannot rank candidates.
-IGNORED_BITS = 12
 # Makes some matchings, and counts the focal units that each loses.
 Batch = Callable[[], tuple[Matchings, Ints | int]]
 
@@ -55,7 +53,7 @@ class MetricEvaluator:
                 for scored in (self.workers.map if self.thread_safe else map)(self._score, batches):
                     rows.append(scored)
         require_same_length(row.shape[1] for row in rows)
-        return _rounded(np.concatenate(rows)) if rows else np.zeros((0, 0))
+        return rounded(np.concatenate(rows)) if rows else np.zeros((0, 0))
 
     def _in_time(self, task: Callable[[], Result]) -> Result:
         if self.is_late():
@@ -128,9 +126,3 @@ def require_same_length(lengths: Iterable[int]) -> None:
     """Refuse losses that cannot be compared entry by entry."""
     if len(set(lengths)) > 1:
         raise FitnessError("A fitness must give every matching the same count of numbers.")
-
-
-def _rounded(rows: Floats) -> Floats:
-    fractions, exponents = np.frexp(rows)
-    steps = 2.0 ** (52 - IGNORED_BITS)
-    return np.ldexp(np.rint(fractions * steps) / steps, exponents)

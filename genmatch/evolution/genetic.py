@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from fitness import Measure, resolve
+from fitness import resolve
 from fitness.toolkit import FitnessLike, name_of
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
@@ -72,7 +72,7 @@ def search(
         The units, with their covariates.
     fitness
         A name in `fitness.MEASURES`, an instance such as `fitness.KS(aggregate="mean")`, a
-        function of `fitness.Pairs`, or any object with a `bind` method.
+        function of `fitness.Pairs`, a `frontier.FrontierMeasure`, or any object with a `bind` method.
     basis
         One basis, or several that race; by default `"mahalanobis"` and `"standardized"`.
     full_matrix
@@ -204,7 +204,7 @@ def design_of(plan: Plan, best: Individual) -> Genetic:
             plan.sample.distance.names, weights @ weights.T if plan.genome.full_matrix else weights
         ),
         tie_tolerance=float(radius) or None,
-        measure=plan.fitness if isinstance(plan.fitness, Measure) else None,
+        measure=plan.fitness,
         **vars(plan.options),
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitness import Fitness, Loss
 from fitness.toolkit import FunctionFitness, is_built_in
+from genmatch.data.derived import seen_by
 from genmatch.data.sample import Sample
 from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
@@ -193,7 +194,7 @@ class Plan:
         return lambda genes: evaluator(self.genome.decode(genes))
 
     def _islands(self, restart: int, workers: Workers, budget: SearchBudget) -> list[Island]:
-        loss = self.fitness.bind(self.sample.to_balance(self.options.estimand))
+        loss = self.fitness.bind(seen_by(self.fitness, self.sample, self.options.estimand))
         return [
             self.island_type(
                 basis,
@@ -237,7 +238,7 @@ class Plan:
         columns = sample.distance.values, sample.balance.values, sample.treated, sample.weights
         return {
             "data": digest(*columns, *constraints.distinguishing_columns()),
-            "fitness": fitness_digest(self.fitness, sample.to_balance(self.options.estimand)),
+            "fitness": fitness_digest(self.fitness, sample, self.options.estimand),
             **jsonable(self.options),
             **jsonable(self.genome),
             "bases": self.bases,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fitness import KS, SMD, Covariates, Hellinger, MeanDifference, Measure
-from fitness.toolkit import BINS_PER_POINT, KERNELS, TAPS, fixed_grid
+from fitness.toolkit import BINS_PER_POINT, KERNELS, TAPS, MomentGaps, fixed_grid
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
@@ -38,6 +38,8 @@ class MeanGaps:
 
     def __init__(self, measure: Measure, covariates: Covariates, rows: Ints) -> None:
         self.values = covariates.centred[rows] / covariates.focal_sd
+        if isinstance(measure, MomentGaps):
+            self.values = measure.values[rows] / measure.values.std(axis=0)
         self._is_mean, self._emphasis = measure.aggregate == "mean", Emphasis(self.values.shape[1])
 
     def weights(self, statistics: Floats) -> Floats:
@@ -147,6 +149,7 @@ def _ranks(column: Floats, cuts: Floats) -> Ints:
 QUADRATICS: Mapping[type[Measure], Callable[[Measure, Covariates, Ints], MeanGaps | BinnedGaps]] = {
     SMD: MeanGaps,
     MeanDifference: MeanGaps,
+    MomentGaps: MeanGaps,
     KS: StepGaps,
     Hellinger: DensityGaps,
 }

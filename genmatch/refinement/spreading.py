@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from fitness import KS, Hellinger, Measure
-from fitness.toolkit import as_matchings, effective_size, in_name_order
+from fitness.toolkit import MomentGaps, as_matchings, effective_size, in_name_order
 from genmatch.data.own_weights import raked
 from genmatch.distance.across import AcrossGroups
 from genmatch.distance.problem import Problem
@@ -60,7 +60,7 @@ class Spreading:
         measure: Measure,
     ) -> None:
         self.problem, self.start, self.strata, self.measure = problem, start, strata, measure
-        self.is_on_shapes = isinstance(measure, KS | Hellinger)
+        self.is_on_shapes = isinstance(measure, KS | Hellinger | MomentGaps)
         self.distance = AcrossGroups(problem, space, np.unique(start.seekers))
         self.covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
         focal = problem.cells.total(start.as_seeker)

@@ -1,12 +1,13 @@
 """What every design can say and do."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
-from fitness import Measure
-from fitness.toolkit import ESTIMANDS, Estimand, measure_to_json
+from fitness import Fitness
+from fitness.toolkit import ESTIMANDS, Estimand, Unstored, measure_to_json, name_of
 from genmatch.data.cells import number_distinct
 from genmatch.data.named import exact_columns, score_of
 from genmatch.data.propensity import score_column
@@ -85,6 +86,9 @@ class Design(ABC):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Design) and self.to_json() == other.to_json()
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: _picklable(option) for name, option in vars(self).items()}
+
     @abstractmethod
     def apply(self, sample: Sample) -> "Match":
         """The matching of a sample, made by `Match.of_units` or `Match.of_pairs`."""
@@ -104,7 +108,7 @@ class Design(ABC):
         return MatchOptions(estimand=self.estimand)
 
     @property
-    def optimised(self) -> Measure | None:
+    def optimised(self) -> Fitness | None:
         """The balance measure that it minimised, if any."""
         return None
 
@@ -219,10 +223,20 @@ class Imported(Design):
         return "The matching was made with another tool."
 
 
+def _picklable(option: object) -> object:
+    """A fitness that pickle refuses, such as a lambda, must not keep its results from being saved."""
+    if isinstance(option, Fitness):
+        try:
+            pickle.dumps(option)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return Unstored(name_of(option))
+    return option
+
+
 def _stored(option: object) -> object:
     if isinstance(option, Design):
         return option.to_json()
-    return measure_to_json(option) if isinstance(option, Measure) else jsonable(option)
+    return measure_to_json(option) if isinstance(option, Fitness) else jsonable(option)
 
 
 def in_words(items: Iterable[object]) -> str:

@@ -4,7 +4,7 @@ from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, is_categorical, is_text
 from genmatch.data.conventions import Conventions
-from genmatch.data.derived import under
+from genmatch.data.derived import seen_by, under
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.expressions import Source, column_of, expression_in, handles_gaps
 from genmatch.data.formula import Term, parse_formula, parse_terms

@@ -105,6 +105,26 @@ def test_an_own_measure_goes_from_its_frontier_to_the_report(measure, columns, s
     assert rebuilt(matched).unit_weights.tolist() == weights.tolist()
 
 
+@pytest.mark.parametrize("estimand", ["ATT", "ATC"])
+@pytest.mark.parametrize("measure", [Powers(highest=3), "squared_gaps", "energy", "l2"], ids=str)
+def test_a_frontier_measure_is_searched_refined_and_scored(measure, estimand, monkeypatch):
+    monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
+    result = genmatch.search(SAMPLE, measure, estimand=estimand, max_evaluations=20)
+    assert compare.score(result).value == pytest.approx(result.loss[0])
+    refined = genmatch.refine(result)
+    assert compare.score(refined).value <= result.loss[0] * (1 if measure == "l2" else 0.9) + 1e-12
+    assert rebuilt(refined).pairs.equals(refined.pairs)
+
+
+def test_a_rebuilt_refinement_on_a_users_measure_is_reported(tmp_path):
+    refined = genmatch.refine(genmatch.search(SAMPLE, "powers", max_evaluations=20))
+    for matched in (refined, rebuilt(refined)):
+        compare.report(matched, tmp_path / "report.html")
+        assert "did not raise the loss powers" in (tmp_path / "report.html").read_text()
+    with pytest.raises(OptionError, match="ami has neither moments nor a loss"):
+        genmatch.search(SAMPLE, "ami")
+
+
 def test_a_bound_above_a_feasible_value_raises():
     @frontier.register_measure
     class Mismeasured(REGISTERED["ks"]):

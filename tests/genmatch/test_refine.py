@@ -1,5 +1,8 @@
 """Refinement keeps its promises, as checked on the listed pairs by plain code."""
 
+import json
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,8 +34,28 @@ def mean_distance(matched, frame):
     return np.average(roots[pairs["treated"], pairs["control"]], weights=pairs["weight"])
 
 
-@pytest.mark.parametrize("seed", range(36))
-def test_nothing_gets_worse_and_every_constraint_holds(seed):
+def squares_gap(pairs):
+    groups = (pairs.treated, pairs.treated_weights), (pairs.controls, pairs.control_weights)
+    one, other = (np.average(values**2, axis=0, weights=weights) for values, weights in groups)
+    return np.sort(np.abs(one - other))[::-1]
+
+
+def squares_loss(matched, _=None):
+    squares, treated = matched.sample.balance.values**2, matched.sample.treated
+    one, other = (
+        np.average(squares[own], axis=0, weights=matched.weights[own])
+        for own in (treated, ~treated)
+    )
+    return np.abs(one - other).max()
+
+
+@pytest.fixture
+def few_trials(monkeypatch):
+    monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_nothing_gets_worse_and_every_constraint_holds(seed, few_trials):
     generator = np.random.default_rng(seed)
     frame = random_frame(generator, 90, 3, tied=seed % 4 == 0)
     weights = "u" if generator.random() < 0.3 else None
@@ -47,10 +70,11 @@ def test_nothing_gets_worse_and_every_constraint_holds(seed):
     if is_constrained:
         options |= {"exact": ["g"], "raw_caliper": {"u": 1.5}, "forbidden": banned.tolist()}
     measure, stretch = MEASURES[seed % len(MEASURES)], float(generator.choice([1, 1.1, 1.5]))
+    measure, judge = (measure, loss_of) if seed < 36 else (squares_gap, squares_loss)
     start = genmatch.match(sample, **options)
     refined = genmatch.refine(start, measure, spread=False, max_stretch=stretch)
 
-    assert loss_of(refined, measure) <= loss_of(start, measure) + 1e-9
+    assert judge(refined, measure) <= judge(start, measure) + 1e-9
     assert (np.array(refined.effective_sizes) >= np.array(start.effective_sizes) - 1e-9).all()
     assert mean_distance(refined, frame) <= stretch * mean_distance(start, frame) + 1e-9
     assert refined.dropped.equals(start.dropped)
@@ -80,6 +104,29 @@ def test_balance_improves(spread, estimand, measure, share):
     assert loss_of(genmatch.refine(start, measure, spread=spread), measure) < share * loss_of(
         start, measure
     )
+
+
+@pytest.mark.parametrize("spread", [True, False])
+def test_a_users_function_is_improved_recorded_and_pickled(spread, monkeypatch):
+    monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 1_500)
+    frame = random_frame(np.random.default_rng(1), 300, 4, tied=False)
+    sample = genmatch.Sample(frame, "t", covariates_of(frame))
+    result = genmatch.search(sample, lambda pairs: squares_gap(pairs), max_evaluations=20)
+    refined = genmatch.refine(result, spread=spread)
+    assert refined.design.spread == spread
+    assert squares_loss(refined) < 0.5 * squares_loss(result.match)
+    assert squares_loss(refined) < 0.5 * squares_loss(genmatch.refine(result, "smd", spread=spread))
+    stored = json.loads(json.dumps(genmatch.record(refined)))
+    for again in (genmatch.rebuild(stored, sample), pickle.loads(pickle.dumps(refined))):
+        assert pair_set(again) == pair_set(refined)
+        assert again.design == refined.design
+
+
+def test_a_fitness_that_spreading_would_worsen_gets_swaps(few_trials):
+    start = genmatch.match(lalonde())
+    refined = genmatch.refine(start, lambda pairs: len(pairs.weights))
+    assert not refined.design.spread
+    assert pair_set(refined) == pair_set(start)
 
 
 def test_the_one_swap_that_balances_is_found_unless_it_stretches_too_far():
@@ -125,11 +172,12 @@ def test_what_cannot_be_refined_is_refused():
     sample = lalonde()
     matched = genmatch.match(sample)
     own = genmatch.search(sample, lambda pairs: pairs.weights.max(), max_evaluations=2)
+    stored = genmatch.rebuild(genmatch.record(own), sample)
     for refused, cause in (
         (lambda: genmatch.refine(genmatch.Match.from_weights(sample, matched.weights)), "weights"),
         (lambda: genmatch.refine(genmatch.match_full(sample)), "whole sets"),
-        (lambda: genmatch.refine(own), "of your own"),
-        (lambda: genmatch.refine(matched, len), "built-in"),
+        (lambda: genmatch.refine(stored), "of your own, which was not stored"),
+        (lambda: genmatch.refine(matched, lambda pairs: np.nan), "NaN"),
         (lambda: genmatch.refine(matched, max_stretch=0.9), "at least 1"),
     ):
         with pytest.raises(genmatch.MatchingError, match=cause):
