@@ -398,6 +398,7 @@ def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
     """The matching's constraints that a better sample in the feasible set might break."""
     rules, design = matched.design.options.of_single_pairs, matched.design.origin
     rules += ("distance",) * bool(design.supplied)
+    rules += ("onset",) * bool(matched.sample.windows)
     # A sample that is better on the tolerance's own measure is within a single tolerance too.
     is_own = design.frontier_measure == (problem.measure.name, vars(problem.measure))
     if design.tolerance is not None and not (is_own and isinstance(design.tolerance, float)):

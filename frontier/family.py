@@ -16,7 +16,7 @@ from fitness.toolkit import Estimand, in_name_order
 from frontier.blocks import Blocks
 from genmatch import Design, Match, Sample
 from genmatch.toolkit.data import Cells, counts_own_weights, own_factors
-from genmatch.toolkit.designs import FOCAL_NOUNS, Imported, Pairing, tie_ranks
+from genmatch.toolkit.designs import FOCAL_NOUNS, Exact, Imported, Pairing, tie_ranks
 from genmatch.toolkit.distance import on_support
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.budgets import Budget
@@ -80,7 +80,8 @@ class Scope:
 
     def confined(self, design: Design | None) -> Self:
         """The units on a design's support, in those of its strata that hold both groups."""
-        if design is None or (design := design.confining) is None:
+        own = Exact(on=list(self.sample.exact)) if self.sample.exact else None
+        if (design := (design and design.confining) or own) is None:
             return self
         if (strata := design.strata(self.sample)) is None:
             strata = np.zeros(len(self.sample), dtype=np.int64)

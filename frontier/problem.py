@@ -12,6 +12,7 @@ from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
 from frontier.optimised.weighted import BothGroups, Weighted
 from genmatch import Design, Match, Sample
+from genmatch.toolkit.data import require_no_windows
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.threads import one_thread
@@ -56,6 +57,7 @@ class FrontierProblem:
         trim: bool,
         within: Design | None = None,
     ) -> Self:
+        require_no_windows(sample)
         kept = measure.overlap(sample, sample.to_balance(estimand).focal) if trim else None
         if kept is not None and not kept.any():
             raise DataError(
@@ -64,7 +66,7 @@ class FrontierProblem:
                 ".",
             )
         scope = Scope.of(sample, estimand, kept, within)
-        if within is not None and not measure.holds_strata(form):
+        if scope.within is not None and not measure.holds_strata(form):
             raise OptionError(
                 f"Only the weighted {measure.name} frontier can keep ", Option("exact"), " strata. Pass ",
                 Option("weighted", True), ", and keep every focal unit.",

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from genmatch.inference.rosenbaum import Sensitivity, sensitivity
     from genmatch.outcomes.decomposition import Decomposition, decompose
     from genmatch.outcomes.effects import effects, estimate, subgroup_balance
+    from genmatch.outcomes.event_study import EventStudy, event_study
     from genmatch.outcomes.imputed import pooled_balance
     from genmatch.outcomes.time_to_event import Survival, survival
     from genmatch.records.matching import rebuild, record
@@ -65,6 +66,7 @@ _LATE = {
     "inference.rosenbaum": ("Sensitivity", "sensitivity"),
     "outcomes.decomposition": ("Decomposition", "decompose"),
     "outcomes.effects": ("effects", "estimate", "subgroup_balance"),
+    "outcomes.event_study": ("EventStudy", "event_study"),
     "outcomes.imputed": ("pooled_balance",),
     "outcomes.time_to_event": ("Survival", "survival"),
     "records.matching": ("rebuild", "record"),
@@ -77,6 +79,7 @@ __all__ = [
     "Decomposition",
     "Design",
     "Effect",
+    "EventStudy",
     "FitnessError",
     "Front",
     "Match",
@@ -94,6 +97,7 @@ __all__ = [
     "decompose",
     "effects",
     "estimate",
+    "event_study",
     "imputations",
     "match",
     "match_coarsened",

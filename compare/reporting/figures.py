@@ -45,7 +45,8 @@ def survival(lives: Survival, labels: Mapping[str, str], figure: "Figure") -> No
     time, event = (
         literal(words.shown_name(name, labels)) for name in (lives.time, lives.hazard_ratio.outcome)
     )
-    lives.plot(figure.subplots()).set(xlabel=time, ylabel=f"Share without the event ({event})")
+    ax = lives.plot(figure.subplots())
+    ax.set(xlabel=time, ylabel=f"{ax.get_ylabel().partition(' (')[0]} ({event})")
 
 
 def on_frontier(score: Score, start: Match | None, figure: "Figure") -> None:

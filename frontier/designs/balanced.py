@@ -11,6 +11,7 @@ from frontier.family import Family, Form, Point, Scope, bisected
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.problem import FrontierProblem
 from genmatch import Match, MatchOptions, Sample
+from genmatch.toolkit.data import require_no_windows
 from genmatch.toolkit.designs import Names, announced, in_words, tie_ranks
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
@@ -81,6 +82,7 @@ class Balanced(Solved):
         return f" Each stratum of {in_words(self.columns)} had the same share of both groups."
 
     def _scope(self, sample: Sample) -> Scope:
+        require_no_windows(sample)
         return Scope.of(sample, self.estimand, within=self)
 
     def _strata(self, sample: Sample) -> Ints:

@@ -15,7 +15,6 @@ from genmatch.data.functions import SEE_MISSING
 from genmatch.data.kinds import Variable, read_column
 from genmatch.data.syntax import Parser, parts_of
 from genmatch.data.values import Type
-from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
@@ -81,13 +80,21 @@ def values_of(term: Term, variables: Mapping[str, Variable]) -> pd.Series:
     return column
 
 
-def missing_in(data: pd.DataFrame, source: Hashable) -> Flags:
-    """The rows in which a column or an expression has no value."""
+def columns_of(data: pd.DataFrame, source: Source) -> list[Hashable]:
+    """The names that a column, an expression or a Series reads."""
+    if isinstance(source, pd.Series):
+        return [source.name]
     is_column = isinstance(source, str) and source in data.columns
-    if is_column or (term := expression_in(source)) is None:
-        return read_column(data, source).unknown
-    variables = {name: read_column(data, name) for name in term.variables}
-    return values_of(term, variables).isna().to_numpy()
+    return [source] if is_column or not (term := expression_in(source)) else list(term.variables)
+
+
+def column_in(data: pd.DataFrame, source: Source) -> pd.Series:
+    """Every row's value in a column or an expression, or its number in a Series."""
+    if isinstance(source, pd.Series):
+        return per_row(data, source, str(name_of(source, "The Series")))
+    if (names := columns_of(data, source)) == [source] or not (term := expression_in(source)):
+        return read_column(data, source).values
+    return values_of(term, {str(name): read_column(data, name) for name in names}).rename(source)
 
 
 def handles_gaps(term: Term) -> bool:

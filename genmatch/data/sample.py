@@ -1,15 +1,16 @@
 """A study's units, checked and converted once."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import FrozenInstanceError
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
 from fitness import Covariates
 from fitness.toolkit import Estimand
+from genmatch.data.cohort import PERSON, TREATED, stack_people
 from genmatch.data.columns import ArrowStream, own_frame
 from genmatch.data.conventions import Conventions
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
@@ -19,19 +20,20 @@ from genmatch.data.kinds import Variable, read_column
 from genmatch.data.labels import Labels, checked_labels, labels_in
 from genmatch.data.limits import check_size
 from genmatch.data.missing import POLICIES, Policy
+from genmatch.data.panel import stack_periods
 from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score, score_column
 from genmatch.data.redundancy import find_originals
-from genmatch.data.units import SampleWeights, Units
+from genmatch.data.timing import Timing
+from genmatch.data.units import SampleWeights, Units, weights_in
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, forwards_to, require_choice, strict
 from genmatch_core.progress import showing
 
 
-class SampleKeywords(TypedDict, total=False):
-    """The options of `Sample`, for `from_formula` to hand on."""
+class CohortKeywords(TypedDict, total=False):
+    """The options of `Sample` but for `treated`, for other constructors to hand on."""
 
-    treated: Hashable | None
     balance: Iterable[Hashable] | None
     missing: Policy
     sample_weights: SampleWeights
@@ -40,6 +42,10 @@ class SampleKeywords(TypedDict, total=False):
     cluster: Hashable
     survey_strata: Hashable
     labels: Labels | None
+
+
+class SampleKeywords(CohortKeywords, total=False):
+    treated: Hashable | None
 
 
 class Sample:
@@ -96,6 +102,8 @@ class Sample:
         The columns of the data that the covariates and balance terms use.
     excluded, n_excluded_treated, n_excluded_controls
         By position in `data`, why each incomplete row was dropped; and their counts.
+    timing, exact, windows
+        For a panel or risk sets: how the rows were made, and the rules that bind in every design.
     notices
         What was unusual in the data. Each is also issued as a `MatchingWarning`.
 
@@ -138,6 +146,9 @@ class Sample:
     _score: Score | None
     _bound: dict[Estimand, Covariates]
     conventions: Conventions = Conventions()
+    timing: Timing | None = None
+    exact: tuple[Hashable, ...] = ()
+    windows: Mapping[str, tuple[float, float]] = {}
 
     @strict
     @showing("Preparing the sample")
@@ -218,6 +229,124 @@ class Sample:
         Sample(185 treated, 260 controls; treat: 1 versus 0; covariates 'age', 'sqrt(re74)')
         """
         return cls(data, *parse_formula(formula), **options)
+
+    @classmethod
+    @forwards_to(__init__)
+    def from_panel(
+        cls,
+        data: pd.DataFrame | ArrowStream,
+        *,
+        unit: Hashable,
+        time: Hashable,
+        treatment: Hashable,
+        covariates: Iterable[Hashable],
+        lags: int = 1,
+        **options: Unpack[SampleKeywords],
+    ) -> Self:
+        """A sample of the periods in which units start treatment, or could have, for `event_study`.
+
+        In every design, matches share their period and their treatment over the lags before it.
+
+        Parameters
+        ----------
+        data, unit, time
+            Long data, with a row for each unit in each period from its first to its last.
+        treatment
+            A column with two levels: whether the unit is treated in that period. It may stop again.
+        covariates, balance
+            Columns, which may include the outcome. One that varies within units enters as
+            `name_lag1` and so on, and any other enters once.
+        lags
+            How many earlier periods are matched on.
+        treated, missing, sample_weights, propensity, require, cluster, survey_strata, labels
+            As in `Sample`. The clusters are the units, unless larger ones are named.
+
+        Returns
+        -------
+        Sample
+            Its rows keep their index labels, and hold no outcome or covariate of their own period.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> long = {"firm": [1, 1, 2, 2], "year": [1, 2, 1, 2], "union": [0, 1, 0, 0], "pay": [5, 7, 4, 5]}
+        >>> genmatch.Sample.from_panel(genmatch.datasets.lalonde()[:4].assign(**long), unit="firm",
+        ...                            time="year", treatment="union", covariates=["pay"])
+        Sample(1 treated, 1 controls; union: 1 versus 0; covariates 'pay_lag1')
+        """
+        named, balance = as_list(covariates), as_list(options.get("balance"))
+        rows, panel = stack_periods(
+            own_frame(data), unit, time, treatment, options.get("treated"), named + balance, lags
+        )
+        options["balance"] = panel.with_lags(balance)
+        return cls._timed(rows, treatment, panel.with_lags(named), panel, unit, dict(options))
+
+    @classmethod
+    @forwards_to(__init__)
+    def from_risk_sets(
+        cls,
+        data: pd.DataFrame | ArrowStream,
+        *,
+        covariates: Iterable[Hashable],
+        onset: Hashable,
+        exit: Hashable,
+        entry: Hashable = None,
+        censor_at_onset: bool = True,
+        **options: Unpack[CohortKeywords],
+    ) -> Self:
+        """A sample in which people who start treatment are matched to those still untreated then.
+
+        `survival` follows each set from that index date. If the onset is of a disease, `estimate`
+        with `contrast="odds_ratio"` gives an exposure's conditional odds ratio.
+
+        Parameters
+        ----------
+        data, covariates
+            A row per person, and columns that were fixed before anybody's onset.
+        onset, exit, entry
+            Numbers, dates or durations on one scale: when treatment started, or missing if it never
+            did; when follow-up ended; and when it began, if not at once for everybody.
+        censor_at_onset
+            Whether a control's follow-up ends when that person starts treatment.
+        balance, missing, sample_weights, propensity, require, cluster, survey_strata, labels
+            As in `Sample`. The clusters are the people, unless larger ones are named.
+
+        Returns
+        -------
+        Sample
+            A person has a row as treated, one as a control, or both, under their index label.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> data = genmatch.datasets.lalonde().eval("trained = educ.where(treat == 1)\nleft = age")
+        >>> genmatch.Sample.from_risk_sets(data, covariates=["re74"], onset="trained", exit="left")
+        Sample(185 treated, 441 controls; is_treated: True versus False; covariates 're74')
+        """
+        rows, cohort = stack_people(own_frame(data), onset, exit, entry, censor_at_onset)
+        options["require"] = [*as_list(options.get("require")), exit, *as_list(entry)]
+        sample = cls._timed(rows, TREATED, covariates, cohort, PERSON, dict(options))
+        if later := {onset, exit} & set(sample.variables):
+            raise DataError(
+                f"{listing(later)} is not known at the index date, so it is no covariate."
+            )
+        return sample
+
+    @classmethod
+    def _timed(
+        cls, rows: pd.DataFrame, treatment: Hashable, covariates: Iterable[Hashable], timing: Timing,
+        unit: Hashable, options: dict[str, Any],
+    ) -> Self:  # fmt: skip
+        source, labels = timing.source, options.pop("labels", None)
+        if (weights := options.get("sample_weights")) is not None:
+            options["sample_weights"] = weights_in(source, weights)[timing.origins]
+        if options.get("cluster") is None:
+            options["cluster"] = unit
+        sample = cls(rows, treatment, covariates, **options)
+        known = (*source.columns, *rows.columns, *sample.balance.names, *sample.distance.names)
+        labels = sample.labels | checked_labels(labels, known)
+        sample._set(timing=timing, exact=timing.exact, windows=timing.windows, labels=labels)
+        return sample
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -429,6 +558,15 @@ def require_sample(sample: object) -> None:
             f"Expected a genmatch.Sample, not a {type(sample).__name__}. "
             "Make one with genmatch.Sample(data, treatment=..., covariates=[...])."
         )
+
+
+def require_no_windows(sample: Sample) -> None:
+    """Refuse risk sets, for a design that forms strata or weights and so has no index dates."""
+    if sample.windows:
+        raise DataError(
+            "Risk sets need a design that pairs people by distance, such as ",
+            Option("design", "nearest", python="genmatch.match"), ", which takes ", Option("exact"), ".",
+        )  # fmt: skip
 
 
 def covariate_items(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like
 
 from genmatch.data.columns import first, per_row
-from genmatch.data.expressions import missing_in
+from genmatch.data.expressions import column_in
 from genmatch.data.kinds import Kind, Variable, read_column
 from genmatch.data.missing import Policy, exclusions
 from genmatch.data.treatment import assignment_of
@@ -45,7 +45,7 @@ class Units:
         policy: Policy,
     ) -> Self:
         """Apply the missing-value policy."""
-        assignment, weights = read_column(data, treatment), _weights(data, sample_weights)
+        assignment, weights = read_column(data, treatment), weights_in(data, sample_weights)
         # A level is named as the data spell it, even if it is a date.
         levels = assignment.values
         if assignment.kind == Kind.DATE:
@@ -54,7 +54,7 @@ class Units:
         excluded = exclusions(
             policy,
             essential={treatment: assignment.unknown, "sample weight": np.isnan(weights)},
-            required={name: missing_in(data, name) for name in require},
+            required={name: column_in(data, name).isna().to_numpy() for name in require},
             fillable={name: variable.unknown for name, variable in variables.items()},
             treated=treated,
         )
@@ -83,7 +83,7 @@ class Units:
         return replace(self, rows=self.rows[units], treated=self.treated[units], weights=weights)
 
 
-def _weights(data: pd.DataFrame, given: SampleWeights) -> Floats:
+def weights_in(data: pd.DataFrame, given: SampleWeights) -> Floats:
     if given is None:
         return np.ones(len(data))
     is_name = not is_list_like(given)

@@ -10,7 +10,7 @@ from genmatch.data.cuts import storable
 from genmatch.data.sample import Sample
 from genmatch.designs.stratified import Stratified
 from genmatch.results.audit import Audit
-from genmatch.results.design import sources_in_words
+from genmatch.results.design import Design, sources_in_words
 from genmatch.results.match import Match
 from genmatch_core.arrays import Ints
 from genmatch_core.options import strict
@@ -37,12 +37,13 @@ class Coarsened(Stratified):
         if matched.pairing is not None and self.bins != "median":
             Audit(matched.sample, matched.pairing).bins(rules_by_name(matched.sample, self.bins))
 
-    def strata(self, sample: Sample) -> Ints:
+    def classes(self, sample: Sample) -> Ints:
         return Bins.of(sample, self.bins).of_unit
 
     def margins(self, sample: Sample) -> list[Ints]:
         # Fixing every joint bin's total would cancel the sample weight of a unit that is alone in it.
-        return [codes.astype(np.int64) for codes, _ in Bins.of(sample, self.bins).by_column]
+        bins = [codes.astype(np.int64) for codes, _ in Bins.of(sample, self.bins).by_column]
+        return bins if (own := Design.strata(self, sample)) is None else [*bins, own]
 
     def describe(self, matched: Match) -> str:
         names = sources_in_words(matched.sample)

@@ -27,7 +27,7 @@ class Exact(Stratified):
     def columns(self) -> tuple[Hashable, ...]:
         return tuple(as_list(self.on))
 
-    def strata(self, sample: Sample) -> Ints:
+    def classes(self, sample: Sample) -> Ints:
         return number_distinct(exact_columns(sample, self._names(sample)), len(sample))
 
     def confirm(self, matched: Match) -> None:

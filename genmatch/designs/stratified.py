@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from genmatch.data.cells import number_distinct
-from genmatch.data.sample import Sample, require_sample
+from genmatch.data.sample import Sample, require_no_windows, require_sample
 from genmatch.results.design import Design, Inference
 from genmatch.results.match import Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing
@@ -20,8 +20,12 @@ class Stratified(Design):
     has_sets = True
 
     @abstractmethod
+    def classes(self, sample: Sample) -> Ints:
+        """Each unit's stratum, counting from 0, before the sample's own strata divide them."""
+
     def strata(self, sample: Sample) -> Ints:
-        """Each unit's stratum, counting from 0."""
+        classes, own = self.classes(sample), super().strata(sample)
+        return classes if own is None else number_distinct([classes, own], len(sample))
 
     @property
     def confining(self) -> Design:
@@ -29,6 +33,7 @@ class Stratified(Design):
 
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
+        require_no_windows(sample)
         strata = self.strata(sample)
         if set_apart := sample.set_apart:
             strata = number_distinct([strata, *set_apart], len(sample))

@@ -33,7 +33,7 @@ class Subclass(Stratified):
         super().__post_init__()
         require_count("n_subclasses", self.n_subclasses)
 
-    def strata(self, sample: Sample) -> Ints:
+    def classes(self, sample: Sample) -> Ints:
         scores = score_of(sample).values
         focal = np.sort(scores[sample.to_balance(self.estimand).focal])
         if len(focal) < self.n_subclasses:
@@ -52,13 +52,13 @@ class Subclass(Stratified):
         return score_of(sample).values[:, None]
 
     def confirm(self, matched: Match) -> None:
-        if matched.pairing is not None:
+        if matched.pairing is not None and not matched.sample.exact:
             Audit(matched.sample, matched.pairing).intervals(score_of(matched.sample).values)
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         sample = matched.sample
         notices = score_of(sample).notices if sample.propensity is None else ()
-        n_held = len(np.unique(self.strata(sample)[sample.to_balance(self.estimand).focal]))
+        n_held = len(np.unique(self.classes(sample)[sample.to_balance(self.estimand).focal]))
         if n_held < self.n_subclasses:
             notices += (f"Tied scores leave {n_held} of the {self.n_subclasses} subclasses.",)
         return notices

@@ -16,5 +16,8 @@ class Unmatched(Design):
     def apply(self, sample: Sample) -> Match:
         return Match.of_units(sample, self, sample.weights)
 
+    def strata(self, sample: Sample) -> None:
+        return None
+
     def describe(self, matched: Match) -> str:
         return "We compared the groups without matching."

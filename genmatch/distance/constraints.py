@@ -21,6 +21,7 @@ from genmatch_core.options import as_list
 
 # The kernels read this limit as allowing any difference but none.
 MUST_DIFFER = -np.inf
+RISK_SET = "in its risk set"
 
 
 class Limit(NamedTuple):
@@ -39,7 +40,7 @@ class Limit(NamedTuple):
         """Where the matches must be, as the reason for dropping a unit puts it."""
         if self.limit == MUST_DIFFER:
             return f"with another {self.name}"
-        return f"within the caliper on {self.name}"
+        return RISK_SET if self.name == RISK_SET else f"within the caliper on {self.name}"
 
 
 class Constraints:
@@ -61,12 +62,19 @@ class Constraints:
         options = options.by_column(sample)
         self.supports = _supports(sample, options)
         self.eligible = _on_all(sample, self.supports)
-        self.exact_names = as_list(options.exact)
+        self.exact_names = list(dict.fromkeys([*as_list(options.exact), *sample.exact]))
         agreed = [*exact_columns(sample, self.exact_names), *sample.set_apart]
         self.strata = number_distinct(agreed, len(sample))
         self.calipers = self._calipers(sample, options)
         for name, window in named_windows(options):
             self.calipers += _one_sided(look_up(sample, name), window)
+        if sample.windows and options.estimand != "ATT":
+            raise OptionError(
+                "Only the treated have index dates, so ", Option("estimand"), " must be ATT."
+            )
+        for name, window in sample.windows.items():
+            rules = _one_sided(look_up(sample, name), window)
+            self.calipers += [rule._replace(name=RISK_SET) for rule in rules]
         for name in as_list(options.differ):
             levels = number_distinct(look_up(sample, name).identities(), len(sample))
             self.calipers.append(Limit(str(name), levels.astype(np.float64), MUST_DIFFER))

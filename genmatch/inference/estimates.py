@@ -91,6 +91,8 @@ class Estimates:
         The matching's, those of each outcome and subgroup, and `failures`.
     failures
         Why each part that is missing could not be estimated.
+    joint_p
+        The p-value that the effects on some outcomes are all 0, if that was asked.
     """
 
     table: pd.DataFrame
@@ -99,6 +101,7 @@ class Estimates:
     means: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
+    joint_p: float = float("nan")
 
     def announced(self) -> pd.DataFrame:
         """The table, after a warning of each concern."""

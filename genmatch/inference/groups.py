@@ -8,7 +8,7 @@ from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 
-from genmatch.data.cells import Cells
+from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.imputations import require_same
 from genmatch.data.sample import Sample
 from genmatch.results.design import Design
@@ -134,7 +134,7 @@ class MatchedGroups:
 
     def observed(self, known: Flags) -> Self:
         """The pairs in which both units are known. A unit left without a match leaves the target."""
-        if known[self.weights > 0].all():
+        if known[self.weights > 0].all() and (self.pairing or not self.sample.exact):
             return self
         part = self._part(known, known)
         if np.count_nonzero(part.target) == np.count_nonzero(self.target):
@@ -143,7 +143,17 @@ class MatchedGroups:
 
     def _part(self, seeking: Flags, supplying: Flags) -> Self:
         if self.pairing is None:
-            return replace(self, target=self.target * seeking, weights=self.weights * seeking)
+            target, weights = self.target * seeking, self.weights * seeking
+            if self.sample.exact:
+                # Each period's remaining controls take on the weight of its remaining target.
+                strata = number_distinct(map(self.sample.column, self.sample.exact), len(target))
+                wanted, held = (
+                    np.bincount(strata, part)[strata] for part in (target, weights - target)
+                )
+                weights = (weights - target) * wanted / held.clip(1e-300) + (
+                    target := target * (held > 0)
+                )
+            return replace(self, target=target, weights=weights)
         cells = Cells.of_equal(
             [self.pairing.cells.of_unit, seeking, supplying], self.sample.weights
         )

@@ -149,7 +149,7 @@ def further_strata(matched: MatchedGroups) -> list[Hashable]:
     """The columns of the data on which matches agree exactly, and that are no covariates."""
     sample, design = matched.sample, matched.design
     rules = set(design.options.columns) - set(as_list(design.options.exact))
-    names = dict.fromkeys(name for name in design.columns if name not in rules)
+    names = dict.fromkeys([*(name for name in design.columns if name not in rules), *sample.exact])
     return [name for name in names if name in sample.data.columns and name not in sample.variables]
 
 

@@ -55,6 +55,8 @@ class Outcome(ABC):
         Whether that mean lies in [0, 1].
     is_influence
         Whether `linearised` gives influence values, which disjoint sets need only add up.
+    is_attrition_expected
+        Whether units lack it by design, so that their leaving is no concern.
     """
 
     name: Hashable
@@ -65,6 +67,7 @@ class Outcome(ABC):
     is_mean = True
     is_risk = False
     is_influence = False
+    is_attrition_expected = False
 
     @abstractmethod
     def linearised(self, groups: MatchedGroups) -> Linearised:

@@ -17,9 +17,16 @@ LARGEST = 1e50
 
 def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hashable]) -> Floats:
     """The units' outcomes, NaN where missing. A column that shapes the design is refused."""
+    require_untimed(sample)
     column = sample.column(outcome)
     require_later(sample, outcome, constrained)
     return in_range(as_numbers(column), outcome)
+
+
+def require_untimed(sample: Sample) -> None:
+    """Refuse an outcome that would ignore when treatment started."""
+    if sample.timing is not None:
+        raise DataError(sample.timing.analysis)
 
 
 def require_later(sample: Sample, outcome: Hashable, constrained: Iterable[Hashable]) -> None:

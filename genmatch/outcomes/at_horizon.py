@@ -36,7 +36,7 @@ class AtHorizon(Outcome):
         return Linearised(self._transformed, np.zeros(len(groups.levels)))
 
     def unadjusted(self, groups: MatchedGroups) -> Linearised:
-        """Kaplan and Meier's estimate."""
+        """Kaplan and Meier's estimate, or with competing events Aalen and Johansen's."""
         areas = [sets.area(self.widths) for sets in self.follow_up.risk_sets(groups)]
         values, influences = zip(*areas, strict=True)
         return Linearised.of_influence(
@@ -57,7 +57,7 @@ class AtHorizon(Outcome):
     @cached_property
     def _transformed(self) -> Floats:
         widths = np.tile(self.widths, (len(self.follow_up.groups.levels), 1))
-        return self.origin + self.follow_up.censoring.transformed(widths)
+        return self.origin + self.follow_up.censoring.transformed(widths, widths)
 
 
 class Risk(AtHorizon):

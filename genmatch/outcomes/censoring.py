@@ -4,7 +4,7 @@ Let ψ be any function of the time to the event, and m(t) its expected value for
 without the event at t. As a unit is followed, m is revised until it reaches ψ. The transformed
 outcome is m at the start plus each revision that was seen, over the chance of following the unit
 that long. Its mean given the covariates is ψ's if either the model of censoring or that of the event
-is right. Without censoring it is ψ itself.
+is right. Without censoring it is ψ itself. A competing event settles ψ, as the event does.
 """
 
 import numpy as np
@@ -24,62 +24,80 @@ class Censoring:
     """The models of one data set's times, which are given as `slots` among all distinct times."""
 
     def __init__(
-        self, inputs: Inputs, codes: Ints, known: Flags, slots: Ints, events: Flags
-    ) -> None:
-        self.codes, self.known, self.slots, self.events = codes, known, slots, events
+        self, inputs: Inputs, codes: Ints, known: Flags, slots: Ints, events: Flags, competing: Flags
+    ) -> None:  # fmt: skip
+        self.codes, self.known, self.slots, self.competing = codes, known, slots, competing
+        self.ended = events | competing
         # At a tied time, events come before censoring.
-        self.ranks = 2 * slots + ~events
-        self.of_event = HazardModel(inputs, codes, known, self.ranks, events)
-        self.of_censoring = HazardModel(inputs, codes, known, self.ranks, ~events)
+        self.ranks = 2 * slots + ~self.ended
+        self.of_censoring = HazardModel(inputs, codes, known, self.ranks, ~self.ended)
+        self.causes = [
+            HazardModel(inputs, codes, known, 2 * slots + ~ends, ends)
+            for ends in (events, competing)[: 1 + int(competing.any())]
+        ]
 
-    def transformed(self, widths: Floats) -> Floats:
-        """For ψ the sum of a group's row of `widths` over the slots before the event."""
-        codes, slots, end = (
-            self.codes,
-            self.slots,
-            np.flatnonzero(widths.any(axis=0)).max(initial=0),
-        )
-        before = np.column_stack([np.zeros(len(widths)), widths.cumsum(axis=1)])
+    def transformed(self, widths: Floats, if_competing: Floats) -> Floats:
+        """For ψ the sum of a group's row of `widths` over the slots before an event of either kind,
+        and of `if_competing` over those from a competing one."""
+        codes, slots = self.codes, self.slots
+        end = np.flatnonzero(widths.any(axis=0) | if_competing.any(axis=0)).max(initial=0)
+        before, after = (np.pad(w.cumsum(axis=1), ((0, 0), (1, 0))) for w in (widths, if_competing))
+        after = after[:, -1:] - after
         earlier = np.sort(slots[self.known & (slots < end)])
         knots = np.unique(np.append(earlier[:: len(earlier) // N_KNOTS + 1], end))
-        reached = self.events & (slots <= end)
-        complete = before[codes, slots]
+        reached = self.ended & (slots <= end)
+        complete = before[codes, slots] + self.competing * after[codes, slots]
         at_event = self._odds_of_loss(slots) * reached
         # Backwards through the knots: `ahead` is the part of m that is still to come.
         ahead, later = np.zeros(len(slots)), before[codes, end + 1]
         seen = np.where(reached, complete, later)
         corrections = np.zeros(len(slots))
-        hazards = np.column_stack([np.zeros(len(widths)), self.of_event.baselines[:, ::2]])
+        hazards = np.pad(
+            [cause.baselines[:, ::2] for cause in self.causes], ((0, 0), (0, 0), (1, 0))
+        )
+        relative = np.array([cause.relative for cause in self.causes])
         for start, stop in zip(np.append(-1, knots[:-1])[::-1], knots[::-1], strict=True):
-            block, since = (
-                widths[:, start + 1 : stop + 1],
-                hazards[:, start + 2 : stop + 2] - hazards[:, [start + 1]],
-            )
-            typical = (np.abs(block) * since).sum(axis=1) / np.maximum(
-                np.abs(block).sum(axis=1), 1e-300
-            )
-            ahead *= np.exp(-since[codes, -1] * self.of_event.relative)
-            ahead += block.sum(axis=1)[codes] * np.exp(-typical[codes] * self.of_event.relative)
+            block = widths[:, start + 1 : stop + 1]
+            since = hazards[..., start + 2 : stop + 2] - hazards[..., [start + 1]]
+            typical = (np.abs(block) * since).sum(axis=2) / np.abs(block).sum(axis=1).clip(1e-300)
+            by_cause = since[..., -1].take(codes, axis=1) * relative
+            free = np.exp(-by_cause.sum(axis=0))
+            free_within = np.exp(-(typical.take(codes, axis=1) * relative).sum(axis=0))
+            ahead = ahead * free + block.sum(axis=1)[codes] * free_within
+            if self.causes[1:]:
+                rest, within = (
+                    after[codes, stop + 1],
+                    (after[:, start + 1] - after[:, stop + 1])[codes],
+                )
+                ahead += _competing_share(by_cause) * (
+                    (1 - free) * rest + (1 - free_within) * within
+                )
             expected = before[codes, start + 1] + ahead
             survives = self.ranks > 2 * stop
             leaves = (self.ranks > 2 * start) & ~survives
             corrections += survives * (later - expected) * self._odds_of_loss(stop)
             corrections += leaves * (complete - expected) * at_event
-            seen = np.where(leaves & ~self.events, expected, seen)
+            seen = np.where(leaves & ~self.ended, expected, seen)
             later = expected
         return np.where(self.known, seen + corrections, np.nan)
 
-    def curves(self, target: Floats) -> Floats:
-        """By group and slot, the target's mean chance of no event, by the model of the event."""
-        model, used = self.of_event, target > 0
-        # Quantiles of the target's relative hazards stand for all of its units.
-        levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
-        typical = np.quantile(
-            model.by_group[:, used], levels, axis=1, weights=target[used], method="inverted_cdf"
+    def curves(self, target: Floats) -> tuple[Floats, Floats]:
+        """By group and slot, the target's mean chance of no event, and that of a competing one."""
+        hazards = np.array([cause.baselines[:, ::2] for cause in self.causes])
+        relative = np.array([cause.by_group[:, target > 0] for cause in self.causes])
+        order = relative[0].argsort(axis=1)
+        shares, rows = (
+            target[target > 0][order].cumsum(axis=1) / target.sum(),
+            np.arange(len(order)),
         )
-        return np.asarray(
-            sum(np.exp(-model.baselines[:, ::2] * row[:, None]) for row in typical) / N_QUANTILES
-        )
+        free, competing = np.zeros((2, *hazards.shape[1:]))
+        # The units at quantiles of the event's relative hazard stand for all of the target.
+        for level in (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES:
+            own = hazards * relative[:, rows, order[rows, (shares < level).sum(axis=1)], None]
+            free += (curve := np.exp(-own.sum(axis=0)))
+            if self.causes[1:]:
+                competing -= np.diff(curve, prepend=1) * _competing_share(np.diff(own, prepend=0))
+        return free / N_QUANTILES, competing.cumsum(axis=1) / N_QUANTILES
 
     def _odds_of_loss(self, slot: int | Ints) -> Floats:
         """The odds against each unit's being followed up to a slot."""
@@ -89,3 +107,7 @@ class Censoring:
                 np.minimum(self.of_censoring.cumulative(2 * slot), typical - np.log(LEAST_CHANCE))
             )
         )
+
+
+def _competing_share(hazards: Floats) -> Floats:
+    return np.asarray(hazards[1] / hazards.sum(axis=0).clip(1e-300))

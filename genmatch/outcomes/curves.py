@@ -46,6 +46,9 @@ def survival_curves(
         power = np.exp(special.ndtri((1 + options.level) / 2) * se / special.entr(share))
         curves.insert(2, "low", np.where(se == 0, share, share**power))
         curves.insert(3, "high", np.where(se == 0, share, share ** (1 / power)))
+    if followed[0].competing.any():
+        curves[["survival", "low", "high"]] = 1 - curves[["survival", "high", "low"]].to_numpy()
+        return curves.rename(columns={"survival": "incidence"})
     return curves
 
 
@@ -93,8 +96,9 @@ def _pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
     stacked = np.array([table.to_numpy()[: len(shortest)] for table in tables])
     table = pd.DataFrame(stacked.mean(axis=0), shortest.index, shortest.columns)
     table["se"] = np.sqrt(total_variance(stacked[:, :, 0], stacked[:, :, 1] ** 2))
-    # A row is needed only at the start, and where some of the group leave.
-    return table[(table["n_at_risk"].diff(-1) != 0) | (table.index == 0)].copy()
+    # A row is needed only at the start, and where some of the group enter or leave.
+    changes = (table["n_at_risk"].diff(-1) != 0) | (table["events"] > 0)
+    return table[changes | (table.index == 0)].copy()
 
 
 def _kaplan_meier(follow_up: FollowUp, sets: RiskSets, times: Floats) -> pd.DataFrame:
@@ -116,7 +120,8 @@ def _variances(sets: RiskSets, sampling: Sampling) -> Floats:
     """With the matching held fixed. In large data, the design effect is interpolated."""
     independent = sets.independent_variance
     drops = np.flatnonzero((sets.n_events > 0) & (independent > 0))
-    if sampling.method == ErrorMethod() or not len(drops):
+    is_plain = not (sets.competing.any() or sets.firsts.any())
+    if (is_plain and sampling.method == ErrorMethod()) or not len(drops):
         return independent
     knots = np.arange(len(drops))
     if len(drops) > (n_knots := max(FEWEST_KNOTS, KNOT_WORK // len(sets.weights))):

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from typing import Unpack, overload
+from typing import Unpack, cast, overload
 
 import pandas as pd
 
+from genmatch.data.cohort import Cohort
 from genmatch.data.expressions import term_of
 from genmatch.inference.abadie_imbens import as_published
 from genmatch.inference.analysis import Reader, analyse
@@ -20,13 +21,17 @@ from genmatch.inference.groups import (
     datasets_of,
 )
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
-from genmatch.inference.reading import outcome_values
+from genmatch.inference.outcome import Outcome
+from genmatch.inference.reading import outcome_values, require_untimed
 from genmatch.inference.subgroups import By, Subgroups, averaged
 from genmatch.outcomes.column import Column
+from genmatch.outcomes.conditional import ConditionalOdds
+from genmatch.outcomes.index_dates import at_index_dates
 from genmatch.outcomes.quantile import Quantile
 from genmatch.outcomes.sources import Outcomes, named, require_outcome, values_of
 from genmatch.outcomes.spread import Spread
 from genmatch.results.match import Matched
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, strict
 from genmatch_core.progress import showing
@@ -80,7 +85,8 @@ def estimate(
         Whether the error is about the effect in the `"population"` or in this `"sample"`.
     contrast, quantile
         The `"difference"` or `"ratio"` of means, which for a 0/1 outcome are risks; their
-        `"odds_ratio"`; the difference at a `"quantile"`; or the difference in `"sd"`.
+        `"odds_ratio"`, which in risk sets is conditional; the difference at a `"quantile"`; or the
+        difference in `"sd"`.
     method
         By default the error comes from influence values, which allow for the sample's `cluster`
         and `survey_strata`. Without those, the linear adjustment and none take the design's
@@ -110,13 +116,11 @@ def estimate(
         contrast=contrast, quantile=quantile, method=method, level=level,
         n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
-    datasets = checked_datasets(matched, options)
+    datasets, options = checked_datasets(matched, options)
 
-    def read(position: int) -> Column:
+    def read(position: int) -> Outcome:
         groups = datasets[position]
-        return KINDS.get(contrast, Column)(
-            groups, outcome, outcome_values(groups, outcome), options
-        )
+        return _outcome(groups, outcome, outcome_values(groups, outcome), options)
 
     if not pd.api.types.is_hashable(outcome):
         raise OptionError(
@@ -124,7 +128,7 @@ def estimate(
         )
     effect = analyse(datasets, {outcome: read}, None, options).results[outcome]
     if isinstance(effect, Effect) and datasets[0].design.restarts:
-        others = _restart_estimates(datasets, outcome, options)
+        others = _restart_estimates(datasets_of(matched), outcome, options)
         effect = replace(effect, restarts=(effect.estimate, *others))
     return effect
 
@@ -237,8 +241,7 @@ def estimate_effects(
     matched: Matchings, outcomes: Outcomes, by: By = None, **options: Unpack[AllEstimateKeywords]
 ) -> Estimates:
     """All that `effects` finds. Its concerns are held, and not issued as warnings."""
-    settings = EstimateOptions(**options)
-    datasets = checked_datasets(matched, settings, by)
+    datasets, settings = checked_datasets(matched, EstimateOptions(**options), by)
     return analyse(datasets, readers(datasets, outcomes, settings), by, settings)
 
 
@@ -247,16 +250,17 @@ def readers(
 ) -> dict[Hashable, Reader]:
     """An unknown name is refused now. An outcome that has no effect fails alone, when it is read."""
     sources, sample = named(outcomes), datasets[0].sample
+    require_untimed(sample)
     for source in sources.values():
         if not isinstance(source, pd.Series):
             for column in term.variables if (term := term_of(sample, source)) else [source]:
                 sample.column(column)
 
-    def read(name: Hashable, position: int) -> Column:
-        groups, kind = datasets[position], KINDS.get(options.contrast, Column)
+    def read(name: Hashable, position: int) -> Outcome:
+        groups = datasets[position]
         require_outcome(groups, sources[name])
         try:
-            return kind(groups, name, values_of(groups, sources[name], name), options)
+            return _outcome(groups, name, values_of(groups, sources[name], name), options)
         except DataError as error:
             if len(sources) == 1:
                 raise
@@ -268,11 +272,27 @@ def readers(
     return {name: partial(read, name) for name in sources}
 
 
+def _outcome(
+    groups: MatchedGroups, name: Hashable, values: Floats, options: EstimateOptions
+) -> Outcome:
+    kind = ConditionalOdds if groups.sample.windows else KINDS.get(options.contrast, Column)
+    return kind(groups, name, values, options)
+
+
 def checked_datasets(
     matched: Matchings, options: EstimateOptions, by: By = None
-) -> list[MatchedGroups]:
-    """The matchings as the options need them. Options that cannot act on them are refused."""
+) -> tuple[list[MatchedGroups], EstimateOptions]:
+    """The matchings and the options, as each needs the other. Options that cannot act are refused."""
     datasets = datasets_of(matched)
+    if datasets[0].sample.windows and options.contrast == "odds_ratio":
+        if options.adjustment == "regressor":
+            raise OptionError(
+                Option("bias_adjust"), " is linear or none for a conditional odds ratio."
+            )
+        datasets = [
+            at_index_dates(groups, cast(Cohort, groups.sample.timing))[0] for groups in datasets
+        ]
+        options = replace(options, bias_adjust=options.adjustment != "none")
     if isinstance(by, pd.Series) or as_list(by):
         options.require_covariance("between subgroups")
     for groups in datasets:
@@ -287,4 +307,6 @@ def checked_datasets(
             "sampled or treated in clusters, such as schools, name their column in ",
             Option("cluster", python="Sample(cluster=...)"), ".",
         )  # fmt: skip
-    return datasets if options.variance_neighbors is None else list(map(as_published, datasets))
+    if options.variance_neighbors is not None:
+        datasets = list(map(as_published, datasets))
+    return datasets, options

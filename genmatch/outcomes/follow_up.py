@@ -2,20 +2,24 @@
 
 from collections.abc import Hashable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fitness.toolkit import effective_size
+from genmatch.data.cohort import Cohort
 from genmatch.data.columns import as_numbers, first
 from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.outcome import FEW_EVENTS
 from genmatch.inference.predictors import Predictors
+from genmatch.inference.reading import require_untimed
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets
+from genmatch.outcomes.index_dates import at_index_dates
 from genmatch.outcomes.sources import require_outcome, values_of
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option
 
 FEW_AT_RISK = 10
@@ -23,35 +27,69 @@ FEW_AT_RISK = 10
 LEAST_AT_RISK = 0.1
 # Times that differ by less than this share of the mean time differ only by rounding.
 SAME_TIME = 1.5e-8
+Named = tuple[Hashable, Floats]
+
+
+class TimeSources(NamedTuple):
+    """What `survival` was told to read."""
+
+    time: Source
+    event: Source
+    competing: Source = None
+    entry: Source = None
 
 
 class FollowUp:
-    """The distinct `times`, from 0, and each unit's place among them in `slots`."""
+    """The distinct `times`, from 0, and among them each unit's `firsts` and last `slots` at risk."""
 
-    def __init__(self, groups: MatchedGroups, time: Source, event: Source, seed: int = 0) -> None:
+    def __init__(self, groups: MatchedGroups, sources: TimeSources, seed: int = 0) -> None:
+        self.time, self.event, *names = map(name_of, sources, sources._fields)
+        if isinstance(cohort := groups.sample.timing, Cohort):
+            groups, column = at_index_dates(groups, cohort)
+            self.time, self.is_duration = "time since the index date", cohort.in_days
+            is_seen = ~cohort.is_censored[groups.sample.rows]
+        else:
+            require_untimed(groups.sample)
+            column = column_of(groups.sample, sources.time, self.time)
+            self.is_duration = pd.api.types.is_timedelta64_dtype(column)
+            is_seen = np.ones(len(column), dtype=bool)
         self.groups, self.seed = groups, seed
-        self.time, self.event = name_of(time, "time"), name_of(event, "event")
-        column = column_of(groups.sample, time, self.time)
-        self.is_duration = pd.api.types.is_timedelta64_dtype(column)
-        for source in (time, event):
+        for source in sources[: 2 if sources.competing is None else 3]:
             require_outcome(groups, source)
-        durations, events = _durations(column, self.time), values_of(groups, event, self.event)
-        self._require_valid(durations, events)
-        self.known = ~np.isnan(durations + events)
-        self.events = self.known & (events == 1)
-        distinct, places = np.unique(np.append(0, durations[self.known]), return_inverse=True)
+        durations = _durations(column, "time")
+        events = values_of(groups, sources.event, self.event)
+        competing, entries = np.zeros((2, len(events)))
+        if sources.competing is not None:
+            competing = values_of(groups, sources.competing, names[0])
+        if sources.entry is not None:
+            entries = _durations(column_of(groups.sample, sources.entry, names[1]), "entry")
+        self._require_valid(
+            [(self.time, durations), (names[1], entries)],
+            [(self.event, events), (names[0], competing)],
+        )
+        self.known = ~np.isnan(durations + events + competing + entries)
+        self.events, self.competing = self.known & is_seen & (np.array([events, competing]) == 1)
+        is_late = self.known & (entries > 0)
+        listed = np.concatenate([[0], durations[self.known], entries[is_late]])
+        distinct, places = np.unique(listed, return_inverse=True)
         self.tolerance = SAME_TIME * distinct.mean()
         is_new = np.diff(distinct, prepend=-np.inf) > self.tolerance
-        self.times, self.slots = distinct[is_new], np.zeros(len(events), dtype=np.int64)
-        self.slots[self.known] = (is_new.cumsum() - 1)[places[1:]]
+        self.times, places = distinct[is_new], (is_new.cumsum() - 1)[places[1:]]
+        self.slots, self.firsts = np.zeros((2, len(events)), dtype=np.int64)
+        self.slots[self.known], self.firsts[is_late] = np.split(places, [self.known.sum()])
+        self.firsts += is_late
+        self._refuse(names[1], entries, self.firsts > self.slots, f"times before {self.time!r}")
+        self._refuse(
+            names[0], competing, self.events & self.competing, f"0 where {self.event!r} is 1"
+        )
         self.whole = self.risk_sets(groups)
         self.require_events(groups, self.whole)
         if groups.sizes.min() < 2:
             raise DataError("A group has only one matched unit, so its curve has no error.")
 
     def risk_sets(self, groups: MatchedGroups) -> list[RiskSets]:
-        weights = groups.weights * groups.members
-        return [RiskSets(self.times, self.slots, self.events, row) for row in weights]
+        followed = self.times, self.firsts, self.slots, self.events, self.competing
+        return [RiskSets(*followed, row) for row in groups.weights * groups.members]
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -59,13 +97,17 @@ class FollowUp:
 
     @cached_property
     def censoring(self) -> Censoring:
-        inputs = self.predictors.inputs
-        return Censoring(inputs, self.groups.codes, self.known, self.slots, self.events)
+        inputs, codes = self.predictors.inputs, self.groups.codes
+        return Censoring(inputs, codes, self.known, self.slots, self.events, self.competing)
 
     @property
     def usual_horizon(self) -> float:
-        is_followed = [sets.at_risk >= LEAST_AT_RISK * sets.at_risk[0] for sets in self.whole]
-        return float(self.times[np.all(is_followed, axis=0)][-1])
+        is_followed = [sets.at_risk >= LEAST_AT_RISK * sets.at_risk.max() for sets in self.whole]
+        if not len(times := self.times[np.all(is_followed, axis=0)]):
+            raise DataError(
+                "The groups are hardly ever at risk together. Match on the time of entry."
+            )
+        return float(times[-1])
 
     def slot_of(self, time: float | Floats) -> Floats:
         """The place of the last time that is no later."""
@@ -104,28 +146,37 @@ class FollowUp:
                     f"Fewer than {FEW_AT_RISK} {noun}, in effective units, are followed to the "
                     "horizon, so the interval may be too narrow. Choose an earlier one."
                 )
-
-    def _require_valid(self, times: Floats, events: Floats) -> None:
-        used, is_other = self.groups.weights > 0, np.nan_to_num(events * (events - 1)) != 0
-        for name, values, wrong, needed in (
-            (self.time, times, used & np.isnan(times), "a time for every matched unit"),
-            (self.time, times, times < 0, "times of at least 0"),
-            (self.event, events, used & np.isnan(events), "0 or 1 for every matched unit"),
-            (self.event, events, is_other, "1 for an event, or else 0"),
-        ):
-            if wrong.any():
-                raise DataError(
-                    f"{name!r} must hold {needed}, but "
-                    f"{first(pd.Series(values, self.groups.sample.ids), wrong)}. Mend such rows, or "
-                    "leave them out before matching."
+            earliest = self.slots[self.events & (groups.weights > 0)].min()
+            if self.firsts.any() and (shares[self.firsts <= earliest] > 0).sum() < FEW_AT_RISK:
+                yield (
+                    f"Fewer than {FEW_AT_RISK} {noun} have entered by the first event, so their curve "
+                    "starts unsteadily. Count from a later time, among those still at risk then."
                 )
 
+    def _require_valid(self, times: list[Named], events: list[Named]) -> None:
+        used = self.groups.weights > 0
+        for name, values in times:
+            self._refuse(name, values, used & np.isnan(values), "a time for every matched unit")
+            self._refuse(name, values, values < 0, "times of at least 0")
+        for name, values in events:
+            self._refuse(name, values, used & np.isnan(values), "0 or 1 for every matched unit")
+            is_other = np.nan_to_num(values * (values - 1)) != 0
+            self._refuse(name, values, is_other, "1 for an event, or else 0")
 
-def _durations(column: pd.Series, name: Hashable) -> Floats:
+    def _refuse(self, name: Hashable, values: Floats, wrong: Flags, needed: str) -> None:
+        if wrong.any():
+            raise DataError(
+                f"{name!r} must hold {needed}, but "
+                f"{first(pd.Series(values, self.groups.sample.ids), wrong)}. Mend such rows, or "
+                "leave them out before matching."
+            )
+
+
+def _durations(column: pd.Series, option: str) -> Floats:
     if pd.api.types.is_datetime64_any_dtype(column):
         raise DataError(
-            f"{name!r} holds dates, and ", Option("time"), " needs the time since follow-up "
-            "began. Subtract its start, as in ", Option("time", f"{name} - start"), ".",
+            f"{column.name!r} holds dates, and ", Option(option), " needs the time since follow-up "
+            "began. Subtract its start, as in ", Option(option, f"{column.name} - start"), ".",
         )  # fmt: skip
     times = as_numbers(column)
     if column.dtype in (np.float32, pd.Float32Dtype()):

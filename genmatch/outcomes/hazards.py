@@ -1,6 +1,6 @@
-"""Weighted Kaplan-Meier and Cox estimates, each with its units' influence values.
+"""Weighted Kaplan-Meier, Aalen-Johansen and Cox estimates, each with its units' influence values.
 
-statsmodels has no weighted Cox model, and no influence values for either.
+statsmodels has no weighted Cox model, and no influence values for any of them.
 """
 
 from functools import cached_property
@@ -15,44 +15,67 @@ MOST_STEPS = 25
 class RiskSets:
     """One group's weighted counts at given times, which include all of its own.
 
-    Arrays by unit span the whole sample, and `weights` are 0 outside the group.
+    Arrays by unit span the whole sample, and `weights` are 0 outside the group. A unit is at risk
+    from its slot in `firsts` to that in `slots`.
     """
 
-    def __init__(self, times: Floats, slots: Ints, events: Flags, weights: Floats) -> None:
-        self.times, self.slots, self.weights = times, slots, weights
-        self.events = events & (weights > 0)
+    def __init__(
+        self, times: Floats, firsts: Ints, slots: Ints, events: Flags, competing: Flags, weights: Floats
+    ) -> None:  # fmt: skip
+        self.times, self.firsts, self.slots, self.weights = times, firsts, slots, weights
+        self.events, self.competing = events & (weights > 0), competing & (weights > 0)
         self.n_events = self.total(weights * events)
-        self.at_risk = self.remaining(weights)
+        self.n_ended = self.n_events + self.total(weights * competing)
+        # Rounding must leave no weight where nobody is at risk.
+        self.at_risk = self.remaining(weights) * (self.remaining(1.0 * (weights > 0)) > 0)
 
     def total(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.slots, values, len(self.times)), dtype=np.float64)
 
     def remaining(self, values: Floats) -> Floats:
-        """At each time, the sum over the units that are still followed."""
-        return self.total(values)[::-1].cumsum()[::-1]
+        """At each time, the sum over the units that are at risk."""
+        entering = np.bincount(self.firsts, values, len(self.times) + 1)[1:]
+        return _from_each(self.total(values) - entering)
+
+    def accrued(self, values: Floats) -> Floats:
+        """For each unit, the sum of a value per time over its time at risk."""
+        so_far = np.append(0, values.cumsum())
+        return np.asarray(so_far[self.slots + 1] - so_far[self.firsts])
 
     @cached_property
     def last(self) -> float:
         return float(self.times[self.slots[self.weights > 0].max()])
 
     @cached_property
+    def free(self) -> Floats:
+        """The chance of no event of either kind: 1, and then its value after each time."""
+        return np.append(1, np.cumprod(1 - _ratio(self.n_ended, self.at_risk).clip(max=1)))
+
+    @cached_property
     def survival(self) -> Floats:
-        return np.cumprod(1 - _ratio(self.n_events, self.at_risk))
+        """One minus the cumulative incidence, which without competing events is Kaplan-Meier's."""
+        competing = _ratio(self.n_ended - self.n_events, self.at_risk)
+        return np.asarray(self.free[1:] + np.cumsum(self.free[:-1] * competing))
 
     def area(self, widths: Floats) -> tuple[float, Floats]:
         """The sum of the curve's values times `widths`, and each unit's influence on it.
 
         That is the unit's weight times the sum's derivative in it: the infinitesimal jackknife.
         """
-        later = (widths * self.survival)[::-1].cumsum()[::-1]
-        jumps = _ratio(later, self.at_risk - self.n_events)
-        expected = np.cumsum(jumps * _ratio(self.n_events, self.at_risk))
-        influence = self.weights * (expected[self.slots] - self.events * jumps[self.slots])
-        return float(later[0]), influence
+        # An event loses the rest of the area. Either kind spares the unit a later loss.
+        lost = _ratio(self.free[:-1] * _from_each(widths), self.at_risk)
+        later = np.append(_from_each(lost * self.n_events)[1:], 0)
+        spared = _ratio(later, self.at_risk - self.n_ended)
+        expected = _ratio(spared * self.n_ended - lost * self.n_events, self.at_risk)
+        seen = (self.events | self.competing) * spared[self.slots] - self.events * lost[self.slots]
+        return float(widths @ self.survival), self.weights * (seen - self.accrued(expected))
 
     @cached_property
     def independent_variance(self) -> Floats:
-        """At each time, the sum of the squared influence values of the curve's value."""
+        """At each time, the sum of the squared influence values of the curve's value.
+
+        With competing events or delayed entry, it is only roughly proportional to that.
+        """
         jumps = _ratio(np.ones(len(self.times)), self.at_risk - self.n_events)
         expected = np.cumsum(jumps * _ratio(self.n_events, self.at_risk))
         squares = self.weights**2
@@ -89,8 +112,8 @@ def cox(controls: RiskSets, treated: RiskSets) -> tuple[Floats, Floats] | None:
     for group, share, size in zip(groups, shares, at_risk, strict=True):
         expected = (1 - share) * weights * _ratio(share, size)
         at_event = np.bincount(slots, (1 - share) / counts[slots] + gone * expected, len(counts))
-        so_far = np.bincount(slots, expected, len(counts)).cumsum()
-        influence += group.weights * (group.events * at_event[group.slots] - so_far[group.slots])
+        so_far = group.accrued(np.bincount(slots, expected, len(counts)))
+        influence += group.weights * (group.events * at_event[group.slots] - so_far)
     return log_hazards, influence / information
 
 
@@ -109,10 +132,15 @@ def mantel_haenszel(groups: list[RiskSets]) -> tuple[Floats, Floats] | None:
         totals.append(jumps @ group.n_events)
         if not totals[-1]:
             return None
-        expected = np.cumsum(jumps * _ratio(group.n_events, group.at_risk))
-        residuals = group.events * jumps[group.slots] - expected[group.slots]
+        expected = group.accrued(jumps * _ratio(group.n_events, group.at_risk))
+        residuals = group.events * jumps[group.slots] - expected
         influence += group.weights * residuals / totals[-1]
     return np.log(totals), influence
+
+
+def _from_each(values: Floats) -> Floats:
+    """The sum from each place to the end."""
+    return values[::-1].cumsum()[::-1]
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

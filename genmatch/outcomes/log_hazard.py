@@ -4,12 +4,14 @@ Cox's estimate for two groups solves exp(β) = ∫ w dΛ₁ / ∫ w dΛ₀, wher
 of 1 / (number at risk × relative hazard). So a group's log hazard is log ∫ w dΛ: a smooth function of
 its curve. It is linearised at the curves that the model of the event gives the target, and the
 adjustment corrects that in one step. With more than two groups, w leaves out the relative hazards.
+With competing events, Λ is the hazard of any event less theirs, so their incidence enters too.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
@@ -27,6 +29,7 @@ class LogHazard(Outcome):
     def __init__(self, follow_up: FollowUp, *, adjusts: bool) -> None:
         self.follow_up, self.name, self.known = follow_up, follow_up.event, follow_up.known
         self.is_influence = not adjusts
+        self.label = "cause-specific " * bool(follow_up.competing.any()) + self.label
         self._latest: tuple[MatchedGroups, Linearised] | None = None
 
     def linearised(self, groups: MatchedGroups) -> Linearised:
@@ -35,10 +38,14 @@ class LogHazard(Outcome):
             return unadjusted
         each = self.follow_up.risk_sets(groups)
         # Where everybody left has the event, the fitted hazards reflect only the groups' sizes.
-        has_survivors = np.any([sets.at_risk > sets.n_events for sets in each], axis=0)
+        has_survivors = np.any([sets.at_risk > sets.n_ended for sets in each], axis=0)
         at_risk = np.array([sets.at_risk for sets in each]) * has_survivors
-        curves = self.follow_up.censoring.curves(groups.target).clip(1e-12)
-        hazards, totals = -np.diff(np.log(curves), prepend=0), np.ones(len(curves))
+        curves, competing = self.follow_up.censoring.curves(groups.target)
+        of_any = -np.diff(np.log(curves := curves.clip(1e-12)), prepend=0)
+        # The curve's mean across each of its steps.
+        free = curves * special.exprel(of_any)
+        of_competing = np.diff(competing, prepend=0) / free
+        hazards, totals = (of_any - of_competing).clip(0), np.ones(len(curves))
         # With more groups, relative hazards would put much weight on one group's last few units.
         for _ in range(N_ROUNDS if len(each) == 2 else 1):
             with np.errstate(divide="ignore"):
@@ -46,9 +53,11 @@ class LogHazard(Outcome):
             weights /= weights[0] or 1
             if not (totals := hazards @ weights).all():
                 raise self._not_finite()
-        slopes = np.diff(weights, append=0) / curves / totals[:, None]
-        offsets = np.log(totals) - (slopes * curves).sum(axis=1)
-        return Linearised(self.follow_up.censoring.transformed(slopes), offsets)
+        steps = weights * of_competing / free
+        slopes = np.diff(weights, append=0) / curves + steps + np.diff(steps, append=0) / 2
+        slopes, if_competing = [slopes, np.diff(weights / free, append=0)] / totals[:, None]
+        offsets = np.log(totals) - (slopes * curves + if_competing * competing).sum(axis=1)
+        return Linearised(self.follow_up.censoring.transformed(slopes, if_competing), offsets)
 
     def unadjusted(self, groups: MatchedGroups) -> Linearised:
         if self._latest is None or self._latest[0] is not groups:

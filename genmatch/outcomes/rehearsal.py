@@ -7,11 +7,12 @@ from typing import Unpack
 
 from genmatch.data.expressions import Source
 from genmatch.inference.analysis import analyse
-from genmatch.inference.groups import Matchings
+from genmatch.inference.groups import Matchings, datasets_of
 from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
 from genmatch.inference.subgroups import By, Subgroups
 from genmatch.outcomes.effects import checked_datasets, readers
+from genmatch.outcomes.follow_up import TimeSources
 from genmatch.outcomes.sources import Outcomes
 from genmatch.outcomes.time_to_event import follow
 from genmatch_core.errors import DataError
@@ -24,18 +25,20 @@ def rehearse(
     time: Source = None,
     event: Source = None,
     horizon: float | timedelta | None = None,
+    competing: Source = None,
+    entry: Source = None,
     **options: Unpack[AllEstimateKeywords],
 ) -> None:
     """Raise what `effects` and `survival` would, without the flexible model or most subsamples."""
     settings = EstimateOptions(**options)
     if settings.method == "subsampling":
         settings = replace(settings, n_subsamples=2)
-    datasets = checked_datasets(matched, settings, by)
+    if event is not None:
+        follow(datasets_of(matched), TimeSources(time, event, competing, entry), horizon, settings)
+    datasets, settings = checked_datasets(matched, settings, by)
     Subgroups.all_of(datasets, by)
     for groups in datasets:
         Sampling.of(groups).require_clusters(groups)
-    if time is not None:
-        follow(datasets, time, event, horizon)
     if outcomes is None or (isinstance(outcomes, Sized) and not len(outcomes)):
         return
     found = readers(datasets, outcomes, settings)

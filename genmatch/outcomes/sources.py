@@ -8,7 +8,7 @@ import pandas as pd
 from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_of, name_of, term_of
 from genmatch.inference.groups import MatchedGroups
-from genmatch.inference.reading import in_range, require_later
+from genmatch.inference.reading import in_range, require_later, require_untimed
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import as_list
@@ -40,6 +40,7 @@ def values_of(groups: MatchedGroups, source: Source, name: Hashable) -> Floats:
 def require_outcome(groups: MatchedGroups, source: Source) -> None:
     """An outcome may use covariates, as a change score does, but not only those."""
     sample, constrained = groups.sample, groups.design.columns
+    require_untimed(sample)
     if isinstance(source, pd.Series):
         return
     if (term := term_of(sample, source)) is None:

@@ -20,7 +20,7 @@ from genmatch.inference.outcome import Outcome
 from genmatch.inference.subgroups import By
 from genmatch.outcomes.at_horizon import RestrictedMean, Risk
 from genmatch.outcomes.curves import survival_curves
-from genmatch.outcomes.follow_up import FollowUp
+from genmatch.outcomes.follow_up import FollowUp, TimeSources
 from genmatch.outcomes.log_hazard import LogHazard
 from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
@@ -81,7 +81,8 @@ class Survival:
     @cached_property
     def curves(self) -> pd.DataFrame:
         """By `group` and `time`: `survival`, adjusted as the effects are, with its `se`, `low` and
-        `high`; the weight `at_risk` and the units, `n_at_risk`; and the weight of the `events`."""
+        `high`; the weight `at_risk` and the units, `n_at_risk`; and the weight of the `events`.
+        With competing events, the cumulative `incidence` takes the place of `survival`."""
         return self.find_curves()
 
     @property
@@ -150,10 +151,12 @@ class Survival:
 def survival(
     matched: Matchings,
     *,
-    time: Source,
+    time: Source = None,
     event: Source,
     horizon: Horizon = None,
     by: By = None,
+    competing: Source = None,
+    entry: Source = None,
     bias_adjust: BiasAdjust = None,
     level: float = 0.95,
     seed: int = 0,
@@ -169,7 +172,8 @@ def survival(
         As in `estimate`.
     time
         The time from the start of follow-up to the event or to censoring: numbers or durations,
-        as a column, a Series or an expression such as `"left - admitted"`.
+        as a column, a Series or an expression such as `"left - admitted"`. Risk sets need
+        none: theirs runs from the index date to the exit.
     event
         In the same ways, 1 or True for an event, and 0 or False for censoring.
     horizon
@@ -178,6 +182,12 @@ def survival(
         time at which a tenth of each group is still at risk.
     by
         Subgroups, as in `effects`.
+    competing
+        Like `event`, for an event that rules it out, such as death from another cause. Risks are
+        then cumulative incidences, and the hazard ratio is cause-specific.
+    entry
+        Like `time`, and on its scale: when a unit came under observation, and so at risk. Entry
+        must be unrelated to the risk within each group, and there is no bias adjustment.
     bias_adjust, seed
         As in `estimate`. `False` gives the weighted Kaplan-Meier and Cox estimates, which rest on
         the matching's balance, and need censoring to be unrelated to the risk within each group.
@@ -197,14 +207,15 @@ def survival(
     >>> genmatch.survival(matched, time="weeks", event="hired", horizon=26).hazard_ratio.is_ratio
     True
     """
-    options, datasets = (
-        EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed),
-        datasets_of(matched),
-    )
-    followed, end = follow(datasets, time, event, horizon, seed)
-    adjusts = options.adjustment != "none"
+    if entry is not None and bias_adjust is None:
+        bias_adjust = False
+    options = EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed)
+    sources = TimeSources(time, event, competing, entry)
+    followed, end = follow(datasets_of(matched), sources, horizon, options)
+    datasets, adjusts = [each.groups for each in followed], options.adjustment != "none"
+    hazards: list[Outcome] = [LogHazard(each, adjusts=adjusts) for each in followed]
     outcomes: dict[str, list[Outcome]] = {
-        LogHazard.label: [LogHazard(each, adjusts=adjusts) for each in followed],
+        hazards[0].label: hazards,
         Risk.label: [Risk(each, end, adjusts=adjusts) for each in followed],
         RestrictedMean.label: [RestrictedMean(each, end, adjusts=adjusts) for each in followed],
     }
@@ -225,13 +236,22 @@ def survival(
 
 
 def follow(
-    datasets: list[MatchedGroups], time: Source, event: Source, horizon: Horizon, seed: int = 0
+    datasets: list[MatchedGroups], sources: TimeSources, horizon: Horizon, options: EstimateOptions
 ) -> tuple[list[FollowUp], float]:
     """Each data set's times, and the horizon, which all of them reach."""
+    if not datasets[0].sample.windows and sources.time is None:
+        raise OptionError(Option("event"), " needs ", Option("time"), ".")
+    for name in ("time", "entry") if datasets[0].sample.windows else ():
+        if getattr(sources, name) is not None:
+            raise OptionError(Option(name), " is set by the risk sets themselves. Leave it out.")
+    if sources.entry is not None and options.bias_adjust not in (None, False):
+        raise OptionError(
+            Option("bias_adjust"), " has no model of delayed ", Option("entry"), ". Leave it out."
+        )
     followed = []
     for position, groups in enumerate(datasets):
         with in_imputation(position, len(datasets)):
-            followed.append(FollowUp(groups, time, event, seed))
+            followed.append(FollowUp(groups, sources, options.seed))
     end = min(each.usual_horizon for each in followed) if horizon is None else horizon
     if isinstance(end, timedelta | np.timedelta64):
         if not followed[0].is_duration:

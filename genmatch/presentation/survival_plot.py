@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NAMES = {"treated": "Treated", "control": "Controls"}
+AXES = {
+    "survival": ("Share without the event", "lower left"),
+    "incidence": ("Cumulative incidence", "upper left"),
+}
 MOST_STEPS = 2000
 # In points beneath the axes.
 TABLE_TOP, ROW_HEIGHT = 44, 13
@@ -23,6 +27,7 @@ def survival_plot(
     groups = list(curves.index.unique("group"))
     names = list(NAMES.values()) if groups == list(NAMES) else groups
     ax = axes(ax, height=4.2 + 0.2 * len(groups))
+    shown = curves.columns[0]
     end = curves.index.get_level_values("time").max()
     ax.set_xlim(0, end)
     ticks = [tick for tick in ax.get_xticks() if 0 <= tick <= end]
@@ -39,7 +44,7 @@ def survival_plot(
         curve, label = curves.xs(group), literal(names[row - 1])
         steps = np.unique(np.linspace(0, len(curve) - 1, MOST_STEPS).round().astype(int))
         drawn = curve.iloc[steps]
-        ax.step(drawn.index, drawn["survival"], dashes, where="post", color=colour, label=label)
+        ax.step(drawn.index, drawn[shown], dashes, where="post", color=colour, label=label)
         ax.fill_between(
             drawn.index, drawn["low"], drawn["high"], step="post", color=colour, alpha=0.15, lw=0
         )
@@ -48,7 +53,8 @@ def survival_plot(
         for tick, count in at_risk.items():
             write(f"{count:,.0f}", tick, row, colour)
     ax.axvline(horizon, color=GREY, linestyle=":", linewidth=1, label="Horizon")
-    ax.set(xlabel=literal(time), ylabel=f"Share without the event ({literal(event)})")
-    place = "best" if len(curves) < MOST_STEPS else "lower left"
+    title, corner = AXES[shown]
+    ax.set(xlabel=literal(time), ylabel=f"{title} ({literal(event)})")
+    place = "best" if len(curves) < MOST_STEPS else corner
     legend(ax, ax.lines[-len(groups) - 1 :], [*names, "Horizon"], loc=place)
     return ax

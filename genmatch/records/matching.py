@@ -77,6 +77,7 @@ def record(result: Matched | MatchedArms) -> Json:
             "balance": sample.balance.names,
             "missing": sample.missing,
             "propensity": sample.propensity_model,
+            **({"timing": sample.timing.options} if sample.timing else {}),
             "n_units": len(sample),
             "hash": _sample_hash(sample),
         },

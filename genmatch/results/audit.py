@@ -40,7 +40,7 @@ class Audit:
         if not len(pairing.seekers):
             return
         options = options.by_column(sample)
-        self.exact(as_list(options.exact))
+        self.exact([*as_list(options.exact), *sample.exact])
         supported = np.ones(len(sample), dtype=bool)
         for name in support_columns(options):
             supported &= self._supported(look_up(sample, name))

@@ -148,7 +148,7 @@ class Design(ABC):
 
     def strata(self, sample: Sample) -> Ints | None:
         """Each unit's exact stratum, counting from 0, if it has any."""
-        names = as_list(self.options.exact)
+        names = [*as_list(self.options.exact), *sample.exact * self.knows_rules]
         return number_distinct(exact_columns(sample, names), len(sample)) if names else None
 
     def margins(self, sample: Sample) -> list[Ints]:

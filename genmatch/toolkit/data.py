@@ -15,5 +15,5 @@ from genmatch.data.limits import MOST_ROWS, check_size
 from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.redundancy import correlation
-from genmatch.data.sample import require_sample
+from genmatch.data.sample import require_no_windows, require_sample
 from genmatch.data.treatment import affirmative, spelling

@@ -117,7 +117,7 @@ def models_of(data):
     slots = np.unique(np.append(0, data["time"]), return_inverse=True)[1][1:]
     inputs = Inputs(data[NAMES].to_numpy(float), np.ones(len(data)), None, 0)
     known, codes = np.ones(len(data), dtype=bool), data["treat"].to_numpy(int)
-    return Censoring(inputs, codes, known, slots, data["died"].to_numpy()), slots, codes
+    return Censoring(inputs, codes, known, slots, data["died"].to_numpy(), ~known), slots, codes
 
 
 def test_the_transformation_is_the_weighted_outcome_plus_the_censoring_martingale():
@@ -126,7 +126,7 @@ def test_the_transformation_is_the_weighted_outcome_plus_the_censoring_martingal
     widths = np.array([[1.0, 0.5, 2, 1, 0.3, 0, 0, 0, 0], [0.2, 1, 1, 3, 1, 0, 0, 0, 0]])
     expected = []
     for unit, (slot, code, died) in enumerate(zip(slots, codes, data["died"], strict=True)):
-        event, loss = models.of_event, models.of_censoring
+        event, loss = models.causes[0], models.of_censoring
         alive = np.exp(-event.baselines[code, ::2] * event.relative[unit])
         # The chance of being followed up to each time, and beyond it.
         up_to, beyond = (
@@ -144,7 +144,7 @@ def test_the_transformation_is_the_weighted_outcome_plus_the_censoring_martingal
             value = given_alive(slot) / up_to[slot]
         lost = (given_alive(at) * (1 / beyond[at] - 1 / up_to[at]) for at in range(last))
         expected.append(value - sum(lost))
-    np.testing.assert_allclose(models.transformed(widths), expected, atol=1e-10)
+    np.testing.assert_allclose(models.transformed(widths, widths), expected, atol=1e-10)
 
 
 def test_the_hazard_model_finds_a_curve_and_each_groups_own_slope():
@@ -234,9 +234,9 @@ def test_the_arms_hazard_ratios_are_mantel_and_haenszels():
 def test_the_models_curves_average_over_the_target_by_its_weights():
     data = cohort(600, seed=10)
     models = models_of(data)[0]
-    event, target = models.of_event, np.where(data["a"].abs() > 1, 10.0, 1.0)
+    event, target = models.causes[0], np.where(data["a"].abs() > 1, 10.0, 1.0)
     for curve, baseline, relative in zip(
-        models.curves(target), event.baselines, event.by_group, strict=True
+        models.curves(target)[0], event.baselines, event.by_group, strict=True
     ):
         each = np.exp(-np.outer(relative, baseline[::2]))
         np.testing.assert_allclose(curve, np.average(each, axis=0, weights=target), atol=0.01)

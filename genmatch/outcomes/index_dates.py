@@ -1,0 +1,47 @@
+"""A matching of risk sets, in which a control has a row for each index date that it was given."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.cells import Cells
+from genmatch.data.cohort import FIRST, LAST, Cohort
+from genmatch.data.encoding import Columns
+from genmatch.inference.groups import MatchedGroups
+from genmatch_core.errors import DataError
+
+INDEX_DATE = "index date"
+
+
+def at_index_dates(groups: MatchedGroups, cohort: Cohort) -> tuple[MatchedGroups, pd.Series]:
+    """The treated and then each pair's control, as an ordinary sample; and their follow-up times."""
+    whole, pairs = groups.sample, groups.pairing and groups.pairing.between_units()
+    firsts, lasts = (whole.column(name).to_numpy() for name in (FIRST, LAST))
+    if pairs is None or not np.all(
+        (firsts[pairs.partners] <= lasts[pairs.seekers]) & (lasts[pairs.seekers] <= lasts[pairs.partners])
+        & whole.treated[pairs.seekers]
+    ):  # fmt: skip
+        raise DataError("This matching does not pair the treated with controls in their risk sets.")
+    treated = np.flatnonzero(whole.treated)
+    units = np.append(treated, pairs.partners)
+    dates = cohort.onsets[whole.rows[np.append(treated, pairs.seekers)]]
+    # Models of the outcome see the index date, on which risks may depend.
+    others = [*(one.of_units(units) for one in whole._others), Columns.single(INDEX_DATE, dates)]
+    sample = copy(whole)._assemble(
+        whole._units.take(units), whole.covariates.of_units(units), others, None
+    )
+    sample._set(timing=None)
+    pairs = replace(
+        pairs,
+        cells=Cells.of_single_units(sample.weights),
+        seekers=treated.searchsorted(pairs.seekers),
+        partners=np.arange(len(treated), len(units)),
+    )
+    times = pd.Series(cohort.ends[sample.rows] - dates, sample.ids)
+    dated = replace(
+        groups, sample=sample, codes=groups.codes[units], focal=sample.treated, pairing=pairs,
+        target=pairs.as_seeker, weights=pairs.unit_weights,
+    )  # fmt: skip
+    return dated, times
