@@ -15,7 +15,7 @@ from genmatch import Match, MatchedArms, Sample, SearchResult, estimate
 from genmatch.toolkit.analysis import EstimateOptions, MatchedGroups, groups_of
 from genmatch.toolkit.data import Source
 from genmatch.toolkit.designs import Matched, as_match, unrefined
-from genmatch_core.errors import Option, OptionError
+from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.storage import Json
 
 SCORE_WORK = 1.2
@@ -33,6 +33,9 @@ class Question:
     time: Source = None
     event: Source = None
     horizon: float | timedelta | None = None
+    competing: Source = None
+    entry: Source = None
+    leads: Any = None
     gammas: Sequence[float] = ()
     options: Json = field(default_factory=dict)
 
@@ -43,19 +46,26 @@ class Question:
 
     @property
     def times(self) -> Json:
-        return {"time": self.time, "event": self.event, "horizon": self.horizon}
+        return {
+            name: getattr(self, name) for name in ("time", "event", "horizon", "competing", "entry")
+        }
 
     @property
     def settings(self) -> EstimateOptions:
         return EstimateOptions(**self.options)
 
-    def require_needs(self) -> None:
+    def require_needs(self, sample: Sample) -> None:
         """Refuse an option that lacks another."""
+        if self.leads is not None and not (sample.exact and self.outcomes):
+            raise OptionError(Option("leads"), " needs a panel, and an ", Option("outcome"), ".")
+        if sample.exact and (self.options.keys() - SURVIVAL_OPTIONS or len(self.outcomes) > 1):
+            allowed = Advice.joined(map(Option, SURVIVAL_OPTIONS), ", ")
+            raise OptionError("A panel takes one outcome, and of its options only ", allowed, ".")
         given = [name for name, value in self.times.items() if value is not None]
         given += [*self.options, *["by"] * bool(self.by), *["outcome"] * bool(self.outcomes)]
-        needs = {"time": "event", "event": "time", "horizon": "time", "outcome": "outcome"}
-        if self.time is not None:
-            needs |= dict.fromkeys(("by", *SURVIVAL_OPTIONS), "time")
+        needs = dict.fromkeys(self.times, "event" if sample.windows else "time") | {"time": "event"}
+        if self.event is not None:
+            needs |= dict.fromkeys(("by", *SURVIVAL_OPTIONS), "event")
         for name in given:
             if (needed := needs.get(name, "outcome")) not in given:
                 raise OptionError(Option(name), " needs ", Option(needed), ".")

@@ -213,15 +213,28 @@ class OutcomeOptions:
         str | None, effect("Also within each value of these columns, in turn: 'sex,age > 50'.")
     ] = None
     time: Annotated[
-        str | None, effect("The time to an event or to censoring, or 'end - start'.")
+        str | None,
+        effect("The time to an event or to censoring, or 'end - start'; or a panel's period."),
     ] = None
     event: Annotated[str | None, effect("The column that is 1 for an event, and else 0.")] = None
     horizon: Annotated[
         float | None, effect("When to compare risks; by default while a tenth are still at risk.")
     ] = None
+    competing: Annotated[str | None, effect("The column that is 1 for a competing event.")] = None
+    entry: Annotated[str | None, effect("When observation began, on the scale of --time.")] = None
+    onset: Annotated[str | None, data("When treatment began, to match in risk sets.")] = None
+    censor_at_onset: Annotated[bool, data("Whether a control's follow-up ends then.")] = True
+    unit: Annotated[str | None, data("The column that names a panel's units.")] = None
+    lags: Annotated[int, data("How many earlier periods of a panel to match on.")] = 1
+    leads: Annotated[Names, effect("A panel's periods to estimate, such as -3,-2,0,1.")] = None
     imputation: Annotated[
         str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
     ] = None
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns and expressions that hold times and events."""
+        return list(filter(None, (self.time, self.event, self.competing, self.entry)))
 
 
 @dataclass(frozen=True)

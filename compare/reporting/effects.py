@@ -13,7 +13,8 @@ from compare.analysis import SURVIVAL_OPTIONS, Analysis
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
 from genmatch import ArmEffects, Effect, Match
-from genmatch.toolkit.analysis import Estimates, estimate_effects, split_effect
+from genmatch.toolkit.analysis import Estimates, estimate_effects, named, split_effect
+from genmatch.toolkit.data import Source
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant, tables
 from genmatch_core.errors import MatchingError
@@ -24,6 +25,7 @@ NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the
 NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
 SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
 DETAILS = ("treated", "control", "arm_mean", "versus_mean", "estimand", "contrast")
+DETAILS += ("n_treated", "n_controls", "matched_on")
 
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
@@ -45,9 +47,11 @@ def effect_facts(result: Effect | ArmEffects) -> Json:
 def outcomes(section: Section, analysis: Analysis) -> None:
     question = analysis.question
     if not question.outcomes:
-        if question.time is None:
+        if question.event is None:
             section.answer["Effect"] = NO_OUTCOME
             section.add(Text(NO_OUTCOME))
+        return
+    if analysis.sample.exact:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format(_names(question.outcomes, analysis))
     if analysis.is_hurried and question.settings.method == "subsampling":
@@ -145,7 +149,7 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
 
 def subgroups(section: Section, analysis: Analysis) -> None:
     question = analysis.question
-    if question.by and question.outcomes:
+    if question.by and question.outcomes and not analysis.sample.exact:
         estimates = estimate_effects(
             analysis.pooled, question.outcomes, question.subgroups, **question.options
         )
@@ -157,11 +161,12 @@ def subgroups(section: Section, analysis: Analysis) -> None:
 
 def survival(section: Section, analysis: Analysis) -> None:
     question, labels = analysis.question, analysis.sample.labels
-    if question.time is None:
+    if question.event is None:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format("the time to the event")
     options = {name: getattr(question.settings, name) for name in SURVIVAL_OPTIONS}
-    options["bias_adjust"] = question.settings.spelled_adjustment
+    # Under delayed entry, the adjustment that a record spells out is for the other outcomes.
+    options["bias_adjust"] = question.entry is None and question.settings.spelled_adjustment
     try:
         lives = genmatch.survival(
             analysis.pooled, **question.times, by=question.subgroups, **options
@@ -184,7 +189,7 @@ def survival(section: Section, analysis: Analysis) -> None:
         Plot(
             partial(figures.survival, lives, labels),
             3.4 + 0.2 * len(lives.curves.index.unique("group")),
-            f"{'Adjusted survival' if is_adjusted else 'Kaplan-Meier'} curves of the matched "
+            f"{'Adjusted' if is_adjusted else 'Unadjusted'} {lives.curves.columns[0]} curves of the matched "
             "groups, above the weighted numbers at risk.",
         ),
         Table(_for_print(lives.overall.table, analysis)),
@@ -195,6 +200,11 @@ def survival(section: Section, analysis: Analysis) -> None:
     )
     section.methods += [
         prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
+        *(prose.COMPETING.format(name) for name in _sources(question.competing)),
+        *(
+            f"Units were at risk only from their entry ({name})."
+            for name in _sources(question.entry)
+        ),
         *prose.adjustment_sentences(effects, analysis),
         f"The horizon was {horizon}.",
         *_result_sentences(effects, analysis),
@@ -210,10 +220,45 @@ def survival(section: Section, analysis: Analysis) -> None:
         section.methods += _subgroup_sentences(lives.subgroups, analysis, ratios[0].contrast)
 
 
+def by_lead(section: Section, analysis: Analysis) -> None:
+    question = analysis.question
+    if not (analysis.sample.exact and question.outcomes):
+        return
+    target = _names(question.outcomes, analysis)
+    section.answer["Effect"] = NOT_ESTIMATED.format(target)
+    options = {name: getattr(question.settings, name) for name in SURVIVAL_OPTIONS}
+    (outcome,) = question.outcomes.values()
+    study = genmatch.event_study(
+        analysis.pooled, outcome, leads=question.leads, by=question.subgroups, **options
+    )
+    section.keep("event_study", study.table)
+    section.record["pretrend_p"], section.files["event_study.png"] = study.pretrend_p, study.plot
+    section.concerns += study.concerns
+    later = {lead: one for lead, one in study.effects.items() if lead >= 0} or study.effects
+    effects, targets = list(later.values()), [f"{target} at lead {lead}" for lead in later]
+    placebo = "No placebo lead could be tested."
+    if pd.notna(study.pretrend_p):
+        placebo = f"A joint test of the placebo leads gave {words.p_in_words(study.pretrend_p)}."
+    section.answer["Effect"] = f"{_headline(effects, targets, analysis)} {placebo}"
+    caption = "Lead 0 is the first treated period. A lead that was matched on is no evidence."
+    section.add(
+        Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption),
+        Table(_for_print(study.table, analysis)),
+    )
+    section.methods += [
+        prose.BY_LEAD,
+        *prose.adjustment_sentences(effects, analysis),
+        section.answer["Effect"],
+        *prose.error_sentences(effects, analysis.sample.labels),
+    ]
+    if study.subgroups is not None:
+        _subgroup_tables(section, analysis, study.subgroups, "subgroups", "Effects")
+
+
 def closing(section: Section, analysis: Analysis) -> None:
     """What holds for all of the estimates."""
     question = analysis.question
-    n_outcomes = len(question.outcomes) + (question.time is not None)
+    n_outcomes = len(question.outcomes) + (question.event is not None)
     if n_outcomes and analysis.is_imputed:
         section.methods.append(
             "Estimates were pooled by Rubin's rules (Rubin 1987), with small-sample degrees of "
@@ -226,6 +271,10 @@ def closing(section: Section, analysis: Analysis) -> None:
 
 def _effects_in(result: Effect | ArmEffects) -> list[Effect]:
     return [result] if isinstance(result, Effect) else list(result.effects.values())
+
+
+def _sources(source: Source) -> list[Hashable]:
+    return [] if source is None else list(named(source))
 
 
 def _names(outcomes: Iterable[Hashable], analysis: Analysis) -> str:

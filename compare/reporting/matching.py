@@ -34,6 +34,7 @@ def design(section: Section, analysis: Analysis) -> None:
         # A point of a front was chosen for its size as well.
         searched = [f"The search judged balance by {prose.credited_aim(origin.optimised)}."]
     section.methods += [
+        *([sample.timing.description] if sample.timing else []),
         *prose.data_sentences(sample),
         _groups_sentence(analysis),
         *prose.by_arm({arm: one.design.describe(one) for arm, one in matches.items()}),

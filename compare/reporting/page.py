@@ -24,7 +24,7 @@ from genmatch.toolkit.presentation import tables
 from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.options import as_list, forwards_to
 from genmatch_core.progress import showing
-from genmatch_core.storage import write_atomically
+from genmatch_core.storage import Json, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,6 +51,9 @@ def report(
     time: Source = None,
     event: Source = None,
     horizon: float | timedelta | None = None,
+    competing: Source = None,
+    entry: Source = None,
+    leads: int | Sequence[int] | None = None,
     **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
     """Write the answer, the checks behind it and a methods paragraph, as one HTML page.
@@ -66,8 +69,10 @@ def report(
         The column on which to estimate the effect, or several outcomes as in `genmatch.effects`.
     by
         Adds the effects and the balance within subgroups, as in `genmatch.effects`.
-    time, event, horizon
+    time, event, horizon, competing, entry
         Add survival curves and their effects, as in `genmatch.survival`.
+    leads
+        For a panel's outcome, as in `genmatch.event_study`.
     bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
         As in `genmatch.estimate`. They need `outcome`, but `time` will do for `bias_adjust`, `level`
         and `seed`.
@@ -86,7 +91,14 @@ def report(
     >>> compare.report(matched, "report.html", outcome="re78").name
     'report.html'
     """
-    given = {"outcome": outcome, "by": by, "time": time, "event": event, "horizon": horizon}
+    times: Json = {
+        "time": time,
+        "event": event,
+        "horizon": horizon,
+        "competing": competing,
+        "entry": entry,
+    }
+    given = {"outcome": outcome, "by": by, "leads": leads, **times}
     if isinstance(result, Comparison):
         for name in (*(name for name in given if given[name] is not None), *estimate_options):
             raise OptionError(
@@ -94,14 +106,15 @@ def report(
             )
         page = comparison_page(result)
     else:
-        columns = datasets_of(result)[0].sample.data.columns
+        sample = datasets_of(result)[0].sample
+        columns = () if sample.timing else sample.data.columns
         question = Question(
             outcomes={} if outcome is None else named(outcome),
             outcome=outcome if isinstance(outcome, Hashable) and outcome in columns else None,
             by=[by] if isinstance(by, pd.Series) else as_list(by),
-            time=time, event=event, horizon=horizon, options=dict(estimate_options),
+            leads=leads, options=dict(estimate_options), **times,
         )  # fmt: skip
-        question.require_needs()
+        question.require_needs(sample)
         page = study_page(Analysis(result if isinstance(result, Sequence) else [result], question))
     write_atomically(Path(path), render(page))
     return Path(path)

@@ -58,6 +58,14 @@ ADJUSTED_SURVIVAL = (
     "is unrelated to the risk given the covariates and the group. The transformed outcome was then "
     "adjusted like any other. The hazard ratio is marginal."
 )
+COMPETING = (
+    "Risks were cumulative incidences, which allow for the competing event ({}); a weighted curve of "
+    "them is Aalen and Johansen's. The restricted mean counted the time after it as free of the event."
+)
+BY_LEAD = (
+    "Each effect was on the change in the outcome since the last period before treatment. At each "
+    "lead, the controls that had started treatment by then left, as did units that were not observed."
+)
 
 
 def methods(page: Page) -> tuple[str, list[str]]:
@@ -113,6 +121,9 @@ def adjustment_sentences(effects: list[Effect], analysis: Analysis) -> list[str]
     if needed_no_model(effects, analysis):
         return ["No differences remained for a model of the outcome to correct."]
     groups, adjustment = analysis.groups, effects[0].adjustment
+    if effects[0].contrast.startswith("conditional"):
+        terms = "the exposure" + " and the covariates" * (adjustment != "none")
+        return [f"We fitted a conditional logistic regression on {terms}, within the matched sets."]
     is_small = groups.members[groups.supplying].sum(axis=1).max() < FEWEST_FOR_CURVES
     adjustment = "ridge" if is_small and adjustment == "flexible" else adjustment
     is_paired = groups.pairing is not None and not groups.design.has_sets

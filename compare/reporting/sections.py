@@ -33,6 +33,7 @@ OF_OUTCOMES = (
     ),
     Step("estimate the subgroups' effects", effects.subgroups, keys=("subgroups",)),
     Step("compare the times to event", effects.survival, keys=("survival", "survival_subgroups")),
+    Step("estimate the effects by lead", effects.by_lead, keys=("event_study",)),
     Step("check the subgroups' balance", balance.within_subgroups, keys=("subgroup_balance",)),
     Step("bound the effect", bounds.hidden_bias, keys=("sensitivity",)),
     Step("sum up the estimates", effects.closing),

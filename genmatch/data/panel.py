@@ -98,8 +98,8 @@ def stack_periods(
         description=f"The data were a panel of {units[-1] + 1:,} units ({unit}) over "
         f"{periods.max() + 1:,} periods ({time}), and sizes count unit-periods. A unit that started "
         "treatment was compared only with units that stayed untreated in that period and had its "
-        f"treatment history over the {lags} before, from which the covariates came. "
-        + f"We left out {is_early.sum():,} starts with a shorter history. " * bool(is_early.any()),
+        f"treatment history over the {lags} before, from which the covariates came."
+        + f" We left out {is_early.sum():,} starts with a shorter history." * bool(is_early.any()),
         analysis=BY_LEAD,
     )  # fmt: skip
     return with_columns(data.drop(columns=varying).iloc[panel.origins], columns), panel

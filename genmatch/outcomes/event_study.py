@@ -11,7 +11,7 @@ import pandas as pd
 from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_in, columns_of, name_of
 from genmatch.data.panel import Panel
-from genmatch.inference.analysis import analyse
+from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import Estimates
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
@@ -162,7 +162,7 @@ def event_study(
         return Change(datasets[position], name, changes[lead][position], options)
 
     free = {lead: f"lead {lead}" for lead in changes if lead not in matched_on}
-    readers = {label: partial(read, lead) for lead, label in free.items()}
+    readers: dict[Hashable, Reader] = {label: partial(read, lead) for lead, label in free.items()}
     placebos = [label for lead, label in free.items() if lead < 0]
     overall = analyse(datasets, readers, None, options, jointly=placebos)
     has_subgroups = isinstance(by, pd.Series) or as_list(by)

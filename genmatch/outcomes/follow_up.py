@@ -58,7 +58,7 @@ class FollowUp:
             require_outcome(groups, source)
         durations = _durations(column, "time")
         events = values_of(groups, sources.event, self.event)
-        competing, entries = np.zeros((2, len(events)))
+        competing = entries = np.zeros_like(events)
         if sources.competing is not None:
             competing = values_of(groups, sources.competing, names[0])
         if sources.entry is not None:

@@ -37,7 +37,7 @@ class RiskSets:
         entering = np.bincount(self.firsts, values, len(self.times) + 1)[1:]
         return _from_each(self.total(values) - entering)
 
-    def accrued(self, values: Floats) -> Floats:
+    def accrued(self, values: Floats | Ints) -> Floats:
         """For each unit, the sum of a value per time over its time at risk."""
         so_far = np.append(0, values.cumsum())
         return np.asarray(so_far[self.slots + 1] - so_far[self.firsts])

@@ -12,8 +12,9 @@ from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
 from genmatch.inference.subgroups import By, Subgroups
 from genmatch.outcomes.effects import checked_datasets, readers
+from genmatch.outcomes.event_study import changes_by_lead
 from genmatch.outcomes.follow_up import TimeSources
-from genmatch.outcomes.sources import Outcomes
+from genmatch.outcomes.sources import Outcomes, named
 from genmatch.outcomes.time_to_event import follow
 from genmatch_core.errors import DataError
 
@@ -40,6 +41,9 @@ def rehearse(
     for groups in datasets:
         Sampling.of(groups).require_clusters(groups)
     if outcomes is None or (isinstance(outcomes, Sized) and not len(outcomes)):
+        return
+    if datasets[0].sample.exact:
+        changes_by_lead(datasets, *named(outcomes).values(), leads=None)
         return
     found = readers(datasets, outcomes, settings)
     if settings.adjustment != "flexible" or settings.method is not None:

@@ -48,7 +48,7 @@ def main(args: Front) -> None:
     question = question_of(study, effect_options)
     idle = RUN_FILES if at is None else idle_files(study, question)
     folder = Folder(output, FILES, args.source.path, idle=idle)
-    question.require_needs()
+    question.require_needs(study.sample)
     check_question(study.sample, question, options)
     front = genmatch.search_front(study.sample, progress=wants_progress(output), **options)
 

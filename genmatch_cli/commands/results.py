@@ -17,6 +17,7 @@ from genmatch_cli.files.folder import RECORD_KEYS, Folder
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import DataOptions
 from genmatch_cli.terminal import Printer, announce
+from genmatch_cli.values import numbers
 from genmatch_core.storage import Json
 
 OPTIONAL_FILES = (name for names in RECORD_KEYS.values() for name in names)
@@ -44,20 +45,25 @@ def load_groups(
 
 def question_of(study: Study, options: Json, gammas: Sequence[float] = ()) -> Question:
     asked = study.asked
+    # A panel and risk sets have read the times already.
+    time, entry = (None, None) if study.sample.timing else (asked.time, asked.entry)
+    leads = [int(lead) if lead.is_integer() else lead for lead in numbers(asked.leads, "leads")]
     return Question(
         outcomes={name: name for name in study.outcomes}, outcome=study.outcome, by=study.by,
-        time=asked.time, event=asked.event, horizon=asked.horizon, gammas=gammas, options=options,
+        time=time, event=asked.event, horizon=asked.horizon, competing=asked.competing, entry=entry,
+        leads=leads or None, gammas=gammas, options=options,
     )  # fmt: skip
 
 
 def idle_files(study: Study, question: Question, has_arms: bool = False) -> list[str]:
     """The files of a run that this one will not write."""
     is_written = {
-        "effects": study.outcomes and (has_arms or study.outcome is None),
+        "effects": study.outcomes and (has_arms or study.outcome is None) and not study.asked.unit,
+        "event_study": study.outcomes and study.asked.unit,
         "arms": has_arms and study.outcome,
         "subgroups": study.by,
-        "survival": question.time,
-        "survival_subgroups": question.time and study.by,
+        "survival": question.event,
+        "survival_subgroups": question.event and study.by,
         "pooled_balance": study.later,
         "sensitivity": question.gammas,
     }

@@ -45,7 +45,19 @@ from genmatch_core.storage import Json
 
 METRIC = ("basis", "metric_weights")
 # The options that cannot go with each of these.
-CLASHES = {"arms": ("gammas", "checkpoint", "estimand"), "imputation": ("gammas", "checkpoint")}
+CLASHES = {
+    "arms": ("gammas", "checkpoint", "estimand", "unit", "onset"),
+    "imputation": ("gammas", "checkpoint"),
+    "unit": ("gammas", "onset", "event", "entry"),
+    "onset": ("gammas", "treatment", "treated", "formula"),
+}
+NEEDS = {
+    "focal": "arms",
+    "unit": "time",
+    "onset": "time",
+    "lags": "unit",
+    "censor_at_onset": "onset",
+}
 
 
 def main(args: Run) -> None:
@@ -89,7 +101,7 @@ def main(args: Run) -> None:
     if bias_levels:
         values.require_outcome(study.outcome, ["gammas"])
         require_unclustered(study.sample)
-    question.require_needs()
+    question.require_needs(study.sample)
     if design is None:
         check_question(datasets[0], question, options | {"seed": seed})
 
@@ -130,8 +142,9 @@ def main(args: Run) -> None:
 
 
 def _refuse_clashes(given: list[str], levels: ArmOptions) -> None:
-    if levels.focal is not None and not levels.arms:
-        raise OptionError(Option("focal"), " needs ", Option("arms"), ".")
+    for name, needed in NEEDS.items():
+        if name in given and needed not in given:
+            raise OptionError(Option(name), " needs ", Option(needed), ".")
     if levels.arms and "treated" in given:
         raise OptionError(
             Option("treated"), " is for two groups. Name the target arm with ", Option("focal"), "."
@@ -199,7 +212,7 @@ def _applied(design: Design, groups: Sample | Arms) -> Any:
 
 def check_question(groups: Sample | Arms, question: Question, options: Json) -> None:
     """Try it on a plain matching, so that what must fail does so before a long search."""
-    if not question.outcomes and question.time is None:
+    if not question.outcomes and question.event is None:
         return
     n_missing = 0
     with warnings.catch_warnings(action="ignore"):

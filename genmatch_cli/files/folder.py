@@ -26,6 +26,7 @@ RECORD_KEYS = {
     "subgroups": ("subgroups.csv", "subgroup_balance.csv"),
     "survival": ("survival.csv", "curves.csv", "survival.png"),
     "survival_subgroups": ("survival_subgroups.csv",),
+    "event_study": ("event_study.csv", "event_study.png"),
     "pooled_balance": ("pooled_balance.csv",),
     "sensitivity": ("sensitivity.csv",),
     "table_one": ("table_one.csv", "table_one.tex", "table_one.md", "table_one.html"),

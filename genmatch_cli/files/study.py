@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -63,12 +64,13 @@ class Study:
             self.interpreter.plain(column, names.get(position))
             for position, (_, column) in enumerate(self.table.rows.items())
         ]
+        rows, data = pd.concat(columns, axis=1), self.sample.data
+        if timing := self.sample.timing:
+            added = data.columns.difference(timing.source.columns, sort=False)
+            rows = pd.concat([rows.iloc[timing.origins].set_axis(data.index), data[added]], axis=1)
         if self.options.id is not None:
-            position = position_of(self.options.id, self.table.header)
-            columns[position] = pd.Series(
-                self.sample.data.index, columns[position].index, name=columns[position].name
-            )
-        return pd.concat(columns, axis=1).set_axis(self.sample.data.index)
+            rows.isetitem(position_of(self.options.id, self.table.header), data.index)
+        return rows.set_axis(data.index)
 
     @property
     def file_hash(self) -> str | None:
@@ -98,7 +100,9 @@ def load(
     `legacy` is for a stored run, from `legacy_of`. Only a command that has `asked` takes several
     outcomes or imputations. `make` is called for each imputation, in their order.
     """
-    options, further = _completed(as_formerly_given(options, legacy)), asked or OutcomeOptions()
+    further = asked or OutcomeOptions()
+    options = replace(options, treatment=further.onset or options.treatment)
+    options = _completed(as_formerly_given(options, legacy))
     sampling = [name for name in ("cluster", "survey_strata") if getattr(options, name)]
     require_outcome(options.outcome or further.time, sampling)
     table = _table(options, also, further)
@@ -116,8 +120,14 @@ def load(
             data, interpreter = _variables(part, usage)
             if not legacy:
                 _refuse_idle(usage, interpreter, {*may_idle, *part.acted})
-                _refuse_totals(data[usage.treatment])
-            sample = _sample(make, data, usage, _labels(tables, part, usage, data))
+                if further.onset is None:
+                    _refuse_totals(data[usage.treatment])
+            sample = _sample(
+                partial(_timed, further) if usage.is_timed else make,
+                data,
+                usage,
+                _labels(tables, part, usage, data),
+            )
         studies.append(
             Study(
                 sample, options, part, interpreter, usage.positions, legacy or None, tables,
@@ -130,7 +140,7 @@ def load(
 def _table(options: DataOptions, also: Iterable[str], asked: OutcomeOptions) -> Table:
     if options.path is None:
         return Table(EXAMPLES[str(options.example)]())
-    items = [item for item in (options.outcome, asked.by, asked.time, asked.event) if item]
+    items = [item for item in (options.outcome, asked.by, asked.unit, *asked.sources) if item]
     wanted = [*names_in(options, also), *items, *split(items)]
     return read_table(options.path, wanted, options.encoding, options.sheet)
 
@@ -183,6 +193,8 @@ def _sample(
         propensity=usage.options.propensity_column or usage.options.propensity,
         **{name: getattr(usage.options, name) for name in passed},
     )
+    if usage.is_timed:
+        return sample
     for name in usage.outcome_columns:
         check_outcome(sample, name, usage.constrained)
     usage.keep_outcomes(lambda text: column_of(sample, text, text))
@@ -194,6 +206,18 @@ def _sample(
     if usage.extra:
         list(characteristics(sample, extra_items(sample, usage.extra)))
     return sample
+
+
+def _timed(
+    asked: OutcomeOptions, data: pd.DataFrame, treatment: str, covariates: Any, **options: Any
+) -> genmatch.Sample:
+    options["covariates"] = covariates
+    if asked.unit is not None:
+        options |= {"unit": asked.unit, "time": asked.time, "lags": asked.lags}
+        return genmatch.Sample.from_panel(data, treatment=treatment, **options)
+    del options["treated"]
+    options |= {"exit": asked.time, "entry": asked.entry, "censor_at_onset": asked.censor_at_onset}
+    return genmatch.Sample.from_risk_sets(data, onset=treatment, **options)
 
 
 def _labels(

@@ -64,24 +64,32 @@ class Usage:
         self._names, self._asked = set(map(folded, header)), asked or OutcomeOptions()
         self.legacy = legacy
         self.treatment, self.covariates = _model(options)
+        self.is_timed = bool(self._asked.unit or self._asked.onset)
         self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
         self.variables = variables_of([*self.covariates, *self.balance])
         self.outcomes = self._items(options.outcome) if asked else as_list(options.outcome)
         is_single = len(self.outcomes) == 1
         self.keep_outcomes(self._term_in)
         self.by = self._items(self._asked.by)
-        self._times = [item for item in (self._asked.time, self._asked.event) if item is not None]
+        self._times = self._asked.sources
         self.expressions = {
             item: term
             for item in (*self.outcomes, *self.by, *self._times)
             if asked and (term := self._term_in(item)) is not None
         }
         self.outcome_columns = [item for item in self.outcomes if item not in self.expressions]
-        self.outcome = self.outcome_columns[0] if is_single and self.outcome_columns else None
+        self.outcome = (
+            self.outcome_columns[0]
+            if is_single and self.outcome_columns and not self.is_timed
+            else None
+        )
         self.constrained = match_options(design).columns
         self.positions = {name: position_of(name, header) for name in self._in_use()}
         compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
-        self._strata = [*compared, *filter(None, (options.cluster, options.survey_strata))]
+        self._strata = [
+            *compared,
+            *filter(None, (options.cluster, options.survey_strata, self._asked.unit)),
+        ]
         self.groupings = [*self._strata, *self.by]
         self._refuse_double_roles()
 
@@ -129,9 +137,9 @@ class Usage:
             "presence": split(self.options.require),
             "stratum": self.groupings,
             "covariate": [*self.variables, *measured, *quantities],
-            "outcome": [*self.outcome_columns, self._asked.event],
-            "treatment": [self.treatment],
             "weight": [self.options.sample_weights, self.options.propensity_column, *self._also],
+            "outcome": [*self.outcome_columns, self._asked.event, self._asked.competing],
+            "treatment": [] if self._asked.onset else [self.treatment],
             "number": [*numeric],
             "label": [*labels],
         }
@@ -170,12 +178,14 @@ class Usage:
         balanced = variables_of([*self.balance, *self.extra])
         return [
             *names_in(self.options, self._also),
+            *as_list(self._asked.unit),
             *self._columns_in([*self.outcomes, *self.by, *self._times]),
             *(name for name in balanced if name != PROPENSITY or not self.options.propensity),
             *(
                 name
                 for name in self.constrained
-                if self._has(name) or not (name in generated or "[" in str(name))
+                if self._has(name)
+                or not (name in generated or re.search(r"\[|_lag\d+$", str(name)))
             ),
         ]
 
