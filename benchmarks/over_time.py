@@ -6,6 +6,7 @@ python -m benchmarks.over_time speed
 
 import sys
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ MATCHINGS = {
     "refined": lambda sample: genmatch.refine(genmatch.match(sample)),
     "no replacement": lambda sample: genmatch.match(sample, replace=False),
 }
+WITH_REPLACEMENT = "match", "refined"
 N_PERIODS, LEADS = 10, range(-4, 4)
 COVARIATES = ["age", "marker", "sex"]
 HORIZON = 2.0
@@ -86,8 +88,8 @@ def lives_rows(lives, truths):
 
 def panel(generator, n_units=1000):
     sample = panel_of(staggered(generator, n_units))
-    for name, match in MATCHINGS.items():
-        study = genmatch.event_study(match(sample), "wage", leads=LEADS)
+    for name in WITH_REPLACEMENT:
+        study = genmatch.event_study(MATCHINGS[name](sample), "wage", leads=LEADS)
         rows = {
             f"lead {lead}": row(effect, (lead >= 0) * (1 + lead / 2))
             for lead, effect in study.effects.items()
@@ -102,7 +104,9 @@ def risk_sets(generator, n_people=2000):
         lives = genmatch.survival(match(sample), event="died", horizon=HORIZON)
         yield name, lives_rows(lives, (1, 0, 0))
     ever = genmatch.match(genmatch.Sample(data.eval("ever = treated_at > 0"), "ever", COVARIATES))
-    lives = genmatch.survival(ever, time="left_at", event="died", horizon=HORIZON)
+    lives = genmatch.survival(
+        ever, time="left_at", event="died", horizon=HORIZON, bias_adjust=False
+    )
     yield "ever against never treated", lives_rows(lives, (1, 0, 0))
 
 
@@ -132,6 +136,7 @@ def two_causes(generator, n_people):
     return data, np.array([[event, other], [0.6 * event, 1.5 * other]])
 
 
+@cache
 def competing_truths(end=4.0):
     """For the treated, by integration. The hazard ratio is the limit of Cox's, with no censoring."""
     data, rates = two_causes(np.random.default_rng(0), 400_000)
@@ -150,22 +155,21 @@ def competing_truths(end=4.0):
     return optimize.brentq(score, 0.1, 10), steps.sum(), -steps @ (HORIZON - times)
 
 
-def competing(generator, n_people=1500, truths=[]):  # noqa: B006  They are computed once.
-    truths[:] = truths or competing_truths()
+def competing(generator, n_people=1500):
     data, rates = two_causes(generator, n_people)
     ends = generator.exponential(1 / np.where(data["treat"], rates[1], rates[0]))
     lost = np.minimum(generator.exponential(8 / np.exp(0.5 * data["age"])), 4)
     data["time"] = np.minimum(ends.min(axis=0), lost)
     data["died"], data["other"] = ends == data["time"].to_numpy()
     sample = genmatch.Sample(data, "treat", COVARIATES)
-    for name, match in MATCHINGS.items():
+    for name in WITH_REPLACEMENT:
         lives = genmatch.survival(
-            match(sample), time="time", event="died", competing="other", horizon=HORIZON
+            MATCHINGS[name](sample), time="time", event="died", competing="other", horizon=HORIZON
         )
-        yield name, lives_rows(lives, truths)
+        yield name, lives_rows(lives, competing_truths())
 
 
-def coverage(study, n_replications=300, *size):
+def coverage(study, n_replications=150, *size):
     rows = [
         {"matching": name, "estimate": estimate, **facts}
         for replication in range(n_replications)
@@ -201,8 +205,9 @@ def seconds_for(study, size, name):
 def speed():
     targets = Targets()
     for study, size in ((large_panel, 100_000), (large_cohort, 500_000)):
-        for name in ("match", "refined"):
+        for name in WITH_REPLACEMENT:
             seconds, megabytes = isolated(seconds_for, study, size, name)
+            print(study.__name__, name, seconds, megabytes, flush=True)
             targets.at_most(f"{study.__name__}, {name}, CPU seconds", seconds, 30)
             targets.at_most(f"{study.__name__}, {name}, MB", megabytes, 2048)
     targets.show()

@@ -28,7 +28,7 @@ RULES = {
 
 def can_refine(matched: Match) -> bool:
     design = matched.design
-    if design.supplied and design.supplied.given is None:
+    if matched.sample.windows or (design.supplied and design.supplied.given is None):
         return False
     return matched.pairing is not None and not design.has_sets and not design.refined_from
 

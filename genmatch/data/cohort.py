@@ -36,7 +36,7 @@ class Cohort(Timing):
 def stack_people(
     data: pd.DataFrame, onset: Hashable, exit: Hashable, entry: Hashable, censor_at_onset: bool
 ) -> tuple[pd.DataFrame, Cohort]:
-    """The treated people's rows, and then those of everybody who is in any risk set."""
+    """The treated people's rows by date, and then those of everybody who is in any risk set."""
     require_flag("censor_at_onset", censor_at_onset)
     columns = [column_in(data, name) for name in (onset, exit, entry) if name is not None]
     if not columns[0].count():
@@ -56,7 +56,7 @@ def stack_people(
             raise DataError(
                 f"{fault} where {first(column, wrong)}. Mend such rows, or leave them out."
             )
-    treated = np.flatnonzero(~np.isnan(onsets))
+    treated = onsets.argsort(kind="stable")[: columns[0].count()]
     dates, own = np.unique(onsets[treated], return_inverse=True)
     # Controls may leave on the index date only if the treated can, or either would have immortal time.
     starts_first = bool((onsets == exits).any())

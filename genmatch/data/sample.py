@@ -561,10 +561,10 @@ def require_sample(sample: object) -> None:
 
 
 def require_no_windows(sample: Sample) -> None:
-    """Refuse risk sets, for a design that forms strata or weights and so has no index dates."""
+    """Refuse risk sets, for a design that forms sets or weights across index dates."""
     if sample.windows:
         raise DataError(
-            "Risk sets need a design that pairs people by distance, such as ",
+            "Risk sets need a design that takes each one's nearest controls, such as ",
             Option("design", "nearest", python="genmatch.match"), ", which takes ", Option("exact"), ".",
         )  # fmt: skip
 

@@ -46,7 +46,7 @@ class Genetic(Nearest):
             "We used genetic matching (Diamond and Sekhon 2013) on "
             f"{covariates_in_words(matched.sample)}. A genetic algorithm chose how much each "
             f"counts in a weighted {DISTANCES[self.basis]}. "
-            f"{self.describe_pairing()}{ties}{self.describe_rules(matched.sample)}"
+            f"{self.describe_pairing(matched.sample)}{ties}{self.describe_rules(matched.sample)}"
         )
 
     @classmethod

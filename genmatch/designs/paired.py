@@ -12,7 +12,7 @@ import pandas as pd
 from genmatch.data.cells import Cells
 from genmatch.data.named import is_score, score_of
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
-from genmatch.data.sample import Sample, require_sample
+from genmatch.data.sample import Sample, require_no_windows, require_sample
 from genmatch.distance.constraints import on_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
 from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
@@ -64,6 +64,8 @@ class Paired(PairRules, Design):
 
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
+        if self.has_sets:
+            require_no_windows(sample)
         warn_if_ties_are_idle(self.options, getattr(self, "tie_tolerance", None))
         return self.solve(
             Problem(sample, self.options, (), self.matches_on_score, self.table(sample))
@@ -136,7 +138,7 @@ class Paired(PairRules, Design):
     def may_reuse(self, pairing: Pairing) -> bool:
         return self.options.replace
 
-    def describe_pairing(self) -> str:
+    def describe_pairing(self, sample: Sample) -> str:
         """How many matches each unit took, and how."""
         options = self.options
         count = "one match" if options.n_matches == 1 else f"{options.n_matches} matches"
@@ -148,10 +150,11 @@ class Paired(PairRules, Design):
             return f"{sought}, with replacement; equally near matches shared the weight."
         if options.n_matches > 1 and (varies or options.order == "largest"):
             sought += ", one in each round"
-        return f"{sought}, without replacement, {ORDERS[options.order]}."
+        order = "in order of date" if sample.windows else ORDERS[options.order]
+        return f"{sought}, without replacement, {order}."
 
     def describe_pairs(self, sample: Sample) -> str:
-        return self.describe_pairing() + self.describe_rules(sample)
+        return self.describe_pairing(sample) + self.describe_rules(sample)
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         return score_of(matched.sample).notices if self._fits_score(matched.sample) else ()

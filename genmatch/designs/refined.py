@@ -80,6 +80,8 @@ class Refined(Design):
             keep_apart = [np.arange(len(sample))]
             loss = self.measure.bind(seen_by(measure, sample, self.estimand))
             measure, opaque = (loss, None) if isinstance(loss, MomentGaps) else (SMD(), loss)
+        if sample.windows and (opaque or not self.spread):
+            raise DataError("In risk sets, swaps would favour controls by how long they live.")
         problem = Problem(
             sample, self.options, keep_apart, self.base.matches_on_score, self.table(sample)
         )
@@ -94,7 +96,7 @@ class Refined(Design):
             slack = SPREAD_CROWDING if self.spread else 1
             found = try_swaps(state(found), state(links), opaque, stretch, slack)
         if found is None and self.spread:
-            return replace(self, spread=False).improve(start)
+            return start if sample.windows else replace(self, spread=False).improve(start)
         if found is None:
             raise FitnessError(
                 "The fitness gave one matching two losses. It must be deterministic."
@@ -106,13 +108,14 @@ class Refined(Design):
     def describe(self, matched: Match) -> str:
         aim = aim_of(self.measure)
         if self.spread:
+            squared = "shares" if matched.sample.windows else "weights"
             limit = self.max_stretch and (
                 f" The mean distance within pairs grew by a factor of at most {self.max_stretch:g}."
             )
             return (
                 f"{self.base.describe(matched)} We then refined the matching, sharing each unit's "
                 "weight among the allowed matches near it. The shares minimised a convex sum of the "
-                "distance within pairs, the squared weights, and the squared imbalance in the "
+                f"distance within pairs, the squared {squared}, and the squared imbalance in the "
                 "covariates' means and distributions and in a propensity score. "
                 f"{'' if is_built_in(self.measure) else 'They were also chosen to lower our own loss. '}"
                 f"That kept the constraints, and did not raise the {aim}.{limit or ''}"

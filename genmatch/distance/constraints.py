@@ -68,10 +68,6 @@ class Constraints:
         self.calipers = self._calipers(sample, options)
         for name, window in named_windows(options):
             self.calipers += _one_sided(look_up(sample, name), window)
-        if sample.windows and options.estimand != "ATT":
-            raise OptionError(
-                "Only the treated have index dates, so ", Option("estimand"), " must be ATT."
-            )
         for name, window in sample.windows.items():
             rules = _one_sided(look_up(sample, name), window)
             self.calipers += [rule._replace(name=RISK_SET) for rule in rules]

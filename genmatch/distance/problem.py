@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
 from genmatch.distance.table import entries
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
-from genmatch_core.errors import DataError, Option
+from genmatch_core.errors import DataError, Option, OptionError
 
 if TYPE_CHECKING:
     from genmatch.distance.neighbours.index import Points
@@ -44,8 +45,8 @@ class Problem:
         on_score: bool = False,
         table: Floats | None = None,
     ) -> None:
-        self.sample, self.options = sample, options
         self.on_score, self.table = on_score, table
+        self.sample, self.options = sample, _by_date(options) if sample.windows else options
         self.constraints = Constraints(sample, options)
         values = sample.distance.values
         others = [sample.treated, *keep_apart, *self.constraints.distinguishing_columns()]
@@ -117,6 +118,20 @@ class Problem:
             is_tied = not np.diff(falling[order]).all()
             return np.lexsort([self.ranks[seekers], falling]) if is_tied else order
         return np.argsort(seekers if self.options.order == "data" else self.ranks[seekers])
+
+
+def _by_date(options: MatchOptions) -> MatchOptions:
+    """Risk sets choose in the order of their rows, which is by date.
+
+    A later set that chose first would take the controls who live long.
+    """
+    has_rounds = not options.replace and options.fewest_matches < options.n_matches
+    if options.estimand != "ATT" or options.order not in ("closest", "data") or has_rounds:
+        raise OptionError(
+            "In risk sets the treated take their matches in order of date, which rules out any other ",
+            Option("estimand"), " or ", Option("order"), ", and rounds under ", Option("min_matches"), ".",
+        )  # fmt: skip
+    return options if options.replace else replace(options, order="data")
 
 
 def tie_ranks(sample: Sample, seed: int = 0) -> Ints:

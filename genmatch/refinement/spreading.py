@@ -34,6 +34,8 @@ TIE = 1e-8
 DISTANCE_COST, EVENNESS = 0.4, 0.6
 # Seekers beyond so many for each effective partner add no information, and so no weight on balance.
 MOST_LOAD = 3
+# In risk sets, reuse costs this many times less. Controls are reused because they live long.
+UNCROWDED = 1e4
 # A share is a whole number of these steps of its seeker's largest. A power of 2 divides exactly.
 N_STEPS = 256
 # A measure of distributions is taken to this share of the start's, or as near as the rounds get.
@@ -142,14 +144,15 @@ class Side:
             whole.covariates, score, start.as_seeker, cells.first[self._used]
         )
         size = min(effective_size(start.as_seeker), MOST_LOAD * effective_size(start.as_partner))
+        room = UNCROWDED if whole.problem.sample.windows else 1
         self._program = Program(
             starts=starts,
             partners=partners,
             costs=DISTANCE_COST * further,
             weights=weights * size / weights.sum(),
-            capacities=capacities[self._used],
+            capacities=room * capacities[self._used],
             features=self._usual,
-            evenness=EVENNESS,
+            evenness=room * EVENNESS,
         )
 
     def solve(self, closeness: float) -> Pairing:

@@ -219,7 +219,7 @@ class Usage:
     def _refuse_double_roles(self) -> None:
         """Two spellings can name one column, which the library could not know."""
         taken = dict.fromkeys(self._positions_of(self.variables), "among the covariates")
-        outcomes = [("outcome", name) for name in self.outcome_columns]
+        outcomes = [("outcome", name) for name in self.outcome_columns if not self._asked.unit]
         for role, name in (("treatment", self.treatment), *outcomes, ("id", self.options.id)):
             if name is None:
                 continue
