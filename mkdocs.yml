@@ -52,6 +52,7 @@ nav:
       - report.md
   - Further:
       - outcomes.md
+      - over-time.md
       - arms.md
       - frontier-designs.md
       - compare.md

@@ -15,6 +15,7 @@ import genmatch
 from benchmarks.data import nsw
 from examples import (
     balance_study,
+    castle_doctrine,
     chosen_measure,
     compare_measures,
     demo,
@@ -85,6 +86,13 @@ def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path, monkeypat
     assert (gains["low"] > 0).all()
     page = (tmp_path / "nhefs_report.html").read_text(encoding="utf-8")
     assert all(title in page for title in ("Table 1", "Effects by Sex", "Time to event"))
+
+
+def test_homicide_rises_after_the_castle_laws_and_not_before(tmp_path, monkeypatch):
+    monkeypatch.setattr("compare.report", Mock())
+    study = castle_doctrine.main(tmp_path, max_evaluations=64)
+    assert study.table["n_treated"][0] == 21
+    assert (study.table["estimate"].loc[0:] > 0).all() and study.pretrend_p > 0.05
 
 
 def test_balance_study(tmp_path):

@@ -133,6 +133,5 @@ def _variances(sets: RiskSets, sampling: Sampling) -> Floats:
         value, influence = sets.area(1.0 * (slots == slot))
         at_knot = Influenced(value=value, influence=influence, weights=sets.weights)
         ratios.append(sampling.covariance([at_knot])[0, 0] / independent[slot])
-    return np.asarray(
-        independent * np.interp(drops.searchsorted(slots, "right") - 1, knots, ratios)
-    )
+    at_drops = independent[drops] * np.interp(np.arange(len(drops)), knots, ratios)
+    return np.append(0, at_drops)[drops.searchsorted(slots, "right")] * (independent > 0)

@@ -22,7 +22,7 @@ import frontier
 import genmatch
 from genmatch.designs.unmatched import Unmatched
 from tests.genmatch.outside_designs import TwoNearest
-from tests.options.shared import DATA, NAMES, PUBLIC, STACKED, asks_for_workers
+from tests.options.shared import DATA, LONG, NAMES, PUBLIC, STACKED, asks_for_workers
 
 QUICK = {"population": 8, "max_evaluations": 48}
 SAMPLE = genmatch.Sample(DATA, "treat", NAMES)
@@ -39,6 +39,8 @@ with patch("compare.comparison.score_within", return_value=SCORE):
     COMPARISON = compare.measures(SAMPLE, ["smd"], outcome="out", seeds=1, **QUICK)
 ARMS = genmatch.Arms(DATA, "grade", NAMES, focal=0)
 MATCHED_ARMS = ARMS.match()
+PANEL = {"unit": "unit", "time": "period", "treatment": "treat", "covariates": [*NAMES, "out"]}
+MATCHED_PANEL = genmatch.match(genmatch.Sample.from_panel(LONG, **PANEL))
 FORBIDDEN = list(zip(MATCHED.pairs["treated"], MATCHED.pairs["control"], strict=True))
 
 
@@ -109,6 +111,10 @@ CALLS = {
     "genmatch.MatchOptions": lambda kind, sample=SAMPLE, **o: genmatch.match(sample, **vars(kind(**o))),
     "genmatch.Sample": then(matching_of, DATA, "treat", covariates=NAMES),
     "genmatch.Sample.from_formula": then(matching_of, formula="treat ~ x + y + z", data=DATA),
+    "genmatch.Sample.from_panel": then(matching_of, LONG, **PANEL),
+    "genmatch.Sample.from_risk_sets": then(matching_of, DATA, covariates=NAMES, onset="onset", exit="out"),
+    "genmatch.event_study": then(lambda study: (study.subgroups or study).table, MATCHED_PANEL, "out"),
+    "genmatch.EventStudy.plot": lambda plot, **o: plot(genmatch.event_study(MATCHED_PANEL, "out"), **o),
     "genmatch.Sample.with_propensity": then(lambda sample: sample.propensity, SAMPLE),
     "genmatch.Sample.subsample": then(lambda part: part.distance.names, SAMPLE.with_propensity(), np.arange(30)),
     "genmatch.Sample.to_balance": then(lambda covariates: covariates.focal, SAMPLE),
@@ -285,6 +291,17 @@ LIBRARY = {
     "group": trial("controls"),
     "event": trial("seen", time="other + 9", event="site"),
     "horizon": trial(9),
+    "competing": trial("(site == 0) & (grade == 0)"),
+    "entry": trial("out - 4", bias_adjust=False),
+    "report:competing": trial("(site == 0) & (grade == 0)", time="other + 9", event="site"),
+    "report:entry": trial("other / 2 + 4", time="other + 9", event="site"),
+    "from_risk_sets:entry": trial("grade / 2"),
+    "censor_at_onset": lambda call: len({call(censor_at_onset=flag)[0].sample.timing.ends.sum() for flag in (True, False)}) == 2,
+    **{f"{name}:{option}": lambda call, option=option: getattr(call(**{option: "grade"})[0].sample, option) == "grade" for name in ("from_panel", "from_risk_sets") for option in ("cluster", "survey_strata")},
+    "from_panel:treated": lambda call: pytest.raises(genmatch.DataError, call, treated=0).match("No unit starts"),
+    "lags": trial(2),
+    "leads": trial([0]),
+    "event_study:seed": trial(1, bias_adjust=Ridge()),
     "report:horizon": trial(9, time="other + 9", event="site"),
     "id": trial("person"),
     "imputation": trial("m"),

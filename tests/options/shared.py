@@ -34,10 +34,13 @@ def cohort(n=40):
         "site": rng.integers(2, size=n), "grade": rng.integers(3, size=n),
         "w": rng.integers(1, 4, size=n), "gappy": np.where(np.arange(n) % 9, extra, np.nan).round(2),
         "flipped": 1 - treat, "seen": np.sign(np.arange(n) % 9),
+        "onset": np.where(treat, 1 + np.arange(n) / 10, np.nan),
     })  # fmt: skip
 
 
 DATA = cohort()
+# Each row of the data as a unit over four periods. The treated start in the third or the fourth.
+LONG = pd.concat([DATA.assign(unit=DATA.index, period=k, treat=DATA["treat"] * (k > 1 + DATA["site"]), out=DATA["out"] + np.sin(k * DATA["y"])) for k in range(4)], ignore_index=True)  # fmt: skip
 STACKED = pd.concat([DATA.assign(x=DATA["x"] + k * DATA["extra"] / 9, m=k, person=DATA.index + 7) for k in (1, 2)]).eval("_mi_m = 3 - m")  # fmt: skip
 
 

@@ -24,6 +24,7 @@ from tests.genmatch_cli.running import invoke
 from tests.options.shared import (
     COMMANDS,
     DATA,
+    LONG,
     NAMES,
     STACKED,
     asks_for_workers,
@@ -45,6 +46,7 @@ def _among_the_files(tmp_path_factory):
 def write_files(sample):
     STACKED.drop(columns="_mi_m").to_csv("stacked.csv", index=False)
     DATA.to_csv("data.csv", index=False)
+    LONG.to_parquet("long.parquet", index=False)
     DATA.to_parquet("data.parquet", index=False)
     DATA.assign(x=DATA["extra"]).to_csv("moved.csv", index=False)
     labels = np.array(["NA", "Zürich", "Bern"])[DATA["grade"]]
@@ -132,6 +134,13 @@ COMMAND_LINE = {
     "--by": "--by site",
     "--event": "--event seen | --time out --event site",
     "--horizon": "--horizon 9 | --time out --event site",
+    "--competing": "--competing site+grade==0 | --time out --event site",
+    "--entry": "--entry out-4 | --time out --event site",
+    "--onset": "--onset onset | !--treatment !--outcome --time out --event site",
+    "--censor-at-onset": "--no-censor-at-onset | !--treatment !--outcome --onset onset --time out --event site",
+    "--unit": "--unit unit | --path long.parquet --time period",
+    "--lags": "--lags 2 | --path long.parquet --unit unit --time period",
+    "--leads": "--leads 0 | --path long.parquet --unit unit --time period",
     "--imputation": "--imputation m | --path stacked.csv",
     "--time": "--time z+w | --time out --event site",
     "--basis": "--basis cholesky",
