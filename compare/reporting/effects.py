@@ -25,7 +25,7 @@ NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the
 NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
 SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
 DETAILS = ("treated", "control", "arm_mean", "versus_mean", "estimand", "contrast")
-DETAILS += ("n_treated", "n_controls", "matched_on")
+OF_LEADS = ("n_treated", "n_controls", "matched_on")
 
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
@@ -378,7 +378,7 @@ def _for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         )  # fmt: skip
         columns["p, all equal"] = written(words.p_in_print, "p_difference")
     else:
-        for name in table.columns.intersection(DETAILS):
+        for name in table.columns.intersection(DETAILS + OF_LEADS):
             columns[name.replace("_", " ").capitalize()] = list(table[name].map(tables.number))
     shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
     if analysis.has_arms:

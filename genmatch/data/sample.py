@@ -319,8 +319,8 @@ class Sample:
         Examples
         --------
         >>> import genmatch
-        >>> data = genmatch.datasets.lalonde().eval("trained = educ.where(treat == 1)\nleft = age")
-        >>> genmatch.Sample.from_risk_sets(data, covariates=["re74"], onset="trained", exit="left")
+        >>> data = genmatch.datasets.lalonde().eval("trained = educ.where(treat == 1)")
+        >>> genmatch.Sample.from_risk_sets(data, covariates=["re74"], onset="trained", exit="age")
         Sample(185 treated, 441 controls; is_treated: True versus False; covariates 're74')
         """
         rows, cohort = stack_people(own_frame(data), onset, exit, entry, censor_at_onset)

@@ -43,7 +43,7 @@ def rehearse(
     if outcomes is None or (isinstance(outcomes, Sized) and not len(outcomes)):
         return
     if datasets[0].sample.exact:
-        changes_by_lead(datasets, *named(outcomes).values(), leads=None)
+        changes_by_lead(datasets, next(iter(named(outcomes).values())), None)
         return
     found = readers(datasets, outcomes, settings)
     if settings.adjustment != "flexible" or settings.method is not None:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import compare
 import frontier
 import genmatch
 from benchmarks.over_time import panel_of, risk_sets_of, staggered, two_causes, waiting
@@ -95,7 +96,10 @@ def test_errors_and_the_placebo_test_are_clustered_by_unit():
     study = genmatch.event_study(matched, "wage", leads=[-4, -3], bias_adjust=False)
     rows, totals = sample.data, []
     is_treated = rows["union"] == 1
-    weights = (is_treated.groupby(rows["year"]).transform("sum") / (~is_treated).groupby(rows["year"]).transform("sum")).mask(is_treated, 1)  # fmt: skip
+    weights = (
+        is_treated.groupby(rows["year"]).transform("sum")
+        / (~is_treated).groupby(rows["year"]).transform("sum")
+    ).mask(is_treated, 1)
     for lead in (-4, -3):
         change = (LONG["wage"].shift(-lead) - LONG["wage"].shift())[rows.index]
         influence = 0
@@ -132,7 +136,14 @@ def test_period_and_history_bind_in_every_design(design):
 
 def test_a_panel_holds_only_what_came_before():
     sample = panel_of(LONG)
-    assert sample.covariates.names == ("size", "skill", "demand_lag1", "demand_lag2", "wage_lag1", "wage_lag2")  # fmt: skip
+    assert sample.covariates.names == (
+        "size",
+        "skill",
+        "demand_lag1",
+        "demand_lag2",
+        "wage_lag1",
+        "wage_lag2",
+    )
     np.testing.assert_array_equal(sample.column("wage_lag2"), LONG["wage"][sample.ids - 2])
     assert "wage" not in sample.data
     with pytest.raises(DataError, match="event_study"):
@@ -166,7 +177,9 @@ def test_each_control_is_the_nearest_in_its_risk_set(replace):
     data = PEOPLE.assign(
         came=PEOPLE[["treated_at", "left_at"]].min(axis=1) * (PEOPLE.index % 3) / 3
     )
-    sample = Sample.from_risk_sets(data, covariates=["age"], onset="treated_at", exit="left_at", entry="came")  # fmt: skip
+    sample = Sample.from_risk_sets(
+        data, covariates=["age"], onset="treated_at", exit="left_at", entry="came"
+    )
     expected, free = {}, data
     for person, date in data["treated_at"].dropna().sort_values().items():
         at_risk = free[
@@ -190,7 +203,10 @@ def test_survival_in_risk_sets_is_that_of_the_rows_written_out(censors):
     )
     is_cut = controls["treated_at"].notna() & censors
     assert controls["treated_at"].notna().any()
-    controls = controls.assign(left_at=controls["left_at"].mask(is_cut, controls["treated_at"]), died=controls["died"] & ~is_cut)  # fmt: skip
+    controls = controls.assign(
+        left_at=controls["left_at"].mask(is_cut, controls["treated_at"]),
+        died=controls["died"] & ~is_cut,
+    )
     rows = pd.concat(
         [treated.assign(start=treated["treated_at"], treat=1), controls.assign(treat=0)]
     )
@@ -198,22 +214,24 @@ def test_survival_in_risk_sets_is_that_of_the_rows_written_out(censors):
     written = zip(
         treated.index.get_indexer(pairs["treated"]), len(treated) + pairs.index, strict=True
     )
-    plain = Match.from_pairs(Sample(rows, "treat", ["age"], balance=["start"], cluster="person"), list(written))  # fmt: skip
+    plain = Match.from_pairs(
+        Sample(rows, "treat", ["age"], balance=["start"], cluster="person"), list(written)
+    )
     asked = {"event": "died", "horizon": 1, "bias_adjust": False}
     theirs = genmatch.survival(plain, time="left_at - start", **asked).table
     pd.testing.assert_frame_equal(genmatch.survival(matched, **asked).table, theirs)
 
 
 def test_spreading_in_risk_sets_does_not_favour_controls_who_leave_early():
-    """Twins are in the same first risk set, and only one of them lives to be in the later ones."""
-    onsets = [1, *[3] * 20, *[np.nan] * 4]
-    ages = [0.09, *np.linspace(0.15, 0.4, 20), 0.1, 0.1, -0.3, 0.5]
-    data = pd.DataFrame({"age": ages, "treated_at": onsets, "left_at": [9] * 21 + [2, 9, 9, 9]})
-    sample = Sample.from_risk_sets(data, covariates=["age"], onset="treated_at", exit="left_at")
-    shares = (
-        genmatch.refine(genmatch.match(sample)).pairs.query("treated == 0").set_index("control")
-    )
-    assert shares["weight"][21] == pytest.approx(shares["weight"][22], rel=0.05)
+    """Of two twins who are in the same early risk sets, only one lives to be in the later ones."""
+    never = PEOPLE[PEOPLE["treated_at"].isna()]
+    twins = never.assign(left_at=9), never.assign(left_at=1).set_axis(never.index + 1000)
+    pairs = genmatch.refine(
+        genmatch.match(risk_sets_of(pd.concat([PEOPLE.dropna(), *twins])))
+    ).pairs
+    early = pairs[PEOPLE["treated_at"][pairs["treated"]].to_numpy() < 1]
+    lasting, leaving = (early["weight"] @ early["control"].isin(one.index) for one in twins)
+    assert leaving == pytest.approx(lasting, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -228,9 +246,11 @@ def test_spreading_in_risk_sets_does_not_favour_controls_who_leave_early():
         lambda sample: genmatch.refine(genmatch.match(sample, replace=False)),
         lambda sample: genmatch.estimate(genmatch.match(sample), "died"),
         lambda sample: genmatch.survival(genmatch.match(sample), time="left_at", event="died"),
-        lambda sample: genmatch.survival(Match.from_weights(sample, genmatch.match(sample).unit_weights), event="died"),
+        lambda sample: genmatch.survival(
+            Match.from_weights(sample, genmatch.match(sample).unit_weights), event="died"
+        ),
     ],
-)  # fmt: skip
+)
 def test_risk_sets_refuse_what_would_look_ahead_or_ignore_the_index_date(call):
     with pytest.raises(genmatch.MatchingError, match=r"[Rr]isk sets"):
         call(risk_sets_of(PEOPLE))
@@ -248,15 +268,18 @@ def test_the_conditional_odds_ratio_agrees_with_clogit(adjusts):
 
 
 def test_the_command_runs_and_rebuilds_both(tmp_path, monkeypatch):
-    import compare
-
-    skip_scores_and_figures(monkeypatch, compare.score(genmatch.match(Sample(LONG[:200], "union", ["size"])), "ami"))  # fmt: skip
+    skip_scores_and_figures(
+        monkeypatch, compare.score(genmatch.match(Sample(LONG[:200], "union", ["size"])), "ami")
+    )
     monkeypatch.chdir(tmp_path)
     LONG.to_parquet("long.parquet")
     PEOPLE.to_parquet("people.parquet")
     plain = "--design nearest --no-bias-adjust"
     panel = "long.parquet --unit firm --time year --treatment union --lags 2 --outcome wage"
-    record = as_json("run", *f"{panel} --covariates size,skill,demand,wage --leads -3,0 {plain} --out panel".split())  # fmt: skip
+    record = as_json(
+        "run",
+        *f"{panel} --covariates size,skill,demand,wage --leads -3,0 {plain} --out panel".split(),
+    )
     study = genmatch.event_study(
         genmatch.match(panel_of(LONG)), "wage", leads=[-3, 0], bias_adjust=False
     )

@@ -40,7 +40,7 @@ def cohort(n=40):
 
 DATA = cohort()
 # Each row of the data as a unit over four periods. The treated start in the third or the fourth.
-LONG = pd.concat([DATA.assign(unit=DATA.index, period=k, treat=DATA["treat"] * (k > 1 + DATA["site"]), out=DATA["out"] + np.sin(k * DATA["y"])) for k in range(4)], ignore_index=True)  # fmt: skip
+LONG = pd.concat([DATA.assign(unit=DATA.index, period=k, treat=DATA["treat"] * (k > 1 + DATA["site"]), out=DATA["out"] + np.sin(k * DATA["y"])) for k in range(4)], ignore_index=True).eval("flipped = 1 - treat")  # fmt: skip
 STACKED = pd.concat([DATA.assign(x=DATA["x"] + k * DATA["extra"] / 9, m=k, person=DATA.index + 7) for k in (1, 2)]).eval("_mi_m = 3 - m")  # fmt: skip
 
 

@@ -139,7 +139,7 @@ COMMAND_LINE = {
     "--onset": "--onset onset | !--treatment !--outcome --time out --event site",
     "--censor-at-onset": "--no-censor-at-onset | !--treatment !--outcome --onset onset --time out --event site",
     "--unit": "--unit unit | --path long.parquet --time period",
-    "--lags": "--lags 2 | --path long.parquet --unit unit --time period",
+    "--lags": "--lags 2 | --covariates x,out --path long.parquet --unit unit --time period",
     "--leads": "--leads 0 | --path long.parquet --unit unit --time period",
     "--imputation": "--imputation m | --path stacked.csv",
     "--time": "--time z+w | --time out --event site",
