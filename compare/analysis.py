@@ -20,6 +20,7 @@ from genmatch_core.storage import Json
 
 SCORE_WORK = 1.2
 SURVIVAL_OPTIONS = ("bias_adjust", "level", "seed")
+TIMES = ("time", "event", "horizon", "competing", "entry")
 Matching = Match | MatchedArms
 
 
@@ -46,9 +47,7 @@ class Question:
 
     @property
     def times(self) -> Json:
-        return {
-            name: getattr(self, name) for name in ("time", "event", "horizon", "competing", "entry")
-        }
+        return {name: getattr(self, name) for name in TIMES}
 
     @property
     def settings(self) -> EstimateOptions:

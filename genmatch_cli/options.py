@@ -213,8 +213,7 @@ class OutcomeOptions:
         str | None, effect("Also within each value of these columns, in turn: 'sex,age > 50'.")
     ] = None
     time: Annotated[
-        str | None,
-        effect("The time to an event or to censoring, or 'end - start'; or a panel's period."),
+        str | None, effect("The time of an event or censoring, as 'end - start'; or a period.")
     ] = None
     event: Annotated[str | None, effect("The column that is 1 for an event, and else 0.")] = None
     horizon: Annotated[

@@ -13,8 +13,7 @@ from compare.analysis import SURVIVAL_OPTIONS, Analysis
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
 from genmatch import ArmEffects, Effect, Match
-from genmatch.toolkit.analysis import Estimates, estimate_effects, named, split_effect
-from genmatch.toolkit.data import Source
+from genmatch.toolkit.analysis import Estimates, estimate_effects, split_effect
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant, tables
 from genmatch_core.errors import MatchingError
@@ -200,11 +199,8 @@ def survival(section: Section, analysis: Analysis) -> None:
     )
     section.methods += [
         prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
-        *(prose.COMPETING.format(name) for name in _sources(question.competing)),
-        *(
-            f"Units were at risk only from their entry ({name})."
-            for name in _sources(question.entry)
-        ),
+        *[prose.COMPETING] * (question.competing is not None),
+        *["Units were at risk only from their entry."] * (question.entry is not None),
         *prose.adjustment_sentences(effects, analysis),
         f"The horizon was {horizon}.",
         *_result_sentences(effects, analysis),
@@ -271,10 +267,6 @@ def closing(section: Section, analysis: Analysis) -> None:
 
 def _effects_in(result: Effect | ArmEffects) -> list[Effect]:
     return [result] if isinstance(result, Effect) else list(result.effects.values())
-
-
-def _sources(source: Source) -> list[Hashable]:
-    return [] if source is None else list(named(source))
 
 
 def _names(outcomes: Iterable[Hashable], analysis: Analysis) -> str:

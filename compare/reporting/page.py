@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from compare.analysis import Analysis, Question
+from compare.analysis import TIMES, Analysis, Question
 from compare.comparison import Comparison
 from compare.reporting import prose, words
 from compare.reporting.blocks import Page, Plot
@@ -91,13 +91,7 @@ def report(
     >>> compare.report(matched, "report.html", outcome="re78").name
     'report.html'
     """
-    times: Json = {
-        "time": time,
-        "event": event,
-        "horizon": horizon,
-        "competing": competing,
-        "entry": entry,
-    }
+    times: Json = dict(zip(TIMES, (time, event, horizon, competing, entry), strict=True))
     given = {"outcome": outcome, "by": by, "leads": leads, **times}
     if isinstance(result, Comparison):
         for name in (*(name for name in given if given[name] is not None), *estimate_options):

@@ -59,7 +59,7 @@ ADJUSTED_SURVIVAL = (
     "adjusted like any other. The hazard ratio is marginal."
 )
 COMPETING = (
-    "Risks were cumulative incidences, which allow for the competing event ({}); a weighted curve of "
+    "Risks were cumulative incidences, which allow for the competing event; a weighted curve of "
     "them is Aalen and Johansen's. The restricted mean counted the time after it as free of the event."
 )
 BY_LEAD = (

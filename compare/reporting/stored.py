@@ -10,15 +10,8 @@ from compare.reporting.blocks import Section, Table, records
 from genmatch.toolkit.presentation import significant
 from genmatch_core.storage import Json, jsonable
 
-ESTIMATES = (
-    "effect",
-    "effects",
-    "subgroups",
-    "survival",
-    "survival_subgroups",
-    "event_study",
-    "sensitivity",
-)
+ESTIMATES = ["effect", "effects", "subgroups", "survival", "survival_subgroups", "sensitivity"]
+ESTIMATES += ["event_study"]
 # A smaller share than this is rounding, which differs between machines.
 SAME = 1e-4
 

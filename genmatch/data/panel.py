@@ -56,9 +56,7 @@ def stack_periods(
     keys = {name: read_column(data, name) for name in (unit, time, treatment)}
     for name, key in keys.items():
         if key.unknown.any():
-            raise DataError(
-                f"A panel needs {name!r} in every row, but {first(key.values, key.unknown)}."
-            )
+            raise DataError(f"Every row needs {name!r}, but {first(key.values, key.unknown)}.")
     units = number_distinct([keys[unit].values], len(data))
     order, periods = _in_order(units, keys[time].values, keys[time].numbers(), unit)
     units, levels = units[order], keys[treatment]
@@ -66,16 +64,14 @@ def stack_periods(
     n_earlier = np.arange(len(units)) - units.searchsorted(units)
     is_open = (n_earlier == 0) | ~np.roll(is_on, 1)
     if (is_early := is_on & is_open & (n_earlier < lags)).all(where=is_on & is_open):
-        raise DataError(
-            "No unit starts treatment after as many periods as ", Option("lags", lags), " needs."
-        )
+        raise DataError("No unit starts treatment late enough for ", Option("lags", lags), ".")
     if is_early.any():
         warn(
             "Units that are treated before they have the earlier periods that ", Option("lags", lags),
             f" needs cannot be matched then: {first(keys[unit].values.iloc[order], is_early)}.",
         )  # fmt: skip
-    places = np.flatnonzero(is_open & (n_earlier >= lags))
-    history = number_distinct([is_on[places - lag] for lag in range(1, lags + 1)], len(places))
+    places, back = np.flatnonzero(is_open & (n_earlier >= lags)), range(1, lags + 1)
+    history = number_distinct([is_on[places - lag] for lag in back], len(places))
     strata = number_distinct([periods[places], history], len(places))
     is_needed = np.isin(strata, strata[is_on[places]])
     places, history = places[is_needed], history[is_needed]
@@ -83,11 +79,7 @@ def stack_periods(
         name for name in data.columns.unique()
         if name not in keys and _varies(get_column(data, name).iloc[order], n_earlier)
     ]  # fmt: skip
-    lagged = {
-        name: [f"{name}_lag{lag}" for lag in range(1, lags + 1)]
-        for name in named
-        if name in varying
-    }
+    lagged = {name: [f"{name}_lag{lag}" for lag in back] for name in named if name in varying}
     columns: dict[str, object] = {HISTORY: history} if history.any() else {}
     exact = (time, *columns)
     for name, names in lagged.items():
@@ -118,9 +110,7 @@ def _in_order(units: Ints, times: pd.Series, numbers: Floats, unit: Hashable) ->
         (is_after_gap[order], "Every unit skips a period", "If that is meant, number the periods."),
     ):
         if wrong.any():
-            raise DataError(
-                f"{fault}: in {times.name!r}, {first(times.iloc[order], wrong)}. {way_out}"
-            )
+            raise DataError(f"{fault} where {first(times.iloc[order], wrong)}. {way_out}")
     return order, periods[order]
 
 

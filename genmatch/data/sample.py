@@ -327,9 +327,7 @@ class Sample:
         options["require"] = [*as_list(options.get("require")), exit, *as_list(entry)]
         sample = cls._timed(rows, TREATED, covariates, cohort, PERSON, dict(options))
         if later := {onset, exit} & set(sample.variables):
-            raise DataError(
-                f"{listing(later)} is not known at the index date, so it is no covariate."
-            )
+            raise DataError(f"{listing(later)} is no covariate: it is unknown at the index date.")
         return sample
 
     @classmethod

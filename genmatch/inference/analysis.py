@@ -1,6 +1,6 @@
 """The one analysis: any outcomes, in any subgroups of any groups, over any imputations."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -40,13 +40,9 @@ def analyse(
     options: EstimateOptions,
     *,
     needs_all: bool = False,
-    jointly: Collection[Hashable] = (),
 ) -> Estimates:
-    """A part that cannot be estimated loses no other. If none can, the first one's error is raised.
-
-    The effects of two groups on the outcomes in `jointly` are also tested together.
-    """
-    analysis = _Analysis(datasets, Subgroups.all_of(datasets, by), options, jointly)
+    """A part that cannot be estimated loses no other. If none can, the first one's error is raised."""
+    analysis = _Analysis(datasets, Subgroups.all_of(datasets, by), options)
     with one_thread():
         for name, read in outcomes.items():
             analysis.add(name, read)
@@ -57,14 +53,9 @@ def analyse(
 
 class _Analysis:
     def __init__(
-        self,
-        datasets: list[MatchedGroups],
-        splits: list[Subgroups],
-        options: EstimateOptions,
-        jointly: Collection[Hashable],
+        self, datasets: list[MatchedGroups], splits: list[Subgroups], options: EstimateOptions
     ) -> None:
-        self.jointly = jointly
-        self.tested: list[list[Influenced]] = []
+        self.placebos: list[list[Influenced]] = []
         self.datasets, self.splits, self.options = datasets, splits, options
         each: Sequence[Subgroups | None] = splits
         self.predictors = {
@@ -108,18 +99,11 @@ class _Analysis:
         of_data = *self.of_matching, *self.of_missing.values(), *self.of_balance
         concerns = dict.fromkeys((*failures, *of_data, *of_parts))
         table = pd.DataFrame(list(self.rows.values()), index)
-        return replace(
-            self.found,
-            table=table,
-            concerns=tuple(concerns),
-            failures=failures,
-            joint_p=self._joint_p(),
-        )
+        found = replace(self.found, table=table, concerns=tuple(concerns), failures=failures)
+        return replace(found, placebo_p=self._placebo_p()) if self.placebos else found
 
-    def _joint_p(self) -> float:
-        if not self.tested:
-            return np.nan
-        each = list(zip(self.predictors[None], zip(*self.tested, strict=True), strict=True))
+    def _placebo_p(self) -> float:
+        each = list(zip(self.predictors[None], zip(*self.placebos, strict=True), strict=True))
         values = np.array([[part.value for part in parts] for _, parts in each])
         covariances = np.array([one.sampling.covariance(parts) for one, parts in each])
         df = min(one.sampling.error(part)[1] for one, parts in each for part in parts)
@@ -161,8 +145,8 @@ class _Analysis:
                 if split is None:
                     self.found.results[name] = findings.result(effects)
                     self.found.means[name] = findings.means
-                if name in self.jointly:
-                    self.tested.append([one.estimator.contrast(1, 0) for one in findings.each])
+                if split is None and (outcomes[0].lead or 0) < 0:
+                    self.placebos.append([one.estimator.contrast(1, 0) for one in findings.each])
         if split and found:
             among = f" among the units that have {name!r}" * (observed != self.datasets)
             self._compare(name, split, found, among)
@@ -214,7 +198,7 @@ class _Analysis:
         )
         if not part.sizes.all():
             raise DataError(f"{lacking}, which leaves nobody to compare.")
-        if outcome.is_attrition_expected:
+        if outcome.lead is not None:
             return part
         noun = "units of the target" if groups.has_arms else FOCAL_NOUNS[groups.design.estimand]
         self.of_missing.setdefault(

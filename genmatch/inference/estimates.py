@@ -91,8 +91,8 @@ class Estimates:
         The matching's, those of each outcome and subgroup, and `failures`.
     failures
         Why each part that is missing could not be estimated.
-    joint_p
-        The p-value that the effects on some outcomes are all 0, if that was asked.
+    placebo_p
+        The p-value that all of a panel's placebo effects are 0.
     """
 
     table: pd.DataFrame
@@ -101,7 +101,7 @@ class Estimates:
     means: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
-    joint_p: float = float("nan")
+    placebo_p: float = float("nan")
 
     def announced(self) -> pd.DataFrame:
         """The table, after a warning of each concern."""

@@ -55,8 +55,8 @@ class Outcome(ABC):
         Whether that mean lies in [0, 1].
     is_influence
         Whether `linearised` gives influence values, which disjoint sets need only add up.
-    is_attrition_expected
-        Whether units lack it by design, so that their leaving is no concern.
+    lead
+        In a panel, its period. Units leave leads by design, and the negative ones are placebos.
     """
 
     name: Hashable
@@ -67,7 +67,7 @@ class Outcome(ABC):
     is_mean = True
     is_risk = False
     is_influence = False
-    is_attrition_expected = False
+    lead: int | None = None
 
     @abstractmethod
     def linearised(self, groups: MatchedGroups) -> Linearised:

@@ -41,7 +41,7 @@ class Censoring:
         and of `if_competing` over those from a competing one."""
         codes, slots = self.codes, self.slots
         end = np.flatnonzero(widths.any(axis=0) | if_competing.any(axis=0)).max(initial=0)
-        before, after = (np.pad(w.cumsum(axis=1), ((0, 0), (1, 0))) for w in (widths, if_competing))
+        before, after = _from_zero(np.cumsum([widths, if_competing], axis=2))
         after = after[:, -1:] - after
         earlier = np.sort(slots[self.known & (slots < end)])
         knots = np.unique(np.append(earlier[:: len(earlier) // N_KNOTS + 1], end))
@@ -52,9 +52,7 @@ class Censoring:
         ahead, later = np.zeros(len(slots)), before[codes, end + 1]
         seen = np.where(reached, complete, later)
         corrections = np.zeros(len(slots))
-        hazards = np.pad(
-            [cause.baselines[:, ::2] for cause in self.causes], ((0, 0), (0, 0), (1, 0))
-        )
+        hazards = _from_zero(np.array([cause.baselines[:, ::2] for cause in self.causes]))
         relative = np.array([cause.relative for cause in self.causes])
         for start, stop in zip(np.append(-1, knots[:-1])[::-1], knots[::-1], strict=True):
             block = widths[:, start + 1 : stop + 1]
@@ -65,13 +63,9 @@ class Censoring:
             free_within = np.exp(-(typical.take(codes, axis=1) * relative).sum(axis=0))
             ahead = ahead * free + block.sum(axis=1)[codes] * free_within
             if self.causes[1:]:
-                rest, within = (
-                    after[codes, stop + 1],
-                    (after[:, start + 1] - after[:, stop + 1])[codes],
-                )
-                ahead += _competing_share(by_cause) * (
-                    (1 - free) * rest + (1 - free_within) * within
-                )
+                rest, share = after[codes, stop + 1], _competing_share(by_cause)
+                within = after[codes, start + 1] - rest
+                ahead += share * ((1 - free) * rest + (1 - free_within) * within)
             expected = before[codes, start + 1] + ahead
             survives = self.ranks > 2 * stop
             leaves = (self.ranks > 2 * start) & ~survives
@@ -85,11 +79,8 @@ class Censoring:
         """By group and slot, the target's mean chance of no event, and that of a competing one."""
         hazards = np.array([cause.baselines[:, ::2] for cause in self.causes])
         relative = np.array([cause.by_group[:, target > 0] for cause in self.causes])
-        order = relative[0].argsort(axis=1)
-        shares, rows = (
-            target[target > 0][order].cumsum(axis=1) / target.sum(),
-            np.arange(len(order)),
-        )
+        order, rows = relative[0].argsort(axis=1), np.arange(hazards.shape[1])
+        shares = target[target > 0][order].cumsum(axis=1) / target.sum()
         free, competing = np.zeros((2, *hazards.shape[1:]))
         # The units at quantiles of the event's relative hazard stand for all of the target.
         for level in (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES:
@@ -107,6 +98,10 @@ class Censoring:
                 np.minimum(self.of_censoring.cumulative(2 * slot), typical - np.log(LEAST_CHANCE))
             )
         )
+
+
+def _from_zero(sums: Floats) -> Floats:
+    return np.insert(sums, 0, 0, axis=-1)
 
 
 def _competing_share(hazards: Floats) -> Floats:

@@ -42,11 +42,8 @@ class ConditionalOdds(Outcome):
     def concerns(self, groups: MatchedGroups) -> Iterator[str]:
         assert groups.pairing is not None
         cases, controls, _ = groups.pairing.unit_pairs()
-        uses = {
-            "row": groups.sample.rows[controls],
-            "date": groups.sample.column(LAST).array[cases],
-        }
-        if pd.DataFrame(uses).duplicated().mean() > MOST_SHARED:
+        uses = groups.sample.rows[controls], groups.sample.column(LAST).to_numpy()[cases]
+        if pd.MultiIndex.from_arrays(uses).duplicated().mean() > MOST_SHARED:
             yield (
                 "Many controls serve several cases of one date, so the interval may be too narrow. "
                 "Match without replacement."
@@ -75,9 +72,8 @@ class ConditionalOdds(Outcome):
             totals = 1 + so_far(odds)
             means = so_far(design * odds[:, None]) / totals[:, None]
             expected = odds * so_far(mixture / totals, -1)
-            inverse = np.linalg.pinv(
-                design.T * expected @ design - means.T * mixture @ means, 1e-12
-            )
+            information = design.T * expected @ design - means.T * mixture @ means
+            inverse = np.linalg.pinv(information, 1e-12)
             slopes += (step := -inverse @ (mixture @ means)) / max(np.abs(step).max(), 1)
             if np.abs(step).max() < 1e-10 < inverse[0, 0]:
                 influence = -np.bincount(cases, mixture * (means @ inverse[0]), len(values))

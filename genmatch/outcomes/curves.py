@@ -102,10 +102,8 @@ def _pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _kaplan_meier(follow_up: FollowUp, sets: RiskSets, times: Floats) -> pd.DataFrame:
-    before, after = (
-        follow_up.times.searchsorted(times, "right") - 1,
-        follow_up.times.searchsorted(times),
-    )
+    before = follow_up.times.searchsorted(times, "right") - 1
+    after = follow_up.times.searchsorted(times)
     table = {
         "survival": sets.survival[before],
         "se": np.sqrt(_variances(sets, follow_up.predictors.sampling))[before],

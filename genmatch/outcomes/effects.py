@@ -5,21 +5,16 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from typing import Unpack, cast, overload
+from typing import Unpack, overload
 
 import pandas as pd
 
-from genmatch.data.cohort import Cohort
 from genmatch.data.expressions import term_of
 from genmatch.inference.abadie_imbens import as_published
 from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect, Method, Target
 from genmatch.inference.estimates import ArmEffects, Estimates
-from genmatch.inference.groups import (
-    MatchedGroups,
-    Matchings,
-    datasets_of,
-)
+from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.reading import outcome_values, require_untimed
@@ -286,12 +281,8 @@ def checked_datasets(
     datasets = datasets_of(matched)
     if datasets[0].sample.windows and options.contrast == "odds_ratio":
         if options.adjustment == "regressor":
-            raise OptionError(
-                Option("bias_adjust"), " is linear or none for a conditional odds ratio."
-            )
-        datasets = [
-            at_index_dates(groups, cast(Cohort, groups.sample.timing))[0] for groups in datasets
-        ]
+            raise OptionError(Option("bias_adjust"), " takes no regressor for this odds ratio.")
+        datasets = [at_index_dates(groups)[0] for groups in datasets]
         options = replace(options, bias_adjust=options.adjustment != "none")
     if isinstance(by, pd.Series) or as_list(by):
         options.require_covariance("between subgroups")

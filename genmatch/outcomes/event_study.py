@@ -20,8 +20,7 @@ from genmatch.inference.reading import in_range
 from genmatch.inference.subgroups import By
 from genmatch.inference.weighting import weighted_means
 from genmatch.outcomes.column import Column
-from genmatch.presentation.drawing import BLUE, GREY, axes, legend, literal
-from genmatch.presentation.tables import for_notebook
+from genmatch.presentation.drawing import BLUE, GREY, axes, literal
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_count, strict
@@ -35,12 +34,6 @@ SHOWN = ["estimate", "se", "low", "high", "p_value"]
 N_PLACEBOS, N_LATER = 2, 4
 
 
-class Change(Column):
-    """The outcome at a lead, less that of the period before treatment."""
-
-    is_attrition_expected = True
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EventStudy:
     """The effects of starting treatment, by lead. Lead 0 is the first treated period.
@@ -51,7 +44,7 @@ class EventStudy:
         The outcome's name.
     table
         By `lead`: `estimate`, `se`, `low`, `high` and `p_value`; the `n_treated` and `n_controls`
-        that are compared; and `matched_on`, which marks a difference that is no evidence.
+        that are compared, in any first imputation; and `matched_on`, which marks a difference that is no evidence.
     pretrend_p
         The p-value that all placebo leads that were not matched on are 0; NaN if there are none.
     effects
@@ -64,12 +57,10 @@ class EventStudy:
     Examples
     --------
     >>> import genmatch, pandas as pd
-    >>> long = pd.wide_to_long(genmatch.datasets.lalonde().reset_index(), "re", "index", "year")
-    >>> long = long.reset_index().eval("wave = year.rank(method='dense')\\ntrained = treat * (year > 75)")
-    >>> panel = genmatch.Sample.from_panel(
-    ...     long, unit="index", time="wave", treatment="trained", covariates=["age", "re"])
-    >>> genmatch.event_study(genmatch.match(panel), "re").table["matched_on"].to_dict()
-    {-2: False, -1: True, 0: False}
+    >>> long = pd.DataFrame([dict(id=i // 2, t=i % 2, d=i % 8 == 1, y=i**2 % 11) for i in range(80)])
+    >>> panel = genmatch.Sample.from_panel(long, unit="id", time="t", treatment="d", covariates=["y"])
+    >>> genmatch.event_study(genmatch.match(panel), "y").table["matched_on"].to_dict()
+    {-1: True, 0: False}
     """
 
     outcome: Hashable
@@ -84,28 +75,18 @@ class EventStudy:
         ax, table = axes(ax), self.table
         free, fixed = table[~table["matched_on"]], table[table["matched_on"]]
         ax.vlines(free.index, free["low"], free["high"], color=BLUE)
-        points = [
-            *ax.plot(free.index, free["estimate"], "o", color=BLUE),
-            *ax.plot(fixed.index, fixed["estimate"], "o", color=GREY, fillstyle="none"),
-        ]
+        ax.plot(free.index, free["estimate"], "o", color=BLUE, label="Estimate")
+        ax.plot(fixed.index, fixed["estimate"], "o", c=GREY, fillstyle="none", label="Matched on")
         ax.axhline(0, color=GREY, linewidth=1)
         ax.axvline(-0.5, color=GREY, linestyle=":", linewidth=1)
         ax.locator_params("x", integer=True)
-        ax.set(
-            xlabel="Periods since treatment started", ylabel=literal(f"Effect on {self.outcome}")
-        )
-        legend(ax, points, ["Estimate", "Matched on"], loc="best")
+        ax.set(xlabel="Periods since the start", ylabel=literal(f"Effect on {self.outcome}"))
+        ax.legend(frameon=False)
         return ax
 
-    def _repr_html_(self) -> str:
-        return for_notebook(self._summary(), self.table)
-
-    def _summary(self) -> str:
-        title = f"Effects on {self.outcome}, by lead. Placebo test: p = {self.pretrend_p:.3g}."
-        return "\n".join([title, *self.concerns])
-
     def __repr__(self) -> str:
-        return f"{self.table.to_string()}\n{self._summary()}"
+        title = f"Effects on {self.outcome}, by lead. Placebo test: p = {self.pretrend_p:.3g}."
+        return "\n".join([title, self.table.to_string(), *self.concerns])
 
 
 @strict
@@ -158,33 +139,28 @@ def event_study(
     datasets, name = datasets_of(matched), name_of(outcome, "outcome")
     changes, matched_on = changes_by_lead(datasets, outcome, leads)
 
-    def read(lead: int, position: int) -> Change:
-        return Change(datasets[position], name, changes[lead][position], options)
+    def read(lead: int, position: int) -> Column:
+        change = Column(datasets[position], name, changes[lead][position], options)
+        change.lead = lead
+        return change
 
     free = {lead: f"lead {lead}" for lead in changes if lead not in matched_on}
     readers: dict[Hashable, Reader] = {label: partial(read, lead) for lead, label in free.items()}
-    placebos = [label for lead, label in free.items() if lead < 0]
-    overall = analyse(datasets, readers, None, options, jointly=placebos)
+    overall = analyse(datasets, readers, None, options)
     has_subgroups = isinstance(by, pd.Series) or as_list(by)
     subgroups = analyse(datasets, readers, by, options) if has_subgroups else None
     table = overall.table[SHOWN].set_axis(list(free)).reindex(list(changes)).rename_axis("lead")
-    sizes = []
-    for lead, each in changes.items():
-        parts = [
-            one.observed(~np.isnan(values)) for one, values in zip(datasets, each, strict=True)
-        ]
-        sizes.append(np.mean([part.sizes[::-1] for part in parts], axis=0).round().astype(int))
-        if lead in matched_on and all(part.sizes.all() for part in parts):
-            means = [
-                weighted_means(part.shares, one) for part, one in zip(parts, each, strict=True)
-            ]
-            table.loc[lead, "estimate"] = np.diff(means).mean()
-    table[["n_treated", "n_controls"]] = sizes
+    table[["n_treated", "n_controls"]] = 0
+    for lead, (values, *_) in changes.items():
+        part = datasets[0].observed(~np.isnan(values))
+        table.loc[lead, ["n_controls", "n_treated"]] = part.sizes
+        if lead in matched_on and part.sizes.all():
+            table.loc[lead, "estimate"] = np.diff(weighted_means(part.shares, values))[0]
     found = overall.results
     return EventStudy(
         outcome=name,
         table=table.assign(matched_on=table.index.isin(matched_on)),
-        pretrend_p=overall.joint_p,
+        pretrend_p=overall.placebo_p,
         effects={lead: found[label] for lead, label in free.items() if label in found},  # type: ignore[misc]
         subgroups=subgroups,
         concerns=tuple(dict.fromkeys((*overall.concerns, *(subgroups or overall).concerns))),
@@ -206,18 +182,14 @@ def changes_by_lead(
         require_count("leads", lead, least=-len(panel.order))
     values = [in_range(as_numbers(column_in(one.source, outcome)), name) for one in panels]
     changes = {}
-    for lead in (
-        range(-panel.lags - N_PLACEBOS, N_LATER) if leads is None else sorted(as_list(leads))
-    ):
+    for lead in sorted(as_list(leads)) or range(-panel.lags - N_PLACEBOS, N_LATER):
         each = zip(panels, values, datasets, strict=True)
         at_lead = [one.change(own, lead)[part.sample.rows] for one, own, part in each]
-        if leads is not None or not np.isnan(at_lead[0][groups.target > 0]).all():
+        if as_list(leads) or not np.isnan(at_lead[0][groups.target > 0]).all():
             changes[int(lead)] = at_lead
     # Where lags of the outcome were balanced, so were the changes between them.
-    is_lagged = any(
-        np.array_equal(values[0], panel.source[one]) or one in used for one in panel.lagged
-    )
-    matched_on = range(-panel.lags if is_lagged else -1, 0)
+    copies = [one for one in panel.lagged if np.array_equal(values[0], panel.source[one])]
+    matched_on = range(-panel.lags if panel.lagged.keys() & {*used, *copies} else -1, 0)
     if set(changes) <= set(matched_on):
         raise OptionError(Option("leads"), " must include one that was not matched on.")
     return changes, matched_on

@@ -14,7 +14,6 @@ from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.outcome import FEW_EVENTS
 from genmatch.inference.predictors import Predictors
-from genmatch.inference.reading import require_untimed
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets
 from genmatch.outcomes.index_dates import at_index_dates
@@ -27,7 +26,6 @@ FEW_AT_RISK = 10
 LEAST_AT_RISK = 0.1
 # Times that differ by less than this share of the mean time differ only by rounding.
 SAME_TIME = 1.5e-8
-Named = tuple[Hashable, Floats]
 
 
 class TimeSources(NamedTuple):
@@ -45,28 +43,26 @@ class FollowUp:
     def __init__(self, groups: MatchedGroups, sources: TimeSources, seed: int = 0) -> None:
         self.time, self.event, *names = map(name_of, sources, sources._fields)
         if isinstance(cohort := groups.sample.timing, Cohort):
-            groups, column = at_index_dates(groups, cohort)
+            groups, column = at_index_dates(groups)
             self.time, self.is_duration = "time since the index date", cohort.in_days
             is_seen = ~cohort.is_censored[groups.sample.rows]
         else:
-            require_untimed(groups.sample)
+            require_outcome(groups, sources.time)
             column = column_of(groups.sample, sources.time, self.time)
             self.is_duration = pd.api.types.is_timedelta64_dtype(column)
             is_seen = np.ones(len(column), dtype=bool)
         self.groups, self.seed = groups, seed
-        for source in sources[: 2 if sources.competing is None else 3]:
-            require_outcome(groups, source)
-        durations = _durations(column, "time")
-        events = values_of(groups, sources.event, self.event)
+        durations = self._checked(_durations(column, "time"), self.time)
+        events = self._events(sources.event, self.event)
         competing = entries = np.zeros_like(events)
         if sources.competing is not None:
-            competing = values_of(groups, sources.competing, names[0])
+            competing = self._events(sources.competing, names[0])
+            self._refuse(
+                names[0], competing, events + competing > 1, f"0 where {self.event!r} is 1"
+            )
         if sources.entry is not None:
-            entries = _durations(column_of(groups.sample, sources.entry, names[1]), "entry")
-        self._require_valid(
-            [(self.time, durations), (names[1], entries)],
-            [(self.event, events), (names[0], competing)],
-        )
+            column = column_of(groups.sample, sources.entry, names[1])
+            entries = self._checked(_durations(column, "entry"), names[1])
         self.known = ~np.isnan(durations + events + competing + entries)
         self.events, self.competing = self.known & is_seen & (np.array([events, competing]) == 1)
         is_late = self.known & (entries > 0)
@@ -79,9 +75,6 @@ class FollowUp:
         self.slots[self.known], self.firsts[is_late] = np.split(places, [self.known.sum()])
         self.firsts += is_late
         self._refuse(names[1], entries, self.firsts > self.slots, f"times before {self.time!r}")
-        self._refuse(
-            names[0], competing, self.events & self.competing, f"0 where {self.event!r} is 1"
-        )
         self.whole = self.risk_sets(groups)
         self.require_events(groups, self.whole)
         if groups.sizes.min() < 2:
@@ -104,9 +97,7 @@ class FollowUp:
     def usual_horizon(self) -> float:
         is_followed = [sets.at_risk >= LEAST_AT_RISK * sets.at_risk.max() for sets in self.whole]
         if not len(times := self.times[np.all(is_followed, axis=0)]):
-            raise DataError(
-                "The groups are hardly ever at risk together. Match on the time of entry."
-            )
+            raise DataError("The groups are hardly ever at risk together. Match on their entry.")
         return float(times[-1])
 
     def slot_of(self, time: float | Floats) -> Floats:
@@ -153,15 +144,19 @@ class FollowUp:
                     "starts unsteadily. Count from a later time, among those still at risk then."
                 )
 
-    def _require_valid(self, times: list[Named], events: list[Named]) -> None:
-        used = self.groups.weights > 0
-        for name, values in times:
-            self._refuse(name, values, used & np.isnan(values), "a time for every matched unit")
-            self._refuse(name, values, values < 0, "times of at least 0")
-        for name, values in events:
-            self._refuse(name, values, used & np.isnan(values), "0 or 1 for every matched unit")
-            is_other = np.nan_to_num(values * (values - 1)) != 0
-            self._refuse(name, values, is_other, "1 for an event, or else 0")
+    def _checked(self, times: Floats, name: Hashable) -> Floats:
+        lacking = np.isnan(times) & (self.groups.weights > 0)
+        self._refuse(name, times, lacking, "a time for every matched unit")
+        self._refuse(name, times, times < 0, "times of at least 0")
+        return times
+
+    def _events(self, source: Source, name: Hashable) -> Floats:
+        require_outcome(self.groups, source)
+        events = values_of(self.groups, source, name)
+        lacking = np.isnan(events) & (self.groups.weights > 0)
+        self._refuse(name, events, lacking, "0 or 1 for every matched unit")
+        self._refuse(name, events, np.abs(events * (events - 1)) > 0, "1 for an event, or else 0")
+        return events
 
     def _refuse(self, name: Hashable, values: Floats, wrong: Flags, needed: str) -> None:
         if wrong.any():

@@ -119,10 +119,8 @@ class _EfronSets:
     def __init__(self, ranks: Ints, ends: Flags, weights: Floats) -> None:
         self.weights, self.events = weights, np.flatnonzero(ends)
         self.ranks = ranks[self.events]
-        self.starts, self.stops = (
-            ranks.searchsorted(self.ranks),
-            ranks.searchsorted(self.ranks, "right"),
-        )
+        self.starts = ranks.searchsorted(self.ranks)
+        self.stops = ranks.searchsorted(self.ranks, "right")
         self.gone = (self.events - self.starts) / (self.stops - self.starts)
         totals = np.append(0, weights.cumsum())
         self.event_weights = (totals[self.stops] - totals[self.starts]) / (self.stops - self.starts)

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,14 @@ from genmatch.data.cells import Cells
 from genmatch.data.cohort import FIRST, LAST, Cohort
 from genmatch.data.encoding import Columns
 from genmatch.inference.groups import MatchedGroups
+from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError
 
-INDEX_DATE = "index date"
 
-
-def at_index_dates(groups: MatchedGroups, cohort: Cohort) -> tuple[MatchedGroups, pd.Series]:
+def at_index_dates(groups: MatchedGroups) -> tuple[MatchedGroups, pd.Series]:
     """The treated and then each pair's control, as an ordinary sample; and their follow-up times."""
     whole, pairs = groups.sample, groups.pairing and groups.pairing.between_units()
+    cohort = cast(Cohort, whole.timing)
     firsts, lasts = (whole.column(name).to_numpy() for name in (FIRST, LAST))
     if pairs is None or not np.all(
         (firsts[pairs.partners] <= lasts[pairs.seekers]) & (lasts[pairs.seekers] <= lasts[pairs.partners])
@@ -28,17 +29,12 @@ def at_index_dates(groups: MatchedGroups, cohort: Cohort) -> tuple[MatchedGroups
     units = np.append(treated, pairs.partners)
     dates = cohort.onsets[whole.rows[np.append(treated, pairs.seekers)]]
     # Models of the outcome see the index date, on which risks may depend.
-    others = [*(one.of_units(units) for one in whole._others), Columns.single(INDEX_DATE, dates)]
-    sample = copy(whole)._assemble(
-        whole._units.take(units), whole.covariates.of_units(units), others, None
-    )
+    others = [*(one.of_units(units) for one in whole._others), Columns.single("index date", dates)]
+    sample = copy(whole)
+    sample._assemble(whole._units.take(units), whole.covariates.of_units(units), others, None)
     sample._set(timing=None)
-    pairs = replace(
-        pairs,
-        cells=Cells.of_single_units(sample.weights),
-        seekers=treated.searchsorted(pairs.seekers),
-        partners=np.arange(len(treated), len(units)),
-    )
+    ends = treated.searchsorted(pairs.seekers), np.arange(len(treated), len(units))
+    pairs = Pairing(Cells.of_single_units(sample.weights), *ends, pairs.weights, pairs.tilts)
     times = pd.Series(cohort.ends[sample.rows] - dates, sample.ids)
     dated = replace(
         groups, sample=sample, codes=groups.codes[units], focal=sample.treated, pairing=pairs,

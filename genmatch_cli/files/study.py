@@ -113,6 +113,7 @@ def load(
     usage = Usage(table.header, options, design or {}, also, tables, asked, legacy)
     if make is not genmatch.Sample:
         usage.groupings.append(usage.treatment)
+    make = partial(_timed, further) if usage.is_timed else make
     parts = unstacked(as_formerly_read(table, usage), further.imputation, options.id)
     studies = []
     for position, part in enumerate(parts):
@@ -122,12 +123,7 @@ def load(
                 _refuse_idle(usage, interpreter, {*may_idle, *part.acted})
                 if further.onset is None:
                     _refuse_totals(data[usage.treatment])
-            sample = _sample(
-                partial(_timed, further) if usage.is_timed else make,
-                data,
-                usage,
-                _labels(tables, part, usage, data),
-            )
+            sample = _sample(make, data, usage, _labels(tables, part, usage, data))
         studies.append(
             Study(
                 sample, options, part, interpreter, usage.positions, legacy or None, tables,

@@ -68,7 +68,7 @@ class Usage:
         self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
         self.variables = variables_of([*self.covariates, *self.balance])
         self.outcomes = self._items(options.outcome) if asked else as_list(options.outcome)
-        is_single = len(self.outcomes) == 1
+        is_single = len(self.outcomes) == 1 and not self.is_timed
         self.keep_outcomes(self._term_in)
         self.by = self._items(self._asked.by)
         self._times = self._asked.sources
@@ -78,18 +78,12 @@ class Usage:
             if asked and (term := self._term_in(item)) is not None
         }
         self.outcome_columns = [item for item in self.outcomes if item not in self.expressions]
-        self.outcome = (
-            self.outcome_columns[0]
-            if is_single and self.outcome_columns and not self.is_timed
-            else None
-        )
+        self.outcome = self.outcome_columns[0] if is_single and self.outcome_columns else None
         self.constrained = match_options(design).columns
         self.positions = {name: position_of(name, header) for name in self._in_use()}
         compared = [*as_list(design.get("exact")), *as_list(design.get("differ"))]
-        self._strata = [
-            *compared,
-            *filter(None, (options.cluster, options.survey_strata, self._asked.unit)),
-        ]
+        sampling = options.cluster, options.survey_strata, self._asked.unit
+        self._strata = [*compared, *filter(None, sampling)]
         self.groupings = [*self._strata, *self.by]
         self._refuse_double_roles()
 
