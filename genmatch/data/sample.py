@@ -10,6 +10,7 @@ import pandas as pd
 
 from fitness import Covariates
 from fitness.toolkit import Estimand
+from genmatch.data.cells import number_distinct
 from genmatch.data.cohort import PERSON, TREATED, stack_people
 from genmatch.data.columns import ArrowStream, own_frame
 from genmatch.data.conventions import Conventions
@@ -374,6 +375,12 @@ class Sample:
     def ids(self) -> pd.Index:
         """The units' index labels."""
         return self._data.index[self.rows]
+
+    @property
+    def clusters(self) -> Ints | None:
+        """A number for each unit's cluster, if any. One label in two survey strata is two clusters."""
+        names = [name for name in (self.survey_strata, self.cluster) if name is not None]
+        return None if self.cluster is None else number_distinct(map(self.column, names), len(self))
 
     @strict
     def with_propensity(self, model: Model = "logit") -> Self:

@@ -85,10 +85,8 @@ class Sampling:
             method = ErrorMethod(in_sets=sets is not None)
             groups = np.arange(n_units) if sets is None else sets
             return cls(groups=groups, is_disjoint=is_disjoint, method=method)
-        groups, clusters, strata = np.arange(n_units), None, None
-        if sample.cluster is not None:
-            names = [name for name in (sample.survey_strata, sample.cluster) if name is not None]
-            groups = clusters = number_distinct(map(sample.column, names), n_units)
+        clusters, strata = sample.clusters, None
+        groups = np.arange(n_units) if clusters is None else clusters
         if sample.survey_strata is not None:
             strata = np.zeros(groups.max() + 1, dtype=np.int64)
             strata[groups] = number_distinct([sample.column(sample.survey_strata)], n_units)

@@ -6,6 +6,7 @@ lie along a feature, beside its noise.
 """
 
 import numpy as np
+from scipy import sparse
 
 from fitness import Covariates, Matchings, Measure
 from genmatch.data.cells import Cells
@@ -26,6 +27,10 @@ N_SCORE_CUTS, SCORE_BANDWIDTH = 12, 0.3
 MOST_DIRECTIONS, FEWEST_DIRECTIONS = 200, 8
 # A value counts as at most this many SDs out, so that a fill value cannot overflow.
 FURTHEST = 1e4
+# A cluster's penalty is ρ / (1 − ρ), for an intraclass correlation ρ of a third.
+OF_CLUSTER = 0.5
+# With more clusters than this, their features would be slow, and gain little.
+MOST_CLUSTERS = 200
 
 
 def usual_features(covariates: Covariates, score: Floats, target: Floats, rows: Ints) -> Features:
@@ -49,6 +54,15 @@ def usual_features(covariates: Covariates, score: Floats, target: Floats, rows: 
     above /= log_odds[seekers].std() + 0.01
     parts.append(centred(np.tanh(above / SCORE_BANDWIDTH) / 2, OF_SCORE / N_SCORE_CUTS))
     return np.hstack([*parts, centred(above.clip(0), OF_TAIL / N_SCORE_CUTS)])
+
+
+def cluster_features(clusters: Ints | None, cells: Cells, target: Floats, used: Ints) -> Features:
+    """Some cells' shares of each cluster, less the target's. What a cluster shares is noise too."""
+    if clusters is None or clusters.max() >= MOST_CLUSTERS:
+        return np.zeros((len(used), 0), dtype=np.float32)
+    shares = sparse.csr_array((cells.shares.astype(np.float32), (cells.of_unit, clusters)))
+    gaps = shares[used].toarray() - (target @ shares / target.sum()).astype(np.float32)
+    return np.asarray(gaps * np.float32(np.sqrt(OF_CLUSTER)))
 
 
 class MeasureFeatures:

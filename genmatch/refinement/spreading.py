@@ -17,7 +17,7 @@ from genmatch.distance.problem import Problem
 from genmatch.distance.protocol import Distance
 from genmatch.distance.space import Space
 from genmatch.refinement.confounding import confounding_score
-from genmatch.refinement.features import MeasureFeatures, usual_features
+from genmatch.refinement.features import MeasureFeatures, cluster_features, usual_features
 from genmatch.refinement.objective import Objective
 from genmatch.refinement.shares import Program, solve
 from genmatch.results.pairing import Pairing
@@ -140,9 +140,9 @@ class Side:
             tilts = raked(tilts, weights, [strata])
             links, weights = replace(links, tilts=tilts[rows]), weights * tilts
         self._links, self._rows, self.n_links = links, rows, len(rows)
-        self._usual = usual_features(
-            whole.covariates, score, start.as_seeker, cells.first[self._used]
-        )
+        usual = usual_features(whole.covariates, score, start.as_seeker, cells.first[self._used])
+        clusters = cluster_features(whole.problem.sample.clusters, cells, self._mass, self._used)
+        self._usual = np.hstack([usual, clusters]) if clusters.size else usual
         size = min(effective_size(start.as_seeker), MOST_LOAD * effective_size(start.as_partner))
         room = UNCROWDED if whole.problem.sample.windows else 1
         self._program = Program(

@@ -175,6 +175,24 @@ def test_matches_count_for_their_own_weights_where_sampling_follows_the_outcome(
     assert abs(np.average(controls["noise"], weights=refined.weights[controls.index])) < 0.08
 
 
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_declared_clusters_are_used_so_that_their_shared_noise_cancels(is_whole):
+    generator = np.random.default_rng(0)
+    school = np.repeat(np.arange(30), generator.integers(5, 30, 30))
+    pull = generator.normal(size=30)[school]
+    frame = pd.DataFrame(generator.normal(size=(len(school), 2)), columns=["a", "b"]).assign(
+        school=school, t=pull + (not is_whole) * generator.normal(size=len(school)) > 0.5
+    )
+
+    def variance(**options):
+        sample = genmatch.Sample(frame, "t", ["a", "b"], **options)
+        weights = genmatch.refine(genmatch.match(sample)).weights * np.where(frame["t"], 1, -1)
+        weights = weights * ~(frame["t"] & is_whole)  # The treated clusters' part cannot change.
+        return np.sum(weights**2) + 0.5 * np.sum(np.bincount(school, weights) ** 2)
+
+    assert variance(cluster="school") < 0.95 * variance()
+
+
 def test_the_score_follows_a_product_and_a_step():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(2_000, 5))
