@@ -44,8 +44,8 @@ class EventStudy:
         The outcome's name.
     table
         By `lead`: `estimate`, `se`, `low`, `high` and `p_value`; the `n_treated` and `n_controls`
-    >>> rows = [(i // 2, i % 2, i % 8 == 1, i**2 % 11) for i in range(80)]
-    >>> long = pd.DataFrame(rows, columns=["id", "t", "d", "y"])
+        that are compared (in the first of any imputations); and `matched_on`, which marks a
+        difference that is no evidence.
     pretrend_p
         The p-value that all placebo leads that were not matched on are 0; NaN if there are none.
     effects
