@@ -33,7 +33,7 @@ from genmatch import Front, Match, MatchedArms
 from genmatch.toolkit.designs import Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import Advice, Option
+from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.options import forwards_to, strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
@@ -45,6 +45,7 @@ SCORE_WORK = 2.5
 # Each size of a score's curve has this share of the score's work.
 SHARE_PER_SIZE = 0.1
 AROUND = np.array([0.5, 1.5, 2, 3, 5])
+NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -336,6 +337,8 @@ def score_within(
     **options: object,
 ) -> Score:
     """`score`, with another amount of work for its default budget."""
+    if matched.design.is_for_overlap:
+        raise OptionError(NO_FRONTIER)
     budget = Budget.of(time_limit, work)
     measures, notes = _measures_to_score(matched, measure)
     scores = []

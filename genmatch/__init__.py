@@ -15,6 +15,7 @@ from genmatch.designs.coarsened import match_coarsened
 from genmatch.designs.exact import match_exact
 from genmatch.designs.nearest import match
 from genmatch.designs.optimal import match_optimal
+from genmatch.designs.overlap import weight_overlap
 from genmatch.designs.pairing import PairingDesign
 from genmatch.designs.propensity import match_propensity
 from genmatch.designs.subclass import match_subclass
@@ -121,6 +122,7 @@ __all__ = [
     "to_html",
     "to_latex",
     "to_markdown",
+    "weight_overlap",
 ]
 
 

@@ -126,7 +126,8 @@ class Score(Arguments):
         str | None, matching("The column of matching weights, in FILE or in --matched.")
     ] = None
     estimand: Annotated[
-        str | None, matching("ATT, ATC or ATE. By default ATT, or the one that the weights fit.")
+        str | None,
+        matching("ATT, ATC, ATE or ATO. By default ATT, or the one that the weights fit."),
     ] = None
 
 

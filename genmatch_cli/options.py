@@ -134,7 +134,7 @@ class DesignOptions:
         str,
         matching(
             "genetic, nearest, propensity, exact, coarsened, subclass, optimal, full, cardinality, "
-            "weights, or a plug-in's."
+            "weights, overlap, or a plug-in's."
         ),
     ] = "genetic"
     measure: Annotated[

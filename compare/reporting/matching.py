@@ -115,6 +115,8 @@ def flow(section: Section, analysis: Analysis) -> None:
     section.record["flow"] = table
     name, n_lost = words.spelled_out(matched.estimand), matched.n_lost
     whose = f"The effect is that among all {n_kept:,} {noun}, known as {name}."
+    if analysis.groups.design.is_for_overlap:
+        whose += " Units count for more, the likelier both treatments were for them."
     if n_lost:
         whose = (
             f"The effect is that among the {n_kept:,} {noun} that remain, known as {name}, and may "

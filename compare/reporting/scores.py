@@ -11,7 +11,7 @@ from compare.analysis import Analysis
 from compare.methods import BASELINES, baseline, first_loss
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text
-from compare.scoring import Score
+from compare.scoring import NO_FRONTIER, Score
 from fitness import KS, SMD
 from fitness.toolkit import Unstored, aim_of
 from genmatch import Match
@@ -29,6 +29,9 @@ def score_facts(score: Score) -> Json:
 
 def frontier(section: Section, analysis: Analysis) -> None:
     section.answer["Frontier"], section.record["scores"] = NOT_SCORED, []
+    if analysis.groups.design.is_for_overlap:
+        section.answer["Frontier"] = NO_FRONTIER
+        return section.add(Text(NO_FRONTIER))
     if analysis.is_hurried:
         section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
         return
@@ -126,7 +129,8 @@ def _score_sentence(score: Score) -> str:
 
 def baselines(section: Section, analysis: Analysis) -> None:
     """Plain matchings under the same constraints. One that cannot be had is left out."""
-    if analysis.is_hurried or not isinstance(matched := analysis.matched, Match):
+    matched = analysis.matched
+    if analysis.is_hurried or not isinstance(matched, Match) or matched.design.is_for_overlap:
         return
     beside = {"this matching": matched, "before refining": analysis.start}
     measure = matched.design.optimised

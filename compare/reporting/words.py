@@ -79,6 +79,7 @@ ESTIMANDS = {
     "ATT": "average treatment effect on the treated",
     "ATC": "average treatment effect on the controls",
     "ATE": "average treatment effect",
+    "ATO": "average treatment effect in the overlap population",
 }
 EFFECTIVE_SIZE = (
     "An effective sample size is the number of equally weighted units that would be as precise as "

@@ -9,6 +9,7 @@ from genmatch.designs.full import Full
 from genmatch.designs.genetic import Genetic
 from genmatch.designs.nearest import Nearest
 from genmatch.designs.optimal import Optimal
+from genmatch.designs.overlap import Overlap
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.refined import Refined
 from genmatch.designs.subclass import Subclass
@@ -32,6 +33,7 @@ DESIGNS: dict[str, type[Design]] = {
         Subclass,
         Optimal,
         Full,
+        Overlap,
         Refined,
         Unmatched,
         Imported,

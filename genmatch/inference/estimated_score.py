@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from genmatch.data.named import score_of
+from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
 from genmatch.inference.abadie_imbens import abadie_imbens, pair_effects
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.influence import Influenced
 from genmatch.inference.local_variance import Neighbourhoods
 from genmatch.inference.options import Estimated, Settings
 from genmatch_core.arrays import Floats
@@ -67,3 +70,16 @@ def _derivative(matched: MatchedGroups, outcome: Floats, slopes: Floats) -> Floa
     # ATC is the ATT of the opposite treatment, whose effects have the opposite sign.
     sign = 1 if matched.design.estimand == "ATT" else -1
     return np.asarray(sign * deviations @ slopes[units] / is_focal[units].sum())
+
+
+def with_fitted_overlap(mean: Influenced, sample: Sample) -> Influenced:
+    """An overlap-weighted mean, with each unit's further influence through a logit's coefficients."""
+    if (score := score_of(sample)).model != "logit":
+        return mean
+    information = sample.weights * score.values * (1 - score.values)
+    # On these axes the information matrix is a multiple of the identity.
+    axes, _ = varying_axes(sample.covariates.values, information, information)
+    axes = np.column_stack([axes, np.ones(len(sample))])
+    slopes = mean.influence * (~sample.treated - score.values) @ axes / information.sum()
+    residuals = sample.weights * (sample.treated - score.values)
+    return replace(mean, influence=mean.influence + residuals * (axes @ slopes))

@@ -59,13 +59,18 @@ class MatchedGroups:
         sample, pairing = matched.sample, matched.pairing
         focal = sample.to_balance(matched.requested_estimand).focal
         is_both = focal.all() and pairing is not None
+        target = pairing.as_seeker if pairing and is_both else matched.unit_weights * focal
+        if matched.design.is_for_overlap:
+            # Unlike e (1 − e), its stand-in (treated − e)² has no first-order error from the score's.
+            shares = target / np.bincount(sample.treated, target)[sample.treated * 1]
+            target = shares**2 / sample.weights
         return cls(
             sample=sample,
             design=matched.design,
             levels=("control", "treated"),
             codes=sample.treated.astype(np.int64),
             focal=focal,
-            target=pairing.as_seeker if pairing and is_both else matched.unit_weights * focal,
+            target=target,
             weights=matched.unit_weights,
             pairing=pairing,
             estimand=matched.estimand,

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from fitness.toolkit import effective_size
+from genmatch.inference.estimated_score import with_fitted_overlap
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.options import EstimateOptions, Regressor
@@ -70,6 +71,8 @@ class GroupMeans:
     ) -> Influenced:
         """The same for a mean that is given, with its weights. The model only finds its noise."""
         target = groups.target / groups.target.sum()
+        if groups.design.is_for_overlap and groups.design.matches_on_score:
+            return with_fitted_overlap(self._observed(value, weights), groups.sample)
         is_plain = self.options.adjustment == "none" and groups.pairing is None
         if is_plain or self._is_observed(target, weights):
             return self._observed(value, weights)

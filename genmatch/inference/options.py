@@ -131,7 +131,9 @@ class EstimateOptions:
             raise OptionError(
                 Option("method", self.method), " needs pairs, and this matching has only weights."
             )
-        if self.is_modelled:
+        if matched.design.is_for_overlap and (named := self.published_option):
+            raise OptionError(named, " has no formula for the ATO. Leave it out.")
+        if self.is_modelled or matched.design.is_for_overlap:
             return self.method or "influence"
         return self.method or matched.design.inference(matched.pairing)
 

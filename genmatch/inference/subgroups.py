@@ -88,7 +88,7 @@ class Subgroups:
             arms = [part.levels[code] for code in part.supplying]
             index = pd.MultiIndex.from_product([arms, index], names=["arm", "covariate"])
         else:
-            scale = replace(sample.to_balance(part.design.estimand), values=values).focal_sd
+            scale = replace(sample.to_balance(part.design.options.estimand), values=values).focal_sd
             differences = means[1] - means[0]
         smds = pd.Series((differences / scale).ravel().round(12), index)
         return smds[~index.duplicated()]  # The indicators may be balance terms already.

@@ -58,8 +58,8 @@ class Design(ABC):
         Whether `options` holds every rule that its pairs were chosen by.
     solves_for_balance
         Whether it chooses units or weights for their balance, with sample weights counted.
-    references
-        The works that `describe` cites, in full.
+    references, estimands
+        The works that `describe` cites, in full; and the estimands that it takes.
 
     Examples
     --------
@@ -77,11 +77,17 @@ class Design(ABC):
     knows_rules: ClassVar[bool] = True
     solves_for_balance: ClassVar[bool] = False
     references: ClassVar[tuple[str, ...]] = ()
+    estimands: ClassVar[tuple[str, ...]] = ESTIMANDS
 
     estimand: Estimand = "ATT"
 
     def __post_init__(self) -> None:
-        require_choice("estimand", self.estimand, ESTIMANDS)
+        require_choice("estimand", self.estimand, self.estimands)
+
+    @property
+    def is_for_overlap(self) -> bool:
+        """Whether its estimand is the ATO, for which all units are focal, as they are for the ATE."""
+        return str(self.estimand) == "ATO"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Design) and self.to_json() == other.to_json()
@@ -105,7 +111,7 @@ class Design(ABC):
     @property
     def options(self) -> MatchOptions:
         """The rules that its pairs obey, and that a fair baseline obeys too."""
-        return MatchOptions(estimand=self.estimand)
+        return MatchOptions(estimand="ATE" if self.is_for_overlap else self.estimand)
 
     @property
     def optimised(self) -> Fitness | None:
@@ -213,6 +219,7 @@ class Imported(Design):
     """Pairs or weights that another tool chose."""
 
     name = "imported"
+    estimands = (*ESTIMANDS, "ATO")
     knows_rules = False
     replays = False
 

@@ -27,7 +27,7 @@ def fitting_estimand(sample: Sample, weights: Floats, claimed: Estimand | None) 
             "These weights reweight both groups, and not towards the whole sample, as overlap "
             "weights do, so their effect is not the ATT, ATC or ATE. If they include survey "
             "weights, name those in ", Option("sample_weights"), ". If they were made for the whole "
-            "sample, pass ", Option("estimand", "ATE"), ".",
+            "sample, pass ", Option("estimand", "ATE"), ", or else ", Option("estimand", "ATO"), ".",
         )  # fmt: skip
     if claimed is not None and claimed not in fitting:
         raise DataError(

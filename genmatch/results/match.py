@@ -35,7 +35,7 @@ from genmatch_core.options import strict
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
+FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units", "ATO": "units"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -108,9 +108,9 @@ class Match:
         """
         require_sample(sample)
         design = Imported(estimand=estimand)
-        if estimand == "ATE":
+        if estimand not in ("ATT", "ATC"):
             raise OptionError(
-                "Pairs do not say which of their units sought the other, which ATE needs. Give the "
+                f"Pairs do not say which of their units sought the other, which {estimand} needs. Give the "
                 "matching's weights, with ", Option("weights", python="Match.from_weights"), ".",
             )  # fmt: skip
         table = pair_table(pairs, "pairs")
@@ -130,7 +130,7 @@ class Match:
         sample: Sample,
         weights: pd.Series | Sequence[float] | np.ndarray,
         *,
-        estimand: Estimand | None = None,
+        estimand: Estimand | Literal["ATO"] | None = None,
     ) -> Self:
         """A matching from another tool's weights.
 
@@ -142,8 +142,8 @@ class Match:
             A Series by index label, in which rows left out weigh 0, or a number per row. They
             include any sample weights.
         estimand
-            Whose effect the weights are for: `"ATT"`, `"ATC"` or `"ATE"`. By default it is the first
-            that they fit. Weights that fit none, such as overlap weights, are refused.
+            Whose effect the weights are for: `"ATT"`, `"ATC"` or `"ATE"`, by default the first
+            that they fit; or `"ATO"` for overlap weights. Weights that fit none are refused.
 
         Returns
         -------
@@ -165,7 +165,9 @@ class Match:
         by_row = _checked_weights(per_row(sample.data, weights, "weights"))
         if np.delete(by_row, sample.rows).any():
             raise DataError("weights are positive for rows that the sample drops as incomplete.")
-        given = cls.of_units(sample, Imported(estimand=estimand or "ATT"), by_row[sample.rows])
+        given = cls.of_units(sample, Imported(estimand=estimand or "ATT"), by_row[sample.rows])  # type: ignore[arg-type]
+        if estimand == "ATO":
+            return given
         design = Imported(estimand=fitting_estimand(sample, given.unit_weights, estimand))
         return cls.of_units(sample, design, given.unit_weights)
 
@@ -205,7 +207,8 @@ class Match:
             raise DataError(f"A matching needs {len(sample)} weights of at least 0, one per unit.")
         if not (weights[treated].any() and weights[~treated].any()):
             raise DataError("weights must be positive for at least one unit in each group.")
-        lost = np.flatnonzero(sample.to_balance(design.estimand).focal & (weights == 0))
+        focal = design.is_for_overlap or sample.to_balance(design.estimand).focal
+        lost = np.flatnonzero(focal & (weights == 0))
         reasons = pd.Series(reason, index=lost, dtype=object)
         return cls(
             sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
@@ -274,8 +277,8 @@ class Match:
 
     @property
     def requested_estimand(self) -> Estimand:
-        """What was asked for; `estimand` says what was feasible."""
-        return self.design.estimand
+        """What was asked for; `estimand` says what was feasible. For the ATO it is `"ATE"`."""
+        return "ATE" if self.design.is_for_overlap else self.design.estimand
 
     @cached_property
     def metric(self) -> Metric:
@@ -346,7 +349,7 @@ class Match:
     @property
     def estimand(self) -> str:
         """The estimand; `"FSATT"`, `"FSATC"` or `"FSATE"` once focal units are dropped."""
-        return f"FS{self.requested_estimand}" if self.n_lost else self.requested_estimand
+        return f"FS{self.design.estimand}" if self.n_lost else self.design.estimand
 
     @property
     def n_treated(self) -> int:
@@ -384,7 +387,7 @@ class Match:
         sample, estimand, weights = self.sample, self.requested_estimand, self.unit_weights
         return (
             *concerns_about(sample.to_balance(estimand), weights),
-            *overlap_concerns(sample, estimand, weights),
+            *(() if self.design.is_for_overlap else overlap_concerns(sample, estimand, weights)),
         )
 
     @strict

@@ -72,9 +72,10 @@ def main(args: Rebuild) -> None:
 
 def _rebuilt(stored: Json, source: DataOptions) -> tuple[Study, Analysis]:
     has_arms = stored["design"] == "arms"
+    rules = first_options(stored["matches"][0] if has_arms else stored)
     try:
         study, datasets = load_groups(
-            source, first_options(stored["matches"][0] if has_arms else stored), has_arms,
+            source, rules | {"estimand": "ATT"}, has_arms,
             legacy=legacy_of(stored), tables=_options(TableOptions, stored["input"]),
             asked=_options(OutcomeOptions, stored["input"]),
         )  # fmt: skip

@@ -7,6 +7,7 @@ import numpy as np
 import compare
 from compare.toolkit import Page, Section, Table, Text, effect_facts, score_facts, trade_off, words
 from genmatch import Match, estimate
+from genmatch.toolkit.presentation import for_print
 from genmatch_cli import values
 from genmatch_cli.arguments import Score
 from genmatch_cli.delivery import deliver
@@ -57,6 +58,12 @@ def main(args: Score) -> None:
         )
         outside = Match.from_weights(study.sample, given, estimand=estimand)
     effects = {} if source.outcome is None else {"given": estimate(outside, source.outcome)}
+    if outside.design.is_for_overlap and not keywords and args.measuring_by.measure is None:
+        # They have no frontier, and so only their balance and effect.
+        facts = {which: effect_facts(effect) for which, effect in effects.items()}
+        section = Section(record={"estimand": outside.estimand, "effects": facts})
+        section.add(Table(for_print(outside.balance())), *map(Text, map(str, effects.values())))
+        return deliver(Page("", [section]), Printer(args.output), folder, dict, "score.json")
     score = compare.score(outside, measure, **with_distances(keywords, study))
     if source.outcome is not None:
         effects["better"] = estimate(score.best, source.outcome)

@@ -52,6 +52,12 @@ EXAMPLES = {
     "subclass": (partial(genmatch.match_subclass, n_subclasses=3), ALL, (), "HC3"),
     "optimal": (partial(genmatch.match_optimal, **RULES), ALL, NAMED, "clustered"),
     "full": (partial(genmatch.match_full, **RULES), ALL, NAMED, "clustered"),
+    "overlap": (
+        lambda sample, estimand: genmatch.weight_overlap(sample),
+        ("ATO",),
+        (),
+        "influence",
+    ),
     "refined": (refined, ALL, NAMED, "Abadie"),
     "unmatched": (unmatched, ALL, (), "HC3"),
     "imported": (imported, ALL, (), "HC3"),
@@ -76,8 +82,8 @@ def made(name, estimand, data):
 
 
 @cache
-def example(name, estimand="ATT"):
-    return made(name, estimand, DATA)
+def example(name, estimand=None):
+    return made(name, estimand or EXAMPLES[name][1][0], DATA)
 
 
 def through_json(value):
@@ -117,7 +123,7 @@ def test_its_weights_are_valid(name, estimand):
     matched, treated = example(name, estimand), DATA["t"]
     weights, focal = (
         matched.weights,
-        {"ATT": treated, "ATC": ~treated, "ATE": treated | True}[estimand],
+        {"ATT": treated, "ATC": ~treated}.get(estimand, treated | True),
     )
     assert weights.index.equals(DATA.index)
     assert (np.isfinite(weights) & (weights >= 0)).all()
@@ -125,7 +131,7 @@ def test_its_weights_are_valid(name, estimand):
     assert matched.n_controls == (weights[~treated] > 0).sum() > 0
     if name != "unmatched":
         assert weights[treated].sum() == pytest.approx(weights[~treated].sum())
-    if estimand != "ATE":
+    if estimand in ("ATT", "ATC"):
         assert weights[focal & (weights > 0)].to_numpy() == pytest.approx(1)
     assert set(DATA.index[focal & (weights == 0)]) <= set(matched.dropped.index)
     is_feasible = focal[matched.dropped.index].any()
