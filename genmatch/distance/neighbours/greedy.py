@@ -22,6 +22,7 @@ from genmatch_core.kernels import inner_kernel, kernel
 
 # How many points a unit can remember from a walk after its first list has run out.
 REFILL = 8
+Choice = tuple[int, float]
 
 
 class Units(NamedTuple):
@@ -36,8 +37,14 @@ class Units(NamedTuple):
 
 
 class Greedy(NamedTuple):
-    """The working state of one greedy matching."""
+    """What one greedy matching works on, and its working state."""
 
+    tree: Tree
+    queries: Queries
+    supply: Supply
+    block: Block
+    scratch: Scratch
+    units: Units
     starts: Ints  # query q lists the entries `starts[q]` up to `starts[q + 1]`
     points: Ints
     distances: Floats
@@ -55,11 +62,9 @@ class Greedy(NamedTuple):
 
 
 @inner_kernel
-def _list_nearest(
-    tree: Tree, queries: Queries, block: Block, links: Ints, lane: int, state: Greedy
-) -> None:
+def _list_nearest(state: Greedy, links: Ints, lane: int) -> None:
     link, n_listed = 0, 0
-    for query in range(len(queries.points)):
+    for query in range(len(state.queries.points)):
         first = n_listed
         while link < len(links) and links[link, SEEKER] == query:
             state.points[n_listed] = links[link, PARTNER]
@@ -73,23 +78,16 @@ def _list_nearest(
 
 
 @inner_kernel
-def _choose(
-    tree: Tree,
-    here: Floats,
-    points: Ints,
-    distances: Floats,
-    counts: Ints,
-    units: Units,
-    block: Block,
-    lane: int,
-) -> tuple[int, float]:
+def _choose(state: Greedy, query: int, points: Ints, distances: Floats, lane: int) -> Choice:
     """Of some points, the nearest with a unit left (−1 if none), and the least distance."""
+    counts, units, block = state.supply.at_point, state.units, state.block
+    coordinates, here = state.tree.points, state.queries.points[query]
     chosen, least, runner_up = -1, np.inf, np.inf
     for entry in range(len(points)):
         if counts[points[entry]]:
             if distances[entry] < 0:
                 distances[entry] = exact_distance(
-                    tree.points, points[entry], here, block.exact, lane
+                    coordinates, points[entry], here, block.exact, lane
                 )
             runner_up = min(runner_up, max(least, distances[entry]))
             if distances[entry] < least:
@@ -105,33 +103,20 @@ def _choose(
 
 
 @inner_kernel
-def _nearest_free(
-    tree: Tree,
-    queries: Queries,
-    supply: Supply,
-    block: Block,
-    scratch: Scratch,
-    units: Units,
-    state: Greedy,
-    query: int,
-    lane: int,
-    remembers: bool,
-) -> tuple[int, float]:
+def _nearest_free(state: Greedy, query: int, lane: int, remembers: bool) -> Choice:
     """A query's nearest point with a unit left: from its list, or else by walking the tree.
 
     What a walk finds can be remembered only while no unit is given back.
     """
-    here, counts = queries.points[query], supply.at_point
     if len(state.table):
-        return _choose(
-            tree, here, state.every_point, state.table[query], counts, units, block, lane
-        )
+        return _choose(state, query, state.every_point, state.table[query], lane)
+    tree, queries, block, scratch = state.tree, state.queries, state.block, state.scratch
     refill = len(state.points) - (query + 1) * REFILL
     first, last = state.starts[query], state.starts[query + 1]
     if remembers and state.n_refilled[query]:
         first, last = refill, refill + state.n_refilled[query]
     points, distances = state.points[first:last], state.distances[first:last]
-    choice = _choose(tree, here, points, distances, counts, units, block, lane)
+    choice = _choose(state, query, points, distances, lane)
     if choice[0] >= 0 or first == last:
         return choice
     need, shortlist = len(state.pool.best) if remembers else 1, scratch.hits[:0]
@@ -146,7 +131,7 @@ def _nearest_free(
                 scratch.hits[hit], scratch.masks[hit] = shortlist[hit], 1
     if not 0 < len(shortlist) <= need:
         n_hits = find_nearest(
-            tree, queries, supply, block, scratch, query, 1 << lane, need, shortlist
+            tree, queries, state.supply, block, scratch, query, 1 << lane, need, shortlist
         )
     points, distances = scratch.hits, scratch.distances
     n_kept = 0
@@ -158,24 +143,25 @@ def _nearest_free(
             state.points[refill + hit], state.distances[refill + hit] = points[hit], -1.0
         points, distances = state.points[refill:], state.distances[refill:]
         state.n_refilled[query] = n_kept
-    return _choose(tree, here, points[:n_kept], distances[:n_kept], counts, units, block, lane)
+    return _choose(state, query, points[:n_kept], distances[:n_kept], lane)
 
 
 @inner_kernel
-def _adjust(nodes: Ints, leaves: Ints, supply: Supply, pool: Pool, point: int, change: int) -> None:
+def _adjust(state: Greedy, point: int, change: int) -> None:
+    supply, pool = state.supply, state.pool
     supply.at_point[point] += change
-    node = stratum = leaves[point]
+    node = stratum = state.units.leaves[point]
     while node >= 0:
         supply.under_node[node] += change
-        stratum, node = node, nodes[node, PARENT]
+        stratum, node = node, state.tree.nodes[node, PARENT]
     if len(pool.points) and supply.at_point[point] == max(change, 0):
         set_free(pool, stratum, point, change > 0)
 
 
 @inner_kernel
-def _give_back(nodes: Ints, leaves: Ints, supply: Supply, state: Greedy, seeker: int) -> None:
+def _give_back(state: Greedy, seeker: int) -> None:
     for slot in range(state.n_taken[seeker]):
-        _adjust(nodes, leaves, supply, state.pool, state.taken[seeker, slot], 1)
+        _adjust(state, state.taken[seeker, slot], 1)
     state.n_taken[seeker] = 0
 
 
@@ -202,20 +188,10 @@ def _pop(keys: Floats, waiting: Ints, n_left: int) -> int:
 
 @inner_kernel
 def _match_one_lane(
-    tree: Tree,
-    queries: Queries,
-    supply: Supply,
-    block: Block,
-    scratch: Scratch,
-    units: Units,
-    state: Greedy,
-    lane: int,
-    closest_first: bool,
-    n_matches: int,
-    turn: int,
+    state: Greedy, lane: int, closest_first: bool, n_matches: int, turn: int
 ) -> int:
     """Fill `state.taken` up to `n_matches` each, and return the next turn."""
-    n_seekers = len(state.taken)
+    n_seekers, units = len(state.taken), state.units
     # Those who gave their partners back take no part in later rounds.
     n_held = units.fewest if n_matches > units.fewest else 0
     has_first_pass = closest_first or units.in_rounds
@@ -234,14 +210,12 @@ def _match_one_lane(
                 return turn
             seeker = tied[position]
             while n_held <= n_taken[seeker] < n_matches:
-                query = units.queries[seeker]
-                remembers = not is_last_round
                 point, distance = _nearest_free(
-                    tree, queries, supply, block, scratch, units, state, query, lane, remembers
+                    state, units.queries[seeker], lane, not is_last_round
                 )
                 if point < 0:
                     if is_last_round:
-                        _give_back(tree.nodes, units.leaves, supply, state, seeker)
+                        _give_back(state, seeker)
                     break
                 if distance > level:
                     _push(keys, waiting, n_waiting, distance, seeker)
@@ -251,10 +225,10 @@ def _match_one_lane(
                 state.turns[seeker, n_taken[seeker]] = turn
                 n_taken[seeker] += 1
                 turn += 1
-                _adjust(tree.nodes, units.leaves, supply, state.pool, point, -1)
+                _adjust(state, point, -1)
         if n_waiting:
             # Taking partners only raises distances, so nobody is closer than the first key.
-            level = tie_cutoff(keys[0], block.ties, lane)
+            level = tie_cutoff(keys[0], state.block.ties, lane)
             n_tied = 0
             while n_waiting and keys[0] <= level:
                 n_waiting -= 1
@@ -273,7 +247,7 @@ def _match_one_lane(
             for seeker in range(n_seekers):
                 tied[seeker] = seeker
                 if n_taken[seeker] < n_matches:
-                    _give_back(tree.nodes, units.leaves, supply, state, seeker)
+                    _give_back(state, seeker)
 
 
 @kernel
@@ -302,9 +276,10 @@ def match_greedily(
     """
     n_seekers, n_queries = len(units.queries), len(queries.points)
     n_entries = len(links) + 1 + n_queries * REFILL
-    scratch = new_scratch(tree, len(pool.best))
+    supply = Supply(full_supply.at_point.copy(), full_supply.under_node.copy())
     partners = np.full((len(chosen_lanes), n_seekers, n_matches), -1, dtype=np.int64)
     state = Greedy(
+        tree, queries, supply, block, new_scratch(tree, len(pool.best)), units,
         starts=np.zeros(n_queries + 1, dtype=np.int64),
         points=np.empty(n_entries, dtype=np.int64),
         distances=np.empty(n_entries),
@@ -319,19 +294,18 @@ def match_greedily(
         table=table,
         every_point=np.arange(table.shape[1]),
         abandoned=abandoned,
-    )
+    )  # fmt: skip
     for position in range(len(chosen_lanes)):
         lane = chosen_lanes[position]
-        supply = Supply(full_supply.at_point.copy(), full_supply.under_node.copy())
+        for own, full in zip(supply, full_supply):  # noqa: B905
+            for place in range(len(own)):
+                own[place] = full[place]
         state.n_taken.fill(0)
         fill(pool, tree, block, lane)
-        _list_nearest(tree, queries, block, links, lane, state)
+        _list_nearest(state, links, lane)
         n_turns: Any = np.int64(0)  # Numba would compile the callee again for a literal 0.
         for goal in range(1 if units.in_rounds else n_matches, n_matches + 1):
-            n_turns = _match_one_lane(
-                tree, queries, supply, block, scratch, units, state, lane, closest_first, goal,
-                n_turns,
-            )  # fmt: skip
+            n_turns = _match_one_lane(state, lane, closest_first, goal, n_turns)
             if goal == units.fewest:
                 state.n_refilled.fill(0)
         # A point's units go out in order of rank, to seekers in the order in which they came.
