@@ -9,6 +9,7 @@ from genmatch.data.named import score_of
 from genmatch.data.sample import Sample, require_sample
 from genmatch.results.design import Design, score_in_words, sources_in_words
 from genmatch.results.match import Match
+from genmatch_core.errors import OptionError
 from genmatch_core.options import strict
 
 
@@ -23,6 +24,8 @@ class Overlap(Design):
 
     def apply(self, sample: Sample) -> Match:
         require_sample(sample)
+        if sample.timing is not None:
+            raise OptionError("Overlap weights cannot keep to a panel's periods, or to risk sets.")
         weights = sample.weights * np.abs(sample.treated - score_of(sample).values)
         return Match.of_units(sample, self, weights, reason="its score leaves it no other group")
 
