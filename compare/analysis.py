@@ -11,8 +11,14 @@ import pandas as pd
 from compare.arms_score import score_arms
 from compare.scoring import Score, score_within
 from fitness import SMD
-from genmatch import Match, MatchedArms, Sample, SearchResult, estimate
-from genmatch.toolkit.analysis import EstimateOptions, MatchedGroups, groups_of
+from genmatch import Match, MatchedArms, Sample, SearchResult, Sensitivity
+from genmatch.toolkit.analysis import (
+    EstimateOptions,
+    MatchedGroups,
+    Outcomes,
+    estimate_one,
+    groups_of,
+)
 from genmatch.toolkit.data import Source
 from genmatch.toolkit.designs import Matched, as_match, unrefined
 from genmatch_core.errors import Advice, Option, OptionError
@@ -38,6 +44,7 @@ class Question:
     entry: Source = None
     leads: Any = None
     gammas: Sequence[float] = ()
+    negative_controls: Outcomes = None
     options: Json = field(default_factory=dict)
 
     @property
@@ -86,6 +93,8 @@ class Analysis:
         A record's score of that result, for when it cannot be made again.
     is_hurried
         The user has pressed Ctrl-C, so the slow steps are left out.
+    bounds
+        Those on hidden bias, which each estimate adds while its models are at hand.
     """
 
     results: Sequence[Any]
@@ -94,6 +103,7 @@ class Analysis:
     before_refining: Matched | MatchedArms | None = None
     recorded_start: Json | None = None
     is_hurried: bool = False
+    bounds: dict[Any, Sensitivity] = field(default_factory=dict)
 
     @cached_property
     def matchings(self) -> list[Matching]:
@@ -155,7 +165,9 @@ class Analysis:
     @cached_property
     def effect(self) -> Any:
         """Of the question's one outcome: an `Effect`, or `ArmEffects`."""
-        return estimate(self.pooled, self.question.outcome, **self.question.options)
+        found = estimate_one(self.pooled, self.question.outcome, self.question.settings, True)
+        self.bounds.update(found.bounds)
+        return found.results[self.question.outcome]
 
     @cached_property
     def scores(self) -> tuple[dict[Hashable, list[Score]], Mapping[Hashable, str]]:

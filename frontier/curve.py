@@ -13,8 +13,14 @@ from frontier.effects import effect_row
 from frontier.family import Form
 from frontier.knee import most_doubtful
 from frontier.problem import FrontierProblem, budget_for
-from genmatch import Match, estimate, sensitivity
-from genmatch.toolkit.analysis import AllEstimateKeywords, Alternative, BiasAdjust, EstimateKeywords
+from genmatch import Match, estimate
+from genmatch.toolkit.analysis import (
+    AllEstimateKeywords,
+    Alternative,
+    BiasAdjust,
+    EstimateKeywords,
+    rosenbaum_bounds,
+)
 from genmatch.toolkit.presentation import for_notebook
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, Option, OptionError
@@ -301,10 +307,8 @@ class Curve:
         sizes = self.spread_sizes(sizes)
 
         def row(matched: Match) -> dict[str, object]:
-            bounds = sensitivity(
-                matched, outcome, gammas=[gamma], alternative=alternative, alpha=alpha
-            )
-            return {"critical_gamma": bounds.critical_gamma, **bounds.table.iloc[0]}
+            bounds = rosenbaum_bounds(matched, outcome, [gamma], alternative, alpha)
+            return {"critical_gamma": bounds["critical_gamma"], **bounds["table"].iloc[0]}
 
         return self._by_size(sizes, row)
 

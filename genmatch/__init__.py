@@ -42,11 +42,12 @@ if TYPE_CHECKING:
     from genmatch.evolution.genetic import SearchResult, search
     from genmatch.inference.effect import Effect
     from genmatch.inference.estimates import ArmEffects
+    from genmatch.inference.omitted import Sensitivity
     from genmatch.inference.pooling import pool
-    from genmatch.inference.rosenbaum import Sensitivity, sensitivity
     from genmatch.outcomes.decomposition import Decomposition, decompose
     from genmatch.outcomes.effects import effects, estimate, subgroup_balance
     from genmatch.outcomes.event_study import EventStudy, event_study
+    from genmatch.outcomes.hidden_bias import sensitivity
     from genmatch.outcomes.imputed import pooled_balance
     from genmatch.outcomes.time_to_event import Survival, survival
     from genmatch.records.matching import rebuild, record
@@ -63,11 +64,12 @@ _LATE = {
     "evolution.genetic": ("SearchResult", "search"),
     "inference.effect": ("Effect",),
     "inference.estimates": ("ArmEffects",),
+    "inference.omitted": ("Sensitivity",),
     "inference.pooling": ("pool",),
-    "inference.rosenbaum": ("Sensitivity", "sensitivity"),
     "outcomes.decomposition": ("Decomposition", "decompose"),
     "outcomes.effects": ("effects", "estimate", "subgroup_balance"),
     "outcomes.event_study": ("EventStudy", "event_study"),
+    "outcomes.hidden_bias": ("sensitivity",),
     "outcomes.imputed": ("pooled_balance",),
     "outcomes.time_to_event": ("Survival", "survival"),
     "records.matching": ("rebuild", "record"),

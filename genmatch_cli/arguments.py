@@ -36,7 +36,7 @@ class Run(Arguments):
     output: options.OutputOptions
     seed: Seed = 0
     gammas: Annotated[
-        Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint pairs.")
+        Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets.")
     ] = None
     refine: Annotated[
         bool | None,

@@ -226,6 +226,7 @@ class OutcomeOptions:
     unit: Annotated[str | None, data("The column that names a panel's units.")] = None
     lags: Annotated[int, data("How many earlier periods of a panel to match on.")] = 1
     leads: Annotated[Names, effect("A panel's periods to estimate, such as -3,-2,0,1.")] = None
+    negative_controls: Annotated[Names, effect("Outcomes that treatment cannot affect.")] = None
     imputation: Annotated[
         str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
     ] = None

@@ -57,11 +57,14 @@ def outcomes(section: Section, analysis: Analysis) -> None:
         return
     failed = []
     if question.outcome is None:
-        estimates = estimate_effects(analysis.pooled, question.outcomes, **question.options)
+        estimates = estimate_effects(
+            analysis.pooled, question.outcomes, bounds=True, **question.options
+        )
+        analysis.bounds.update(estimates.bounds)
         effects, table = list(estimates.effects.values()), estimates.table
         section.keep("effects", table)
         section.concerns += estimates.concerns
-        shown = words.labelled_table(_for_print(table, analysis), analysis.sample)
+        shown = words.labelled_table(for_print(table, analysis), analysis.sample)
         section.add(shown, *map(Text, estimates.failures))
         failed = [name for name in question.outcomes if name not in estimates.results]
         if lacking := list(table[table["n_missing"] > 0].index.unique(0)):
@@ -134,7 +137,7 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
     }
     means = result.means[["estimate", "se"]].map(significant).rename_axis("Arm")
     section.add(
-        Table(_for_print(result.table, analysis)),
+        Table(for_print(result.table, analysis)),
         Text(result.description),
         Table(
             means.set_axis(["Mean", "Standard error"], axis=1), "The target's mean under each arm"
@@ -178,6 +181,8 @@ def survival(section: Section, analysis: Analysis) -> None:
     facts = {name: effect_facts(getattr(lives, name)) for name in SURVIVAL_EFFECTS}
     section.record["survival"] = {"horizon": lives.horizon, **facts}
     section.concerns += lives.concerns
+    found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
+    analysis.bounds.update(found if analysis.has_arms else {"survival": found})
     ratios, effects = _effects_in(lives.hazard_ratio), list(lives.overall.effects.values())
     target = f"the rate of the event ({words.shown_name(lives.hazard_ratio.outcome, labels)})"
     section.answer["Effect"] = _headline(ratios, [target] * len(ratios), analysis)
@@ -191,7 +196,7 @@ def survival(section: Section, analysis: Analysis) -> None:
             f"{'Adjusted' if is_adjusted else 'Unadjusted'} {lives.curves.columns[0]} curves of the matched "
             "groups, above the weighted numbers at risk.",
         ),
-        Table(_for_print(lives.overall.table, analysis)),
+        Table(for_print(lives.overall.table, analysis)),
     )
     section.note(
         "The hazard ratio compares the rates of the event over the whole follow-up. The risk is the "
@@ -239,7 +244,7 @@ def by_lead(section: Section, analysis: Analysis) -> None:
     caption = "Lead 0 is the first treated period. A lead that was matched on is no evidence."
     section.add(
         Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption),
-        Table(_for_print(study.table, analysis)),
+        Table(for_print(study.table, analysis)),
     )
     section.methods += [
         prose.BY_LEAD,
@@ -273,7 +278,7 @@ def _names(outcomes: Iterable[Hashable], analysis: Analysis) -> str:
     return in_words(words.shown_name(name, analysis.sample.labels) for name in outcomes)
 
 
-def _pair(effect: Effect, analysis: Analysis) -> str:
+def pair_in_words(effect: Effect, analysis: Analysis) -> str:
     return f" for {effect.arm} versus {effect.versus}" if analysis.has_arms else ""
 
 
@@ -284,7 +289,7 @@ def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> 
     results = [
         f"{words.indefinite(effect.contrast)} of "
         f"{words.effect_in_words(effect, 'CI' if position else 'confidence interval [CI]')}"
-        f"{f' on {target}' * (not shared)}{_pair(effect, analysis)}"
+        f"{f' on {target}' * (not shared)}{pair_in_words(effect, analysis)}"
         for position, (effect, target) in enumerate(zip(effects, targets, strict=True))
     ]
     verdict = ""
@@ -301,7 +306,10 @@ def _subject(effect: Effect, analysis: Analysis) -> str:
 
 def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
     results = grouped(
-        (_subject(effect, analysis), words.effect_in_words(effect) + _pair(effect, analysis))
+        (
+            _subject(effect, analysis),
+            words.effect_in_words(effect) + pair_in_words(effect, analysis),
+        )
         for effect in effects
     )
     return [f"{subject} {verb} {in_words(sizes)}." for subject, sizes in results.items()]
@@ -338,7 +346,7 @@ def _subgroup_tables(
     columns = _names(dict.fromkeys(key.by for key in estimates.effects), analysis)
     for name, rows in table.groupby(level=0, sort=False):
         title = f"{subject} by {columns}: {_names([name], analysis)}"
-        section.add(Table(_for_print(rows.droplevel(0), analysis), title))
+        section.add(Table(for_print(rows.droplevel(0), analysis), title))
     section.add(*map(Text, estimates.failures))
     section.note(
         '"Against the first" is a subgroup\'s effect less that of the first, or for a ratio over '
@@ -346,7 +354,7 @@ def _subgroup_tables(
     )
 
 
-def _for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
+def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
     """Estimates as a paper shows them. A row that has none is blank."""
 
     def written(form: Callable[..., str], *names: str) -> list[str]:

@@ -54,6 +54,7 @@ def report(
     competing: Source = None,
     entry: Source = None,
     leads: int | Sequence[int] | None = None,
+    negative_controls: Outcomes = None,
     **estimate_options: Unpack[AllEstimateKeywords],
 ) -> Path:
     """Write the answer, the checks behind it and a methods paragraph, as one HTML page.
@@ -73,6 +74,8 @@ def report(
         Add survival curves and their effects, as in `genmatch.survival`.
     leads
         For a panel's outcome, as in `genmatch.event_study`.
+    negative_controls
+        Outcomes that treatment cannot affect, so that an effect on one is a sign of hidden bias.
     bias_adjust, variance_neighbors, target, contrast, quantile, method, level, n_subsamples, seed
         As in `genmatch.estimate`. They need `outcome`, but `time` will do for `bias_adjust`, `level`
         and `seed`.
@@ -92,7 +95,13 @@ def report(
     'report.html'
     """
     times: Json = dict(zip(TIMES, (time, event, horizon, competing, entry), strict=True))
-    given = {"outcome": outcome, "by": by, "leads": leads, **times}
+    given = {
+        "outcome": outcome,
+        "by": by,
+        "leads": leads,
+        "negative_controls": negative_controls,
+        **times,
+    }
     if isinstance(result, Comparison):
         for name in (*(name for name in given if given[name] is not None), *estimate_options):
             raise OptionError(
@@ -106,7 +115,7 @@ def report(
             outcomes={} if outcome is None else named(outcome),
             outcome=outcome if isinstance(outcome, Hashable) and outcome in columns else None,
             by=[by] if isinstance(by, pd.Series) else as_list(by),
-            leads=leads, options=dict(estimate_options), **times,
+            leads=leads, negative_controls=negative_controls, options=dict(estimate_options), **times,
         )  # fmt: skip
         question.require_needs(sample)
         page = study_page(Analysis(result if isinstance(result, Sequence) else [result], question))

@@ -15,6 +15,7 @@ from genmatch.inference.findings import Finding, Findings, between_subgroups
 from genmatch.inference.groups import MatchedGroups, in_imputation
 from genmatch.inference.influence import Influenced
 from genmatch.inference.means import Fits
+from genmatch.inference.omitted import sensitivity_of
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.pooling import pooled_concerns, wald_test
@@ -40,9 +41,11 @@ def analyse(
     options: EstimateOptions,
     *,
     needs_all: bool = False,
+    with_bounds: bool = False,
 ) -> Estimates:
     """A part that cannot be estimated loses no other. If none can, the first one's error is raised."""
     analysis = _Analysis(datasets, Subgroups.all_of(datasets, by), options)
+    analysis.with_bounds = with_bounds
     with one_thread():
         for name, read in outcomes.items():
             analysis.add(name, read)
@@ -52,6 +55,8 @@ def analyse(
 
 
 class _Analysis:
+    with_bounds = False
+
     def __init__(
         self, datasets: list[MatchedGroups], splits: list[Subgroups], options: EstimateOptions
     ) -> None:
@@ -147,6 +152,10 @@ class _Analysis:
                     self.found.means[name] = findings.means
                 if split is None and (outcomes[0].lead or 0) < 0:
                     self.placebos.append([one.estimator.contrast(1, 0) for one in findings.each])
+                    if self.with_bounds and outcomes[0].is_mean:
+                        for at, pair in enumerate(findings.pairs):
+                            bounds = sensitivity_of(findings, at, effects[at])
+                            self.found.bounds[Key(name, None, None, *pair)] = bounds
         if split and found:
             among = f" among the units that have {name!r}" * (observed != self.datasets)
             self._compare(name, split, found, among)

@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from genmatch.inference.effect import Effect
 from genmatch_core.errors import warn
+
+if TYPE_CHECKING:
+    from genmatch.inference.omitted import Sensitivity
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -87,6 +90,8 @@ class Estimates:
         Each contrast, and its row. One that could not be estimated has only a row, of NaN.
     results, means
         By outcome, for everybody: what `estimate` returns, and each group's mean with its `se`.
+    bounds
+        If they were asked for, those on hidden bias of each contrast of everybody's means.
     concerns
         The matching's, those of each outcome and subgroup, and `failures`.
     failures
@@ -99,6 +104,7 @@ class Estimates:
     effects: dict[Key, Effect] = field(default_factory=dict)
     results: dict[Hashable, Effect | ArmEffects] = field(default_factory=dict)
     means: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
+    bounds: dict[Key, "Sensitivity"] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     placebo_p: float = float("nan")

@@ -77,6 +77,13 @@ class Estimator:
             )
         ]
 
+    @cached_property
+    def residuals(self) -> Floats:
+        """What each unit's own group's model leaves of its value. NaN where that is unknown."""
+        fit = self._fit(self.values)
+        expected = [fit._model(code).expected for code in range(len(self.groups.levels))]
+        return np.asarray(fit.outcome - (self.groups.members * expected).sum(axis=0))
+
     def contrast(self, arm: int, versus: int) -> Influenced:
         value = self.contrast_of(self.means, arm, versus)
         parts = self.linked_means[arm], self.linked_means[versus]

@@ -1,9 +1,8 @@
-"""Rosenbaum's (2002) bounds on what hidden bias could do to matched pairs."""
+"""Rosenbaum's (2002) bounds on what hidden bias could do to disjoint matched sets."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,116 +10,53 @@ from scipy import special
 
 from genmatch.data.sample import Sample
 from genmatch.inference.reading import outcome_values
-from genmatch.results.match import Match, Matched, as_match
-from genmatch_core.arrays import Flags, Floats
+from genmatch.results.match import Match, as_match
+from genmatch_core.arrays import Flags, Floats, Ints, offsets
 from genmatch_core.errors import DataError, Option, OptionError
-from genmatch_core.options import as_list, require_choice, require_share, strict
-from genmatch_core.progress import showing
+from genmatch_core.options import as_list, require_choice, require_share
 
 Alternative = Literal["two-sided", "greater", "less"]
 GAMMAS = (1.0, 1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
+# By whether the outcome is binary, and then whether the sets are pairs.
+TESTS = (("aligned signed-rank", "Wilcoxon signed-rank"), ("Mantel-Haenszel", "McNemar"))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Sensitivity:
-    """Bounds for a hidden covariate that multiplies the odds of treatment within a pair by Γ.
-
-    Parameters
-    ----------
-    table
-        By `gamma`: the least and greatest p-value of no effect and, unless the outcome
-        is binary, the least and greatest Hodges-Lehmann estimate of a constant effect.
-    critical_gamma
-        The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
-    direction
-        1 if the test finds the treated's outcomes higher, −1 if lower, and 0 if neither. It sees
-        the unadjusted differences, so an adjusted estimate can have the other sign.
-    alternative, alpha, test, n_pairs
-        What was tested, at which level, how, and on how many pairs.
-
-    Examples
-    --------
-    >>> import genmatch
-    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> genmatch.sensitivity(genmatch.match_optimal(sample), "re78").test
-    'Wilcoxon signed-rank'
-    """
-
-    table: pd.DataFrame
-    critical_gamma: float
-    direction: int
-    alternative: str
-    alpha: float
-    test: str
-    n_pairs: int
-
-
-@strict
-@showing("Bounding hidden bias")
-def sensitivity(
-    matched: Matched,
+def rosenbaum_bounds(
+    matched: Any,
     outcome: Hashable,
-    *,
-    gammas: Iterable[float] = GAMMAS,
+    gammas: Iterable[float] | None = None,
     alternative: Alternative | None = "two-sided",
     alpha: float = 0.05,
-) -> Sensitivity:
-    """Sensitivity bounds for disjoint 1:1 pairs.
-
-    The test is Wilcoxon's signed-rank test in its normal approximation, or McNemar's exact test
-    for a binary outcome. Pairs that do not differ are ranked, and then dropped (Pratt 1959).
-    Pairs must be independent, so a sample with clusters is refused.
-
-    Parameters
-    ----------
-    matched, outcome
-        As in `estimate`.
-    gammas
-        The factors Γ, each at least 1, by which hidden bias may multiply the odds of treatment.
-    alternative
-        `"two-sided"` (or None) doubles the smaller one-sided bound. `"greater"` and `"less"` are
-        one-sided, and keep their level only if chosen before the outcomes are seen.
-    alpha
-        The level at which the critical Γ is found.
-
-    Returns
-    -------
-    Sensitivity
-        The bounds at each Γ.
-
-    Examples
-    --------
-    >>> import genmatch
-    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> bounds = genmatch.sensitivity(genmatch.match_optimal(sample), "re78", gammas=[1, 1.5])
-    >>> bounds.table.index.tolist()
-    [1.0, 1.5]
-    """
+) -> dict[str, Any]:
+    """The fields of `Sensitivity` that hold the bounds."""
     from scipy.optimize import brentq
 
-    matched, gammas = as_match(matched), checked_gammas(gammas)
-    require_unclustered(matched.sample)
-    values = outcome_values(matched, outcome)
+    gammas = checked_gammas(GAMMAS if gammas is None else gammas)
     require_share("alpha", alpha)
-    differences = _pair_differences(matched, values)
-    is_binary = bool(np.isin(values[matched.unit_weights > 0], (0, 1)).all())
     alternative = "two-sided" if alternative is None else alternative
     require_choice("alternative", alternative, get_args(Alternative))
     signs = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
-    ranks, n_discordant = _ranks(differences), np.count_nonzero(differences)
+    require_unclustered((matched := as_match(matched)).sample)
+    values = outcome_values(matched, outcome)[matched.unit_weights > 0]
+    sets, is_single, turned = _sets(matched)
+    is_binary, are_pairs = np.isin(values, (0, 1)).all(), len(sets) == 2 * is_single.sum()
+    deviations = pd.Series(values) - pd.Series(values).groupby(sets).transform("first")
+    deviations = turned * np.asarray(deviations - deviations.groupby(sets).transform("mean"))
+    scores = deviations if is_binary else _signed_ranks(deviations)
+    total, differences = scores @ is_single, 2 * deviations[is_single]
 
-    def one_sided(is_towards: Flags, chance: float) -> float:
-        if is_binary:
-            return float(special.bdtrc(is_towards.sum() - 1, n_discordant, chance))
-        sd = np.sqrt(chance * (1 - chance) * (ranks**2).sum())
-        return float(special.ndtr(ranks @ (chance - is_towards) / sd))
+    def one_sided(sign: int, odds: float) -> float:
+        if is_binary and are_pairs:
+            n_towards, n_discordant = (sign * differences > 0).sum(), np.count_nonzero(differences)
+            return float(special.bdtrc(n_towards - 1, n_discordant, odds / (1 + odds)))
+        mean, variance = moments[sign](odds)
+        return float(special.ndtr((mean + is_binary / 2 - sign * total) / np.sqrt(variance)))
 
     def p_value(odds: float) -> float:
-        if not n_discordant:
-            return 1.0
-        least = min(one_sided(sign * differences > 0, odds / (1 + odds)) for sign in signs)
+        least = min(one_sided(sign, odds) for sign in signs) if scores.any() else 1.0
         return min(len(signs) * least, 1.0)
 
+    moments = {sign: _extreme_moments(sign * scores, sets) for sign in signs}
     table = pd.DataFrame(
         {
             "p_lower": [p_value(1 / gamma) for gamma in gammas],
@@ -128,7 +64,7 @@ def sensitivity(
         },
         index=pd.Index(gammas, name="gamma"),
     )
-    if not is_binary:
+    if are_pairs and not is_binary:
         table["estimate_lower"] = [_shift(differences, gamma / (1 + gamma)) for gamma in gammas]
         table["estimate_upper"] = [_shift(differences, 1 / (1 + gamma)) for gamma in gammas]
     critical = 1.0
@@ -136,15 +72,11 @@ def sensitivity(
         critical = (
             brentq(lambda gamma: p_value(gamma) - alpha, 1, 1e9) if p_value(1e9) > alpha else np.inf
         )
-    return Sensitivity(
-        table=table,
-        critical_gamma=float(critical),
-        direction=int(np.sign(ranks @ np.sign(differences))),
-        alternative=alternative,
-        alpha=alpha,
-        test="McNemar" if is_binary else "Wilcoxon signed-rank",
-        n_pairs=len(differences),
-    )
+    return {
+        "table": table, "critical_gamma": float(critical), "direction": int(np.sign(round(total, 9))),
+        "alternative": alternative, "alpha": alpha, "test": TESTS[bool(is_binary)][bool(are_pairs)],
+        "n_pairs": len(differences),
+    }  # fmt: skip
 
 
 def checked_gammas(gammas: Iterable[float]) -> list[float]:
@@ -169,34 +101,50 @@ def require_unclustered(sample: Sample) -> None:
         )  # fmt: skip
 
 
-def _pair_differences(matched: Match, values: Floats) -> Floats:
-    pairing = matched.pairing
-    if (
-        pairing is None
-        or not pairing.n_pairs == matched.n_treated == matched.n_controls
-        or pairing.reuses_matches
-    ):
-        raise DataError(
-            "Rosenbaum's bounds need disjoint pairs of one treated unit and one control. Match "
-            "with ",
-            Option("replace", False),
-            " and ",
-            Option("n_matches", 1),
-            ", for ATT or ATC.",
-        )
-    seekers, partners, weights = pairing.unit_pairs()
-    if np.ptp(weights) > 1e-9 * weights.max() or not np.allclose(
-        pairing.partner_weights, pairing.weights
-    ):
-        raise DataError("Rosenbaum's bounds need equally weighted pairs, so no sample weights.")
-    return (values[seekers] - values[partners]) * np.where(matched.sample.treated[seekers], 1, -1)
+def _sets(matched: Match) -> tuple[Ints, Flags, Ints]:
+    """By matched unit: its set, whether it is that set's only one of its group, and −1 if a control is."""
+    pairing, used, design = matched.pairing, matched.unit_weights > 0, matched.design
+    if pairing and (design.has_sets or not (pairing.reuses_matches or design.estimand == "ATE")):
+        sets, treated = pd.factorize(pairing.sets[used])[0], matched.sample.treated[used]
+        has_one_treated = (np.bincount(sets, treated) == 1)[sets]
+        is_single = treated == has_one_treated
+        if np.ptp(matched.sample.weights[used]) > 1e-9:
+            raise DataError("Rosenbaum's bounds need equally weighted units, so no sample weights.")
+        if (np.bincount(sets, is_single) == 1).all():
+            return sets, is_single, np.where(has_one_treated, 1, -1)
+    raise DataError(
+        "Rosenbaum's bounds need disjoint pairs or sets, each with one treated unit or one control. "
+        "Match with ", Option("replace", False), " for ATT or ATC, or by full matching.",
+    )  # fmt: skip
 
 
-def _ranks(differences: Floats) -> Floats:
-    """Average ranks of the absolute differences among all of them, and then 0 for those of 0."""
+def _signed_ranks(deviations: Floats) -> Floats:
+    """In pairs, half of Wilcoxon's. Deviations of 0 are ranked, and then dropped (Pratt 1959)."""
     # Rounded, so that 0.3 − 0.1 ties with 0.2 − 0 in any units.
-    sizes = (np.abs(differences) / (np.abs(differences).max() or 1)).round(11)
-    return np.asarray(pd.Series(sizes).rank().mask(differences == 0, 0.0))
+    rounded = (deviations / (np.abs(deviations).max() or 1)).round(11)
+    return np.sign(rounded) * np.asarray(pd.Series(np.abs(rounded)).rank() + 0.5) / 4
+
+
+def _extreme_moments(scores: Floats, sets: Ints) -> Callable[[float], tuple[float, float]]:
+    """The mean and variance of the sum of one score from each set, at some odds for the highest.
+
+    Each set favours as many scores as moves its mean furthest, and then gives the most variance:
+    the separable bound of Gastwirth, Krieger and Rosenbaum.
+    """
+    order, sizes = np.lexsort([-scores, sets]), np.bincount(sets)
+    powers = pd.DataFrame(scores[order, None] ** np.arange(3)).groupby(sets := sets[order])
+    favoured, whole = powers.cumsum().to_numpy().T, powers.transform("sum").to_numpy().T
+    starts = offsets(sizes)[:-1]
+
+    def at(odds: float) -> tuple[float, float]:
+        mass, total, squares = whole + (odds - 1) * favoured
+        means, side = total / mass, 1 if odds >= 1 else -1
+        furthest = side * np.maximum.reduceat(side * means, starts)
+        is_furthest = np.isclose(means, furthest[sets], 1e-12, 1e-12)
+        variances = np.maximum.reduceat((squares / mass - means**2) * is_furthest, starts)
+        return furthest.sum(), variances.sum()
+
+    return at
 
 
 def _shift(differences: Floats, chance: float) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from typing import Unpack, overload
+from typing import Any, Unpack, overload
 
 import pandas as pd
 
@@ -111,6 +111,13 @@ def estimate(
         contrast=contrast, quantile=quantile, method=method, level=level,
         n_subsamples=n_subsamples, seed=seed,
     )  # fmt: skip
+    return estimate_one(matched, outcome, options).results[outcome]
+
+
+def estimate_one(
+    matched: Matchings, outcome: Hashable, options: EstimateOptions, with_bounds: bool = False
+) -> Estimates:
+    """All that `estimate` finds."""
     datasets, options = checked_datasets(matched, options)
 
     def read(position: int) -> Outcome:
@@ -121,11 +128,11 @@ def estimate(
         raise OptionError(
             Option("outcome"), " must name one column. genmatch.effects takes several."
         )
-    effect = analyse(datasets, {outcome: read}, None, options).results[outcome]
-    if isinstance(effect, Effect) and datasets[0].design.restarts:
+    found = analyse(datasets, {outcome: read}, None, options, with_bounds=with_bounds)
+    if isinstance(effect := found.results[outcome], Effect) and datasets[0].design.restarts:
         others = _restart_estimates(datasets_of(matched), outcome, options)
-        effect = replace(effect, restarts=(effect.estimate, *others))
-    return effect
+        found.results[outcome] = replace(effect, restarts=(effect.estimate, *others))
+    return found
 
 
 def _restart_estimates(
@@ -233,11 +240,12 @@ def subgroup_balance(matched: Matchings, by: By) -> pd.DataFrame:
 
 
 def estimate_effects(
-    matched: Matchings, outcomes: Outcomes, by: By = None, **options: Unpack[AllEstimateKeywords]
+    matched: Matchings, outcomes: Outcomes, by: By = None, bounds: bool = False, **options: Any
 ) -> Estimates:
     """All that `effects` finds. Its concerns are held, and not issued as warnings."""
     datasets, settings = checked_datasets(matched, EstimateOptions(**options), by)
-    return analyse(datasets, readers(datasets, outcomes, settings), by, settings)
+    read = readers(datasets, outcomes, settings)
+    return analyse(datasets, read, by, settings, with_bounds=bounds)
 
 
 def readers(

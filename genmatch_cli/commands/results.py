@@ -17,7 +17,7 @@ from genmatch_cli.files.folder import RECORD_KEYS, Folder
 from genmatch_cli.files.study import Study, load
 from genmatch_cli.options import DataOptions
 from genmatch_cli.terminal import Printer, announce
-from genmatch_cli.values import numbers
+from genmatch_cli.values import numbers, split
 from genmatch_core.storage import Json
 
 OPTIONAL_FILES = (name for names in RECORD_KEYS.values() for name in names)
@@ -52,6 +52,7 @@ def question_of(study: Study, options: Json, gammas: Sequence[float] = ()) -> Qu
         outcomes={name: name for name in study.outcomes}, outcome=study.outcome, by=study.by,
         time=time, event=asked.event, horizon=asked.horizon, competing=asked.competing, entry=entry,
         leads=leads or None, gammas=gammas, options=options,
+        negative_controls=split(asked.negative_controls) or None,
     )  # fmt: skip
 
 

@@ -19,6 +19,7 @@ from genmatch.toolkit.analysis import (
     outcome_values,
     rehearse,
     require_unclustered,
+    rosenbaum_bounds,
 )
 from genmatch.toolkit.designs import (
     Nearest,
@@ -83,9 +84,9 @@ def main(args: Run) -> None:
     spread = will_spread(args.spread, rules, rules.replace, is_count_given="n_matches" in given)
     effect_options = values.effect_keywords(given, args.inference, seed)
     bias_levels = values.numbers(args.gammas, "gammas")
-    if bias_levels and (rules.replace or rules.n_matches > 1 or not min(bias_levels) >= 1):
+    if bias_levels and ((rules.replace and not kind.has_sets) or not min(bias_levels) >= 1):
         raise OptionError(
-            Option("gammas"), " must be at least 1, and need disjoint 1:1 pairs: pass ",
+            Option("gammas"), " must be at least 1, and need disjoint sets: pass ",
             Option("replace", False), " or ", Option("design", "optimal"), ".",
         )  # fmt: skip
     study, datasets = load_groups(
@@ -223,7 +224,7 @@ def check_question(groups: Sample | Arms, question: Question, options: Json) -> 
             n_missing = np.isnan(outcome[~kept.focal]).sum()
         rehearse(plain, question.outcomes, question.subgroups, **question.times, **question.options)
         if question.gammas and not n_missing:
-            genmatch.sensitivity(plain, question.outcome, gammas=question.gammas)
+            rosenbaum_bounds(plain, question.outcome, question.gammas)
     if n_missing:
         warn(
             f"The outcome {question.outcome!r} is missing for {n_missing:,} possible matches. If "

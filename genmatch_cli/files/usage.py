@@ -71,10 +71,10 @@ class Usage:
         is_single = len(self.outcomes) == 1 and not self.is_timed
         self.keep_outcomes(self._term_in)
         self.by = self._items(self._asked.by)
-        self._times = self._asked.sources
+        self._times, self._controls = self._asked.sources, split(self._asked.negative_controls)
         self.expressions = {
             item: term
-            for item in (*self.outcomes, *self.by, *self._times)
+            for item in (*self.outcomes, *self._controls, *self.by, *self._times)
             if asked and (term := self._term_in(item)) is not None
         }
         self.outcome_columns = [item for item in self.outcomes if item not in self.expressions]
@@ -125,7 +125,9 @@ class Usage:
                 Option("numeric"), " and ", Option("categorical"), f" both name {both.pop()!r}."
             )
         measured = match_options({**self._design, "exact": (), "differ": ()}).columns
-        computed = self._columns_in([*self.outcomes, *self._times, *self.expressions])
+        computed = self._columns_in(
+            [*self.outcomes, *self._controls, *self._times, *self.expressions]
+        )
         quantities = [name for name in computed if name not in self._strata]
         named: dict[Role, list[Any]] = {
             "presence": split(self.options.require),
@@ -173,7 +175,7 @@ class Usage:
         return [
             *names_in(self.options, self._also),
             *as_list(self._asked.unit),
-            *self._columns_in([*self.outcomes, *self.by, *self._times]),
+            *self._columns_in([*self.outcomes, *self._controls, *self.by, *self._times]),
             *(name for name in balanced if name != PROPENSITY or not self.options.propensity),
             *(
                 name

@@ -348,7 +348,7 @@ def test_rosenbaums_bounds_reach_the_report(tmp_path, without_figures):
     assert "The bounds are about the unadjusted differences" in shown
     html = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     bounds = json.loads((tmp_path / "out" / "run.json").read_text(encoding="utf-8"))["sensitivity"]
-    assert "<h3>Hidden bias</h3>" in html
+    assert "<h3>Rosenbaum&#39;s bounds</h3>" in html
     assert f"by {bounds['critical_gamma']:.2f} or more" in methods_in(html)
 
 

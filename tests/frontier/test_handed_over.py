@@ -102,7 +102,7 @@ def test_the_ate_methods_say_what_the_score_compares():
 def test_rosenbaums_bounds_refuse_clusters(tmp_path):
     sample = drawn(60, cluster="site")
     with pytest.raises(genmatch.DataError, match="lie in 3 clusters"):
-        genmatch.sensitivity(genmatch.match_optimal(sample), "k")
+        genmatch.sensitivity(genmatch.match_optimal(sample), "k", gammas=[2])
     sample.data.to_csv(path := tmp_path / "data.csv", index=False)
     assert "--cluster" in error_of(
         "run", path, "--treatment", "t", "--covariates", "a,b", "--outcome", "k",

@@ -194,7 +194,7 @@ def test_rosenbaum_bounds_for_a_binary_outcome_and_a_harmful_treatment():
     assert (bounds.test, bounds.alternative) == ("McNemar", "two-sided")
     assert bounds.table["p_upper"][2] == pytest.approx(2 * stats.binom.sf(11, 15, 2 / 3))
     with pytest.raises(DataError, match="disjoint pairs"):
-        genmatch.sensitivity(match(THREE), "re78")
+        genmatch.sensitivity(match(THREE), "re78", gammas=[2])
 
 
 @pytest.mark.parametrize("outcome", ["y", "count"])

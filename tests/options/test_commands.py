@@ -195,6 +195,7 @@ COMMAND_LINE = {
     "--min-controls": fails_with("--min-controls 0 --design full !--population !--max-evaluations", "whole number"),
     "--min-matches": "--min-matches 1 | --n-matches 2 --no-replace",
     "front:--min-matches": fails_with("--min-matches 1", "--min-matches"),
+    "--negative-controls": "--negative-controls other",
     "--n-subclasses": "--n-subclasses 2 | --design subclass !--population !--max-evaluations",
     "--missing": "--missing indicator | --covariates x,gappy",
     "--missing-codes": "--missing-codes grade=2 | --covariates x,grade --missing indicator",

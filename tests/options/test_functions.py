@@ -15,6 +15,7 @@ from tests.options.shared import PUBLIC, entry, options_of, skip_scores_and_figu
 # Results that the library builds: their fields are findings, not options.
 RESULTS = {
     "genmatch.Effect",
+    "genmatch.Sensitivity",
     "compare.FrontScore",
     "compare.Score",
     "compare.Comparison",
@@ -53,7 +54,7 @@ def essence(result):
     if isinstance(result, genmatch.Decomposition):
         return essence(tuple(vars(result).values()))
     if isinstance(result, genmatch.Sensitivity):
-        return essence((result.table, result.critical_gamma))
+        return essence((result.table, result.critical_gamma, result.robustness_value))
     if isinstance(result, compare.Score):
         return essence((result.value, result.lower, result.upper))
     if isinstance(result, compare.Simulation):

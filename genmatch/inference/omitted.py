@@ -1,0 +1,206 @@
+"""What a covariate that was left out could do to an estimate.
+
+An estimate Σ v y has the Riesz representer α = n v. A covariate that explains the share R²y of the
+outcome's residual variance σ², and the share R²α of the α that would adjust for it too, biases the
+estimate by at most √(σ² E α²) √(R²y R²α / (1 − R²α)) (Chernozhukov, Cinelli, Newey, Sharma and
+Syrgkanis).
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from genmatch.data.named import term_named
+from genmatch.inference.effect import Effect
+from genmatch.inference.estimator import Estimator
+from genmatch.inference.findings import Finding, Findings
+from genmatch.inference.outcome import Link
+from genmatch.inference.pooling import pooled
+from genmatch.presentation import drawing
+from genmatch_core.arrays import Floats
+from genmatch_core.errors import OptionError
+from genmatch_core.options import strict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SHARES = ["outcome_share", "treatment_share"]
+# The log of a risk ratio is about this multiple of a standardised difference (VanderWeele and Ding).
+LOG_RISK_PER_SD = 0.91
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sensitivity:
+    """How strong a hidden covariate would have to be to explain an effect away.
+
+    Parameters
+    ----------
+    effect
+        The difference in means, or the hazard ratio, that is at stake.
+    robustness_value, robustness_value_interval
+        The share of the residual variance of both outcome and treatment that the covariate must
+        explain to take the estimate, or its interval, to 0. They are NaN for a time to event.
+    e_value, e_value_interval
+        The risk ratio by which it must be tied to both to do the same.
+    scale, shares
+        √(σ² E α²); and what each measured covariate explains, beside the others.
+    table
+        Rosenbaum's bounds, or None. By `gamma`: the least and greatest p-value of no effect and,
+        for pairs whose outcome is not binary, Hodges-Lehmann estimate of a constant effect.
+    critical_gamma
+        The Γ at which the greatest p-value reaches `alpha`; 1 if it does so without any bias.
+    direction
+        1 if the test finds the treated's outcomes higher, −1 if lower, and 0 if neither. It sees
+        the unadjusted differences, so an adjusted estimate can have the other sign.
+    alternative, alpha, test, n_pairs
+        What was tested, at which level, how, and on how many pairs or sets.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.sensitivity(genmatch.match_optimal(sample), "re78").test
+    'Wilcoxon signed-rank'
+    """
+
+    effect: Effect
+    robustness_value: float = np.nan
+    robustness_value_interval: float = np.nan
+    e_value: float
+    e_value_interval: float
+    scale: float = np.nan
+    shares: pd.DataFrame | None = None
+    table: pd.DataFrame | None = None
+    critical_gamma: float = np.nan
+    direction: int = 0
+    alternative: str = "two-sided"
+    alpha: float = 0.05
+    test: str = ""
+    n_pairs: int = 0
+
+    @classmethod
+    def of(
+        cls, effect: Effect, ratios: Any, scale: float = np.nan, shares: pd.DataFrame | None = None
+    ) -> Self:
+        """`ratios` are the effect and the ends of its interval, as risk ratios."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            strong = np.exp(_from_zero(*np.log(ratios)))
+            needed = 2 / (1 + np.hypot(1, 2 * scale / _from_zero(effect.estimate, *effect.ci)))
+        e_values = strong + np.sqrt(strong * (strong - 1))
+        return cls(
+            effect=effect, robustness_value=float(needed[0]), robustness_value_interval=float(needed[1]),
+            e_value=float(e_values[0]), e_value_interval=float(e_values[1]), scale=scale, shares=shares,
+        )  # fmt: skip
+
+    def bounds(self, outcome_share: Any, treatment_share: Any) -> dict[str, Any]:
+        """The least and greatest estimate, and the interval's ends, if a covariate explains these shares."""
+        if self.shares is None:
+            raise OptionError("A time to event has E-values, and no bounds by variance explained.")
+        is_share = (outcome_share >= 0) & (outcome_share <= 1) & (treatment_share >= 0)
+        if not np.all(is_share & (treatment_share < 1)):
+            raise OptionError("Each share must lie from 0 to 1, and the treatment's below 1.")
+        bias = self.scale * np.sqrt(outcome_share * treatment_share / (1 - treatment_share))
+        estimate, (low, high) = self.effect.estimate, self.effect.ci
+        ends = {"low": low - bias, "high": high + bias}
+        return {"estimate_lower": estimate - bias, "estimate_upper": estimate + bias, **ends}
+
+    @property
+    def benchmarks(self) -> pd.DataFrame:
+        """By covariate, strongest first: its `shares`, and the `bounds` under a hidden one like it."""
+        table = pd.DataFrame(self.shares, columns=SHARES)
+        return table.assign(**self.bounds(*map(table.get, SHARES))).sort_values("estimate_lower")
+
+    @strict
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw contours of the estimate at its worst, with the five strongest `benchmarks`."""
+        shown, ax = self.benchmarks[SHARES[::-1]].head(), drawing.axes(ax)
+        reach = np.maximum(1.3 * shown.max(), max(2 * self.robustness_value, 0.02)).clip(0, 0.99)
+        across, up = np.meshgrid(*np.linspace(0, reach, 80).T)
+        end = "estimate_lower" if self.effect.estimate > 0 else "estimate_upper"
+        worst = self.bounds(up, across)[end]
+        for levels, colour in ((8, drawing.GREY), ([0], drawing.VERMILION)):
+            ax.contour(across, up, worst, levels, colors=colour, linestyles="solid").clabel()
+        ax.scatter(*shown.to_numpy().T, color=drawing.BLUE, clip_on=False)
+        for name, *place in shown.itertuples():
+            ax.annotate(drawing.literal(name), tuple(place), (4, 4), textcoords="offset points")
+        ax.set(xlabel="Share of the treatment explained", ylabel="Share of the outcome explained")
+        return ax
+
+
+def _from_zero(estimate: float, low: float, high: float) -> Floats:
+    """How far an estimate, and its interval, lie from 0."""
+    return np.array([abs(estimate), np.max([low, -high, 0])])
+
+
+def sensitivity_of(findings: Findings, contrast: int, effect: Effect) -> Sensitivity:
+    """From the fitted analysis of an outcome's means."""
+    first = findings.each[0].estimator
+    difference = _compared(findings, contrast, "difference") if effect.is_ratio else effect
+    scales, sds, shares = zip(*(_exposure(each, contrast) for each in findings.each), strict=True)
+    if not first.outcome.is_risk and not effect.is_ratio:
+        logs = LOG_RISK_PER_SD * np.array([effect.estimate, *effect.ci]) / (np.mean(sds) or np.nan)
+        ratios = np.exp(logs.clip(-300, 300))
+    elif all(each.estimator.means.min() > 0 for each in findings.each):
+        ratio = effect if first.outcome.link == "ratio" else _compared(findings, contrast, "ratio")
+        ratios = np.array([ratio.estimate, *ratio.ci])
+    else:
+        ratios = np.full(3, np.nan)
+    averaged = pd.concat(shares).groupby(level=0, sort=False).mean()
+    return Sensitivity.of(difference, ratios, float(np.mean(scales)), averaged)
+
+
+def _compared(findings: Findings, contrast: int, link: Link) -> Effect:
+    """The same two means by their difference, or their ratio."""
+    effects = []
+    for each in findings.each:
+        outcome = copy(each.estimator.outcome)
+        outcome.link = link
+        estimator = Estimator(each.groups, outcome, each.estimator.fits)
+        found = estimator.contrast(*each.groups.contrasts[contrast])
+        se, df = estimator.sampling.error(found)
+        value = float(np.exp(found.value)) if link == "ratio" else found.value
+        effect = replace(each.effects[contrast], contrast=link, unadjusted=np.nan, linear=np.nan)
+        effects.append(replace(effect, estimate=value, se=se, df=df))
+    return pooled(effects)
+
+
+def _exposure(finding: Finding, contrast: int) -> tuple[float, float, pd.DataFrame]:
+    """√(σ² E α²), the matched outcomes' SD, and each covariate's shares of σ² and of E α².
+
+    A share is what a covariate's columns and their squares add to a regression within each group.
+    """
+    estimator, groups, sample = finding.estimator, finding.groups, finding.groups.sample
+    pair, known = list(groups.contrasts[contrast]), ~np.isnan(estimator.residuals)
+    one, other = (estimator.influenced_means[code].weights for code in pair)
+    weights = sample.weights * known / (sample.weights @ known)
+    representer = np.divide(one - other, weights, out=np.zeros(len(known)), where=known)
+    totals = weights @ np.nan_to_num(np.column_stack([estimator.residuals, representer])) ** 2
+    responses = np.column_stack([np.nan_to_num(estimator.values), representer])
+    variances = [np.cov(responses[:, 0], aweights=groups.shares[code], ddof=0) for code in pair]
+
+    values, sources = sample.balance.values, sample.balance.sources
+    is_inside = (values > values.min(axis=0)) & (values < values.max(axis=0))
+    curved = np.flatnonzero(is_inside.any(axis=0))
+    blocks: dict[str, list[int]] = {}
+    for place, column in enumerate([*range(len(sources)), *curved]):
+        term = term_named(sample, sources[column])
+        for name in term.variables if term else [sources[column]]:
+            blocks.setdefault(str(name), []).append(place)
+    gains = np.zeros((len(blocks), 2))
+    for members in groups.members & known:
+        own, axes = weights[members], values[members] - values[members.argmax()]
+        axes -= own @ axes / own.sum()
+        axes = np.hstack([axes, axes[:, curved] ** 2 - own @ axes[:, curved] ** 2 / own.sum()])
+        axes *= np.sqrt(own[:, None] / (own @ axes**2 + 1e-300))
+        # The slight ridge lets a category keep all of its levels.
+        inverse = np.linalg.inv(axes.T @ axes + 1e-8 * np.eye(axes.shape[1]))
+        slopes = inverse @ (axes.T @ (np.sqrt(own[:, None]) * responses[members]))
+        for gain, block in zip(gains, blocks.values(), strict=True):
+            precision = np.linalg.inv(inverse[block][:, block])
+            gain += (slopes[block] * (precision @ slopes[block])).sum(axis=0)
+    shares = (gains / np.where(totals > 0, totals, np.inf)).clip(0, [1, 1 - 1e-9])
+    table = pd.DataFrame(shares, pd.Index(list(blocks), name="covariate"), SHARES)
+    return float(np.sqrt(totals.prod())), float(np.sqrt(np.mean(variances))), table
