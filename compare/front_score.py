@@ -143,7 +143,8 @@ def _serves_all(score: "Score", matched: Match) -> bool:
     options, problem = matched.design.options, score.problem
     is_convex = problem.measure.name in PER_COVARIATE
     has_one_target = options.replace and options.estimand != "ATE"
-    is_free = problem.family.takes_fractions and not problem.pair_rules
+    follows_matching = problem.family.keeps_pairs or problem.family.counts_own_weights
+    is_free = problem.family.takes_fractions and not (problem.pair_rules or follows_matching)
     return has_one_target and is_convex and is_free
 
 

@@ -210,6 +210,9 @@ class Score:
         [100, 200]
         """
         family = self.problem.family
+        if sizes is None and family.takes_fractions:
+            # The curve builds on that search, and must not depend on which was asked for first.
+            _ = self.larger
         time_limit = self.time_limit if time_limit is None else time_limit
         around = None
         if sizes is None and not len(family.sweep()[0]):
@@ -400,6 +403,7 @@ def _refined(matched: Match, problem: FrontierProblem) -> Match:
 def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
     """The matching's constraints that a better sample in the feasible set might break."""
     rules, design = matched.design.options.of_single_pairs, matched.design.origin
+    rules = () if problem.family.keeps_pairs else rules
     rules += ("distance",) * bool(design.supplied)
     rules += ("onset",) * bool(matched.sample.windows)
     # A sample that is better on the tolerance's own measure is within a single tolerance too.
@@ -412,7 +416,7 @@ def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
 def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:
     scope, form, size = measure.feasible_set(matched)
     family = family_of(measure, scope, form)
-    size = min(size, family.largest)
+    size = family.size_of(matched) if family.takes_fractions else min(size, family.largest)
     problem = FrontierProblem(measure, form, family)
     problem = replace(problem, pair_rules=_rules_beyond(problem, matched))
     problem.require_time([size], budget)

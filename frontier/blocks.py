@@ -27,17 +27,6 @@ class Blocks:
     def of_unit(self) -> Ints:
         return np.repeat(np.arange(len(self)), np.diff(self.edges))
 
-    @cached_property
-    def even(self) -> Floats:
-        """The weights with the largest effective size."""
-        return (self.shares / np.diff(self.edges))[self.of_unit]
-
-    @cached_property
-    def largest(self) -> float:
-        """Their effective size."""
-        size = round(float(1 / (self.shares**2 / np.diff(self.edges)).sum()), 9)
-        return int(size) if size.is_integer() else size
-
     def restricted(self, units: Ints) -> Self:
         """The blocks of some rising units."""
         return type(self)(np.searchsorted(units, self.edges), self.shares)

@@ -10,7 +10,7 @@ import pandas as pd
 from fitness import Matchings, means
 from frontier import plots
 from frontier.effects import effect_row
-from frontier.family import Form
+from frontier.family import Form, Point
 from frontier.knee import most_doubtful
 from frontier.problem import FrontierProblem, budget_for
 from genmatch import Match, estimate
@@ -33,8 +33,10 @@ if TYPE_CHECKING:
 Sizes = float | Iterable[float] | None
 
 MOST_SIZES_TO_DESCRIBE = 60
-# Sizes added where a curve bends. Those of weights are the cheaper.
-MOST_ADDED, MOST_ADDED_WEIGHTED = 6, 16
+# Sizes added where a curve of subsets bends.
+MOST_ADDED = 6
+# A default curve's sizes share the work of so many, up to this much for each so many units.
+SIZES_PER_CURVE, CURVE_WORK, UNITS_PER_CURVE_WORK = 12, 5.0, 20_000
 
 
 class Curve:
@@ -101,27 +103,29 @@ class Curve:
                 "sample weight too, and so their balance and size differ from it.",
             )
 
+        self._work = None if budget.is_timed else budget.left
+        self._points: dict[float, Point] = {}
+        most_work = CURVE_WORK * max(1, len(self.sample) / UNITS_PER_CURVE_WORK)
+        if sizes is None and not budget.is_timed:
+            budget = budget_for(None, min(SIZES_PER_CURVE * budget.left, most_work))
         swept, lower, upper = family.sweep()
         self._swept = pd.DataFrame({"lower": lower, "upper": upper}, index=swept)
-        if sizes is None:
-            unsolved = family.default_sizes().tolist() if around is None else sorted(set(around))
-            if family.takes_fractions and family.largest not in unsolved:
-                unsolved.append(family.largest)
-        else:
+        if sizes is not None:
             wanted = sorted(set(self.spread_sizes(sizes)))
             self._swept = self._swept[self._swept.index.isin(wanted) & family.meet(lower, upper)]
             unsolved = [size for size in wanted if size not in self._swept.index]
-        self._work = None if budget.is_timed else budget.left
-        seeks_knee = sizes is None and (not len(swept) or problem.form is Form.UNITS)
-        self._points = problem.solve_all(
-            unsolved, budget.share(0.7) if seeks_knee and budget.is_timed else budget
-        )
-        most = most_added or (MOST_ADDED_WEIGHTED if family.takes_fractions else MOST_ADDED)
-        for n_left in range(most if seeks_knee else 0, 0, -1):
+            self._points = problem.solve_all(unsolved, budget)
+            return
+        unsolved = family.default_sizes().tolist() if around is None else sorted(set(around))
+        if family.takes_fractions:
+            self._swept = problem.trace(min(unsolved), budget)
+            return
+        seeks_knee = not len(swept) or problem.form is Form.UNITS
+        self._points = problem.solve_in_turn(unsolved, budget.share(0.75 if seeks_knee else 1))
+        for n_left in range((most_added or MOST_ADDED) * seeks_knee, 0, -1):
             if not budget.left or (size := most_doubtful(self.table["upper"], family)) is None:
                 break
-            share = budget.share(1 / n_left) if budget.is_timed else budget_for(None, self._work)
-            self._points[size] = problem.solve(size, share)
+            self._points[size] = problem.solve(size, budget.share(1 / n_left))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -162,6 +166,8 @@ class Curve:
                 "This frontier's samples would break the matching's ", Option(rules[0]),
                 ". Take the score's best sample, which keeps it, or use frontier.compute.",
             )  # fmt: skip
+        if self._family.takes_fractions and size in self._swept.index.difference(self._points):
+            self._points[size] = self._problem.on_path(size)
         if size in self._points:
             return self._problem.for_population(self._points[size].match)
         point = self._problem.solve_all([size], budget_for(self._time_limit, self._work))[size]
@@ -203,7 +209,9 @@ class Curve:
                 raise OptionError(Option("sizes"), " is empty. Leave it out for the default sizes.")
             return [self._family.checked_size(size) for size in listed]
         table = self.table
-        known = table.index[table["exact"] | table.index.isin(self._points)]
+        known = table.index[
+            table["exact"] | table.index.isin(self._points) | self._family.takes_fractions
+        ]
         if len(known) > most:
             wanted = np.linspace(known[0] ** 0.5, known[-1] ** 0.5, most) ** 2
             known = known[known.searchsorted(wanted.round()).clip(max=len(known) - 1)].unique()

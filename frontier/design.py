@@ -60,13 +60,15 @@ class OnFrontier(Solved):
         The size, and what it counts.
     share
         The size over the largest possible, which is what carries over to another sample. It is None
-        where another matching chose the focal units.
+        where another matching chose the focal units, the rules or the size's definition.
     trim
         Whether the units outside the overlap set were dropped first.
     exact
         Whether the sample is proven to be the best.
     within
         The design whose exact strata and common support the sample keeps, if any.
+    rules
+        The design whose calipers and other rules for single pairs its pairs keep, if any.
     own_weights
         Whether the solver's weights were then multiplied by the units' own sample weights, over
         what the covariates predict of those. That changes their balance and size.
@@ -87,18 +89,21 @@ class OnFrontier(Solved):
     trim: bool
     exact: bool
     within: Design | None = None
+    rules: Design | None = None
     own_weights: bool = False
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        return () if self.within is None else self.within.columns
+        return tuple(name for one in (self.within, self.rules) if one for name in one.columns)
 
     @property
     def options(self) -> MatchOptions:
         rules = MatchOptions() if self.within is None else self.within.options
         exact = rules.exact or getattr(self.within, "on", None)
+        paired = MatchOptions() if self.rules is None else self.rules.options
+        kept = {name: getattr(paired, name) for name in paired.of_single_pairs}
         return MatchOptions(
-            estimand=self.estimand, exact=exact, common_support=rules.common_support
+            estimand=self.estimand, exact=exact, common_support=rules.common_support, **kept
         )
 
     @property
@@ -119,9 +124,9 @@ class OnFrontier(Solved):
 
         if self.share is None:
             raise OptionError(
-                f"This sample keeps the {FOCAL_NOUNS[self.estimand]} that another matching kept, so "
-                "it cannot be repeated on other units, as subsampling needs. Use that matching, or "
-                "a sample from frontier.compute."
+                f"This sample keeps the {FOCAL_NOUNS[self.estimand]} that another matching kept, and "
+                "its rules, so it cannot be repeated on other units, as subsampling needs. Use that "
+                "matching, or a sample from frontier.compute."
             )
         problem = FrontierProblem.of(
             sample, self.minimised, self.estimand, Form(self.form), self.trim, self.within
@@ -142,6 +147,10 @@ class OnFrontier(Solved):
         sentences = ["We dropped the units outside the overlap set."] if self.trim else []
         if self.share is None:
             sentences.append(f"We kept the {focal} of an earlier matching, at their weights in it.")
+        if self.rules is not None:
+            sentences.append(
+                "Each shared its weight only among the matches that its rules allowed."
+            )
         if self.options.common_support:
             sentences.append("We used only the units on the common support.")
         if (exact := as_list(self.options.exact)) or (self.within and self.within.has_sets):

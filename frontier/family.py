@@ -1,12 +1,11 @@
 """What every family of frontiers has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,8 +29,6 @@ GRID_POINTS = 10
 # The largest size at some balance is sought until it is known to this share.
 SIZE_PRECISION = 0.01
 
-Found = TypeVar("Found")
-
 
 class Form(StrEnum):
     """A kind of feasible set. The first three keep every focal unit."""
@@ -54,7 +51,7 @@ class Scope:
     `focal_weights` is positive for the focal units that a SATT frontier keeps. `available` marks
     the units of the other group that it may choose. In each of the `strata`, these carry the focal
     units' share of the weight. `within` is the design that sets the strata and the support.
-    For ATE, `group_sizes` are the effective sizes of a matching that the frontier passes through.
+    `matched` is a matching that is being scored, which the feasible set must contain.
     """
 
     sample: Sample
@@ -63,7 +60,7 @@ class Scope:
     available: Flags
     strata: Ints | None = None
     within: Design | None = None
-    group_sizes: tuple[float, float] | None = None
+    matched: Match | None = None
 
     @classmethod
     def of(
@@ -232,6 +229,9 @@ class Family(ABC):
     scale: float = 1.0
     negligible: float = 0.0  # a difference in the measure that nobody would act on
     takes_fractions: bool = False
+    takes_any_start: bool = False  # whether `solve` can start from a sample of another size
+    keeps_pairs: bool = False  # whether its samples have pairs that keep the matching's rules
+    counts_own_weights: bool = False  # whether its samples stand for the population as they are
     notices: tuple[str, ...] = ()
     cut_points: dict[str, Floats] | None = None
     setup_work: float = 0.0  # operations that the first solve cannot do without
@@ -274,12 +274,18 @@ class Family(ABC):
         if len(swept):
             return known
 
-        def reach(tried: float, _: Match) -> Match | None:
+        tried = high = self.largest
+        while size < tried <= high and budget.left:
             share = budget.reserving(self.least_work(tried)).share(0.3)
             # A size that cannot be bracketed in the time left is not shown to be as good.
-            return self.reach(tried, value, share) if share.left else None
-
-        return bisected(self, reach, size, known, budget)
+            if not share.left or (found := self.reach(tried, value, share)) is None:
+                high = tried
+            else:
+                size, known = tried, found
+            tried = self.size_between(size, high)
+            if tried == high or 1_000 < high <= size * (1 + SIZE_PRECISION):
+                break
+        return known
 
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         """The sizes whose lower and upper values come from one cheap pass, with those values."""
@@ -322,9 +328,7 @@ class Family(ABC):
 
     def size_between(self, low: float, high: float) -> float:
         """A size near the geometric middle of two others, or `high` if there is none."""
-        middle = float(np.sqrt(low * high))
-        if self.takes_fractions:
-            return middle
+        middle = np.sqrt(low * high)
         between = self.sizes[(low < self.sizes) & (self.sizes < high)]
         return int(between[np.abs(between - middle).argmin()]) if len(between) else high
 
@@ -349,28 +353,19 @@ class Family(ABC):
         )
 
 
-def bisected(
-    family: Family,
-    reach: Callable[[float, Found], Found | None],
-    low: float,
-    known: Found,
-    budget: Budget,
-    precision: float = SIZE_PRECISION,
-    guess: float | None = None,
-) -> Found:
-    """What `reach` finds at the largest size where it finds anything, given its last find.
+class OverWeights(Family):
+    """A frontier that never falls as the size grows, and is traced along a path."""
 
-    It tries the largest size of all, then any `guess`, and then halves what is left.
-    """
-    tried = high = family.largest
-    while low < tried <= high and budget.left:
-        if (found := reach(tried, known)) is None:
-            high = tried
-        else:
-            low, known = tried, found
-        if high <= low * (1 + precision) and (family.takes_fractions or high > 1_000):
-            break
-        tried, guess = guess or family.size_between(low, high), None
-        if tried == high:
-            break
-    return known
+    takes_fractions = True
+
+    @abstractmethod
+    def trace(self, smallest: float, budget: Budget) -> Floats:
+        """Solve the path from the smallest size on. Returns sizes that draw it as a line."""
+
+    @abstractmethod
+    def bounds(self, size: float) -> tuple[float, float]:
+        """A traced size's lower bound, and the value of its sample."""
+
+    @abstractmethod
+    def on_path(self, size: float) -> Point:
+        """That sample."""

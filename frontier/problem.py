@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self, cast
 
 import numpy as np
+import pandas as pd
 
 from fitness.toolkit import Estimand
 from frontier.design import OnFrontier
-from frontier.family import Family, Form, Point, Scope
+from frontier.family import Family, Form, OverWeights, Point, Scope
 from frontier.measures.measure import FrontierMeasure
 from frontier.optimised.weighted import BothGroups, Weighted
 from genmatch import Design, Match, Sample
@@ -96,15 +97,33 @@ class FrontierProblem:
     @one_thread()
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
         """The best sample found at one size. `start` is a feasible matching to improve on."""
+        return self._checked(self.family.solve(size, budget, start), size)
+
+    @one_thread()
+    def trace(self, smallest: float, budget: Budget) -> pd.DataFrame:
+        """By size, the bounds along a weighted frontier's path."""
+        family = cast(OverWeights, self.family)
+        self.require_time([smallest, family.largest], budget)
+        sizes = family.trace(smallest, budget)
+        rows = [(family.checked_bound(*ends), ends[1]) for ends in map(family.bounds, sizes)]
+        return pd.DataFrame(rows, sizes, ["lower", "upper"])
+
+    @one_thread()
+    def on_path(self, size: float) -> Point:
+        """The sample of a size that `trace` gave."""
+        return self._checked(cast(OverWeights, self.family).on_path(size), size)
+
+    def _checked(self, point: Point, size: float) -> Point:
         family = self.family
-        point = family.solve(size, budget, start)
         lower = family.checked_bound(point.lower, point.upper)
         named = self.named(point.match, size, bool(family.meet(lower, point.upper)))
         return Point(lower, point.upper, named)
 
     def named(self, matched: Match, size: float, exact: bool) -> Match:
         """A solver's sample, with its design."""
-        family = self.family
+        family, scored = self.family, self.family.scope.matched
+        follows = family.keeps_pairs or family.counts_own_weights
+        is_repeatable = self.is_repeatable or (family.scope.is_whole and not follows)
         design = OnFrontier(
             estimand=family.scope.estimand,
             measure=self.measure.name,
@@ -113,7 +132,8 @@ class FrontierProblem:
             form=self.form.value,
             size=size,
             size_definition=family.size_definition,
-            share=size / family.largest if self.is_repeatable or family.scope.is_whole else None,
+            share=size / family.largest if is_repeatable else None,
+            rules=scored.design.origin if scored and family.keeps_pairs else None,
             within=family.scope.within,
             trim=self.trim,
             exact=exact,
@@ -123,7 +143,8 @@ class FrontierProblem:
     @property
     def ignores_own_weights(self) -> bool:
         """Whether the solver's weights stand for the sample, where that is not the population."""
-        return self.form in (Form.WEIGHTS, Form.SUBSETS) and self.family.scope.factors is not None
+        is_free = self.form in (Form.WEIGHTS, Form.SUBSETS) and not self.family.counts_own_weights
+        return is_free and self.family.scope.factors is not None
 
     def for_population(self, solved: Match) -> Match:
         """A sample from `solve`, in which each unit counts for its own sample weight."""
@@ -136,10 +157,16 @@ class FrontierProblem:
         """Each size with the budget's work to itself, or an equal share of the time left."""
         if not budget.is_timed:
             return {size: self.solve(size, Budget.of(None, budget.left)) for size in sizes}
+        return self.solve_in_turn(sizes, budget)
+
+    def solve_in_turn(self, sizes: Sequence[float], budget: Budget) -> dict[float, Point]:
+        """Each size with an equal share of what those before it left, and from the last sample."""
         self.require_time(sizes, budget)
         points, needed = {}, sum(map(self.family.least_work, sizes))
+        start = None
         for position, size in enumerate(sizes):
             share = budget.reserving(needed).share(1 / (len(sizes) - position))
-            points[size] = self.solve(size, share)
+            points[size] = self.solve(size, share, start)
+            start = points[size].match if self.family.takes_any_start else None
             needed -= self.family.least_work(size)
         return points

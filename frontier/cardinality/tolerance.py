@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from fitness import SMD, Covariates
 from frontier.cardinality.limits import DistributionLimits, Found, MeanLimits
 from frontier.cardinality.subsets import SubsetProgram
-from frontier.cardinality.weights import most_even
 from frontier.distance.geometry import Geometry
 from frontier.family import Scope
 from frontier.measures.covariates import KSStatistics, StandardisedDifferences
 from frontier.measures.measure import FrontierMeasure
+from frontier.optimised.evenest import most_even
+from frontier.optimised.feasible import Routes
+from frontier.optimised.gaps import Gaps
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
@@ -38,22 +40,28 @@ class ToleranceProgram:
 
     def solve(self, tolerances: Floats, budget: Budget, *, any_will_do: bool = False) -> Found:
         """The weights of the units that are chosen, which are 1 in a subset."""
-        covariates, strata = self._covariates, self.strata[self._order]
-        limits, focal = self._limits(tolerances), covariates.focal
-        target = self.scope.focal_weights[self._order]
-        target /= target.sum()
         if self.form == "weights":
-            solve = partial(most_even, limits, ~focal, strata, target)
-            found = solve(np.ones(len(target)), budget)
-            if found.weights is not None and (factors := self.scope.factors) is not None:
-                found = Found(solve(factors[self._order], budget).weights, found.bound)
-        else:
-            fixed = None if self.form == "pairs" else target
-            subsets = SubsetProgram(limits, focal, strata, fixed, self._remoteness)
-            found = subsets.solve(budget, any_will_do=any_will_do)
-        if found.weights is None:
-            return found
-        return Found(found.weights[self.scope.ranks], found.bound)
+            return self._weigh(tolerances, budget)
+        target = self.scope.focal_weights[self._order]
+        fixed = None if self.form == "pairs" else target / target.sum()
+        limits, focal = self._limits(tolerances), self._covariates.focal
+        subsets = SubsetProgram(limits, focal, self.strata[self._order], fixed, self._remoteness)
+        weights, bound = subsets.solve(budget, any_will_do=any_will_do)
+        return Found(None if weights is None else weights[self.scope.ranks], bound)
+
+    def _weigh(self, tolerances: Floats, budget: Budget) -> Found:
+        """The bound is on free weights. Those that are returned count their own sample weights."""
+        scope, gaps = self.scope, self._gaps
+        solve = partial(most_even, gaps, limits=np.repeat(tolerances, np.diff(gaps.edges)))
+        weights, _, bound = solve(Routes.free(scope.blocks), budget=budget)
+        if weights is not None and scope.factors is not None:
+            routes = Routes.free(scope.blocks, scope.factors[scope.pool])
+            weights = solve(routes, budget=budget).weights
+        return Found(None if weights is None else scope.with_pool(weights) * scope.available, bound)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return cast(Gaps, self.measure.objective(self.scope))
 
     def least_tolerance(
         self, tolerances: Floats, budget: Budget

@@ -1,14 +1,15 @@
 """What the designs that solve for balance directly have in common."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 
 from frontier.design import Solved
-from frontier.family import Family, Form, Point, Scope, bisected
+from frontier.family import Form, Scope
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
+from frontier.optimised.weighted import Weighted
 from frontier.problem import FrontierProblem
 from genmatch import Match, MatchOptions, Sample
 from genmatch.toolkit.data import require_no_windows
@@ -94,7 +95,7 @@ class Balanced(Solved):
 
         return ToleranceProgram(self._scope(sample), self.minimised, self._strata(sample), form)
 
-    def _frontier(self, sample: Sample, budget: Budget) -> Family:
+    def _frontier(self, sample: Sample, budget: Budget) -> Weighted:
         """The measure's frontier over weights."""
         if Form.WEIGHTS not in self.minimised.forms:
             raise OptionError(
@@ -105,7 +106,7 @@ class Balanced(Solved):
             sample, self.minimised, self.estimand, Form.WEIGHTS, False, self.confining
         )
         problem.require_time([1], budget)
-        return problem.family
+        return cast(Weighted, problem.family)
 
     def _adopted(self, matched: Match) -> Match:
         """A solver's matching as this design's, which warns if it lost focal units."""
@@ -140,23 +141,3 @@ def with_focal(scope: Scope, chosen: Floats) -> Match:
     """Every focal unit in scope, and the others at these weights, scaled to the same total."""
     kept = scope.focal_weights
     return scope.match(kept + chosen * (kept.sum() / chosen.sum()))
-
-
-def largest_within(
-    family: Family, level: float, size: float, point: Point, budget: Budget
-) -> tuple[Point, float]:
-    """From a point of some size, the largest that is found within a level, and a bound on its size.
-
-    A frontier over weights never falls as the size grows, so halving is sound.
-    """
-    too_large, next_size = [float(family.largest)], size * (1 + NARROW)
-
-    def reach(tried: float, known: Point) -> Point | None:
-        found = family.solve(tried, budget.share(0.3), known.match)
-        if found.lower > level:
-            too_large.append(tried)
-        return found if found.upper <= level else None
-
-    if next_size < family.largest:
-        point = bisected(family, reach, size, point, budget, NARROW, next_size)
-    return point, min(too_large)

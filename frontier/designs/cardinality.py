@@ -13,10 +13,10 @@ from fitness.toolkit import Estimand, name_of
 from frontier.designs.balanced import (
     IN_PROPORTION,
     LINEAR,
+    NARROW,
     WORK,
     Balanced,
     in_fixed_order,
-    largest_within,
     with_focal,
 )
 from frontier.family import EXACT, Form
@@ -24,7 +24,7 @@ from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
 from genmatch import Match, MatchOptions, Sample, register_design
 from genmatch.toolkit.data import require_sample
-from genmatch.toolkit.designs import Names, covariates_in_words, in_words, size_of_matches
+from genmatch.toolkit.designs import Names, covariates_in_words, in_words
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, unknown_name
@@ -257,7 +257,7 @@ class Cardinality(Balanced):
         point, level = family.solve(1, budget.share(0.3)), self.at_most + EXACT * family.scale / 2
         if point.upper > level:
             self._refuse(point.lower > level, point.lower, point.upper)
-        point, bound = largest_within(family, level, size_of_matches(point.match), point, budget)
+        point, bound = family.within(self.at_most, point.match, NARROW, budget)
         design = replace(self, bound=bound)
         return design._adopted(Match.of_units(sample, design, point.match.unit_weights[places]))
 

@@ -12,11 +12,11 @@ from frontier.designs.balanced import (
     WORK,
     Balanced,
     in_fixed_order,
-    largest_within,
     with_focal,
 )
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
+from frontier.optimised.weighted import Weighted
 from genmatch import Match, Sample, register_design
 from genmatch.toolkit.data import Cells, require_sample
 from genmatch.toolkit.designs import Names, size_of_matches
@@ -140,7 +140,7 @@ class Weights(Balanced):
             solved = family.solve(tried, budget.share(0.5)).match
         return Point(point.lower, family.value(matched), matched)
 
-    def _among_equals(self, family: Family, point: Point, budget: Budget) -> Point:
+    def _among_equals(self, family: Weighted, point: Point, budget: Budget) -> Point:
         """The weights of the largest effective size that are as well balanced as these."""
         level, sample = point.upper + EXACT * family.scale / 2, family.scope.sample
         columns = [sample.treated, self._strata(sample), *sample.balance.values.T]
@@ -149,9 +149,7 @@ class Weights(Balanced):
         evened = with_focal(family.scope, cells.mean(weights * (kept == 0))[cells.of_unit])
         if (value := family.value(evened)) <= level:
             point = Point(point.lower, value, evened)
-        size = size_of_matches(point.match)
-        wider = self._most_even(family, level, size, budget.share(0.5))
-        wider = wider or largest_within(family, level, size, point, budget)[0]
+        wider = family.within(point.upper, point.match, NARROW, budget)[0]
         return replace(wider, lower=point.lower)
 
 

@@ -10,6 +10,7 @@ from fitness import Covariates, Loss, Matchings, Measure
 from fitness.toolkit import MomentGaps, effective_size
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Form, Scope
+from frontier.optimised.allowed import has_allowed_pairs
 from frontier.optimised.custom import SmoothLoss, checked_moments, moment_gaps
 from frontier.optimised.families import Subsets
 from frontier.optimised.objective import Objective
@@ -127,19 +128,21 @@ class FrontierMeasure:
         if estimand == "ATE":
             stood_for = sample.weights.copy()
             stood_for[matched.reasons.index] = 0
-            scope = replace(Scope.of(sample, estimand), focal_weights=stood_for)
-            sizes = matched.effective_sizes
-            scope = replace(scope.confined(matched.design), group_sizes=sizes)
-            return scope, Form.WEIGHTS, sum(sizes)
+            scope = replace(Scope.of(sample, estimand), focal_weights=stood_for, matched=matched)
+            return scope.confined(matched.design), Form.WEIGHTS, sum(matched.effective_sizes)
         focal = sample.to_balance(estimand).focal
-        scope = Scope(sample, estimand, weights * focal, ~focal).confined(matched.design)
+        scope = Scope(sample, estimand, weights * focal, ~focal, matched=matched)
+        scope = scope.confined(matched.design)
         chosen = weights[~focal & (weights > 0)]
         can_choose = Form.SUBSETS in self.forms and (
             scope.strata is None or self.holds_strata(Form.SUBSETS)
         )
+        # Equal weights that are so by chance need not stay so, and only weights can keep the rules.
+        if has_allowed_pairs(matched) and matched.design.options.replace:
+            can_choose = False
         if can_choose and np.ptp(chosen) <= 1e-12 * chosen.max():
             return scope, Form.SUBSETS, len(chosen)
-        return scope, Form.WEIGHTS, min(effective_size(chosen), len(chosen), scope.blocks.largest)
+        return scope, Form.WEIGHTS, effective_size(chosen)
 
     @property
     def _has_loss(self) -> bool:

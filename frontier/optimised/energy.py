@@ -4,14 +4,18 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import eigvalsh
 from scipy.spatial.distance import cdist
 
 from frontier.distance.geometry import mean_distances_to
 from frontier.optimised.objective import SubsetObjective
+from genmatch.toolkit.distance import sum_rows
 from genmatch_core.arrays import Floats, Ints
 
 # Up to this many controls their distances are stored; beyond, they are computed when needed.
-MOST_STORED = 3_000
+MOST_STORED = 2_000
+# Steps that prove nothing read those of up to this many in single precision.
+MOST_ROUNDED = 9_000
 
 
 class Energy(SubsetObjective):
@@ -34,14 +38,38 @@ class Energy(SubsetObjective):
     def distances(self) -> Floats:
         return np.asarray(cdist(self.points, self.points))
 
+    @cached_property
+    def spare_diagonal(self) -> Floats:
+        """A diagonal with which the distances stay conditionally negative definite.
+
+        It is the largest such multiple of each control's distance to the nearest other.
+        """
+        if not self.is_stored or self.n_controls < 3:
+            return np.zeros(self.n_controls)
+        gaps = np.partition(self.distances, 1)[:, 1]
+        # One of some equal controls stands for them all. They get no diagonal.
+        kept = np.unique((self.distances == 0).argmax(axis=1))
+        matrix = -self.distances[np.ix_(kept, kept)]
+        matrix += 4 * self.distances.max() - matrix.mean(axis=0) - matrix.mean(axis=1)[:, None]
+        scaling = (gaps[kept] + 1e-4 * self.scale) ** -0.5
+        least = eigvalsh(matrix * np.outer(scaling, scaling), subset_by_index=[0, 0])[0]
+        return np.asarray(max(least - 1e-3, 0) * gaps)
+
+    @cached_property
+    def rounded_distances(self) -> Floats:
+        points = self.points - self.points.mean(axis=0)
+        squares, rounded = (points**2).sum(axis=1), np.empty((len(points),) * 2, np.float32)
+        for rows in np.array_split(np.arange(len(points)), 1 + len(points) // 32):
+            rounded[rows] = squares[rows, None] + squares - 2 * points[rows] @ points.T
+        return np.sqrt(np.maximum(rounded, 0, out=rounded), out=rounded)
+
     @property
     def setup_work(self) -> float:
         n_focal = 0 if "reach" in vars(self) else len(self.focal)
         return n_focal * (n_focal + self.n_controls) * self._work_per_distance
 
     def work(self, n_used: float) -> float:
-        per_control = 0.12 * self.n_controls if self.is_stored else n_used * self._work_per_distance
-        return per_control * self.n_controls
+        return n_used * self.n_controls * (0.25 if self.is_stored else self._work_per_distance)
 
     @property
     def swap_work(self) -> float:
@@ -57,7 +85,7 @@ class Energy(SubsetObjective):
 
     def summary(self, weights: Floats) -> Floats:
         if self.is_stored:
-            return np.array([weights, self.distances @ weights])
+            return np.array([weights, sum_rows(self.distances, weights)])
         used = weights != 0
         return np.array([weights, mean_distances_to(self.points, self.points[used], weights[used])])
 
@@ -86,4 +114,16 @@ class Energy(SubsetObjective):
     def restricted(self, controls: Ints) -> Self:
         narrower = type(self)(self.focal, self.shares, self.points[controls], self.scale)
         narrower.constant, narrower.reach = self.constant, self.reach[controls]
+        if self.is_stored:
+            narrower.distances = self.distances[controls].take(controls, axis=1)
+        return narrower
+
+    def for_descent(self, controls: Ints) -> Self:
+        narrower = self.restricted(controls)
+        if not self.is_stored and len(controls) <= MOST_ROUNDED:
+            # Among all the controls, where that is possible, so that they are measured once.
+            held = self if self.n_controls <= MOST_ROUNDED else narrower
+            narrower.is_stored, narrower.distances = True, held.rounded_distances
+            if held.n_controls > len(controls):
+                narrower.distances = narrower.distances[controls].take(controls, axis=1)
         return narrower

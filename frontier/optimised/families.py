@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from frontier.distance.geometry import Geometry
 from frontier.family import SOLVER_TOLERANCE, Family, Point, Scope
 from frontier.optimised.doubles import swapped_in_twos
+from frontier.optimised.energy import Energy
 from frontier.optimised.feasible import Capped
 from frontier.optimised.gaps import Gaps, MeanGaps
 from frontier.optimised.integer import best_subset
@@ -15,7 +17,7 @@ from frontier.optimised.objective import Objective, SubsetObjective
 from frontier.optimised.overlaps import HellingerTerms
 from frontier.optimised.relaxation import Relaxed, relax
 from frontier.optimised.subsets import LocalSearch, drawn_closer, enumerated, rounded
-from frontier.optimised.whole import WholeHellinger
+from frontier.optimised.whole import WholeEnergy, WholeHellinger
 from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.budgets import Budget
@@ -76,6 +78,7 @@ class Subsets(Optimised):
     """
 
     objective: SubsetObjective
+    takes_any_start = True
 
     @cached_property
     def sizes(self) -> Ints:  # type: ignore[override]
@@ -120,20 +123,22 @@ class Subsets(Optimised):
     ) -> Relaxed:
         nearest = self.blocks.cheapest(self._remoteness, size) * 1.0
         first = nearest if start is None else self.shares_of(start)
+        # The closest controls top up a smaller sample.
+        first = first + 1e-9 * nearest * (np.count_nonzero(first) < size)
         feasible = Capped(size, self.blocks)
         return relax(self.objective, feasible, first, RELAXATION_TOLERANCE, budget, decide)
 
     def _bracket(self, size: int, budget: Budget, start: Match | None) -> tuple[float, Flags]:
         objective = self.objective
-        relaxed = self._relax(size, start, budget.share(0.4))
+        relaxed = self._relax(
+            size, start, budget.share(0.4 if isinstance(objective, Gaps) else 0.2)
+        )
         lower = self._raised(max(relaxed.lower, objective.floor(size)), size)
         best = self._search_locally(size, relaxed, lower, self._narrow, start, budget.share(0.5))
         if isinstance(objective, Gaps):
             lower, best = self._close_gap(objective, size, relaxed, lower, best, budget)
-        elif isinstance(objective, HellingerTerms):
-            upper = objective.value(objective.summary(best / size))
-            if upper - lower > WIDE * upper:
-                lower = max(lower, self._whole_bound(objective, size, relaxed, upper, budget))
+        elif (upper := objective.value(objective.summary(best / size))) * (1 - WIDE) > lower:
+            lower = max(lower, self._whole_bound(best, relaxed, upper, budget))
         return lower, best
 
     def _search_locally(
@@ -150,7 +155,8 @@ class Subsets(Optimised):
         Slow steps are left out within `slack` of the value at which it aims.
         """
         generator, enough = np.random.default_rng(size), aim + slack
-        firsts = [] if start is None else [start.unit_weights[self.scope.pool] > 0]
+        is_same_size = start is not None and self.size_of(start) == size
+        firsts = [self.shares_of(cast(Match, start)) > 0] if is_same_size else []
         firsts.append(rounded(relaxed.weights, size, self.blocks, generator))
         if not budget.left:
             return firsts[0]
@@ -180,27 +186,23 @@ class Subsets(Optimised):
         considered[considered] = local.best
         return np.asarray(considered)
 
-    def _whole_bound(
-        self,
-        objective: HellingerTerms,
-        size: int,
-        relaxed: Relaxed,
-        upper: float,
-        budget: Budget,
-    ) -> float:
+    def _whole_bound(self, best: Flags, relaxed: Relaxed, upper: float, budget: Budget) -> float:
         """Relax again, more tightly, over the controls that a better subset could hold."""
+        objective, size = self.objective, int(best.sum())
         favoured = self.blocks.cheapest(relaxed.costs, size)
         reduced = np.where(favoured, 0.0, self.blocks.reduced_costs(relaxed.costs, size))
         possible = np.flatnonzero(reduced <= upper - relaxed.lower)
         if not budget.left or len(possible) > MOST_RELAXED:
             return 0.0
-        narrower = objective.restricted(possible)
+        if isinstance(objective, Energy):
+            start, whole = relaxed.weights, WholeEnergy(objective, best)
+            return relax(whole, Capped(size, self.blocks), start, WIDE, budget).lower
+        narrower = cast(HellingerTerms, objective.restricted(possible))
         if np.diff(narrower.smoothing.indptr)[narrower.matrix.indices].sum() > MOST_WHOLE_ENTRIES:
             return 0.0
-        whole = WholeHellinger(narrower, size)
         start = relaxed.weights[possible] + 1e-12 * favoured[possible]
         feasible = Capped(size, self.blocks.restricted(possible))
-        return relax(whole, feasible, start, 10 * RELAXATION_TOLERANCE, budget).lower
+        return relax(WholeHellinger(narrower, size), feasible, start, WIDE / 10, budget).lower
 
     def _raised(self, bound: float, size: int) -> float:
         """A bound, rounded up to a value that a subset can have."""

@@ -1,8 +1,10 @@
-"""The two convex sets of weights, with a fixed total in each block, over which to minimise."""
+"""The two convex sets of weights over which to minimise: capped ones, and those of some size."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Self
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,14 +14,73 @@ from genmatch_core.kernels import kernel, summing_kernel
 
 # Costs this steep swamp the distance in a projection, which then nearly minimises them.
 STEEP = 1e5
+# Where sources compete for partners, a projection holds the size to this share above the least.
+SIZE_SLACK = 1e-3
+# There a bound and the most even flows take this many sweeps over the sources.
+SWEEPS_PER_BOUND, SWEEPS_TO_EVEN = 12, 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """How weight reaches the pool: each of the `sources` shares its own among a run of links.
+
+    On free routes each stratum is a source, linked to all of its units. A size is 1 / `square`.
+    """
+
+    is_free: ClassVar[bool] = True
+
+    strata: Blocks
+    capacities: Floats
+    sources: Blocks
+    partners: Ints
+
+    @classmethod
+    def free(cls, strata: Blocks, capacities: Floats | None = None) -> Self:
+        units = np.arange(strata.edges[-1])
+        return cls(strata, np.ones(len(units)) if capacities is None else capacities, strata, units)
+
+    @cached_property
+    def even(self) -> Floats:
+        """The flows of the largest size."""
+        strata, totals = self.strata, np.add.reduceat(self.capacities, self.strata.edges[:-1])
+        return self.capacities * (strata.shares / totals)[strata.of_unit]
+
+    @cached_property
+    def even_size(self) -> float:
+        size = float(f"{1 / self.square(self.loads(self.even)):.12g}")
+        return int(size) if size.is_integer() else size
+
+    @property
+    def largest(self) -> float:
+        """The largest size on offer."""
+        return self.even_size
+
+    def loads(self, flows: Floats) -> Floats:
+        """The weights that some flows along the links give the pool."""
+        return flows if self.is_free else _loads(self, flows)
+
+    def square(self, weights: Floats) -> float:
+        return float(weights @ (weights / self.capacities))
+
+    def share_reaching(self, size: float, small: Floats, large: Floats) -> float:
+        """The least share of the `large` weights in a mixture that has this size."""
+        if (excess := self.square(small) - 1 / size) <= 0:
+            return 0.0
+        fall = float(small @ ((small - large) / self.capacities))
+        root = np.sqrt(max(fall**2 - excess * self.square(small - large), 0))
+        return float(excess / max(fall + root, excess))
+
+    def highest(self, levels: Floats, is_proof: bool) -> Floats:
+        """For each unit, the highest level of a source that can reach it."""
+        return levels[self.strata.of_unit]
+
+
 class Feasible(ABC):
     """No member has fewer than `size` positive weights."""
 
     size: float
     blocks: Blocks
+    is_plain = True  # whether the start's units, topped up to `size` of them, can hold a member
 
     @abstractmethod
     def project(self, point: Floats, step_sizes: Floats) -> Floats:
@@ -27,11 +88,19 @@ class Feasible(ABC):
 
     @abstractmethod
     def least(self, costs: Floats) -> float:
-        """A lower bound, tight up to rounding, on any member's total cost."""
+        """A lower bound on any member's total cost."""
 
+    @abstractmethod
     def restricted(self, units: Ints) -> Self:
         """The members in which only these rising units have weight."""
-        return replace(self, blocks=self.blocks.restricted(units))
+
+    def flows_of(self, weights: Floats) -> Floats:
+        """What gives the weights of the last projection."""
+        return weights
+
+    def take_work(self) -> float:
+        """The operations spent on links since the last call."""
+        return 0.0
 
 
 class Capped(Feasible):
@@ -39,73 +108,125 @@ class Capped(Feasible):
 
     size: int
 
+    def __init__(self, size: int, blocks: Blocks) -> None:
+        self.size, self.blocks, self.is_plain = size, blocks, len(blocks) == 1
+
     def project(self, point: Floats, step_sizes: Floats) -> Floats:
-        return _project_capped(
-            point, step_sizes, 1 / self.size, self.blocks.edges, self.blocks.shares
-        )
+        blocks = self.blocks
+        return project_capped(point, step_sizes, 1 / self.size, blocks.edges, blocks.shares)
 
     def least(self, costs: Floats) -> float:
         return float(costs[self.blocks.cheapest(costs, self.size)].mean())
 
+    def restricted(self, units: Ints) -> Self:
+        return type(self)(self.size, self.blocks.restricted(units))
+
 
 class SizeBounded(Feasible):
-    """Weights whose effective sample size, 1/Σw², is at least `size`."""
+    """The weights of at least some size that can flow along the routes.
+
+    Each projection starts from the last one's flows, levels and price on Σw², which a restriction
+    shares. Where sources compete for partners it is only approximate, but it is always a member.
+    """
+
+    def __init__(self, size: float, routes: Routes, flows: Floats | None = None) -> None:
+        self.size, self.routes, self.blocks, self._part = size, routes, routes.strata, routes
+        self._links, self._safe = np.arange(len(routes.partners)), routes.even
+        self._flows = np.array(routes.even if flows is None else flows)
+        is_even = routes.is_free and len(self.blocks) == 1 and not np.ptp(routes.capacities)
+        self.is_plain = is_even or size * routes.square(routes.loads(self._flows)) <= 1 + 1e-12
+        self._duals, self._work = np.zeros(len(routes.sources) + 1), 0.0
 
     def project(self, point: Floats, step_sizes: Floats) -> Floats:
-        if self.size >= self.blocks.largest:
-            return self.blocks.even
-        return self._projected(point, step_sizes)[0]
-
-    def _projected(self, point: Floats, step_sizes: Floats) -> tuple[Floats, Floats]:
-        blocks = self.blocks
-        return _project_spread(point, step_sizes, 1 / self.size, blocks.edges, blocks.shares)
-
-    def _least_by_block(self, costs: Floats) -> float:
-        """By Cauchy-Schwarz, any level for each block gives a bound."""
-        blocks = self.blocks
-        floors = np.minimum.reduceat(costs, blocks.edges[:-1])
-        above = costs - floors[blocks.of_unit]
-        unit = (above.max() or 1.0) / STEEP
-        levels = -unit * self._projected(-above / unit, np.ones(len(costs)))[1]
-        excess = np.linalg.norm(np.maximum(levels[blocks.of_unit] - above, 0))
-        return float(
-            blocks.shares @ floors + max(0, blocks.shares @ levels - excess / self.size**0.5)
-        )
+        part, flows, links = self._part, self._flows, self._links
+        if self.size < self.routes.even_size:
+            weights = self._poured(point, step_sizes, flows, self._duals, 1)
+            if self.size * part.square(weights) <= 1 + 1e-12:
+                return weights
+            safe = _loads(part, self._safe)
+            share = part.share_reaching(self.size, weights, safe)
+            flows[links] += share * (self._safe - flows[links])
+        else:
+            flows[links] = self._safe
+        return _loads(part, flows[links])
 
     def least(self, costs: Floats) -> float:
-        if self.size >= self.blocks.largest:
-            return float(costs @ self.blocks.even)
-        if len(self.blocks) > 1:
-            return self._least_by_block(costs)
-        gains = costs.min() - costs
-        level = _threshold(gains, float(self.size))
-        excess = np.linalg.norm(np.maximum(gains - level, 0))
-        # By Cauchy-Schwarz this is a bound at any level.
-        return float(costs.min() - level - excess / self.size**0.5)
+        """Over the listed links only, which proves nothing about others."""
+        if self.size >= self.routes.even_size:
+            return float(costs @ self.routes.loads(self.routes.even))
+        return max(top - fall / self.size**0.5 for top, fall in self.lines(costs, 0.0, False))
+
+    def lines(
+        self, costs: Floats, offset: float, is_proof: bool = True
+    ) -> list[tuple[float, float]]:
+        """Pairs (a, b) such that weights w of any size have `offset + costs @ w` ≥ a − b / √size.
+
+        By Cauchy-Schwarz, any level for each source gives one.
+        """
+        routes, strata = self.routes, self.blocks
+        floors = np.minimum.reduceat(costs, strata.edges[:-1])
+        above, offset = costs - floors[strata.of_unit], offset + float(strata.shares @ floors)
+        rate, duals = STEEP / (above.max() or 1.0), self._duals.copy()
+        steps = np.full(len(costs), rate)
+        self._poured(-rate * above, steps, self._flows.copy(), duals, SWEEPS_PER_BOUND)
+        excess = np.maximum(routes.highest(-duals[1:], is_proof) - above, 0)
+        # Near the largest size the two terms are large and nearly cancel, so allow for rounding.
+        fall = float(np.sqrt(excess**2 @ routes.capacities)) * (1 + 1e-14)
+        lines = [(offset, 0.0), (offset - float(routes.sources.shares @ duals[1:]), fall)]
+        if not routes.is_free:
+            free = SizeBounded(self.size, Routes.free(strata, routes.capacities))
+            return lines + free.lines(above, offset)
+        return lines
+
+    def restricted(self, units: Ints) -> Self:
+        routes, narrower = self.routes, copy(self)
+        if len(units) == len(routes.capacities):
+            return narrower
+        places = np.full(len(routes.capacities), -1)
+        places[units] = np.arange(len(units))
+        narrower._links = links = np.flatnonzero(places[routes.partners] >= 0)
+        narrower._part = part = Routes(
+            routes.strata.restricted(units),
+            routes.capacities[units],
+            routes.sources.restricted(links),
+            places[routes.partners[links]],
+        )
+        narrower._safe = part.even if routes.is_free else self._flows[links]
+        return narrower
+
+    def flows_of(self, weights: Floats) -> Floats:
+        return weights if self.routes.is_free else self._flows.copy()
+
+    def take_work(self) -> float:
+        work, self._work = self._work, 0.0
+        return work
+
+    def _poured(
+        self, point: Floats, step_sizes: Floats, flows: Floats, duals: Floats, n_sweeps: int
+    ) -> Floats:
+        part, is_free = self._part, self.routes.is_free
+        graph = part.sources.edges, part.sources.shares, part.partners, self._links
+        # At the largest size the price has no end, and rounding would swamp a bound.
+        slack = 1e-11 if is_free else SIZE_SLACK
+        size = min(self.size, self.routes.even_size * (1 - max(2 * slack, 1e-9)))
+        limits = 1 / size, slack, 0 if is_free else n_sweeps
+        pool = part.strata.edges, part.capacities
+        weights, n_sweeps = _pour(point, step_sizes, graph, pool, limits, flows, duals)
+        self._work += 0 if is_free else n_sweeps * (8 * len(self._links) + 100 * len(duals))
+        return np.asarray(weights)
 
 
-@kernel
-def _threshold(values: Floats, size: float) -> float:
-    """The level above which the excesses have this effective size.
+def evened(routes: Routes, flows: Floats) -> Floats:
+    """More even flows than these, and nearly the most even."""
+    flows, capacities, sources = flows.copy(), routes.capacities, routes.sources
+    graph = sources.edges, sources.shares, routes.partners, np.arange(len(flows))
+    pool, limits = (routes.strata.edges, capacities), (np.inf, 0.5, SWEEPS_TO_EVEN)
+    _pour(0 * capacities, capacities, graph, pool, limits, flows, np.zeros(len(sources) + 1))
+    return flows
 
-    Solving as if the values above the last level stayed above it never overshoots.
-    """
-    above, count, level = values.copy(), len(values), -np.inf
-    while count > size:
-        total, scatter = 0.0, 0.0
-        for index in range(count):
-            total += above[index]
-        mean = total / count
-        for index in range(count):
-            scatter += (above[index] - mean) ** 2
-        level, kept = mean - np.sqrt(scatter / count * size / (count - size)), 0
-        for index in range(count):
-            above[kept] = above[index]
-            kept += above[index] > level
-        if kept == count:
-            break
-        count = kept
-    return level
+
+def _loads(routes: Routes, flows: Floats) -> Floats:
+    return np.asarray(np.bincount(routes.partners, flows, len(routes.capacities)), dtype=np.float64)
 
 
 @summing_kernel
@@ -141,14 +262,13 @@ def _fill(
             level = (low + high) / 2
             if not low < level < high:
                 break
-    correction = total / (total + surplus)
     for index in range(len(point)):
-        weights[index] *= correction
+        weights[index] *= total / (total + surplus)
     return level
 
 
 @kernel
-def _project_capped(
+def project_capped(
     point: Floats, step_sizes: Floats, cap: float, edges: Ints, shares: Floats
 ) -> Floats:
     weights = np.empty(len(point))
@@ -159,49 +279,56 @@ def _project_capped(
 
 
 @summing_kernel
-def _project_spread(
-    point: Floats, step_sizes: Floats, most_square: float, edges: Ints, shares: Floats
-) -> tuple[Floats, Floats]:
-    """The weights and each block's level, at the price on Σw² that Newton's method finds."""
-    weights, shrunk, shrunk_steps = np.empty(len(point)), point.copy(), step_sizes.copy()
-    levels = np.zeros(len(shares))
-    price, low, high = 0.0, 0.0, np.inf
-    for _ in range(100):
-        square, curvature = 0.0, 0.0
-        for block in range(len(shares)):
-            own = slice(edges[block], edges[block + 1])
-            steps, filled = shrunk_steps[own], weights[own]
-            levels[block] = _fill(shrunk[own], steps, 2.0, shares[block], levels[block], filled)
-            total, first, second = 0.0, 0.0, 0.0
-            for index in range(len(filled)):
-                weight = filled[index]
-                square += weight * weight
-                total += steps[index] * (weight > 0)
-                first += steps[index] * weight
-                second += steps[index] * weight * weight
-            curvature += second - first * first / total
-        if square <= most_square * (1 + 1e-12) and (
-            price == 0 or square > most_square * (1 - 1e-11)
-        ):
-            return weights, levels
-        low, high = (price, high) if square > most_square else (low, price)
-        # On 1/‖w‖, which is nearly linear in the price.
-        price += square * (np.sqrt(square / most_square) - 1) / curvature
-        if not low < price < min(high, 1e6 * (low + 1 / total)):
-            price = (low + high) / 2 if high < np.inf else 4 * low + 1 / total
-        for index in range(len(point)):
-            shrinkage = 1 / (1 + price * step_sizes[index])
-            shrunk[index], shrunk_steps[index] = (
-                point[index] * shrinkage,
-                step_sizes[index] * shrinkage,
+def _pour(
+    point: Floats, steps: Floats, graph: Any, pool: Any, limits: Any, flows: Floats, duals: Floats
+) -> tuple[Floats, int]:
+    """Let each source in turn share its weight afresh, and then move the price on Σw².
+
+    `duals` holds that price and the sources' levels. On free routes, which ask for no least number
+    of sweeps, a sweep is exact at its price. Returns the weights, and the number of sweeps.
+    """
+    (edges, shares, partners, links), (strata, capacities) = graph, pool
+    most_square, slack, fewest_sweeps = limits
+    weights, low, high, aim = np.zeros(len(point)), 0.0, np.inf, most_square * (1 - slack / 2)
+    for link in range(len(links)):
+        weights[partners[link]] += flows[links[link]]
+    room, own_rates, filled = np.empty((3, np.diff(edges).max()))
+    for sweep in range(1, fewest_sweeps + 8 if fewest_sweeps else 100):
+        price, shrinkage = duals[0], 1 / (1 + duals[0] * steps / capacities)
+        wanted, rates = point * shrinkage, steps * shrinkage
+        for source in range(len(shares)):
+            own, own_links = (
+                partners[edges[source] : edges[source + 1]],
+                links[edges[source] : edges[source + 1]],
             )
-    # Mixing with even weights reaches the limit from anywhere.
-    least_square = 0.0
-    for block in range(len(shares)):
-        least_square += shares[block] ** 2 / (edges[block + 1] - edges[block])
-    kept = np.sqrt(max(most_square - least_square, 0.0) / (max(square, most_square) - least_square))
-    for block in range(len(shares)):
-        even = shares[block] / (edges[block + 1] - edges[block])
-        for index in range(edges[block], edges[block + 1]):
-            weights[index] = even + kept * (weights[index] - even)
-    return weights, levels
+            for at in range(len(own)):
+                end = np.uint64(own[at])
+                weights[end] = max(weights[end] - flows[np.uint64(own_links[at])], 0.0)
+                room[at], own_rates[at] = wanted[end] - weights[end], rates[end]
+            duals[source + 1] = _fill(
+                room[: len(own)], own_rates, 2.0, shares[source], duals[source + 1], filled
+            )
+            for at in range(len(own)):
+                flows[np.uint64(own_links[at])] = filled[at]
+                weights[np.uint64(own[at])] += filled[at]
+        square, curvature = 0.0, 0.0
+        for stratum in range(len(strata) - 1):
+            total, first, second = 0.0, 0.0, 0.0
+            for unit in range(np.uint64(strata[stratum]), np.uint64(strata[stratum + 1])):
+                load = weights[unit] / capacities[unit]
+                square += load * weights[unit]
+                total += rates[unit] * (load > 0)
+                first += rates[unit] * load
+                second += rates[unit] * load * load
+            curvature += second - first * first / total
+        fits = square <= most_square and (price == 0 or square > most_square * (1 - slack))
+        if fits and sweep >= fewest_sweeps:
+            break
+        if not fewest_sweeps:
+            low, high = (price, high) if square > aim else (low, price)
+        # Newton's step on 1/‖w‖, which is nearly linear in the price.
+        duals[0] = max(price + square * (np.sqrt(square / aim) - 1) / curvature, 0.0)
+        if not low <= duals[0] < min(high, 1e3 * (price + 1 / total)) or curvature <= 0:
+            rise = (price + high) / 2 if high < np.inf else 10 * price + 1 / total
+            duals[0] = rise if square > aim else (low + price) / 2
+    return weights, sweep

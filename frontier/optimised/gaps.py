@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fitness.toolkit import step_slots
+from frontier.blocks import Blocks
 from frontier.family import Scope
 from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Floats, Ints, offsets
@@ -35,7 +36,22 @@ class Gaps(SubsetObjective):
         return terms
 
     def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
-        return multipliers[::2] - multipliers[1::2]
+        return self.by_entry(multipliers[::2] - multipliers[1::2])
+
+    def by_entry(self, prices: Floats) -> Floats:
+        """The gradient, in the summary, of `prices @ gaps`."""
+        return prices
+
+    def costs(self, prices: Floats) -> Floats:
+        """The same in the weights, so that `prices @ gaps` is `offset + costs @ weights`."""
+        return np.asarray(self.transposed @ self.by_entry(prices))
+
+    def offset(self, prices: Floats) -> float:
+        return -float(self.by_entry(prices) @ self.target)
+
+    def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
+        """The weighted sums of products of some gaps' rows, about their means in each block."""
+        return _scatter(self.matrix[chosen], weights, blocks)
 
     def differences(self) -> Any:
         """The matrix that takes the gaps back to `summary − target`."""
@@ -56,6 +72,15 @@ class Gaps(SubsetObjective):
     @abstractmethod
     def gap_floors(self, size: int) -> Floats:
         """How near to 0 each gap can come when controls come whole."""
+
+
+def _scatter(rows: Any, weights: Floats, blocks: Blocks) -> Floats:
+    used = np.flatnonzero(weights)
+    members = sparse.csr_array((weights[used], (blocks.of_unit[used], np.arange(len(used)))))
+    rows = rows[:, used]
+    sums = members @ rows.T
+    products = (rows * weights[used]) @ rows.T - (sums.T / members.sum(axis=1)) @ sums
+    return np.asarray(products.toarray() if sparse.issparse(products) else products)
 
 
 def _from_whole(values: Floats) -> Floats:
@@ -132,8 +157,14 @@ class DistributionGaps(Gaps):
     def gaps(self, summary: Floats) -> Floats:
         return np.cumsum(summary - self.target)
 
-    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
-        return np.cumsum(super().slopes(summary, multipliers)[::-1])[::-1]
+    def by_entry(self, prices: Floats) -> Floats:
+        return np.cumsum(prices[::-1])[::-1]
+
+    def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
+        """From the masses between the chosen steps, whose running sums the rows are."""
+        slots = np.searchsorted(chosen, self.matrix.indices).reshape(self.n_controls, -1)
+        between = _scatter(indicator_matrix(slots, len(chosen) + 1), weights, blocks)
+        return np.asarray(between.cumsum(axis=0).cumsum(axis=1)[:-1, :-1])
 
     def differences(self) -> Any:
         carried = np.ones(len(self.target) - 1)

@@ -83,6 +83,10 @@ class Objective(ABC):
         narrower.use(self.matrix[:, controls])
         return narrower
 
+    def for_descent(self, controls: Ints) -> Self:
+        """The same, for steps that prove nothing, and so may be less exact."""
+        return self.restricted(controls) if len(controls) < self.n_controls else self
+
     def use(self, matrix: Any) -> None:
         self.matrix, self.transposed = matrix, matrix.T
 

@@ -6,8 +6,8 @@ multipliers and any tangent give one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,18 +30,25 @@ ROUNDING = 1e-11
 # precisely and hard ones still end before the budget does.
 LOOSENING, LOOSEST = 1.3, 0.01
 
+# The multipliers, their stiffness and the step length: what a solve passes on to a nearby one.
+Pace = tuple[Floats, float, float]
 
-@dataclass(frozen=True)
-class Relaxed:
+
+class Relaxed(NamedTuple):
     """The best weights found and their value; a lower bound and the `costs` that prove it.
 
-    Any feasible weights w have a value of at least `lower + costs @ w − feasible.least(costs)`.
+    Any weights w that sum to 1 have a value of at least `offset + costs @ w`.
     """
 
+    first: float  # the value at the start
     lower: float
     upper: float
     weights: Floats
+    flows: Floats
+    summary: Floats
     costs: Floats
+    offset: float
+    pace: Pace
 
 
 def relax(
@@ -51,41 +58,45 @@ def relax(
     tolerance: float,
     budget: Budget,
     decide: float | None = None,
+    pace: Pace | None = None,
+    width: float = 0.0,
 ) -> Relaxed:
     """Improve on `start` until the bracket is narrow, at first `tolerance` of its upper end.
 
-    It also stops once the bracket lies on one side of `decide`.
+    It also stops once the bracket lies on one side of `decide`, or is within `width`.
     """
     groups, n_groups = objective.groups, len(objective.groups) - 1
     weights = _first_weights(objective, feasible, start)
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
     summary = objective.summary(weights)
-    upper, best = objective.value(summary), weights
-    lower, costs = 0.0, np.zeros_like(weights)
+    upper, best = objective.value(summary), (weights, feasible.flows_of(weights), summary)
+    first, lower, proof = upper, 0.0, (np.zeros_like(weights), 0.0)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
+    multipliers, stiffness, step = pace or (multipliers, stiffness, step)
     evenness = np.minimum(largest / objective.scales, 1e6) ** 2
-    primal_pace, averaged = 0.0, multipliers
+    primal_pace, averaged, has_choice = 0.0, multipliers, len(multipliers) > n_groups
     for round_number in range(MOST_ROUNDS):
         budget.spend(objective.work(int(np.count_nonzero(weights))) + 20 * len(weights))
         penalties = stiffness * evenness
         minorant = objective.minorant(summary)
         proposed = _next_multipliers(minorant, multipliers, penalties, groups)
         gradient, value = objective.gradient(summary, proposed), objective.value(summary)
-        unconverged = gradient @ weights - feasible.least(gradient)
-        if (bound := proposed @ minorant - unconverged) > lower:
-            lower, costs = bound, gradient
         # Multipliers that circle their limit bound better on average.
         averaged = averaged + (proposed - averaged) * 4 / (4 + round_number)
-        steady = objective.gradient(summary, averaged)
-        if (other := averaged @ minorant - steady @ weights + feasible.least(steady)) > lower:
-            lower, costs = other, steady
+        steady = [(averaged, objective.gradient(summary, averaged))] if has_choice else []
+        for prices, costs in [*steady, (proposed, gradient)]:
+            offset = prices @ minorant - costs @ weights
+            if (bound := offset + feasible.least(costs)) > lower:
+                lower, proof = bound, (costs, offset)
+        budget.spend(feasible.take_work())
         if value < upper:
-            upper, best = value, weights
+            upper, best = value, (weights, feasible.flows_of(weights), summary)
         if decide is not None and not lower <= decide < upper:
             break
-        tolerance = min(tolerance * LOOSENING, LOOSEST)
-        if upper - lower <= tolerance * upper + EXACT * objective.scale / 10 or not budget.left:
+        tolerance = max(tolerance, min(tolerance * LOOSENING, LOOSEST))
+        narrow_enough = max(tolerance * upper + EXACT * objective.scale / 10, width)
+        if upper - lower <= narrow_enough or not budget.left:
             break
 
         smooth_value = np.maximum.reduceat(minorant, groups[:-1]).mean()
@@ -93,29 +104,29 @@ def relax(
             objective.sharpen()
         # Stiffer penalties speed the multipliers and slow the weights, so keep their paces equal.
         dual_pace = ((proposed - multipliers) ** 2 / penalties).sum()
-        if primal_pace > 0 and len(multipliers) > n_groups:
+        if primal_pace > 0 and has_choice:
             most = 1 + 1 / (1 + (round_number / SETTLING) ** 2)
             stiffness *= np.clip((dual_pace / primal_pace) ** 0.25, 1 / most, most)
         multipliers, penalties = proposed, stiffness * evenness
 
-        working = working_set(weights, gradient)
-        narrow = objective.restricted(working) if len(working) < len(weights) else objective
+        working = _working_set(weights, gradient)
+        narrow = objective.for_descent(working)
         before = weights[working]
         step_sizes = narrow.step_sizes(before, multipliers)
         smoothed = partial(_smoothed, narrow, multipliers, penalties)
-        after, step = descend(
+        after, step = _descend(
             narrow, smoothed, feasible.restricted(working), before, step_sizes, step, budget
         )
         primal_pace = ((after - before) ** 2 / step_sizes).sum() / (step * STEPS_PER_ROUND**2 / 4)
         weights = np.zeros(len(weights))
         weights[working] = after
         summary = objective.summary(weights)
-    return Relaxed(lower, upper, best, costs)
+    return Relaxed(first, lower, upper, *best, *proof, (multipliers, stiffness, step))
 
 
 def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> Floats:
     """The start, made feasible on as few more controls as will do."""
-    if len(feasible.blocks) > 1:
+    if not feasible.is_plain:
         return feasible.project(start / start.sum(), np.ones(len(start)))
     n_wanted = max(int(np.count_nonzero(start)), int(np.ceil(feasible.size)))
     chosen, weights = (
@@ -128,7 +139,7 @@ def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> F
     return weights
 
 
-def working_set(weights: Floats, gradient: Floats) -> Ints:
+def _working_set(weights: Floats, gradient: Floats) -> Ints:
     """The controls in use, and the most promising of the others."""
     n_used = int(np.count_nonzero(weights))
     size = n_used + max(FEWEST_ENTERING, n_used // 4)
@@ -146,7 +157,7 @@ def _smoothed(
     return moved @ terms - change @ (change / penalties) / 2, moved
 
 
-def descend(
+def _descend(
     objective: Objective,
     smoothed: Callable[[Floats], tuple[float, Floats]],
     feasible: Feasible,
@@ -154,23 +165,20 @@ def descend(
     step_sizes: Floats,
     step: float,
     budget: Budget,
-    anchor: Floats | None = None,
 ) -> tuple[Floats, float]:
     """Accelerated projected gradient steps, with backtracking and restarts (Beck and Teboulle).
 
-    `smoothed` gives a summary's value, and its slope in each term. With an `anchor`, half the
-    squared distance from it is minimised too.
+    `smoothed` gives a summary's value, and its slope in each term.
     """
     summary, n_since_restart = objective.summary(weights), 0
     ahead, summary_ahead = weights, summary
     work = STEP_OVERHEAD + 1.5 * objective.work(int(np.count_nonzero(weights))) + 4 * len(weights)
     work += 15 * len(objective.scales)
+    budget.spend(work)
     rounding = ROUNDING * objective.scales.max()
     for _ in range(STEPS_PER_ROUND):
         value, moved = smoothed(summary_ahead)
         gradient = objective.gradient(summary_ahead, moved)
-        if anchor is not None:
-            gradient += ahead - anchor
         gradient -= gradient @ weights
         direction = step_sizes * gradient
         steepest = max(direction.max(), -direction.min())
@@ -178,18 +186,13 @@ def descend(
             break
         step = min(1.25 * step, 1e3 / steepest)
         for _ in range(60):
-            budget.spend(work)
-            tried = feasible.project(ahead - step * direction, step_sizes)
+            tried = feasible.project(ahead - step * direction, step * step_sizes)
+            budget.spend(work + feasible.take_work())
             change, summary_tried = tried - ahead, objective.summary(tried)
             scaled = change / step_sizes
             promised = value + gradient @ change + change @ scaled / (2 * step)
-            if anchor is not None:
-                promised -= change @ (ahead - anchor + change / 2)
-                rounding = ROUNDING * (abs(value) + np.abs(moved) @ objective.scales) / 100
-            if smoothed(summary_tried)[0] <= promised + rounding:
+            if smoothed(summary_tried)[0] <= promised + rounding or not budget.left:
                 break
-            if not budget.left:
-                return weights, step
             step /= 2
         progress = tried - weights
         n_since_restart = 0 if scaled @ progress < 0 else n_since_restart + 1

@@ -1,36 +1,68 @@
 """Frontiers over weights: of one group, or of both groups towards everybody."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import effective_size
-from frontier.family import EXACT, Family, Point, Scope, bisected
-from frontier.optimised.closest import closest
+from frontier.family import EXACT, SIZE_PRECISION, OverWeights, Point, Scope
+from frontier.optimised.allowed import AllowedPairs, has_allowed_pairs
+from frontier.optimised.evenest import nearest
 from frontier.optimised.families import Optimised
-from frontier.optimised.feasible import SizeBounded
-from frontier.optimised.gaps import Gaps
-from frontier.optimised.relaxation import relax
+from frontier.optimised.feasible import Routes
+from frontier.optimised.gaps import Gaps, MeanGaps
+from frontier.optimised.overlaps import HellingerTerms
+from frontier.optimised.path import Path
 from genmatch import Match
 from genmatch.toolkit.data import Cells
+from genmatch.toolkit.designs import Pairing
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
-# Solving first aims at a bracket this narrow, as a share of its upper end.
-TOLERANCE = 1e-7
+# Solving first aims at a bracket this narrow, as a share of its upper end; along pairs, the second.
+TOLERANCE, PAIRED_TOLERANCE = 1e-7, 1e-3
+# A score whose bracket is over this share of its value may spend so many times its work again.
+NARROW, SPARE = 0.08, 5
+# For ATE, each group in turn has this share of the budget that is left.
+SHARES = 0.5, 1.0
+OWN_WEIGHTS = ", allowing for their sample weights"
 
 
-class Weighted(Optimised):
+class Weighted(Optimised, OverWeights):
     """Any weights whose effective sample size is at least the size: a convex problem.
 
     `alike` numbers the units that the measure cannot tell apart, which then share their weight.
     """
 
-    takes_fractions = True
     alike: Ints | None = None
+
+    @cached_property
+    def routes(self) -> Routes:
+        scope, capacities = self.scope, np.ones(len(self.scope.pool))
+        if self.counts_own_weights and scope.factors is not None:
+            # Scaled so that weights in proportion to the factors have their usual effective size.
+            factors = scope.factors[scope.pool]
+            capacities = factors * (factors.sum() / (factors @ factors))
+        if self.keeps_pairs and scope.matched is not None:
+            return AllowedPairs.of(scope, scope.matched, capacities)
+        return Routes.free(self.blocks, capacities)
+
+    @property
+    def keeps_pairs(self) -> bool:  # type: ignore[override]
+        return has_allowed_pairs(self.scope.matched)
+
+    @property
+    def counts_own_weights(self) -> bool:  # type: ignore[override]
+        """A measure of the joint distribution would fix each weight by its covariates alone."""
+        is_marginal = isinstance(self.objective, Gaps | HellingerTerms) and self.alike is None
+        return is_marginal and self.scope.matched is not None and self.scope.factors is not None
+
+    @cached_property
+    def path(self) -> Path:
+        """What the score, its larger sample and its curve have found so far."""
+        return Path(self.objective, self.routes)
 
     @cached_property
     def sizes(self) -> Ints:  # type: ignore[override]
@@ -38,81 +70,100 @@ class Weighted(Optimised):
 
     @property
     def largest(self) -> float:
-        return self.blocks.largest
+        return self.routes.largest
 
     @property
     def size_definition(self) -> str:  # type: ignore[override]
-        return f"effective sample size of the weighted {self.scope.pool_noun}"
+        allowing = OWN_WEIGHTS * self.counts_own_weights
+        return f"effective sample size of the weighted {self.scope.pool_noun}{allowing}"
 
     def size_of(self, matched: Match) -> float:
-        return min(effective_size(self.shares_of(matched)), self.largest)
+        return min(1 / self.routes.square(self.shares_of(matched)), self.routes.even_size)
 
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        lower, weights = self.weigh(size, budget, start)
-        return self._point(lower, weights * self.scope.focal_weights.sum())
+        return self._sample(*self.weigh(size, budget, start))
 
     def weigh(self, size: float, budget: Budget, start: Match | None) -> tuple[float, Floats]:
-        """A bound, and of the best weights those nearest to `start`, or else the most even."""
-        objective, feasible = self.objective, SizeBounded(size, self.blocks)
-        first = np.arange(len(self.scope.pool)) < len(self.scope.focal)
-        anchor = np.zeros(len(first)) if start is None else self.shares_of(start)
-        relaxed = relax(
-            objective,
-            feasible,
-            first * 1.0 if start is None else anchor,
-            TOLERANCE,
-            budget.share(0.8),
-        )
-        weights = relaxed.weights
+        """A bound, and of the best flows those nearest to `start`, or else the most even."""
+        objective, routes = self.objective, self.routes
+        anchor = None if start is None else self.shares_of(start)
+        if isinstance(objective, MeanGaps) and routes.is_free:
+            limits = np.zeros(len(objective.target))
+            found = nearest(objective, routes, limits, size, anchor, budget.share(0.3))
+            if found is not None:
+                return 0.0, found
+        first = (routes.partners < len(self.scope.focal)) * 1.0 if anchor is None else anchor
+        first = routes.start if isinstance(routes, AllowedPairs) else first
+        # A score's work is shared with its larger sample and its curve. Other sizes stand alone.
+        path = Path(objective, routes) if start is None else self.path
+        tolerance, spare = TOLERANCE if routes.is_free else PAIRED_TOLERANCE, SPARE * budget.left
+        relaxed = path.solve(size, first, tolerance, budget.share(0.8))
+        if anchor is not None and not budget.is_timed and relaxed.upper < relaxed.first:
+            wanted = max(NARROW * relaxed.first, self.negligible)
+            if relaxed.upper - path.lower(size) > wanted:
+                further = Budget.of(None, spare)
+                relaxed = path.solve(size, relaxed.flows, 0.0, further, relaxed.pace, wanted)
+        lower = max(float(path.lower(size)), relaxed.lower * routes.is_free)
         # Where the size is what holds the balance back, there is only one best.
-        has_ties = self.meet(0, relaxed.upper) or effective_size(weights) > size * (1 + 1e-6)
-        if has_ties and isinstance(objective, Gaps):
-            limits = np.maximum.reduceat(
-                objective.terms(objective.summary(weights)), objective.groups[:-1]
-            )
-            slack = (EXACT * self.scale + relaxed.upper - relaxed.lower) / 4
-            # More even weights keep the size of themselves.
-            among = SizeBounded(1, self.blocks) if start is None else feasible
-            weights = closest(objective, among, anchor, weights, limits, slack, budget.share(0.4))
-        elif self.alike is not None:
+        has_ties = self.meet(0, relaxed.upper) or size * routes.square(relaxed.weights) < 1 - 1e-6
+        if has_ties and isinstance(objective, Gaps) and routes.is_free:
+            slack = (EXACT * self.scale + relaxed.upper - lower) / 4
+            limits = objective.allowances(relaxed.summary) + slack
+            found = nearest(objective, routes, limits, size, anchor, budget.share(0.4))
+            return lower, relaxed.flows if found is None else found
+        return objective.as_measure(lower), relaxed.flows
+
+    def trace(self, smallest: float, budget: Budget) -> Floats:
+        return self.path.trace(smallest, self.negligible, budget)
+
+    def bounds(self, size: float) -> tuple[float, float]:
+        lower, upper = float(self.path.lower(size)), self.path.mixture(size).value
+        lower = upper if self.routes.is_free and size >= self.largest else lower
+        return self.objective.as_measure(lower), self.objective.as_measure(upper)
+
+    def on_path(self, size: float) -> Point:
+        return self._sample(self.bounds(size)[0], self.path.mixture(size).flows)
+
+    def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
+        return self.within(value, known, SIZE_PRECISION, budget)[0].match
+
+    def within(
+        self, value: float, known: Match, precision: float, budget: Budget
+    ) -> tuple[Point, float]:
+        """The largest weights found that reach a value, as `known` does, and a bound on their size."""
+        flows, bound = self.spread(value, known, precision, budget)
+        return self._sample(0.0, flows), bound
+
+    def spread(
+        self, value: float, known: Match, precision: float, budget: Budget
+    ) -> tuple[Floats, float]:
+        routes = self.routes
+        self.path.add(routes.start if isinstance(routes, AllowedPairs) else self.shares_of(known))
+        return self.path.widest(value**self.objective.power, precision, budget)
+
+    def weights_of(self, flows: Floats) -> Floats:
+        """The pool's weights, with the focal units' total."""
+        weights = self.routes.loads(flows)
+        if self.alike is not None and self.routes.is_free:
             kinds = self.alike[self.scope.pool], self.blocks.of_unit
             cells = Cells.of_equal(kinds, np.ones(len(weights)))
             weights = (cells.total(weights) / cells.counts)[cells.of_unit]
-        return objective.as_measure(relaxed.lower), weights
+        return np.asarray(weights * self.scope.focal_weights.sum())
 
-    def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
-        weights = self.spread(value, self.shares_of(known), budget)
-        return self._point(0.0, weights * self.scope.focal_weights.sum()).match
-
-    def spread(self, value: float, known: Floats, budget: Budget) -> Floats:
-        """The most even weights found that reach a value, which the `known` ones do."""
-        objective, goal = self.objective, value**self.objective.power
-        if self.meet(value, objective.measure(self.blocks.even)):
-            return self.blocks.even
-        if isinstance(objective, Gaps) and len(objective.groups) == 2:
-            limits = np.array([max(goal, objective.measure(known))])
-            anchor, slack = np.zeros(len(known)), EXACT * self.scale / 4
-            return closest(
-                objective, SizeBounded(1, self.blocks), anchor, known, limits, slack, budget
-            )
-
-        def reach(size: float, start: Floats) -> Floats | None:
-            feasible = SizeBounded(size, self.blocks)
-            relaxed = relax(objective, feasible, start, TOLERANCE, budget.share(0.3), goal)
-            reached = self.meet(value, objective.as_measure(relaxed.upper))
-            return relaxed.weights if reached else None
-
-        return bisected(self, reach, effective_size(known), known, budget)
+    def _sample(self, lower: float, flows: Floats) -> Point:
+        scope, routes = self.scope, self.routes
+        pairing = routes.pairing(flows) if isinstance(routes, AllowedPairs) else None
+        matched = scope.match(scope.with_pool(self.weights_of(flows)), pairing)
+        return Point(lower, self.value(matched), matched)
 
 
-class BothGroups(Family):
+class BothGroups(OverWeights):
     """Each group is weighted towards everybody, and the worse of the two counts.
 
     The size is the sum of their effective sizes, which are in proportion to the largest that they
     can have, or on the way from there to those of the scope's matching.
     """
 
-    takes_fractions = True
     size_definition = "sum of the two weighted groups' effective sample sizes"
 
     def __init__(self, scope: Scope, of_group: Callable[[Scope], Weighted]) -> None:
@@ -124,7 +175,9 @@ class BothGroups(Family):
         self.scale = min(group.scale for group in self.groups)
         self.negligible = min(group.negligible for group in self.groups)
         self.setup_work = sum(group.setup_work for group in self.groups)
-        self.cut_points = self.groups[0].cut_points
+        self.cut_points, self.keeps_pairs = self.groups[0].cut_points, self.groups[0].keeps_pairs
+        self.counts_own_weights = any(group.counts_own_weights for group in self.groups)
+        self.size_definition += OWN_WEIGHTS * self.counts_own_weights
 
     @property
     def largest(self) -> float:
@@ -140,31 +193,59 @@ class BothGroups(Family):
         return sum(group.size_of(matched) for group in self.groups)
 
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        path = [(1.0, 1.0), tuple(group.largest for group in self.groups)]
-        if self.scope.group_sizes is not None:
-            path.insert(1, tuple(np.minimum(self.scope.group_sizes, path[-1])))
-        bounds, weights = [], []
-        for group, own, share in zip(self.groups, np.transpose(path), (0.5, 1), strict=True):
-            own_size = float(np.interp(size, np.sum(path, axis=1), own))
-            lower, found = group.weigh(own_size, budget.share(share), start)
-            bounds.append(lower)
-            weights.append(found)
-        matched = self._match(weights)
-        return Point(max(bounds), self.value(matched), matched)
+        bounds, flows = zip(
+            *(
+                group.weigh(own, budget.share(share), start)
+                for (group, own), share in zip(self._split(size), SHARES, strict=True)
+            ),
+            strict=True,
+        )
+        return self._sample(max(bounds), flows)
+
+    def trace(self, smallest: float, budget: Budget) -> Floats:
+        total, rows = self._stations.sum(axis=0), [np.array([smallest, self.largest])]
+        for (group, own), stations, share in zip(
+            self._split(smallest), self._stations, SHARES, strict=True
+        ):
+            rows.append(np.interp(group.trace(own, budget.share(share)), stations, total))
+        return np.unique(np.concatenate(rows).round(9).clip(smallest, self.largest))
+
+    def bounds(self, size: float) -> tuple[float, float]:
+        return tuple(np.max([group.bounds(own) for group, own in self._split(size)], axis=0))
+
+    def on_path(self, size: float) -> Point:
+        flows = [group.path.mixture(own).flows for group, own in self._split(size)]
+        return self._sample(self.bounds(size)[0], flows)
 
     def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
-        return self._match(
-            [
-                group.spread(value, group.shares_of(known), budget.share(share))
-                for group, share in zip(self.groups, (0.5, 1), strict=True)
-            ]
+        flows = [
+            group.spread(value, known, SIZE_PRECISION, budget.share(share))[0]
+            for group, share in zip(self.groups, SHARES, strict=True)
+        ]
+        return self._sample(0.0, flows).match
+
+    @cached_property
+    def _stations(self) -> Floats:
+        """For each group, the rising sizes between which both grow in proportion."""
+        matched = self.scope.matched
+        return np.array(
+            [[1, group.size_of(matched) if matched else 1, group.largest] for group in self.groups]
         )
 
-    def _match(self, shares: list[Floats]) -> Match:
+    def _split(self, size: float) -> list[tuple[Weighted, float]]:
+        total = self._stations.sum(axis=0)
+        sizes = (float(np.interp(size, total, own)) for own in self._stations)
+        return list(zip(self.groups, sizes, strict=True))
+
+    def _sample(self, lower: float, flows: Sequence[Floats]) -> Point:
         """A unit without weight is still stood for, and so is not dropped."""
         target = self.scope.focal_weights
-        weights = np.zeros(len(target))
-        for group, own in zip(self.groups, shares, strict=True):
-            weights[group.scope.pool] = own * target.sum()
-        matched = self.scope.match(weights)
-        return replace(matched, reasons=pd.Series("pruned", np.flatnonzero(target == 0), object))
+        weights, pairings = np.zeros(len(target)), []
+        for group, own in zip(self.groups, flows, strict=True):
+            weights[group.scope.pool] = group.weights_of(own)
+            if isinstance(group.routes, AllowedPairs):
+                pairings.append(group.routes.pairing(own))
+        lost = pd.Series("pruned", np.flatnonzero(target == 0), object)
+        matched = self.scope.match(weights, Pairing.joined(pairings) if pairings else None)
+        matched = replace(matched, reasons=lost)
+        return Point(lower, self.value(matched), matched)

@@ -1,4 +1,4 @@
-"""A tighter bound on Hellinger distances, which holds because controls come whole.
+"""Tighter bounds on Hellinger and energy distances, which hold because controls come whole.
 
 Under a square root a small share of a control is worth more than that share of the whole one, so
 fractional weights flatter the tails. For x in {0, 1} and any c > 0,
@@ -13,11 +13,93 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
+from frontier.optimised.energy import MOST_STORED, Energy
 from frontier.optimised.objective import Objective
 from frontier.optimised.overlaps import HellingerTerms
-from genmatch_core.arrays import Floats, Ints
+from genmatch.toolkit.distance import sum_rows
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import kernel
+
+# The widths of the softened distances, as multiples of the spacing of a good subset.
+WIDTHS = np.array([0.5, 1.0, 1.7])
+
+
+class WholeEnergy(Objective):
+    """The largest of some convex quadratics, none of which exceeds the energy of any subset.
+
+    Each replaces the distances D by a G ≥ D that is conditionally negative definite too. On a subset
+    w² = w/size, so w'(G − D)w is at least the linear term diag(G)'w/size, which fractional weights
+    cannot shed by spreading. A summary is w, and then each Gw.
+    """
+
+    def __init__(self, energy: Energy, chosen: Flags) -> None:
+        self.energy, self.size, members = energy, chosen.sum(), energy.points[chosen]
+        apart = cdist(members[:200], np.vstack([members, energy.points[:1]]))
+        apart[apart == 0] = apart.max() or 1.0
+        self.widths, self.stored = WIDTHS * np.median(apart.min(axis=1)), None
+        softened = _softened(np.zeros((1, energy.n_controls)), self.widths)[:, 0]
+        self.diagonals = np.vstack([softened, energy.spare_diagonal])
+        self.groups = np.array([0, len(self.diagonals)])
+        self.scales = np.full(len(self.diagonals), energy.scale)
+
+    @property
+    def n_controls(self) -> int:
+        return self.energy.n_controls
+
+    def work(self, n_used: float) -> float:
+        return n_used * self.n_controls * (15 if self.stored is None else 1)
+
+    def summary(self, weights: Floats) -> Floats:
+        if self.stored is None:
+            parts = np.array_split(np.flatnonzero(weights), 1 + np.count_nonzero(weights) // 16)
+            products = sum(weights[part] @ self._rows(part) for part in parts)
+        else:
+            products = [sum_rows(matrix, weights) for matrix in self.stored]
+        return np.vstack([weights, products])
+
+    def terms(self, summary: Floats) -> Floats:
+        linear = 2 * self.energy.reach + self.diagonals / self.size
+        return (linear - summary[1:]) @ summary[0] - self.energy.constant
+
+    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+        return multipliers @ (2 * (self.energy.reach - summary[1:]) + self.diagonals / self.size)
+
+    gradient = slopes
+
+    def restricted(self, controls: Ints) -> Self:
+        narrower = copy(self)
+        narrower.energy = self.energy.restricted(controls)
+        narrower.diagonals = self.diagonals[:, controls]
+        if len(controls) <= MOST_STORED:
+            narrower.stored = narrower._rows(np.arange(len(controls)))
+        return narrower
+
+    for_descent = restricted
+
+    def _rows(self, controls: Ints) -> Floats:
+        distances = cdist(self.energy.points[controls], self.energy.points)
+        softened = _softened(distances, self.widths)
+        distances[np.arange(len(controls)), controls] = self.diagonals[-1, controls]
+        return np.concatenate([softened, distances[None]])
+
+
+@kernel
+def _softened(distances: Floats, widths: Floats) -> Floats:
+    """Five terms of the series of r = √(s − b²) in b², where s = r² + b² and b is each width.
+
+    The terms left out are all negative, and each one kept is conditionally negative definite.
+    """
+    softened = np.empty((len(widths), distances.shape[0], distances.shape[1]))
+    for at, width in enumerate(widths):
+        for row in range(len(distances)):
+            for column in range(distances.shape[1]):
+                square = distances[row, column] ** 2 + width**2
+                x = width**2 / square
+                series = 1 - x * (1 / 2 + x * (1 / 8 + x * (1 / 16 + x * 5 / 128)))
+                softened[at, row, column] = np.sqrt(square) * series
+    return softened
 
 
 class WholeHellinger(Objective):

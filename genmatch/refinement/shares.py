@@ -82,7 +82,7 @@ def _evaluate(program: Program, prices: Floats) -> _Point:
     crowding, imbalance = np.split(prices, [len(program.capacities)])
     total, shares, loads = _share(program, crowding + _times(program.features, imbalance))
     carried = program.capacities * crowding
-    gradient = np.append(carried - loads, imbalance - _sum_rows(program.features, loads))
+    gradient = np.append(carried - loads, imbalance - sum_rows(program.features, loads))
     value = (carried @ crowding + imbalance @ imbalance) / 2 - total
     return _Point(prices, value, gradient, shares)
 
@@ -104,7 +104,7 @@ def _newton_step(program: Program, point: _Point) -> Floats:
         crowding = step[:n_partners] - absorbed * tilt
         response = _response(*links, rates, capacities, crowding + tilt)
         by_partner = capacities * crowding + response
-        by_feature = step[n_partners:] + _sum_rows(features, response - absorbed * by_partner)
+        by_feature = step[n_partners:] + sum_rows(features, response - absorbed * by_partner)
         return np.concatenate([by_partner, by_feature])
 
     def precondition(slope: Floats) -> Floats:
@@ -112,7 +112,7 @@ def _newton_step(program: Program, point: _Point) -> Floats:
         return np.concatenate([slope[:n_partners] / (diagonal + capacities), by_feature])
 
     descent = -point.gradient
-    descent[n_partners:] -= _sum_rows(features, absorbed * descent[:n_partners])
+    descent[n_partners:] -= sum_rows(features, absorbed * descent[:n_partners])
     step, scaled = np.zeros(size), precondition(descent)
     direction, remaining = scaled, descent @ scaled
     enough = 0.01 * remaining
@@ -218,7 +218,7 @@ def _times(features: Features, vector: Floats) -> Floats:
 
 
 @summing_kernel
-def _sum_rows(features: Features, weights: Floats) -> Floats:
+def sum_rows(features: Features, weights: Floats) -> Floats:
     """Φ' w, likewise."""
     totals = np.zeros(features.shape[1])
     for row in range(len(features)):

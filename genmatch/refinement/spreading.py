@@ -123,7 +123,7 @@ class Side:
         n_near = int(np.clip(MOST_LINKS // n_seeking, FEWEST_NEAR, MOST_NEAR))
         if whole.is_on_shapes:
             n_near = max(n_near, min(MOST_FAR_LINKS // n_seeking, MOST_FAR))
-        links, distances = _near_links(whole.distance, start, n_near)
+        links, distances = near_links(whole.distance, start, n_near)
         seekers, rows, n_links = np.unique(links.seekers, return_inverse=True, return_counts=True)
         self._used, partners = np.unique(links.partners, return_inverse=True)
         starts, self._mass = offsets(n_links), cells.total(start.as_seeker)
@@ -179,7 +179,7 @@ class Side:
         return [MeasureFeatures(part, covariates, cells) for part in self._whole.measure.behind]
 
 
-def _near_links(distance: Distance, start: Pairing, n_near: int) -> tuple[Pairing, Floats]:
+def near_links(distance: Distance, start: Pairing, n_near: int) -> tuple[Pairing, Floats]:
     """The start's links and those to each seeker's nearest units, in order, with their distances.
 
     Units that tie for the end of a list are all left out, so that no order decides among them.
@@ -201,7 +201,4 @@ def _lengths(distance: Distance, pairs: Pairing) -> Floats:
 
 def _solve(sides: list[Side], closeness: float) -> Pairing:
     """All sides' pairs together."""
-    parts = [side.solve(closeness) for side in sides]
-    names = "seekers", "partners", "weights", *(() if parts[0].tilts is None else ("tilts",))
-    columns = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
-    return Pairing(parts[0].cells, *columns)
+    return Pairing.joined([side.solve(closeness) for side in sides])

@@ -28,6 +28,13 @@ class Pairing:
     weights: Floats
     tilts: Floats | None = None
 
+    @staticmethod
+    def joined(parts: Sequence["Pairing"]) -> "Pairing":
+        """All the links of some pairings of the same cells."""
+        names = "seekers", "partners", "weights", *(() if parts[0].tilts is None else ("tilts",))
+        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return Pairing(parts[0].cells, *columns)
+
     def tilted(self, factors: Floats | None, treated: Flags) -> "Pairing":
         """The same pairs, in which matches count for their own sample weights."""
         if factors is None:

@@ -52,8 +52,8 @@ def test_strata_and_support_outlast_a_second_score():
     assert not compare.score(matched).larger.unit_weights[matched.reasons.index].any()
 
 
-def test_no_sample_breaks_a_caliper():
-    score = compare.score(genmatch.match(SAMPLE, raw_caliper={"a": 0.2}))
+def test_no_subset_breaks_a_caliper():
+    score = compare.score(genmatch.match(SAMPLE, raw_caliper={"a": 0.2}, replace=False))
     assert score.upper < score.value
     for pairs in (score.best.pairs, score.larger.pairs):
         assert np.abs(X[pairs["treated"], 0] - X[pairs["control"], 0]).max() <= 0.2
