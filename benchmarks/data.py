@@ -108,6 +108,37 @@ def cohort(n_rows: int = 6_000, seed: int = 0) -> Study:
     return Study(data.assign(treat=treat * 1, y=outcome), list(columns), "y")
 
 
+def claims(n_rows: int = 50_000, seed: int = 1) -> Study:
+    """Ten covariates shaped like insurance claims; 20% treated, and an effect of 1."""
+    generator = np.random.default_rng(seed)
+    illness = generator.normal(size=n_rows)
+
+    def flag(base, slope):
+        return (generator.random(n_rows) < 1 / (1 + np.exp(-base - slope * illness))) * 1
+
+    def skewed(base, slope, noise):
+        return np.exp(base + slope * illness + noise * generator.normal(size=n_rows))
+
+    columns = {
+        "age": np.log(skewed(55, 5, 11)).clip(18, 95).astype(int),
+        "female": flag(0.1, 0),
+        "cost": (skewed(7, 0.6, 1.2) * flag(1.2, 1)).round(2),
+        "visits": generator.poisson(skewed(1, 0.5, 0.4)),
+        "income": skewed(10.7, -0.15, 0.6).round(-3),
+        "bmi": skewed(3.3, 0.05, 0.17).round(1),
+        "diabetes": flag(-1.6, 0.8),
+        "smoker": flag(-1.5, 0.3),
+        "region": generator.choice(list("nsew"), n_rows, p=[0.65, 0.18, 0.07, 0.1]),
+        "plan": generator.choice(["hmo", "ppo", "public"], n_rows, p=[0.3, 0.5, 0.2]),
+    }
+    data = pd.DataFrame(columns)
+    risk = 0.03 * data.age + 0.15 * np.log1p(data.cost) + 0.1 * data.visits + 0.4 * data.diabetes
+    odds = risk + generator.logistic(size=n_rows)
+    treat = (odds > odds.quantile(0.8)) * 1
+    outcome = treat + risk + generator.normal(size=n_rows)
+    return Study(data.assign(treat=treat, y=outcome), list(columns), "y")
+
+
 def poor_overlap(n_rows: int = 1_500, seed: int = 0) -> Study:
     """Eight covariates, and a logit of treatment whose SD is 2.5."""
     study = synthetic(n_rows, 5, 3, seed)
