@@ -1,21 +1,24 @@
 """A score in words: what the two directions cost, and what to do."""
 
+import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from compare.methods import first_loss
-from fitness import SMD, Measure
+from compare.planting import WORTH_CHANGING
+from fitness import SMD, Fitness
+from fitness.toolkit import Unstored
 from frontier.toolkit import StandardisedDifferences
 from genmatch import Match, refine
 from genmatch.toolkit.designs import POOR_SMD, in_words
-from genmatch_core.errors import Advice, Option, OptionError
+from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
     from compare.scoring import Score
 
-# A difference of less than this share of the matching's value is too small to judge by.
-SLIGHT = 0.1
 RULES = {
     "caliper": "the calipers",
     "raw_caliper": "the calipers",
@@ -24,46 +27,37 @@ RULES = {
     "at_most": "the tolerance",
     "sample_weights": "the sample weights",
 }
+ACTIONS = {
+    "refined": "Refine this matching (genmatch.refine, or genmatch run --refine), which keeps its "
+    "constraints and close pairs",
+    "best": "Take the best-balanced sample of this size (score.best), whose units may be less similar",
+    "larger": "Take the larger sample (score.larger), whose units may be less similar",
+}
 
 
-def can_refine(matched: Match) -> bool:
+def try_refining(
+    matched: Match, fitness: Fitness | None = None, spread: bool | None = None
+) -> Match | None:
+    """The refinement, unless there is one already or it is refused, as for breaking a tolerance."""
     design = matched.design
-    if matched.sample.windows or (design.supplied and design.supplied.given is None):
-        return False
-    return matched.pairing is not None and not design.has_sets and not design.refined_from
+    lacks_distance = design.supplied and design.supplied.given is None
+    if isinstance(design.optimised, Unstored):
+        fitness = fitness or SMD()
+    if not (design.refined_from or matched.sample.windows or lacks_distance):
+        with suppress(DataError, OptionError), warnings.catch_warnings(action="ignore"):
+            return refine(matched, fitness, spread=spread)
+    return None
 
 
-def try_refining(matched: Match, fitness: str | Measure) -> Match | None:
-    """The swaps, which keep the size, unless they are refused, as for breaking a tolerance."""
-    try:
-        return refine(matched, fitness, spread=False)
-    except OptionError:
-        return None
-
-
-def is_slight(score: "Score", difference: float) -> bool:
-    return difference <= max(SLIGHT * score.value, score.problem.family.negligible)
-
-
-def is_near_best(score: "Score") -> bool:
-    """Whether too little balance is left to gain for any advice to be worth following."""
-    problem, most_gain = score.problem, score.value - score.lower
-    if is_slight(score, most_gain):
-        return True
-    # Refining leaves a little on purpose, and a bound that ignores the rules may never be reached.
-    is_refined = score.matched.design.refined_from is not None
-    return (
-        (is_refined or (bool(problem.pair_rules) and is_slight(score, score.gap)))
-        and isinstance(problem.measure, StandardisedDifferences)
-        and most_gain <= SLIGHT * POOR_SMD
-    )
+def chosen(errors: pd.DataFrame) -> str:
+    """The offer that is worth changing to, if any. Refining comes first, as it keeps close pairs."""
+    worthy = errors["rmse"][errors["rmse"] <= WORTH_CHANGING * errors["rmse"]["matching"]]
+    return "refined" if "refined" in worthy else str(worthy.idxmin()) if len(worthy) else "matching"
 
 
 def gap_in_words(score: "Score") -> str:
     """The gap, which is a range unless the best possible is known."""
-    if score.exact:
-        return f"{score.gap:.4g}"
-    ends = f"{score.gap:.4g}", f"{score.value - score.lower:.4g}"
+    ends = f"{score.gap:.4g}", f"{score.gap if score.exact else score.value - score.lower:.4g}"
     reach = " to ".join(dict.fromkeys(ends))
     return reach if score.verified else f"{reach}, not verified"
 
@@ -91,7 +85,8 @@ def trade_off(score: "Score") -> str:
     else:
         size = (
             f"A size of {round(score.larger_size, 1):,g} is possible at this balance "
-            f"(size efficiency {score.size_efficiency:.0%})."
+            f"(size efficiency {score.size_efficiency:.0%}), for an interval "
+            f"{score.interval_ratio:.2f} times as long."
         )
         distances.append(f"{near['larger']:.3g} in the larger one")
     return f"{size} The mean distance to the other group is {in_words(distances)}."
@@ -109,59 +104,28 @@ def advice(score: "Score") -> str:
             f"No sample of this size{within} has a {name} below {score.lower:.3g}, so {strata}give "
             "up some size, or narrow the study to units that have counterparts."
         )
-    if is_near_best(score):
-        if _has_poor_means(score):
-            return (
-                f"Little or nothing is left to gain on this measure at its size{within}, but an SMD "
-                f"is over {POOR_SMD}, so score it on smd before keeping it."
-            )
+    errors = score.expected_error
+    bias, se, rmse = errors.loc["matching"]
+    if (offer := chosen(errors)) != "matching":
         return (
-            f"Keep this matching: little or no balance is left to gain at its size{within}, and a "
-            "larger sample may gain precision only by taking less similar units."
+            f"{ACTIONS[offer]}: its expected error is {1 - errors['rmse'][offer] / rmse:.0%} less, "
+            f"and its interval {errors['se'][offer] / se:.2f} times as long."
         )
-    matched, fitness = score.matched, problem.measure.fitness
-    if (
-        fitness is not None
-        and can_refine(matched)
-        and score.gap > 0
-        and (matched.design.origin.tolerance is None or try_refining(matched, fitness.name))
-    ):
-        return (
-            f"Refine this matching on {fitness.name} (genmatch.refine, or genmatch run --refine), "
-            "which improves its balance while keeping its constraints and close pairs."
-        )
-    if not is_slight(score, score.gap):
-        return (
-            "A better-balanced sample of this size exists, so check that the effect is about the "
-            "same in it, bearing in mind that its units may be less similar."
-        )
-    if problem.pair_rules == ("sample_weights",):
-        unreached = "The frontier ignores the sample weights, so its best may be out of reach"
-        if matched.design.solves_for_balance:
-            return f"{unreached}; keep these weights if their balance is good enough."
-        return Advice(
-            f"{unreached}; to see whether the imbalance matters, estimate the effect again with "
-            "balancing weights (", Option("design", "weights", python="frontier.best"), ").",
-        )  # fmt: skip
+    if not problem.measure.tells_apart(problem.family.scope):
+        return "These bins tell no samples apart, so they verify nothing: score it on smd or ks."
+    no_gain = f"no sample found{within} would lower the expected error by {1 - WORTH_CHANGING:.0%}"
+    hidden = f"could hide a bias of {bias / se:.2f} standard errors"
+    if (is_poor := first_loss(score.matched, SMD()) > POOR_SMD) or bias > se:
+        fault = f"An SMD is over {POOR_SMD}" if is_poor else f"The imbalance {hidden}"
+        other = "ks" if problem.measure.name == "smd" else "smd"
+        return f"{fault}, but {no_gain}, so score it on {other} too, and adjust the estimate."
+    # Where even no bias at all would not be worth a change, a wide bracket does not matter.
+    if score.verified or se > WORTH_CHANGING * rmse:
+        return f"Keep this matching: its imbalance {hidden}, and {no_gain}."
+    step = "score it with a longer time limit"
     if problem.pair_rules:
-        return (
-            f"The bound ignores {_rules(score)}, so score an unconstrained matching to see what "
-            "that costs."
-        )
-    return (
-        "No much better sample was found, but none is ruled out, so score it with a longer time "
-        "limit before calling it the best."
-    )
-
-
-def _has_poor_means(score: "Score") -> bool:
-    """Whether the best on another measure is still poor by the usual rule."""
-    matched, problem = score.matched, score.problem
-    # An arm's own matching leaves out the part of the target that is in the arm.
-    is_whole = matched.sample.ids.equals(problem.family.scope.sample.ids)
-    if isinstance(problem.measure, StandardisedDifferences) or not is_whole:
-        return False
-    return first_loss(matched, SMD()) > POOR_SMD
+        step = f"the bound ignores {_rules(score)}; score a matching without, to see the cost"
+    return f"Its imbalance {hidden} and {no_gain}, but none is ruled out: {step}."
 
 
 def _beyond_reach(score: "Score") -> str | None:

@@ -170,19 +170,19 @@ class Analysis:
         return found.results[self.question.outcome]
 
     @cached_property
-    def scores(self) -> tuple[dict[Hashable, list[Score]], Mapping[Hashable, str]]:
-        """For each of `matches`, its scores, first on the measure optimised; and the advice."""
+    def scores(self) -> dict[Hashable, list[Score]]:
+        """For each of `matches`, its scores, first on the measure optimised."""
         matched = self.matched
         if isinstance(matched, MatchedArms):
             arms = score_arms(matched, None, SCORE_WORK)
-            return {arm: [one, *one.related] for arm, one in arms.scores.items()}, arms.advice
+            return {arm: [one, *one.related] for arm, one in arms.scores.items()}
         first = self.score(matched)
         scores = [first, *first.related]
         has_pairs = matched.pairing is not None and not matched.design.has_sets
         for name in ("ami", "pair_distance") if has_pairs else ("ami",):
             if all(one.measure != name for one in scores):
                 scores.append(self.score(matched, name))
-        return {None: scores}, {None: first.advice}
+        return {None: scores}
 
     @staticmethod
     def score(matched: Match, measure: Any = None) -> Score:

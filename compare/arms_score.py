@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from compare.advice import try_refining
 from frontier.toolkit import MeasureLike
-from genmatch import MatchedArms
+from genmatch import Match, MatchedArms
 from genmatch.toolkit.analysis import in_arm
 from genmatch_core.errors import MatchingError
 
@@ -26,8 +28,6 @@ class ArmsScore:
     scores
         A `Score` for each arm but a focal one. In it the target is the treated, and the arm's
         units are the controls.
-    advice
-        For each of those arms, one sentence on what to do.
 
     Examples
     --------
@@ -39,7 +39,11 @@ class ArmsScore:
     """
 
     scores: Mapping[Hashable, "Score"]
-    advice: Mapping[Hashable, str]
+
+    @property
+    def advice(self) -> dict[Hashable, str]:
+        """For each of those arms, one sentence on what to do."""
+        return {level: score.advice for level, score in self.scores.items()}
 
     @property
     def table(self) -> pd.DataFrame:
@@ -52,7 +56,7 @@ class ArmsScore:
 
     def __repr__(self) -> str:
         said = (
-            in_arm(level, " ".join([f"{score._bracket()}.", *score.notes, self.advice[level]]))
+            in_arm(level, " ".join([f"{score._bracket()}.", *score.notes, score.advice]))
             for level, score in self.scores.items()
         )
         return "\n".join(said)
@@ -73,11 +77,17 @@ def score_arms(
     scores = {}
     for level, one in matched.against_target.items():
         try:
-            scores[level] = score_within(one, measure, work, time_limit, **options)
+            score = score_within(one, measure, work, time_limit, **options)
         except MatchingError as error:
             raise type(error)(in_arm(level, ""), error) from error
-    # Whether an arm can be refined shows in its pairs, which the scored weights may lack.
-    advice = {
-        level: replace(scores[level], matched=one).advice for level, one in matched.matches.items()
-    }
-    return ArmsScore(scores, advice)
+        scores[level] = replace(score, refining=partial(_refined_arm, matched, level))
+    return ArmsScore(scores)
+
+
+def _refined_arm(matched: MatchedArms, level: Hashable) -> Match | None:
+    """Refining needs the arm's pairs, which the weights that are scored may lack."""
+    refined = try_refining(matched.matches[level])
+    return (
+        refined
+        and replace(matched, matches={**matched.matches, level: refined}).against_target[level]
+    )

@@ -1,8 +1,8 @@
-"""`measures`: does the conclusion depend on the balance measure that was optimised?"""
+"""`measures`: which balance measure suits these data, and does the conclusion depend on it?"""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,17 @@ import pandas as pd
 import genmatch
 from compare import plots
 from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
+from compare.planting import WORTH_CHANGING, planted_errors
 from compare.scoring import score_within
-from fitness import MEASURES, Fitness, Hellinger, Measure
+from fitness import MEASURES, Fitness, Hellinger
 from fitness.toolkit import FitnessLike
-from frontier.toolkit import frontier_of, is_p_value
+from frontier.toolkit import MeasureLike, frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
 from genmatch.toolkit.analysis import check_outcome
 from genmatch.toolkit.data import require_sample
-from genmatch.toolkit.designs import match_options, size_of_matches
+from genmatch.toolkit.designs import in_words, match_options, size_of_matches
 from genmatch.toolkit.presentation import for_notebook
-from genmatch.toolkit.search import SearchKeywords
+from genmatch.toolkit.search import SearchKeywords, default_evaluations
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting, showing
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BOUNDS = ("lower", "upper", "gap", "exact", "size")
-SCORE_WORK = 2.0
+SCORE_WORK, MOST_EVALUATIONS = 0.4, 8_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,8 +41,9 @@ class Comparison:
     table
         A row per `solution`, `seed` and `measure`. `value` is the worst covariate's, which for
         p-values is the smallest p. Where the measure has a frontier, `lower`, `upper`, `gap`,
-        `exact` and `size` are those of `compare.score`. With an outcome, `estimate_sd` is the
-        spread of a solution's estimates over its seeds.
+        `exact` and `size` are those of `compare.score`, and `standing` is the share of the way from
+        no matching to `lower`. `expected_error` is the RMSE over planted outcomes, as in a score.
+        With an outcome, `estimate_sd` is the spread of a solution's estimates over its seeds.
     matches
         Each matching, by (solution, seed). A baseline's seed is None.
     outcome
@@ -67,9 +69,49 @@ class Comparison:
         values = table.pivot_table(
             "value", "solution", "measure", "median", sort=False, dropna=False
         )
-        others = ["effective_size", "n_dropped", "estimate", "se", "estimate_sd"]
+        others = ["effective_size", "n_dropped", "expected_error", "estimate", "se", "estimate_sd"]
         medians = table.groupby("solution", sort=False)[table.columns.intersection(others)].median()
         return values.reindex(medians.index)[table["measure"].unique()].join(medians)
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """The searched solutions, best first, by their medians over seeds. No outcome enters it.
+
+        Those whose `expected_error` is within 5% of the least are `as_accurate`. They come first,
+        in order of `standing`, which is their worst against any frontier, that of `worst_on`.
+        """
+        rows = self.table.dropna(subset="seed")
+        errors = rows.groupby("solution", sort=False)["expected_error"].median()
+        standings = rows.groupby(["solution", "measure"])["standing"].median().fillna(np.inf)
+        worst = (
+            standings.sort_values(kind="stable").reset_index("measure").groupby("solution").first()
+        )
+        ranking = errors.to_frame().assign(
+            as_accurate=WORTH_CHANGING * errors < errors.min(),
+            standing=worst["standing"].clip(upper=1),
+            worst_on=worst["measure"],
+        )
+        order = np.lexsort([-ranking["standing"], errors.where(~ranking["as_accurate"], 0)])
+        return ranking.iloc[order]
+
+    @property
+    def recommendation(self) -> str:
+        """One sentence on which measure to use, if it makes any difference."""
+        if len(ranking := self.ranking) < 2:
+            return "Fewer than two measures were compared, so there is none to choose."
+        errors, first, last = ranking["expected_error"], ranking.index[0], ranking.index[-1]
+        if ranking["as_accurate"].all():
+            return (
+                f"The measure makes no difference here: on planted effects the errors of all "
+                f"{len(errors)} lie within {max(1 - errors.min() / errors.max(), 0.01):.0%}, so "
+                f"{'keep the default, smd' if 'smd' in errors else 'use any of them'}."
+            )
+        equals = list(ranking.index[ranking["as_accurate"]][1:])
+        return (
+            f"Use {first}: it goes at least {ranking['standing'][first]:.0%} of the way to every "
+            f"frontier, and on planted effects its error is {1 - errors[first] / errors[last]:.0%} "
+            f"below that of {last}{f', and level with that of {in_words(equals)}' if equals else ''}."
+        )
 
     @strict
     @showing("Computing the frontier")
@@ -113,10 +155,10 @@ class Comparison:
         return plots.plot_estimates(self, ax)
 
     def __repr__(self) -> str:
-        return str(self.summary.to_string(float_format="{:.4g}".format))
+        return f"{self.summary.to_string(float_format='{:.4g}'.format)}\n{self.recommendation}"
 
     def _repr_html_(self) -> str:
-        return for_notebook("Medians over seeds", self.summary)
+        return for_notebook(f"{self.recommendation}\nMedians over seeds", self.summary)
 
 
 @forwards_to(search)
@@ -125,13 +167,13 @@ def measures(
     measures: FitnessLike | Iterable[FitnessLike] | Mapping[str, FitnessLike] | None = None,
     *,
     outcome: Hashable | None = None,
-    seeds: int | Iterable[int] = 3,
-    refine: bool = False,
+    seeds: int | Iterable[int] = 1,
+    refine: bool | None = None,
     score_time_limit: float | None = None,
     progress: Counter | bool | None = None,
     **search_options: Unpack[SearchKeywords],
 ) -> Comparison:
-    """Search under each measure over several seeds, beside three plain baselines.
+    """Search and refine under each measure, beside three plain baselines, and recommend one.
 
     Parameters
     ----------
@@ -145,7 +187,8 @@ def measures(
     seeds
         How many seeds, or a list of them.
     refine
-        Add what `genmatch.refine` makes of each search under a built-in measure, as `"ks refined"`.
+        By default each solution is the refined search. `False` leaves it unrefined, and `True`
+        gives both, as `"ks"` and `"ks refined"`.
     score_time_limit
         Seconds for each comparison with a frontier. By default its solver counts work instead.
     progress
@@ -157,7 +200,8 @@ def measures(
     basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device
         As in `genmatch.search`.
     max_evaluations, stall, time_limit
-        The limits of each search.
+        The limits of each search. By default it has at most 8,000 evaluations, since more make
+        little difference once it is refined.
 
     Returns
     -------
@@ -176,12 +220,20 @@ def measures(
     seeds = _listed_seeds(seeds)
     if score_time_limit is not None:
         require_non_negative("score_time_limit", score_time_limit)
+    rules = match_options(search_options)
     if outcome is not None:
-        check_outcome(sample, outcome, match_options(search_options).columns)
+        check_outcome(sample, outcome, rules.columns)
+    if search_options.get("max_evaluations") is None:
+        search_options["max_evaluations"] = min(
+            default_evaluations(sample, rules), MOST_EVALUATIONS
+        )
     fitnesses = named_measures(measures)
     rows = []
     matches: dict[tuple[str, int | None], Match] = {}
-    judges, refined = {**MEASURES, **fitnesses}, refined_names(fitnesses, refine)
+    judges, refined = (
+        {**MEASURES, **fitnesses},
+        refined_names(fitnesses, refine is not None and refine),
+    )
     searched = {solution: name for name, solution in refined.items()}
     solutions = [
         *((name, None) for name in BASELINES),
@@ -191,14 +243,14 @@ def measures(
         for position, (name, seed) in enumerate(solutions):
             try:
                 if seed is None:
-                    matched = baseline(name, sample, match_options(search_options))
+                    matched = baseline(name, sample, rules)
                 elif name in searched:
                     matched = genmatch.refine(matches[searched[name], seed])
                 else:
                     result = search(sample, fitnesses[name], seed=seed, **search_options)
                     if result.stop_reason == "interrupted":
                         raise KeyboardInterrupt
-                    matched = result.match
+                    matched = genmatch.refine(result) if refine is None else result.match
                 own = _described(matched, outcome, adjusts=name != "unmatched")
             except DataError as error:
                 # A baseline can fail for reasons of its own, such as a score that separates.
@@ -212,6 +264,8 @@ def measures(
                 rows.append({"solution": name, "seed": seed, "measure": measure, **judged, **own})
             count(position + 1, len(solutions))
     table = pd.DataFrame(rows).astype({"seed": "Int64", "exact": "boolean"})
+    errors = planted_errors(sample.to_balance(rules.estimand), dict(enumerate(matches.values())))
+    table["expected_error"] = errors["rmse"].to_numpy().repeat(len(judges))
     if outcome is not None:
         spreads = table.drop_duplicates(["solution", "seed"]).groupby("solution")["estimate"].std()
         table["estimate_sd"] = table["solution"].map(spreads)
@@ -244,11 +298,10 @@ def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[
 
 
 def _judged(matched: Match, judge: Fitness, time_limit: float | None) -> dict[str, object]:
-    is_refitted = isinstance(judge, Hellinger) and judge.bandwidth == "refit"
-    has_frontier = frontier_of(judge) and not is_refitted
-    if isinstance(judge, Measure) and has_frontier:
-        scored = score_within(matched, judge, SCORE_WORK, time_limit)
-        return {"value": scored.value, **{bound: getattr(scored, bound) for bound in BOUNDS}}
+    if frontier_of(judge) and not (isinstance(judge, Hellinger) and judge.bandwidth == "refit"):
+        scored = score_within(matched, cast(MeasureLike, judge), SCORE_WORK, time_limit)
+        facts = {fact: getattr(scored, fact) for fact in ("value", *BOUNDS)}
+        return facts | {"standing": replace(scored, upper=scored.lower).share_achieved}
     loss = first_loss(matched, judge)
     value = np.exp(-loss) if is_p_value(judge) else loss
-    return {"value": value, **dict.fromkeys(BOUNDS, np.nan), "exact": None}
+    return {"value": value, **dict.fromkeys((*BOUNDS, "standing"), np.nan), "exact": None}

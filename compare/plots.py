@@ -1,5 +1,6 @@
 """Plots that set matchings beside each other and beside the frontier."""
 
+import warnings
 from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -7,11 +8,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from compare.methods import baseline
 from fitness import MEASURES
 from frontier import Curve
-from frontier.toolkit import PER_COVARIATE, Form, FrontierProblem, is_p_value, resolve, size_axis
-from genmatch.toolkit.designs import Matched, as_match
+from frontier.toolkit import PER_COVARIATE, Form, FrontierProblem, is_p_value, resolve
+from genmatch import Match
+from genmatch.toolkit.designs import Matched, as_match, unrefined
 from genmatch.toolkit.presentation import drawing, significant
+from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
@@ -23,23 +27,73 @@ if TYPE_CHECKING:
     from compare.scoring import Score
 
 WORK_PER_SIZE = 0.3
+# A figure reaches this factor beyond the matchings in it.
+MARGIN = 1.25
 # A comparison that is drawn both alone and in its report solves its frontier once.
 _CURVES: "WeakKeyDictionary[Comparison, dict[tuple[str, float | None], Curve]]"
 _CURVES = WeakKeyDictionary()
 
 
-def mark_score(score: "Score", ax: "Axes", beside: Mapping[str, Matched]) -> "Axes":
-    """Add the matchings to axes that show their frontier."""
-    ax.plot([score.size] * 2, [score.upper, score.value], color=drawing.VERMILION, lw=1)
-    ax.plot(score.size, score.value, "D", color=drawing.VERMILION, label="this matching", zorder=3)
-    family = score.problem.family
-    for (label, other), marker in zip(beside.items(), cycle("s^v"), strict=False):
-        matched = as_match(other)
-        if not matched.sample.ids.equals(family.scope.sample.ids):
+def plot_score(
+    score: "Score",
+    ax: "Axes | None",
+    beside: Mapping[str, Matched],
+    time_limit: float | None = None,
+    start: Match | None = None,
+) -> "Axes":
+    """The frontier near the matching, with the steps that led to it. `start` is its unrefined one."""
+    family, steps = score.problem.family, _steps(score, start)
+    others = {label: as_match(other) for label, other in beside.items()}
+    for label, other in others.items():
+        if not other.sample.ids.equals(family.scope.sample.ids):
             raise OptionError(Option("beside"), f" holds {label!r}, a matching of another sample.")
-        place = family.size_of(matched), family.value(matched)
-        ax.plot(*place, marker, color=drawing.GREY, label=drawing.literal(label), zorder=3)
-    ax.legend(frameon=False)
+    shown = [*steps.values(), *others.values()]
+    sizes, values = np.array([(family.size_of(one), family.value(one)) for one in shown]).T
+    curve = score._curve(None, time_limit, sizes.min() / MARGIN)
+    ax = curve.plot(ax)
+    handles, labels = ax.get_legend_handles_labels()
+    ax.plot(sizes[: len(steps)], values[: len(steps)], color=drawing.GREY, lw=0.8)
+    ax.plot([score.size] * 2, [score.upper, score.value], ":", color=drawing.VERMILION, lw=1)
+    for one, *place, marker in zip(shown, sizes, values, cycle("s^vPX"), strict=False):
+        style = ("D", drawing.VERMILION) if one is score.matched else (marker, drawing.GREY)
+        handles += ax.plot(*place, style[0], color=style[1], zorder=3, clip_on=False)
+    drawing.legend(ax, handles, [*labels, *steps, *others])
+    return _near(ax, curve, np.append(sizes, score.larger_size), values)
+
+
+def _steps(score: "Score", start: Match | None) -> dict[str, Match]:
+    """Plain matching, the search and the refinement, as far as this frontier holds them."""
+    matched, problem, steps = score.matched, score.problem, {}
+    is_searched = matched.design.origin.is_searched
+    if matched.pairing is not None:
+        if is_searched:
+            with warnings.catch_warnings(action="ignore"):
+                steps["plain matching"] = baseline(
+                    "mahalanobis", matched.sample, matched.design.options
+                )
+        if start := start or unrefined(matched):
+            steps["after the search" if is_searched else "before refining"] = start
+    steps["this matching"] = matched
+    if refined := score.offers.get("refined"):
+        steps["if refined"] = refined
+    return {
+        label: one
+        for label, one in steps.items()
+        if problem.family.takes_fractions or problem.measure.feasible_set(one)[1] is problem.form
+    }
+
+
+def _near(ax: "Axes", curve: Curve, sizes: Floats, values: Floats) -> "Axes":
+    """Show only the region of some matchings. Roots keep small imbalances apart from 0."""
+    solved = curve.table["upper"]
+    right, left = sizes.min() / MARGIN, min(sizes.max() * MARGIN, solved.index[-1] * 1.02)
+    top = max(values.max() * MARGIN, 2 * np.interp(sizes.max(), solved.index, solved)) or 1.0
+    ax.set_yscale(
+        "function", functions=(lambda y: np.sign(y) * np.abs(y) ** 0.5, lambda y: y * np.abs(y))
+    )
+    ax.set_yticks([float(f"{top * share**2:.2g}") for share in np.linspace(0, 0.95, 6)])
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set(xscale="linear", xlim=(left, right), ylim=(-top / 2_000, top))
     return ax
 
 
@@ -73,16 +127,15 @@ def plot_solutions(
         )
         labels.append(f"{name} (drops units)" if own["n_dropped"].any() else name)
     drawing.legend(ax, handles, labels)
-    ax.set_yscale(
-        "symlog", linthresh=rows["value"][rows["value"] > 0].min() if rows["value"].any() else 1
-    )
-    ax.set_ylim(bottom=0)
-    return size_axis(ax, curve)
+    matched_rows = rows[(rows["solution"] != "unmatched") | (len(rows) == 1)]
+    return _near(ax, curve, *matched_rows[["effective_size", "value"]].to_numpy(float).T)
 
 
 def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     values = comparison.summary[comparison.table["measure"].unique()]
     p_values = [name for name, fitness in MEASURES.items() if is_p_value(fitness)]
+    # Shades would rank p-values that all read alike.
+    values = values.drop(columns=[name for name in p_values if (values[name] < 1e-4).all()])
     goodness = values.apply(lambda column: column.rank(ascending=column.name in p_values))
     ax = drawing.axes(ax, 1.5 + 0.9 * values.shape[1], 1.5 + 0.35 * len(values))
     ax.imshow(goodness, cmap="Blues", aspect="auto", vmin=0.5, vmax=len(values) + 0.5)

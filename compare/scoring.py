@@ -1,6 +1,6 @@
 """`score`: how far a matching lies from the best one of its size."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Unpack, cast, overload
@@ -11,7 +11,8 @@ import pandas as pd
 from compare import advice
 from compare.arms_score import ArmsScore, score_arms
 from compare.front_score import FrontScore, score_front
-from compare.plots import mark_score
+from compare.planting import planted_errors
+from compare.plots import plot_score
 from fitness import MEASURES, Hellinger, Measure
 from fitness.toolkit import Unstored, name_of
 from frontier import Curve, FrontierMeasure, compute
@@ -42,9 +43,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SCORE_WORK = 2.5
+# A bracket within this share of the matching's value is narrow enough to judge by.
+NARROW = 0.1
 # Each size of a score's curve has this share of the score's work.
 SHARE_PER_SIZE = 0.1
-AROUND = np.array([0.5, 1.5, 2, 3, 5])
+AROUND = np.array([1.5, 2, 3, 5])
 NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
 
@@ -73,6 +76,8 @@ class Score:
         The measure and the feasible set.
     time_limit, work
         The user's limit, and without one the work allowed, for `larger`, `curve` and `plot`.
+    refining
+        What makes the refinement, where that is not `genmatch.refine` of `matched`.
 
     Examples
     --------
@@ -97,21 +102,46 @@ class Score:
     problem: FrontierProblem
     time_limit: float | None
     work: float
+    refining: Callable[[], Match | None] | None = None
 
     @property
     def gap(self) -> float:
         """How much better `best` is. No sample is better by more than `value − lower`."""
         return self.value - self.upper
 
-    @property
+    @cached_property
     def verified(self) -> bool:
-        """Whether the bracket is narrow enough to judge by: a tenth of `value`, or negligible."""
-        return self.exact or advice.is_slight(self, self.upper - self.lower)
+        """Whether the bracket is narrow enough to judge by: a tenth of `value`, or negligible.
+
+        Bins that tell no samples apart verify nothing.
+        """
+        family = self.problem.family
+        is_narrow = self.upper - self.lower <= max(NARROW * self.value, family.negligible)
+        return (self.exact or is_narrow) and self.problem.measure.tells_apart(family.scope)
 
     @property
     def advice(self) -> str:
         """One sentence on what to do."""
         return advice.advice(self)
+
+    @cached_property
+    def offers(self) -> dict[str, Match]:
+        """The `matching`, and any `refined`, `best` and `larger` that keep its focal units."""
+        refined = self.refining() if self.refining else advice.try_refining(self.matched)
+        offers = {"matching": self.matched} | ({"refined": refined} if refined else {})
+        if self.problem.form.prunes_focal:
+            return offers
+        return offers | {"best": self.best, "larger": self.larger}
+
+    @cached_property
+    def expected_error(self) -> pd.DataFrame:
+        """The offers' `bias`, `se` and `rmse` over planted outcomes, in SDs of their noise."""
+        return planted_errors(self.problem.family.scope.covariates, self.offers)
+
+    @property
+    def recommended(self) -> Match:
+        """The offer to use: the matching, unless another's expected error is 5% less."""
+        return self.offers[advice.chosen(self.expected_error)]
 
     @cached_property
     @one_thread()
@@ -154,6 +184,12 @@ class Score:
     def size_efficiency(self) -> float:
         """`size / larger_size`."""
         return self.size / self.larger_size
+
+    @property
+    def interval_ratio(self) -> float:
+        """The confidence interval's length with `larger`, over the matching's, from weights alone."""
+        larger, own = (np.reciprocal(one.effective_sizes) for one in (self.larger, self.matched))
+        return float(np.sqrt(larger.sum() / own.sum()))
 
     @cached_property
     @one_thread()
@@ -209,6 +245,9 @@ class Score:
         >>> score.curve([100, 200]).table.index.tolist()
         [100, 200]
         """
+        return self._curve(sizes, time_limit, self.size / 2)
+
+    def _curve(self, sizes: Sizes, time_limit: float | None, smallest: float) -> Curve:
         family = self.problem.family
         if sizes is None and family.takes_fractions:
             # The curve builds on that search, and must not depend on which was asked for first.
@@ -216,7 +255,7 @@ class Score:
         time_limit = self.time_limit if time_limit is None else time_limit
         around = None
         if sizes is None and not len(family.sweep()[0]):
-            shares = np.minimum(self.size * AROUND / family.largest, 1)
+            shares = np.minimum(np.append(smallest, self.size * AROUND) / family.largest, 1)
             around = [self.size, family.largest, *map(family.size_at, shares.tolist())]
         budget = budget_for(time_limit, self.work * SHARE_PER_SIZE)
         return Curve(self.problem, sizes, time_limit, budget, around)
@@ -229,7 +268,7 @@ class Score:
         beside: Mapping[str, Matched] | None = None,
         time_limit: float | None = None,
     ) -> "Axes":
-        """Draw the matching on its frontier.
+        """Draw the frontier near the matching, with the path from plain matching to the refined one.
 
         Parameters
         ----------
@@ -253,7 +292,7 @@ class Score:
         >>> score.plot().get_ylabel()
         'ami'
         """
-        return mark_score(self, self.curve(time_limit=time_limit).plot(ax), beside or {})
+        return plot_score(self, ax, beside or {}, time_limit)
 
     def __repr__(self) -> str:
         brackets = (one._bracket() for one in (self, *self.related))
@@ -386,9 +425,9 @@ def _measures_to_score(
 def _refined(matched: Match, problem: FrontierProblem) -> Match:
     """The matching's refinement on the scored measure, if it has one in the same feasible set."""
     measure, family = problem.measure, problem.family
-    if not (measure.fitness and measure.name in PER_COVARIATE and advice.can_refine(matched)):
+    if not (measure.fitness and measure.name in PER_COVARIATE):
         return matched
-    if (refined := advice.try_refining(matched, measure.fitness(**vars(measure)))) is None:
+    if (refined := advice.try_refining(matched, measure.fitness(**vars(measure)), False)) is None:
         return matched
     if family.scope.estimand != "ATE":
         # Summed over other pairs, the focal units' weights differ in their last digit.

@@ -22,11 +22,15 @@ RESOLUTION = 1_000
 def plot_frontier(curve: "Curve", ax: "Axes | None", never_falls: bool) -> "Axes":
     """Between solved sizes, only what the bounds prove is drawn.
 
-    A curve that never falls lies between two staircases. Of any other, nothing is known there.
+    A curve that never falls lies between two staircases, or is dense enough for a line.
+    Of any other, nothing is known there.
     """
     ax, table = drawing.axes(ax), curve.table
     sizes, lower, upper = table.index.to_numpy(float), table["lower"], table["upper"]
-    if never_falls:
+    if never_falls and len(sizes) > MOST_MARKED:
+        ax.plot(sizes, upper, color=drawing.BLUE, label="best sample")
+        ax.fill_between(sizes, lower, upper, color=drawing.BLUE, alpha=0.2, label="proven range")
+    elif never_falls:
         floor, ceiling = lower.cummax().to_numpy(), upper[::-1].cummin()[::-1].to_numpy()
         edges = sizes.repeat(2)[1:-1]
         band = floor.repeat(2)[:-2], ceiling.repeat(2)[2:]

@@ -133,15 +133,20 @@ class Score(Arguments):
 
 @dataclass(frozen=True, kw_only=True)
 class Compare(Arguments):
-    """Search under each balance measure, and judge every result on all of them."""
+    """Search and refine under each balance measure, judge each on all, and recommend one."""
 
     source: options.DataOptions
     constraints: options.MatchingOptions
     search: options.SearchOptions
     output: options.OutputOptions
     measures: Measures = None
-    refine: Refine = False
-    seeds: Annotated[int, searching("How many seeds to search from.")] = 3
+    refine: Annotated[
+        bool | None,
+        searching(
+            "Show each search and its refinement, or the search alone.", "--refine/--no-refine"
+        ),
+    ] = None
+    seeds: Annotated[int, searching("How many seeds to search from.")] = 1
     n_jobs: Jobs = None
 
 

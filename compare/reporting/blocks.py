@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TOPICS = ("Effect", "Whose effect", "Balance", "Frontier", "Hidden bias")
+TOPICS = ("Measure", "Effect", "Whose effect", "Balance", "Frontier", "Hidden bias")
 # A table is written as CSV, and what draws on axes as PNG.
 File: TypeAlias = pd.DataFrame | str | Callable[["Axes"], object]
 

@@ -24,7 +24,8 @@ SOLUTIONS = (
 def comparison_page(comparison: Comparison) -> Page:
     matched = list(comparison.matches.values())[-1]
     sections = [
-        fill(comparison, matched) for fill in (_design, _sizes, _balance, _frontier, _effects)
+        fill(comparison, matched)
+        for fill in (_design, _ranking, _sizes, _balance, _frontier, _effects)
     ]
     name = words.shown_name(matched.sample.treatment, matched.sample.labels)
     return Page(f"Balance measures compared: {name}", sections)
@@ -71,6 +72,26 @@ def _design(comparison: Comparison, matched: Match) -> Section:
     )
 
 
+def _ranking(comparison: Comparison, _: Match) -> Section:
+    ranking = comparison.ranking
+    shown = {
+        "Expected error": ranking["expected_error"].map(significant),
+        "Worst standing": ranking["standing"].map("{:.0%}".format),
+        "On": ranking["worst_on"],
+    }
+    section = Section(
+        "Which measure",
+        [Table(pd.DataFrame(shown).rename_axis("Solution"))],
+        answer={"Measure": comparison.recommendation},
+        record={"recommendation": comparison.recommendation, "ranking": records(ranking)},
+    )
+    section.note(
+        words.EXPECTED_ERROR,
+        "Standing is the share of the way from no matching to a frontier. No outcome was read.",
+    )
+    return section
+
+
 def _sizes(comparison: Comparison, matched: Match) -> Section:
     headings = {"effective_size": "Effective size of the matches", "n_dropped": "Dropped"}
     table, estimand = comparison.summary[list(headings)], matched.requested_estimand
@@ -112,12 +133,7 @@ def _balance(comparison: Comparison, _: Match) -> Section:
 
 
 def _frontier(comparison: Comparison, matched: Match) -> Section:
-    section, runs = Section("Against the frontier"), _runs(comparison)
-    gaps = (runs["value"] - runs["lower"]).groupby(runs["solution"]).median()
-    section.answer["Frontier"] = (
-        "The solution nearest to the best SMD possible at its sample size (the frontier) is "
-        f"{gaps.idxmin()}, which lies at most {words.decimal(gaps.min())} above it."
-    )
+    section = Section("Against the frontier")
     section.methods.append(
         "We judged every matching on every measure and, where a measure has a frontier, against the "
         "best balance possible at its size (after King, Lucas and Nielsen 2017)."

@@ -5,21 +5,15 @@ from collections.abc import Mapping
 from math import ceil
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from compare.plots import mark_score
+from compare.plots import plot_score
 from compare.reporting import words
-from compare.scoring import SHARE_PER_SIZE, Score
-from frontier import Curve
-from frontier.toolkit import budget_for
+from compare.scoring import Score
 from genmatch import Match, Survival
 from genmatch.toolkit.presentation import literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FRONTIER_WORK = 2.0
-MOST_ADDED = 5
 # The characters that fit under one of two panels.
 PANEL_LINE = 24
 
@@ -50,17 +44,5 @@ def survival(lives: Survival, labels: Mapping[str, str], figure: "Figure") -> No
 
 
 def on_frontier(score: Score, start: Match | None, figure: "Figure") -> None:
-    beside = {"before refining": start} if start else {}
-    ax = mark_score(score, _curve(score).plot(figure.subplots()), beside)
+    ax = plot_score(score, figure.subplots(), {}, start=start)
     ax.set_ylabel(literal(words.measure_name(score.measure)))
-
-
-def _curve(score: Score) -> Curve:
-    """A picture needs fewer sizes than the score's own curve has."""
-    family, around = score.problem.family, None
-    if not len(family.sweep()[0]):
-        sizes = np.array([score.size / 2, score.larger_size, 0.9 * family.largest])
-        shares = np.minimum(sizes / family.largest, 1)
-        around = [score.size, family.largest, *map(family.size_at, shares.tolist())]
-    budget = budget_for(None, FRONTIER_WORK * SHARE_PER_SIZE)
-    return Curve(score.problem, None, None, budget, around, MOST_ADDED)

@@ -20,11 +20,24 @@ from genmatch_core.storage import Json
 
 NOT_SCORED = "The matching was not scored, so these results are incomplete."
 NUMBERS = ("value", "lower", "upper", "exact", "size")
-FACTS = ("measure", *NUMBERS, "verified", "gap", "size_definition", "notes", "advice")
+FACTS = ("measure", *NUMBERS, "verified", "gap", "size_definition", "notes")
 
 
-def score_facts(score: Score) -> Json:
-    return {fact: getattr(score, fact) for fact in FACTS}
+def score_facts(score: Score, *, with_verdict: bool = True) -> Json:
+    facts = {fact: getattr(score, fact) for fact in FACTS}
+    if not with_verdict:
+        return facts
+    errors = score.expected_error.to_dict("index")
+    return facts | {
+        "advice": score.advice,
+        "interval_ratio": score.interval_ratio,
+        "expected_error": errors,
+    }
+
+
+def _error_to_shed(score: Score) -> tuple[float, float]:
+    rmse = score.expected_error["rmse"]
+    return 1 - rmse.min() / rmse["matching"], score.value - score.lower
 
 
 def frontier(section: Section, analysis: Analysis) -> None:
@@ -35,8 +48,9 @@ def frontier(section: Section, analysis: Analysis) -> None:
     if analysis.is_hurried:
         section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
         return
-    scores, advised = analysis.scores
-    arm = max(scores, key=lambda arm: scores[arm][0].value - scores[arm][0].lower)
+    scores = analysis.scores
+    advised = {arm: each[0].advice for arm, each in scores.items()}
+    arm = max(scores, key=lambda arm: _error_to_shed(scores[arm][0]))
     shown, worst = {arm: words.scores_table(each) for arm, each in scores.items()}, scores[arm][0]
     lines = [
         standing(worst),
@@ -49,20 +63,21 @@ def frontier(section: Section, analysis: Analysis) -> None:
             Text(f"Only samples{within} as this matching count here. Others may do better.")
         )
     if analysis.has_arms:
-        lines.insert(0, f"The arm {arm} has the most balance left to gain.")
+        lines.insert(0, f"The arm {arm} has the most left to gain.")
         section.record["scores"] = [
-            {"arm": arm, **score_facts(each[0]), "advice": advised[arm]}
-            for arm, each in scores.items()
+            {"arm": arm, **score_facts(each[0])} for arm, each in scores.items()
         ]
         section.add(Table(pd.concat(shown, names=["Arm"])))
     else:
-        section.record["scores"] = list(map(score_facts, scores[None]))
+        section.record["scores"] = [
+            score_facts(one, with_verdict=one is worst) for one in scores[None]
+        ]
         section.add(
             Plot(
                 partial(figures.on_frontier, worst, analysis.start),
                 3.2,
-                "The matching beside the frontier, which was solved at the sizes marked. Lower is "
-                "better balanced, and further left is larger.",
+                "The frontier near the matching, and the steps that led there. Lower is better "
+                "balanced, on a square-root scale, and further left is larger.",
             ),
             Table(pd.concat([*_before_refining(section, analysis, worst), shown[None]])),
             *map(Text, (*worst.notes, advice.trade_off(worst))),
@@ -71,8 +86,9 @@ def frontier(section: Section, analysis: Analysis) -> None:
     section.add(*map(Text, prose.by_arm(advised)))
     section.note(
         *words.score_definitions(scores[arm]),
-        "The advice rests on the first measure. A gap on any others is to be expected, since each "
-        "has a best sample of its own.",
+        "A gap on any measure but the first is to be expected, since each has a best sample of its "
+        "own.",
+        words.EXPECTED_ERROR,
     )
     if not analysis.has_arms:
         section.note(
@@ -91,7 +107,9 @@ def _before_refining(section: Section, analysis: Analysis, score: Score) -> list
     """Record the score before refining, on the same measure, and give any row for it."""
     facts = analysis.recorded_start
     if analysis.start is not None:
-        facts = score_facts(analysis.score(analysis.start, score.problem.measure))
+        facts = score_facts(
+            analysis.score(analysis.start, score.problem.measure), with_verdict=False
+        )
     section.record["unrefined_score"] = facts
     if facts is None:
         return []
@@ -104,16 +122,11 @@ def _is_against_everybody(score: Score) -> bool:
 
 
 def standing(score: Score) -> str:
-    verdict = "It is not known whether much better balance is possible"
-    if advice.is_near_best(score):
-        verdict = "Balance is at or near the best possible"
-    elif not advice.is_slight(score, score.gap):
-        verdict = "Better balance is possible"
     against = " against the whole sample" if _is_against_everybody(score) else ""
     return (
-        f"{verdict} at this sample size{advice.confinement(score)}: the "
-        f"{words.glossed(score.measure)}{against} is {words.value_of(score)} here, and the best "
-        f"possible (the frontier) is {words.best_of(score)}."
+        f"The {words.glossed(score.measure)}{against} is {words.value_of(score)} here, and the best "
+        f"possible at this sample size{advice.confinement(score)} (the frontier) is "
+        f"{words.best_of(score)}."
     )
 
 

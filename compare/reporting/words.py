@@ -91,6 +91,11 @@ FRONTIER = (
     "that balance could improve at no cost in size. Where the best is not known exactly, it is "
     'proven to lie in the range shown, and "not verified" marks a range too wide to judge by.'
 )
+EXPECTED_ERROR = (
+    "The expected error is that of a difference in means, over effects planted in outcomes that "
+    "depend as much on the covariates as on chance. It counts gaps in means and distributions as "
+    "bias, and the effective sizes as precision."
+)
 NO_CONCERNS = "The checks raised none, but they cannot detect confounders that were not measured."
 
 

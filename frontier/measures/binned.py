@@ -1,7 +1,7 @@
 """Measures of a multivariate histogram."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -49,6 +49,12 @@ class OnBins(FrontierMeasure):
     def between(self, sample: Sample) -> Callable[[Floats, Floats], float]:
         bins = Bins.of(sample, self.bins)
         return lambda *shares: type(self).statistic(*map(bins.totals, shares))
+
+    def tells_apart(self, scope: Scope) -> bool:
+        bins, treated = Bins.of(scope.sample, self.bins), scope.sample.treated
+        pools = [pool for own in (treated, ~treated) if (pool := scope.available & own).any()]
+        is_too_fine = any(fineness_notices(replace(scope, available=pool), bins) for pool in pools)
+        return len(bins) > 1 and not is_too_fine
 
     def holds_strata(self, form: Form) -> bool:
         return form is Form.WEIGHTS

@@ -114,6 +114,10 @@ class FrontierMeasure:
         """The measure of a matching, where other code than the objective's defines it."""
         return None
 
+    def tells_apart(self, scope: Scope) -> bool:
+        """Whether samples can differ on it enough for a score to mean anything."""
+        return True
+
     def holds_strata(self, form: Form) -> bool:
         """Whether the solver for this form can keep exact strata."""
         return True

@@ -20,8 +20,11 @@ WIDE = 20
 OVERHEAD = 1_500
 
 
-def default_evaluations(sample: Sample, genome: Genome, options: MatchOptions) -> int:
+def default_evaluations(sample: Sample, options: MatchOptions, genome: Genome | None = None) -> int:
     """50,000 for a small sample with many covariates; fewer for dearer or simpler candidates."""
+    genome = genome or Genome(
+        n_axes=len(sample.distance.names), full_matrix=False, tie_tolerance=None
+    )
     focal, n_genes = sample.to_balance(options.estimand).focal, genome.bounds.shape[1]
     budget = 50_000 * min(1, (500 / int(focal.sum())) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
     work = 0

@@ -117,7 +117,7 @@ def search_front(
         widest=_widest_radius(problem) if searches_ties else 0.0,
     )
     if max_evaluations is None:
-        usual = default_evaluations(sample, genome, settings)
+        usual = default_evaluations(sample, settings, genome)
         max_evaluations = max(usual // COST_PER_CANDIDATE, 500)
     plan = FrontPlan(
         sample=sample,

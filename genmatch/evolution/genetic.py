@@ -136,7 +136,7 @@ def search(
     saved = saved_options(path) if path else {}
     if max_evaluations is None:
         # A saved search keeps the budget with which it began.
-        usual = default_evaluations(sample, genome, settings)
+        usual = default_evaluations(sample, settings, genome)
         max_evaluations = saved.get("max_evaluations", usual)
     if saved:
         conventions = Conventions.saved_in(saved)

@@ -1,5 +1,6 @@
 """The search's options, checkpoints and workers."""
 
+from genmatch.evolution.budget import default_evaluations
 from genmatch.evolution.checkpoint import fitness_digest, writing
 from genmatch.evolution.front import plot_front
 from genmatch.evolution.options import (

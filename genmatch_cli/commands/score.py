@@ -86,7 +86,7 @@ def main(args: Score) -> None:
     section.record = score_facts(score) | words.level_facts(study.sample) | {
         **{fact: getattr(score, fact) for fact in FACTS},
         "estimand": outside.estimand,
-        "related": list(map(score_facts, score.related)),
+        "related": [score_facts(one, with_verdict=False) for one in score.related],
         "effects": {which: effect_facts(effect) for which, effect in effects.items()},
     }  # fmt: skip
     page = Page("", [section])

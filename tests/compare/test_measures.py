@@ -1,11 +1,12 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import compare
 import genmatch
 from tests.genmatch.test_search import largest_smd
-from tests.samples import lalonde
+from tests.samples import lalonde, line
 
 SAMPLE = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re75", "married"])
 
@@ -15,25 +16,26 @@ def comparison():
     measures = {"ks": "ks", "pvalues": "pvalues", "$own$": largest_smd}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("compare.comparison.SCORE_WORK", 0.1)
+        patch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
         return compare.measures(SAMPLE, measures, outcome="re78", seeds=[1, 2], max_evaluations=300)
 
 
 def test_the_table_has_every_solution_on_every_measure(comparison):
     table = comparison.table
     assert len(table) == (3 + 3 * 2) * 8
-    result = genmatch.search(SAMPLE, "ks", seed=2, max_evaluations=300)
+    refined = genmatch.refine(genmatch.search(SAMPLE, "ks", seed=2, max_evaluations=300))
     rows = table.query("solution == 'ks' and seed == 2").set_index("measure")
-    balance = result.match.balance()
+    balance = refined.balance()
     assert rows["value"][["ks", "smd", "$own$", "t_pvalue"]].tolist() == pytest.approx(
         [
-            result.loss[0],
+            balance["ks"].max(),
             balance["smd"].abs().max(),
             balance["smd"].abs().max(),
             balance["p_t"].min(),
         ]
     )
-    assert rows["estimate"]["ks"] == genmatch.estimate(result.match, "re78").estimate
-    assert rows["effective_size"]["ks"] == result.match.effective_sizes[1]
+    assert rows["estimate"]["ks"] == genmatch.estimate(refined, "re78").estimate
+    assert rows["effective_size"]["ks"] == refined.effective_sizes[1]
     assert rows["gap"].notna().sum() == 4
     assert (table["gap"].dropna() >= 0).all()
 
@@ -65,6 +67,20 @@ def test_plots_show_every_solution(comparison, ax):
     assert r"\$own\$" in [
         text.get_text() for text in comparison.plot_frontier("ks", ax).get_legend().get_texts()
     ]
+
+
+def test_the_ranking_never_reads_the_outcome_and_alike_p_values_get_no_shades(ax, monkeypatch):
+    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.01)
+    data = line(np.arange(100.0) + 99, np.arange(100.0), y=np.arange(200.0) % 7)
+    sample = genmatch.Sample(data, "t", ["x"])
+    seen, blind = (
+        compare.measures(sample, ["smd", "t_pvalue"], outcome=outcome, max_evaluations=5)
+        for outcome in ("y", None)
+    )
+    assert seen.ranking.equals(blind.ranking)
+    assert repr(blind).endswith(seen.recommendation)
+    shown = [label.get_text() for label in blind.plot_heatmap(ax).get_xticklabels()]
+    assert shown == ["mean_difference", "smd", "ks", "hellinger"]
 
 
 def test_an_interrupted_search_stops_the_comparison(monkeypatch):

@@ -48,7 +48,7 @@ class FirstOnly(fitness.KS):
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    for work in ("analysis.SCORE_WORK", "scoring.SCORE_WORK", "reporting.figures.FRONTIER_WORK"):
+    for work in ("analysis.SCORE_WORK", "scoring.SCORE_WORK"):
         monkeypatch.setattr(f"compare.{work}", 0.1)
     before = dict(REGISTERED)
     frontier.register_measure(Powers)
