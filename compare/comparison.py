@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 import genmatch
 from compare import plots
+from compare.front_score import on_one_frontier, serves_all
 from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
 from compare.planting import WORTH_CHANGING, planted_errors
 from compare.scoring import score_within
@@ -21,15 +23,19 @@ from genmatch.toolkit.data import require_sample
 from genmatch.toolkit.designs import in_words, match_options, size_of_matches
 from genmatch.toolkit.presentation import for_notebook
 from genmatch.toolkit.search import SearchKeywords, default_evaluations
+from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting, showing
+from genmatch_core.storage import Json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BOUNDS = ("lower", "upper", "gap", "exact", "size")
-SCORE_WORK, MOST_EVALUATIONS = 0.4, 8_000
+BOUNDS = ("value", "lower", "upper", "size")
+# A frontier that holds every solution has the work of so many scores.
+SCORE_WORK, SCORES_PER_FRONTIER = 0.3, 8
+MOST_EVALUATIONS = 8_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,12 +234,9 @@ def measures(
             default_evaluations(sample, rules), MOST_EVALUATIONS
         )
     fitnesses = named_measures(measures)
-    rows = []
+    rows = {}
     matches: dict[tuple[str, int | None], Match] = {}
-    judges, refined = (
-        {**MEASURES, **fitnesses},
-        refined_names(fitnesses, refine is not None and refine),
-    )
+    refined = refined_names(fitnesses, refine is not None and refine)
     searched = {solution: name for name, solution in refined.items()}
     solutions = [
         *((name, None) for name in BASELINES),
@@ -251,7 +254,7 @@ def measures(
                     if result.stop_reason == "interrupted":
                         raise KeyboardInterrupt
                     matched = genmatch.refine(result) if refine is None else result.match
-                own = _described(matched, outcome, adjusts=name != "unmatched")
+                rows[name, seed] = _described(matched, outcome, adjusts=name != "unmatched")
             except DataError as error:
                 # A baseline can fail for reasons of its own, such as a score that separates.
                 if name not in ("unmatched", "propensity"):
@@ -259,13 +262,18 @@ def measures(
                 warn(f"The {name} baseline is left out. ", error)
                 continue
             matches[name, seed] = matched
-            for measure, judge in judges.items():
-                judged = _judged(matched, judge, score_time_limit)
-                rows.append({"solution": name, "seed": seed, "measure": measure, **judged, **own})
             count(position + 1, len(solutions))
-    table = pd.DataFrame(rows).astype({"seed": "Int64", "exact": "boolean"})
     errors = planted_errors(sample.to_balance(rules.estimand), dict(enumerate(matches.values())))
-    table["expected_error"] = errors["rmse"].to_numpy().repeat(len(judges))
+    judged = {
+        measure: _judged(list(matches.values()), judge, score_time_limit)
+        for measure, judge in {**MEASURES, **fitnesses}.items()
+    }
+    table = pd.DataFrame(
+        {"solution": name, "seed": seed, "measure": measure, **on_measure[at], **rows[name, seed]}
+        | {"expected_error": errors["rmse"][at]}
+        for at, (name, seed) in enumerate(matches)
+        for measure, on_measure in judged.items()
+    ).astype({"seed": "Int64", "exact": "boolean"})
     if outcome is not None:
         spreads = table.drop_duplicates(["solution", "seed"]).groupby("solution")["estimate"].std()
         table["estimate_sd"] = table["solution"].map(spreads)
@@ -297,11 +305,25 @@ def _described(matched: Match, outcome: Hashable | None, adjusts: bool) -> dict[
     return {**row, "estimate": effect.estimate, "se": effect.se, "ci_lower": low, "ci_upper": high}
 
 
-def _judged(matched: Match, judge: Fitness, time_limit: float | None) -> dict[str, object]:
-    if frontier_of(judge) and not (isinstance(judge, Hellinger) and judge.bandwidth == "refit"):
-        scored = score_within(matched, cast(MeasureLike, judge), SCORE_WORK, time_limit)
-        facts = {fact: getattr(scored, fact) for fact in ("value", *BOUNDS)}
-        return facts | {"standing": replace(scored, upper=scored.lower).share_achieved}
-    loss = first_loss(matched, judge)
-    value = np.exp(-loss) if is_p_value(judge) else loss
-    return {"value": value, **dict.fromkeys((*BOUNDS, "standing"), np.nan), "exact": None}
+@showing("Scoring")
+def _judged(matches: list[Match], judge: Fitness, time_limit: float | None) -> list[Json]:
+    if not frontier_of(judge) or (isinstance(judge, Hellinger) and judge.bandwidth == "refit"):
+        losses = np.array([first_loss(matched, judge) for matched in matches])
+        return [{"value": value} for value in (np.exp(-losses) if is_p_value(judge) else losses)]
+    score = partial(
+        score_within, measure=cast(MeasureLike, judge), work=SCORE_WORK, time_limit=time_limit
+    )
+    # The first is the unmatched sample, which keeps none of the others' constraints.
+    first, *others = matches
+    if others and serves_all(shared := score(others[-1])):
+        budget = Budget.of(time_limit, SCORE_WORK * SCORES_PER_FRONTIER)
+        found = on_one_frontier(shared, others, budget)
+        between = [replace(shared, **dict(zip(BOUNDS, row, strict=False))) for row in found]
+    else:
+        between = list(map(score, others))
+    return [
+        {fact: getattr(one, fact) for fact in (*BOUNDS, "gap")}
+        | {"exact": bool(one.problem.family.meet(one.lower, one.upper))}
+        | {"standing": replace(one, upper=one.lower).share_achieved}
+        for one in (score(first), *between)
+    ]

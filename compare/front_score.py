@@ -1,17 +1,19 @@
 """Every matching of a genetic front beside the frontier."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 
-from frontier.toolkit import PER_COVARIATE, MeasureLike
+from frontier.toolkit import MeasureLike, OverWeights
 from genmatch import Front, Match
 from genmatch.toolkit.presentation import drawing, tables
 from genmatch.toolkit.search import plot_front
 from genmatch_core.arrays import Floats
+from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning
 from genmatch_core.options import require_non_negative, strict
 
@@ -20,10 +22,8 @@ if TYPE_CHECKING:
 
     from compare.scoring import Score
 
-# The frontier is solved at this many of the front's sizes, and as many more up to its largest.
+# The front's matchings share the work of this many scores.
 N_SOLVED = 8
-# A line through two sizes is followed for this many times their distance, as it magnifies error.
-FURTHEST = 4
 COLUMNS = ["value", "lower", "upper", "size", "larger_size"]
 
 
@@ -109,9 +109,9 @@ def score_front(
         matches = [design.apply(front.sample) for design in front.designs]
     first = score(matches[-1], 1 / N_SOLVED)
     firsts = [first, *first.related]
-    if all(_serves_all(one, matches[-1]) for one in firsts):
+    if all(map(serves_all, firsts)):
         seconds = time_limit and time_limit / 1.1 / len(firsts)
-        found = [_on_one_frontier(one, front, matches, seconds) for one in firsts]
+        found = [on_one_frontier(one, matches, Budget.of(seconds, work)) for one in firsts]
         notes = first.notes
     else:
         scores = [*(score(matched, 1 / len(matches)) for matched in matches[:-1]), first]
@@ -138,47 +138,24 @@ def _table(rows: Floats, front: Front) -> pd.DataFrame:
     return table.assign(size_efficiency=table["size"] / table["larger_size"])
 
 
-def _serves_all(score: "Score", matched: Match) -> bool:
-    """With replacement all keep the same focal units, so all are weights on the same others."""
-    options, problem = matched.design.options, score.problem
-    is_convex = problem.measure.name in PER_COVARIATE
-    has_one_target = options.replace and options.estimand != "ATE"
-    follows_matching = problem.family.keeps_pairs or problem.family.counts_own_weights
-    is_free = problem.family.takes_fractions and not (problem.pair_rules or follows_matching)
-    return has_one_target and is_convex and is_free
+def serves_all(score: "Score") -> bool:
+    """Whether its frontier holds every matching under the same options.
 
-
-def _on_one_frontier(
-    score: "Score", front: Front, matches: list[Match], time_limit: float | None
-) -> Floats:
-    """Solve a few sizes, and bound the others.
-
-    Weights that sum to 1 have a norm of size^(-1/2). A mixture of two has at most the mixture of
-    their norms, and of their values. So the frontier is convex in the norm: it lies below each
-    chord, and above the chord's continuation.
+    With replacement all keep the same focal units, so all are weights on the same others.
     """
-    family, sizes = score.problem.family, front.table.index.to_numpy()
-    values = np.array([family.value(matched) for matched in matches])
-    largest = int(family.sizes[-1])
-    own = np.quantile(sizes, np.linspace(0, 1, N_SOLVED), method="nearest")
-    spread = np.linspace(sizes[0], largest, N_SOLVED + 3)
-    solved = score.curve(np.append(own, spread).clip(1, largest).tolist(), time_limit).table
-    known = solved.index.to_numpy(float)
-    # What a larger size reaches, a smaller may have too.
-    reached = np.minimum.accumulate(solved["upper"].to_numpy()[::-1])[::-1]
-    bounds = solved["lower"].to_numpy()
+    options, problem, family = score.matched.design.options, score.problem, score.problem.family
+    has_one_target = options.replace and options.estimand != "ATE"
+    follows_matching = family.keeps_pairs or family.counts_own_weights
+    is_free = family.takes_fractions and not (problem.pair_rules or follows_matching)
+    return has_one_target and is_free
 
-    norms, known_norms = sizes**-0.5, known**-0.5
-    upper = np.minimum(np.interp(-norms, -known_norms, reached, right=np.inf), values)
-    lower = np.where(known <= sizes[:, None], bounds, 0.0).max(axis=1)
-    for near in range(len(known)):
-        for far in (near - 1, near + 1):
-            if 0 <= far < len(known) and (step := known_norms[near] - known_norms[far]):
-                beyond = (norms - known_norms[near]) / step
-                line = bounds[near] + beyond * (bounds[near] - reached[far])
-                lower = np.maximum(lower, np.where((beyond >= 0) & (beyond <= FURTHEST), line, 0))
-    # Where the frontier is flat, interpolation takes the last, and so the largest, size.
-    larger = np.interp(values, reached, known_norms, left=np.inf) ** -2.0
-    return np.column_stack(
-        [values, np.minimum(lower, upper), upper, sizes, np.maximum(larger, sizes)]
-    )
+
+def on_one_frontier(score: "Score", matches: Iterable[Match], budget: Budget) -> Floats:
+    """For each matching, the `COLUMNS` on the score's weighted frontier, which is traced once."""
+    family = cast(OverWeights, score.problem.family)
+    values, sizes = np.array([(family.value(one), family.size_of(one)) for one in matches]).T
+    reached = score.problem.trace(sizes.min(), budget)["upper"]
+    lower, upper = np.minimum(np.transpose([family.bounds(size) for size in sizes]), values)
+    # Mixing two samples mixes their norms, size^(-1/2). Where flat, the largest size is taken.
+    larger = np.interp(values, reached.cummax(), reached.index**-0.5, left=np.inf) ** -2.0
+    return np.column_stack([values, np.minimum(lower, upper), upper, sizes, larger.clip(sizes)])

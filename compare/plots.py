@@ -91,9 +91,13 @@ def _near(ax: "Axes", curve: Curve, sizes: Floats, values: Floats) -> "Axes":
     ax.set_yscale(
         "function", functions=(lambda y: np.sign(y) * np.abs(y) ** 0.5, lambda y: y * np.abs(y))
     )
-    ax.set_yticks([float(f"{top * share**2:.2g}") for share in np.linspace(0, 0.95, 6)])
+    ax.set_yticks(sorted({float(f"{top * share**2:.1g}") for share in np.linspace(0, 0.85, 6)}))
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xscale="linear", xlim=(left, right), ylim=(-top / 2_000, top))
+    ax.set(
+        xscale="log" if left > 30 * right else "linear",
+        xlim=(left, right),
+        ylim=(-top / 2_000, top),
+    )
     return ax
 
 
@@ -107,18 +111,12 @@ def plot_solutions(
     problem = FrontierProblem.of(
         matched.sample, resolve(measure), matched.requested_estimand, Form.WEIGHTS, trim=False
     )
-    family = problem.family
-    smallest = np.clip(rows["effective_size"].min() * 0.8, family.sizes[0], family.largest)
-    around = (
-        np.geomspace(smallest, family.largest, 8).round().clip(family.sizes[0], family.sizes[-1])
-    )
+    sizes, values = rows[["effective_size", "value"]].to_numpy(float).T
+    smallest = np.clip(sizes.min() / MARGIN, 1, problem.family.largest)
     curves = _CURVES.setdefault(comparison, {})
     if (measure, time_limit) not in curves:
-        curves[measure, time_limit] = Curve(
-            problem, None, time_limit, budget, around.tolist(), most_added=4
-        )
-    curve = curves[measure, time_limit]
-    ax = curve.plot(ax)
+        curves[measure, time_limit] = Curve(problem, None, time_limit, budget, [smallest])
+    ax = (curve := curves[measure, time_limit]).plot(ax)
     handles, labels = ax.get_legend_handles_labels()
     styled = zip(rows.groupby("solution", sort=False), drawing.styles(), strict=False)
     for (name, own), (colour, marker, _) in styled:
@@ -127,8 +125,7 @@ def plot_solutions(
         )
         labels.append(f"{name} (drops units)" if own["n_dropped"].any() else name)
     drawing.legend(ax, handles, labels)
-    matched_rows = rows[(rows["solution"] != "unmatched") | (len(rows) == 1)]
-    return _near(ax, curve, *matched_rows[["effective_size", "value"]].to_numpy(float).T)
+    return _near(ax, curve, sizes, values)
 
 
 def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":

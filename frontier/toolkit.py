@@ -3,7 +3,7 @@
 from frontier.computing import MeasureKeywords
 from frontier.curve import Sizes
 from frontier.distance.geometry import Geometry
-from frontier.family import Form
+from frontier.family import Form, OverWeights
 from frontier.measures.covariates import StandardisedDifferences
 from frontier.measures.registry import (
     PER_COVARIATE,
