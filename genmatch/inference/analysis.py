@@ -152,10 +152,10 @@ class _Analysis:
                     self.found.means[name] = findings.means
                 if split is None and (outcomes[0].lead or 0) < 0:
                     self.placebos.append([one.estimator.contrast(1, 0) for one in findings.each])
-                    if self.with_bounds and outcomes[0].is_mean:
-                        for at, pair in enumerate(findings.pairs):
-                            bounds = sensitivity_of(findings, at, effects[at])
-                            self.found.bounds[Key(name, None, None, *pair)] = bounds
+                if split is None and self.with_bounds and outcomes[0].is_mean:
+                    for at, pair in enumerate(findings.pairs):
+                        bounds = sensitivity_of(findings, at, effects[at])
+                        self.found.bounds[Key(name, None, None, *pair)] = bounds
         if split and found:
             among = f" among the units that have {name!r}" * (observed != self.datasets)
             self._compare(name, split, found, among)

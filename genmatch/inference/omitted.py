@@ -8,7 +8,7 @@ Syrgkanis).
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -81,22 +81,19 @@ class Sensitivity:
     test: str = ""
     n_pairs: int = 0
 
-    @classmethod
-    def of(
-        cls, effect: Effect, ratios: Any, scale: float = np.nan, shares: pd.DataFrame | None = None
-    ) -> Self:
-        """`ratios` are the effect and the ends of its interval, as risk ratios."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            strong = np.exp(_from_zero(*np.log(ratios)))
-            needed = 2 / (1 + np.hypot(1, 2 * scale / _from_zero(effect.estimate, *effect.ci)))
-        e_values = strong + np.sqrt(strong * (strong - 1))
-        return cls(
-            effect=effect, robustness_value=float(needed[0]), robustness_value_interval=float(needed[1]),
-            e_value=float(e_values[0]), e_value_interval=float(e_values[1]), scale=scale, shares=shares,
-        )  # fmt: skip
-
     def bounds(self, outcome_share: Any, treatment_share: Any) -> dict[str, Any]:
-        """The least and greatest estimate, and the interval's ends, if a covariate explains these shares."""
+        """The least and greatest estimate, and the interval's ends, under a hidden covariate.
+
+        Parameters
+        ----------
+        outcome_share, treatment_share
+            The shares of residual variance that it explains: numbers, or arrays of them.
+
+        Returns
+        -------
+        dict
+            `estimate_lower`, `estimate_upper`, `low` and `high`.
+        """
         if self.shares is None:
             raise OptionError("A time to event has E-values, and no bounds by variance explained.")
         is_share = (outcome_share >= 0) & (outcome_share <= 1) & (treatment_share >= 0)
@@ -130,6 +127,20 @@ class Sensitivity:
         return ax
 
 
+def robustness(
+    effect: Effect, ratios: Floats, scale: float = np.nan, shares: pd.DataFrame | None = None
+) -> Sensitivity:
+    """`ratios` are the effect and the ends of its interval, as risk ratios."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        strong = np.exp(_from_zero(*np.log(ratios)))
+        needed = 2 / (1 + np.hypot(1, 2 * scale / _from_zero(effect.estimate, *effect.ci)))
+    e_values = strong + np.sqrt(strong * (strong - 1))
+    return Sensitivity(
+        effect=effect, robustness_value=float(needed[0]), robustness_value_interval=float(needed[1]),
+        e_value=float(e_values[0]), e_value_interval=float(e_values[1]), scale=scale, shares=shares,
+    )  # fmt: skip
+
+
 def _from_zero(estimate: float, low: float, high: float) -> Floats:
     """How far an estimate, and its interval, lie from 0."""
     return np.array([abs(estimate), np.max([low, -high, 0])])
@@ -149,7 +160,7 @@ def sensitivity_of(findings: Findings, contrast: int, effect: Effect) -> Sensiti
     else:
         ratios = np.full(3, np.nan)
     averaged = pd.concat(shares).groupby(level=0, sort=False).mean()
-    return Sensitivity.of(difference, ratios, float(np.mean(scales)), averaged)
+    return robustness(difference, ratios, float(np.mean(scales)), averaged)
 
 
 def _compared(findings: Findings, contrast: int, link: Link) -> Effect:

@@ -73,7 +73,7 @@ def rosenbaum_bounds(
             brentq(lambda gamma: p_value(gamma) - alpha, 1, 1e9) if p_value(1e9) > alpha else np.inf
         )
     return {
-        "table": table, "critical_gamma": float(critical), "direction": int(np.sign(round(total, 9))),
+        "table": table, "critical_gamma": float(critical), "direction": int(np.sign(np.round(total, 9))),
         "alternative": alternative, "alpha": alpha, "test": TESTS[bool(is_binary)][bool(are_pairs)],
         "n_pairs": len(differences),
     }  # fmt: skip

@@ -9,7 +9,7 @@ import numpy as np
 
 from genmatch.inference.effect import Effect
 from genmatch.inference.groups import Matchings
-from genmatch.inference.omitted import Sensitivity
+from genmatch.inference.omitted import Sensitivity, robustness
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.rosenbaum import Alternative, rosenbaum_bounds
 from genmatch.outcomes.effects import estimate_one
@@ -88,4 +88,4 @@ def _of_hazards(effect: Effect, lives: Survival) -> Sensitivity:
     curves = lives.curves
     if (curves["incidence"] if "incidence" in curves else 1 - curves["survival"]).max() > RARE:
         ratios = (1 - 0.5 ** np.sqrt(ratios)) / (1 - 0.5 ** np.sqrt(1 / ratios))
-    return Sensitivity.of(effect, ratios)
+    return robustness(effect, ratios)
