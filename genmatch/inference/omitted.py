@@ -27,6 +27,7 @@ from genmatch_core.options import strict
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Share = float | Floats
 SHARES = ["outcome_share", "treatment_share"]
 # The log of a risk ratio is about this multiple of a standardised difference (VanderWeele and Ding).
 LOG_RISK_PER_SD = 0.91
@@ -81,7 +82,7 @@ class Sensitivity:
     test: str = ""
     n_pairs: int = 0
 
-    def bounds(self, outcome_share: Any, treatment_share: Any) -> dict[str, Any]:
+    def bounds(self, outcome_share: Share, treatment_share: Share) -> dict[str, Any]:
         """The least and greatest estimate, and the interval's ends, under a hidden covariate.
 
         Parameters
@@ -93,6 +94,14 @@ class Sensitivity:
         -------
         dict
             `estimate_lower`, `estimate_upper`, `low` and `high`.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> bias = genmatch.sensitivity(genmatch.match(sample), "re78")
+        >>> bool(bias.bounds(0.2, 0.2)["estimate_lower"] < 0)
+        True
         """
         if self.shares is None:
             raise OptionError("A time to event has E-values, and no bounds by variance explained.")
@@ -108,7 +117,7 @@ class Sensitivity:
     def benchmarks(self) -> pd.DataFrame:
         """By covariate, strongest first: its `shares`, and the `bounds` under a hidden one like it."""
         table = pd.DataFrame(self.shares, columns=SHARES)
-        return table.assign(**self.bounds(*map(table.get, SHARES))).sort_values("estimate_lower")
+        return table.assign(**self.bounds(*table.to_numpy().T)).sort_values("estimate_lower")
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":

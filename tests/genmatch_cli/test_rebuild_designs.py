@@ -18,7 +18,7 @@ PAIRING = [
     "optimal",
     "cardinality --at-most 0.1",
 ]
-OTHERS = ["exact", "coarsened --bins 2", "subclass", "full", "weights", "unmatched"]
+OTHERS = ["exact", "coarsened --bins 2", "subclass", "full", "weights", "overlap", "unmatched"]
 CASES = [*OTHERS, *(f"{one} {flag}" for one in PAIRING for flag in ("--refine", "--no-refine"))]
 
 
@@ -39,4 +39,5 @@ def test_a_run_is_rebuilt_to_the_same_results(case, tmp_path):
     for part in ("design", "options", "matching", "units", "scores", "effect"):
         assert stored[part] == rebuilt[part], part
     assert stored.get("unrefined_score") == rebuilt.get("unrefined_score")
-    assert stored["scores"]
+    # The ATO has no frontier to be scored against.
+    assert bool(stored["scores"]) == (case != "overlap")

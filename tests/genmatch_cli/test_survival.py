@@ -149,7 +149,8 @@ def test_what_must_fail_does_so_before_the_search(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(analysis, "estimate"), (analysis, "score_within"), (delivery, "render")]
+    ("module", "name"),
+    [(analysis, "estimate_one"), (analysis, "score_within"), (delivery, "render")],
 )
 def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeypatch):
     with monkeypatch.context() as patch:
