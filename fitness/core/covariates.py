@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Covariates:
     sample_weights: Floats
     estimand: Estimand = "ATT"
     categories: tuple[tuple[int, ...], ...] = ()
-    sample: Any = None
+    sample: object = None
 
     @cached_property
     def focal(self) -> Flags:

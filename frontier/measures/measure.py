@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class FrontierMeasure:
 
     def bind(self, covariates: Covariates) -> Loss:
         """The measure as a fitness. The gaps in `moments` count worst first."""
-        sample = covariates.sample
+        sample = cast(Sample, covariates.sample)
         if (between := self.between(sample)) is None:
             values = checked_moments(sample, self.moments(sample))
             return MomentGaps(values=values - values.mean(axis=0))

@@ -79,8 +79,8 @@ class AllowedPairs(Routes):
         keys = np.union1d(near_keys[scope.available[near.partners]], far_keys[far >= 0])
         sources, partners = np.divmod(keys, len(pool))
         flows = np.bincount(keys.searchsorted(own_keys), own.partner_weights, len(keys)) * 1.0
-        tilts = np.bincount(sources, flows) / own.as_seeker[seekers]
-        tilts = None if own.tilts is None else tilts[sources]
+        by_seeker = np.bincount(sources, flows) / own.as_seeker[seekers]
+        tilts = None if own.tilts is None else by_seeker[sources]
         pairs = Pairing(own.cells, seekers[sources], pool[partners], flows, tilts)
 
         selves = np.flatnonzero(whole.as_seeker[pool])

@@ -88,11 +88,13 @@ class Weighted(Optimised, OverWeights):
         objective, routes = self.objective, self.routes
         anchor = None if start is None else self.shares_of(start)
         if isinstance(objective, MeanGaps) and routes.is_free:
-            limits = np.zeros(len(objective.target))
+            limits: Floats = np.zeros(len(objective.target))
             found = nearest(objective, routes, limits, size, anchor, budget.share(0.3))
             if found is not None:
                 return 0.0, found
-        first = (routes.partners < len(self.scope.focal)) * 1.0 if anchor is None else anchor
+        first: Floats = (
+            (routes.partners < len(self.scope.focal)) * 1.0 if anchor is None else anchor
+        )
         first = routes.start if isinstance(routes, AllowedPairs) else first
         # A score's work is shared with its larger sample and its curve. Other sizes stand alone.
         path = Path(objective, routes) if start is None else self.path

@@ -38,7 +38,8 @@ class WholeEnergy(Objective):
         self.energy, self.size, members = energy, chosen.sum(), energy.points[chosen]
         apart = cdist(members[:200], np.vstack([members, energy.points[:1]]))
         apart[apart == 0] = apart.max() or 1.0
-        self.widths, self.stored = WIDTHS * np.median(apart.min(axis=1)), None
+        self.widths = WIDTHS * np.median(apart.min(axis=1))
+        self.stored: Floats | None = None
         softened = _softened(np.zeros((1, energy.n_controls)), self.widths)[:, 0]
         self.diagonals = np.vstack([softened, energy.spare_diagonal])
         self.groups = np.array([0, len(self.diagonals)])
@@ -56,7 +57,7 @@ class WholeEnergy(Objective):
             parts = np.array_split(np.flatnonzero(weights), 1 + np.count_nonzero(weights) // 16)
             products = sum(weights[part] @ self._rows(part) for part in parts)
         else:
-            products = [sum_rows(matrix, weights) for matrix in self.stored]
+            products = np.array([sum_rows(matrix, weights) for matrix in self.stored])
         return np.vstack([weights, products])
 
     def terms(self, summary: Floats) -> Floats:

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,18 +14,17 @@ from matplotlib.figure import Figure
 
 import compare
 import fitness
-import frontier
 import genmatch
 from compare.analysis import Analysis
 from compare.reporting.blocks import Page, Section, Table
 from compare.reporting.figures import distributions
 from compare.reporting.matching import flow_table
 from compare.reporting.page import WIDTH, render
-from compare.reporting.scores import baselines, standing
+from compare.reporting.scores import baselines
 from genmatch.designs.genetic import Genetic
 from genmatch.presentation.tables import significant
 from genmatch_cli.options import OutputOptions
-from genmatch_cli.terminal import Printer, as_flag
+from genmatch_cli.terminal import Printer
 from tests.genmatch_cli.running import invoke
 from tests.samples import lalonde, line
 
@@ -267,21 +265,18 @@ def test_the_best_on_another_measure_is_not_to_be_kept_with_poor_means():
     score = compare.score(whole, "ks")
     assert score.gap == 0
     assert whole.balance()["smd"].abs().max() > 0.1
-    assert "an SMD is over 0.1" in score.advice
+    assert score.advice.startswith("An SMD is over 0.1")
 
 
 def test_advice_under_sample_weights_fits_the_imbalance_and_the_design():
     data = line(range(3, 13), np.linspace(0, 14, 30), w=1 + np.arange(40) % 3)
     sample = genmatch.Sample(data, "t", ["x"], sample_weights="w")
     score = compare.score(genmatch.match(sample))
-    tiny, some = (replace(score, value=smd, upper=smd, lower=0.0) for smd in (0.002, 0.05))
-    assert standing(tiny).startswith("Balance is at or near the best possible")
-    assert tiny.advice.startswith("Keep this matching")
-    assert standing(some).startswith("It is not known")
-    assert some.advice.spelled(lambda option: as_flag(option, ["--design"])).endswith(
-        "again with balancing weights (--design weights)."
-    )
-    assert "keep these weights" in replace(some, matched=frontier.best(sample, "smd")).advice
+    assert "allowing for their sample weights" in score.size_definition
+    errors = score.expected_error["rmse"]
+    assert score.advice.startswith("Refine")
+    assert errors["refined"] < 0.95 * errors["matching"]
+    assert compare.score(score.recommended).advice.startswith("Keep")
 
 
 def test_the_treated_level_is_named_and_exact_matches_are_not_called_adjusted(

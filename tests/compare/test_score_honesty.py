@@ -152,7 +152,7 @@ def test_ate_sets_each_group_against_everybody(name):
     assert sum(curve.match_at(220).effective_sizes) >= 220 - 1e-6
 
 
-def test_the_curve_finds_its_knee_and_the_plot_claims_no_more(ax, monkeypatch):
+def test_the_line_through_a_weighted_curve_follows_its_knee(ax, monkeypatch):
     monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.05)
     sample = synthetic(500).sample()
     curve = frontier.compute(sample, "smd", weighted=True)
@@ -161,7 +161,7 @@ def test_the_curve_finds_its_knee_and_the_plot_claims_no_more(ax, monkeypatch):
     truth = frontier.compute(sample, "smd", weighted=True, sizes=sizes).table["upper"]
     misses = np.interp(sizes, table.index, table["upper"]) - truth
     assert misses.abs().max() < 0.03 * truth.max()
-    assert curve.plot(ax).lines[0].get_linestyle() == "None"
+    assert np.array_equal(curve.plot(ax).lines[0].get_ydata(), table["upper"])
 
 
 def test_weights_are_labelled_by_the_estimand_that_they_fit():

@@ -77,8 +77,8 @@ def test_a_tolerance_binds_refining_the_advice_and_the_scores_samples():
     with pytest.raises(genmatch.OptionError, match="would break the matching's tolerance"):
         genmatch.refine(matched, "mean_difference")
     score = compare.score(matched, "mean_difference")
-    assert "Refine" not in score.advice
-    for one in (score.best, score.larger):
+    for one in score.offers.values():
+        assert abs(one.balance()["mean_difference"]["re74"]) <= 500
         assert abs(one.balance()["mean_difference"]["age"]) <= 0.01
 
 

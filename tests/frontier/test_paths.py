@@ -158,4 +158,4 @@ def test_the_energy_bound_for_whole_controls_holds_and_is_tight(size, most_store
     )
     lower = frontier.compute(SAMPLE, "energy", sizes=size).table["lower"][size]
     fractional = frontier.compute(SAMPLE, "energy", sizes=size, weighted=True).table["upper"][size]
-    assert (fractional + truth) / 2 < lower <= truth + 1e-9
+    assert max(1.01 * fractional, truth / 1.5) < lower <= truth + 1e-9

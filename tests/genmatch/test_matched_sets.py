@@ -185,9 +185,10 @@ def test_the_methods_and_the_score_name_the_rules():
     assert (
         "differ in firm and have the match's day minus the focal unit's between -12 and -1" in text
     )
-    assert "cannot keep to the matching's raw_caliper and differ" in " ".join(
-        compare.score(matched).notes
-    )
+    best = compare.score(matched).best
+    assert "only among the matches that its rules allowed" in best.design.describe(best)
+    allowed = allowed_distances(panel(1, 40), "ATT") < np.inf
+    assert all(allowed[pair] for pair in links(best))
 
 
 DAYS = pd.to_timedelta([31, 0, 1, 31, 32], "D")

@@ -16,7 +16,7 @@ from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
 from genmatch.refinement.confounding import confounding_score
 from genmatch.refinement.shares import Program, solve
-from genmatch.refinement.spreading import _near_links
+from genmatch.refinement.spreading import near_links
 from tests.genmatch.test_refine import MEASURES, loss_of, mean_distance
 from tests.genmatch_cli.running import as_json, invoke
 from tests.samples import covariates_of, lalonde, line, random_frame
@@ -135,7 +135,7 @@ def test_units_that_tie_for_the_end_of_a_list_are_all_left_out():
     start = genmatch.match(genmatch.Sample(frame, "t", ["x"]))
     problem = Problem(start.sample, start.design.options)
     space = Space.of(problem.cell_values, start.metric.transform)
-    links, _ = _near_links(
+    links, _ = near_links(
         AcrossGroups(problem, space, np.unique(start.pairing.seekers)), start.pairing, 100
     )
     assert sorted(frame["x"][links.partners]) == sorted([0.3, *range(-49, 0), *range(1, 50)])

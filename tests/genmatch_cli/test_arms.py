@@ -34,8 +34,8 @@ def test_each_arm_is_scored_at_its_own_balance_and_size(focal):
 
 def test_arms_that_stand_for_everybody_are_advised_to_refine_once():
     matched = genmatch.Arms(DATA, "dose", NAMES).match()
-    assert "Refine" in compare.score(matched).advice["high"]
-    assert "Refine" not in compare.score(matched.refine()).advice["high"]
+    assert "Refine" in compare.score(matched).advice["none"]
+    assert "Refine" not in compare.score(matched.refine()).advice["none"]
 
 
 def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):

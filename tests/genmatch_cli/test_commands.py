@@ -314,7 +314,7 @@ def test_compare_and_simulate(source, tmp_path, small_budgets):
         tmp_path / "compared",
     )
     assert shown["summary"][-1]["ks"] == pytest.approx(
-        genmatch.search(SAMPLE, "ks", max_evaluations=200).loss[0]
+        genmatch.refine(genmatch.search(SAMPLE, "ks", max_evaluations=200)).balance()["ks"].max()
     )
     assert len(list((tmp_path / "compared").glob("*.png"))) == 3
     study = (
