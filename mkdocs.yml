@@ -30,6 +30,7 @@ plugins:
             # Forwarded options are in the signature only at run time.
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             filters: public
+            inherited_members: [weights, dropped, n_lost, table_one, plot_balance]
             preload_modules: [genmatch_core]
             show_source: false
             show_root_toc_entry: false

@@ -4,6 +4,8 @@ import inspect
 
 # Hooks that a plug-in writes and that the library calls. Their class's docstring has the example.
 HOOKS = {"Design", "Fitness", "Measure", "FrontierMeasure"}
+# Internal bases whose methods are public.
+SHARED = {"WeightedSample"}
 
 
 def public_callables(*packages):
@@ -21,7 +23,9 @@ def public_callables(*packages):
                 if name not in HOOKS and not issubclass(public, hooks):
                     found |= {
                         f"{package.__name__}.{name}.{method}": getattr(public, method)
-                        for method in vars(public)
+                        for base in public.__mro__
+                        if base is public or base.__name__ in SHARED
+                        for method in vars(base)
                         if not method.startswith("_")
                         and inspect.isroutine(getattr(public, method))
                         and not hasattr(getattr(public, method), "attrname")  # a cached property

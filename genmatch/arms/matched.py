@@ -8,34 +8,29 @@ from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack, cast
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import FitnessLike, effective_size
-from genmatch.arms.groups import joined
-from genmatch.arms.tables import balance_of, flow_of
+from fitness.toolkit import Estimand, FitnessLike, effective_size
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
-from genmatch.data.labels import Labels
+from genmatch.data.cells import Cells
+from genmatch.data.sample import Sample
 from genmatch.designs.refined import refine
 from genmatch.evolution.genetic import SearchResult
 from genmatch.inference.estimates import ArmEffects
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import BiasAdjust, Contrast
 from genmatch.outcomes.effects import estimate
-from genmatch.presentation import plots, tables
-from genmatch.results.match import Match, with_weight_column
-from genmatch.results.table_one import Groups, table_one
+from genmatch.results.match import Match, WeightedSample, counted, with_weight_column
+from genmatch.results.pairing import Pairing
+from genmatch.results.table_one import Groups
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import warn
-from genmatch_core.options import forwards_to, strict
+from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.options import as_list, forwards_to, strict
 from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from genmatch.arms.study import Arms
 
 
 class ArmEstimateKeywords(TypedDict, total=False):
-    """The options of `genmatch.estimate` that act on arms."""
-
     bias_adjust: BiasAdjust
     contrast: Contrast
     level: float
@@ -43,7 +38,7 @@ class ArmEstimateKeywords(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MatchedArms:
+class MatchedArms(WeightedSample):
     """Arms that are weighted to stand for the same units. `Arms.match` and `Arms.search` make it.
 
     Parameters
@@ -72,23 +67,23 @@ class MatchedArms:
     withdrawn: pd.Series
     searches: Mapping[Hashable, SearchResult]
 
-    @property
-    def weights(self) -> pd.Series:
-        """Every row's weight, which is 0 where it is unused. Each arm's add up to the target's."""
-        whole = self.arms._whole
-        weights = np.zeros(len(whole.data))
-        weights[whole.rows] = self._unit_weights
-        return pd.Series(weights, index=whole.data.index, name="weight")
+    @cached_property
+    def sample(self) -> Sample:
+        """The units of all arms. Its treated are the focal arm, or else the first."""
+        return self.arms._whole
+
+    @cached_property
+    def reasons(self) -> pd.Series:
+        return first_reasons(self.withdrawn, losses(self.matches))
 
     @property
-    def dropped(self) -> pd.DataFrame:
-        """The `reason` for each row that is incomplete, off the support, or has left the target.
+    def requested_estimand(self) -> Estimand:
+        return "ATE" if self.arms.focal is None else "ATT"
 
-        A unit that has left the target may still be the match of another, and so have weight.
-        """
-        reasons = self._row_reasons
-        index = self.arms._whole.data.index[reasons.index]
-        return pd.DataFrame({"reason": reasons.to_numpy()}, index=index)
+    @property
+    def _table_groups(self) -> Groups:
+        members = {str(level): self.arms._in(level) for level in self.arms.levels}
+        return Groups(members, self.arms._target, "target's")
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -103,41 +98,42 @@ class MatchedArms:
     @property
     def flow(self) -> pd.DataFrame:
         """By arm, how many rows were given, dropped for each reason, in the target, and used."""
-        return flow_of(self)
+        arms, n_columns = self.arms, len(self.arms.levels) + 1
+        codes = {"in the data": arms._row_codes}
+        for reason, own in self._row_reasons.groupby(self._row_reasons):
+            codes[f"dropped: {reason}"] = arms._row_codes[own.index]
+        codes["in the target"] = arms._codes[self._kept]
+        codes["with weight"] = arms._codes[self.unit_weights > 0]
+        # Rows without an arm have the code −1, and are counted last.
+        rows = {
+            key: np.bincount(own % n_columns, minlength=n_columns) for key, own in codes.items()
+        }
+        rows["effective size"] = np.append(self.effective_sizes, 0).round().astype(np.int64)
+        table = pd.DataFrame.from_dict(rows, "index", columns=[*arms.levels, "(no arm)"])
+        return table.loc[table.any(axis=1), table.any()]
 
     @property
     def effective_sizes(self) -> pd.Series:
         """Each arm's (Σw)²/Σw²."""
         levels = self.arms.levels
-        sizes = [effective_size(self._unit_weights[self.arms._in(level)]) for level in levels]
+        sizes = [effective_size(self.unit_weights[self.arms._in(level)]) for level in levels]
         return pd.Series(sizes, pd.Index(levels, name="arm"), name="effective_size")
-
-    @property
-    def n_lost(self) -> int:
-        """How many units have left the target, incomplete rows included."""
-        arms = self.arms
-        incomplete = arms._whole.n_excluded_treated
-        if arms.focal is None:
-            incomplete += arms._whole.n_excluded_controls
-        return incomplete + int((arms._target & ~self._kept).sum())
 
     @property
     def estimand(self) -> str:
         """`"ATE"`, or with a focal arm `"ATT"`; `"FSATE"` or `"FSATT"` once the target loses units."""
-        requested = "ATE" if self.arms.focal is None else "ATT"
-        return f"FS{requested}" if self.n_lost else requested
+        return f"FS{self.requested_estimand}" if self.n_lost else self.requested_estimand
 
     @property
     def notices(self) -> tuple[str, ...]:
         """What a reader of the result should know: the data's notices, and the target's losses."""
         if not self.n_lost:
             return self.arms.notices
-        counts = "; ".join(f"{why} ({n})" for why, n in self._row_reasons.value_counts().items())
         return (
             *self.arms.notices,
             f"{self.n_lost} of the target's units were dropped for all arms, so the estimand is the "
             f"feasible one, {self.estimand}: the effects among the {self._kept.sum():,} that remain. "
-            f"Rows dropped: {counts}.",
+            f"Rows dropped: {counted(self._row_reasons)}.",
         )
 
     @cached_property
@@ -152,7 +148,18 @@ class MatchedArms:
     @cached_property
     def groups(self) -> MatchedGroups:
         """The arms as every estimate sees them."""
-        return joined(self)
+        return MatchedGroups(
+            sample=self.sample,
+            design=next(iter(self.matches.values())).design,
+            levels=self.arms.levels,
+            codes=self.arms._codes,
+            focal=self.arms._target,
+            target=self._target_weights,
+            weights=self.unit_weights,
+            pairing=self._pairing(),
+            estimand=self.estimand,
+            concerns=self.concerns,
+        )
 
     @cached_property
     def against_target(self) -> dict[Hashable, Match]:
@@ -163,10 +170,10 @@ class MatchedArms:
         """
         if self.arms.focal is not None:
             return dict(self.matches)
-        whole, found = self.arms._whole, {}
+        whole, found = self.sample, {}
         for level, matched in self.matches.items():
             both = part_of(matched).with_own_target(whole)
-            weights = np.append(self._target_weights, self._unit_weights[self.arms._in(level)])
+            weights = np.append(self._target_weights, self.unit_weights[self.arms._in(level)])
             weights *= both.weights[0] / whole.weights[0]
             found[level] = Match.of_units(both, matched.design, weights, reason="left the target")
         return found
@@ -208,7 +215,7 @@ class MatchedArms:
     @strict
     def data(self, weight_column: str = "weight") -> pd.DataFrame:
         """The rows that are used, with all of their columns, and their weights in a new one."""
-        data, weights = self.arms._whole.data, self.weights.to_numpy()
+        data, weights = self.sample.data, self.weights.to_numpy()
         return with_weight_column(data[weights > 0], weight_column, weights[weights > 0])
 
     @strict
@@ -240,48 +247,16 @@ class MatchedArms:
         >>> genmatch.Arms(data, "arm", ["age"], focal=2).match().balance().index.tolist()
         [(0, 'age'), (1, 'age')]
         """
-        return balance_of(self, extra, denominator)
-
-    @strict
-    def table_one(
-        self,
-        *,
-        labels: Labels | None = None,
-        extra: Hashable | Iterable[Hashable] = None,
-        denominator: Literal["focal", "pooled"] = "focal",
-    ) -> pd.DataFrame:
-        """A paper's Table 1: each arm, and the largest SMD of two arms, before and after matching.
-
-        Parameters
-        ----------
-        labels, extra
-            As in `Match.table_one`.
-        denominator
-            As in `balance`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            As from `Match.table_one`, with columns such as `"low before"` and `"Largest SMD after"`.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> data = genmatch.datasets.lalonde().eval("arm = treat + treat * married")
-        >>> genmatch.Arms(data, "arm", ["age"]).match().table_one().columns[:4].tolist()
-        ['0 before', '1 before', '2 before', 'Largest SMD before']
-        """
-        arms, weights = self.arms, self._unit_weights
-        members = {str(level): arms._in(level) for level in arms.levels}
-        groups = Groups(members, arms._target, "target's")
-        return table_one(arms._whole, groups, weights, labels, extra, denominator)
-
-    @strict
-    def plot_balance(
-        self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
-    ) -> "Axes":
-        """Draw a Love plot of each arm against the target: hollow before matching, filled after."""
-        return plots.love_plot(self.balance(), measure, self.arms._whole.labels, ax)
+        if (extra := as_list(extra)) and denominator == "pooled":
+            raise OptionError(
+                Option("extra"), " columns share only the target's SD among the arms. Leave out ",
+                Option("denominator"), ".",
+            )  # fmt: skip
+        tables = {
+            level: _arm_minus_target(one.balance(extra=extra, denominator=denominator))
+            for level, one in self.against_target.items()
+        }
+        return pd.concat(tables, names=["arm"])
 
     @forwards_to(estimate)
     def estimate(self, outcome: Hashable, **options: Unpack[ArmEstimateKeywords]) -> ArmEffects:
@@ -333,21 +308,10 @@ class MatchedArms:
         return effects.table
 
     @cached_property
-    def _reasons(self) -> pd.Series:
-        return first_reasons(self.withdrawn, losses(self.matches))
-
-    @property
-    def _row_reasons(self) -> pd.Series:
-        whole = self.arms._whole
-        return first_reasons(
-            whole.excluded, self._reasons.set_axis(whole.rows[self._reasons.index])
-        )
-
-    @cached_property
     def _kept(self) -> Flags:
         """The units that remain in the target."""
         kept = self.arms._target.copy()
-        kept[self._reasons.index] = False
+        kept[self.reasons.index] = False
         return kept
 
     @property
@@ -360,10 +324,10 @@ class MatchedArms:
 
     @property
     def _target_weights(self) -> Floats:
-        return self.arms._whole.weights * self._kept
+        return self.sample.weights * self._kept
 
     @cached_property
-    def _unit_weights(self) -> Floats:
+    def unit_weights(self) -> Floats:
         """A unit of the target stands for itself, and any unit for those that it is the match of."""
         weights = self._target_weights
         for matched in self.matches.values():
@@ -371,13 +335,24 @@ class MatchedArms:
             weights[part.units] += matched.unit_weights * ~part.treated * self._scale(matched)
         return weights
 
+    def _pairing(self) -> Pairing | None:
+        """All arms' links, between the cells of units that no arm's matching tells apart."""
+        weights, each = self.sample.weights, []
+        for arm in self.matches.values():
+            if (pairing := arm.pairing) is None:
+                return None
+            of_unit = np.full(len(weights), len(pairing.cells))
+            of_unit[part_of(arm).units] = pairing.cells.of_unit
+            tilts = np.ones(len(pairing.weights)) if pairing.tilts is None else pairing.tilts
+            links = pairing.seekers, pairing.partners, pairing.weights * self._scale(arm), tilts
+            each.append(Pairing(Cells(of_unit, weights), *links))
+        cells = Cells.of_equal([self.arms._codes, *(one.cells.of_unit for one in each)], weights)
+        return Pairing.joined([links.split(cells) for links in each])
+
     def _scale(self, matched: Match) -> float:
         """Each arm's sample has weights of mean 1, and this takes them back to the common scale."""
         part = part_of(matched)
-        return float(self.arms._whole.weights[part.units[0]] / part.weights[0])
-
-    def _repr_html_(self) -> str:
-        return tables.for_notebook(repr(self), tables.for_print(self.balance()))
+        return float(self.sample.weights[part.units[0]] / part.weights[0])
 
     def __repr__(self) -> str:
         summary = (
@@ -385,3 +360,18 @@ class MatchedArms:
             f"{self._kept.sum()} units, {len(self._row_reasons)} rows dropped)"
         )
         return "\n".join([summary, *self.notices, *self.concerns])
+
+
+def _arm_minus_target(balance: pd.DataFrame) -> pd.DataFrame:
+    """A two-group table, turned to read arm minus target. Tests go: the groups may share units."""
+    columns: dict[str, pd.Series] = {}
+    for when in ("", "_before"):
+        columns |= {
+            f"smd{when}": 0.0 - balance[f"smd{when}"],
+            f"ks{when}": balance[f"ks{when}"],
+            f"hellinger{when}": balance[f"hellinger{when}"],
+            f"variance_ratio{when}": 1 / balance[f"variance_ratio{when}"],
+            f"mean_arm{when}": balance[f"mean_control{when}"],
+            f"mean_target{when}": balance[f"mean_treated{when}"],
+        }
+    return pd.DataFrame(columns).assign(smd_denominator=balance["smd_denominator"])

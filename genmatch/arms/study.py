@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar, Unpack, cast
@@ -12,26 +13,22 @@ import pandas as pd
 from fitness.toolkit import FitnessLike
 from genmatch.arms.levels import position_of, read_arms, require_sizes
 from genmatch.arms.matched import MatchedArms
-from genmatch.arms.target import in_arm, losses
-from genmatch.data.arm_sample import ArmSample, Scales
+from genmatch.arms.target import ArmSample, in_arm, losses
 from genmatch.data.columns import ArrowStream, own_frame
-from genmatch.data.derived import with_data
 from genmatch.data.encoding import variables_of
 from genmatch.data.kinds import read_column
-from genmatch.data.labels import Labels
 from genmatch.data.missing import Policy
 from genmatch.data.propensity import PROPENSITY, Model, score_column
-from genmatch.data.sample import Sample, covariate_items
-from genmatch.data.units import SampleWeights
-from genmatch.designs.nearest import Nearest, match
-from genmatch.designs.optimal import OptimalKeywords
+from genmatch.data.sample import CohortKeywords, Sample, covariate_items
+from genmatch.designs.nearest import Nearest, NearestKeywords, match
+from genmatch.designs.paired import NO_REASONS
 from genmatch.distance.options import MatchKeywords, MatchOptions, match_options
 from genmatch.evolution.genetic import SearchResult, search
 from genmatch.evolution.options import SearchKeywords
 from genmatch.evolution.race import Observer
 from genmatch.results.characteristics import smd_scales
 from genmatch.results.design import Design
-from genmatch.results.match import Match, as_match
+from genmatch.results.match import Match, as_match, counted
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.errors import DataError, MatchingWarning, Option, OptionError, listing, warn
 from genmatch_core.options import as_list, forwards_to, strict
@@ -40,10 +37,6 @@ from genmatch_core.progress import showing
 Result = TypeVar("Result", Match, SearchResult)
 # A search with this time limit scores its first generation, and stops.
 NO_TIME = 1e-9
-
-
-class ArmMatchKeywords(MatchKeywords, OptimalKeywords, total=False):
-    tie_tolerance: float | None
 
 
 class ArmSearchKeywords(SearchKeywords, total=False):
@@ -80,7 +73,7 @@ class Arms:
     Arms(0: 260, 1: 150, 2: 35; the target is the arm 2; covariates 'age', 'educ')
     """
 
-    @strict
+    @forwards_to(Sample.__init__)
     def __init__(
         self,
         data: pd.DataFrame | ArrowStream,
@@ -88,18 +81,11 @@ class Arms:
         covariates: Iterable[Hashable],
         *,
         focal: Hashable = None,
-        balance: Iterable[Hashable] | None = None,
-        missing: Policy = "raise",
-        sample_weights: SampleWeights = None,
-        propensity: bool | Model | None = None,
-        require: Hashable | Iterable[Hashable] = None,
-        cluster: Hashable = None,
-        survey_strata: Hashable = None,
-        labels: Labels | None = None,
+        **options: Unpack[CohortKeywords],
     ) -> None:
-        data = own_frame(data)
-        covariates, balance, require = as_list(covariates), as_list(balance), as_list(require)
-        model = None if propensity is False else propensity
+        data, covariates = own_frame(data), as_list(covariates)
+        balance = options["balance"] = as_list(options.get("balance"))
+        model = None if (propensity := options.pop("propensity", None)) is False else propensity
         levels, codes = read_arms(data, treatment)
         at = None if focal is None else position_of(focal, levels, treatment)
         require_sizes(codes, levels, treatment, "rows")
@@ -108,33 +94,24 @@ class Arms:
                 Option("balance"), " cannot name the propensity score, as each arm has its own."
             )
         if score_column(model):
-            raise OptionError(
-                Option("propensity", model),
-                " is one column, and each arm needs a score of its own.",
-            )
+            column = Option("propensity", model)
+            raise OptionError(column, " is one column, and each arm needs a score of its own.")
         matched_on, extra = covariate_items(data, covariates, balance, model)
-        complete = _complete(data, variables_of([*matched_on, *extra]), missing)
+        names = variables_of([*matched_on, *extra])
+        complete = _complete(data, names, options.get("missing", "raise"))
         require_sizes(codes[complete], levels, treatment, "complete rows")
         # Any split in two lets one sample check and encode all arms.
         split = data.copy(deep=False)
         split[treatment] = np.where(codes < 0, np.nan, codes == (at or 0))
-        whole = Sample(
-            split, treatment, covariates, treated=1, balance=balance, missing=missing,
-            sample_weights=sample_weights, require=require, cluster=cluster,
-            survey_strata=survey_strata, labels=labels,
-        )  # fmt: skip
-        whole = with_data(whole, data)
+        self._whole = whole = Sample(split, treatment, covariates, treated=1, **options)
+        whole._set(_data=data)
         self.treatment, self.levels = treatment, tuple(levels.tolist())
         self.focal: Hashable = None if at is None else self.levels[at]
-        self._whole = whole
         self._row_codes: Ints = codes
         self._codes: Ints = codes[whole.rows]
         require_sizes(self._codes, levels, treatment, "complete rows")
         self._target: Flags = np.ones(len(whole), dtype=bool) if at is None else whole.treated
-        scales = self._scales()
-        self._parts = {
-            level: self._part(level, scales, model) for level in self.levels if level != self.focal
-        }
+        self._parts = dict(self._split(model))
         of_scores = [
             in_arm(level, notice)
             for level, part in self._parts.items()
@@ -159,7 +136,7 @@ class Arms:
 
     @forwards_to(match)
     @showing("Matching")
-    def match(self, **options: Unpack[ArmMatchKeywords]) -> MatchedArms:
+    def match(self, **options: Unpack[NearestKeywords]) -> MatchedArms:
         """Give each unit of the target its nearest units in every arm but its own.
 
         Parameters
@@ -215,12 +192,12 @@ class Arms:
         if not isinstance(design, Design):
             raise OptionError(f"Expected a design, such as a Match's .design, not {design!r:.60}.")
         self._require_fit(design.options)
-        matches = self._each(lambda _, part: design.apply(part), _nobody())
+        matches = self._each(lambda _, part: design.apply(part), NO_REASONS)
         if any(matched.pairing is None for matched in matches.values()):
             raise OptionError(
                 Option("design", design.name), " gives only weights, and arms need pairs or sets."
             )
-        return self._settled(matches, _nobody(), {})
+        return self._settled(matches, NO_REASONS.copy(), {})
 
     @forwards_to(search)
     def search(
@@ -253,7 +230,7 @@ class Arms:
         >>> list(genmatch.Arms(data, "arm", ["age", "educ"]).search(max_evaluations=64).searches)
         [0, 1, 2]
         """
-        rules, withdrawn = self._rules(options), _nobody()
+        rules, withdrawn = self._rules(options), NO_REASONS.copy()
         if len(self._parts) > 1:
             # Whom the rules leave without a match does not depend on the metric.
             plain = Nearest(**vars(replace(rules, replace=True, order="closest")))
@@ -276,23 +253,22 @@ class Arms:
     def _in(self, level: Hashable) -> Flags:
         return np.asarray(self._codes == self.levels.index(level))
 
-    def _scales(self) -> Scales:
-        """The SMD's denominators: the target's SD, and the root of the arms' mean variance."""
-        whole = self._whole
-        scales = partial(smd_scales, whole.balance.values, whole.weights)
-        groups = [self._in(level) for level in self.levels]
-        return {"focal_sd": scales(groups, self._target), "pooled_sd": scales(groups, None)}
-
-    def _part(self, level: Hashable, scales: Scales, model: Model | None) -> ArmSample:
-        """An arm, with the units of the target that are not in it and so need a match."""
-        own = self._in(level)
-        units = np.flatnonzero(self._target | own)
-        part = ArmSample(self._whole, units, ~own[units], scales)
-        try:
-            with warnings.catch_warnings(action="ignore", category=MatchingWarning):
-                return part if model is None else part.with_propensity(model)
-        except DataError as error:
-            raise DataError(in_arm(level, ""), error) from error
+    def _split(self, model: Model | None) -> Iterator[tuple[Hashable, ArmSample]]:
+        """Each arm, with the units of the target that are not in it and so need a match."""
+        whole, groups = self._whole, [self._in(level) for level in self.levels]
+        # All arms share the SMD's denominators.
+        sd = partial(smd_scales, whole.balance.values, whole.weights, groups)
+        scales = {"focal_sd": sd(self._target), "pooled_sd": sd(None)}
+        for level, own in zip(self.levels, groups, strict=True):
+            if level != self.focal:
+                units = np.flatnonzero(self._target | own)
+                part = ArmSample(whole, units, ~own[units], scales)
+                with (
+                    _naming(level),
+                    warnings.catch_warnings(action="ignore", category=MatchingWarning),
+                ):
+                    part = part if model is None else part.with_propensity(model)
+                yield level, part
 
     def _rules(self, given: MatchKeywords) -> MatchOptions:
         """Check the options, and list any iterator among them, which the first arm would spend."""
@@ -319,11 +295,20 @@ class Arms:
     def _each(
         self, step: Callable[[Hashable, Sample], Result], withdrawn: pd.Series
     ) -> dict[Hashable, Result]:
+        """Each arm's step. Its losses and concerns are left to be said of the whole target."""
         flags, found = np.isin(np.arange(len(self._whole)), withdrawn.index), {}
         for level, part in self._parts.items():
-            found[level] = _quietly(level, partial(step, level, part.withdrawing(flags)))
+            with _naming(level), warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", MatchingWarning)
+                found[level] = step(level, part.withdrawing(flags))
+            matched = as_match(found[level])
+            for one in caught:
+                if (
+                    text := str(one.message)
+                ) not in matched.notices and text not in matched.concerns:
+                    warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
             # The matcher cannot know why a withdrawn unit has no match.
-            reasons = as_match(found[level]).reasons
+            reasons = matched.reasons
             reasons.update(withdrawn.reindex(part.units[reasons.index]).set_axis(reasons.index))
         return found
 
@@ -336,12 +321,12 @@ class Arms:
         """Match again, without the units that any arm lost, until all arms have the same target."""
         designs = {level: matched.design for level, matched in matches.items()}
         while not (matched := MatchedArms(self, matches, withdrawn, searches))._agrees:
-            if len(matched._reasons) == len(withdrawn):
+            if len(matched.reasons) == len(withdrawn):
                 raise OptionError(
                     "The arms lose different units of the target, and this design cannot leave a "
                     "given unit out. Choose one that keeps them all, or a genmatch.PairingDesign."
                 )
-            withdrawn = matched._reasons
+            withdrawn = matched.reasons
             self._require_target(withdrawn)
             matches = self._each(lambda level, part: designs[level].apply(part), withdrawn)
         if not matched._kept[self._target].all():
@@ -352,30 +337,18 @@ class Arms:
         left = np.delete(self._codes, np.union1d(withdrawn.index, np.flatnonzero(~self._target)))
         # With everybody as the target, an arm's matching needs a unit from outside that arm.
         if len(np.unique(left)) < (2 if self.focal is None else 1):
-            counts = "; ".join(f"{why} ({n})" for why, n in withdrawn.value_counts().items())
             raise DataError(
                 f"{'Too few units' if len(left) else 'No unit'} of the target can be matched in "
-                f"every arm: {counts}. Loosen the constraints."
+                f"every arm: {counted(withdrawn)}. Loosen the constraints."
             )
 
 
-def _nobody() -> pd.Series:
-    return pd.Series(index=np.zeros(0, dtype=np.int64), dtype=object)
-
-
-def _quietly(level: Hashable, step: Callable[[], Result]) -> Result:
-    """One arm's step. Its losses and concerns are left to be said of the whole target."""
+@contextmanager
+def _naming(level: Hashable) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", MatchingWarning)
-            result = step()
+        yield
     except DataError as error:
         raise DataError(in_arm(level, ""), error) from error
-    matched = as_match(result)
-    for one in caught:
-        if str(one.message) not in matched.notices and str(one.message) not in matched.concerns:
-            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
-    return result
 
 
 def _complete(data: pd.DataFrame, names: Iterable[Hashable], missing: Policy) -> Flags:

@@ -1,14 +1,76 @@
-"""What one arm's matching, in which the target is "treated", says about all arms."""
+"""An arm and its target as a two-group sample, and what its matching says about all arms."""
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import cast
+from copy import copy
+from dataclasses import replace
+from typing import Self, cast
 
+import numpy as np
 import pandas as pd
 
-from genmatch.data.arm_sample import ArmSample
+from fitness import Covariates
+from fitness.toolkit import Estimand
+from genmatch.data.sample import Sample
 from genmatch.results.match import Match
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Advice
+
+Scales = dict[str, Floats]
+
+
+class ArmSample(Sample):
+    """The "treated" are units of the target, and the controls are one arm's units."""
+
+    units: Ints  # their positions in the sample of all arms
+    _scales: Scales
+    _withdrawn_rows: Ints
+
+    def __init__(self, whole: Sample, units: Ints, is_target: Flags, scales: Scales) -> None:
+        """Some units of all arms, in their encoding and under their SMD denominators."""
+        self._set(**vars(whole), units=units, _scales=scales, _withdrawn_rows=units[:0])
+        # Incomplete rows are accounted for once, for all arms.
+        kept = replace(
+            whole._units.take(units),
+            treated=is_target,
+            treated_level="the target",
+            control_level="the arm",
+            excluded=whole.excluded[:0],
+            n_excluded_treated=0,
+            n_excluded_controls=0,
+        )
+        others = [columns.of_units(units) for columns in whole._others]
+        self._assemble(kept, whole.covariates.of_units(units), others, None)
+
+    def withdrawing(self, withdrawn: Flags) -> Self:
+        """The same sample, in which these units of the whole seek no match.
+
+        They stay in it, so that no caliper's SD, support, score or metric moves.
+        """
+        part = copy(self)
+        part._set(_withdrawn_rows=self.rows[withdrawn[self.units]])
+        return part
+
+    def with_own_target(self, whole: Sample) -> Self:
+        """All units as the target, followed by the arm's units again, as its controls."""
+        own = np.flatnonzero(~self.treated)
+        at = np.append(np.arange(len(self)), own)
+        both = type(self)(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
+        if (score := self._score) is not None:
+            score = replace(score, values=score.values[at], certain=score.certain[at])
+            both._set(distance=self.distance.of_units(at), propensity=score.values, _score=score)
+        return both
+
+    def to_balance(self, estimand: Estimand = "ATT") -> Covariates:
+        covariates = super().to_balance(estimand)
+        if estimand == "ATT":
+            vars(covariates).update(self._scales)
+        return covariates
+
+    @property
+    def set_apart(self) -> list[Flags]:
+        rows = self._withdrawn_rows
+        return [self.treated & np.isin(self.rows, rows)] if len(rows) else []
 
 
 def part_of(matched: Match) -> ArmSample:

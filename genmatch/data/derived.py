@@ -4,8 +4,6 @@ from collections.abc import Hashable
 from copy import copy
 from dataclasses import replace
 
-import pandas as pd
-
 from fitness import Covariates, Fitness
 from fitness.toolkit import Estimand, is_built_in
 from genmatch.data.conventions import Conventions
@@ -51,10 +49,3 @@ def seen_by(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> Cov
     if not is_built_in(fitness):
         vars(covariates := copy(covariates)).update(sample=sample)
     return covariates
-
-
-def with_data(sample: Sample, data: pd.DataFrame) -> Sample:
-    """The same units, in other data with the same rows, such as those before a column was recoded."""
-    sample = copy(sample)
-    sample._set(_data=data)
-    return sample

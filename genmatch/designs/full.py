@@ -6,8 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from genmatch.data.sample import Sample
-from genmatch.designs.nearest import match
-from genmatch.designs.optimal import OptimalKeywords
+from genmatch.designs.nearest import OptimalKeywords, match
 from genmatch.designs.paired import OnMetric
 from genmatch.distance.assignment.bounded import Sizes
 from genmatch.distance.constraints import named_windows

@@ -1,17 +1,32 @@
 """Nearest-neighbour matching under one metric."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
-from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
 from genmatch.designs.paired import OnMetric
 from genmatch.distance.metric import MetricWeights
-from genmatch.distance.options import Caliper, LabelPairs, MatchOptions, Names, Order
+from genmatch.distance.options import (
+    MatchKeywords,
+    MatchOptions,
+    RuleKeywords,
+)
 from genmatch.distance.space import Basis
 from genmatch.distance.table import OwnDistance
 from genmatch.results.match import Match
-from genmatch_core.options import strict
+from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
+
+
+class OptimalKeywords(RuleKeywords, total=False):
+    basis: Basis
+    metric_weights: MetricWeights
+    distance: OwnDistance | None
+    seed: int
+
+
+class NearestKeywords(MatchKeywords, OptimalKeywords, total=False):
+    tie_tolerance: float | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,28 +41,9 @@ class Nearest(OnMetric, MatchOptions):
         return f"We used nearest-neighbour matching on {distance}. {self.describe_pairs(sample)}"
 
 
-@strict
+@forwards_to(Nearest)
 @showing("Matching")
-def match(
-    sample: Sample,
-    *,
-    basis: Basis = "mahalanobis",
-    metric_weights: MetricWeights = None,
-    distance: OwnDistance | None = None,
-    tie_tolerance: float | None = None,
-    estimand: Estimand = "ATT",
-    n_matches: int = 1,
-    min_matches: int | None = None,
-    replace: bool = True,
-    order: Order = "closest",
-    caliper: Caliper = None,
-    raw_caliper: Caliper = None,
-    exact: Names | None = None,
-    differ: Names | None = None,
-    forbidden: LabelPairs | None = None,
-    common_support: bool | Names = False,
-    seed: int = 0,
-) -> Match:
+def match(sample: Sample, **options: Unpack[NearestKeywords]) -> Match:
     """Match each focal unit to its nearest units in the other group.
 
     The squared distance is δ' B W B' δ, for covariates that differ by δ, a basis B and weights W
@@ -115,6 +111,4 @@ def match(
     >>> matched.estimand, matched.n_treated
     ('ATT', 185)
     """
-    options = dict(locals())
-    del options["sample"]
     return Nearest(**options).apply(sample)

@@ -5,22 +5,12 @@ from functools import cached_property
 from typing import Unpack
 
 from genmatch.data.sample import Sample
-from genmatch.designs.nearest import match
+from genmatch.designs.nearest import OptimalKeywords, match
 from genmatch.designs.paired import OnMetric
-from genmatch.distance.metric import MetricWeights
-from genmatch.distance.options import MatchOptions, RuleKeywords, match_options
-from genmatch.distance.space import Basis
-from genmatch.distance.table import OwnDistance
+from genmatch.distance.options import MatchOptions, match_options
 from genmatch.results.match import Match
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
-
-
-class OptimalKeywords(RuleKeywords, total=False):
-    basis: Basis
-    metric_weights: MetricWeights
-    distance: OwnDistance | None
-    seed: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,6 +1,8 @@
 """A matching as plain JSON, from which it is rebuilt without searching again."""
 
 import platform
+from copy import copy
+from dataclasses import replace
 from importlib.metadata import version
 from typing import overload
 
@@ -13,17 +15,25 @@ from genmatch.arms.study import Arms
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
 from genmatch.data.sample import Sample, require_sample
+from genmatch.designs.refined import unrefined
 from genmatch.designs.registry import design_from_json, design_named
 from genmatch.evolution.genetic import SearchResult
 from genmatch.records.earlier import label_advice, release_advice, upgraded
-from genmatch.records.units import units_from_json, units_to_json
+from genmatch.records.units import (
+    reasons_from_json,
+    reasons_to_json,
+    units_from_json,
+    units_to_json,
+)
 from genmatch.results.match import Match, Matched, as_match, mended
-from genmatch_core.errors import DataError, OptionError, listing
+from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json, digest, jsonable, reporting_damage, require_format, stamped
 
 KIND, VERSION = "genmatch run", 3
+# No design has this name, so a release without arms refuses the record.
+ARMS = "arms"
 LIBRARIES = ("numpy", "scipy", "pandas", "numba", "deap", "scikit-learn")
 SEARCH_FACTS = ("fitness_name", "seed", "n_evaluations", "stop_reason")
 
@@ -48,15 +58,12 @@ def record(result: Matched | MatchedArms) -> Json:
     --------
     >>> import genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> matched = genmatch.match(sample)
-    >>> stored = genmatch.record(matched)
+    >>> stored = genmatch.record(genmatch.match(sample))
     >>> stored["design"], stored["matching"]["n_treated"]
     ('nearest', 185)
     """
     if isinstance(result, MatchedArms):
-        from genmatch.records.arms import record_arms
-
-        return record_arms(result)
+        return _record_arms(result)
     matched = as_match(result)
     sample, design = matched.sample, matched.design
     if design_named(design.name) is not type(design):
@@ -67,10 +74,8 @@ def record(result: Matched | MatchedArms) -> Json:
     contents = stamped(
         KIND,
         VERSION,
-        versions={
-            "python": platform.python_version(),
-            **{name: version(name) for name in LIBRARIES},
-        },
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in LIBRARIES},
         sample={
             "treatment": sample.treatment,
             "covariates": sample.covariates.names,
@@ -126,15 +131,17 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
     >>> genmatch.rebuild(genmatch.record(matched), sample).pairs.equals(matched.pairs)
     True
     """
-    if isinstance(sample, Arms):
-        from genmatch.records.arms import rebuild_arms
-
-        return rebuild_arms(stored, sample)
-    require_sample(sample)
+    if not isinstance(sample, Arms):
+        require_sample(sample)
     require_format(stored, KIND, VERSION, "The record")
+    if (stored.get("design") == ARMS) != isinstance(sample, Arms):
+        kind, name = (
+            ("two groups", "Sample") if isinstance(sample, Arms) else ("several arms", "Arms")
+        )
+        raise DataError(f"The record is of {kind}. Rebuild it on their genmatch.{name}.")
+    if isinstance(sample, Arms):
+        return _rebuild_arms(stored, sample)
     with reporting_damage("The record"):
-        if stored.get("design") == "arms":
-            raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
         stored = upgraded(stored)
         recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]
         sample = under(sample, Conventions(**stored["conventions"]))
@@ -160,6 +167,52 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
             + label_advice(sample)
         )
     return matched if sample.conventions.exact_shares else mended(matched)
+
+
+def _record_arms(matched: MatchedArms) -> Json:
+    arms, withdrawn = matched.arms, matched.withdrawn
+    by_arm = [record(one) for one in matched.matches.values()]
+    for stored, search in zip(by_arm, matched.searches.values(), strict=False):
+        stored["search"] = record(search)["search"]
+    facts = {
+        "treatment": arms.treatment,
+        "levels": arms.levels,
+        "focal": arms.focal,
+        "estimand": matched.estimand,
+        "hash": digest(arms._codes),
+        "withdrawn": reasons_to_json(withdrawn),
+        "matched": list(matched.matches),
+    }
+    return stamped(KIND, VERSION, design=ARMS, options={}, arms=jsonable(facts), matches=by_arm)
+
+
+def _rebuild_arms(stored: Json, arms: Arms) -> MatchedArms:
+    with reporting_damage("The record"):
+        facts = stored["arms"]
+        if [facts["levels"], facts["focal"]] != jsonable([arms.levels, arms.focal]):
+            raise DataError(
+                f"The record has the arms {listing(facts['levels'])} and ",
+                Option("focal", facts["focal"], f"focal={facts['focal']!r}"),
+                f", but these are {listing(arms.levels)}, and their target is {arms.target}.",
+            )
+        if facts["hash"] != digest(arms._codes):
+            raise DataError("The units or their arms are not the ones that were recorded.")
+        withdrawn = reasons_from_json(facts["withdrawn"])
+        records = dict(zip(arms._parts, stored["matches"], strict=True))
+        if not Conventions(**upgraded(stored["matches"][0])["conventions"]).current_encoding:
+            arms, model = copy(arms), next(iter(arms._parts.values())).propensity_model
+            arms._whole = under(arms._whole, Conventions(current_encoding=False))
+            arms._parts = dict(arms._split(model))
+    matches = arms._each(lambda level, part: rebuild(records[level], part), withdrawn)
+    searches = {
+        level: replace(search, match=unrefined(one) or one)
+        for level, one in matches.items()
+        if (search := recorded_search(records[level], one))
+    }
+    matched = MatchedArms(arms, matches, withdrawn, searches)
+    if not matched._agrees:
+        raise DataError("The record is damaged: its arms were matched to different targets.")
+    return matched
 
 
 def first_options(stored: Json) -> Json:

@@ -2,7 +2,7 @@
 
 import zlib
 from base64 import b64decode, b64encode
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -46,24 +46,23 @@ def _links_to_json(pairing: Pairing) -> Json:
 
 
 def units_from_json(stored: Json, sample: Sample, design: Design) -> Match:
-    """The matching that `units_to_json` describes."""
     weights, pairing = np.zeros(len(sample)), None
-    weights[_unpack(stored["used"], np.int64)] = _unpack(stored["weights"], np.float64)
+    weights[_unpack(stored["used"], "i")] = _unpack(stored["weights"], "f")
     if links := stored["links"]:
         cells, seekers, partners = (
-            _unpack(links[part], np.int64) for part in ("cells", "seekers", "partners")
+            _unpack(links[part], "i") for part in ("cells", "seekers", "partners")
         )
-        shared = _unpack(links["weights"], np.float64)
+        shared = _unpack(links["weights"], "f")
         if links.get("steps"):
-            shared *= _unpack(links["steps"], np.int64) / N_STEPS
-        tilts = _unpack(links["tilts"], np.float64) if links.get("tilts") else None
+            shared *= _unpack(links["steps"], "i") / N_STEPS
+        tilts = _unpack(links["tilts"], "f") if links.get("tilts") else None
         pairing = Pairing(Cells(cells, sample.weights), seekers, partners, shared, tilts)
     reasons = reasons_from_json(stored["dropped"])
     matched = Match(
         sample=sample, design=design, unit_weights=weights, reasons=reasons, pairing=pairing
     )
     if design.supplied:
-        vars(matched)["_distances"] = _unpack(stored["distances"], np.float64)
+        vars(matched)["_distances"] = _unpack(stored["distances"], "f")
     return matched
 
 
@@ -78,22 +77,16 @@ def reasons_from_json(stored: Json) -> pd.Series:
 
 def _pack(values: Floats | Ints) -> str:
     """Little-endian 8-byte numbers, deflated, in base 64. Integers are stored as differences."""
-    values = (
-        np.diff(values, prepend=0).astype("<i8")
-        if values.dtype.kind == "i"
-        else values.astype("<f8")
-    )
-    return b64encode(zlib.compress(values.tobytes())).decode()
+    raw = np.diff(values, prepend=0) if values.dtype.kind == "i" else values
+    return b64encode(zlib.compress(raw.astype(f"<{values.dtype.kind}8").tobytes())).decode()
 
 
-def _unpack(stored: str | list[float], dtype: type[np.int64 | np.float64]) -> Any:
+def _unpack(stored: str | list[float], kind: Literal["i", "f"]) -> Any:
     """What `_pack` stored, or the plain list of an earlier format."""
     if isinstance(stored, list):
-        return np.array(stored, dtype=dtype)
+        return np.array(stored, dtype=f"{kind}8")
     try:
-        values = np.frombuffer(
-            zlib.decompress(b64decode(stored)), np.dtype(dtype).newbyteorder("<")
-        )
+        values = np.frombuffer(zlib.decompress(b64decode(stored)), f"<{kind}8")
     except (zlib.error, ValueError) as error:
         raise DataError(f"The record is damaged: its units cannot be read ({error}).") from error
-    return values.cumsum(dtype=dtype) if dtype is np.int64 else values.astype(dtype)
+    return values.cumsum(dtype=np.int64) if kind == "i" else values.astype(np.float64)

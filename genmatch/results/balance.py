@@ -1,6 +1,7 @@
 """The balance table."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
@@ -18,10 +19,9 @@ from fitness.toolkit import (
 )
 from genmatch.data.encoding import Columns
 from genmatch.data.missing import FILLED
-from genmatch.data.sample import Sample
 from genmatch.results.characteristics import bound_to, encode_known, extra_items
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Flags, Floats
+from genmatch_core.arrays import Floats
 from genmatch_core.options import require_count
 
 if TYPE_CHECKING:
@@ -61,49 +61,36 @@ class Tests(NamedTuple):
         return cls(t, ks_neg_log_p(ks, *sizes), sizes, spreads)
 
 
-def _extra_columns(
-    sample: Sample, extra: Hashable | Iterable[Hashable]
-) -> Iterator[tuple[Columns, Flags]]:
-    """Each further item's columns with the units that have them, and an indicator of the missing."""
-    for item in extra_items(sample, extra):
-        columns, known = encode_known(sample, item)
-        yield columns, known
-        if not known.all():
-            yield Columns.single(f"{item}[{FILLED}]", 1.0 - known), np.ones_like(known)
-
-
-def with_extra_rows(
-    tabulate: Callable[..., pd.DataFrame], matched: "Match", extra: Hashable | Iterable[Hashable]
-) -> pd.DataFrame:
-    """The balance table, and under it the rows of further columns, from their observed values."""
-    sample, estimand = matched.sample, matched.requested_estimand
-    unit_weights, pairing = matched.unit_weights, matched.pairing
-    parts = [tabulate(sample.to_balance(estimand), unit_weights, pairing)]
-    for columns, known in _extra_columns(sample, extra):
-        if len(np.unique(sample.treated[known & (unit_weights > 0)])) < 2:
-            parts.append(parts[0][:0].reindex(columns.names))
-        else:
-            # Missing values break pairs, so the tests are then those for unpaired groups.
-            covariates = bound_to(sample, estimand, columns, known)
-            parts.append(
-                tabulate(covariates, unit_weights[known], pairing if known.all() else None)
-            )
-    table = pd.concat(parts)
-    return table[~table.index.duplicated()]
-
-
 def balance_table(
-    covariates: Covariates,
-    unit_weights: Floats,
-    pairing: Pairing | None,
-    *,
+    matched: "Match",
+    extra: Hashable | Iterable[Hashable],
     denominator: Literal["focal", "pooled"],
     ks_simulations: int,
     seed: int,
 ) -> pd.DataFrame:
-    """A row per balance term. Differences are treated minus control."""
+    """A row per balance term, and then those of further columns, from their observed values."""
     require_count("ks_simulations", ks_simulations, least=0)
-    smd = SMD(denominator=denominator)
+    sample, estimand, weights = matched.sample, matched.requested_estimand, matched.unit_weights
+    rows = partial(_rows, SMD(denominator=denominator), ks_simulations, seed)
+    parts = [rows(sample.to_balance(estimand), weights, matched.pairing)]
+    for item in extra_items(sample, extra):
+        blocks = [encode_known(sample, item)]
+        if not (known := blocks[0][1]).all():
+            blocks.append((Columns.single(f"{item}[{FILLED}]", 1.0 - known), np.ones_like(known)))
+        for columns, known in blocks:
+            if len(np.unique(sample.treated[known & (weights > 0)])) < 2:
+                parts.append(parts[0][:0].reindex(columns.names))
+                continue
+            # Missing values break pairs, so the tests are then those for unpaired groups.
+            pairs = matched.pairing if known.all() else None
+            parts.append(rows(bound_to(sample, estimand, columns, known), weights[known], pairs))
+    table = pd.concat(parts)
+    return table[~table.index.duplicated()]
+
+
+def _rows(
+    smd: SMD, n_draws: int, seed: int, covariates: Covariates, after: Floats, pairs: Pairing | None
+) -> pd.DataFrame:
     measured = {one.name: one.statistic(covariates) for one in (smd, KS(), Hellinger())}
     generator = np.random.default_rng(seed)
 
@@ -119,8 +106,8 @@ def balance_table(
             table["variance_ratio"] = np.where(spreads.any(axis=0), unbiased[0] / unbiased[1], 1.0)
         table["p_t"] = np.exp(-tests.t)
         table["p_ks"] = (
-            simulated_ks_pvalues(covariates, weights, table["ks"], sizes, ks_simulations, generator)
-            if ks_simulations
+            simulated_ks_pvalues(covariates, weights, table["ks"], sizes, n_draws, generator)
+            if n_draws
             else np.exp(-tests.ks)
         )
         table["mean_treated"], table["mean_control"] = (
@@ -130,19 +117,13 @@ def balance_table(
         return pd.DataFrame(table, index=pd.Index(covariates.names, name="covariate"))
 
     before = describe(covariates.sample_weights, None).add_suffix("_before")
-    table = describe(unit_weights, pairing).join(before)
-    return table.assign(smd_denominator=smd.scale(covariates))
+    return describe(after, pairs).join(before).assign(smd_denominator=smd.scale(covariates))
 
 
 def _paired_neg_log_p(covariates: Covariates, pairing: Pairing) -> Floats:
     cells, size = pairing.cells, pairing.weights.sum()
-    links = as_matchings(
-        pairing.seekers,
-        pairing.partners,
-        pairing.weights,
-        covariates.treated[cells.first],
-        tilts=pairing.tilts,
-    )
+    ends, treated = (pairing.seekers, pairing.partners), covariates.treated[cells.first]
+    links = as_matchings(*ends, pairing.weights, treated, tilts=pairing.tilts)
     columns, unit_weights = covariates.values.T, pairing.unit_weights
     if pairing.tilts is not None:
         squares = pairing.per_unit(pairing.partners, pairing.weights * pairing.tilts**2)

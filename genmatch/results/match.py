@@ -1,8 +1,9 @@
 """`Match`: a matched sample, whoever made it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from genmatch.distance.options import LabelPairs
 from genmatch.distance.table import entries
 from genmatch.presentation import plots, tables
 from genmatch.results.audit import audit_shares
-from genmatch.results.balance import balance_table, with_extra_rows
+from genmatch.results.balance import balance_table
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported
 from genmatch.results.fit import fitting_estimand
@@ -38,8 +39,106 @@ if TYPE_CHECKING:
 FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units", "ATO": "units"}
 
 
+class WeightedSample(ABC):
+    """What a `Match` and matched arms share: a weight for each unit, and why some were dropped."""
+
+    sample: Sample
+    unit_weights: Floats
+    reasons: pd.Series
+
+    @property
+    @abstractmethod
+    def requested_estimand(self) -> Estimand: ...
+
+    @property
+    @abstractmethod
+    def _table_groups(self) -> Groups: ...
+
+    @abstractmethod
+    def balance(self) -> pd.DataFrame: ...
+
+    @property
+    def weights(self) -> pd.Series:
+        """Every row's weight, which is 0 where it is unused."""
+        weights = np.zeros(len(self.sample.data))
+        weights[self.sample.rows] = self.unit_weights
+        return pd.Series(weights, index=self.sample.data.index, name="weight")
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """The `reason` for each row that is incomplete, off the support, or focal but unmatched.
+
+        Units that nobody needed as a match are not listed; their weight is 0. Among arms, a unit
+        that has left the target may still be the match of another, and so have weight.
+        """
+        reasons = self._row_reasons
+        return pd.DataFrame({"reason": reasons.to_numpy()}, self.sample.data.index[reasons.index])
+
+    @property
+    def _row_reasons(self) -> pd.Series:
+        of_units = self.reasons.set_axis(self.sample.rows[self.reasons.index])
+        return pd.concat([self.sample.excluded, of_units]).sort_index()
+
+    @cached_property
+    def n_lost(self) -> int:
+        """How many focal units are dropped, incomplete rows included."""
+        sample, treated = self.sample, self.sample.treated[self.reasons.index]
+        n_treated = sample.n_excluded_treated + int(treated.sum())
+        n_controls = sample.n_excluded_controls + int((~treated).sum())
+        by_group = {"ATT": n_treated, "ATC": n_controls}
+        return by_group.get(self.requested_estimand, n_treated + n_controls)
+
+    @strict
+    def table_one(
+        self,
+        *,
+        labels: Labels | None = None,
+        extra: Hashable | Iterable[Hashable] = None,
+        denominator: Literal["focal", "pooled"] = "focal",
+    ) -> pd.DataFrame:
+        """A paper's Table 1: n (%) or mean (SD) in each group, and SMDs, before and after matching.
+
+        Each n counts units once, whatever their weights. Percentages, means and SDs are weighted.
+
+        Parameters
+        ----------
+        labels
+            What to show for a column, a term or a level, in addition to the sample's own labels.
+        extra, denominator
+            As in `balance`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows by variable and level. The SMDs are numbers, and the other cells text. Arms have
+            a column each, as in `"low before"`, and the `"Largest SMD"` between two of them.
+            `attrs["note"]` is its footnote, which `genmatch.to_latex` and the like print.
+
+        Examples
+        --------
+        >>> import genmatch
+        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+        >>> table = genmatch.match(sample).table_one(labels={"educ": "Years of school"})
+        >>> table.loc[("Years of school", "mean (SD)"), "Treated after"]
+        '10.35 (2.01)'
+        """
+        return table_one(
+            self.sample, self._table_groups, self.unit_weights, labels, extra, denominator
+        )
+
+    @strict
+    def plot_balance(
+        self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
+    ) -> "Axes":
+        """Draw a Love plot: each balance term's `measure`, before and after matching."""
+        return plots.love_plot(self.balance(), measure, self.sample.labels, ax)
+
+    def _repr_html_(self) -> str:
+        return tables.for_notebook(repr(self), tables.for_print(self.balance()))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Match:
+class Match(WeightedSample):
     """A matched sample.
 
     Parameters
@@ -154,8 +253,7 @@ class Match:
         --------
         >>> import genmatch
         >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> genmatch.Match.from_weights(sample, matched.weights).n_treated
+        >>> genmatch.Match.from_weights(sample, genmatch.match(sample).weights).n_treated
         185
         """
         require_sample(sample)
@@ -266,12 +364,9 @@ class Match:
         # A pair that is listed twice is one pair, of their total weight.
         totals = pd.Series(weights).groupby([seekers, partners]).sum().loc[lambda total: total > 0]
         seekers, partners = (np.array(totals.index.get_level_values(end)) for end in (0, 1))
-        pairing = Pairing(
-            Cells.of_single_units(sample.weights), seekers, partners, np.array(totals)
-        )
-        factors = pair_factors(
-            sample, design.estimand, design.strata(sample), design.matches_on_score
-        )
+        units, strata = Cells.of_single_units(sample.weights), design.strata(sample)
+        pairing = Pairing(units, seekers, partners, np.array(totals))
+        factors = pair_factors(sample, design.estimand, strata, design.matches_on_score)
         pairing = with_exact_shares(pairing.tilted(factors, sample.treated), sample, design)
         return cls.of_units(sample, design, pairing.unit_weights, pairing)
 
@@ -279,6 +374,13 @@ class Match:
     def requested_estimand(self) -> Estimand:
         """What was asked for; `estimand` says what was feasible. For the ATO it is `"ATE"`."""
         return "ATE" if self.design.is_for_overlap else self.design.estimand
+
+    @property
+    def _table_groups(self) -> Groups:
+        treated, estimand = self.sample.treated, self.requested_estimand
+        focal = {"ATT": treated, "ATC": ~treated}.get(estimand)
+        name = "treated units'" if estimand == "ATT" else "controls'"
+        return Groups({"Treated": treated, "Controls": ~treated}, focal, name, is_signed=True)
 
     @cached_property
     def metric(self) -> Metric:
@@ -321,32 +423,6 @@ class Match:
         return self.pairing.unit_pairs()
 
     @property
-    def weights(self) -> pd.Series:
-        """Every row's weight, which is 0 where it is unused."""
-        weights = np.zeros(len(self.sample.data))
-        weights[self.sample.rows] = self.unit_weights
-        return pd.Series(weights, index=self.sample.data.index, name="weight")
-
-    @property
-    def dropped(self) -> pd.DataFrame:
-        """The `reason` for each row that is incomplete, off the support, or focal but unmatched.
-
-        Units that nobody needed as a match are not listed; their weight is 0.
-        """
-        sample = self.sample
-        of_units = self.reasons.set_axis(sample.rows[self.reasons.index])
-        reasons = pd.concat([sample.excluded, of_units]).sort_index()
-        return pd.DataFrame({"reason": reasons.to_numpy()}, index=sample.data.index[reasons.index])
-
-    @cached_property
-    def n_lost(self) -> int:
-        """How many focal units are dropped, incomplete rows included."""
-        sample, estimand = self.sample, self.requested_estimand
-        n_incomplete = sample.n_excluded_treated if estimand != "ATC" else 0
-        n_incomplete += sample.n_excluded_controls if estimand != "ATT" else 0
-        return n_incomplete + int(sample.to_balance(estimand).focal[self.reasons.index].sum())
-
-    @property
     def estimand(self) -> str:
         """The estimand; `"FSATT"`, `"FSATC"` or `"FSATE"` once focal units are dropped."""
         return f"FS{self.design.estimand}" if self.n_lost else self.design.estimand
@@ -373,22 +449,19 @@ class Match:
         notices = (*self.sample.notices, *self.design.notices(self))
         if not self.n_lost:
             return notices
-        counts = self.dropped["reason"].value_counts()
         return (
             *notices,
             f"{self.n_lost} of the {FOCAL_NOUNS[self.requested_estimand]} were dropped, so the "
             f"estimand is the feasible one, {self.estimand}: the effect among those that remain. "
-            f"Rows dropped from both groups: {'; '.join(f'{reason} ({n})' for reason, n in counts.items())}.",
+            f"Rows dropped from both groups: {counted(self._row_reasons)}.",
         )
 
     @cached_property
     def concerns(self) -> tuple[str, ...]:
         """Reasons not to trust the matching: poor balance or overlap, or weight on a few units."""
         sample, estimand, weights = self.sample, self.requested_estimand, self.unit_weights
-        return (
-            *concerns_about(sample.to_balance(estimand), weights),
-            *(() if self.design.is_for_overlap else overlap_concerns(sample, estimand, weights)),
-        )
+        lacking = [] if self.design.is_for_overlap else overlap_concerns(sample, estimand, weights)
+        return (*concerns_about(sample.to_balance(estimand), weights), *lacking)
 
     @strict
     def data(self, weight_column: str = "weight", *, set_column: str | None = None) -> pd.DataFrame:
@@ -411,8 +484,7 @@ class Match:
         --------
         >>> import genmatch
         >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> int(matched.data().query("treat == 0")["weight"].sum().round())
+        >>> int(genmatch.match(sample).data().query("treat == 0")["weight"].sum().round())
         185
         """
         used = self.unit_weights > 0
@@ -426,11 +498,8 @@ class Match:
                 )  # fmt: skip
             return rows
         if set_column in rows.columns and set_column is not None:
-            raise DataError(
-                f"There is already a column {set_column!r}. Choose another ",
-                Option("set_column"),
-                ".",
-            )
+            taken = f"There is already a column {set_column!r}."
+            raise DataError(f"{taken} Choose another ", Option("set_column"), ".")
         name = set_column or "set"
         while name in rows.columns:
             name = f"match_{name}"
@@ -472,51 +541,10 @@ class Match:
         --------
         >>> import genmatch
         >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> matched.balance().loc["educ", ["smd_before", "smd"]].round(2).tolist()
+        >>> genmatch.match(sample).balance().loc["educ", ["smd_before", "smd"]].round(2).tolist()
         [0.13, 0.03]
         """
-        tabulate = partial(
-            balance_table, denominator=denominator, ks_simulations=ks_simulations, seed=seed
-        )
-        return with_extra_rows(tabulate, self, extra)
-
-    @strict
-    def table_one(
-        self,
-        *,
-        labels: Labels | None = None,
-        extra: Hashable | Iterable[Hashable] = None,
-        denominator: Literal["focal", "pooled"] = "focal",
-    ) -> pd.DataFrame:
-        """A paper's Table 1: n (%) or mean (SD) in each group, and SMDs, before and after matching.
-
-        Each n counts units once, whatever their weights. Percentages, means and SDs are weighted.
-
-        Parameters
-        ----------
-        labels
-            What to show for a column, a term or a level, in addition to the sample's own labels.
-        extra, denominator
-            As in `balance`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Rows by variable and level. The SMDs are numbers, and the other cells text.
-            `attrs["note"]` is its footnote, which `genmatch.to_latex` and the like print.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-        >>> matched = genmatch.match(sample)
-        >>> table = matched.table_one(labels={"educ": "Years of school"})
-        >>> table.loc[("Years of school", "mean (SD)"), "Treated after"]
-        '10.35 (2.01)'
-        """
-        groups = Groups.of(self.sample, self.requested_estimand)
-        return table_one(self.sample, groups, self.unit_weights, labels, extra, denominator)
+        return balance_table(self, extra, denominator, ks_simulations, seed)
 
     def overlap(self) -> pd.DataFrame:
         """The levels and ranges in which focal units have no counterpart in the other group.
@@ -549,13 +577,6 @@ class Match:
         return tables.to_markdown(tables.for_print(self.balance()))
 
     @strict
-    def plot_balance(
-        self, ax: "Axes | None" = None, *, measure: Literal["smd", "ks", "hellinger"] = "smd"
-    ) -> "Axes":
-        """Draw a Love plot: each balance term's `measure`, before and after matching."""
-        return plots.love_plot(self.balance(), measure, self.sample.labels, ax)
-
-    @strict
     def plot_distribution(self, covariate: Hashable, ax: "Axes | None" = None) -> "Axes":
         """Draw each group's distribution function, or bars for 0/1, before and after matching.
 
@@ -572,17 +593,13 @@ class Match:
         A logit is fitted if the sample has no score. If the covariates separate the groups
         perfectly, the plot says so.
         """
-        sample = self.sample
-        scores = overlap_scores(sample)
+        sample, scores = self.sample, overlap_scores(self.sample)
         return plots.overlap_plot(scores, sample.treated, sample.weights, self.unit_weights, ax)
-
-    def _repr_html_(self) -> str:
-        return tables.for_notebook(repr(self), tables.for_print(self.balance()))
 
     def __repr__(self) -> str:
         summary = (
             f"Match({self.estimand}: {self.n_treated} treated and {self.n_controls} controls, "
-            f"{len(self.reasons) + len(self.sample.excluded)} rows dropped; {self.sample._contrast})"
+            f"{len(self._row_reasons)} rows dropped; {self.sample._contrast})"
         )
         return "\n".join([summary, *self.notices, *self.concerns])
 
@@ -611,6 +628,10 @@ def as_match(result: Matched) -> Match:
             "pairs or weights become one through genmatch.Match.from_pairs or from_weights."
         )
     return matched
+
+
+def counted(reasons: pd.Series) -> str:
+    return "; ".join(f"{reason} ({n})" for reason, n in reasons.value_counts().items())
 
 
 def with_weight_column(rows: pd.DataFrame, name: str, weights: Floats) -> pd.DataFrame:

@@ -53,7 +53,6 @@ class Pairing:
 
     @property
     def partner_weights(self) -> Floats:
-        """What each link's partner weighs in it."""
         return self.weights if self.tilts is None else self.weights * self.tilts
 
     @cached_property
@@ -68,7 +67,6 @@ class Pairing:
 
     @property
     def unit_weights(self) -> Floats:
-        """Each unit's weight in all of its pairs."""
         return self.as_seeker + self.as_partner
 
     @cached_property
@@ -116,7 +114,6 @@ class Pairing:
         return Pairing(cells, seekers, partners, weights, tilts)
 
     def take(self, links: Ints) -> "Pairing":
-        """Some of the links, in a given order."""
         tilts = None if self.tilts is None else self.tilts[links]
         ends = self.seekers[links], self.partners[links]
         return Pairing(self.cells, *ends, self.weights[links], tilts)

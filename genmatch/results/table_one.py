@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import Estimand, effective_size, weighted_sd
+from fitness.toolkit import effective_size, weighted_sd
 from genmatch.data.labels import Labels, checked_labels, labelled
 from genmatch.data.sample import Sample
 from genmatch.results.characteristics import (
@@ -38,13 +38,6 @@ class Groups:
     focal: Flags | None
     focal_name: str
     is_signed: bool = False
-
-    @classmethod
-    def of(cls, sample: Sample, estimand: Estimand) -> Self:
-        treated, controls = sample.treated, ~sample.treated
-        focal = {"ATT": treated, "ATC": controls}.get(estimand)
-        name = "treated units'" if estimand == "ATT" else "controls'"
-        return cls({"Treated": treated, "Controls": controls}, focal, name, is_signed=True)
 
 
 def table_one(
