@@ -127,7 +127,8 @@ def test_an_auction_has_scipys_total(seed):
     one, other = (generator.normal(shift, size=(size, 2)) for shift, size in enumerate(sizes))
     if seed % 2:
         one, other = one.round(), other.round()
-    rows, columns = pairs_by_auction(one, other, n_matches, np.zeros(1, dtype=bool))
+    slots, columns = pairs_by_auction(one.repeat(n_matches, 0), other, np.zeros(1, dtype=bool))
+    rows = slots // n_matches
     distances = np.linalg.norm(one[:, None] - other, axis=2)
     assert np.bincount(rows).max() <= n_matches
     assert np.bincount(columns).max() == 1
@@ -175,6 +176,40 @@ def test_every_solver_pairs_on_a_score_in_its_order(rules, monkeypatch):
     monkeypatch.setattr("genmatch.distance.assignment.bipartite.FEW_PAIRS", np.inf)
     other = genmatch.match_propensity(sample, replace=False, order="optimal", **rules)
     assert labels(one) == labels(other)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_long_lists_under_a_caliper_give_way_and_keep_scipys_total(seed, monkeypatch):
+    monkeypatch.setattr(pairs, "LEAST_LISTED", 0)
+    frame, covariates, *_ = case(seed)
+    frame, covariates = frame.round(1 + seed % 4), covariates[: 1 + (seed % 4 == 0)]
+    exact, width, treated = "g" if seed % 3 == 0 else None, 0.10005 * (1 + seed % 11), frame["t"]
+    sample = genmatch.Sample(frame, "t", covariates)
+    matched = genmatch.match_optimal(sample, raw_caliper={"x0": width}, exact=exact)
+    x, strata = frame["x0"].to_numpy(), frame["g"].to_numpy() * bool(exact)
+    allowed = (np.abs(x[:, None] - x) <= width) & (strata[:, None] == strata)
+    distances = np.where(allowed, np.sqrt(plain.squared_distances(frame[covariates])), np.inf)
+    assert (matched.n_treated, matched.distances.sum()) == pytest.approx(
+        least_total(distances[treated][:, ~treated]), abs=1e-7
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_limits_on_sets_give_one_total_from_lists_and_from_all_pairs(seed):
+    frame, covariates, rules, _ = case(seed, 60)
+    rules |= [{"max_controls": 2}, {"max_controls": 3, "max_treated": 2}, {"min_controls": 2}][
+        seed % 3
+    ]
+    sample = genmatch.Sample(frame, "t", covariates)
+
+    def outcome(sample):
+        try:
+            matched = genmatch.match_full(sample, estimand=("ATT", "ATC")[seed % 5 == 0], **rules)
+        except genmatch.DataError as error:
+            return str(error)
+        return matched.n_treated, matched.n_controls, matched.distances.sum()
+
+    assert outcome(sample) == pytest.approx(outcome(under(sample, Conventions(shortlists=False))))
 
 
 @pytest.mark.parametrize("n_matches", [2, 3])

@@ -15,8 +15,6 @@ from genmatch_core.kernels import kernel
 COST_STEPS = 2.0**36
 # A block of the graph is solved densely if it is this small, or has this share of its edges.
 SMALL_BLOCK, DENSE_SHARE = 4_000_000, 0.1
-# What an edge takes at the peak of solving.
-BYTES_PER_EDGE = 120
 
 
 class Edges(NamedTuple):
@@ -57,19 +55,15 @@ def pairs_among_all(one: Floats, other: Floats, n_matches: int) -> tuple[Ints, I
     return slots // n_matches, columns
 
 
-def pairs_by_auction(
-    one: Floats, other: Floats, n_matches: int, abandoned: Flags
-) -> tuple[Ints, Ints]:
+def pairs_by_auction(one: Floats, other: Floats, abandoned: Flags) -> tuple[Ints, Ints]:
     """The same, and far quicker where many pairs must reach past each other."""
-    sides = np.repeat(one, n_matches, axis=0), other
-    order = 1 if len(sides[0]) <= len(other) else -1
-    fewer, more = sides[::order]
-    costs = _all_distances(np.vstack([fewer, fewer[:1]]), more.T.copy())
+    if len(one) > len(other):
+        return pairs_by_auction(other, one, abandoned)[::-1]
+    costs = _all_distances(np.vstack([one, one[:1]]), other.T.copy())
     costs[-1] = 0
     holders = auction(whole_costs(costs, in_place=True), COST_STEPS / 16, abandoned)
-    taken = np.flatnonzero(holders < len(fewer))
-    slots, columns = (holders[taken], taken)[::order]
-    return slots // n_matches, columns
+    taken = np.flatnonzero(holders < len(one))
+    return holders[taken], taken
 
 
 @kernel
@@ -110,8 +104,13 @@ def stars_along(edges: Edges) -> tuple[Ints, Ints]:
     matched = _heaviest_matching(rows[useful], columns[useful], 2 * savings[useful] + 1)
     extra = [np.delete(cheapest, ends) for cheapest, ends in zip(nearest, matched, strict=True)]
     added = np.setdiff1d(np.concatenate(extra), [-1])
-    rows, columns = np.append(matched[0], rows[added]), np.append(matched[1], columns[added])
-    # Only at distance 0 can an edge join two stars, and then it is not needed.
+    return without_bridges(
+        np.append(matched[0], rows[added]), np.append(matched[1], columns[added])
+    )
+
+
+def without_bridges(rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
+    """Only at distance 0 can an edge of a best cover join two stars, and then it is not needed."""
     row_degrees, column_degrees = np.bincount(rows), np.bincount(columns)
     kept = np.ones(len(rows), dtype=bool)
     for edge in np.flatnonzero((row_degrees[rows] > 1) & (column_degrees[columns] > 1)):

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from genmatch.distance.assignment.all_pairs import (
-    BYTES_PER_EDGE,
     COST_STEPS,
     Edges,
     blocks_of,
     pairs_along,
     stars_along,
 )
-from genmatch.distance.assignment.bounded import Sizes, bounded_stars
+from genmatch.distance.assignment.bounded import AllPairs, BestPairs, Sizes, bounded_stars
 from genmatch.distance.assignment.one_axis import in_axis_order
 from genmatch.distance.assignment.pairs import FEW_PAIRS, allows_all, complete_sets, least_pairs
 from genmatch.distance.assignment.stars import cover
@@ -32,6 +31,8 @@ from genmatch_core.errors import DataError, Option
 
 # Solving can take as long, for each possible pair, as this many products in a distance.
 WORK_PER_PAIR = 1_000
+# What an edge takes at the peak of solving.
+BYTES_PER_EDGE = 120
 # Beside a point this many typical distances away, matched distances must span this many steps.
 FAR_OUTLIER, FEWEST_STEPS = 1e4, 8
 # In a table their mean must span this many, so that the total is the least to 1 part in as many.
@@ -82,15 +83,21 @@ class Bipartite:
         """Each unit's set in the optimal full matching. One that is left alone is unmatched."""
 
         def solve(abandoned: Flags) -> tuple[Ints, Ints]:
-            if sizes is not None:
-                edges = self._edges(self.space.euclidean(), 0)
-                treated_seek = self.problem.sample.treated[self.ranked_seekers[0]]
-                turned = Edges(edges.columns, edges.rows, edges.distances)
-                kept = bounded_stars(edges if treated_seek else turned, sizes, abandoned)
-                return edges.rows[kept], edges.columns[kept]
-            if not self._weighs_all:
+            if sizes is None:
+                if self._weighs_all:
+                    return stars_along(self._edges())
                 return cover(self.points, *self._cells, abandoned)
-            return stars_along(self._edges(self.space.euclidean(), 0))
+            order = 1 if self.problem.sample.treated[self.ranked_seekers[0]] else -1
+            pairs: AllPairs | BestPairs
+            if n_pairs > FEW_PAIRS and not self._weighs_all:
+                treated, controls = self._cells[::order]
+                pairs = BestPairs(self.points, treated, controls, sizes.min_controls)
+            else:
+                *ends, distances = self._edges()
+                pairs = AllPairs(
+                    Edges(ends[order < 0], ends[order > 0], distances), sizes.min_controls
+                )
+            return bounded_stars(pairs, sizes, abandoned)[::order]
 
         n_pairs = len(self.ranked_seekers) * len(self.ranked_partners)
         # HiGHS fixes its count of workers once in each thread, so it gets a thread of its own.
@@ -104,7 +111,7 @@ class Bipartite:
 
     def allowed(self) -> pd.DataFrame:
         """Every allowed pair of units, with its distance."""
-        rows, columns, distances = self._edges(self.space.euclidean(), 0)
+        rows, columns, distances = self._edges()
         ends = {"seeker": self.ranked_seekers[rows], "partner": self.ranked_partners[columns]}
         return pd.DataFrame({**ends, "distance": distances})
 
@@ -152,7 +159,7 @@ class Bipartite:
         cell_of = self.problem.cells.of_unit
         return cell_of[self.ranked_seekers], cell_of[self.ranked_partners]
 
-    def _edges(self, block: Block, lane: int) -> Edges:
+    def _edges(self, block: Block | None = None, lane: int = 0) -> Edges:
         """Every allowed pair, by position in `ranked_seekers` and `ranked_partners`."""
         if self.problem.table is not None:
             matrix = self.problem.between(*self._cells)
@@ -161,8 +168,8 @@ class Bipartite:
             return Edges(rows, columns, matrix[rows, columns])
         rows, columns = self._allowed_pairs
         seekers, partners = self._cells
-        ends, points = (seekers[rows], partners[columns]), self.space.coordinates
-        return Edges(rows, columns, distances_along(points, *ends, block.exact, lane))
+        ends, exact = (seekers[rows], partners[columns]), (block or self.space.euclidean()).exact
+        return Edges(rows, columns, distances_along(self.space.coordinates, *ends, exact, lane))
 
     @cached_property
     def _allowed_pairs(self) -> tuple[Ints, Ints]:

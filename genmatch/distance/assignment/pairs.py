@@ -1,11 +1,18 @@
 """As many disjoint pairs as possible, at the least total distance."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from genmatch.distance.assignment.all_pairs import pairs_among_all, pairs_by_auction
-from genmatch.distance.assignment.one_axis import only_axis, pairs_on_axis
+from genmatch.distance.assignment.one_axis import (
+    axis_in_caliper,
+    only_axis,
+    pairs_in_caliper,
+    pairs_on_axis,
+    split_by_scarcity,
+)
 from genmatch.distance.assignment.sides import (
     LARGEST_TOTAL,
     LongListsError,
@@ -16,12 +23,13 @@ from genmatch.distance.assignment.sides import (
 )
 from genmatch.distance.assignment.transport import REMEDY, heed, transport
 from genmatch.distance.neighbours.index import Points, require_memory
-from genmatch_core.arrays import Flags, Ints
+from genmatch_core.arrays import Flags, Floats, Ints
 
 # Up to this many possible pairs are all weighed.
 FEW_PAIRS = 3_000_000
 # Where pairs must reach far past each other, lists grow long. They are given up for the dense
 # solver once their entries come to this share of the possible pairs, and to so many for each match.
+# Under one caliper only the latter counts, and the problem is then split where partners run out.
 LISTED_SHARE, LEAST_LISTED = 1 / 20, 100
 # There, m rows and n columns take SciPy about m² n steps, and an auction this many times n².
 AUCTION_COST = 100
@@ -65,54 +73,72 @@ def least_pairs(
     Those two hold each unit's point.
     """
     live = np.flatnonzero(running)
-    seekers = seekers[live]
-    is_ruled = len(points.limits) or len(points.forbidden)
-    if len(live) and not is_ruled and (places := only_axis(points)) is not None:
+    seekers, has_calipers = seekers[live], len(points.limits) > 0
+    is_free = len(live) and not (has_calipers or len(points.forbidden))
+    if is_free and (places := only_axis(points)) is not None:
         ends = np.append(np.repeat(seekers, n_matches), partners)
         slots, columns = pairs_on_axis(places[ends], points.strata[ends], len(live) * n_matches)
         return live[slots // n_matches], columns
-    if allows_all(points) and len(seekers) * n_matches * len(partners) <= FEW_PAIRS:
-        rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
-        return live[rows], columns
-    try:
-        rows, columns = _from_lists(points, seekers, partners, n_matches, abandoned)
-    except LongListsError:
-        rows, columns = _densely(points, seekers, partners, n_matches, abandoned)
+    task, line = (seekers, partners, n_matches, abandoned), None
+    if not allows_all(points) or len(seekers) * n_matches * len(partners) > FEW_PAIRS:
+        with suppress(LongListsError):
+            rows, columns = _from_lists(points, *task, may_give_up=True)
+            return live[rows], columns
+    if has_calipers:
+        points = split_by_scarcity(points, np.repeat(seekers, n_matches), partners)
+        line = axis_in_caliper(points)
+    if has_calipers and line is None:
+        rows, columns = _from_lists(points, *task, may_give_up=False)
+    else:
+        rows, columns = _by_stratum(points, *task, line)
     return live[rows], columns
 
 
-def _densely(
-    points: Points, seekers: Ints, partners: Ints, n_matches: int, abandoned: Flags
+def _by_stratum(
+    points: Points,
+    seekers: Ints,
+    partners: Ints,
+    n_matches: int,
+    abandoned: Flags,
+    line: Floats | None,
 ) -> tuple[Ints, Ints]:
-    """Weigh every pair within each stratum."""
-    by_stratum = [_by_stratum(points.strata[side]) for side in (seekers, partners)]
+    """Weigh every pair within each stratum, unless the points have places on a `line`."""
+    by_stratum = [_members(points.strata[side]) for side in (seekers, partners)]
     found = [np.zeros((2, 0), dtype=np.int64)]
     for stratum in sorted(by_stratum[0].keys() & by_stratum[1].keys()):
-        heed(abandoned)
-        own, others = (units[stratum] for units in by_stratum)
-        require_memory(len(own) * n_matches * len(others), BYTES_PER_COST, *REMEDY)
-        ends = points.coordinates[seekers[own]], points.coordinates[partners[others]]
-        fewer, more = sorted([len(own) * n_matches, len(others)])
-        if fewer * more > FEW_PAIRS and fewer**2 > AUCTION_COST * more:
-            rows, columns = pairs_by_auction(*ends, n_matches, abandoned)
-            heed(abandoned)
+        own, others = np.repeat(by_stratum[0][stratum], n_matches), by_stratum[1][stratum]
+        ends, (fewer, more) = (seekers[own], partners[others]), sorted([len(own), len(others)])
+        if line is not None:
+            both, limit = np.append(*ends), points.limits[0]
+            rows, columns = pairs_in_caliper(
+                line[both], points.coordinates[both, -1], limit, len(own)
+            )
         else:
-            rows, columns = pairs_among_all(*ends, n_matches)
+            require_memory(fewer * more, BYTES_PER_COST, *REMEDY)
+            one, other = (points.coordinates[end] for end in ends)
+            if fewer * more > FEW_PAIRS and fewer**2 > AUCTION_COST * more:
+                rows, columns = pairs_by_auction(one, other, abandoned)
+            else:
+                rows, columns = pairs_among_all(one, other, 1)
+        heed(abandoned)
         found.append(np.array([own[rows], others[columns]]))
     rows, columns = np.hstack(found)
     return rows, columns
 
 
-def _by_stratum(strata: Ints) -> dict[int, Ints]:
-    if not strata.any():
-        return {0: np.arange(len(strata))} if len(strata) else {}
+def _members(strata: Ints) -> dict[int, Ints]:
     order = np.argsort(strata, kind="stable")
     names, starts = np.unique(strata[order], return_index=True)
     return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))
 
 
 def _from_lists(
-    points: Points, seekers: Ints, partners: Ints, n_matches: int, abandoned: Flags
+    points: Points,
+    seekers: Ints,
+    partners: Ints,
+    n_matches: int,
+    abandoned: Flags,
+    may_give_up: bool,
 ) -> tuple[Ints, Ints]:
     n_pairs = min(len(seekers) * n_matches, len(partners))
     sides, sizes = (seekers, partners), (n_matches, 1)
@@ -120,8 +146,13 @@ def _from_lists(
         size * np.bincount(points.strata[side], minlength=points.strata.max() + 1)
         for side, size in zip(sides, sizes, strict=True)
     )
-    most_entries = max(LISTED_SHARE * int(demand @ supply), LEAST_LISTED * int(demand.sum()))
-    if len(points.limits) or len(points.forbidden) or (demand * supply).max() > MOST_DENSE:
+    most_entries: float = LEAST_LISTED * int(demand.sum())
+    if len(points.limits):
+        may_give_up &= len(points.limits) == 1 and points.limits[0] >= 0
+    else:
+        most_entries = max(most_entries, LISTED_SHARE * int(demand @ supply))
+        may_give_up &= (demand * supply).max() <= MOST_DENSE
+    if len(points.forbidden) or not may_give_up:
         most_entries = np.inf
     found = [np.zeros((2, 0), dtype=np.int64)]
     # In each stratum the scarcer side lists the other, so that every list can end in a match.

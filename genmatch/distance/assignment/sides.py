@@ -16,7 +16,7 @@ LONGEST_DISTANCE = 4.0
 
 
 class LongListsError(Exception):
-    """Weighing every pair would be quicker."""
+    """Another method would be quicker."""
 
 
 def rescaled(points: Points, n_pairs: int) -> Points:
