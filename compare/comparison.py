@@ -203,7 +203,7 @@ def measures(
         As in `genmatch.search`.
     caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `genmatch.search`. They apply to the baselines too.
-    basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device
+    basis, full_matrix, tie_tolerance, population, search_rows, restarts, n_jobs, device
         As in `genmatch.search`.
     max_evaluations, stall, time_limit
         The limits of each search. By default it has at most 8,000 evaluations, since more make

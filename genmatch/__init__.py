@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from genmatch.outcomes.hidden_bias import sensitivity
     from genmatch.outcomes.imputed import pooled_balance
     from genmatch.outcomes.time_to_event import Survival, survival
+    from genmatch.pools.shortlisting import shortlist
     from genmatch.records.matching import rebuild, record
 
 # The modules above that start numba, DEAP or much of SciPy. Each waits until it is needed.
@@ -72,6 +73,7 @@ _LATE = {
     "outcomes.hidden_bias": ("sensitivity",),
     "outcomes.imputed": ("pooled_balance",),
     "outcomes.time_to_event": ("Survival", "survival"),
+    "pools.shortlisting": ("shortlist",),
     "records.matching": ("rebuild", "record"),
 }
 
@@ -119,6 +121,7 @@ __all__ = [
     "search",
     "search_front",
     "sensitivity",
+    "shortlist",
     "subgroup_balance",
     "survival",
     "to_html",

@@ -35,6 +35,7 @@ class Run(Arguments):
     tables: options.TableOptions
     output: options.OutputOptions
     seed: Seed = 0
+    scheduler: Annotated[str | None, data("With --shortlist: a Dask scheduler's address.")] = None
     gammas: Annotated[
         Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets.")
     ] = None

@@ -179,6 +179,9 @@ class FrontOptions(FitnessOptions):
 
 @dataclass(frozen=True)
 class SingleSearchOptions(FitnessOptions):
+    search_rows: Annotated[
+        int | None, searching("Rows on which to learn the weights; by default all, unless slow.")
+    ] = None
     restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1
     checkpoint: Annotated[
         Path | None, searching("A file to save the search in, and resume it from.")
@@ -227,6 +230,9 @@ class OutcomeOptions:
     lags: Annotated[int, data("How many earlier periods of a panel to match on.")] = 1
     leads: Annotated[Names, effect("A panel's periods to estimate, such as -3,-2,0,1.")] = None
     negative_controls: Annotated[Names, effect("Outcomes that treatment cannot affect.")] = None
+    shortlist: Annotated[
+        int | None, data("Of a Parquet pool beyond memory, keep so many controls per treated unit.")
+    ] = None
     imputation: Annotated[
         str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
     ] = None

@@ -11,6 +11,7 @@ from compare.reporting.balance import MOST_ROWS, least_balanced
 from compare.reporting.blocks import Plot, Section, Table, Text
 from genmatch import Match, MatchedArms, SearchResult
 from genmatch.toolkit.analysis import pooled_concerns
+from genmatch.toolkit.data import shortlist_of
 from genmatch.toolkit.designs import DISTANCES, FOCAL_NOUNS, in_words
 from genmatch.toolkit.presentation import plots, tables
 from genmatch_core.arrays import Flags
@@ -156,8 +157,10 @@ def flow_table(matched: Match) -> pd.DataFrame:
         return [int(treated.sum()), int((~treated).sum())]
 
     incomplete = [sample.n_excluded_treated, sample.n_excluded_controls]
+    left = [0, shortlist_of(sample).get("n_left", 0)]
     rows = {
-        "in the data": np.add(count(slice(None)), incomplete).tolist(),
+        "in the data": np.sum([count(slice(None)), incomplete, left], axis=0).tolist(),
+        "left in the pool: not shortlisted": left,
         "dropped: incomplete": incomplete,
     }
     for reason, units in matched.reasons.groupby(matched.reasons):

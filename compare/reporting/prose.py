@@ -12,7 +12,7 @@ from fitness import Fitness, Hellinger
 from fitness.toolkit import Unstored, aim_of
 from genmatch import Effect, Match, Sample, SearchResult, __version__
 from genmatch.toolkit.analysis import FEWEST_FOR_CURVES, ErrorMethod
-from genmatch.toolkit.data import Cells, labelled
+from genmatch.toolkit.data import Cells, labelled, shortlist_of
 from genmatch.toolkit.designs import in_words
 from genmatch_core.errors import Advice
 from genmatch_core.options import grouped
@@ -92,13 +92,19 @@ def credited_aim(measure: Fitness) -> str:
 def search_sentence(search: SearchResult) -> str:
     aim = credited_aim(search.match.design.origin.optimised or Unstored(search.fitness_name))
     return (
-        f"The search minimised {aim}; it tried {search.n_evaluations:,} sets of weights, from seed "
-        f"{search.seed}, and stopped {search.stopped}."
+        f"The search minimised {aim}; it tried {search.n_evaluations:,} sets of weights"
+        f"{search.subsample}, from seed {search.seed}, and stopped {search.stopped}."
     )
 
 
 def data_sentences(sample: Sample) -> list[str]:
     sentences = []
+    if pool := shortlist_of(sample):
+        sentences.append(
+            f"From a larger pool we kept each treated unit's {pool['n_nearest']} nearest allowed controls "
+            f"by Mahalanobis distance, and left {pool['n_left']:,} rows behind. Figures before "
+            "matching describe this shortlist."
+        )
     if n_left := len(sample.excluded):
         rows = "one row" if n_left == 1 else f"{n_left:,} rows"
         sentences.append(f"We left out {rows} with missing values.")

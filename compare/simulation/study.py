@@ -28,6 +28,7 @@ from genmatch.toolkit.search import (
     checkpoint_path,
     require_n_jobs,
 )
+from genmatch_core.cluster import client_at
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import (
     as_list,
@@ -90,7 +91,7 @@ def simulate(
         As in `genmatch.search`.
     caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `genmatch.match`, for the searches and the baselines.
-    basis, full_matrix, tie_tolerance, population, stall, time_limit, restarts, device
+    basis, full_matrix, tie_tolerance, population, stall, time_limit, search_rows, restarts, device
         As in `genmatch.search`.
     max_evaluations
         For each search; 2,000 unless it is given.
@@ -215,15 +216,5 @@ def _workers(scheduler: str | None) -> Iterator[None]:
         return
     from joblib import parallel_config
 
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise OptionError(
-            Option("scheduler"), " needs Dask. Install genmatch's 'dask' extra."
-        ) from error
-    try:
-        client = Client(scheduler)
-    except (ValueError, OSError) as error:
-        raise OptionError(f"No Dask scheduler answers at {scheduler!r}: {error}") from error
-    with client, parallel_config(backend="dask", client=client):
+    with client_at(scheduler) as client, parallel_config(backend="dask", client=client):
         yield

@@ -207,7 +207,9 @@ class Arms:
 
         Parameters
         ----------
-        fitness, basis, full_matrix, tie_tolerance, population, restarts, n_jobs, device, progress
+        fitness, basis, full_matrix, tie_tolerance, population, search_rows, restarts
+            As in `genmatch.search`.
+        n_jobs, device, progress
             As in `genmatch.search`.
         max_evaluations, stall, time_limit
             The same, for each arm. After Ctrl-C, the arms that remain get one generation.

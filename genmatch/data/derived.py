@@ -10,6 +10,7 @@ from genmatch.data.conventions import Conventions
 from genmatch.data.formula import as_python
 from genmatch.data.missing import FILLED
 from genmatch.data.sample import Sample
+from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
 
 
@@ -49,3 +50,13 @@ def seen_by(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> Cov
     if not is_built_in(fitness):
         vars(covariates := copy(covariates)).update(sample=sample)
     return covariates
+
+
+def with_units(sample: Sample, units: Ints) -> Sample:
+    """Some units, which keep any score that was fitted on all."""
+    part = sample.subsample(units, scored=False)
+    part._set(distance=sample.distance.of_units(units), balance=sample.balance.of_units(units))
+    if (score := sample._score) is not None:
+        score = replace(score, values=score.values[units], certain=score.certain[units])
+        part._set(propensity=score.values, _score=score)
+    return part

@@ -69,7 +69,12 @@ class Metric:
 
     def space(self, units: Ints | None = None) -> Space:
         """The coordinates of some units, by default all."""
-        return Space.of(self.columns if units is None else self.columns[units], self.transform)
+        # Columns and axes without weight would only slow the search for neighbours.
+        used, axes = self.transform.any(axis=1), self.transform.any(axis=0)
+        columns = self.columns if units is None else self.columns[units]
+        if used.all() or not used.any():
+            return Space.of(columns, self.transform)
+        return Space.of(np.ascontiguousarray(columns[:, used]), self.transform[used][:, axes])
 
     @property
     def weights(self) -> pd.Series | pd.DataFrame:

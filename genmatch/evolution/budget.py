@@ -5,9 +5,13 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
+from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
 from genmatch.distance.options import MatchOptions
 from genmatch.evolution.genome import Genome
+from genmatch_core.arrays import Floats, Ints
 from genmatch_core.options import require_count, require_non_negative
 
 StopReason = Literal["max_evaluations", "stall", "time_limit", "exhausted", "interrupted"]
@@ -18,6 +22,7 @@ MOST_WORK = 2.5e12
 WIDE = 20
 # A focal unit's other costs, for each column, are those of measuring this many more units.
 OVERHEAD = 1_500
+FEWEST_EVALUATIONS = 500
 
 
 def default_evaluations(sample: Sample, options: MatchOptions, genome: Genome | None = None) -> int:
@@ -27,15 +32,20 @@ def default_evaluations(sample: Sample, options: MatchOptions, genome: Genome | 
     )
     focal, n_genes = sample.to_balance(options.estimand).focal, genome.bounds.shape[1]
     budget = 50_000 * min(1, (500 / int(focal.sum())) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
-    work = 0
-    for group in (sample.treated, ~sample.treated):
-        # The tree rules out all but a number of units that doubles with each weight.
-        n_measured = min(int((~group).sum()) + OVERHEAD, 2 ** (genome.mixing.stop - 1))
-        work += int((focal & group).sum()) * n_measured * genome.n_axes
-    budget = min(budget, MOST_WORK * min(1, WIDE / genome.n_axes) / work)
+    budget = min(
+        budget, affordable_evaluations(np.bincount(sample.treated), options.estimand, genome)
+    )
     if not options.replace:
         budget /= 25 if options.order == "optimal" else 4
-    return max(int(budget), 500)
+    return max(int(budget), FEWEST_EVALUATIONS)
+
+
+def affordable_evaluations(sizes: Ints | Floats, estimand: Estimand, genome: Genome) -> float:
+    """How many fit in the most work, for so many controls and treated units."""
+    # The tree rules out all but a number of units that doubles with each weight.
+    n_measured = np.minimum(sizes[::-1] + OVERHEAD, 2.0 ** (genome.mixing.stop - 1))
+    work = (sizes * n_measured) @ [estimand != "ATT", estimand != "ATC"] * genome.n_axes
+    return float(MOST_WORK * min(1, WIDE / genome.n_axes) / work)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis, Space
 from genmatch.evolution.budget import Limits, default_evaluations
 from genmatch.evolution.front import Front
-from genmatch.evolution.genetic import checked_genome, design_of
+from genmatch.evolution.genetic import checked_genome
 from genmatch.evolution.options import Device, TieTolerance, bases_of, thread_count
 from genmatch.evolution.pareto import FrontGenome, FrontPlan, undominated, with_matches
 from genmatch.evolution.plan import Run
@@ -179,7 +179,7 @@ def _front(plan: FrontPlan, run: Run) -> Front:
     points = [one for one, is_kept in zip(run.hall_of_fame, flags, strict=True) if is_kept]
     genes = np.array([np.frombuffer(one.genes) for one in points])
     designs = tuple(
-        replace(design_of(plan, one), n_matches=n_matches)
+        replace(plan.design(one.basis, one.genes), n_matches=n_matches)
         for one, n_matches in zip(points, plan.genome.matches(genes).tolist(), strict=True)
     )
     # Matching one point says who is dropped, and why.

@@ -4,31 +4,28 @@ from dataclasses import replace
 from os import PathLike
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
 from fitness import resolve
-from fitness.toolkit import FitnessLike, name_of
+from fitness.toolkit import FitnessLike, is_built_in, name_of
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import under
 from genmatch.data.own_weights import counts_own_weights
 from genmatch.data.sample import Sample, require_sample
-from genmatch.designs.genetic import Genetic
 from genmatch.designs.nearest import match
 from genmatch.designs.paired import warn_if_ties_are_idle
-from genmatch.distance.metric import labelled
 from genmatch.distance.options import MatchKeywords, MatchOptions
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import CUT_SHORT, Limits, default_evaluations
 from genmatch.evolution.checkpoint import saved_options
 from genmatch.evolution.genome import Genome
-from genmatch.evolution.island import Individual
 from genmatch.evolution.options import Device, TieTolerance, bases_of, checkpoint_path, thread_count
 from genmatch.evolution.plan import Plan, Run
 from genmatch.evolution.progress import observing
 from genmatch.evolution.race import Observer
 from genmatch.evolution.restarts import restarted
 from genmatch.evolution.result import SearchResult
+from genmatch.evolution.subsample import FEWEST_GIVEN, Finalist, on_subsample
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
 from genmatch.results.match import mended
@@ -51,6 +48,7 @@ def search(
     max_evaluations: int | None = None,
     stall: int | None = 200,
     time_limit: float | None = None,
+    search_rows: int | None = None,
     restarts: int = 1,
     n_jobs: int | None = None,
     device: Device = "cpu",
@@ -85,6 +83,9 @@ def search(
         Stop after this many candidates, this many generations without improvement, or this many
         seconds. The default count follows the problem's size. A seed gives one result unless the
         time limit binds.
+    search_rows
+        Learn the weights on a seeded subsample of about this many rows, and then match all. By
+        default a built-in fitness does so where 500 evaluations on all rows would be slow.
     restarts
         Independent runs through joblib, each with the whole count of evaluations; the best wins.
         `estimate` then says how far the estimate moves between them.
@@ -134,16 +135,16 @@ def search(
     n_threads = thread_count(n_jobs)
     path = checkpoint_path(checkpoint)
     saved = saved_options(path) if path else {}
-    if max_evaluations is None:
-        # A saved search keeps the budget with which it began.
-        usual = default_evaluations(sample, settings, genome)
-        max_evaluations = saved.get("max_evaluations", usual)
     if saved:
         conventions = Conventions.saved_in(saved)
         if counts_own_weights(sample) and not conventions.own_weights:
             warn(f"{path} was begun without the matches' own sample weights, so they are left out.")
         sample = under(sample, conventions)
-    plan = Plan(
+    if max_evaluations is None:
+        # A saved search keeps the budget with which it began.
+        usual = default_evaluations(sample, settings, genome)
+        max_evaluations = saved.get("max_evaluations", usual)
+    whole = Plan(
         sample=sample,
         fitness=measure,
         options=settings,
@@ -154,13 +155,18 @@ def search(
         device=device,
         toolbox=toolbox,
     )
+    if search_rows is not None:
+        require_count("search_rows", search_rows, least=FEWEST_GIVEN)
+    elif saved or not is_built_in(measure):  # A user's fitness may refer to rows by position.
+        search_rows = saved.get("search_rows") or len(sample)
     with plain_interrupts():
+        plan, plain = on_subsample(whole, search_rows)
         with observing(progress, name_of(measure)) as observe:
             if restarts == 1:
                 runs = [plan.run(0, n_threads, observe, path)]
             else:
                 runs = restarted(plan, restarts, n_jobs or -1, observe, path)
-        result = _result(plan, runs)
+        result = _result(whole, plan.search_rows, runs, plain)
     if failures := [run.save_failure for run in runs if run.save_failure]:
         warn(Option("checkpoint"), f" could not be saved, and is out of date: {failures[0]}.")
     for concern in result.match.concerns:
@@ -194,38 +200,27 @@ def checked_genome(
     )
 
 
-def design_of(plan: Plan, best: Individual) -> Genetic:
-    """The design that gives an individual's matching."""
-    (weights,), (radius,) = plan.genome.decode(np.frombuffer(best.genes)[None])
-    weights = weights[np.argsort(plan.axes)]
-    return Genetic(
-        basis=best.basis,
-        metric_weights=labelled(
-            plan.sample.distance.names, weights @ weights.T if plan.genome.full_matrix else weights
-        ),
-        tie_tolerance=float(radius) or None,
-        measure=plan.fitness,
-        **vars(plan.options),
-    )
-
-
-def _result(plan: Plan, runs: list[Run]) -> SearchResult:
+def _result(plan: Plan, n_rows: int | None, runs: list[Run], plain: list[Finalist]) -> SearchResult:
     winner = max(runs, key=lambda run: run.best.fitness)
-    best = winner.best
     reasons = {run.stop_reason for run in runs}
-    others = (vars(design_of(plan, run.best)) for run in runs if run is not winner)
+    others = (
+        vars(plan.design(run.best.basis, run.best.genes)) for run in runs if run is not winner
+    )
     metrics = [
         {name: other[name] for name in ("basis", "metric_weights", "tie_tolerance")}
         for other in others
     ]
-    matched = replace(design_of(plan, best), other_metrics=metrics).solve(plan.problem)
+    design = replace(plan.design(winner.best.basis, winner.best.genes), other_metrics=metrics)
+    matched, loss = design.solve(plan.problem), winner.best.fitness.values[1:]
+    if plain:
+        _, loss, matched = min([Finalist.of(matched, plan), *plain], key=lambda one: one[:2])
     return SearchResult(
         match=matched if plan.sample.conventions.exact_shares else mended(matched),
-        loss=best.fitness.values[1:],
+        loss=loss,
         fitness_name=name_of(plan.fitness),
         history=pd.DataFrame(winner.history).set_index("generation"),
         n_evaluations=sum(run.n_evaluations for run in runs),
         stop_reason=next((cut for cut in CUT_SHORT if cut in reasons), winner.stop_reason),
         seed=plan.options.seed,
-        settings=plan.settings | {"restarts": len(runs)},
+        settings=plan.settings | {"search_rows": n_rows or len(plan.sample), "restarts": len(runs)},
     )

@@ -26,6 +26,7 @@ class SerialSearchKeywords(MatchKeywords, total=False):
     max_evaluations: int | None
     stall: int | None
     time_limit: float | None
+    search_rows: int | None
     restarts: int
     device: Device
 

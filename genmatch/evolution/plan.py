@@ -14,8 +14,10 @@ from fitness import Fitness, Loss
 from fitness.toolkit import FunctionFitness, is_built_in
 from genmatch.data.derived import seen_by
 from genmatch.data.sample import Sample
+from genmatch.designs.genetic import Genetic
 from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
+from genmatch.distance.metric import labelled
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem, axis_order
@@ -74,6 +76,7 @@ class Plan:
     limits: Limits
     device: Device
     toolbox: Customise | None = None
+    search_rows: int | None = None  # as asked for, if the sample is part of another
 
     island_type: ClassVar[type[Island]] = Island
     race_type: ClassVar[type[Race]] = Race
@@ -127,6 +130,24 @@ class Plan:
     def axes(self) -> Ints:
         """The column of the distance that each weight gene stands for."""
         return axis_order(self.sample)
+
+    def design(self, basis: Basis, genes: bytes) -> Genetic:
+        """The design that gives these genes' matching."""
+        (weights,), (radius,) = self.genome.decode(np.frombuffer(genes)[None])
+        weights = weights[np.argsort(self.axes)]
+        matrix = weights @ weights.T if self.genome.full_matrix else weights
+        return Genetic(
+            basis=basis,
+            metric_weights=labelled(self.sample.distance.names, matrix),
+            tie_tolerance=float(radius) or None,
+            measure=self.fitness,
+            **vars(self.options),
+        )
+
+    def plain_genes(self, basis: Basis) -> Floats:
+        matrices = plain_matrices(self.problem, basis, self.genome.full_matrix)
+        in_order = np.ix_(self.axes, self.axes)
+        return np.vstack([self.genome.encode(one[in_order]) for one in matrices])
 
     def run(
         self,
@@ -226,9 +247,7 @@ class Plan:
         durations = []
         for island in race.islands:
             started = race.budget.seconds
-            matrices = plain_matrices(self.problem, island.basis, self.genome.full_matrix)
-            in_order = np.ix_(self.axes, self.axes)
-            race.advance(island, np.vstack([self.genome.encode(one[in_order]) for one in matrices]))
+            race.advance(island, self.plain_genes(island.basis))
             durations.append(race.budget.seconds - started)
         # The first may also have loaded the kernels.
         return min(durations) if len(self.problem.cells) >= FEWEST_CELLS_TO_RESERVE else 0.0
@@ -245,6 +264,7 @@ class Plan:
             "population": self.population,
             "max_evaluations": self.limits.max_evaluations,
             "stall": self.limits.stall,
+            "search_rows": self.search_rows,
             "restart": restart,
             "conventions": vars(sample.conventions),
         }

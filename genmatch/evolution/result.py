@@ -38,7 +38,7 @@ class SearchResult:
         The fitness of `match`; for the built-in measures, worst covariate first.
     history
         A row per generation: its `basis`, `n_evaluations` and `seconds` so far, and the first
-        entry of the best `loss` overall and of that basis's (`basis_loss`).
+        entry of the best `loss` overall and of that basis's (`basis_loss`), on the rows searched.
     n_evaluations
         How many distinct candidates were matched and scored.
     stop_reason
@@ -86,6 +86,13 @@ class SearchResult:
         """The stop reason in words, to follow "stopped"."""
         return STOPS[self.stop_reason]
 
+    @property
+    def subsample(self) -> str:
+        """The rows on which the weights were learned, in words, unless those were all."""
+        n_all = len(self.match.sample)
+        n_rows = self.settings.get("search_rows", n_all)
+        return f" on a random {n_rows:,} of the {n_all:,} rows" if n_rows < n_all else ""
+
     @strict
     def plot_weights(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the learned weights."""
@@ -103,5 +110,6 @@ class SearchResult:
     def __repr__(self) -> str:
         return (
             f"SearchResult({self.fitness_name} loss {self.loss[0]:.4g} in the {self.basis} basis, "
-            f"after {self.n_evaluations:,} evaluations; stopped {self.stopped})\n{self.match!r}"
+            f"after {self.n_evaluations:,} evaluations{self.subsample}; stopped {self.stopped})"
+            f"\n{self.match!r}"
         )

@@ -23,8 +23,8 @@ Features = NDArray[np.float32]
 # The solver stops at this Newton decrement per seeker, far below what rounding the shares costs.
 TOLERANCE = 1e-14
 MOST_STEPS, MOST_HALVINGS, MOST_CONJUGATE_STEPS = 400, 40, 100
-# The preconditioner is estimated from about this many products.
-GRAM_WORK = 5e8
+# The preconditioner is estimated from about this many products, or from what a few steps cost.
+GRAM_WORK = 1e8
 
 
 class Program(NamedTuple):
@@ -88,32 +88,27 @@ def _evaluate(program: Program, prices: Floats) -> _Point:
 
 
 def _newton_step(program: Program, point: _Point) -> Floats:
-    """The step, found in the variables v = u + absorbed × Φθ and θ, which hardly interact."""
+    """By conjugate gradients, preconditioned by the Hessian's diagonal for u and its block for θ."""
     from scipy.linalg import cho_factor, cho_solve
 
-    capacities, features, size = program.capacities, program.features, len(point.gradient)
+    capacities, features = program.capacities, program.features
     n_partners, used = len(capacities), np.flatnonzero(point.shares)
     links = np.searchsorted(used, program.starts), program.partners[used]
     rates = program.weights / program.evenness
-    diagonal = _response_diagonal(*links, rates, capacities)
-    absorbed = diagonal / (diagonal + capacities)
-    factor = cho_factor(_gram(features, absorbed * capacities), check_finite=False)
+    diagonal = capacities + _response_diagonal(*links, rates, capacities)
+    factor = cho_factor(_gram(*links, rates, capacities, features), check_finite=False)
 
     def hessian(step: Floats) -> Floats:
-        tilt = _times(features, step[n_partners:])
-        crowding = step[:n_partners] - absorbed * tilt
-        response = _response(*links, rates, capacities, crowding + tilt)
-        by_partner = capacities * crowding + response
-        by_feature = step[n_partners:] + sum_rows(features, response - absorbed * by_partner)
-        return np.concatenate([by_partner, by_feature])
+        crowding, imbalance = np.split(step, [n_partners])
+        response = _response(*links, rates, capacities, crowding + _times(features, imbalance))
+        return np.append(capacities * crowding + response, imbalance + sum_rows(features, response))
 
     def precondition(slope: Floats) -> Floats:
         by_feature = cho_solve(factor, slope[n_partners:], check_finite=False)
-        return np.concatenate([slope[:n_partners] / (diagonal + capacities), by_feature])
+        return np.append(slope[:n_partners] / diagonal, by_feature)
 
     descent = -point.gradient
-    descent[n_partners:] -= sum_rows(features, absorbed * descent[:n_partners])
-    step, scaled = np.zeros(size), precondition(descent)
+    step, scaled = np.zeros(len(descent)), precondition(descent)
     direction, remaining = scaled, descent @ scaled
     enough = 0.01 * remaining
     for _ in range(MOST_CONJUGATE_STEPS):
@@ -125,21 +120,28 @@ def _newton_step(program: Program, point: _Point) -> Floats:
         scaled, before = precondition(descent), remaining
         remaining = descent @ scaled
         direction = scaled + remaining / before * direction
-    step[:n_partners] -= absorbed * _times(features, step[n_partners:])
     return step
 
 
-def _gram(features: Features, weights: Floats) -> Floats:
-    """About I + Φ' diag(weights) Φ, from every so many rows."""
-    rows = np.flatnonzero(weights)
+def _gram(
+    starts: Ints, partners: Ints, rates: Floats, capacities: Floats, features: Features
+) -> Floats:
+    """About I plus the features' scatter among each seeker's partners, from some of the links.
+
+    Half the squared difference between two of a seeker's partners estimates their variance.
+    """
+    width, counts = features.shape[1], np.diff(starts)
     stride = (
-        min(
-            int(len(rows) * features.shape[1] ** 2 / GRAM_WORK),
-            len(rows) // (4 * features.shape[1]),
-        )
-        + 1
+        min(int(len(partners) * width**2 / GRAM_WORK), len(partners) // (4 * width), width // 8) + 1
     )
-    scaled = features[rows[::stride]] * np.sqrt(stride * weights[rows[::stride], None])
+    links = np.arange(0, len(partners), stride)
+    seekers = np.searchsorted(starts, links, side="right") - 1
+    following = np.where(links + 1 < starts[seekers + 1], links + 1, starts[seekers])
+    one, other = partners[links], partners[following]
+    room = np.minimum(capacities[one], capacities[other]) * (1 - 1 / counts[seekers])
+    scaled = (features[one] - features[other]) * np.sqrt(stride * rates[seekers] * room / 2)[
+        :, None
+    ]
     gram = scaled.T @ scaled
     return np.asarray(gram + np.diag(1 + 1e-12 * np.diag(gram)))
 

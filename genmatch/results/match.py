@@ -14,6 +14,7 @@ from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
 from genmatch.data.derived import under
 from genmatch.data.labels import Labels
+from genmatch.data.left_behind import require_whole_pool
 from genmatch.data.own_weights import pair_factors
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table
@@ -171,6 +172,7 @@ class Match(WeightedSample):
 
     def __post_init__(self) -> None:
         design, pairing, sample = self.design, self.pairing, self.sample
+        require_whole_pool(sample, design.estimand)
         design.confirm(self)
         # Sets give the groups equal shares by construction, until they are tilted.
         is_evident = design.has_sets and (pairing is None or pairing.tilts is None)

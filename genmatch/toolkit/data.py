@@ -11,6 +11,7 @@ from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.imputations import row_names, stacked_by
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import VALUE_LABELS, ValueLabels, labelled
+from genmatch.data.left_behind import require_whole_pool, shortlist_of
 from genmatch.data.limits import MOST_ROWS, check_size
 from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY

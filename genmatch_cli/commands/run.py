@@ -21,6 +21,7 @@ from genmatch.toolkit.analysis import (
     require_unclustered,
     rosenbaum_bounds,
 )
+from genmatch.toolkit.data import require_whole_pool
 from genmatch.toolkit.designs import (
     Nearest,
     design_named,
@@ -49,11 +50,13 @@ METRIC = ("basis", "metric_weights")
 CLASHES = {
     "arms": ("gammas", "checkpoint", "estimand", "unit", "onset"),
     "imputation": ("gammas", "checkpoint"),
+    "shortlist": ("example", "arms", "imputation", "unit", "onset", "missing_codes", "distance"),
     "unit": ("gammas", "onset", "event", "entry"),
     "onset": ("gammas", "treatment", "treated", "formula"),
 }
 NEEDS = {
     "focal": "arms",
+    "scheduler": "shortlist",
     "unit": "time",
     "onset": "time",
     "lags": "unit",
@@ -92,7 +95,9 @@ def main(args: Run) -> None:
     study, datasets = load_groups(
         replace(args.source, treated=levels.focal) if levels.arms else args.source,
         options | {"estimand": rules.estimand}, levels.arms, tables=args.tables, asked=args.asked,
+        scheduler=args.scheduler,
     )  # fmt: skip
+    require_whole_pool(study.sample, rules.estimand)
     if design is not None and args.plan.distance is not None:
         design = replace(design, distance=read_distances(args.plan.distance, study))  # type: ignore[call-arg]
     question = question_of(study, effect_options, bias_levels)

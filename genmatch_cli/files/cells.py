@@ -152,7 +152,12 @@ class Interpreter:
 
     def typed(self, column: pd.Series) -> pd.Series:
         """Numbers if most values are numbers, dates if most are dates, and otherwise labels."""
+        if (plain := _plain_numbers(column, self.options.decimal)) is not None:
+            self.acted.add("decimal")
+            return plain
         stored, text = _stored_and_text(column)
+        if stored.empty and not pd.Series(text.unique()).str.contains(r"[\d#]", na=False).any():
+            return self.labels(column)
         if _are(stored, date).any():  # R's Inf, as for an event that never came
             _require_all(~stored.isin([np.inf, -np.inf]), column, "dates")
         bare = _bare(text)
@@ -317,6 +322,23 @@ def _stored_and_text(column: pd.Series) -> tuple[pd.Series, pd.Series]:
         return column.iloc[:0].astype(object), present(column)
     is_stored = column.notna() & ~_are(column, str, bool)
     return column[is_stored], present(column[~is_stored])
+
+
+def _plain_numbers(column: pd.Series, decimal: str | None) -> pd.Series | None:
+    """Arrow's quick reading of a column, where no other reading is possible."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    try:
+        numbers = column.mask(column.isin(("", "NA"))).astype("float64[pyarrow]")
+    except ValueError:
+        return None
+    values = numbers.to_numpy(np.float64, na_value=np.nan)
+    is_ordinary = 0 < numbers.count() == np.count_nonzero(np.abs(values) < LEAST_LONG)
+    pointed = column.head(0) if decimal == "." else column[column.str.contains(".", regex=False)]
+    may_group = len(pointed) and (decimal or pointed.head(100).str.fullmatch(NUMBER[","]).all())
+    return (
+        pd.Series(values, column.index, name=column.name) if is_ordinary and not may_group else None
+    )
 
 
 def _long(whole: pd.Series, floats: pd.Series) -> pd.Series:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from compare.toolkit import Analysis, File, stacked, table_files
 from genmatch import Match, MatchedArms
@@ -21,7 +23,7 @@ from genmatch_core.options import grouped
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_TIED_PAIRS = 100_000
+MOST_TIED_PAIRS = ROWS_AT_ONCE = 100_000
 MATCH_FILES = (
     "matched.csv",
     "pairs.csv",
@@ -46,20 +48,35 @@ def encoded(file: File) -> str | bytes:
 def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
     """CSV in which no text can be taken for a formula: such text gets a leading apostrophe."""
     flat = frame.reset_index(allow_duplicates=True) if index else frame
-    columns = [_defused(column) if is_categorical(column) else column for _, column in flat.items()]
-    header = _defused(pd.Series([str(name) for name in flat.columns]))
-    # With both characters as the line's end, a lone carriage return in a cell gets quoted.
-    return str(
-        pd.concat(columns, axis=1).to_csv(index=False, header=list(header), lineterminator="\r\n")
-    )
+    lines = [",".join(_cells(pd.Series([str(name) for name in flat.columns])).to_pylist())]
+    for first in range(0, len(flat), ROWS_AT_ONCE):
+        columns = (_cells(column) for _, column in flat.iloc[first : first + ROWS_AT_ONCE].items())
+        rows = compute.binary_join_element_wise(*columns, ",", null_handling="replace")
+        lines.append("\r\n".join(rows.to_pylist()))
+    return "\r\n".join([*lines, ""])
 
 
-def _defused(column: pd.Series) -> pd.Series:
-    text = column.astype(object).map(str, na_action="ignore").astype("string[pyarrow]")
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        cells = pa.array(column).cast(pa.string())
+        is_float = column.dtype.kind == "f"
+        return compute.replace_substring_regex(cells, r"^(-?\d+)$", r"\1.0") if is_float else cells
+    if is_categorical(column) and not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(str, na_action="ignore")
+    text = column.astype("string[pyarrow]")
+    is_special = text.str.contains(r'^\s*[=+\-@]|^\t|[,"\r\n]', na=False).to_numpy(bool)
+    if is_special.any():
+        text = text.copy()
+        text[is_special] = _escaped(text[is_special], is_categorical(column)).array
+    return pa.array(text).cast(pa.string())
+
+
+def _escaped(text: pd.Series, may_be_formula: bool) -> pd.Series:
     # pandas 2.2 anchors a pattern without grouping it, so each alternative would keep one anchor.
     is_harmless = text.str.strip().str.fullmatch(f"(?:{NUMBER['.']}|-)")
-    is_risky = text.str.contains(r"^(?:\s*[=+\-@]|[\t\r])") & ~is_harmless
-    return text.mask(is_risky.fillna(False), "'" + text)
+    is_risky = text.str.contains(r"^(?:\s*[=+\-@]|[\t\r])") & ~is_harmless & may_be_formula
+    text = text.mask(is_risky, "'" + text)
+    return text.mask(text.str.contains('[,"\r\n]'), '"' + text.str.replace('"', '""') + '"')
 
 
 def as_png(draw: Callable[["Axes"], object]) -> bytes:

@@ -21,6 +21,7 @@ from genmatch_cli.files.legacy import (
     formerly_treated,
 )
 from genmatch_cli.files.names import folded, position_of
+from genmatch_cli.files.pool import read_pool
 from genmatch_cli.files.stacked import refuse_stacked, unstacked
 from genmatch_cli.files.table import Table, ids_in
 from genmatch_cli.files.usage import Usage, names_in
@@ -93,6 +94,7 @@ def load(
     tables: TableOptions = USUAL_TABLES,
     asked: OutcomeOptions | None = None,
     make: Callable[..., genmatch.Sample] = genmatch.Sample,
+    scheduler: str | None = None,
 ) -> Study:
     """Read the columns that the data options, the design's options and `also` name.
 
@@ -105,7 +107,10 @@ def load(
     options = _completed(as_formerly_given(options, legacy))
     sampling = [name for name in ("cluster", "survey_strata") if getattr(options, name)]
     require_outcome(options.outcome or further.time, sampling)
-    table = _table(options, also, further)
+    if further.shortlist is None:
+        table = _table(options, also, further)
+    else:
+        table = read_pool(options, design or {}, further.shortlist, scheduler)
     if not legacy and further.imputation is None:
         refuse_stacked(table, can_pool=asked is not None)
     elif not legacy:
@@ -161,6 +166,7 @@ def _variables(table: Table, usage: Usage) -> tuple[pd.DataFrame, Interpreter]:
         )
         column = table.column(str(name)).rename(name)
         data[name], value_labels[name] = variable(column, use, interpreter, options.treated)
+    data.attrs.update(table.attrs)
     data.attrs[VALUE_LABELS] = {name: labels for name, labels in value_labels.items() if labels}
     if options.id is not None:
         data.index = ids_in(table.column(options.id))

@@ -25,7 +25,7 @@ class Table:
     names the columns whose labels have an order. `inferred` says what the reader had to infer.
     `variable_labels` are the file's own descriptions of its columns. `unreadable` says why a column
     cannot be used, and `formerly` gives the columns that earlier releases read otherwise. `acted`
-    names the options that apply to this kind of file.
+    names the options that apply to this kind of file, and `attrs` go to the sample's data.
     """
 
     rows: pd.DataFrame
@@ -37,6 +37,7 @@ class Table:
     acted: frozenset[str] = frozenset()
     variable_labels: Mapping[str, str] = field(default_factory=dict)
     unreadable: Mapping[str, DataError] = field(default_factory=dict)
+    attrs: Mapping[str, object] = field(default_factory=dict)
     formerly: Callable[[], Mapping[str, pd.Series]] = dict
 
     def __post_init__(self) -> None:

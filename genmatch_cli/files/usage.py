@@ -26,7 +26,7 @@ from genmatch_core.options import as_list
 
 def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
     """The names that are columns whatever the header holds, starting with the treatment's."""
-    treatment, covariates = _model(options)
+    treatment, covariates = model_of(options)
     further = (
         options.sample_weights,
         options.propensity_column,
@@ -37,7 +37,7 @@ def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
     return [name for name in names if name is not None]
 
 
-def _model(options: DataOptions) -> tuple[Any, list[Any]]:
+def model_of(options: DataOptions) -> tuple[Any, list[Any]]:
     if options.formula is not None:
         return parse_formula(options.formula)
     return options.treatment, split(options.covariates)
@@ -63,7 +63,7 @@ class Usage:
         self.header, self.options, self._design, self._also = header, options, design, also
         self._names, self._asked = set(map(folded, header)), asked or OutcomeOptions()
         self.legacy = legacy
-        self.treatment, self.covariates = _model(options)
+        self.treatment, self.covariates = model_of(options)
         self.is_timed = bool(self._asked.unit or self._asked.onset)
         self.balance, self.extra = self._terms(options.balance), self._terms(tables.extra)
         self.variables = variables_of([*self.covariates, *self.balance])

@@ -88,6 +88,13 @@ def arms_of(arms):
     return matched.weights, matched.balance(), matched.effects("out"), labels
 
 
+def shortlist_of(shortlist, **options):
+    DATA.to_parquet("pool.parquet")
+    return shortlist(
+        "pool.parquet", "treat", **{"covariates": ["x", "grade"], "n_nearest": 2} | options
+    )
+
+
 CALLS = {
     "genmatch.Arms": then(arms_of, DATA, "treat", covariates=NAMES),
     "genmatch.Arms.match": in_arms(),
@@ -120,6 +127,7 @@ CALLS = {
     "genmatch.Sample.to_balance": then(lambda covariates: covariates.focal, SAMPLE),
     "genmatch.SearchResult.plot_weights": given(SEARCHED),
     "genmatch.SearchResult.plot_history": given(SEARCHED),
+    "genmatch.shortlist": shortlist_of,
     "genmatch.decompose": given(PRUNED, "out"),
     "genmatch.estimate": given(MATCHED, "out"),
     "genmatch.effects": given(MATCHED, "out"),
@@ -351,6 +359,12 @@ LIBRARY = {
     "require": trial("gappy", missing="drop"),
     "refine": trial(True),
     "restarts": trial(2, n_jobs=1),
+    "search_rows": trial(24),
+    "n_nearest": trial(1),
+    "categorical": trial("x"),
+    "shortlist:caliper": trial(0.1),
+    "shortlist:missing": trial("drop", covariates=["x", "gappy"]),
+    "shortlist:scheduler": lambda call: asks_dask(lambda scheduler, n_jobs: call(scheduler=scheduler)),
     "measures:restarts": trial(3, n_jobs=1, seeds=[3, 4]),
     "sample_weights": trial("w"),
     "scheduler": asks_dask,

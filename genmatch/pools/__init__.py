@@ -1,0 +1,1 @@
+"""Pools of possible controls that are too large for memory."""
