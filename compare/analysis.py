@@ -11,21 +11,16 @@ import pandas as pd
 from compare.arms_score import score_arms
 from compare.scoring import Score, score_within
 from fitness import SMD
-from genmatch import Match, MatchedArms, Sample, SearchResult, Sensitivity
-from genmatch.toolkit.analysis import (
-    EstimateOptions,
-    MatchedGroups,
-    Outcomes,
-    estimate_one,
-    groups_of,
-)
+from genmatch import Effect, Match, MatchedArms, Sample, SearchResult, Sensitivity
+from genmatch.toolkit.analysis import EstimateOptions, MatchedGroups, Outcomes, groups_of
 from genmatch.toolkit.data import Source
 from genmatch.toolkit.designs import Matched, as_match, unrefined
 from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.storage import Json
 
 SCORE_WORK = 1.2
-SURVIVAL_OPTIONS = ("bias_adjust", "level", "seed")
+# The options of `estimate` that survival, event studies and negative controls take too.
+SHARED_OPTIONS = ("bias_adjust", "level", "seed")
 TIMES = ("time", "event", "horizon", "competing", "entry")
 Matching = Match | MatchedArms
 
@@ -60,18 +55,24 @@ class Question:
     def settings(self) -> EstimateOptions:
         return EstimateOptions(**self.options)
 
+    @property
+    def shared(self) -> Json:
+        return {name: getattr(self.settings, name) for name in SHARED_OPTIONS}
+
     def require_needs(self, sample: Sample) -> None:
         """Refuse an option that lacks another."""
         if self.leads is not None and not (sample.exact and self.outcomes):
             raise OptionError(Option("leads"), " needs a panel, and an ", Option("outcome"), ".")
-        if sample.exact and (self.options.keys() - SURVIVAL_OPTIONS or len(self.outcomes) > 1):
-            allowed = Advice.joined(map(Option, SURVIVAL_OPTIONS), ", ")
+        if sample.exact and (self.options.keys() - SHARED_OPTIONS or len(self.outcomes) > 1):
+            allowed = Advice.joined(map(Option, SHARED_OPTIONS), ", ")
             raise OptionError("A panel takes one outcome, and of its options only ", allowed, ".")
+        if sample.timing and self.negative_controls is not None:
+            raise OptionError(Option("negative_controls"), " needs treatment at one point in time.")
         given = [name for name, value in self.times.items() if value is not None]
         given += [*self.options, *["by"] * bool(self.by), *["outcome"] * bool(self.outcomes)]
         needs = dict.fromkeys(self.times, "event" if sample.windows else "time") | {"time": "event"}
         if self.event is not None:
-            needs |= dict.fromkeys(("by", *SURVIVAL_OPTIONS), "event")
+            needs |= dict.fromkeys(("by", *SHARED_OPTIONS), "event")
         for name in given:
             if (needed := needs.get(name, "outcome")) not in given:
                 raise OptionError(Option(name), " needs ", Option(needed), ".")
@@ -93,8 +94,8 @@ class Analysis:
         A record's score of that result, for when it cannot be made again.
     is_hurried
         The user has pressed Ctrl-C, so the slow steps are left out.
-    bounds
-        Those on hidden bias, which each estimate adds while its models are at hand.
+    effects, bounds
+        The outcomes' effects so far and, by their subject in words, those on hidden bias.
     """
 
     results: Sequence[Any]
@@ -103,7 +104,8 @@ class Analysis:
     before_refining: Matched | MatchedArms | None = None
     recorded_start: Json | None = None
     is_hurried: bool = False
-    bounds: dict[Any, Sensitivity] = field(default_factory=dict)
+    effects: list[Effect] = field(default_factory=list)
+    bounds: dict[str, Sensitivity] = field(default_factory=dict)
 
     @cached_property
     def matchings(self) -> list[Matching]:
@@ -161,13 +163,6 @@ class Analysis:
     @cached_property
     def balances(self) -> list[pd.DataFrame]:
         return self.tabulated(type(self.matched).balance)
-
-    @cached_property
-    def effect(self) -> Any:
-        """Of the question's one outcome: an `Effect`, or `ArmEffects`."""
-        found = estimate_one(self.pooled, self.question.outcome, self.question.settings, True)
-        self.bounds.update(found.bounds)
-        return found.results[self.question.outcome]
 
     @cached_property
     def scores(self) -> dict[Hashable, list[Score]]:

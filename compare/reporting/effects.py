@@ -9,11 +9,18 @@ import numpy as np
 import pandas as pd
 
 import genmatch
-from compare.analysis import SURVIVAL_OPTIONS, Analysis
+from compare.analysis import Analysis
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
 from genmatch import ArmEffects, Effect, Match
-from genmatch.toolkit.analysis import Estimates, estimate_effects, split_effect
+from genmatch.toolkit.analysis import (
+    Estimates,
+    Findings,
+    estimate_effects,
+    estimate_one,
+    sensitivities,
+    split_effect,
+)
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant, tables
 from genmatch_core.errors import MatchingError
@@ -23,17 +30,14 @@ from genmatch_core.storage import Json
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
 NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
 SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
-DETAILS = ("treated", "control", "arm_mean", "versus_mean", "estimand", "contrast")
-OF_LEADS = ("n_treated", "n_controls", "matched_on")
+DETAILS = ["treated", "control", "arm_mean", "versus_mean", "estimand", "contrast"]
+DETAILS += ["n_treated", "n_controls", "matched_on"]
 
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
     if isinstance(result, Effect):
-        return {
-            **vars(result),
-            "ci": result.ci,
-            "p_value": result.p_value,
-            "restart_sd": result.restart_sd,
+        return vars(result) | {
+            name: getattr(result, name) for name in ("ci", "p_value", "restart_sd")
         }
     return vars(result) | {
         "effects": list(map(effect_facts, result.effects.values())),
@@ -44,57 +48,65 @@ def effect_facts(result: Effect | ArmEffects) -> Json:
 
 
 def outcomes(section: Section, analysis: Analysis) -> None:
-    question = analysis.question
-    if not question.outcomes:
-        if question.event is None:
-            section.answer["Effect"] = NO_OUTCOME
-            section.add(Text(NO_OUTCOME))
-        return
-    if analysis.sample.exact:
+    question, effects = analysis.question, analysis.effects
+    if not question.outcomes and question.event is None:
+        section.answer["Effect"] = NO_OUTCOME
+        section.add(Text(NO_OUTCOME))
+    if not question.outcomes or analysis.sample.exact:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format(_names(question.outcomes, analysis))
     if analysis.is_hurried and question.settings.method == "subsampling":
         return
-    failed = []
+    further = partial(_further, analysis)
     if question.outcome is None:
-        estimates = estimate_effects(
-            analysis.pooled, question.outcomes, bounds=True, **question.options
+        found = estimate_effects(
+            analysis.pooled, question.outcomes, None, further, **question.options
         )
-        analysis.bounds.update(estimates.bounds)
-        effects, table = list(estimates.effects.values()), estimates.table
-        section.keep("effects", table)
-        section.concerns += estimates.concerns
+        section.keep("effects", table := found.table)
+        section.concerns += found.concerns
         shown = words.labelled_table(for_print(table, analysis), analysis.sample)
-        section.add(shown, *map(Text, estimates.failures))
-        failed = [name for name in question.outcomes if name not in estimates.results]
+        section.add(shown, *map(Text, found.failures))
         if lacking := list(table[table["n_missing"] > 0].index.unique(0)):
             whom = f"For {_names(lacking, analysis)}, it is only among those whose outcome could be compared."
             section.answer["Whose effect"] = whom
     else:
-        effects = _effects_in(result := analysis.effect)
-        section.concerns += result.concerns
-        (_of_arms if isinstance(result, ArmEffects) else _of_two_groups)(section, analysis, result)
-    targets = [words.shown_name(one.outcome, analysis.sample.labels) for one in effects]
+        found = estimate_one(analysis.pooled, question.outcome, question.settings, further)
+        section.concerns += (result := found.results[question.outcome]).concerns
+        if isinstance(result, ArmEffects):
+            _of_arms(section, analysis, result)
+        else:
+            _of_two_groups(section, analysis, result, found.further[question.outcome])
+    effects += found.effects.values()
+    targets = [_names([one.outcome], analysis) for one in effects]
     section.answer["Effect"] = _headline(effects, targets, analysis)
-    if failed:
+    if failed := [name for name in question.outcomes if name not in found.results]:
         section.answer["Effect"] += f" {NOT_ESTIMATED.format(_names(failed, analysis))}"
-    section.methods[:0] = [
-        *prose.adjustment_sentences(effects, analysis),
-        *_result_sentences(effects, analysis),
-        *prose.error_sentences(effects, analysis.sample.labels),
-    ]
+    section.methods[:0] = _methods(effects, analysis, *_result_sentences(effects, analysis))
 
 
-def _of_two_groups(section: Section, analysis: Analysis, effect: Effect) -> None:
+def _further(analysis: Analysis, _: Hashable, findings: Findings) -> tuple[float, float] | None:
+    """Keep an outcome's bounds on hidden bias, and give any interval for the sample."""
+    analysis.bounds.update({named(one.effect, analysis): one for one in sensitivities(findings)})
+    error, is_alone = findings.effects[0].error, analysis.question.outcome is not None
+    if (
+        is_alone
+        and not analysis.has_arms
+        and (error.kind, error.target) == ("influence", "population")
+    ):
+        return findings.varied(target="sample").effects[0].ci
+    return None
+
+
+def _of_two_groups(
+    section: Section, analysis: Analysis, effect: Effect, sample_ci: tuple[float, float] | None
+) -> None:
     section.record["effect"] = effect_facts(effect)
     sentences = [
         *_result_sentences([effect], analysis, "is"),
         f"The standard error{' of its logarithm' * effect.is_ratio} is {significant(effect.se)}.",
     ]
-    if effect.error.kind == "influence" and effect.error.target == "population":
-        options: Json = analysis.question.options | {"target": "sample"}
-        low, high = genmatch.estimate(analysis.pooled, effect.outcome, **options).ci
-        section.record["effect"]["sample_ci"] = low, high
+    if sample_ci:
+        section.record["effect"]["sample_ci"] = low, high = sample_ci
         sentences.append(
             "That interval is for the effect in the population from which these units came; for the "
             f"effect on these very units, it is {significant(low)} to {significant(high)}."
@@ -135,18 +147,14 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
         "means.csv": result.means,
         "covariance.csv": result.covariance.set_axis(names, axis=1),
     }
-    means = result.means[["estimate", "se"]].map(significant).rename_axis("Arm")
+    means = result.means.map(significant).set_axis(["Mean", "Standard error"], axis=1)
     section.add(
         Table(for_print(result.table, analysis)),
         Text(result.description),
-        Table(
-            means.set_axis(["Mean", "Standard error"], axis=1), "The target's mean under each arm"
-        ),
+        Table(means.rename_axis("Arm"), "The target's mean under each arm"),
     )
-    section.methods.append(
-        "A Wald test that all arms have the same mean gave "
-        f"{words.p_in_words(result.joint_test['p_value'])}."
-    )
+    verdict = words.p_in_words(result.joint_test["p_value"])
+    section.methods.append(f"A Wald test that all arms have the same mean gave {verdict}.")
 
 
 def subgroups(section: Section, analysis: Analysis) -> None:
@@ -166,13 +174,11 @@ def survival(section: Section, analysis: Analysis) -> None:
     if question.event is None:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format("the time to the event")
-    options = {name: getattr(question.settings, name) for name in SURVIVAL_OPTIONS}
     # Under delayed entry, the adjustment that a record spells out is for the other outcomes.
-    options["bias_adjust"] = question.entry is None and question.settings.spelled_adjustment
+    adjustment = question.entry is None and question.settings.spelled_adjustment
+    options: Json = question.times | question.shared | {"bias_adjust": adjustment}
     try:
-        lives = genmatch.survival(
-            analysis.pooled, **question.times, by=question.subgroups, **options
-        )
+        lives = genmatch.survival(analysis.pooled, by=question.subgroups, **options)
     except MatchingError:
         # If only the subgroups are at fault, everybody's estimates still stand.
         if question.by:
@@ -182,8 +188,10 @@ def survival(section: Section, analysis: Analysis) -> None:
     section.record["survival"] = {"horizon": lives.horizon, **facts}
     section.concerns += lives.concerns
     found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
-    analysis.bounds.update(found if analysis.has_arms else {"survival": found})
-    ratios, effects = _effects_in(lives.hazard_ratio), list(lives.overall.effects.values())
+    for one in found.values() if analysis.has_arms else [found]:
+        analysis.bounds[f"the rate of {named(one.effect, analysis)}"] = one
+    effects = list(lives.overall.effects.values())
+    ratios = [one for one in effects if one.is_ratio]
     target = f"the rate of the event ({words.shown_name(lives.hazard_ratio.outcome, labels)})"
     section.answer["Effect"] = _headline(ratios, [target] * len(ratios), analysis)
     horizon = f"{lives.horizon:,g} ({words.shown_name(lives.time, labels)})"
@@ -206,10 +214,9 @@ def survival(section: Section, analysis: Analysis) -> None:
         prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
         *[prose.COMPETING] * (question.competing is not None),
         *["Units were at risk only from their entry."] * (question.entry is not None),
-        *prose.adjustment_sentences(effects, analysis),
-        f"The horizon was {horizon}.",
-        *_result_sentences(effects, analysis),
-        *prose.error_sentences(effects, labels),
+        *_methods(
+            effects, analysis, f"The horizon was {horizon}.", *_result_sentences(effects, analysis)
+        ),
     ]
     section.files |= {
         "survival.csv": lives.overall.table.assign(horizon=lives.horizon),
@@ -227,14 +234,14 @@ def by_lead(section: Section, analysis: Analysis) -> None:
         return
     target = _names(question.outcomes, analysis)
     section.answer["Effect"] = NOT_ESTIMATED.format(target)
-    options = {name: getattr(question.settings, name) for name in SURVIVAL_OPTIONS}
     (outcome,) = question.outcomes.values()
     study = genmatch.event_study(
-        analysis.pooled, outcome, leads=question.leads, by=question.subgroups, **options
+        analysis.pooled, outcome, leads=question.leads, by=question.subgroups, **question.shared
     )
     section.keep("event_study", study.table)
     section.record["pretrend_p"], section.files["event_study.png"] = study.pretrend_p, study.plot
     section.concerns += study.concerns
+    analysis.bounds.update({f"{target} at lead {at}": one for at, one in study.bounds.items()})
     later = {lead: one for lead, one in study.effects.items() if lead >= 0} or study.effects
     effects, targets = list(later.values()), [f"{target} at lead {lead}" for lead in later]
     placebo = "No placebo lead could be tested."
@@ -246,12 +253,7 @@ def by_lead(section: Section, analysis: Analysis) -> None:
         Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption),
         Table(for_print(study.table, analysis)),
     )
-    section.methods += [
-        prose.BY_LEAD,
-        *prose.adjustment_sentences(effects, analysis),
-        section.answer["Effect"],
-        *prose.error_sentences(effects, analysis.sample.labels),
-    ]
+    section.methods += [prose.BY_LEAD, *_methods(effects, analysis, section.answer["Effect"])]
     if study.subgroups is not None:
         _subgroup_tables(section, analysis, study.subgroups, "subgroups", "Effects")
 
@@ -270,15 +272,20 @@ def closing(section: Section, analysis: Analysis) -> None:
         section.note("No interval or p-value is adjusted for there being several.")
 
 
-def _effects_in(result: Effect | ArmEffects) -> list[Effect]:
-    return [result] if isinstance(result, Effect) else list(result.effects.values())
+def _methods(effects: list[Effect], analysis: Analysis, *results: str) -> list[str]:
+    errors = prose.error_sentences(effects, analysis.sample.labels)
+    return [*prose.adjustment_sentences(effects, analysis), *results, *errors]
 
 
 def _names(outcomes: Iterable[Hashable], analysis: Analysis) -> str:
     return in_words(words.shown_name(name, analysis.sample.labels) for name in outcomes)
 
 
-def pair_in_words(effect: Effect, analysis: Analysis) -> str:
+def named(effect: Effect, analysis: Analysis) -> str:
+    return _names([effect.outcome], analysis) + _pair(effect, analysis)
+
+
+def _pair(effect: Effect, analysis: Analysis) -> str:
     return f" for {effect.arm} versus {effect.versus}" if analysis.has_arms else ""
 
 
@@ -289,7 +296,7 @@ def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> 
     results = [
         f"{words.indefinite(effect.contrast)} of "
         f"{words.effect_in_words(effect, 'CI' if position else 'confidence interval [CI]')}"
-        f"{f' on {target}' * (not shared)}{pair_in_words(effect, analysis)}"
+        f"{f' on {target}' * (not shared)}{_pair(effect, analysis)}"
         for position, (effect, target) in enumerate(zip(effects, targets, strict=True))
     ]
     verdict = ""
@@ -305,13 +312,8 @@ def _subject(effect: Effect, analysis: Analysis) -> str:
 
 
 def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
-    results = grouped(
-        (
-            _subject(effect, analysis),
-            words.effect_in_words(effect) + pair_in_words(effect, analysis),
-        )
-        for effect in effects
-    )
+    sizes = (words.effect_in_words(one) + _pair(one, analysis) for one in effects)
+    results = grouped(zip((_subject(one, analysis) for one in effects), sizes, strict=True))
     return [f"{subject} {verb} {in_words(sizes)}." for subject, sizes in results.items()]
 
 
@@ -361,13 +363,14 @@ def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         rows = table[list(names)].to_numpy(float)
         return ["" if np.isnan(row[0]) else form(*row) for row in rows]
 
+    interval = f"{100 * analysis.question.settings.level:g}% interval"
     columns = {
         "Estimate": written(significant, "estimate"),
-        f"{100 * analysis.question.settings.level:g}% interval": written(
-            words.interval, "low", "high"
-        ),
+        interval: written(words.interval, "low", "high"),
         "p": written(words.p_in_print, "p_value"),
     }
+    if "restart_sd" in table:
+        columns["SD over restarts"] = written(significant, "restart_sd")
     if "n" in table:
         columns["Units compared"] = written("{:,.0f}".format, "n")
     if "difference" in table:
@@ -378,7 +381,7 @@ def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         )  # fmt: skip
         columns["p, all equal"] = written(words.p_in_print, "p_difference")
     else:
-        for name in table.columns.intersection(DETAILS + OF_LEADS):
+        for name in table.columns.intersection(DETAILS):
             columns[name.replace("_", " ").capitalize()] = list(table[name].map(tables.number))
     shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
     if analysis.has_arms:

@@ -35,7 +35,7 @@ OF_OUTCOMES = (
     Step("compare the times to event", effects.survival, keys=("survival", "survival_subgroups")),
     Step("estimate the effects by lead", effects.by_lead, keys=("event_study",)),
     Step("check the subgroups' balance", balance.within_subgroups, keys=("subgroup_balance",)),
-    Step("weigh hidden bias", bounds.hidden_bias, keys=("hidden_bias",)),
+    Step("weigh hidden bias", bounds.hidden_bias, keys=("hidden_bias", "benchmarks")),
     Step("test the negative controls", bounds.negative_controls, keys=("negative_controls",)),
     Step("bound the effect", bounds.rosenbaum, keys=("sensitivity",)),
     Step("sum up the estimates", effects.closing),

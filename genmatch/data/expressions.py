@@ -53,7 +53,10 @@ def column_of(sample: "Sample", source: Source, name: Hashable) -> pd.Series:
     """The units' values, some of which may be missing. An expression gives numbers or categories."""
     if isinstance(source, pd.Series):
         rows = pd.Series(np.arange(len(source), dtype=float), index=source.index)
-        aligned = per_row(sample.data, rows, repr(name)).iloc[sample.rows]
+        data, units = sample.data, sample.rows
+        if timing := sample.timing:
+            data, units = timing.source, timing.origins[units]
+        aligned = per_row(data, rows, repr(name)).iloc[units]
         values = source.array.take(aligned.fillna(-1).to_numpy(np.int64), allow_fill=True)
         return Variable.of(pd.Series(values, index=sample.ids, name=name)).values
     if (term := term_of(sample, source)) is None:

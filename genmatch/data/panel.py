@@ -34,9 +34,17 @@ class Panel(Timing):
     is_on: Flags
     lags: int
     lagged: dict[Hashable, list[str]]
+    varying: list[Hashable]
 
     def with_lags(self, items: Iterable[Hashable]) -> list[Hashable]:
         return [name for item in items for name in self.lagged.get(item, [item])]
+
+    def require_held(self, name: Hashable) -> None:
+        if name in self.varying:
+            raise DataError(
+                f"{name!r} varies within units, so a panel holds it only as a covariate's lags, such "
+                f"as '{name}_lag1'. Clusters and survey strata must never change."
+            )
 
     def change(self, values: Floats, lead: int) -> Floats:
         """From the period before each row to a lead. It is NaN for a control that is treated by then."""
@@ -49,7 +57,7 @@ class Panel(Timing):
 
 def stack_periods(
     data: pd.DataFrame, unit: Hashable, time: Hashable, treatment: Hashable,
-    treated: Hashable | None, named: list[Hashable], lags: int,
+    treated: Hashable | None, named: list[Hashable], lags: int, score: Hashable,
 ) -> tuple[pd.DataFrame, Panel]:  # fmt: skip
     """The sample's rows. Of the columns that vary within units, they hold only the `named` ones' lags."""
     require_count("lags", lags)
@@ -77,7 +85,7 @@ def stack_periods(
     places, history = places[is_needed], history[is_needed]
     varying = [
         name for name in data.columns.unique()
-        if name not in keys and _varies(get_column(data, name).iloc[order], n_earlier)
+        if name not in (*keys, score) and _varies(get_column(data, name).iloc[order], n_earlier)
     ]  # fmt: skip
     lagged = {name: [f"{name}_lag{lag}" for lag in back] for name in named if name in varying}
     columns: dict[str, object] = {HISTORY: history} if history.any() else {}
@@ -86,7 +94,8 @@ def stack_periods(
         columns |= {one: data[name].array[order[places - lag]] for lag, one in enumerate(names, 1)}
     panel = Panel(
         source=data, origins=order[places], exact=exact, order=order, places=places, units=units,
-        is_on=is_on, lags=lags, lagged=lagged, options={"unit": unit, "time": time, "lags": lags},
+        is_on=is_on, lags=lags, lagged=lagged, varying=varying,
+        options={"unit": unit, "time": time, "lags": lags},
         description=f"The data were a panel of {units[-1] + 1:,} units ({unit}) over "
         f"{periods.max() + 1:,} periods ({time}), and sizes count unit-periods. A unit that started "
         "treatment was compared only with units that stayed untreated in that period and had its "

@@ -21,7 +21,7 @@ from genmatch.data.kinds import Variable, read_column
 from genmatch.data.labels import Labels, checked_labels, labels_in
 from genmatch.data.limits import check_size
 from genmatch.data.missing import POLICIES, Policy
-from genmatch.data.panel import stack_periods
+from genmatch.data.panel import Panel, stack_periods
 from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score, score_column
 from genmatch.data.redundancy import find_originals
 from genmatch.data.timing import Timing
@@ -276,9 +276,12 @@ class Sample:
         Sample(1 treated, 1 controls; union: 1 versus 0; covariates 'pay_lag1')
         """
         named, balance = as_list(covariates), as_list(options.get("balance"))
+        treated, score = options.get("treated"), score_column(options.get("propensity"))
         rows, panel = stack_periods(
-            own_frame(data), unit, time, treatment, options.get("treated"), named + balance, lags
+            own_frame(data), unit, time, treatment, treated, named + balance, lags, score
         )
+        for name in ("cluster", "survey_strata"):
+            panel.require_held(options.get(name))
         options["balance"] = panel.with_lags(balance)
         return cls._timed(rows, treatment, panel.with_lags(named), panel, unit, dict(options))
 
@@ -495,6 +498,8 @@ class Sample:
 
     def _variable(self, name: Hashable) -> Variable:
         if not pd.api.types.is_hashable(name) or name not in self._read:
+            if isinstance(self.timing, Panel) and pd.api.types.is_hashable(name):
+                self.timing.require_held(name)
             self._read[name] = read_column(self._data, name)
         return self._read[name].take(self.rows)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from genmatch.inference.adjustment import linear_fit, warn_unreached
+from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.local_variance import Neighbourhoods
-from genmatch.inference.options import Estimated, Settings
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import Option, warn
 
@@ -77,30 +77,29 @@ def pair_effects(matched: MatchedGroups, outcome: Floats, regressors: Floats | N
     return PairEffects(estimate, by_unit, float(scatter / total), of_matches, tilted)
 
 
-def abadie_imbens(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
-    """The estimate with its standard error, given each unit's weight a as seeker and K as match.
+def abadie_imbens(
+    matched: MatchedGroups, outcome: Floats, effects: PairEffects, method: ErrorMethod, n_near: int
+) -> float:
+    """The estimate's variance, given each unit's weight a as seeker and K as match.
 
     The sample variance is Σ σ² (a + K)² / (Σa)². The population's adds the spread of the units'
     own effects, Σ a² (τ_i − τ)², and takes off the outcome noise which that sum already holds.
     """
-    assert matched.pairing is not None
-    pairing, effects = matched.pairing, pair_effects(matched, outcome, settings.regressors)
+    pairing = matched.pairing
+    assert pairing is not None
     seeking, supplying, cells = pairing.as_seeker, pairing.as_partner, pairing.cells
-    supplying = effects.tilted if settings.method.corrected else supplying
+    supplying = effects.tilted if method.corrected else supplying
     exposure, between = (seeking + supplying) ** 2, 0.0
-    if settings.of_population:
+    if method.target == "population":
         between = float(seeking**2 @ (effects.by_unit - effects.estimate) ** 2)
         link_squares = pairing.partner_weights**2 * cells.total(cells.shares**2)[pairing.seekers]
         counted = seeking**2 + pairing.per_unit(pairing.partners, link_squares) * cells.shares**2
         exposure = np.where(np.abs(exposure - counted) > 1e-12 * exposure, exposure - counted, 0.0)
-    if settings.variance_neighbors:
+    if n_near:
         # Neighbours on a score differ in the covariates, whose effect the adjustment has removed.
         noisy = effects.residuals if matched.design.matches_on_score else np.nan_to_num(outcome)
-        around = Neighbourhoods(
-            matched, ~np.isnan(outcome), exposure != 0, settings.variance_neighbors
-        )
+        around = Neighbourhoods(matched, ~np.isnan(outcome), exposure != 0, n_near)
         noise = exposure @ np.maximum(around.covariance(noisy, noisy), 0)
     else:
         noise = exposure.sum() * effects.pair_variance / 2
-    se = np.sqrt(between + np.maximum(noise, 0)) / seeking.sum()
-    return Estimated(effects.estimate, float(se), settings.method)
+    return float((between + np.maximum(noise, 0)) / seeking.sum() ** 2)

@@ -1,51 +1,55 @@
 """The one analysis: any outcomes, in any subgroups of any groups, over any imputations."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from genmatch.inference.abadie_imbens import as_published
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import Estimates, Key, effect_row
 from genmatch.inference.estimator import Estimator
-from genmatch.inference.findings import Finding, Findings, between_subgroups
-from genmatch.inference.groups import MatchedGroups, in_imputation
-from genmatch.inference.influence import Influenced
+from genmatch.inference.findings import Findings, between_subgroups
+from genmatch.inference.groups import MatchedGroups, in_each
+from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.means import Fits
-from genmatch.inference.omitted import sensitivity_of
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import Outcome
-from genmatch.inference.pooling import pooled_concerns, wald_test
+from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.predictors import Predictors
-from genmatch.inference.subgroups import By, Subgroups, averaged
+from genmatch.inference.subgroups import By, Subgroups, mean_smds, splits_of
 from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS
 from genmatch_core.errors import Advice, DataError, MatchingWarning
 from genmatch_core.options import grouped
 from genmatch_core.threads import one_thread
 
-Found = TypeVar("Found")
-# An outcome in the data set at a position.
-Reader = Callable[[int], Outcome]
+Reader = Callable[[MatchedGroups], Outcome]
+# What a caller finds besides, from an outcome's name and everybody's findings, while their large
+# models are still at hand.
+Further = Callable[[Hashable, Findings], object] | None
 # An outcome, and the subgroup in words, if any.
 Part = tuple[Hashable, str]
 
 
 def analyse(
-    datasets: list[MatchedGroups],
+    datasets: Sequence[MatchedGroups],
     outcomes: Mapping[Hashable, Reader],
     by: By,
     options: EstimateOptions,
+    further: Further = None,
     *,
     needs_all: bool = False,
-    with_bounds: bool = False,
 ) -> Estimates:
     """A part that cannot be estimated loses no other. If none can, the first one's error is raised."""
-    analysis = _Analysis(datasets, Subgroups.all_of(datasets, by), options)
-    analysis.with_bounds = with_bounds
+    analysis = _Analysis(datasets, by, options, further)
+    for restarted in zip(*(groups.restarts for groups in datasets), strict=False):
+        with suppress(DataError), warnings.catch_warnings(action="ignore"):
+            analysis.restarts.append(analyse(restarted, outcomes, by, options).effects)
     with one_thread():
         for name, read in outcomes.items():
             analysis.add(name, read)
@@ -55,23 +59,20 @@ def analyse(
 
 
 class _Analysis:
-    with_bounds = False
-
     def __init__(
-        self, datasets: list[MatchedGroups], splits: list[Subgroups], options: EstimateOptions
+        self, datasets: Sequence[MatchedGroups], by: By, options: EstimateOptions, further: Further
     ) -> None:
-        self.placebos: list[list[Influenced]] = []
-        self.datasets, self.splits, self.options = datasets, splits, options
-        each: Sequence[Subgroups | None] = splits
-        self.predictors = {
-            split: [
-                Predictors(groups, options.seed, split.indicators(position) if split else None)
-                for position, groups in enumerate(datasets)
-            ]
-            for split in each or [None]
-        }
+        self.datasets = datasets = list(map(at_index_dates, datasets))
+        if options.variance_neighbors is not None:
+            self.datasets = datasets = list(map(as_published, datasets))
+        self.options, self.further, self.splits = options, further, splits_of(datasets, by)
+        self.predictors = [
+            [Predictors(subgroups, options.seed) for subgroups in each]
+            for each in self.splits or [list(map(Subgroups, datasets))]
+        ]
         self.of_matching = pooled_concerns([groups.concerns for groups in datasets])
         self.found = Estimates(table=pd.DataFrame())
+        self.restarts: list[dict[Key, Effect]] = []
         self.rows: dict[Key, dict[str, object]] = {}
         self.of_missing: dict[Hashable, str] = {}
         self.of_balance: list[str] = []
@@ -80,17 +81,15 @@ class _Analysis:
         self.parts_by_concern: dict[str, list[Part]] = {}
 
     def add(self, name: Hashable, read: Reader) -> None:
-        groups = self.datasets[0]
-        for split in self.predictors:
-            for level in split.levels if split else [None]:
-                for arm, versus in groups.contrasts:
-                    pair = groups.levels[arm], groups.levels[versus]
-                    self.rows[Key(name, split and split.name, level, *pair)] = {}
+        for split in (each[0].subgroups for each in self.predictors):
+            for level in split.levels:
+                self.rows |= {Key(name, split.name, level, *pair): {} for pair in split.whole.pairs}
         with self._attempt((name, "")):
-            outcomes = self._each(read)
-            observed = self._each(lambda position: self._observed(position, outcomes[position]))
-            for split in self.predictors:
-                self._add_split(name, outcomes, observed, split)
+            outcomes = in_each(read, self.datasets)
+            observed = in_each(self._observed, self.datasets, outcomes)
+            for each in self.predictors:
+                fits = in_each(partial(Fits, options=self.options), each, outcomes)
+                self._add_split(name, fits, observed)
 
     def estimates(self) -> Estimates:
         keys = pd.DataFrame(list(self.rows), dtype=object).infer_objects()
@@ -98,97 +97,62 @@ class _Analysis:
         names += ["arm", "versus"] * self.datasets[0].has_arms
         index = keys.set_index(names).index
         if len(self.splits) == 1:
-            index = index.set_names(self.splits[0].name, level=1)
+            index = index.set_names(self.splits[0][0].name, level=1)
         failures = _each_once(self.parts_by_failure, "There is no estimate for", ". ")
         of_parts = _each_once(self.parts_by_concern, "For", ": ")
         of_data = *self.of_matching, *self.of_missing.values(), *self.of_balance
         concerns = dict.fromkeys((*failures, *of_data, *of_parts))
         table = pd.DataFrame(list(self.rows.values()), index)
-        found = replace(self.found, table=table, concerns=tuple(concerns), failures=failures)
-        return replace(found, placebo_p=self._placebo_p()) if self.placebos else found
+        return replace(self.found, table=table, concerns=tuple(concerns), failures=failures)
 
-    def _placebo_p(self) -> float:
-        each = list(zip(self.predictors[None], zip(*self.placebos, strict=True), strict=True))
-        values = np.array([[part.value for part in parts] for _, parts in each])
-        covariances = np.array([one.sampling.covariance(parts) for one, parts in each])
-        df = min(one.sampling.error(part)[1] for one, parts in each for part in parts)
-        return wald_test(values, covariances, df)["p_value"]
-
-    def _add_split(
-        self,
-        name: Hashable,
-        outcomes: list[Outcome],
-        observed: list[MatchedGroups],
-        split: Subgroups | None,
-    ) -> None:
-        fits = [Fits(predictors, self.options) for predictors in self.predictors[split]]
-
-        def part(groups: MatchedGroups, position: int, level: Hashable) -> MatchedGroups:
-            return split.part(groups, position, level) if split else groups
-
-        def find(level: Hashable) -> Findings:
-            def finding(position: int) -> Finding:
-                groups = part(observed[position], position, level)
-                return Finding(Estimator(groups, outcomes[position], fits[position]))
-
-            return Findings(self._each(finding))
-
+    def _add_split(self, name: Hashable, fits: list[Fits], observed: list[MatchedGroups]) -> None:
+        splits, is_whole = [one.predictors.subgroups for one in fits], observed == self.datasets
         found: dict[Hashable, Findings] = {}
-        for level in split.levels if split else [None]:
-            subject = name, f"{level!r} of {split.name!r}" if split else ""
+        for level in splits[0].levels:
+            subject = name, f"{level!r} of {splits[0].name!r}" * bool(self.splits)
+            part_of = partial(Subgroups.part, level=level)
             with self._attempt(subject):
-                findings = found[level] = find(level)
-                n_used = np.mean([_n_target(finding.groups) for finding in findings.each])
-                n_matched = n_used
-                if observed != self.datasets:
-                    wholes = (part(groups, at, level) for at, groups in enumerate(self.datasets))
-                    n_matched = np.mean(list(map(_n_target, wholes)))
-                counts = {"n": round(n_used), "n_missing": round(n_matched - n_used)}
-                effects = self._note(Key(name, split and split.name, level, 0, 0), findings, counts)
+                parts = in_each(part_of, splits, observed)
+                findings = Findings(in_each(Estimator, parts, fits))
                 for text in dict.fromkeys(t for each in findings.effects for t in each.concerns):
                     self.parts_by_concern.setdefault(text, []).append(subject)
-                if split is None:
-                    self.found.results[name] = findings.result(effects)
-                    self.found.means[name] = findings.means
-                if split is None and (outcomes[0].lead or 0) < 0:
-                    self.placebos.append([one.estimator.contrast(1, 0) for one in findings.each])
-                if split is None and self.with_bounds and outcomes[0].is_mean:
-                    for at, pair in enumerate(findings.pairs):
-                        bounds = sensitivity_of(findings, at, effects[at])
-                        self.found.bounds[Key(name, None, None, *pair)] = bounds
-        if split and found:
-            among = f" among the units that have {name!r}" * (observed != self.datasets)
-            self._compare(name, split, found, among)
+                wholes = parts if is_whole else in_each(part_of, splits, self.datasets)
+                n_used, n_matched = (np.mean(list(map(_n_target, one))) for one in (parts, wholes))
+                counts = {"n": round(n_used), "n_missing": round(n_matched - n_used)}
+                keys = [Key(name, splits[0].name, level, *pair) for pair in parts[0].pairs]
+                findings.effects = list(map(partial(self._note, counts), keys, findings.effects))
+                found[level] = findings
+        if None in found:
+            self.found.results[name] = found[None].result
+            self.found.further[name] = self.further and self.further(name, found[None])
+        elif found:
+            self._compare(
+                name, splits, found, f" among the units that have {name!r}" * (not is_whole)
+            )
 
-    def _note(self, key: Key, findings: Findings, counts: dict[str, int]) -> list[Effect]:
-        """Enter each contrast's row and effect."""
-        effects = [
-            replace(effect, concerns=(*self.of_matching, *effect.concerns))
-            for effect in findings.effects
-        ]
-        for (arm, versus), effect in zip(findings.pairs, effects, strict=True):
-            key = key._replace(arm=arm, versus=versus)
-            facts = {fact: getattr(effect, fact) for fact in ("estimand", "contrast", "method")}
-            self.found.effects[key], self.rows[key] = effect, effect_row(effect) | counts | facts
-        return effects
+    def _note(self, counts: dict[str, int], key: Key, effect: Effect) -> Effect:
+        """Enter a contrast's row, and its effect with all that is known of it."""
+        effect = replace(effect, concerns=(*self.of_matching, *effect.concerns))
+        if others := [effects[key].estimate for effects in self.restarts if key in effects]:
+            effect = replace(effect, restarts=(effect.estimate, *others))
+        facts = {fact: getattr(effect, fact) for fact in ("estimand", "contrast", "method")}
+        self.found.effects[key], self.rows[key] = effect, effect_row(effect) | counts | facts
+        return effect
 
     def _compare(
-        self, name: Hashable, split: Subgroups, found: dict[Hashable, Findings], among: str
+        self, name: Hashable, splits: list[Subgroups], found: dict[Hashable, Findings], among: str
     ) -> None:
         """Add each subgroup's balance, and its difference from the first that has an estimate."""
         smds = {
-            level: averaged(
-                [split.smds(each.groups, at) for at, each in enumerate(findings.each)]
-            ).abs()
+            level: mean_smds(splits, (one.groups for one in findings.each)).abs()
             for level, findings in found.items()
         }
-        self.of_balance += split.imbalance(smds, among)
-        subgroups = list(found.values())
-        for contrast, pair in enumerate(subgroups[0].pairs):
-            later, p_value = between_subgroups(subgroups, contrast)
+        self.of_balance += splits[0].imbalance(smds, among)
+        for contrast, pair in enumerate(self.datasets[0].pairs):
+            later, p_value = between_subgroups(list(found.values()), contrast)
             for level, effect in zip(found, [None, *later], strict=True):
                 low, high = effect.ci if effect else (np.nan, np.nan)
-                self.rows[Key(name, split.name, level, *pair)] |= {
+                self.rows[Key(name, splits[0].name, level, *pair)] |= {
                     "largest_smd": smds[level].max(),
                     "difference": effect.estimate if effect else np.nan,
                     "difference_low": low,
@@ -196,8 +160,7 @@ class _Analysis:
                     "p_difference": p_value,
                 }
 
-    def _observed(self, position: int, outcome: Outcome) -> MatchedGroups:
-        groups = self.datasets[position]
+    def _observed(self, groups: MatchedGroups, outcome: Outcome) -> MatchedGroups:
         if (part := groups.observed(outcome.known)) is groups:
             return groups
         missing = ~outcome.known & (groups.weights > 0)
@@ -207,7 +170,7 @@ class _Analysis:
         )
         if not part.sizes.all():
             raise DataError(f"{lacking}, which leaves nobody to compare.")
-        if outcome.lead is not None:
+        if groups.sample.exact:  # Units leave a panel's leads by design.
             return part
         noun = "units of the target" if groups.has_arms else FOCAL_NOUNS[groups.design.estimand]
         self.of_missing.setdefault(
@@ -216,13 +179,6 @@ class _Analysis:
             f"{_n_target(groups):,} {noun} that can still be compared. To use them all, impute it.",
         )
         return part
-
-    def _each(self, find: Callable[[int], Found]) -> list[Found]:
-        found = []
-        for position in range(len(self.datasets)):
-            with in_imputation(position, len(self.datasets)):
-                found.append(find(position))
-        return found
 
     @contextmanager
     def _attempt(self, subject: Part) -> Iterator[None]:

@@ -42,12 +42,8 @@ def shared_concerns(estimator: Estimator) -> Iterator[str]:
     groups, outcome = estimator.groups, estimator.outcome
     if estimator.options.is_modelled:
         yield from _extrapolation(estimator)
-        least = estimator.outcome_means.min()
-        if (
-            outcome.is_mean
-            and outcome.measured is not None
-            and np.nanmin(outcome.measured) >= 0 > least
-        ):
+        least, measured = estimator.outcome_means.min(), outcome.measured
+        if outcome.is_mean and measured is not None and np.nanmin(measured) >= 0 > least:
             yield (
                 f"The adjustment takes a mean to {least:.3g}, though no outcome is below 0, so the "
                 "matches are not close enough for the model to be trusted."
@@ -59,14 +55,10 @@ def shared_concerns(estimator: Estimator) -> Iterator[str]:
             "odds instead."
         )
     if estimator.has_few_events:
-        verdict = (
-            "interval is wide"
-            if estimator.uses_influence
-            else "published formula's interval is too narrow"
-        )
+        verdict = "published formula's interval is too narrow"
         yield (
             f"One group has fewer than {FEW_EVENTS} events, or non-events, in effective units, so "
-            f"the {verdict}."
+            f"the {'interval is wide' if estimator.uses_influence else verdict}."
         )
     if (clusters := estimator.sampling.clusters) is not None:
         fewest = min(len(np.unique(clusters[shares > 0])) for shares in groups.shares)
@@ -75,9 +67,8 @@ def shared_concerns(estimator: Estimator) -> Iterator[str]:
                 f"One group's matched units are in only {fewest} clusters of "
                 f"{groups.sample.cluster!r}, so the standard error is itself uncertain."
             )
-    if (strata := estimator.sampling.strata) is not None and (
-        n_lone := (np.bincount(strata) == 1).sum()
-    ):
+    strata = estimator.sampling.strata
+    if strata is not None and (n_lone := (np.bincount(strata) == 1).sum()):
         yield (
             f"In {n_lone} of the survey strata of {groups.sample.survey_strata!r} only one cluster or "
             "unit was sampled. It is measured from the overall mean, which errs on the wide side."
@@ -85,21 +76,19 @@ def shared_concerns(estimator: Estimator) -> Iterator[str]:
 
 
 def _extrapolation(estimator: Estimator) -> Iterator[str]:
-    groups = estimator.groups
+    groups, in_target = estimator.groups, estimator.groups.target > 0
     names, values = np.array(groups.sample.balance.names, object), groups.sample.balance.values
-    target = groups.target / groups.target.sum()
-    for code in groups.supplying:
-        seen, noun = values[groups.members[code] & estimator.outcome.known], groups.noun(code)
-        low, high = seen.min(axis=0), seen.max(axis=0)
-        beyond = np.abs(values - values.clip(low, high))
+    target, values = groups.target[in_target] / groups.target.sum(), values[in_target]
+    for code, (low, high, sds, n_seen) in estimator.fits.ranges.items():
+        beyond, noun = np.abs(values - values.clip(low, high)), groups.noun(code)
         shares, excess = target @ (beyond > 0), target @ beyond
         if (unreached := (low == high) & (shares > 0)).any():
             warn(
                 f"The {noun} vary too little in {listing(names[unreached])} for the bias "
                 "adjustment to correct the difference there."
             )
-        outside = shares > max(OUTSIDE_SHARE, OUTSIDE_FACTOR * 2 / (len(seen) + 1))
-        outside |= excess > OUTSIDE_SHIFT * seen.std(axis=0)
+        outside = shares > max(OUTSIDE_SHARE, OUTSIDE_FACTOR * 2 / (n_seen + 1))
+        outside |= excess > OUTSIDE_SHIFT * sds
         if (outside := outside | unreached).any():
             yield (
                 f"The adjustment extrapolates: in {listing(names[outside], 5)}, up to "

@@ -2,15 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from genmatch.inference.effect import Effect
 from genmatch_core.errors import warn
-
-if TYPE_CHECKING:
-    from genmatch.inference.omitted import Sensitivity
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -88,26 +85,20 @@ class Estimates:
     ----------
     effects, table
         Each contrast, and its row. One that could not be estimated has only a row, of NaN.
-    results, means
-        By outcome, for everybody: what `estimate` returns, and each group's mean with its `se`.
-    bounds
-        If they were asked for, those on hidden bias of each contrast of everybody's means.
+    results, further
+        By outcome, for everybody: what `estimate` returns, and what the caller found besides.
     concerns
         The matching's, those of each outcome and subgroup, and `failures`.
     failures
         Why each part that is missing could not be estimated.
-    placebo_p
-        The p-value that all of a panel's placebo effects are 0.
     """
 
     table: pd.DataFrame
     effects: dict[Key, Effect] = field(default_factory=dict)
     results: dict[Hashable, Effect | ArmEffects] = field(default_factory=dict)
-    means: dict[Hashable, pd.DataFrame] = field(default_factory=dict)
-    bounds: dict[Key, "Sensitivity"] = field(default_factory=dict)
+    further: dict[Hashable, Any] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
-    placebo_p: float = float("nan")
 
     def announced(self) -> pd.DataFrame:
         """The table, after a warning of each concern."""
@@ -117,11 +108,6 @@ class Estimates:
 
 
 def effect_row(effect: Effect) -> dict[str, object]:
-    low, high = effect.ci
-    return {
-        "estimate": effect.estimate,
-        "se": effect.se,
-        "low": low,
-        "high": high,
-        "p_value": effect.p_value,
-    }
+    row = effect.estimate, effect.se, *effect.ci, effect.p_value
+    spread: dict[str, object] = {"restart_sd": effect.restart_sd} if effect.restarts else {}
+    return dict(zip(("estimate", "se", "low", "high", "p_value"), row, strict=True)) | spread

@@ -1,20 +1,22 @@
 """One outcome in one set of units: each group's mean, and the contrasts with their errors."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fitness.toolkit import effective_size
-from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.means import Fits, GroupMeans
-from genmatch.inference.outcome import FEW_EVENTS, Outcome
+from genmatch.inference.outcome import FEW_EVENTS, Link
 from genmatch.inference.predictors import Predictors
 from genmatch.inference.published import published
 from genmatch.inference.reading import is_zero_or_one
+from genmatch.inference.subgroups import Subgroups
 from genmatch.inference.subsampling import subsampled_se
 from genmatch.inference.weighting import linear_weights, weighted_means
 from genmatch.results.match import Match
@@ -29,13 +31,19 @@ class Estimator:
     error, so they serve where two groups are compared once, on one column.
     """
 
-    def __init__(self, groups: MatchedGroups, outcome: Outcome, fits: Fits) -> None:
-        self.groups, self.outcome, self.fits, self.options = groups, outcome, fits, fits.options
-        self.sampling = fits.predictors.sampling
+    def __init__(
+        self, groups: MatchedGroups, fits: Fits, link: Link | None = None, **changes: Any
+    ) -> None:
+        """`link` and `changes` of the options give another view of the same models."""
+        self.groups, self.fits, self.outcome = groups, fits, fits.outcome
+        self.options, self.sampling = replace(fits.options, **changes), fits.predictors.sampling
+        if link is not None:
+            self.outcome = copy(fits.outcome)
+            self.outcome.link = self.outcome.label = link
         self.sampling.require_clusters(groups)
-        is_alone = outcome.measured is not None and not fits.predictors.is_split
+        is_alone = self.outcome.measured is not None and fits.predictors.subgroups.name is None
         self.method = self.options.method_for(groups) if is_alone else "influence"
-        self.values, self.offsets = outcome.linearised(groups)
+        self.values, self.offsets = self.outcome.linearised(groups)
 
     @cached_property
     def means(self) -> Floats:
@@ -54,35 +62,34 @@ class Estimator:
 
     @cached_property
     def influenced_means(self) -> list[Influenced]:
-        groups, fit = self.groups, self._fit(self.values)
+        groups, fit = self.groups, self.fits.of(self.values)
+        of_population, codes = self.options.target == "population", range(len(groups.levels))
         if self.options.is_modelled or self.is_bounded:
-            return [fit.adjusted(groups, code) for code in range(len(groups.levels))]
-        rows = list(zip(self._weights, self.means, strict=True))
+            return [fit.adjusted(groups, code, of_population) for code in codes]
+        rows = list(zip(codes, self._weights, self.means, strict=True))
         if self.outcome.is_influence and self.sampling.is_disjoint:
             # Sums within disjoint sets need no model (Abadie and Spiess 2022).
             return [
-                Influenced(value=mean, influence=row * fit.known, weights=row) for row, mean in rows
+                Influenced(value=mean, influence=w * fit.known, weights=w) for _, w, mean in rows
             ]
-        return [fit.weighted(groups, code, row, mean) for code, (row, mean) in enumerate(rows)]
+        return [fit.weighted(groups, *row, of_population) for row in rows]
 
     @cached_property
     def linked_means(self) -> list[Influenced]:
         """Each group's quantity on the scale on which they are subtracted, without its offset."""
-        return [
-            Influenced.combined(
-                value, slope[None], [self.outcome.allowing_for_rarity(mean, self.groups, code)]
-            )
-            for code, (mean, value, slope) in enumerate(
-                zip(self.influenced_means, *self._linked, strict=True)
-            )
-        ]
+        linked = []
+        for code, (value, slope) in enumerate(zip(*self._linked, strict=True)):
+            mean = self.outcome.allowing_for_rarity(self.influenced_means[code], self.groups, code)
+            linked.append(Influenced.combined(value, slope[None], [mean]))
+        return linked
 
-    @cached_property
+    @property
     def residuals(self) -> Floats:
-        """What each unit's own group's model leaves of its value. NaN where that is unknown."""
-        fit = self._fit(self.values)
-        expected = [fit._model(code).expected for code in range(len(self.groups.levels))]
-        return np.asarray(fit.outcome - (self.groups.members * expected).sum(axis=0))
+        """What its own group's model leaves of a unit's value. NaN unless it learned from that unit."""
+        fit, residuals = self.fits.of(self.values), np.full(len(self.values), np.nan)
+        for model in map(fit.model, range(len(self.groups.levels))):
+            residuals[model.group.units] = model.residuals
+        return residuals
 
     def contrast(self, arm: int, versus: int) -> Influenced:
         value = self.contrast_of(self.means, arm, versus)
@@ -92,10 +99,8 @@ class Estimator:
     def contrast_of(
         self, means: Floats, arm: int, versus: int, offsets: Floats | None = None
     ) -> float:
-        linked, offsets = (
-            self.outcome.linked(means)[0],
-            self.offsets if offsets is None else offsets,
-        )
+        linked = self.outcome.linked(means)[0]
+        offsets = self.offsets if offsets is None else offsets
         with np.errstate(invalid="ignore"):
             return float((offsets[arm] - offsets[versus]) + (linked[arm] - linked[versus]))
 
@@ -124,37 +129,34 @@ class Estimator:
         return bool((np.minimum(risks, 1 - risks) * sizes < FEW_EVENTS).any())
 
     @property
-    def keeps_published(self) -> bool:
-        """Whether a published formula was named, and so stands even where events are few."""
-        if self.options.variance_neighbors is not None:
-            return True
-        risks = self.plain[0]
-        has_value = not self.is_bounded and bool((risks * (1 - risks)).any())
-        return (
-            self.options.published_option is not None and self.method != "influence" and has_value
-        )
-
-    @property
     def uses_influence(self) -> bool:
-        fails = self.is_bounded or self.has_few_events
-        return self.method == "influence" or (fails and not self.keeps_published)
+        """Few events rule out a published formula, unless it was named and still has a value."""
+        if self.method == "influence" or self.options.variance_neighbors is not None:
+            return self.method == "influence"
+        risks = self.plain[0]
+        is_named = self.options.published_option is not None and (risks * (1 - risks)).any()
+        return self.is_bounded or (self.has_few_events and not is_named)
 
     def inferred(self, arm: int, versus: int) -> tuple[float, float, float, ErrorMethod]:
         """A contrast, its standard error and degrees of freedom, and how those were found."""
-        value, groups = self.contrast_of(self.means, arm, versus), self.groups
+        value = self.contrast_of(self.means, arm, versus)
+        groups, target = self.groups, self.options.target
         if self.uses_influence:
-            method = replace(self.sampling.method, target=self.options.target)
+            method = replace(self.sampling.method, target=target)
             return value, *self.sampling.error(self.contrast(arm, versus)), method
         if self.method == "subsampling":
             assert groups.match is not None
             n_draws, seed = self.options.n_subsamples, self.options.seed
             se = subsampled_se(groups.match, self.values, self._in_subsample, n_draws, seed)
             return value, se, np.inf, ErrorMethod(kind="subsampling", n_subsamples=n_draws)
-        assert self.method != "influence"
         scaled = self.values * self._linked[1][groups.codes]
         regressors = self._regressors if self.options.adjustment == "linear" else None
-        difference, se, method = published(groups, scaled, regressors, self.method, self.options)
-        if self.options.contrast == "difference" and not self.outcome.is_risk:
+        method, asked = (
+            ErrorMethod(kind=self.method, target=target),
+            self.options.variance_neighbors,
+        )
+        difference, se, method = published(groups, scaled, regressors, method, asked)
+        if self.outcome.label == "difference in means":
             value = difference
         if self.is_bounded or (self.has_few_events and se == 0):
             raise DataError(
@@ -176,17 +178,14 @@ class Estimator:
     def _adjusted(self, values: Floats, by_model: bool) -> Floats:
         if not by_model:
             return weighted_means(self._weights, values)
-        fit = self._fit(values)
+        fit = self.fits.of(values)
         return np.array([fit.value(self.groups, code) for code in range(len(self.offsets))])
-
-    def _fit(self, values: Floats) -> GroupMeans:
-        return self.fits.of(np.where(self.outcome.outliers, np.nan, values), self.outcome.is_risk)
 
     def _in_subsample(self, matched: Match, units: Ints) -> float:
         groups, values = MatchedGroups.of(matched), self.values[units]
         if self.options.is_modelled:
             values[self.outcome.outliers[units] & (groups.weights == 0)] = np.nan
-            predictors = Predictors(groups, self.options.seed)
+            predictors = Predictors(Subgroups(groups), self.options.seed)
             fit = GroupMeans(predictors, values, self.options, self.outcome.is_risk)
             means = np.array([fit.value(groups, code) for code in (0, 1)])
         elif self.options.adjustment == "linear":
@@ -210,14 +209,6 @@ class Estimator:
         is_open = self.method in ("influence", "subsampling")
         return (usual if is_open else self.method) == "abadie_imbens"
 
-    @cached_property
+    @property
     def _regressors(self) -> Floats:
-        groups, measured = self.groups, self.outcome.measured
-        values = groups.sample.covariates.values
-        if self.outcome.is_risk or not self.outcome.is_mean:
-            outcome = self.values if measured is None else measured
-            fitted_in = groups.members[groups.supplying]
-            if len(fitted_in) > 2:  # Many arms' squares would be nearly collinear.
-                fitted_in = np.array([fitted_in.any(axis=0)])
-            values = np.hstack([values, squared_predictions(values, outcome, fitted_in)])
-        return np.hstack([values, self.fits.predictors.subgroups])
+        return self.fits.regressors(self.values)

@@ -1,8 +1,9 @@
 """One outcome in one set of units, as found in each imputed data set and pooled over them."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,82 +12,59 @@ from genmatch.inference.concerns import concerns_about, shared_concerns
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import ArmEffects, effect_row
 from genmatch.inference.estimator import Estimator
-from genmatch.inference.influence import Influenced
+from genmatch.inference.groups import in_each
+from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.pooling import pooled, total_variance, wald_test
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import warn
 
-
-class Finding:
-    """One data set's effects, in the order of `groups.contrasts`, with what pooling them needs."""
-
-    def __init__(self, estimator: Estimator) -> None:
-        self.estimator, self.groups = estimator, estimator.groups
-        shared = tuple(shared_concerns(estimator))
-        self.effects = [_effect(estimator, *pair, shared) for pair in self.groups.contrasts]
-
-    @property
-    def covariance(self) -> Floats:
-        """That of the contrasts. Those without a standard error have none."""
-        arms, versus = np.eye(len(self.groups.levels))[np.transpose(self.groups.contrasts)]
-        of_means = np.nan_to_num(self.estimator.sampling.covariance(self.estimator.linked_means))
-        covariance = (arms - versus) @ of_means @ (arms - versus).T
-        unknown = np.isnan([effect.se for effect in self.effects])
-        covariance[unknown] = covariance[:, unknown] = np.nan
-        return np.asarray(covariance)
-
-    @property
-    def mean_variances(self) -> Floats:
-        estimator = self.estimator
-        if not (estimator.outcome.is_mean and estimator.uses_influence):
-            return np.full(len(self.groups.levels), np.nan)
-        variances = estimator.sampling.covariance(estimator.influenced_means).diagonal()
-        return np.where(self.groups.sizes < 2, np.nan, variances)
+SHARED = ("outcome", "estimand", "contrast", "method", "adjustment", "level")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Findings:
-    """A `Finding` for each imputation."""
+    """An estimator for `each` imputation. Effects come in the order of the groups' `pairs`."""
 
-    each: list[Finding]
+    each: list[Estimator]
+
+    @cached_property
+    def apart(self) -> list[list[Effect]]:
+        """Each imputation's own effects."""
+        return in_each(_effects, self.each)
 
     @cached_property
     def effects(self) -> list[Effect]:
-        return list(map(pooled, zip(*(finding.effects for finding in self.each), strict=True)))
-
-    @property
-    def pairs(self) -> list[tuple[Hashable, Hashable]]:
-        groups = self.each[0].groups
-        return [(groups.levels[arm], groups.levels[versus]) for arm, versus in groups.contrasts]
+        return list(map(pooled, zip(*self.apart, strict=True)))
 
     @property
     def means(self) -> pd.DataFrame:
-        means = np.array([finding.estimator.outcome_means for finding in self.each])
-        variances = total_variance(means, np.array([each.mean_variances for each in self.each]))
+        """Each group's mean outcome, with its `se`."""
+        means = np.array([one.outcome_means for one in self.each])
+        variances = total_variance(means, np.array(list(map(_mean_variances, self.each))))
         index = pd.Index(self.each[0].groups.levels, name="arm")
         return pd.DataFrame({"estimate": means.mean(axis=0), "se": np.sqrt(variances)}, index)
 
-    def result(self, effects: list[Effect]) -> Effect | ArmEffects:
-        """What `estimate` returns, from the pooled effects with all of their concerns."""
-        first, groups = effects[0], self.each[0].groups
+    def varied(self, **changes: Any) -> Self:
+        """The same under another link or other options, with no model fitted again."""
+        return replace(self, each=[Estimator(one.groups, one.fits, **changes) for one in self.each])
+
+    @property
+    def result(self) -> Effect | ArmEffects:
+        """What `estimate` returns."""
+        effects, first, groups = self.effects, self.effects[0], self.each[0].groups
         if not groups.has_arms:
             return first
-        index = pd.MultiIndex.from_tuples(self.pairs, names=["arm", "versus"])
+        index = pd.MultiIndex.from_tuples(groups.pairs, names=["arm", "versus"])
         table = pd.DataFrame(map(effect_row, effects), index)
         table.attrs["estimand"] = first.estimand
-        values = np.array([[effect.difference for effect in each.effects] for each in self.each])
-        covariances = np.array([finding.covariance for finding in self.each])
+        values = np.array([[effect.difference for effect in row] for row in self.apart])
+        covariances = np.array(list(map(_covariance, self.each, self.apart)))
         base = [at for at, (_, versus) in enumerate(groups.contrasts) if versus == 0]
-        df = min(effect.df for finding in self.each for effect in finding.effects)
+        df = min(effect.df for row in self.apart for effect in row)
         return ArmEffects(
-            outcome=first.outcome,
-            estimand=first.estimand,
-            contrast=first.contrast,
-            method=first.method,
-            adjustment=first.adjustment,
-            level=first.level,
+            **{name: getattr(first, name) for name in SHARED},
             table=table,
-            effects=dict(zip(self.pairs, effects, strict=True)),
+            effects=dict(zip(groups.pairs, effects, strict=True)),
             covariance=pd.DataFrame(total_variance(values, covariances), index, index),
             means=self.means,
             joint_test=pd.Series(wald_test(values[:, base], covariances[:, base][:, :, base], df)),
@@ -103,12 +81,12 @@ def between_subgroups(subgroups: list[Findings], contrast: int) -> tuple[list[Ef
         return [], np.nan
     differences, covariances = [], []
     against_first = np.column_stack([-np.ones(len(subgroups) - 1), np.eye(len(subgroups) - 1)])
-    for findings in zip(*(subgroup.each for subgroup in subgroups), strict=True):
-        sampling, effect = findings[0].estimator.sampling, findings[0].effects[contrast]
+    pair = subgroups[0].each[0].groups.contrasts[contrast]
+    for position, effects in enumerate(subgroups[0].apart):
+        sampling, effect = subgroups[0].each[position].sampling, effects[contrast]
         # Under its old name, a difference of risk differences would be held within [-1, 1].
         effect = replace(effect, contrast=f"subgroups' {effect.contrast}")
-        pair = findings[0].groups.contrasts[contrast]
-        first, *later = parts = [finding.estimator.contrast(*pair) for finding in findings]
+        first, *later = parts = [one.each[position].contrast(*pair) for one in subgroups]
         row = []
         for part in later:
             value = part.value - first.value
@@ -124,19 +102,45 @@ def between_subgroups(subgroups: list[Findings], contrast: int) -> tuple[list[Ef
     return effects, wald_test(values, np.array(covariances), df)["p_value"]
 
 
+def joint_p_value(estimates: Sequence[Sequence[tuple[Sampling, Influenced]]]) -> float:
+    """That all of some estimates are 0. Each is given in every imputation."""
+    each = [(row[0][0], [part for _, part in row]) for row in zip(*estimates, strict=True)]
+    values = np.array([[part.value for part in parts] for _, parts in each])
+    covariances = np.array([sampling.covariance(parts) for sampling, parts in each])
+    df = min(sampling.error(part)[1] for row in estimates for sampling, part in row)
+    return wald_test(values, covariances, df)["p_value"]
+
+
+def _covariance(estimator: Estimator, effects: list[Effect]) -> Floats:
+    """That of one data set's contrasts. Those without a standard error have none."""
+    groups, unknown = estimator.groups, np.isnan([effect.se for effect in effects])
+    arms, versus = np.eye(len(groups.levels))[np.transpose(groups.contrasts)]
+    of_means = np.nan_to_num(estimator.sampling.covariance(estimator.linked_means))
+    covariance = (arms - versus) @ of_means @ (arms - versus).T
+    return np.where(unknown | unknown[:, None], np.nan, covariance)
+
+
+def _mean_variances(estimator: Estimator) -> Floats:
+    if not (estimator.outcome.is_mean and estimator.uses_influence):
+        return np.full(len(estimator.offsets), np.nan)
+    variances = estimator.sampling.covariance(estimator.influenced_means).diagonal()
+    return np.where(estimator.groups.sizes < 2, np.nan, variances)
+
+
+def _effects(estimator: Estimator) -> list[Effect]:
+    concerns = tuple(shared_concerns(estimator))
+    return [_effect(estimator, *pair, concerns) for pair in estimator.groups.contrasts]
+
+
 def _effect(estimator: Estimator, arm: int, versus: int, concerns: tuple[str, ...]) -> Effect:
     groups, outcome, options = estimator.groups, estimator.outcome, estimator.options
     value, se, df, error = estimator.inferred(arm, versus)
     if np.isnan(se) or groups.sizes[[arm, versus]].min() < 2:
         se = np.nan
         warn("There are too few matched units for a standard error, so it is NaN.")
-    adjustment: str = options.adjustment
+    adjustment, adjusts = str(options.adjustment), options.adjustment != "none"
     is_ratio, (plain, offsets) = outcome.label.endswith("ratio"), estimator.plain
-    linear = (
-        np.nan
-        if adjustment == "none"
-        else estimator.contrast_of(estimator.linear_means, arm, versus)
-    )
+    linear = estimator.contrast_of(estimator.linear_means, arm, versus) if adjusts else np.nan
     return Effect(
         outcome=outcome.name,
         estimand=groups.estimand,
@@ -145,7 +149,7 @@ def _effect(estimator: Estimator, arm: int, versus: int, concerns: tuple[str, ..
         se=se,
         unadjusted=_shown(estimator.contrast_of(plain, arm, versus, offsets), is_ratio),
         level=options.level,
-        bias_adjusted=adjustment != "none",
+        bias_adjusted=adjusts,
         method=str(error),
         adjustment=type(options.bias_adjust).__name__ if adjustment == "regressor" else adjustment,
         linear=_shown(linear, is_ratio),

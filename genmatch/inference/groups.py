@@ -1,10 +1,11 @@
 """`MatchedGroups`: a matching as every estimate sees it, whatever its design and number of arms."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, MatchingError
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,6 +86,15 @@ class MatchedGroups:
         return self.match is None
 
     @cached_property
+    def restarts(self) -> list[Self]:
+        """The matchings of two groups that the search's other restarts lead to."""
+        others = []
+        for design in self.design.restarts:
+            with suppress(DataError), warnings.catch_warnings(action="ignore"):
+                others += [self.of(design.apply(self.match.sample))] if self.match else []
+        return others
+
+    @cached_property
     def members(self) -> Flags:
         """A row per group, which marks its units."""
         return np.asarray(self.codes == np.arange(len(self.levels))[:, None])
@@ -102,6 +114,11 @@ class MatchedGroups:
     def contrasts(self) -> list[tuple[int, int]]:
         """Every two groups, the later one first."""
         return [(arm, versus) for arm in range(len(self.levels)) for versus in range(arm)]
+
+    @property
+    def pairs(self) -> list[tuple[Hashable, Hashable]]:
+        """The levels in each of `contrasts`."""
+        return [(self.levels[arm], self.levels[versus]) for arm, versus in self.contrasts]
 
     @property
     def sizes(self) -> Ints:
@@ -152,17 +169,14 @@ class MatchedGroups:
             if self.sample.exact:
                 # Each period's remaining controls take on the weight of its remaining target.
                 strata = number_distinct(map(self.sample.column, self.sample.exact), len(target))
-                wanted, held = (
-                    np.bincount(strata, part)[strata] for part in (target, weights - target)
-                )
-                weights = (weights - target) * wanted / held.clip(1e-300) + (
-                    target := target * (held > 0)
-                )
+                controls = weights - target
+                wanted, held = (np.bincount(strata, part)[strata] for part in (target, controls))
+                target = target * (held > 0)
+                weights = target + controls * wanted / held.clip(1e-300)
             return replace(self, target=target, weights=weights)
-        cells = Cells.of_equal(
-            [self.pairing.cells.of_unit, seeking, supplying], self.sample.weights
-        )
-        pairing, n_groups = self.pairing.split(cells), len(self.levels)
+        pairing, n_groups = self.pairing, len(self.levels)
+        cells = Cells.of_equal([pairing.cells.of_unit, seeking, supplying], self.sample.weights)
+        pairing = pairing.split(cells)
         is_kept = seeking[cells.first][pairing.seekers] & supplying[cells.first][pairing.partners]
         needs = pairing.seekers * n_groups + self.codes[cells.first][pairing.partners]
         before, after = (
@@ -220,3 +234,12 @@ def in_imputation(position: int, n_imputations: int) -> Iterator[None]:
         if n_imputations == 1:
             raise
         raise type(error)(f"In imputation {position + 1} of {n_imputations}: ", error) from error
+
+
+def in_each(find: Callable[..., Found], *by_imputation: Sequence[Any]) -> list[Found]:
+    """`map`, with errors that name their imputation."""
+    found = []
+    for position, arguments in enumerate(zip(*by_imputation, strict=True)):
+        with in_imputation(position, len(by_imputation[0])):
+            found.append(find(*arguments))
+    return found

@@ -13,10 +13,12 @@ import numpy as np
 from scipy import special
 
 from fitness.toolkit import effective_size
+from genmatch.inference.adjustment import squared_predictions
 from genmatch.inference.estimated_score import with_fitted_overlap
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.options import EstimateOptions, Regressor
+from genmatch.inference.outcome import Outcome
 from genmatch.inference.predictors import Predictors
 from genmatch.inference.reading import is_zero_or_one
 from genmatch.inference.regressor import CrossFitted, cross_fitted
@@ -42,7 +44,7 @@ class GroupMeans:
         """A group's adjusted mean, which needs less work than its error."""
         target, weights = groups.target / groups.target.sum(), groups.shares[code]
         value = self._mean(weights)
-        if self._is_observed(target, weights):
+        if _is_own_target(target, weights):
             return float(self._bounded(np.array(value)))
         fitted = self._predicted(groups, code)
         shift = float(self._net(target - weights) @ fitted)
@@ -51,33 +53,34 @@ class GroupMeans:
             return self.top * _shifted_risk(*risks, size=effective_size(weights))
         return value + shift
 
-    def adjusted(self, groups: MatchedGroups, code: int) -> Influenced:
+    def adjusted(self, groups: MatchedGroups, code: int, of_population: bool) -> Influenced:
         """The same with its influence values, and the bias that may remain."""
         target, weights = groups.target / groups.target.sum(), groups.shares[code]
         value = self.value(groups, code)
-        if self._is_observed(target, weights):
+        # A sample's effect needs even the noise of a group that is its own target.
+        if of_population and _is_own_target(target, weights):
             return self._observed(value, weights)
-        model = self._model(code)
+        model = self.model(code)
         correction, bias, bias_variance = model.implied_weights(self._net(target - weights))
         if np.ptp(groups.sample.weights):
             bias += self._ratio_bias(groups, weights, self.known - model.fitted)
         is_users = self.options.adjustment == "regressor"
         expected = self._predicted(groups, code) if is_users else self._bounded(model.expected)
-        mean = self._modelled(value, target, weights + correction, expected)
+        mean = self._modelled(value, target, weights + correction, expected, of_population)
         return replace(mean.widened(bias_variance), bias=bias)
 
     def weighted(
-        self, groups: MatchedGroups, code: int, weights: Floats, value: float
+        self, groups: MatchedGroups, code: int, weights: Floats, value: float, of_population: bool
     ) -> Influenced:
         """The same for a mean that is given, with its weights. The model only finds its noise."""
         target = groups.target / groups.target.sum()
         if groups.design.is_for_overlap and groups.design.matches_on_score:
             return with_fitted_overlap(self._observed(value, weights), groups.sample)
         is_plain = self.options.adjustment == "none" and groups.pairing is None
-        if is_plain or self._is_observed(target, weights):
+        if is_plain or (of_population and _is_own_target(target, weights)):
             return self._observed(value, weights)
-        model = self._model(code)
-        mean = self._modelled(value, target, weights, self._bounded(model.expected))
+        model = self.model(code)
+        mean = self._modelled(value, target, weights, self._bounded(model.expected), of_population)
         return mean.widened(float((target - weights) @ self._bounded(model.fitted)) ** 2)
 
     def _ratio_bias(self, groups: MatchedGroups, weights: Floats, residuals: Floats) -> float:
@@ -92,7 +95,7 @@ class GroupMeans:
         return -float(weights * deviations @ ((sizes - 1) / others))
 
     def _predicted(self, groups: MatchedGroups, code: int) -> Floats:
-        model = self._model(code)
+        model = self.model(code)
         if self.options.adjustment != "regressor":
             return self._bounded(model.fitted)
         if code not in self._cross_fitted:
@@ -101,20 +104,16 @@ class GroupMeans:
             self._cross_fitted[code] = cross_fitted(regressor, *data)
         return self._bounded(self._cross_fitted[code].for_pairs(groups.pairs_into(code)))
 
-    def _is_observed(self, target: Floats, weights: Floats) -> bool:
-        """Whether the group is its own target. A sample's effect still needs that group's noise."""
-        return self.options.target == "population" and np.allclose(target, weights, 1e-9, 0)
-
     def _observed(self, value: float, weights: Floats) -> Influenced:
         influence = self.sampling.deviations(weights, self.known)
         mean = Influenced(value=float(value), influence=influence, weights=weights)
         return self._with_unseen_events(mean, np.full(len(weights), self._mean(weights)))
 
     def _modelled(
-        self, value: float, target: Floats, weights: Floats, fitted: Floats
+        self, value: float, target: Floats, weights: Floats, fitted: Floats, of_population: bool
     ) -> Influenced:
         influence = weights * (self.known - fitted)
-        if self.options.target == "population":
+        if of_population:
             influence += self.sampling.deviations(target, fitted)
         mean = Influenced(value=float(value), influence=influence, weights=weights)
         return self._with_unseen_events(mean, fitted)
@@ -141,12 +140,15 @@ class GroupMeans:
         kept = np.abs(imbalance) * (np.sign(imbalance) * np.sign(net) > 0)
         return net * (kept / np.where(net == 0, 1, cells.total(kept)[cells.of_unit]))
 
-    def _model(self, code: int) -> OutcomeModel:
+    def model(self, code: int) -> OutcomeModel:
         if code not in self._models:
+            groups = self.predictors.groups
             if self.options.is_modelled:
-                model = OutcomeModel(self._curved, code, levels_off=self.is_risk)
+                model = OutcomeModel(
+                    self._curved, code, groups.weights > 0, levels_off=self.is_risk
+                )
             else:
-                members = self.predictors.groups.members[[code]]
+                members = groups.members[[code]]
                 line = Regressions(self.predictors.inputs, self.outcome, members, curved=False)
                 model = OutcomeModel(line, 0)
             self._models[code] = model
@@ -158,18 +160,48 @@ class GroupMeans:
 
 
 class Fits:
-    """The models of one data set's outcomes, which its subgroups share wherever their values agree."""
+    """What one outcome's subgroups share in one data set: models, wherever their values agree."""
 
-    def __init__(self, predictors: Predictors, options: EstimateOptions) -> None:
-        self.predictors, self.options = predictors, options
+    def __init__(self, predictors: Predictors, outcome: Outcome, options: EstimateOptions) -> None:
+        self.predictors, self.outcome, self.options = predictors, outcome, options
         self._latest: list[GroupMeans] = []
+        self._regressors: tuple[Floats | None, Floats] | None = None
 
-    def of(self, outcome: Floats, is_risk: bool) -> GroupMeans:
-        same = (fit for fit in self._latest if np.array_equal(fit.outcome, outcome, equal_nan=True))
-        fit = next(same, None) or GroupMeans(self.predictors, outcome, self.options, is_risk)
+    def of(self, values: Floats) -> GroupMeans:
+        values, is_risk = np.where(self.outcome.outliers, np.nan, values), self.outcome.is_risk
+        same = (fit for fit in self._latest if np.array_equal(fit.outcome, values, equal_nan=True))
+        fit = next(same, None) or GroupMeans(self.predictors, values, self.options, is_risk)
         # Models are large, and an estimate needs at most two.
         self._latest = [fit, *(other for other in self._latest if other is not fit)][:2]
         return fit
+
+    def regressors(self, values: Floats) -> Floats:
+        """The linear adjustment's columns, for an outcome with these linearised values."""
+        groups, outcome = self.predictors.groups, self.outcome
+        bent = values if outcome.measured is None else outcome.measured
+        key = bent if outcome.is_risk or not outcome.is_mean else None
+        if self._regressors is None or self._regressors[0] is not key:
+            columns = [groups.sample.covariates.values]
+            if key is not None:
+                fitted_in = groups.members[groups.supplying]
+                if len(fitted_in) > 2:  # Many arms' squares would be nearly collinear.
+                    fitted_in = np.array([fitted_in.any(axis=0)])
+                columns.append(squared_predictions(columns[0], bent, fitted_in))
+            self._regressors = key, np.hstack([*columns, self.predictors.subgroups.indicators])
+        return self._regressors[1]
+
+    @cached_property
+    def ranges(self) -> dict[int, tuple[Floats, Floats, Floats, int]]:
+        """By supplying group: the balance columns' minima, maxima and SDs where known, and the count."""
+        groups, ranges = self.predictors.groups, {}
+        for code in groups.supplying:
+            seen = groups.sample.balance.values[groups.members[code] & self.outcome.known]
+            ranges[code] = seen.min(axis=0), seen.max(axis=0), seen.std(axis=0), len(seen)
+        return ranges
+
+
+def _is_own_target(target: Floats, weights: Floats) -> bool:
+    return np.allclose(target, weights, 1e-9, 0)
 
 
 def _shifted_risk(risk: float, predicted: float, shift: float, *, size: float) -> float:

@@ -6,8 +6,8 @@ estimate by at most √(σ² E α²) √(R²y R²α / (1 − R²α)) (Chernozhuk
 Syrgkanis).
 """
 
-from copy import copy
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,9 +16,8 @@ import pandas as pd
 from genmatch.data.named import term_named
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimator import Estimator
-from genmatch.inference.findings import Finding, Findings
+from genmatch.inference.findings import Findings
 from genmatch.inference.outcome import Link
-from genmatch.inference.pooling import pooled
 from genmatch.presentation import drawing
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError
@@ -29,11 +28,12 @@ if TYPE_CHECKING:
 
 Share = float | Floats
 SHARES = ["outcome_share", "treatment_share"]
+STRENGTHS = ["robustness_value", "robustness_value_interval", "e_value", "e_value_interval"]
 # The log of a risk ratio is about this multiple of a standardised difference (VanderWeele and Ding).
 LOG_RISK_PER_SD = 0.91
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Sensitivity:
     """How strong a hidden covariate would have to be to explain an effect away.
 
@@ -43,7 +43,7 @@ class Sensitivity:
         The difference in means, or the hazard ratio, that is at stake.
     robustness_value, robustness_value_interval
         The share of the residual variance of both outcome and treatment that the covariate must
-        explain to take the estimate, or its interval, to 0. They are NaN for a time to event.
+        explain to take the estimate, or its interval, to 0. They are NaN for a ratio of rates.
     e_value, e_value_interval
         The risk ratio by which it must be tied to both to do the same.
     scale, shares
@@ -104,7 +104,7 @@ class Sensitivity:
         True
         """
         if self.shares is None:
-            raise OptionError("A time to event has E-values, and no bounds by variance explained.")
+            raise OptionError("A ratio of rates has E-values, and no bounds by variance explained.")
         is_share = (outcome_share >= 0) & (outcome_share <= 1) & (treatment_share >= 0)
         if not np.all(is_share & (treatment_share < 1)):
             raise OptionError("Each share must lie from 0 to 1, and the treatment's below 1.")
@@ -129,11 +129,33 @@ class Sensitivity:
         worst = self.bounds(up, across)[end]
         for levels, colour in ((8, drawing.GREY), ([0], drawing.VERMILION)):
             ax.contour(across, up, worst, levels, colors=colour, linestyles="solid").clabel()
-        ax.scatter(*shown.to_numpy().T, color=drawing.BLUE, clip_on=False)
-        for name, *place in shown.itertuples():
-            ax.annotate(drawing.literal(name), tuple(place), (4, 4), textcoords="offset points")
+        for (name, *place), marker in zip(shown.itertuples(), "os^Dv", strict=False):
+            ax.plot(*place, marker, color=drawing.BLUE, clip_on=False, label=drawing.literal(name))
+        ax.legend(title="As strong as", loc="upper right", framealpha=1)
         ax.set(xlabel="Share of the treatment explained", ylabel="Share of the outcome explained")
         return ax
+
+    def __repr__(self) -> str:
+        strengths = ", ".join(f"{name} {getattr(self, name):.3g}" for name in STRENGTHS)
+        lines = [explained_away(self, str(self.effect.outcome)), strengths]
+        if self.table is not None:
+            lines += [f"critical_gamma {self.critical_gamma:.3g} ({self.test})", str(self.table)]
+        return "\n".join(lines)
+
+
+def explained_away(found: Sensitivity, subject: str, shown: Callable[[Hashable], str] = str) -> str:
+    """One sentence on what it would take. `shown` gives a covariate's name."""
+    needs = f"be tied to both treatment and outcome by a risk ratio of {found.e_value:.2f} (the E-value)"
+    if found.shares is not None:
+        name, strongest = next(found.benchmarks.iterrows())
+        needs = (
+            f"explain {found.robustness_value:.1%} of the remaining variation in both treatment and "
+            f"outcome, where the strongest measured one, {shown(name)}, explains "
+            f"{strongest['treatment_share']:.1%} and {strongest['outcome_share']:.1%}"
+        )
+    low, high = found.effect.ci
+    already = ", whose interval already includes no effect" * (low <= found.effect.is_ratio <= high)
+    return f"To explain away the estimate for {subject}{already}, a hidden covariate must {needs}."
 
 
 def robustness(
@@ -142,12 +164,14 @@ def robustness(
     """`ratios` are the effect and the ends of its interval, as risk ratios."""
     with np.errstate(divide="ignore", invalid="ignore"):
         strong = np.exp(_from_zero(*np.log(ratios)))
-        needed = 2 / (1 + np.hypot(1, 2 * scale / _from_zero(effect.estimate, *effect.ci)))
-    e_values = strong + np.sqrt(strong * (strong - 1))
-    return Sensitivity(
-        effect=effect, robustness_value=float(needed[0]), robustness_value_interval=float(needed[1]),
-        e_value=float(e_values[0]), e_value_interval=float(e_values[1]), scale=scale, shares=shares,
-    )  # fmt: skip
+        needed = 2 / (1 + np.hypot(1, 2 * scale / _from_zero(*with_ends(effect))))
+    values = *needed, *(strong + np.sqrt(strong * (strong - 1)))
+    strengths: dict[str, Any] = dict(zip(STRENGTHS, map(float, values), strict=True))
+    return Sensitivity(effect=effect, scale=scale, shares=shares, **strengths)
+
+
+def with_ends(effect: Effect) -> Floats:
+    return np.array([effect.estimate, *effect.ci])
 
 
 def _from_zero(estimate: float, low: float, high: float) -> Floats:
@@ -155,53 +179,47 @@ def _from_zero(estimate: float, low: float, high: float) -> Floats:
     return np.array([abs(estimate), np.max([low, -high, 0])])
 
 
-def sensitivity_of(findings: Findings, contrast: int, effect: Effect) -> Sensitivity:
-    """From the fitted analysis of an outcome's means."""
-    first = findings.each[0].estimator
-    difference = _compared(findings, contrast, "difference") if effect.is_ratio else effect
-    scales, sds, shares = zip(*(_exposure(each, contrast) for each in findings.each), strict=True)
-    if not first.outcome.is_risk and not effect.is_ratio:
-        logs = LOG_RISK_PER_SD * np.array([effect.estimate, *effect.ci]) / (np.mean(sds) or np.nan)
-        ratios = np.exp(logs.clip(-300, 300))
-    elif all(each.estimator.means.min() > 0 for each in findings.each):
-        ratio = effect if first.outcome.link == "ratio" else _compared(findings, contrast, "ratio")
-        ratios = np.array([ratio.estimate, *ratio.ci])
-    else:
-        ratios = np.full(3, np.nan)
-    averaged = pd.concat(shares).groupby(level=0, sort=False).mean()
-    return robustness(difference, ratios, float(np.mean(scales)), averaged)
+def sensitivities(findings: Findings) -> list[Sensitivity]:
+    """One for each contrast. Quantiles and SDs have none, and a ratio of rates only its E-values."""
+    outcome, adjustment = findings.each[0].outcome, findings.each[0].options.spelled_adjustment
+    if not outcome.is_mean:
+        return [robustness(one, with_ends(one)) for one in findings.effects if one.is_ratio]
+
+    def compared_by(link: Link) -> list[Effect]:
+        if link == outcome.link:
+            return findings.effects
+        usual = {"bias_adjust": adjustment, "method": None, "variance_neighbors": None}
+        return findings.varied(link=link, **usual).effects
+
+    is_ratio = outcome.is_risk or outcome.link == "ratio"
+    has_ratio = is_ratio and all(one.means.min() > 0 for one in findings.each)
+    found, as_ratios = [], compared_by("ratio") if has_ratio else []
+    for at, effect in enumerate(compared_by("difference")):
+        scales, sds, shares = zip(*(_exposure(one, at) for one in findings.each), strict=True)
+        ratios = with_ends(as_ratios[at]) if has_ratio else np.full(3, np.nan)
+        if not is_ratio:
+            logs = LOG_RISK_PER_SD * with_ends(effect) / (np.mean(sds) or np.nan)
+            ratios = np.exp(logs.clip(-300, 300))
+        averaged = pd.concat(shares).groupby(level=0, sort=False).mean()
+        found.append(robustness(effect, ratios, float(np.mean(scales)), averaged))
+    return found
 
 
-def _compared(findings: Findings, contrast: int, link: Link) -> Effect:
-    """The same two means by their difference, or their ratio."""
-    effects = []
-    for each in findings.each:
-        outcome = copy(each.estimator.outcome)
-        outcome.link = link
-        estimator = Estimator(each.groups, outcome, each.estimator.fits)
-        found = estimator.contrast(*each.groups.contrasts[contrast])
-        se, df = estimator.sampling.error(found)
-        value = float(np.exp(found.value)) if link == "ratio" else found.value
-        effect = replace(each.effects[contrast], contrast=link, unadjusted=np.nan, linear=np.nan)
-        effects.append(replace(effect, estimate=value, se=se, df=df))
-    return pooled(effects)
-
-
-def _exposure(finding: Finding, contrast: int) -> tuple[float, float, pd.DataFrame]:
+def _exposure(estimator: Estimator, contrast: int) -> tuple[float, float, pd.DataFrame]:
     """√(σ² E α²), the matched outcomes' SD, and each covariate's shares of σ² and of E α².
 
     A share is what a covariate's columns and their squares add to a regression within each group.
+    In a large group, the units that its model learned from stand for all.
     """
-    estimator, groups, sample = finding.estimator, finding.groups, finding.groups.sample
-    pair, known = list(groups.contrasts[contrast]), ~np.isnan(estimator.residuals)
+    groups, sample, residuals = estimator.groups, estimator.groups.sample, estimator.residuals
+    pair, known = groups.contrasts[contrast], estimator.outcome.known & ~estimator.outcome.outliers
     one, other = (estimator.influenced_means[code].weights for code in pair)
     weights = sample.weights * known / (sample.weights @ known)
     representer = np.divide(one - other, weights, out=np.zeros(len(known)), where=known)
-    totals = weights @ np.nan_to_num(np.column_stack([estimator.residuals, representer])) ** 2
     responses = np.column_stack([np.nan_to_num(estimator.values), representer])
     variances = [np.cov(responses[:, 0], aweights=groups.shares[code], ddof=0) for code in pair]
 
-    values, sources = sample.balance.values, sample.balance.sources
+    values, sources = sample.balance.values[~np.isnan(residuals)], sample.balance.sources
     is_inside = (values > values.min(axis=0)) & (values < values.max(axis=0))
     curved = np.flatnonzero(is_inside.any(axis=0))
     blocks: dict[str, list[int]] = {}
@@ -209,15 +227,18 @@ def _exposure(finding: Finding, contrast: int) -> tuple[float, float, pd.DataFra
         term = term_named(sample, sources[column])
         for name in term.variables if term else [sources[column]]:
             blocks.setdefault(str(name), []).append(place)
-    gains = np.zeros((len(blocks), 2))
-    for members in groups.members & known:
-        own, axes = weights[members], values[members] - values[members.argmax()]
+    gains, totals = np.zeros((len(blocks), 2)), np.array([0, weights @ representer**2])
+    for members in groups.members:
+        units = np.flatnonzero(members & ~np.isnan(residuals))
+        own = weights[units] * (weights @ members) / weights[units].sum()
+        totals[0] += own @ residuals[units] ** 2
+        axes = sample.balance.values[units] - sample.balance.values[units[0]]
         axes -= own @ axes / own.sum()
         axes = np.hstack([axes, axes[:, curved] ** 2 - own @ axes[:, curved] ** 2 / own.sum()])
         axes *= np.sqrt(own[:, None] / (own @ axes**2 + 1e-300))
         # The slight ridge lets a category keep all of its levels.
         inverse = np.linalg.inv(axes.T @ axes + 1e-8 * np.eye(axes.shape[1]))
-        slopes = inverse @ (axes.T @ (np.sqrt(own[:, None]) * responses[members]))
+        slopes = inverse @ (axes.T @ (np.sqrt(own[:, None]) * responses[units]))
         for gain, block in zip(gains, blocks.values(), strict=True):
             precision = np.linalg.inv(inverse[block][:, block])
             gain += (slopes[block] * (precision @ slopes[block])).sum(axis=0)

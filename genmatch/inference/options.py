@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal, NamedTuple, Protocol, TypedDict, get_args
+from typing import Literal, Protocol, TypedDict, get_args
 
 import numpy as np
 
-from genmatch.inference.effect import ErrorMethod, Method, Target
+from genmatch.inference.effect import Method, Target
 from genmatch.inference.groups import HoldsGroups, MatchedGroups, groups_of
 from genmatch.results.design import Inference
 from genmatch.results.match import Match
@@ -161,25 +161,6 @@ class EstimateOptions:
         idle = self.idle(matched)
         in_full = vars(self) | {"bias_adjust": self.spelled_adjustment}
         return {name: value for name, value in in_full.items() if name not in idle}  # type: ignore[return-value]
-
-
-class Estimated(NamedTuple):
-    estimate: float
-    se: float
-    method: ErrorMethod
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Settings:
-    """How a published formula is applied. `regressors` is None without bias adjustment."""
-
-    regressors: Floats | None
-    variance_neighbors: int
-    method: ErrorMethod
-
-    @property
-    def of_population(self) -> bool:
-        return self.method.target == "population"
 
 
 def _require_adjustment(value: object) -> None:

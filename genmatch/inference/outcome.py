@@ -55,8 +55,6 @@ class Outcome(ABC):
         Whether that mean lies in [0, 1].
     is_influence
         Whether `linearised` gives influence values, which disjoint sets need only add up.
-    lead
-        In a panel, its period. Units leave leads by design, and the negative ones are placebos.
     """
 
     name: Hashable
@@ -67,7 +65,6 @@ class Outcome(ABC):
     is_mean = True
     is_risk = False
     is_influence = False
-    lead: int | None = None
 
     @abstractmethod
     def linearised(self, groups: MatchedGroups) -> Linearised:

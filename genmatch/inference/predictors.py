@@ -10,8 +10,8 @@ import pandas as pd
 
 from genmatch.data.cells import Cells, number_distinct
 from genmatch.data.named import look_up
-from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Sampling, further_strata
+from genmatch.inference.subgroups import Subgroups
 from genmatch.models.inputs import MOST_VALUES, Inputs
 from genmatch_core.arrays import Flags, Floats, Ints
 
@@ -20,15 +20,11 @@ FEW_LEVELS, MOST_LEVELS = 50, 300
 
 
 class Predictors:
-    """One data set's columns, prepared once for all of its outcomes.
+    """One data set's columns, prepared once for all of its outcomes and subgroups."""
 
-    Where it is split into `subgroups`, those are the indicators that the other columns lack.
-    """
-
-    def __init__(self, groups: MatchedGroups, seed: int, subgroups: Floats | None = None) -> None:
-        self.groups, self.seed, self.sampling = groups, seed, Sampling.of(groups)
-        self.is_split = subgroups is not None
-        self.subgroups = np.zeros((len(groups.codes), 0)) if subgroups is None else subgroups
+    def __init__(self, subgroups: Subgroups, seed: int) -> None:
+        self.subgroups, self.groups, self.seed = subgroups, subgroups.whole, seed
+        self.sampling = Sampling.of(self.groups)
 
     @cached_property
     def values(self) -> Floats:
@@ -42,7 +38,7 @@ class Predictors:
                 columns.append(1.0 * (levels[:, None] == np.arange(levels.max() + 1)))
             if codes.max() >= FEW_LEVELS:
                 columns += _level_means(codes, sample.balance.values, self.groups.members)
-        return np.hstack([*columns, self.subgroups])
+        return np.hstack([*columns, self.subgroups.indicators])
 
     @cached_property
     def inputs(self) -> Inputs:

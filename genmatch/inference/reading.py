@@ -25,7 +25,7 @@ def check_outcome(sample: Sample, outcome: Hashable, constrained: Iterable[Hasha
 
 def require_untimed(sample: Sample) -> None:
     """Refuse an outcome that would ignore when treatment started."""
-    if sample.timing is not None:
+    if sample.timing and (sample.exact or sample.windows):
         raise DataError(sample.timing.analysis)
 
 

@@ -3,30 +3,15 @@
 import numpy as np
 
 from genmatch.inference.adjustment import varying_axes, warn_unreached
+from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
-from genmatch.inference.options import Estimated, Settings
 from genmatch_core.arrays import Floats
 
 
-def robust(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
-    """The treatment's coefficient, with its HC3 standard error."""
-    estimate, influence = _regress(matched, outcome, settings, leverage_power=1.0)
-    return Estimated(estimate, float(np.linalg.norm(influence)), settings.method)
-
-
-def clustered(matched: MatchedGroups, outcome: Floats, settings: Settings) -> Estimated:
-    """The same coefficient, with errors clustered on the matched set (Abadie and Spiess 2022)."""
-    estimate, influence = _regress(matched, outcome, settings, leverage_power=0.5)
-    assert matched.pairing is not None
-    sets = matched.pairing.sets[matched.weights > 0]
-    se = np.linalg.norm(np.bincount(sets, influence)) if np.ptp(sets) else np.nan
-    return Estimated(estimate, float(se), settings.method)
-
-
-def _regress(
-    matched: MatchedGroups, outcome: Floats, settings: Settings, leverage_power: float
-) -> tuple[float, Floats]:
-    """The coefficient, and each used unit's influence on it.
+def regress(
+    matched: MatchedGroups, outcome: Floats, regressors: Floats | None, method: ErrorMethod
+) -> tuple[float, float]:
+    """The treatment's coefficient, with its HC3 error or that of Abadie and Spiess (2022).
 
     The adjustment gives each group its own slopes, on covariates centred at the focal mean, so
     that the coefficient is the effect for the focal units.
@@ -38,25 +23,27 @@ def _regress(
     focal = weights * matched.focal[used]
     focal /= focal.sum()
     columns, contrasts = [np.column_stack([treated, np.ones(len(treated))])], []
-    for group, sign in ((treated, 1), (~treated, -1)):
-        if settings.regressors is None:
-            break
-        axes, unreached = varying_axes(settings.regressors[used], weights * group, focal)
-        warn_unreached(sample, unreached)
-        axes -= focal @ axes
-        columns.append(axes * group[:, None])
-        contrasts.append(sign * axes)
+    if regressors is not None:
+        for group, sign in ((treated, 1), (~treated, -1)):
+            axes, unreached = varying_axes(regressors[used], weights * group, focal)
+            warn_unreached(sample, unreached)
+            axes -= focal @ axes
+            columns.append(axes * group[:, None])
+            contrasts.append(sign * axes)
     roots = np.sqrt(weights / weights.mean())
     design = np.hstack(columns) * roots[:, None]
     fit = OLS(outcome[used] * roots, design, hasconst=True).fit()
     inverse = fit.model.pinv_wexog
     # A unit that its own column fits exactly has no residual to inflate.
     unexplained = 1 - np.einsum("ij,ji->i", design, inverse)
-    influence = (
-        inverse[0] * fit.resid / np.where(unexplained > 1e-9, unexplained, np.inf) ** leverage_power
-    )
-    if contrasts and settings.of_population:
+    power = 0.5 if method.kind == "clustered" else 1
+    influence = inverse[0] * fit.resid / np.where(unexplained > 1e-9, unexplained, np.inf) ** power
+    if contrasts and method.target == "population":
         # The focal mean is itself an estimate, which matters when effects vary with the covariates.
         influence += focal * (np.hstack(contrasts) @ fit.params[2:])
-    is_saturated = min(unexplained[treated].max(), unexplained[~treated].max()) <= 1e-9
-    return float(fit.params[0]), influence * (np.nan if is_saturated else 1)
+    has_error = min(unexplained[treated].max(), unexplained[~treated].max()) > 1e-9
+    if method.kind == "clustered":
+        assert matched.pairing is not None
+        sets = matched.pairing.sets[used]
+        influence, has_error = np.bincount(sets, influence), has_error and np.ptp(sets) > 0
+    return float(fit.params[0]), float(np.linalg.norm(influence)) if has_error else np.nan

@@ -1,6 +1,6 @@
 """Rosenbaum's (2002) bounds on what hidden bias could do to disjoint matched sets."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -36,6 +36,8 @@ def rosenbaum_bounds(
     alternative = "two-sided" if alternative is None else alternative
     require_choice("alternative", alternative, get_args(Alternative))
     signs = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
+    if isinstance(matched, Sequence):
+        raise DataError("Rosenbaum's bounds cannot be pooled. Give one imputation's matching.")
     require_unclustered((matched := as_match(matched)).sample)
     values = outcome_values(matched, outcome)[matched.unit_weights > 0]
     sets, is_single, turned = _sets(matched)

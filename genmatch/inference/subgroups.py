@@ -1,15 +1,16 @@
 """Subgroups of the target: who is in each, and how well each is balanced."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import first, is_text
 from genmatch.data.expressions import Source, column_of, name_of
-from genmatch.inference.groups import MatchedGroups, in_imputation
+from genmatch.inference.groups import MatchedGroups, in_each
 from genmatch.results.characteristics import smd_scales
 from genmatch.results.concerns import POOR_SMD
 from genmatch_core.arrays import Floats, Ints
@@ -23,48 +24,33 @@ NO_VALUE = "(no value)"
 
 @dataclass(frozen=True, eq=False)
 class Subgroups:
-    """The subgroups of one `by`. Each data set has a row of `codes`: positions in `levels`, or −1.
+    """Those of one `by` in one data set, with each unit's position in `levels`, or −1, as `codes`.
 
-    `is_declared` says that they are a covariate or are matched exactly, and so need no indicators.
+    Without a `name`, everybody is in the one level None.
     """
 
-    name: Hashable
-    levels: list[Hashable]
-    codes: list[Ints]
-    is_column: bool
-    is_exact: bool
-    is_declared: bool
+    whole: MatchedGroups
+    name: Hashable = None
+    levels: Sequence[Hashable] = (None,)
+    codes: Ints | int = 0
+    is_column: bool = False
 
-    @classmethod
-    def all_of(cls, datasets: list[MatchedGroups], by: By) -> list[Self]:
-        sources = [by] if isinstance(by, pd.Series) else as_list(by)
-        splits = [cls.of(datasets, source) for source in sources]
-        if len({split.name for split in splits}) < len(splits):
-            raise OptionError(Option("by"), " names the same subgroups twice. Give each once.")
-        return splits
+    @property
+    def is_exact(self) -> bool:
+        return self.is_column and self.name in as_list(self.whole.design.options.exact)
 
-    @classmethod
-    def of(cls, datasets: list[MatchedGroups], by: Source) -> Self:
-        sample, name, columns = datasets[0].sample, name_of(by, "subgroup"), []
-        is_column = not isinstance(by, pd.Series) and by in sample.data.columns
-        if is_column and by == sample.treatment:
-            raise DataError(Option("by"), f" names the treatment {by!r}. Name a covariate.")
-        for position, groups in enumerate(datasets):
-            with in_imputation(position, len(datasets)):
-                columns.append(_labels(groups, by, name))
-        labels = _categories(pd.concat(columns), name)
-        codes = np.split(labels.codes.astype(np.int64), np.cumsum(list(map(len, columns)))[:-1])
-        is_exact = is_column and by in as_list(datasets[0].design.options.exact)
-        is_declared = is_exact or (is_column and by in sample.covariates.sources)
-        return cls(name, labels.categories.tolist(), codes, is_column, is_exact, is_declared)
-
-    def indicators(self, position: int) -> Floats:
+    @cached_property
+    def indicators(self) -> Floats:
         """Those that the covariates and strata lack, by which matches across subgroups show."""
-        levels = np.arange(0 if self.is_declared else len(self.levels))
-        return np.asarray(1.0 * (self.codes[position][:, None] == levels))
+        is_covariate = self.is_column and self.name in self.whole.sample.covariates.sources
+        if self.name is None or self.is_exact or is_covariate:
+            return np.zeros((len(self.whole.codes), 0))
+        return np.asarray(1.0 * np.equal.outer(self.codes, range(len(self.levels))))
 
-    def part(self, groups: MatchedGroups, position: int, level: Hashable) -> MatchedGroups:
-        members = self.codes[position] == self.levels.index(level)
+    def part(self, groups: MatchedGroups, level: Hashable) -> MatchedGroups:
+        if self.name is None:
+            return groups
+        members = np.asarray(self.codes == self.levels.index(level))
         part = groups.within(members)
         if part.sizes.min() < 2 or not groups.members[:, members].any(axis=1).all():
             raise DataError(
@@ -74,24 +60,32 @@ class Subgroups:
             )
         return part
 
-    def smds(self, part: MatchedGroups, position: int) -> pd.Series:
+    def smds(self, part: MatchedGroups) -> pd.Series:
         """One subgroup's SMDs, over the whole sample's SDs. An arm is compared with the target."""
-        sample, indicators = part.sample, self.indicators(position)
-        values = np.hstack([sample.balance.values, indicators])
-        values -= values[0]
-        levels = self.levels[: indicators.shape[1]]
-        names = [*sample.balance.names, *(f"{self.name}[{level}]" for level in levels)]
-        index, means = pd.Index(names, name="covariate"), part.shares @ values
+        values, scale, index = self._terms
+        means = part.shares @ values
+        differences = means[1] - means[0]
         if part.has_arms:
-            scale = smd_scales(values, sample.weights, [part.focal], None)
-            differences = means[part.supplying] - np.average(values, 0, part.target)
+            differences = means[part.supplying] - part.target @ values / part.target.sum()
             arms = [part.levels[code] for code in part.supplying]
             index = pd.MultiIndex.from_product([arms, index], names=["arm", "covariate"])
-        else:
-            scale = replace(sample.to_balance(part.design.options.estimand), values=values).focal_sd
-            differences = means[1] - means[0]
         smds = pd.Series((differences / scale).ravel().round(12), index)
         return smds[~index.duplicated()]  # The indicators may be balance terms already.
+
+    @cached_property
+    def _terms(self) -> tuple[Floats, Floats, pd.Index]:
+        """The columns whose balance is shown, their SDs and their names."""
+        whole, sample = self.whole, self.whole.sample
+        values = np.hstack([sample.balance.values, self.indicators])
+        values -= values[0]
+        if whole.has_arms:
+            scale = smd_scales(values, sample.weights, [whole.focal], None)
+        else:
+            scale = replace(
+                sample.to_balance(whole.design.options.estimand), values=values
+            ).focal_sd
+        names = [*sample.balance.names, *(f"{self.name}[{level}]" for level in self.levels)]
+        return values, scale, pd.Index(names[: values.shape[1]], name="covariate")
 
     def imbalance(self, smds: dict[Hashable, pd.Series], among: str) -> Iterator[Advice]:
         """A concern, if any subgroup's absolute SMDs are poor."""
@@ -118,9 +112,32 @@ class Subgroups:
             )  # fmt: skip
 
 
-def averaged(each: list[pd.Series]) -> pd.Series:
+def splits_of(datasets: Sequence[MatchedGroups], by: By) -> list[list[Subgroups]]:
+    """For each source in `by`, its subgroups in each data set."""
+    sample, splits = datasets[0].sample, {}
+    for source in listed(by):
+        is_column = not isinstance(source, pd.Series) and source in sample.data.columns
+        if (name := name_of(source, "subgroup")) in splits:
+            raise OptionError(Option("by"), " names the same subgroups twice. Give each once.")
+        if is_column and source == sample.treatment:
+            raise DataError(Option("by"), f" names the treatment {name!r}. Name a covariate.")
+        columns = in_each(partial(_labels, by=source, name=name), datasets)
+        labels = _categories(pd.concat(columns), name)
+        codes = np.split(labels.codes.astype(np.int64), np.cumsum(list(map(len, columns)))[:-1])
+        splits[name] = [
+            Subgroups(groups, name, labels.categories.tolist(), own, is_column)
+            for groups, own in zip(datasets, codes, strict=True)
+        ]
+    return list(splits.values())
+
+
+def listed(sources: By) -> list[Source]:
+    return [sources] if isinstance(sources, pd.Series) else as_list(sources)
+
+
+def mean_smds(splits: Iterable[Subgroups], parts: Iterable[MatchedGroups]) -> pd.Series:
     """The mean over imputations, whose terms may differ."""
-    return pd.concat(each, axis=1, sort=False).mean(axis=1)
+    return pd.concat(list(map(Subgroups.smds, splits, parts)), axis=1, sort=False).mean(axis=1)
 
 
 def _labels(groups: MatchedGroups, by: Source, name: Hashable) -> pd.Series:

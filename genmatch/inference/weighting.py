@@ -12,16 +12,19 @@ def linear_weights(groups: MatchedGroups, regressors: Floats, *, by_pairs: bool)
 
     Abadie and Imbens regress on the matches alone, and other methods on a whole group.
     """
-    weights, zeros, target = groups.shares.copy(), np.zeros(len(regressors)), groups.target
+    weights, target, used = groups.shares.copy(), groups.target, np.flatnonzero(groups.weights)
+
+    def tilted(own: Floats, wanted: Floats) -> Floats:
+        tilts = np.ones(len(own))
+        tilts[used] = linear_fit(regressors[used], 0.0 * used, own[used], wanted[used]).tilt
+        return own * tilts
+
     for code in groups.supplying:
         members = groups.members[code]
-        if by_pairs and groups.pairing is not None:
-            if (matches := groups.pairing.as_partner * members).any():
-                tilt = linear_fit(regressors, zeros, matches, target * ~members).tilt
-                weights[code] = (target * members + matches * tilt) / target.sum()
-        else:
-            focal = groups.weights * groups.focal
-            weights[code] *= linear_fit(regressors, zeros, weights[code], focal).tilt
+        if not by_pairs or groups.pairing is None:
+            weights[code] = tilted(weights[code], groups.weights * groups.focal)
+        elif (matches := groups.pairing.as_partner * members).any():
+            weights[code] = (target * members + tilted(matches, target * ~members)) / target.sum()
     return weights
 
 

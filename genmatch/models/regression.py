@@ -139,42 +139,54 @@ class Regressions:
 class OutcomeModel:
     """One group's line and curve, mixed by their out-of-sample error.
 
-    One that `levels_off` is flat beyond the group's range.
-
-    Attributes
-    ----------
-    fitted
-        Every unit's prediction. It is one function of the covariates for all units, fitted on or
-        not, so that what a unit shares with its match cancels.
-    expected
-        The same, but such that a fitted unit's residual has the variance of its noise.
+    Only the `needed` units' predictions get the curve's part. One that `levels_off`
+    is flat beyond the group's range. `residuals` have the variance of the noise.
     """
 
-    def __init__(self, regressions: Regressions, code: int, *, levels_off: bool = False) -> None:
-        self.regressions, self.values = regressions, regressions.inputs.values
+    def __init__(
+        self,
+        regressions: Regressions,
+        code: int,
+        needed: Flags | bool = True,
+        *,
+        levels_off: bool = False,
+    ) -> None:
+        self.regressions, self.values, self.needed = regressions, regressions.inputs.values, needed
         self.group = group = regressions.groups[code]
         if levels_off:
             self.values = self.values.clip(group.values.min(axis=0), group.values.max(axis=0))
         self.line, self.curve = regressions.lines.get(group), regressions.curves.get(group)
         self.share = 0.0
         noise: Floats = np.zeros(len(group.units))
-        fitted: Floats = np.zeros(len(self.values))
         if self.line is not None:
             errors, noise = self.line.left_out(blocks := blocks_of(group.related))
-            fitted = self.line.intercept + self.values @ self.line.slopes[1:]
         if self.curve is not None:
             of_curve, curve_noise = self.curve.left_out(blocks)
             gain = (errors - of_curve) * group.weights
-            self.share = float(
-                np.clip(gain @ errors / max(gain @ (errors - of_curve), 1e-12), 0, 1)
-            )
-            slopes = regressions.basis.whitened(self.curve.slopes[1:], of_slopes=True)
-            parts = [self._raw(rows)[0] @ slopes for rows in chunks(np.arange(len(fitted)))]
-            fitted += self.share * (self.curve.intercept + np.concatenate(parts) - fitted)
+            best = gain @ errors / max(gain @ (errors - of_curve), 1e-12)
+            self.share = float(np.clip(best, 0, 1))
             noise += self.share * (curve_noise - noise)
-        self.fitted = group.centre + group.scale * fitted
-        self.expected = self.fitted.copy()
-        self.expected[group.units] = group.centre + group.scale * (group.outcome - noise)
+        self.residuals = group.scale * noise
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """One function for all units, fitted on or not, so that what matches share cancels."""
+        fitted = np.zeros(len(self.values))
+        if self.line is not None:
+            fitted += self.line.intercept + self.values @ self.line.slopes[1:]
+        if self.curve is not None:
+            slopes = self.regressions.basis.whitened(self.curve.slopes[1:], of_slopes=True)
+            for rows in chunks(np.flatnonzero(np.broadcast_to(self.needed, len(fitted)))):
+                curve = self.curve.intercept + self._raw(rows)[0] @ slopes
+                fitted[rows] += self.share * (curve - fitted[rows])
+        return np.asarray(self.group.centre + self.group.scale * fitted)
+
+    @cached_property
+    def expected(self) -> Floats:
+        """The same, but such that a unit that it learned from is left with its `residuals`."""
+        expected, group = self.fitted.copy(), self.group
+        expected[group.units] = group.centre + group.scale * group.outcome - self.residuals
+        return expected
 
     def implied_weights(self, imbalance: Floats) -> tuple[Floats, float, float]:
         """Each outcome's weight in `imbalance @ fitted`, and two measures of that sum's bias.

@@ -1,6 +1,5 @@
 """The outcomes of a censored time that are areas under its curve: a risk and a restricted mean."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -18,16 +17,13 @@ class AtHorizon(Outcome):
     """`origin` plus the sum over the times of the chance of no event, times `widths`."""
 
     origin: float
+    widths: Floats
     # The mean square of what one event changes.
     event_square: float
 
-    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
+    def __init__(self, follow_up: FollowUp, horizon: float) -> None:
         self.follow_up, self.horizon, self.known = follow_up, horizon, follow_up.known
-        self.name, self.is_influence = f"{follow_up.event} by {horizon:g}", not adjusts
-
-    @property
-    @abstractmethod
-    def widths(self) -> Floats: ...
+        self.name, self.is_influence = f"{follow_up.event} by {horizon:g}", not follow_up.adjusts
 
     def linearised(self, groups: MatchedGroups) -> Linearised:
         self.follow_up.require_followed(groups, self.horizon)
@@ -38,10 +34,8 @@ class AtHorizon(Outcome):
     def unadjusted(self, groups: MatchedGroups) -> Linearised:
         """Kaplan and Meier's estimate, or with competing events Aalen and Johansen's."""
         areas = [sets.area(self.widths) for sets in self.follow_up.risk_sets(groups)]
-        values, influences = zip(*areas, strict=True)
-        return Linearised.of_influence(
-            groups, self.origin + np.array(values), np.sum(influences, axis=0)
-        )
+        values, influences = map(np.array, zip(*areas, strict=True))
+        return Linearised.of_influence(groups, self.origin + values, influences.sum(axis=0))
 
     def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
         if self.is_risk:
@@ -63,22 +57,16 @@ class AtHorizon(Outcome):
 class Risk(AtHorizon):
     label, origin, event_square = "risk difference", 1.0, 1.0
 
-    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
-        super().__init__(follow_up, horizon, adjusts=adjusts)
-        self.is_risk = adjusts
-
-    @property
-    def widths(self) -> Floats:
-        return -1.0 * (np.arange(len(self.follow_up.times)) == self.follow_up.slot_of(self.horizon))
+    def __init__(self, follow_up: FollowUp, horizon: float) -> None:
+        super().__init__(follow_up, horizon)
+        self.is_risk = follow_up.adjusts
+        self.widths = -1.0 * (np.arange(len(follow_up.times)) == follow_up.slot_of(horizon))
 
 
 class RestrictedMean(AtHorizon):
     label, origin = "difference in restricted mean time", 0.0
 
-    def __init__(self, follow_up: FollowUp, horizon: float, *, adjusts: bool) -> None:
-        super().__init__(follow_up, horizon, adjusts=adjusts)
+    def __init__(self, follow_up: FollowUp, horizon: float) -> None:
+        super().__init__(follow_up, horizon)
         self.event_square = horizon**2 / 3
-
-    @property
-    def widths(self) -> Floats:
-        return np.diff(np.minimum(self.follow_up.times, self.horizon), append=self.horizon)
+        self.widths = np.diff(np.minimum(follow_up.times, horizon), append=horizon)

@@ -93,11 +93,8 @@ class Censoring:
     def _odds_of_loss(self, slot: int | Ints) -> Floats:
         """The odds against each unit's being followed up to a slot."""
         typical = self.of_censoring.baselines[self.codes, 2 * slot]
-        return np.asarray(
-            np.expm1(
-                np.minimum(self.of_censoring.cumulative(2 * slot), typical - np.log(LEAST_CHANCE))
-            )
-        )
+        own = np.minimum(self.of_censoring.cumulative(2 * slot), typical - np.log(LEAST_CHANCE))
+        return np.asarray(np.expm1(own.clip(max=300)))
 
 
 def _from_zero(sums: Floats) -> Floats:

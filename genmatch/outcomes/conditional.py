@@ -18,7 +18,7 @@ from genmatch.inference.outcome import Linearised, Outcome
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option
 
-MOST_STEPS = 25
+MOST_STEPS = 50
 # Above this share of the pairs, controls that serve several cases of one date are a concern.
 MOST_SHARED = 0.2
 
@@ -75,7 +75,9 @@ class ConditionalOdds(Outcome):
             information = design.T * expected @ design - means.T * mixture @ means
             inverse = np.linalg.pinv(information, 1e-12)
             slopes += (step := -inverse @ (mixture @ means)) / max(np.abs(step).max(), 1)
-            if np.abs(step).max() < 1e-10 < inverse[0, 0]:
+            # The slope of a covariate in which few sets differ may be infinite, at no cost to ours.
+            is_settled = max(abs(step[0]), -step @ (mixture @ means)) < 1e-10
+            if is_settled and inverse[0, 0] * information[0, 0] > 0.5:
                 influence = -np.bincount(cases, mixture * (means @ inverse[0]), len(values))
                 estimates = np.array([0, slopes[0] / scales[0]])
                 return Linearised.of_influence(groups, estimates, influence / scales[0])

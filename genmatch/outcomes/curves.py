@@ -1,20 +1,20 @@
 """The groups' survival curves with their bands: Kaplan and Meier's, and those adjusted from them."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from genmatch.inference.analysis import analyse
 from genmatch.inference.effect import ErrorMethod
+from genmatch.inference.estimator import Estimator
+from genmatch.inference.findings import Findings
 from genmatch.inference.influence import Influenced, Sampling
-from genmatch.inference.options import EstimateOptions
+from genmatch.inference.means import Fits
 from genmatch.inference.pooling import total_variance
 from genmatch.outcomes.at_horizon import Risk
 from genmatch.outcomes.follow_up import FollowUp
 from genmatch.outcomes.hazards import RiskSets
 from genmatch_core.arrays import Floats
+from genmatch_core.threads import one_thread
 
 # The design effect is computed at this many times, or at this many over the number of units.
 FEWEST_KNOTS, KNOT_WORK = 25, 2_000_000
@@ -22,28 +22,25 @@ FEWEST_KNOTS, KNOT_WORK = 25, 2_000_000
 ANCHORS = (0.1, 0.3, 0.55, 0.8, 1.0)
 
 
-def survival_curves(
-    followed: list[FollowUp], horizon: float, at_horizon: pd.DataFrame, options: EstimateOptions
-) -> pd.DataFrame:
-    """`at_horizon` has each group's risk and its error. Bands are on the log-log scale."""
+def survival_curves(followed: list[FollowUp], horizon: float, risk: pd.DataFrame) -> pd.DataFrame:
+    """`risk` has each group's at the horizon, and its error. Bands are on the log-log scale."""
     groups, times = followed[0].groups, np.unique(np.concatenate([each.times for each in followed]))
     tables = {
         level: _pooled([_kaplan_meier(each, each.whole[code], times) for each in followed])
         for code, level in enumerate(groups.levels)
     }
-    if options.adjustment != "none":
-        risks = {horizon: at_horizon, **_anchors(followed, horizon, options)}
-        for level, table in tables.items():
-            by_time = pd.DataFrame(
-                {time: each.loc[[level]].iloc[0] for time, each in risks.items()}
-            ).T
+    if followed[0].adjusts:
+        risks = {horizon: risk} | {
+            time: _risks(followed, time) for time in _anchors(followed, horizon)
+        }
+        for code, table in enumerate(tables.values()):
+            by_time = pd.DataFrame([each.iloc[code] for each in risks.values()], list(risks))
             _adjust(table, by_time.set_axis(by_time.index + followed[0].tolerance))
-    curves = pd.concat(
-        tables if groups.has_arms else dict(reversed(tables.items())), names=["group"]
-    )
+    shown = tables if groups.has_arms else dict(reversed(tables.items()))
+    curves, level = pd.concat(shown, names=["group"]), followed[0].options.level
     share, se = curves["survival"], curves["se"]
     with np.errstate(all="ignore"):
-        power = np.exp(special.ndtri((1 + options.level) / 2) * se / special.entr(share))
+        power = np.exp(special.ndtri((1 + level) / 2) * se / special.entr(share))
         curves.insert(2, "low", np.where(se == 0, share, share**power))
         curves.insert(3, "high", np.where(se == 0, share, share ** (1 / power)))
     if followed[0].competing.any():
@@ -52,29 +49,26 @@ def survival_curves(
     return curves
 
 
-def _anchors(
-    followed: list[FollowUp], horizon: float, options: EstimateOptions
-) -> dict[object, pd.DataFrame]:
-    """The groups' adjusted risks at the `ANCHORS`, but for the one nearest to the horizon."""
+def _anchors(followed: list[FollowUp], horizon: float) -> Floats:
+    """The times of the `ANCHORS`, but for the one nearest to the horizon."""
     first, last = followed[0], min(each.usual_horizon for each in followed)
     shares = sum(sets.n_events * (first.times <= last) for sets in first.whole).cumsum()  # type: ignore[union-attr]
     places = shares.searchsorted(np.array(ANCHORS) * shares[-1])
     places = np.delete(places, np.abs(shares[places] - shares[first.slot_of(horizon)]).argmin())
+    return np.setdiff1d(first.times[places], horizon)
 
-    def read(time: float, position: int) -> Risk:
-        return Risk(followed[position], time, adjusts=True)
 
-    readers = {time: partial(read, time) for time in first.times[places] if time != horizon}
-    datasets = [each.groups for each in followed]
-    return analyse(datasets, readers, None, options).means if readers else {}
+def _risks(followed: list[FollowUp], time: float) -> pd.DataFrame:
+    fits = [Fits(each.predictors, Risk(each, time), each.options) for each in followed]
+    with one_thread():
+        return Findings([Estimator(one.predictors.groups, one) for one in fits]).means
 
 
 def _adjust(curve: pd.DataFrame, risks: pd.DataFrame) -> None:
     """Stretch a curve between the times of some adjusted risks, of which the first has priority."""
     plain = curve.iloc[curve.index.searchsorted(risks.index, "right") - 1]
-    points = risks.assign(
-        plain=1 - plain["survival"].to_numpy(), ratio=risks["se"] / plain["se"].to_numpy()
-    )
+    before, errors = 1 - plain["survival"].to_numpy(), plain["se"].to_numpy()
+    points = risks.assign(plain=before, ratio=risks["se"] / errors)
     points = points[points["plain"].between(0, 1, "neither")].drop_duplicates("plain")
     if points.empty:
         return

@@ -1,34 +1,32 @@
 """`estimate` and `effects`: they choose the outcomes, run the one analysis, and shape its result."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, overload
 
 import pandas as pd
 
 from genmatch.data.expressions import term_of
-from genmatch.inference.abadie_imbens import as_published
-from genmatch.inference.analysis import Reader, analyse
+from genmatch.data.sample import Sample
+from genmatch.inference.analysis import Further, Reader, analyse
 from genmatch.inference.effect import Effect, Method, Target
 from genmatch.inference.estimates import ArmEffects, Estimates
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.reading import outcome_values, require_untimed
-from genmatch.inference.subgroups import By, Subgroups, averaged
+from genmatch.inference.subgroups import By, listed, mean_smds, splits_of
 from genmatch.outcomes.column import Column
 from genmatch.outcomes.conditional import ConditionalOdds
-from genmatch.outcomes.index_dates import at_index_dates
 from genmatch.outcomes.quantile import Quantile
 from genmatch.outcomes.sources import Outcomes, named, require_outcome, values_of
 from genmatch.outcomes.spread import Spread
 from genmatch.results.match import Matched
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, warn
-from genmatch_core.options import as_list, forwards_to, strict
+from genmatch_core.options import forwards_to, strict
 from genmatch_core.progress import showing
 
 KINDS = {"quantile": Quantile, "sd": Spread}
@@ -115,42 +113,19 @@ def estimate(
 
 
 def estimate_one(
-    matched: Matchings, outcome: Hashable, options: EstimateOptions, with_bounds: bool = False
+    matched: Matchings, outcome: Hashable, options: EstimateOptions, further: Further = None
 ) -> Estimates:
     """All that `estimate` finds."""
     datasets, options = checked_datasets(matched, options)
-
-    def read(position: int) -> Outcome:
-        groups = datasets[position]
-        return _outcome(groups, outcome, outcome_values(groups, outcome), options)
-
     if not pd.api.types.is_hashable(outcome):
         raise OptionError(
             Option("outcome"), " must name one column. genmatch.effects takes several."
         )
-    found = analyse(datasets, {outcome: read}, None, options, with_bounds=with_bounds)
-    if isinstance(effect := found.results[outcome], Effect) and datasets[0].design.restarts:
-        others = _restart_estimates(datasets_of(matched), outcome, options)
-        found.results[outcome] = replace(effect, restarts=(effect.estimate, *others))
-    return found
 
+    def read(groups: MatchedGroups) -> Outcome:
+        return _outcome(groups, outcome, outcome_values(groups, outcome), options)
 
-def _restart_estimates(
-    datasets: list[MatchedGroups], outcome: Hashable, options: EstimateOptions
-) -> list[float]:
-    """The estimate after each other restart of the search, where its matches have the outcome."""
-    estimates = []
-    given = {field.name: getattr(options, field.name) for field in fields(options)}
-    for designs in zip(*(groups.design.restarts for groups in datasets), strict=False):
-        with suppress(DataError), warnings.catch_warnings(action="ignore"):
-            others = [
-                design.apply(groups.sample)
-                for design, groups in zip(designs, datasets, strict=True)
-            ]
-            estimates.append(
-                estimate(others if others[1:] else others[0], outcome, **given).estimate
-            )
-    return estimates
+    return analyse(datasets, {outcome: read}, None, options, further)
 
 
 @forwards_to(estimate)
@@ -186,7 +161,7 @@ def effects(
     pandas.DataFrame
         A row per outcome, subgroup and pair of arms: `estimate`, `se`, `low`, `high`, `p_value`;
         the focal units used, `n`, and those that lack it, `n_missing`; `estimand`, `contrast`,
-        and the standard error's `method`, which can differ between outcomes.
+        and the standard error's `method`, which can differ between outcomes; and any `restart_sd`.
         `by` adds each subgroup's `largest_smd`; its `difference` from the first subgroup, or for
         ratios their ratio, with `difference_low` and `difference_high`; and `p_difference`, which
         tests that the effect is the same in all. No p-value is adjusted for there being several.
@@ -224,43 +199,39 @@ def subgroup_balance(matched: Matchings, by: By) -> pd.DataFrame:
     >>> genmatch.subgroup_balance(genmatch.match(sample), "married").shape
     (2, 2)
     """
-    datasets, tables = datasets_of(matched), {}
-    if not (splits := Subgroups.all_of(datasets, by)):
-        raise OptionError(Option("by"), " must name the subgroups.")
-    for split in splits:
-        smds = {}
-        for level in split.levels:
+    tables = {}
+    for splits in splits_of(datasets_of(matched), by):
+        name, levels, smds = splits[0].name, splits[0].levels, {}
+        for level in levels:
             with suppress(DataError):
-                parts = (split.part(groups, at, level) for at, groups in enumerate(datasets))
-                smds[level] = averaged([split.smds(part, at) for at, part in enumerate(parts)])
-        tables[split.name] = pd.DataFrame(smds, columns=pd.Index(split.levels, name=split.name))
-    if len(splits) == 1:
-        return tables[splits[0].name]
+                smds[level] = mean_smds(splits, (one.part(one.whole, level) for one in splits))
+        tables[name] = pd.DataFrame(smds, columns=pd.Index(levels, name=name))
+    if not tables:
+        raise OptionError(Option("by"), " must name the subgroups.")
+    if len(tables) == 1:
+        return tables[name]
     return pd.concat(tables, axis=1, names=["by", "subgroup"], sort=False)
 
 
 def estimate_effects(
-    matched: Matchings, outcomes: Outcomes, by: By = None, bounds: bool = False, **options: Any
+    matched: Matchings, outcomes: Outcomes, by: By = None, further: Further = None, **options: Any
 ) -> Estimates:
     """All that `effects` finds. Its concerns are held, and not issued as warnings."""
     datasets, settings = checked_datasets(matched, EstimateOptions(**options), by)
-    read = readers(datasets, outcomes, settings)
-    return analyse(datasets, read, by, settings, with_bounds=bounds)
+    return analyse(datasets, readers(datasets[0].sample, outcomes, settings), by, settings, further)
 
 
-def readers(
-    datasets: list[MatchedGroups], outcomes: Outcomes, options: EstimateOptions
-) -> dict[Hashable, Reader]:
+def readers(sample: Sample, outcomes: Outcomes, options: EstimateOptions) -> dict[Hashable, Reader]:
     """An unknown name is refused now. An outcome that has no effect fails alone, when it is read."""
-    sources, sample = named(outcomes), datasets[0].sample
-    require_untimed(sample)
+    sources = named(outcomes)
+    if sample.exact:
+        require_untimed(sample)
     for source in sources.values():
         if not isinstance(source, pd.Series):
             for column in term.variables if (term := term_of(sample, source)) else [source]:
                 sample.column(column)
 
-    def read(name: Hashable, position: int) -> Outcome:
-        groups = datasets[position]
+    def read(name: Hashable, groups: MatchedGroups) -> Outcome:
         require_outcome(groups, sources[name])
         try:
             return _outcome(groups, name, values_of(groups, sources[name], name), options)
@@ -278,7 +249,9 @@ def readers(
 def _outcome(
     groups: MatchedGroups, name: Hashable, values: Floats, options: EstimateOptions
 ) -> Outcome:
-    kind = ConditionalOdds if groups.sample.windows else KINDS.get(options.contrast, Column)
+    if (timing := groups.sample.timing) and options.contrast != "odds_ratio":
+        raise DataError(timing.analysis)
+    kind = ConditionalOdds if timing else KINDS.get(options.contrast, Column)
     return kind(groups, name, values, options)
 
 
@@ -290,9 +263,8 @@ def checked_datasets(
     if datasets[0].sample.windows and options.contrast == "odds_ratio":
         if options.adjustment == "regressor":
             raise OptionError(Option("bias_adjust"), " takes no regressor for this odds ratio.")
-        datasets = [at_index_dates(groups)[0] for groups in datasets]
         options = replace(options, bias_adjust=options.adjustment != "none")
-    if isinstance(by, pd.Series) or as_list(by):
+    if listed(by):
         options.require_covariance("between subgroups")
     for groups in datasets:
         for name, needed in options.idle(groups).items():
@@ -306,6 +278,4 @@ def checked_datasets(
             "sampled or treated in clusters, such as schools, name their column in ",
             Option("cluster", python="Sample(cluster=...)"), ".",
         )  # fmt: skip
-    if options.variance_neighbors is not None:
-        datasets = list(map(as_published, datasets))
     return datasets, options

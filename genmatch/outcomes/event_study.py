@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from genmatch.data.panel import Panel
 from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import Estimates
+from genmatch.inference.findings import Findings, joint_p_value
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
+from genmatch.inference.omitted import Sensitivity, sensitivities
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.reading import in_range
-from genmatch.inference.subgroups import By
+from genmatch.inference.subgroups import By, listed
 from genmatch.inference.weighting import weighted_means
 from genmatch.outcomes.column import Column
 from genmatch.presentation.drawing import BLUE, GREY, axes, literal
@@ -29,7 +31,7 @@ from genmatch_core.progress import showing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SHOWN = ["estimate", "se", "low", "high", "p_value"]
+SHOWN = ["estimate", "se", "low", "high", "p_value", "restart_sd"]
 # By default there are this many leads before the lags, and this many from the start on.
 N_PLACEBOS, N_LATER = 2, 4
 
@@ -48,8 +50,8 @@ class EventStudy:
         difference that is no evidence.
     pretrend_p
         The p-value that all placebo leads that were not matched on are 0; NaN if there are none.
-    effects
-        Each lead's `Effect`, but for those that were matched on.
+    effects, bounds
+        Each lead's `Effect`, but for those that were matched on; and from 0 on, its `Sensitivity`.
     subgroups
         The same within any subgroups. It has a `table`.
     concerns
@@ -68,6 +70,7 @@ class EventStudy:
     table: pd.DataFrame
     pretrend_p: float
     effects: dict[int, Effect]
+    bounds: dict[int, Sensitivity]
     subgroups: Estimates | None
     concerns: tuple[str, ...]
 
@@ -137,60 +140,68 @@ def event_study(
     [185]
     """
     options = EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed)
-    datasets, name = datasets_of(matched), name_of(outcome, "outcome")
-    changes, matched_on = changes_by_lead(datasets, outcome, leads)
+    datasets, changes_in = datasets_of(matched), cache(partial(Changes, outcome=outcome))
+    first = changes_in(datasets[0])
+    for lead in as_list(leads):
+        require_count("leads", lead, least=-len(first.panel.order))
+    shown = sorted(set(map(int, as_list(leads)))) or first.usual_leads
+    free: dict[Hashable, int] = {f"lead {at}": at for at in shown if at not in first.matched_on}
+    if not free:
+        raise OptionError(Option("leads"), " must include one that was not matched on.")
+    effects, bounds, placebos = {}, {}, []
 
-    def read(lead: int, position: int) -> Column:
-        change = Column(datasets[position], name, changes[lead][position], options)
-        change.lead = lead
-        return change
+    def read(lead: int, groups: MatchedGroups) -> Column:
+        return Column(groups, first.name, changes_in(groups).at(lead), options)
 
-    free = {lead: f"lead {lead}" for lead in changes if lead not in matched_on}
-    readers: dict[Hashable, Reader] = {label: partial(read, lead) for lead, label in free.items()}
-    overall = analyse(datasets, readers, None, options)
-    has_subgroups = isinstance(by, pd.Series) or as_list(by)
-    subgroups = analyse(datasets, readers, by, options) if has_subgroups else None
-    table = overall.table[SHOWN].set_axis(list(free)).reindex(list(changes)).rename_axis("lead")
-    table[["n_treated", "n_controls"]] = 0
-    for lead, (values, *_) in changes.items():
-        part = datasets[0].observed(~np.isnan(values))
+    def further(label: Hashable, findings: Findings) -> None:
+        effects[free[label]] = findings.effects[0]
+        if free[label] < 0:
+            placebos.append([(one.sampling, one.contrast(1, 0)) for one in findings.each])
+        else:
+            bounds[free[label]] = sensitivities(findings)[0]
+
+    readers: dict[Hashable, Reader] = {label: partial(read, lead) for label, lead in free.items()}
+    overall = analyse(datasets, readers, None, options, further)
+    subgroups = analyse(datasets, readers, by, options) if listed(by) else None
+    table = overall.table.filter(SHOWN).rename(free).reindex(shown).rename_axis("lead")
+    table = table.assign(n_treated=0, n_controls=0, matched_on=table.index.isin(first.matched_on))
+    for lead in shown:
+        part = datasets[0].observed(~np.isnan(changes := first.at(lead)))
         table.loc[lead, ["n_controls", "n_treated"]] = part.sizes
-        if lead in matched_on and part.sizes.all():
-            table.loc[lead, "estimate"] = np.diff(weighted_means(part.shares, values))[0]
-    found = overall.results
+        if lead in first.matched_on and part.sizes.all():
+            table.loc[lead, "estimate"] = np.diff(weighted_means(part.shares, changes))[0]
     return EventStudy(
-        outcome=name,
-        table=table.assign(matched_on=table.index.isin(matched_on)),
-        pretrend_p=overall.placebo_p,
-        effects={lead: found[label] for lead, label in free.items() if label in found},  # type: ignore[misc]
+        outcome=first.name,
+        table=table,
+        pretrend_p=joint_p_value(placebos) if placebos else np.nan,
+        effects=effects,
+        bounds=bounds,
         subgroups=subgroups,
         concerns=tuple(dict.fromkeys((*overall.concerns, *(subgroups or overall).concerns))),
     )
 
 
-def changes_by_lead(
-    datasets: list[MatchedGroups], outcome: Source, leads: int | Iterable[int] | None
-) -> tuple[dict[int, list[Floats]], range]:
-    """Each lead's changes in each data set, and the leads that are fixed by the design."""
-    panels = [panel for one in datasets if isinstance(panel := one.sample.timing, Panel)]
-    if len(panels) < len(datasets) or datasets[0].design.estimand != "ATT":
-        raise DataError("An event study needs a matching for the ATT, on a Sample.from_panel.")
-    panel, groups, name = panels[0], datasets[0], name_of(outcome, "outcome")
-    used = columns_of(panel.source, outcome)
-    if groups.sample.treatment in used:
-        raise DataError(f"The outcome {name!r} uses the treatment. Name another column.")
-    for lead in as_list(leads):
-        require_count("leads", lead, least=-len(panel.order))
-    values = [in_range(as_numbers(column_in(one.source, outcome)), name) for one in panels]
-    changes = {}
-    for lead in sorted(as_list(leads)) or range(-panel.lags - N_PLACEBOS, N_LATER):
-        each = zip(panels, values, datasets, strict=True)
-        at_lead = [one.change(own, lead)[part.sample.rows] for one, own, part in each]
-        if as_list(leads) or not np.isnan(at_lead[0][groups.target > 0]).all():
-            changes[int(lead)] = at_lead
-    # Where lags of the outcome were balanced, so were the changes between them.
-    copies = [one for one in panel.lagged if np.array_equal(values[0], panel.source[one])]
-    matched_on = range(-panel.lags if panel.lagged.keys() & {*used, *copies} else -1, 0)
-    if set(changes) <= set(matched_on):
-        raise OptionError(Option("leads"), " must include one that was not matched on.")
-    return changes, matched_on
+class Changes:
+    """An outcome's changes in one data set. Those at the leads in `matched_on` are fixed by design."""
+
+    def __init__(self, groups: MatchedGroups, outcome: Source) -> None:
+        if not groups.sample.exact or groups.design.estimand != "ATT":
+            raise DataError("An event study needs a matching for the ATT, on a Sample.from_panel.")
+        self.groups, self.name = groups, name_of(outcome, "outcome")
+        self.panel = panel = cast(Panel, groups.sample.timing)
+        if groups.sample.treatment in (used := columns_of(panel.source, outcome)):
+            raise DataError(f"The outcome {self.name!r} uses the treatment. Name another column.")
+        self.values = in_range(as_numbers(column_in(panel.source, outcome)), self.name)
+        # Where lags of the outcome were balanced, so were the changes between them.
+        is_balanced = any(
+            name in used or np.array_equal(self.values, panel.source[name]) for name in panel.lagged
+        )
+        self.matched_on = range(-panel.lags if is_balanced else -1, 0)
+
+    def at(self, lead: int) -> Floats:
+        return self.panel.change(self.values, lead)[self.groups.sample.rows]
+
+    @property
+    def usual_leads(self) -> list[int]:
+        leads = range(-self.panel.lags - N_PLACEBOS, N_LATER)
+        return [lead for lead in leads if not np.isnan(self.at(lead)[self.groups.target > 0]).all()]

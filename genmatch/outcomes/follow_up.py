@@ -12,11 +12,12 @@ from genmatch.data.cohort import Cohort
 from genmatch.data.columns import as_numbers, first
 from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.groups import MatchedGroups
+from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import FEW_EVENTS
 from genmatch.inference.predictors import Predictors
+from genmatch.inference.subgroups import Subgroups
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets
-from genmatch.outcomes.index_dates import at_index_dates
 from genmatch.outcomes.sources import require_outcome, values_of
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option
@@ -40,28 +41,30 @@ class TimeSources(NamedTuple):
 class FollowUp:
     """The distinct `times`, from 0, and among them each unit's `firsts` and last `slots` at risk."""
 
-    def __init__(self, groups: MatchedGroups, sources: TimeSources, seed: int = 0) -> None:
+    def __init__(
+        self, groups: MatchedGroups, sources: TimeSources, options: EstimateOptions
+    ) -> None:
         self.time, self.event, *names = map(name_of, sources, sources._fields)
-        if isinstance(cohort := groups.sample.timing, Cohort):
-            groups, column = at_index_dates(groups)
+        self.groups, self.options, sample = groups, options, groups.sample
+        self.adjusts, is_seen = options.adjustment != "none", np.ones(len(sample), dtype=bool)
+        if isinstance(cohort := sample.timing, Cohort):
+            column = pd.Series(cohort.ends[sample.rows] - sample.balance.values[:, -1], sample.ids)
             self.time, self.is_duration = "time since the index date", cohort.in_days
-            is_seen = ~cohort.is_censored[groups.sample.rows]
+            is_seen = ~cohort.is_censored[sample.rows]
         else:
             require_outcome(groups, sources.time)
-            column = column_of(groups.sample, sources.time, self.time)
+            column = column_of(sample, sources.time, self.time)
             self.is_duration = pd.api.types.is_timedelta64_dtype(column)
-            is_seen = np.ones(len(column), dtype=bool)
-        self.groups, self.seed = groups, seed
         durations = self._checked(_durations(column, "time"), self.time)
         events = self._events(sources.event, self.event)
         competing = entries = np.zeros_like(events)
         if sources.competing is not None:
             competing = self._events(sources.competing, names[0])
             self._refuse(
-                names[0], competing, events + competing > 1, f"0 where {self.event!r} is 1"
+                names[0], competing, events * competing > 0, f"0 where {self.event!r} is 1"
             )
         if sources.entry is not None:
-            column = column_of(groups.sample, sources.entry, names[1])
+            column = column_of(sample, sources.entry, names[1])
             entries = self._checked(_durations(column, "entry"), names[1])
         self.known = ~np.isnan(durations + events + competing + entries)
         self.events, self.competing = self.known & is_seen & (np.array([events, competing]) == 1)
@@ -86,7 +89,7 @@ class FollowUp:
 
     @cached_property
     def predictors(self) -> Predictors:
-        return Predictors(self.groups, self.seed)
+        return Predictors(Subgroups(self.groups), self.options.seed)
 
     @cached_property
     def censoring(self) -> Censoring:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from genmatch.inference.effect import Effect
-from genmatch.inference.groups import Matchings
-from genmatch.inference.omitted import Sensitivity, robustness
+from genmatch.inference.groups import Matchings, datasets_of
+from genmatch.inference.omitted import Sensitivity, robustness, sensitivities, with_ends
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.rosenbaum import Alternative, rosenbaum_bounds
 from genmatch.outcomes.effects import estimate_one
+from genmatch.outcomes.event_study import event_study
 from genmatch.outcomes.time_to_event import Survival
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import require_share, strict
@@ -38,7 +39,8 @@ def sensitivity(
     Parameters
     ----------
     matched, outcome, bias_adjust
-        As in `estimate`. Or give only the result of `survival`, for its hazard ratio's E-value.
+        As in `estimate`, or `event_study`. An exposure in risk sets has only its E-value. So has
+        the hazard ratio, for which give only the result of `survival`.
     gammas
         The factors Γ, each at least 1, by which hidden bias may multiply the odds of treatment
         within a set. By default they run to 5, where the design has Rosenbaum's bounds.
@@ -51,7 +53,7 @@ def sensitivity(
     Returns
     -------
     Sensitivity
-        For arms, a dict with one for each `(arm, versus)`.
+        For arms, a dict with one for each `(arm, versus)`; and for a panel, for each lead from 0.
 
     Examples
     --------
@@ -63,29 +65,30 @@ def sensitivity(
     """
     require_share("alpha", alpha)
     is_asked = gammas is not None or alternative not in ("two-sided", None)
-    bounds: dict[str, Any] = {"alpha": alpha}
     if isinstance(matched, Survival):
         if is_asked or outcome is not None or bias_adjust is not None:
-            raise OptionError(
-                "The result of survival takes no option here but ", Option("alpha"), "."
-            )
-        effects = getattr(matched.hazard_ratio, "effects", {(1, 0): matched.hazard_ratio})
-        found = {
-            pair: _of_hazards(replace(one, level=1 - alpha), matched)
-            for pair, one in effects.items()
-        }
-        return found[1, 0] if isinstance(matched.hazard_ratio, Effect) else found
+            raise OptionError("A result of survival takes no option but ", Option("alpha"), ".")
+        if isinstance(ratio := matched.hazard_ratio, Effect):
+            return _of_hazards(ratio, matched, alpha)
+        return {pair: _of_hazards(one, matched, alpha) for pair, one in ratio.effects.items()}
+    if outcome is None:
+        raise OptionError("Name the ", Option("outcome"), ", or give the result of survival.")
+    bounds: dict[str, Any] = {"alpha": alpha}
     with suppress(*() if is_asked else (DataError,)):
         bounds = rosenbaum_bounds(matched, outcome, gammas, alternative, alpha)
+    groups = datasets_of(matched)[0]
+    if groups.sample.exact:
+        return event_study(matched, outcome, bias_adjust=bias_adjust, level=1 - alpha).bounds
     options = EstimateOptions(bias_adjust=bias_adjust, level=1 - alpha)
-    estimates = estimate_one(matched, outcome, options, with_bounds=True)
-    found = {key[-2:]: replace(one, **bounds) for key, one in estimates.bounds.items()}
-    return found.popitem()[1] if isinstance(estimates.results[outcome], Effect) else found
+    options = replace(options, contrast="odds_ratio") if groups.sample.windows else options
+    estimates = estimate_one(matched, outcome, options, lambda _, one: sensitivities(one))
+    found = [replace(one, **bounds) for one in estimates.further[outcome]]
+    return dict(zip(groups.pairs, found, strict=True)) if groups.has_arms else found[0]
 
 
-def _of_hazards(effect: Effect, lives: Survival) -> Sensitivity:
-    ratios = np.array([effect.estimate, *effect.ci])
+def _of_hazards(effect: Effect, lives: Survival, alpha: float) -> Sensitivity:
+    ratios = with_ends(effect := replace(effect, level=1 - alpha))
     curves = lives.curves
     if (curves["incidence"] if "incidence" in curves else 1 - curves["survival"]).max() > RARE:
         ratios = (1 - 0.5 ** np.sqrt(ratios)) / (1 - 0.5 ** np.sqrt(1 / ratios))
-    return robustness(effect, ratios)
+    return replace(robustness(effect, ratios), alpha=alpha)

@@ -26,9 +26,9 @@ N_ROUNDS = 10
 class LogHazard(Outcome):
     label, is_mean = "hazard ratio", False
 
-    def __init__(self, follow_up: FollowUp, *, adjusts: bool) -> None:
+    def __init__(self, follow_up: FollowUp) -> None:
         self.follow_up, self.name, self.known = follow_up, follow_up.event, follow_up.known
-        self.is_influence = not adjusts
+        self.is_influence = not follow_up.adjusts
         self.label = "cause-specific " * bool(follow_up.competing.any()) + self.label
         self._latest: tuple[MatchedGroups, Linearised] | None = None
 

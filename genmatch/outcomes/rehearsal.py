@@ -7,12 +7,13 @@ from typing import Unpack
 
 from genmatch.data.expressions import Source
 from genmatch.inference.analysis import analyse
-from genmatch.inference.groups import Matchings, datasets_of
+from genmatch.inference.groups import Matchings
+from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
-from genmatch.inference.subgroups import By, Subgroups
+from genmatch.inference.subgroups import By, splits_of
 from genmatch.outcomes.effects import checked_datasets, readers
-from genmatch.outcomes.event_study import changes_by_lead
+from genmatch.outcomes.event_study import Changes
 from genmatch.outcomes.follow_up import TimeSources
 from genmatch.outcomes.sources import Outcomes, named
 from genmatch.outcomes.time_to_event import follow
@@ -35,25 +36,25 @@ def rehearse(
     if settings.method == "subsampling":
         settings = replace(settings, n_subsamples=2)
     if event is not None:
-        follow(datasets_of(matched), TimeSources(time, event, competing, entry), horizon, settings)
+        follow(matched, TimeSources(time, event, competing, entry), horizon, settings)
     datasets, settings = checked_datasets(matched, settings, by)
-    Subgroups.all_of(datasets, by)
+    splits_of(datasets, by)
     for groups in datasets:
         Sampling.of(groups).require_clusters(groups)
     if outcomes is None or (isinstance(outcomes, Sized) and not len(outcomes)):
         return
     if datasets[0].sample.exact:
-        changes_by_lead(datasets, next(iter(named(outcomes).values())), None)
+        Changes(datasets[0], *named(outcomes).values())
         return
-    found = readers(datasets, outcomes, settings)
+    found = readers(datasets[0].sample, outcomes, settings)
     if settings.adjustment != "flexible" or settings.method is not None:
         analyse(datasets, found, None, settings)
         return
-    errors = []
+    errors, groups = [], at_index_dates(datasets[0])
     for read in found.values():
         try:
-            outcome = read(0)
-            if (observed := datasets[0].observed(outcome.known)).sizes.all():
+            outcome = read(groups)
+            if (observed := groups.observed(outcome.known)).sizes.all():
                 outcome.linearised(observed)
         except DataError as error:
             errors.append(error)

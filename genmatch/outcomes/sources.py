@@ -9,9 +9,9 @@ from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_of, name_of, term_of
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.reading import in_range, require_later, require_untimed
+from genmatch.inference.subgroups import listed
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, listing
-from genmatch_core.options import as_list
 
 Outcomes: TypeAlias = Source | Iterable[Source] | Mapping[Hashable, Source]
 
@@ -21,8 +21,7 @@ def named(outcomes: Outcomes) -> dict[Hashable, Source]:
     if isinstance(outcomes, pd.DataFrame | Mapping):
         items = list(outcomes.items())
     else:
-        sources = [outcomes] if isinstance(outcomes, pd.Series) else as_list(outcomes)
-        items = [(name_of(source, f"outcome {at}"), source) for at, source in enumerate(sources, 1)]
+        items = [(name_of(one, f"outcome {at}"), one) for at, one in enumerate(listed(outcomes), 1)]
     if not items:
         raise OptionError(Option("outcomes"), " must name at least one outcome.")
     names = [name for name, _ in items]

@@ -14,10 +14,11 @@ from genmatch.data.expressions import Source
 from genmatch.inference.analysis import Reader, analyse
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import ArmEffects, Estimates, Key
-from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of, in_imputation
+from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of, in_each
+from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.outcome import Outcome
-from genmatch.inference.subgroups import By
+from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.at_horizon import RestrictedMean, Risk
 from genmatch.outcomes.curves import survival_curves
 from genmatch.outcomes.follow_up import FollowUp, TimeSources
@@ -25,7 +26,7 @@ from genmatch.outcomes.log_hazard import LogHazard
 from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
 from genmatch_core.errors import Option, OptionError
-from genmatch_core.options import as_list, strict
+from genmatch_core.options import strict
 from genmatch_core.progress import showing
 
 if TYPE_CHECKING:
@@ -89,33 +90,12 @@ class Survival:
     def concerns(self) -> tuple[str, ...]:
         """Reasons for caution: the matching's, few events, and subgroups without an estimate."""
         results = self.hazard_ratio, self.risk_difference, self.rmst_difference
-        overall = [text for result in results for text in result.concerns]
-        return tuple(
-            dict.fromkeys([*overall, *(self.subgroups.concerns if self.subgroups else ())])
-        )
+        each = [one.concerns for one in (*results, self.subgroups) if one]
+        return tuple(dict.fromkeys(text for texts in each for text in texts))
 
     @strict
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the curves with their bands, the horizon, and the weighted numbers at risk.
-
-        Parameters
-        ----------
-        ax
-            The matplotlib axes to draw on; by default new ones.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import genmatch
-        >>> data = genmatch.datasets.lalonde().eval("weeks = 52 / (1 + re78 / 5000)")
-        >>> matched = genmatch.match(genmatch.Sample(data, "treat", ["age", "educ", "re74"]))
-        >>> genmatch.survival(matched, time="weeks", event="re78 > 0").plot().get_xlabel()
-        'weeks'
-        """
+        """Draw the curves with their bands, the horizon, and the weighted numbers at risk."""
         return survival_plot(self.curves, self.time, self.hazard_ratio.outcome, self.horizon, ax)
 
     def _repr_html_(self) -> str:
@@ -123,11 +103,9 @@ class Survival:
 
     def _title(self) -> str:
         effect = self.hazard_ratio
-        levels = (
-            f"; treated level {effect.arm}, against {effect.versus}"
-            if isinstance(effect, Effect)
-            else ""
-        )
+        levels = ""
+        if isinstance(effect, Effect):
+            levels = f"; treated level {effect.arm}, against {effect.versus}"
         return (
             f"{effect.estimand} on {effect.outcome}, with a horizon of {self.horizon:g} in {self.time}"
             f"{levels}. Bias adjustment: {effect.adjustment}."
@@ -140,7 +118,7 @@ class Survival:
             return (
                 f"{effect.contrast}{subgroup}{arms} {significant(effect.estimate)} "
                 f"({100 * effect.level:g}% interval {' to '.join(map(significant, effect.ci))})"
-            )
+            ) + f"; SD over restarts {effect.restart_sd:.3g}" * bool(effect.restarts)
 
         effects = self.overall.effects | (self.subgroups.effects if self.subgroups else {})
         return "\n".join([self._title(), *map(line, effects, effects.values()), *self.concerns])
@@ -211,17 +189,22 @@ def survival(
         bias_adjust = False
     options = EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed)
     sources = TimeSources(time, event, competing, entry)
-    followed, end = follow(datasets_of(matched), sources, horizon, options)
-    datasets, adjusts = [each.groups for each in followed], options.adjustment != "none"
-    hazards: list[Outcome] = [LogHazard(each, adjusts=adjusts) for each in followed]
-    outcomes: dict[str, list[Outcome]] = {
-        hazards[0].label: hazards,
-        Risk.label: [Risk(each, end, adjusts=adjusts) for each in followed],
-        RestrictedMean.label: [RestrictedMean(each, end, adjusts=adjusts) for each in followed],
+    followed, end = follow(matched, sources, horizon, options)
+    known = {each.groups: each for each in followed}
+
+    def read(kind: Callable[..., Outcome], groups: MatchedGroups) -> Outcome:
+        if groups not in known:  # It is another restart's.
+            known[groups] = FollowUp(groups, sources, options)
+        return kind(known[groups])
+
+    readers: dict[Hashable, Reader] = {
+        LogHazard(followed[0]).label: partial(read, LogHazard),
+        **{
+            kind.label: partial(read, partial(kind, horizon=end)) for kind in (Risk, RestrictedMean)
+        },
     }
-    readers: dict[Hashable, Reader] = {name: each.__getitem__ for name, each in outcomes.items()}
-    overall = analyse(datasets, readers, None, options, needs_all=True)
-    has_subgroups = isinstance(by, pd.Series) or as_list(by)
+    datasets = list(known)
+    overall = analyse(datasets, readers, None, options, lambda _, one: one.means, needs_all=True)
     hazard_ratio, risk_difference, rmst_difference = overall.results.values()
     return Survival(
         time=followed[0].time,
@@ -230,15 +213,16 @@ def survival(
         risk_difference=risk_difference,
         rmst_difference=rmst_difference,
         overall=_with_means(overall),
-        subgroups=_with_means(analyse(datasets, readers, by, options)) if has_subgroups else None,
-        find_curves=partial(survival_curves, followed, end, overall.means[Risk.label], options),
+        subgroups=_with_means(analyse(datasets, readers, by, options)) if listed(by) else None,
+        find_curves=partial(survival_curves, followed, end, overall.further[Risk.label]),
     )
 
 
 def follow(
-    datasets: list[MatchedGroups], sources: TimeSources, horizon: Horizon, options: EstimateOptions
+    matched: Matchings, sources: TimeSources, horizon: Horizon, options: EstimateOptions
 ) -> tuple[list[FollowUp], float]:
     """Each data set's times, and the horizon, which all of them reach."""
+    datasets = datasets_of(matched)
     if not datasets[0].sample.windows and sources.time is None:
         raise OptionError(Option("event"), " needs ", Option("time"), ".")
     for name in ("time", "entry") if datasets[0].sample.windows else ():
@@ -248,10 +232,7 @@ def follow(
         raise OptionError(
             Option("bias_adjust"), " has no model of delayed ", Option("entry"), ". Leave it out."
         )
-    followed = []
-    for position, groups in enumerate(datasets):
-        with in_imputation(position, len(datasets)):
-            followed.append(FollowUp(groups, sources, options.seed))
+    followed = in_each(lambda one: FollowUp(at_index_dates(one), sources, options), datasets)
     end = min(each.usual_horizon for each in followed) if horizon is None else horizon
     if isinstance(end, timedelta | np.timedelta64):
         if not followed[0].is_duration:
@@ -260,9 +241,8 @@ def follow(
                 "Give it as a number in their units; a difference of dates is in days.",
             )  # fmt: skip
         end = pd.Timedelta(end) / pd.Timedelta(days=1)
-    if horizon is not None and (
-        isinstance(end, bool) or not isinstance(end, Real) or not float(end) > 0
-    ):
+    is_time = isinstance(end, Real) and not isinstance(end, bool) and float(end) > 0
+    if horizon is not None and not is_time:
         raise OptionError(Option("horizon"), f" must be a positive time, not {horizon!r}.")
     for each in followed:
         each.require_followed(each.groups, float(end))
@@ -272,9 +252,8 @@ def follow(
 def _with_means(estimates: Estimates) -> Estimates:
     """The table as survival shows it: by contrast, with the two groups' own risks and means."""
     table = estimates.table.drop(columns=["n", "n_missing", "estimand", "contrast", "method"])
-    names = (
-        ("arm_mean", "versus_mean") if table.index.names[-1] == "versus" else ("treated", "control")
-    )
+    has_arms = table.index.names[-1] == "versus"
+    names = ("arm_mean", "versus_mean") if has_arms else ("treated", "control")
     means = [(effect.treated_mean, effect.control_mean) for effect in estimates.effects.values()]
     for position, (name, values) in enumerate(zip(names, np.transpose(means), strict=True), 5):
         table.insert(position, name, np.nan)

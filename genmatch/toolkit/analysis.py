@@ -4,6 +4,7 @@ from genmatch.arms.target import in_arm
 from genmatch.inference.adjustment import linear_fit
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.estimates import Estimates
+from genmatch.inference.findings import Findings
 from genmatch.inference.groups import (
     MatchedGroups,
     Matchings,
@@ -11,6 +12,7 @@ from genmatch.inference.groups import (
     groups_of,
     in_imputation,
 )
+from genmatch.inference.omitted import STRENGTHS, explained_away, sensitivities
 from genmatch.inference.options import (
     AllEstimateKeywords,
     BiasAdjust,

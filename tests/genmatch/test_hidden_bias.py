@@ -66,7 +66,7 @@ def test_a_benchmark_is_what_its_covariate_adds_to_plain_regressions():
         ]
         expected = min(gains[0] / (bias.scale**2 / squares), 1), gains[1] / squares
         assert bias.benchmarks.loc[name].iloc[:2].tolist() == pytest.approx(expected, rel=1e-4)
-    assert {"x0", "x1", "g"} <= {text.get_text() for text in bias.plot(Figure().subplots()).texts}
+    assert {"x0", "x1", "g"} == {*bias.plot(Figure().subplots()).get_legend_handles_labels()[1]}
     with pytest.raises(genmatch.OptionError, match="from 0 to 1"):
         bias.bounds(5, 0.1)
 

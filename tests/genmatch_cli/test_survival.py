@@ -14,6 +14,7 @@ import pytest
 
 import genmatch
 from compare import analysis
+from compare.reporting import effects
 from genmatch.designs import registry
 from genmatch_cli import delivery, values
 from genmatch_cli.files import exports
@@ -150,7 +151,7 @@ def test_what_must_fail_does_so_before_the_search(monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "name"),
-    [(analysis, "estimate_one"), (analysis, "score_within"), (delivery, "render")],
+    [(effects, "estimate_one"), (analysis, "score_within"), (delivery, "render")],
 )
 def test_the_matching_is_written_though_a_later_step_fails(module, name, monkeypatch):
     with monkeypatch.context() as patch:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from genmatch.data.cells import Cells
 from genmatch.data.cohort import FIRST, LAST, Cohort
@@ -15,8 +14,10 @@ from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError
 
 
-def at_index_dates(groups: MatchedGroups) -> tuple[MatchedGroups, pd.Series]:
-    """The treated and then each pair's control, as an ordinary sample; and their follow-up times."""
+def at_index_dates(groups: MatchedGroups) -> MatchedGroups:
+    """The treated and then each pair's control, as a sample whose last balance column is the date."""
+    if not groups.sample.windows:
+        return groups
     whole, pairs = groups.sample, groups.pairing and groups.pairing.between_units()
     cohort = cast(Cohort, whole.timing)
     firsts, lasts = (whole.column(name).to_numpy() for name in (FIRST, LAST))
@@ -32,12 +33,10 @@ def at_index_dates(groups: MatchedGroups) -> tuple[MatchedGroups, pd.Series]:
     others = [*(one.of_units(units) for one in whole._others), Columns.single("index date", dates)]
     sample = copy(whole)
     sample._assemble(whole._units.take(units), whole.covariates.of_units(units), others, None)
-    sample._set(timing=None)
+    sample._set(windows={})
     ends = treated.searchsorted(pairs.seekers), np.arange(len(treated), len(units))
     pairs = Pairing(Cells.of_single_units(sample.weights), *ends, pairs.weights, pairs.tilts)
-    times = pd.Series(cohort.ends[sample.rows] - dates, sample.ids)
-    dated = replace(
+    return replace(
         groups, sample=sample, codes=groups.codes[units], focal=sample.treated, pairing=pairs,
         target=pairs.as_seeker, weights=pairs.unit_weights,
     )  # fmt: skip
-    return dated, times
