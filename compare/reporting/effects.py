@@ -87,14 +87,9 @@ def outcomes(section: Section, analysis: Analysis) -> None:
 def _further(analysis: Analysis, _: Hashable, findings: Findings) -> tuple[float, float] | None:
     """Keep an outcome's bounds on hidden bias, and give any interval for the sample."""
     analysis.bounds.update({named(one.effect, analysis): one for one in sensitivities(findings)})
-    error, is_alone = findings.effects[0].error, analysis.question.outcome is not None
-    if (
-        is_alone
-        and not analysis.has_arms
-        and (error.kind, error.target) == ("influence", "population")
-    ):
-        return findings.varied(target="sample").effects[0].ci
-    return None
+    error, is_shown = findings.effects[0].error, analysis.question.outcome is not None
+    is_shown &= not analysis.has_arms and (error.kind, error.target) == ("influence", "population")
+    return findings.varied(target="sample").effects[0].ci if is_shown else None
 
 
 def _of_two_groups(

@@ -197,7 +197,14 @@ def methods_in(html):
 def test_the_answer_comes_first_and_no_term_is_left_bare(result, page):
     html, matched = page.read_text(encoding="utf-8"), result.match
     said, effect = answer_in(html), genmatch.estimate(matched, "<b>pay</b>")
-    assert list(said) == ["Effect", "Whose effect", "Balance", "Frontier", "Concerns"]
+    assert list(said) == [
+        "Effect",
+        "Whose effect",
+        "Balance",
+        "Frontier",
+        "Hidden bias",
+        "Concerns",
+    ]
     assert html.index("</dl>") < html.index("<h2>")
     assert f"on <b>pay</b> is a difference in means of {effect.estimate:,.0f}" in said["Effect"]
     assert ("excludes 0" in said["Effect"]) == (effect.p_value < 0.05)
