@@ -82,30 +82,17 @@ class Question:
 class Analysis:
     """Matchings of two groups or of arms, one for each imputation. The first is the one described.
 
-    Parameters
-    ----------
-    results
-        Each is a matching, or a search's result.
-    extra
-        Columns and terms that join the balance table and Table 1.
-    before_refining
-        The result from which the first was refined, if it is at hand.
-    recorded_start
-        A record's score of that result, for when it cannot be made again.
-    is_hurried
-        The user has pressed Ctrl-C, so the slow steps are left out.
-    effects, bounds
-        The outcomes' effects so far and, by their subject in words, those on hidden bias.
+    Each of the `results` is a matching, or a search's result.
     """
 
     results: Sequence[Any]
     question: Question = field(default_factory=Question)
-    extra: tuple[Hashable, ...] = ()
-    before_refining: Matched | MatchedArms | None = None
-    recorded_start: Json | None = None
-    is_hurried: bool = False
-    effects: list[Effect] = field(default_factory=list)
-    bounds: dict[str, Sensitivity] = field(default_factory=dict)
+    extra: tuple[Hashable, ...] = ()  # Columns and terms that join the balance table and Table 1
+    before_refining: Matched | MatchedArms | None = None  # What the first was refined from
+    recorded_start: Json | None = None  # A record's score of that, if it cannot be made again
+    is_hurried: bool = False  # The user has pressed Ctrl-C, so the slow steps are left out.
+    effects: list[Effect] = field(default_factory=list)  # The outcomes' so far
+    bounds: dict[str, Sensitivity] = field(default_factory=dict)  # By their subject in words
 
     @cached_property
     def matchings(self) -> list[Matching]:

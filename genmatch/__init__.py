@@ -43,12 +43,11 @@ if TYPE_CHECKING:
     from genmatch.inference.effect import Effect
     from genmatch.inference.estimates import ArmEffects
     from genmatch.inference.omitted import Sensitivity
-    from genmatch.inference.pooling import pool
+    from genmatch.inference.pooling import pool, pooled_balance
     from genmatch.outcomes.decomposition import Decomposition, decompose
     from genmatch.outcomes.effects import effects, estimate, subgroup_balance
     from genmatch.outcomes.event_study import EventStudy, event_study
     from genmatch.outcomes.hidden_bias import sensitivity
-    from genmatch.outcomes.imputed import pooled_balance
     from genmatch.outcomes.time_to_event import Survival, survival
     from genmatch.pools.shortlisting import shortlist
     from genmatch.records.matching import rebuild, record

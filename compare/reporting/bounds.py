@@ -12,12 +12,7 @@ from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant
 from genmatch_core.storage import Json
 
-BOUNDS = {
-    "p_lower": "Least p",
-    "p_upper": "Greatest p",
-    "estimate_lower": "Least estimate",
-    "estimate_upper": "Greatest estimate",
-}
+BOUNDS = ["Least p", "Greatest p", "Least estimate", "Greatest estimate"]
 HEADINGS = ["Robustness value", "For the interval", "E-value", "For its interval"]
 
 
@@ -26,9 +21,7 @@ def hidden_bias(section: Section, analysis: Analysis) -> None:
     if not (found := {name: one for name, one in analysis.bounds.items() if one.effect.se > 0}):
         return
     (subject, first), labels = next(iter(found.items())), analysis.sample.labels
-    table = pd.DataFrame(
-        map(vars, found.values()), pd.Index(list(found), name="outcome"), STRENGTHS
-    )
+    table = pd.DataFrame(map(vars, found.values()), list(found), STRENGTHS).rename_axis("outcome")
     section.record["hidden_bias"] = records(table)
     sentence = explained_away(first, subject, lambda name: words.shown_name(name, labels))
     section.answer["Hidden bias"] = sentence
@@ -70,10 +63,8 @@ def rosenbaum(section: Section, analysis: Analysis) -> None:
     shown = table.map(significant).assign(**table.filter(like="p_").map(words.p_in_print))
     verdict = _verdict(bounds, analysis.effects)
     test = f"{bounds['alternative']} {bounds['test']} test"
-    section.add(
-        Text(verdict, "Rosenbaum's bounds"),
-        Table(shown.rename(index="{:g}".format, columns=BOUNDS).rename_axis("Gamma")),
-    )
+    shown = shown.set_axis(BOUNDS[: shown.shape[1]], axis=1).rename("{:g}".format)
+    section.add(Text(verdict, "Rosenbaum's bounds"), Table(shown.rename_axis("Gamma")))
     section.note(
         f"Rosenbaum's bounds on the {test}, without a model of the outcome. Gamma is the most by "
         "which an unmeasured covariate multiplies the odds of treatment within a set. Any "
@@ -84,11 +75,9 @@ def rosenbaum(section: Section, analysis: Analysis) -> None:
 
 def _verdict(bounds: Json, effects: list[Effect]) -> str:
     sets = "pairs" if bounds["test"].startswith(("Wilcoxon", "McNemar")) else "sets"
-    about = f"The bounds are about the unadjusted differences within {sets}"
+    about, alpha = f"The bounds are about the unadjusted differences within {sets}", bounds["alpha"]
     if bounds["critical_gamma"] <= 1:
-        return (
-            f"{about}, whose p-value is at least {bounds['alpha']:g} even without any hidden bias."
-        )
+        return f"{about}, whose p-value is at least {alpha:g} even without any hidden bias."
     if effects and bounds["direction"] * effects[0].difference < 0:
         return (
             f"{about}, which point the other way from the estimate: in them the treated's outcomes "
@@ -96,6 +85,6 @@ def _verdict(bounds: Json, effects: list[Effect]) -> str:
             "no support."
         )
     return (
-        f"{about}, whose p-value could reach {bounds['alpha']:g} only if an unmeasured covariate "
+        f"{about}, whose p-value could reach {alpha:g} only if an unmeasured covariate "
         f"multiplied the odds of treatment within {sets} by {bounds['critical_gamma']:.2f} or more."
     )

@@ -36,9 +36,8 @@ DETAILS += ["n_treated", "n_controls", "matched_on"]
 
 def effect_facts(result: Effect | ArmEffects) -> Json:
     if isinstance(result, Effect):
-        return vars(result) | {
-            name: getattr(result, name) for name in ("ci", "p_value", "restart_sd")
-        }
+        derived = "ci", "p_value", "restart_sd"
+        return vars(result) | {name: getattr(result, name) for name in derived}
     return vars(result) | {
         "effects": list(map(effect_facts, result.effects.values())),
         "table": records(result.table),
@@ -57,11 +56,9 @@ def outcomes(section: Section, analysis: Analysis) -> None:
     section.answer["Effect"] = NOT_ESTIMATED.format(_names(question.outcomes, analysis))
     if analysis.is_hurried and question.settings.method == "subsampling":
         return
-    further = partial(_further, analysis)
+    pooled, further = analysis.pooled, partial(_further, analysis)
     if question.outcome is None:
-        found = estimate_effects(
-            analysis.pooled, question.outcomes, None, further, **question.options
-        )
+        found = estimate_effects(pooled, question.outcomes, None, further, **question.options)
         section.keep("effects", table := found.table)
         section.concerns += found.concerns
         shown = words.labelled_table(for_print(table, analysis), analysis.sample)
@@ -70,7 +67,7 @@ def outcomes(section: Section, analysis: Analysis) -> None:
             whom = f"For {_names(lacking, analysis)}, it is only among those whose outcome could be compared."
             section.answer["Whose effect"] = whom
     else:
-        found = estimate_one(analysis.pooled, question.outcome, question.settings, further)
+        found = estimate_one(pooled, question.outcome, question.settings, further)
         section.concerns += (result := found.results[question.outcome]).concerns
         if isinstance(result, ArmEffects):
             _of_arms(section, analysis, result)
@@ -143,11 +140,8 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
         "covariance.csv": result.covariance.set_axis(names, axis=1),
     }
     means = result.means.map(significant).set_axis(["Mean", "Standard error"], axis=1)
-    section.add(
-        Table(for_print(result.table, analysis)),
-        Text(result.description),
-        Table(means.rename_axis("Arm"), "The target's mean under each arm"),
-    )
+    section.add(Table(for_print(result.table, analysis)), Text(result.description))
+    section.add(Table(means.rename_axis("Arm"), "The target's mean under each arm"))
     verdict = words.p_in_words(result.joint_test["p_value"])
     section.methods.append(f"A Wald test that all arms have the same mean gave {verdict}.")
 
@@ -244,10 +238,8 @@ def by_lead(section: Section, analysis: Analysis) -> None:
         placebo = f"A joint test of the placebo leads gave {words.p_in_words(study.pretrend_p)}."
     section.answer["Effect"] = f"{_headline(effects, targets, analysis)} {placebo}"
     caption = "Lead 0 is the first treated period. A lead that was matched on is no evidence."
-    section.add(
-        Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption),
-        Table(for_print(study.table, analysis)),
-    )
+    plot = Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption)
+    section.add(plot, Table(for_print(study.table, analysis)))
     section.methods += [prose.BY_LEAD, *_methods(effects, analysis, section.answer["Effect"])]
     if study.subgroups is not None:
         _subgroup_tables(section, analysis, study.subgroups, "subgroups", "Effects")
@@ -323,11 +315,9 @@ def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = ""
         _, first, p_value = alike[0]
         if only in ("", first.contrast):
             where = f"where {_names([by], analysis)} was"
-            sizes = in_words(
-                f"{words.effect_in_words(one)} {where} {key.subgroup}" for key, one, _ in alike
-            )
+            sizes = (f"{words.effect_in_words(of)} {where} {key.subgroup}" for key, of, _ in alike)
             test = f"; a Wald test of their equality gave {words.p_in_words(p_value)}"
-            yield f"{_subject(first, analysis)} was {sizes}{test if alike[1:] else ''}."
+            yield f"{_subject(first, analysis)} was {in_words(sizes)}{test if alike[1:] else ''}."
 
 
 def _subgroup_tables(

@@ -53,9 +53,7 @@ def stack_people(
         (exits < entries, columns[1], f"{exit!r} is before {entry!r}"),
     ):
         if wrong.any():
-            raise DataError(
-                f"{fault} where {first(column, wrong)}. Mend such rows, or leave them out."
-            )
+            raise DataError(f"{fault} where {first(column, wrong)}. Mend or leave out such rows.")
     treated = onsets.argsort(kind="stable")[: columns[0].count()]
     dates, own = np.unique(onsets[treated], return_inverse=True)
     # Controls may leave on the index date only if the treated can, or either would have immortal time.
@@ -69,11 +67,8 @@ def stack_people(
     is_treated = np.arange(len(origins)) < len(treated)
     is_censored = ~is_treated & ~np.isnan(onsets[origins]) & bool(censor_at_onset)
     # Where treatment comes before that date's events, so does the censoring that it brings.
-    early = (
-        starts_first
-        * np.diff(np.unique(np.append(dates, exits[~np.isnan(exits)]))).min(initial=1)
-        / 2
-    )
+    steps = np.diff(np.unique(np.append(dates, exits[~np.isnan(exits)])))
+    early = starts_first * steps.min(initial=1) / 2
     added = {
         TREATED: is_treated,
         PERSON: origins + 1,

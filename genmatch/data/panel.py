@@ -40,7 +40,7 @@ class Panel(Timing):
         return [name for item in items for name in self.lagged.get(item, [item])]
 
     def require_held(self, name: Hashable) -> None:
-        if name in self.varying:
+        if isinstance(name, Hashable) and name in self.varying:
             raise DataError(
                 f"{name!r} varies within units, so a panel holds it only as a covariate's lags, such "
                 f"as '{name}_lag1'. Clusters and survey strata must never change."

@@ -78,11 +78,9 @@ class Sample:
         to the distance as the column `"propensity"`. Other text names a column of ready-made scores.
     require
         Further columns or expressions without which `"drop"` and `"indicator"` drop a row.
-    cluster
-        A column that names the clusters, such as schools, in which units were sampled or treated.
-        Every standard error then allows for them. They play no part in the matching.
-    survey_strata
-        A column that names a survey's strata. Clusters are taken as nested within them.
+    cluster, survey_strata
+        Columns for the clusters, such as schools, in which units were sampled or treated, and for
+        the strata in which those are nested. Every standard error then allows for them.
     labels
         What Table 1 and the plots show for a column or term, as in `{"educ": "Years of school"}`.
         They add to any in `data.attrs`, where `pandas.read_spss` leaves a file's own.
@@ -181,15 +179,20 @@ class Sample:
             raise DataError(f"The treatment {treatment!r} cannot be a covariate too. Remove it.")
         read = {name: read_column(data, name) for name in names}
         check_encodable(read.values(), len(data))
-        required = [*as_list(require), *_groupings(cluster=cluster, survey_strata=survey_strata)]
-        required += as_list(score_column(model))
+        groupings = {"cluster": cluster, "survey_strata": survey_strata}
+        for option, name in groupings.items():
+            if not pd.api.types.is_hashable(name):
+                raise OptionError(
+                    Option(option), f" must name one column, not be a {type(name).__name__}."
+                )
+        needed = *as_list(require), cluster, survey_strata, score_column(model)
+        required = [name for name in needed if name is not None]
         units = Units.of(data, treatment, treated, sample_weights, read, required, missing)
         variables = {name: variable.take(units.rows) for name, variable in read.items()}
         self._set(
             treatment=treatment,
             missing=missing,
-            cluster=cluster,
-            survey_strata=survey_strata,
+            **groupings,
             variables=tuple(names),
             _data=data,
             _read=read,
@@ -213,10 +216,8 @@ class Sample:
         ----------
         formula
             The treatment, `~`, and a sum of columns and terms.
-        data, treated, balance, missing, sample_weights, propensity, require, cluster, survey_strata
+        data, treated, balance, missing, sample_weights, propensity, require, cluster, survey_strata, labels
             As in `Sample`.
-        labels
-            As in `Sample`, for columns or terms.
 
         Returns
         -------
@@ -280,8 +281,8 @@ class Sample:
         rows, panel = stack_periods(
             own_frame(data), unit, time, treatment, treated, named + balance, lags, score
         )
-        for name in ("cluster", "survey_strata"):
-            panel.require_held(options.get(name))
+        panel.require_held(options.get("cluster"))
+        panel.require_held(options.get("survey_strata"))
         options["balance"] = panel.with_lags(balance)
         return cls._timed(rows, treatment, panel.with_lags(named), panel, unit, dict(options))
 
@@ -420,12 +421,9 @@ class Sample:
         >>> sample.subsample([0, 1, 200])
         Sample(2 treated, 1 controls; treat: 1 versus 0; covariates 'age', 'educ')
         """
-        return copy(self)._assemble(
-            self._units.take(units),
-            self.covariates.of_units(units),
-            [columns.of_units(units) for columns in self._others],
-            self.propensity_model if scored else None,
-        )
+        covariates, *others = (one.of_units(units) for one in (self.covariates, *self._others))
+        model = self.propensity_model if scored else None
+        return copy(self)._assemble(self._units.take(units), covariates, others, model)
 
     @strict
     def reassigned(self, treated: Flags, name: Hashable, outcome: Floats) -> Self:
@@ -456,10 +454,8 @@ class Sample:
         data[self.treatment] = treated
         data[name] = outcome
         read = {own: self._variable(own) for own in self.variables if own != name}
-        weights = self.weights / self.weights.mean()
-        units = Units(
-            np.arange(len(self)), treated.copy(), weights, self.excluded[:0], "True", "False"
-        )
+        rows, weights = np.arange(len(self)), self.weights / self.weights.mean()
+        units = Units(rows, treated.copy(), weights, self.excluded[:0], "True", "False")
         drawn = copy(self)
         drawn._set(_data=data, _read=read)
         model = "logit" if score_column(self.propensity_model) else self.propensity_model
@@ -497,9 +493,9 @@ class Sample:
         return f"{self.treatment}: {self.treated_level} versus {self.control_level}"
 
     def _variable(self, name: Hashable) -> Variable:
+        if isinstance(self.timing, Panel):
+            self.timing.require_held(name)
         if not pd.api.types.is_hashable(name) or name not in self._read:
-            if isinstance(self.timing, Panel) and pd.api.types.is_hashable(name):
-                self.timing.require_held(name)
             self._read[name] = read_column(self._data, name)
         return self._read[name].take(self.rows)
 
@@ -596,16 +592,6 @@ def covariate_items(
             extra += parse_terms(str(item)) if is_formula else [item]
     matched_on = list(dict.fromkeys(covariates))
     return matched_on, [item for item in dict.fromkeys(extra) if item not in matched_on]
-
-
-def _groupings(**columns: Hashable) -> list[Hashable]:
-    """The columns that say how units were sampled."""
-    for option, name in columns.items():
-        if not pd.api.types.is_hashable(name):
-            raise OptionError(
-                Option(option), f" must name one column, not be a {type(name).__name__}."
-            )
-    return [name for name in columns.values() if name is not None]
 
 
 def _repeats(covariates: list[Hashable], ids: pd.Index, treated: Flags) -> list[str]:

@@ -11,27 +11,15 @@ from genmatch_core.errors import Advice, DataError, listing
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Timing:
-    """How the rows of a sample were made from data in which treatment starts over time.
-
-    Attributes
-    ----------
-    source, origins
-        The data that were given, and the position there of each of the sample's rows.
-    options
-        Those of `from_panel` or `from_risk_sets`, for the record.
-    exact, windows
-        Rules that bind in every design: columns on which pairs agree, and one-sided calipers.
-    description, analysis
-        The sentences for a methods paragraph, and those that say how to estimate an effect.
-    """
+    """How the rows of a sample were made from data in which treatment starts over time."""
 
     source: pd.DataFrame
-    origins: Ints
-    options: Mapping[str, object]
-    exact: tuple[Hashable, ...] = ()
-    windows: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    description: str
-    analysis: Advice
+    origins: Ints  # The position there of each of the sample's rows
+    options: Mapping[str, object]  # Those of `from_panel` or `from_risk_sets`, for the record
+    exact: tuple[Hashable, ...] = ()  # Columns on which pairs agree in every design
+    windows: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # One-sided calipers
+    description: str  # For a methods paragraph
+    analysis: Advice  # How to estimate an effect
 
 
 def with_columns(data: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:

@@ -75,9 +75,7 @@ def _table(sample: Sample, given: OwnDistance) -> Floats:
         )  # fmt: skip
     for fault, is_wrong in (("missing", np.isnan(table)), ("negative", table < 0)):
         if is_wrong.any():
-            pairs = (
-                f"({treated[one]}, {controls[other]})" for one, other in np.argwhere(is_wrong)[:5]
-            )
+            pairs = (f"({treated[i]}, {controls[j]})" for i, j in np.argwhere(is_wrong)[:5])
             raise DataError(
                 DISTANCE, f" is {fault} for {is_wrong.sum():,} pairs of a treated unit and a "
                 f"control, beginning with {', '.join(pairs)}. Give 0 or more, or inf to forbid a pair.",

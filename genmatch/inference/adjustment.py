@@ -6,28 +6,17 @@ import numpy as np
 
 from genmatch.data.redundancy import principal_axes
 from genmatch.data.sample import Sample
+from genmatch.inference.groups import MatchedGroups
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import listing, warn
 
 
 class Fit(NamedTuple):
-    """A regression, for every unit.
-
-    Attributes
-    ----------
-    fitted
-        Each unit's fitted outcome.
-    unreached
-        The columns in which the targets are out of the regression's reach.
-    tilt
-        The factor on each unit's weight that gives the targets' mean fitted outcome.
-    leverage
-        How much of each unit's fitted outcome is its own.
-    """
+    """A regression, for every unit."""
 
     fitted: Floats
-    unreached: Flags
-    tilt: Floats
+    unreached: Flags  # The columns in which the targets are out of its reach
+    tilt: Floats  # The factor on each unit's weight that gives the targets' mean fitted outcome
     leverage: Floats
 
 
@@ -67,11 +56,9 @@ def squared_predictions(values: Floats, outcome: Floats, groups: Flags) -> Float
     A risk, a spread or a share below a quantile bends with that prediction even where the outcome
     itself is linear in the covariates.
     """
-    known = [group * ~np.isnan(outcome) * 1.0 for group in groups]
-    fits = [
-        linear_fit(values, np.nan_to_num(outcome), weights, weights).fitted for weights in known
-    ]
-    return np.column_stack([(fitted - fitted.mean()) ** 2 for fitted in fits])
+    known, outcome = 1.0 * (groups & ~np.isnan(outcome)), np.nan_to_num(outcome)
+    fits = np.column_stack([linear_fit(values, outcome, own, own).fitted for own in known])
+    return np.asarray((fits - fits.mean(axis=0)) ** 2)
 
 
 def warn_unreached(sample: Sample, unreached: Flags) -> None:
@@ -81,3 +68,31 @@ def warn_unreached(sample: Sample, unreached: Flags) -> None:
             f"The matches vary too little in {listing(names)} for the bias adjustment to correct "
             "every difference there."
         )
+
+
+def linear_weights(groups: MatchedGroups, regressors: Floats, by_pairs: bool) -> Floats:
+    """`groups.shares` under the linear adjustment.
+
+    Abadie and Imbens regress on the matches alone, and other methods on a whole group.
+    """
+    weights, target, used = groups.shares.copy(), groups.target, np.flatnonzero(groups.weights)
+
+    def tilted(own: Floats, wanted: Floats) -> Floats:
+        tilts = np.ones(len(own))
+        tilts[used] = linear_fit(regressors[used], 0.0 * used, own[used], wanted[used]).tilt
+        return own * tilts
+
+    for code in groups.supplying:
+        members = groups.members[code]
+        if not by_pairs or groups.pairing is None:
+            weights[code] = tilted(weights[code], groups.weights * groups.focal)
+        elif (matches := groups.pairing.as_partner * members).any():
+            weights[code] = (target * members + tilted(matches, target * ~members)) / target.sum()
+    return weights
+
+
+def weighted_means(weights: Floats, outcome: Floats) -> Floats:
+    """A mean for each row of weights that add up to 1. It is exact where the outcome is constant."""
+    anchors = outcome[np.abs(weights).argmax(axis=1)]
+    deviations = np.nan_to_num(outcome) - anchors[:, None]
+    return np.asarray(anchors + (weights * deviations).sum(axis=1))

@@ -1,7 +1,7 @@
 """The one analysis: any outcomes, in any subgroups of any groups, over any imputations."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import Estimates, Key, effect_row
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.findings import Findings, between_subgroups
-from genmatch.inference.groups import MatchedGroups, in_each
+from genmatch.inference.groups import Datasets, MatchedGroups, in_each
 from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.means import Fits
 from genmatch.inference.options import EstimateOptions
@@ -28,22 +28,17 @@ from genmatch_core.errors import Advice, DataError, MatchingWarning
 from genmatch_core.options import grouped
 from genmatch_core.threads import one_thread
 
-Reader = Callable[[MatchedGroups], Outcome]
+Readers = Mapping[Hashable, Callable[[MatchedGroups], Outcome]]
 # What a caller finds besides, from an outcome's name and everybody's findings, while their large
 # models are still at hand.
 Further = Callable[[Hashable, Findings], object] | None
 # An outcome, and the subgroup in words, if any.
 Part = tuple[Hashable, str]
+COMPARED = ("largest_smd", "difference", "difference_low", "difference_high", "p_difference")
 
 
 def analyse(
-    datasets: Sequence[MatchedGroups],
-    outcomes: Mapping[Hashable, Reader],
-    by: By,
-    options: EstimateOptions,
-    further: Further = None,
-    *,
-    needs_all: bool = False,
+    datasets: Datasets, outcomes: Readers, by: By, options: EstimateOptions, further: Further = None
 ) -> Estimates:
     """A part that cannot be estimated loses no other. If none can, the first one's error is raised."""
     analysis = _Analysis(datasets, by, options, further)
@@ -53,23 +48,21 @@ def analyse(
     with one_thread():
         for name, read in outcomes.items():
             analysis.add(name, read)
-    if analysis.errors and (needs_all or not analysis.found.effects):
+    if not analysis.found.effects:
         raise analysis.errors[0]
     return analysis.estimates()
 
 
 class _Analysis:
     def __init__(
-        self, datasets: Sequence[MatchedGroups], by: By, options: EstimateOptions, further: Further
+        self, datasets: Datasets, by: By, options: EstimateOptions, further: Further
     ) -> None:
         self.datasets = datasets = list(map(at_index_dates, datasets))
         if options.variance_neighbors is not None:
             self.datasets = datasets = list(map(as_published, datasets))
         self.options, self.further, self.splits = options, further, splits_of(datasets, by)
-        self.predictors = [
-            [Predictors(subgroups, options.seed) for subgroups in each]
-            for each in self.splits or [list(map(Subgroups, datasets))]
-        ]
+        splits = self.splits or [list(map(Subgroups, datasets))]
+        self.predictors = [[Predictors(one, options.seed) for one in each] for each in splits]
         self.of_matching = pooled_concerns([groups.concerns for groups in datasets])
         self.found = Estimates(table=pd.DataFrame())
         self.restarts: list[dict[Key, Effect]] = []
@@ -80,7 +73,7 @@ class _Analysis:
         self.parts_by_failure: dict[str, list[Part]] = {}
         self.parts_by_concern: dict[str, list[Part]] = {}
 
-    def add(self, name: Hashable, read: Reader) -> None:
+    def add(self, name: Hashable, read: Callable[[MatchedGroups], Outcome]) -> None:
         for split in (each[0].subgroups for each in self.predictors):
             for level in split.levels:
                 self.rows |= {Key(name, split.name, level, *pair): {} for pair in split.whole.pairs}
@@ -117,8 +110,8 @@ class _Analysis:
                 for text in dict.fromkeys(t for each in findings.effects for t in each.concerns):
                     self.parts_by_concern.setdefault(text, []).append(subject)
                 wholes = parts if is_whole else in_each(part_of, splits, self.datasets)
-                n_used, n_matched = (np.mean(list(map(_n_target, one))) for one in (parts, wholes))
-                counts = {"n": round(n_used), "n_missing": round(n_matched - n_used)}
+                used, whole = (np.mean([one.n_target for one in of]) for of in (parts, wholes))
+                counts = {"n": round(used), "n_missing": round(whole - used)}
                 keys = [Key(name, splits[0].name, level, *pair) for pair in parts[0].pairs]
                 findings.effects = list(map(partial(self._note, counts), keys, findings.effects))
                 found[level] = findings
@@ -126,9 +119,8 @@ class _Analysis:
             self.found.results[name] = found[None].result
             self.found.further[name] = self.further and self.further(name, found[None])
         elif found:
-            self._compare(
-                name, splits, found, f" among the units that have {name!r}" * (not is_whole)
-            )
+            among = "" if is_whole else f" among the units that have {name!r}"
+            self._compare(name, splits, found, among)
 
     def _note(self, counts: dict[str, int], key: Key, effect: Effect) -> Effect:
         """Enter a contrast's row, and its effect with all that is known of it."""
@@ -151,23 +143,16 @@ class _Analysis:
         for contrast, pair in enumerate(self.datasets[0].pairs):
             later, p_value = between_subgroups(list(found.values()), contrast)
             for level, effect in zip(found, [None, *later], strict=True):
-                low, high = effect.ci if effect else (np.nan, np.nan)
-                self.rows[Key(name, splits[0].name, level, *pair)] |= {
-                    "largest_smd": smds[level].max(),
-                    "difference": effect.estimate if effect else np.nan,
-                    "difference_low": low,
-                    "difference_high": high,
-                    "p_difference": p_value,
-                }
+                gap = (effect.estimate, *effect.ci) if effect else [np.nan] * 3
+                facts = zip(COMPARED, (smds[level].max(), *gap, p_value), strict=True)
+                self.rows[Key(name, splits[0].name, level, *pair)].update(facts)
 
     def _observed(self, groups: MatchedGroups, outcome: Outcome) -> MatchedGroups:
         if (part := groups.observed(outcome.known)) is groups:
             return groups
         missing = ~outcome.known & (groups.weights > 0)
-        lacking = (
-            f"The outcome {outcome.name!r} is missing for {missing.sum():,} matched units "
-            f"({groups.count(missing)})"
-        )
+        count = f"{missing.sum():,} matched units ({groups.count(missing)})"
+        lacking = f"The outcome {outcome.name!r} is missing for {count}"
         if not part.sizes.all():
             raise DataError(f"{lacking}, which leaves nobody to compare.")
         if groups.sample.exact:  # Units leave a panel's leads by design.
@@ -175,8 +160,8 @@ class _Analysis:
         noun = "units of the target" if groups.has_arms else FOCAL_NOUNS[groups.design.estimand]
         self.of_missing.setdefault(
             outcome.name,
-            f"{lacking}. Its effect is the {part.estimand} of the {_n_target(part):,} of "
-            f"{_n_target(groups):,} {noun} that can still be compared. To use them all, impute it.",
+            f"{lacking}. Its effect is the {part.estimand} of the {part.n_target:,} of "
+            f"{groups.n_target:,} {noun} that can still be compared. To use them all, impute it.",
         )
         return part
 
@@ -203,7 +188,3 @@ def _named(parts: list[Part]) -> str:
         + f" in the subgroup{'s' * (len(levels) > 1)} {in_words(levels)}" * any(levels)
         for levels, names in outcomes.items()
     )
-
-
-def _n_target(groups: MatchedGroups) -> int:
-    return int(np.count_nonzero(groups.target))

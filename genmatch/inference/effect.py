@@ -15,28 +15,18 @@ Target = Literal["population", "sample"]
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorMethod:
-    """How a standard error was computed.
-
-    Attributes
-    ----------
-    in_sets
-        Whether influence values were summed within matched sets.
-    local_variance, corrected
-        For Abadie-Imbens: whether variances come from neighbours, and allow for the regression.
-    score
-        Whether a propensity score was taken as known, or its estimation was allowed for.
-    """
+    """How a standard error was computed."""
 
     kind: Method | Literal["influence"] = "influence"
     target: Target = "population"
-    in_sets: bool = False
+    in_sets: bool = False  # Influence values were summed within matched sets.
     cluster: Hashable = None
     n_clusters: int = 0
     survey_strata: Hashable = None
     n_strata: int = 0
-    local_variance: bool = False
-    corrected: bool = False
-    score: Literal["known", "estimated"] | None = None
+    local_variance: bool = False  # Abadie and Imbens' variances come from neighbours,
+    corrected: bool = False  # and allow for the regression.
+    score: Literal["known", "estimated"] | None = None  # How a propensity score was taken
     n_subsamples: int = 0
     n_imputations: int = 1
 
@@ -58,10 +48,9 @@ class ErrorMethod:
             "2016 adjustment": self.score == "estimated",
             "sample": self.target == "sample" and self.kind != "abadie_imbens",
         }
-        pooling = f"Rubin's rules over {self.n_imputations} imputations; " * (
-            self.n_imputations > 1
-        )
-        return pooling + ", ".join([name, *(text for text, holds in details.items() if holds)])
+        method = ", ".join([name, *(text for text, holds in details.items() if holds)])
+        pooling = f"Rubin's rules over {self.n_imputations} imputations; "
+        return pooling + method if self.n_imputations > 1 else method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,18 +59,16 @@ class Effect:
 
     Parameters
     ----------
-    outcome
-        The outcome's column.
+    outcome, contrast, arm, versus
+        What is compared and how, between the treated level of the treatment and the controls'.
     estimand
         Whose effect it is; `"FSATT"` and its like mean that focal units were dropped.
-    contrast, method
-        What is compared, and how the standard error was computed.
+    method, error
+        How the standard error was computed, in words and as fields.
     estimate, se
         The effect and its standard error, which for a ratio is that of its logarithm.
     unadjusted, bias_adjusted
         The same contrast without bias adjustment, and whether `estimate` has it.
-    level
-        The coverage of `ci`.
     adjustment
         `"flexible"`, `"linear"`, `"none"`, or the class of the regressor that was given.
     linear
@@ -89,15 +76,11 @@ class Effect:
         that adjustment would give an impossible risk or ratio.
     treated_mean, control_mean
         The target's mean outcome, or risk, with treatment and without, adjusted as `estimate` is.
-    df
-        The degrees of freedom of the interval and the p-value; infinite for the published formulas.
+    level, df
+        The coverage of `ci`, and its degrees of freedom, which published formulas take as infinite.
     concerns
         Reasons for caution: the matching's, and then the estimate's own, such as adjustments that
         disagree or a model that extrapolates.
-    arm, versus
-        The levels of the treatment that are compared: the treated one and then the controls'.
-    error
-        What `method` says, as fields.
     restarts
         After a search with restarts, the estimate that each leads to, this one first.
 
@@ -105,8 +88,7 @@ class Effect:
     --------
     >>> import genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> matched = genmatch.match(sample)
-    >>> effect = genmatch.estimate(matched, "re78")
+    >>> effect = genmatch.estimate(genmatch.match(sample), "re78")
     >>> effect.contrast, effect.ci[0] < effect.estimate < effect.ci[1]
     ('difference in means', True)
     """
@@ -182,12 +164,10 @@ class Effect:
         if len(self.restarts) > 1:
             lines.insert(3, f"SD{scale} over {len(self.restarts)} restarts {self.restart_sd:.4g}")
         if np.isfinite(self.treated_mean):
-            lines.append(
-                f"mean with treatment {self.treated_mean:.6g}, and without {self.control_mean:.6g}"
-            )
+            means = f"{self.treated_mean:.6g}, and without {self.control_mean:.6g}"
+            lines.append(f"mean with treatment {means}")
         if self.bias_adjusted:
+            plain = f"without bias adjustment {self.unadjusted:.6g}"
             linear = f"; with the linear one {self.linear:.6g}" if self.has_linear else ""
-            lines.append(
-                f"{self.adjustment} adjustment; without bias adjustment {self.unadjusted:.6g}{linear}"
-            )
+            lines.append(f"{self.adjustment} adjustment; {plain}{linear}")
         return "\n".join([*lines, *self.concerns])

@@ -8,11 +8,10 @@ import numpy as np
 from genmatch.data.named import score_of
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match
-from genmatch.inference.abadie_imbens import pair_effects
+from genmatch.inference.abadie_imbens import Neighbourhoods, pair_effects
 from genmatch.inference.adjustment import varying_axes
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
-from genmatch.inference.local_variance import Neighbourhoods
 from genmatch_core.arrays import Floats
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from genmatch.inference.effect import Effect
-from genmatch_core.errors import warn
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -81,16 +80,8 @@ class Key(NamedTuple):
 class Estimates:
     """Everything that one analysis found, pooled over any imputations.
 
-    Attributes
-    ----------
-    effects, table
-        Each contrast, and its row. One that could not be estimated has only a row, of NaN.
-    results, further
-        By outcome, for everybody: what `estimate` returns, and what the caller found besides.
-    concerns
-        The matching's, those of each outcome and subgroup, and `failures`.
-    failures
-        Why each part that is missing could not be estimated.
+    A contrast that could not be estimated has no effect, and a row of NaN in the `table`. `results`
+    and `further` are by outcome, for everybody. `concerns` include the `failures`.
     """
 
     table: pd.DataFrame
@@ -99,12 +90,6 @@ class Estimates:
     further: dict[Hashable, Any] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
-
-    def announced(self) -> pd.DataFrame:
-        """The table, after a warning of each concern."""
-        for concern in self.concerns:
-            warn(concern)
-        return self.table
 
 
 def effect_row(effect: Effect) -> dict[str, object]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitness.toolkit import effective_size
+from genmatch.inference.adjustment import linear_weights, weighted_means
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
@@ -18,7 +19,6 @@ from genmatch.inference.published import published
 from genmatch.inference.reading import is_zero_or_one
 from genmatch.inference.subgroups import Subgroups
 from genmatch.inference.subsampling import subsampled_se
-from genmatch.inference.weighting import linear_weights, weighted_means
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
@@ -66,12 +66,10 @@ class Estimator:
         of_population, codes = self.options.target == "population", range(len(groups.levels))
         if self.options.is_modelled or self.is_bounded:
             return [fit.adjusted(groups, code, of_population) for code in codes]
-        rows = list(zip(codes, self._weights, self.means, strict=True))
+        rows = zip(codes, self._weights, self.means, strict=True)
         if self.outcome.is_influence and self.sampling.is_disjoint:
             # Sums within disjoint sets need no model (Abadie and Spiess 2022).
-            return [
-                Influenced(value=mean, influence=w * fit.known, weights=w) for _, w, mean in rows
-            ]
+            return [Influenced(mean, weights * fit.known, weights) for _, weights, mean in rows]
         return [fit.weighted(groups, *row, of_population) for row in rows]
 
     @cached_property
@@ -140,9 +138,9 @@ class Estimator:
     def inferred(self, arm: int, versus: int) -> tuple[float, float, float, ErrorMethod]:
         """A contrast, its standard error and degrees of freedom, and how those were found."""
         value = self.contrast_of(self.means, arm, versus)
-        groups, target = self.groups, self.options.target
+        groups, options = self.groups, self.options
         if self.uses_influence:
-            method = replace(self.sampling.method, target=target)
+            method = replace(self.sampling.method, target=options.target)
             return value, *self.sampling.error(self.contrast(arm, versus)), method
         if self.method == "subsampling":
             assert groups.match is not None
@@ -150,12 +148,10 @@ class Estimator:
             se = subsampled_se(groups.match, self.values, self._in_subsample, n_draws, seed)
             return value, se, np.inf, ErrorMethod(kind="subsampling", n_subsamples=n_draws)
         scaled = self.values * self._linked[1][groups.codes]
-        regressors = self._regressors if self.options.adjustment == "linear" else None
-        method, asked = (
-            ErrorMethod(kind=self.method, target=target),
-            self.options.variance_neighbors,
-        )
-        difference, se, method = published(groups, scaled, regressors, method, asked)
+        regressors = self.fits.regressors(self.values) if options.adjustment == "linear" else None
+        method = ErrorMethod(kind=self.method, target=options.target)
+        n_near = options.variance_neighbors
+        difference, se, method = published(groups, scaled, regressors, method, n_near)
         if self.outcome.label == "difference in means":
             value = difference
         if self.is_bounded or (self.has_few_events and se == 0):
@@ -189,8 +185,8 @@ class Estimator:
             fit = GroupMeans(predictors, values, self.options, self.outcome.is_risk)
             means = np.array([fit.value(groups, code) for code in (0, 1)])
         elif self.options.adjustment == "linear":
-            weights = linear_weights(groups, self._regressors[units], by_pairs=self._by_pairs)
-            means = weighted_means(weights, values)
+            regressors = self.fits.regressors(self.values)[units]
+            means = weighted_means(linear_weights(groups, regressors, self._by_pairs), values)
         else:
             means = weighted_means(groups.shares, values)
         return float(np.diff(self._linked[1] * means)[0])
@@ -201,14 +197,10 @@ class Estimator:
 
     @cached_property
     def _linear(self) -> Floats:
-        return linear_weights(self.groups, self._regressors, by_pairs=self._by_pairs)
+        return linear_weights(self.groups, self.fits.regressors(self.values), self._by_pairs)
 
     @property
     def _by_pairs(self) -> bool:
         usual = self.groups.design.inference(self.groups.pairing)
         is_open = self.method in ("influence", "subsampling")
         return (usual if is_open else self.method) == "abadie_imbens"
-
-    @property
-    def _regressors(self) -> Floats:
-        return self.fits.regressors(self.values)

@@ -25,37 +25,20 @@ Found = TypeVar("Found")
 class MatchedGroups:
     """Groups that are each weighted to stand for one target. An estimand only sets the target.
 
-    Attributes
-    ----------
-    levels, codes
-        The groups, and each unit's position among them. Of two groups the controls come first.
-    focal
-        The units whose effect was asked for, matched or not.
-    target
-        The weights of those that remain.
-    weights
-        Each unit's weight in its own group.
-    pairing
-        The links from the target's units to their matches in every other group.
-    estimand
-        `design.estimand` for two groups. It begins with FS once the target has lost units.
-    concerns
-        The matching's.
-    match
-        The matching of two groups that this came from, and None for arms.
+    Of two groups the controls come first. The `estimand` begins with FS once units are lost.
     """
 
     sample: Sample
     design: Design
     levels: tuple[Hashable, ...]
-    codes: Ints
-    focal: Flags
-    target: Floats
-    weights: Floats
-    pairing: Pairing | None
+    codes: Ints  # Each unit's position in `levels`
+    focal: Flags  # The units whose effect was asked for, matched or not
+    target: Floats  # The weights of those that remain
+    weights: Floats  # Each unit's weight in its own group
+    pairing: Pairing | None  # From the target's units to their matches in every other group
     estimand: str
     concerns: tuple[str, ...] = ()
-    match: Match | None = None
+    match: Match | None = None  # None for arms
 
     @classmethod
     def of(cls, matched: Match, concerns: tuple[str, ...] = ()) -> Self:
@@ -121,6 +104,10 @@ class MatchedGroups:
         return [(self.levels[arm], self.levels[versus]) for arm, versus in self.contrasts]
 
     @property
+    def n_target(self) -> int:
+        return int(np.count_nonzero(self.target))
+
+    @property
     def sizes(self) -> Ints:
         """How many units of each group are used."""
         return np.bincount(self.codes[self.weights > 0], minlength=len(self.levels))
@@ -159,9 +146,8 @@ class MatchedGroups:
         if known[self.weights > 0].all() and (self.pairing or not self.sample.exact):
             return self
         part = self._part(known, known)
-        if np.count_nonzero(part.target) == np.count_nonzero(self.target):
-            return part
-        return replace(part, estimand=f"FS{self.estimand.removeprefix('FS')}")
+        feasible = f"FS{self.estimand.removeprefix('FS')}"
+        return part if part.n_target == self.n_target else replace(part, estimand=feasible)
 
     def _part(self, seeking: Flags, supplying: Flags) -> Self:
         if self.pairing is None:
@@ -179,10 +165,8 @@ class MatchedGroups:
         pairing = pairing.split(cells)
         is_kept = seeking[cells.first][pairing.seekers] & supplying[cells.first][pairing.partners]
         needs = pairing.seekers * n_groups + self.codes[cells.first][pairing.partners]
-        before, after = (
-            np.bincount(needs, weights, len(cells) * n_groups)
-            for weights in (pairing.weights, pairing.weights * is_kept)
-        )
+        before = np.bincount(needs, pairing.weights, len(cells) * n_groups)
+        after = np.bincount(needs, pairing.weights * is_kept, len(before))
         stays = ~((before > 0) & (after == 0)).reshape(-1, n_groups).any(axis=1)
         links = np.flatnonzero(is_kept & stays[pairing.seekers])
         kept = pairing.take(links)
@@ -200,6 +184,8 @@ class HoldsGroups(Protocol):
 
 
 Matchings: TypeAlias = Matched | HoldsGroups | Sequence[Matched | HoldsGroups]
+# One for each imputation.
+Datasets: TypeAlias = Sequence[MatchedGroups]
 
 
 def groups_of(matched: Matched | HoldsGroups | MatchedGroups) -> MatchedGroups:
@@ -214,11 +200,8 @@ def datasets_of(matchings: Matchings) -> list[MatchedGroups]:
     """One matching, or one for each imputation of the same rows."""
     if not isinstance(matchings, Sequence):
         return [groups_of(matchings)]
-    datasets = list(map(groups_of, matchings))
-    if len(datasets) < 2:
-        raise DataError(
-            f"Pooling needs a matching for at least 2 imputations, not {len(datasets)}."
-        )
+    if (count := len(datasets := list(map(groups_of, matchings)))) < 2:
+        raise DataError(f"Pooling needs a matching for at least 2 imputations, not {count}.")
     require_same("rows", {at: groups.sample.data.index for at, groups in enumerate(datasets, 1)})
     if len({groups.levels for groups in datasets}) > 1:
         raise DataError("The imputations must have the same levels of the treatment.")

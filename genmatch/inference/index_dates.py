@@ -1,6 +1,5 @@
 """A matching of risk sets, in which a control has a row for each index date that it was given."""
 
-from copy import copy
 from dataclasses import replace
 from typing import cast
 
@@ -30,10 +29,8 @@ def at_index_dates(groups: MatchedGroups) -> MatchedGroups:
     units = np.append(treated, pairs.partners)
     dates = cohort.onsets[whole.rows[np.append(treated, pairs.seekers)]]
     # Models of the outcome see the index date, on which risks may depend.
-    others = [*(one.of_units(units) for one in whole._others), Columns.single("index date", dates)]
-    sample = copy(whole)
-    sample._assemble(whole._units.take(units), whole.covariates.of_units(units), others, None)
-    sample._set(windows={})
+    sample, dated = whole.subsample(units, scored=False), Columns.single("index date", dates)
+    sample._set(balance=Columns.join([sample.balance, dated]), windows={})
     ends = treated.searchsorted(pairs.seekers), np.arange(len(treated), len(units))
     pairs = Pairing(Cells.of_single_units(sample.weights), *ends, pairs.weights, pairs.tilts)
     return replace(

@@ -17,27 +17,15 @@ from genmatch_core.options import as_list
 FEWEST_SETS = 10
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Influenced:
-    """An estimate whose error is, to first order, the sum of its influence values plus a bias.
-
-    Attributes
-    ----------
-    influence
-        Each unit's part of the error.
-    weights
-        Each outcome's weight in the estimate, from which the degrees of freedom follow.
-    bias
-        An estimate of the bias, which is not subtracted. Two of them can add up or cancel.
-    bias_variance
-        The expected square of any other error that no residual shows.
-    """
+    """An estimate whose error is, to first order, the sum of its influence values plus a bias."""
 
     value: float
     influence: Floats
-    weights: Floats
-    bias: float = 0.0
-    bias_variance: float = 0.0
+    weights: Floats  # Each outcome's weight in it, from which the degrees of freedom follow
+    bias: float = 0.0  # An estimate, which is not subtracted. Two of them can add up or cancel.
+    bias_variance: float = 0.0  # The expected square of any other error that no residual shows
 
     @classmethod
     def combined(cls, value: float, slopes: Floats, parts: Sequence[Self]) -> Self:
@@ -56,24 +44,14 @@ class Influenced:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sampling:
-    """Which units' errors may be related, and the strata within which they were drawn.
+    """Which units' errors may be related, and the strata within which they were drawn."""
 
-    Attributes
-    ----------
-    groups
-        A number for each unit. Groups are independent of each other.
-    clusters
-        The same where they are the sample's own clusters, and else None.
-    strata
-        Each group's survey stratum, if there are any.
-    is_disjoint
-        Whether the design forms disjoint sets, and the data have no clusters or strata.
-    """
-
-    groups: Ints
-    clusters: Ints | None = None
-    strata: Ints | None = None
-    is_disjoint: bool = False
+    groups: Ints  # A number for each unit. Groups are independent of each other.
+    clusters: Ints | None = None  # The same, where they are the sample's own clusters
+    strata: Ints | None = None  # Each group's survey stratum
+    is_disjoint: bool = (
+        False  # The design forms disjoint sets, and there are no clusters or strata.
+    )
     method: ErrorMethod
 
     @classmethod
@@ -100,9 +78,8 @@ class Sampling:
 
     def require_clusters(self, matched: MatchedGroups) -> None:
         for code, members in enumerate(matched.members):
-            if self.clusters is not None and not np.ptp(
-                self.clusters[members & (matched.weights > 0)]
-            ):
+            used = members & (matched.weights > 0)
+            if self.clusters is not None and not np.ptp(self.clusters[used]):
                 raise DataError(
                     f"All of the matched {matched.noun(code)} are in one cluster of "
                     f"{matched.sample.cluster!r}, so the effect cannot be told from that cluster's "
@@ -111,9 +88,7 @@ class Sampling:
 
     def deviations(self, weights: Floats, values: Floats) -> Floats:
         """The influence values of a weighted mean, scaled up for the mean's being estimated."""
-        shares = weights
-        if self.clusters is not None:
-            shares = _sums(self.clusters, weights)[self.clusters]
+        shares = weights if self.clusters is None else _sums(self.clusters, weights)[self.clusters]
         others = np.where(shares < 1 - 1e-12, 1 - shares, np.nan)
         return np.asarray(weights * (values - weights @ values) / np.sqrt(others))
 

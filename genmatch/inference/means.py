@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from fitness.toolkit import effective_size
-from genmatch.inference.adjustment import squared_predictions
+from genmatch.inference.adjustment import squared_predictions, weighted_means
 from genmatch.inference.estimated_score import with_fitted_overlap
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
@@ -21,7 +21,7 @@ from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.predictors import Predictors
 from genmatch.inference.reading import is_zero_or_one
-from genmatch.inference.regressor import CrossFitted, cross_fitted
+from genmatch.inference.regressor import CrossFitted
 from genmatch.models.regression import OutcomeModel, Regressions
 from genmatch_core.arrays import Floats
 
@@ -43,7 +43,7 @@ class GroupMeans:
     def value(self, groups: MatchedGroups, code: int) -> float:
         """A group's adjusted mean, which needs less work than its error."""
         target, weights = groups.target / groups.target.sum(), groups.shares[code]
-        value = self._mean(weights)
+        value = float(weighted_means(weights[None], self.known)[0])
         if _is_own_target(target, weights):
             return float(self._bounded(np.array(value)))
         fitted = self._predicted(groups, code)
@@ -101,13 +101,12 @@ class GroupMeans:
         if code not in self._cross_fitted:
             regressor = cast(Regressor, self.options.bias_adjust)
             data = self.predictors.values, self.outcome, self.predictors.inputs, model.group.units
-            self._cross_fitted[code] = cross_fitted(regressor, *data)
+            self._cross_fitted[code] = CrossFitted(regressor, *data)
         return self._bounded(self._cross_fitted[code].for_pairs(groups.pairs_into(code)))
 
     def _observed(self, value: float, weights: Floats) -> Influenced:
         influence = self.sampling.deviations(weights, self.known)
-        mean = Influenced(value=float(value), influence=influence, weights=weights)
-        return self._with_unseen_events(mean, np.full(len(weights), self._mean(weights)))
+        return self._widened(Influenced(float(value), influence, weights), weights @ self.known)
 
     def _modelled(
         self, value: float, target: Floats, weights: Floats, fitted: Floats, of_population: bool
@@ -115,19 +114,14 @@ class GroupMeans:
         influence = weights * (self.known - fitted)
         if of_population:
             influence += self.sampling.deviations(target, fitted)
-        mean = Influenced(value=float(value), influence=influence, weights=weights)
-        return self._with_unseen_events(mean, fitted)
+        return self._widened(Influenced(float(value), influence, weights), fitted)
 
-    def _with_unseen_events(self, mean: Influenced, risks: Floats) -> Influenced:
+    def _widened(self, mean: Influenced, risks: Floats) -> Influenced:
         """Heavy units that happen to have no event would make a risk both low and falsely sure."""
         if not self.is_risk:
             return mean
         shortfall = mean.weights**2 @ (risks * (self.top - risks) - (self.known - risks) ** 2)
         return mean.widened(max(float(shortfall), 0.0))
-
-    def _mean(self, weights: Floats) -> float:
-        anchor = self.known[weights.argmax()]
-        return float(anchor + weights @ (self.known - anchor))
 
     def _bounded(self, fitted: Floats) -> Floats:
         return fitted.clip(0, self.top) if self.is_risk else fitted
@@ -141,17 +135,12 @@ class GroupMeans:
         return net * (kept / np.where(net == 0, 1, cells.total(kept)[cells.of_unit]))
 
     def model(self, code: int) -> OutcomeModel:
-        if code not in self._models:
-            groups = self.predictors.groups
-            if self.options.is_modelled:
-                model = OutcomeModel(
-                    self._curved, code, groups.weights > 0, levels_off=self.is_risk
-                )
-            else:
-                members = groups.members[[code]]
-                line = Regressions(self.predictors.inputs, self.outcome, members, curved=False)
-                model = OutcomeModel(line, 0)
-            self._models[code] = model
+        groups, inputs = self.predictors.groups, self.predictors.inputs
+        if code not in self._models and self.options.is_modelled:
+            self._models[code] = OutcomeModel(self._curved, code, groups.weights > 0, self.is_risk)
+        elif code not in self._models:
+            line = Regressions(inputs, self.outcome, groups.members[[code]], curved=False)
+            self._models[code] = OutcomeModel(line, 0)
         return self._models[code]
 
     @cached_property

@@ -62,12 +62,19 @@ class EstimateOptions:
 
     def __post_init__(self) -> None:
         if str(self.method) == "bootstrap":
-            raise OptionError(
-                "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). Use ",
-                Option("method", "subsampling"),
-                ".",
+            fault = (
+                "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). Use "
             )
-        _require_adjustment(self.bias_adjust)
+            raise OptionError(fault, Option("method", "subsampling"), ".")
+        given = self.bias_adjust
+        is_flag = isinstance(given, Integral | np.bool_) and given in (0, 1)
+        if isinstance(given, str):
+            require_choice("bias_adjust", given, ("flexible", "linear"))
+        elif not (given is None or is_flag or _is_regressor(given)):
+            choices = (
+                "'flexible', 'linear', True or False, or an instance of a scikit-learn regressor"
+            )
+            raise OptionError(Option("bias_adjust"), f" must be {choices}, not {given!r}.")
         require_choice("target", self.target, get_args(Target))
         require_choice("contrast", self.contrast, get_args(Contrast))
         require_share("quantile", self.quantile)
@@ -163,17 +170,7 @@ class EstimateOptions:
         return {name: value for name, value in in_full.items() if name not in idle}  # type: ignore[return-value]
 
 
-def _require_adjustment(value: object) -> None:
-    if isinstance(value, str):
-        return require_choice("bias_adjust", value, ("flexible", "linear"))
-    if value is None or (isinstance(value, Integral | np.bool_) and value in (0, 1)):
-        return None
+def _is_regressor(value: object) -> bool:
     from sklearn.base import BaseEstimator, is_regressor
 
-    if not (isinstance(value, BaseEstimator) and is_regressor(value)):
-        raise OptionError(
-            Option("bias_adjust"),
-            " must be 'flexible', 'linear', True or False, or an instance of a scikit-learn "
-            f"regressor, not {value!r}.",
-        )
-    return None
+    return isinstance(value, BaseEstimator) and is_regressor(value)

@@ -37,34 +37,16 @@ class Linearised(NamedTuple):
 
 
 class Outcome(ABC):
-    """One outcome in one data set.
-
-    Attributes
-    ----------
-    name, label
-        What results call it and its contrast. A label that ends in "ratio" is a logarithm's.
-    known
-        The units that have it.
-    link
-        How the groups' quantities are compared.
-    measured
-        The outcome as it was recorded, if that is one number per unit.
-    is_mean
-        Whether a group's quantity is a mean that results can show.
-    is_risk
-        Whether that mean lies in [0, 1].
-    is_influence
-        Whether `linearised` gives influence values, which disjoint sets need only add up.
-    """
+    """One outcome in one data set."""
 
     name: Hashable
-    label: str
+    label: str  # Its contrast's name. One that ends in "ratio" is a logarithm's.
     known: Flags
     link: Link = "difference"
-    measured: Floats | None = None
-    is_mean = True
-    is_risk = False
-    is_influence = False
+    measured: Floats | None = None  # As it was recorded, if that is one number per unit
+    is_mean = True  # A group's quantity is a mean that results can show.
+    is_risk = False  # That mean lies in [0, 1].
+    is_influence = False  # `linearised` gives influence values, which disjoint sets only add up.
 
     @abstractmethod
     def linearised(self, groups: MatchedGroups) -> Linearised:

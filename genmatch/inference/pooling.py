@@ -1,12 +1,15 @@
-"""`pool`: Rubin's rules for estimates from multiply imputed data."""
+"""Pooling over multiply imputed data: estimates by Rubin's rules, tests, concerns and balance."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from genmatch.inference.effect import Effect
+from genmatch.inference.groups import Matchings, datasets_of
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, listing
 from genmatch_core.options import as_list, strict
@@ -90,9 +93,8 @@ def wald_test(estimates: Floats, covariances: Floats, df: float) -> dict[str, fl
     n_imputations, k = estimates.shape
     mean, within = estimates.mean(axis=0), covariances.mean(axis=0)
     statistic, denominator = np.nan, df - k + 1
-    if not (np.isfinite(within).all() and denominator > 0):
-        pass
-    elif np.linalg.matrix_rank(within) == k:
+    is_known = np.isfinite(within).all() and denominator > 0
+    if is_known and np.linalg.matrix_rank(within) == k:
         precision = np.linalg.inv(within)
         increase = np.trace((total_variance(estimates, covariances) - within) @ precision) / k
         statistic = mean @ precision @ mean / (k * (1 + increase)) * (1 - (k - 1) / df)
@@ -101,7 +103,7 @@ def wald_test(estimates: Floats, covariances: Floats, df: float) -> dict[str, fl
             many = 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
             few = t * (1 + 1 / k) * (1 + 1 / increase) ** 2 / 2
             denominator = min(denominator, many if t > 4 else few)
-    elif not mean.any():
+    elif is_known and not mean.any():
         statistic = 0.0
     p_value = special.fdtrc(k, denominator, statistic)
     return {"statistic": statistic, "df": k, "df_denominator": denominator, "p_value": p_value}
@@ -133,14 +135,47 @@ def _require_alike(effects: list[Effect]) -> None:
             )
     if len(effects) < 2:
         raise DataError(f"Pooling needs the effects of at least 2 imputations, not {len(effects)}.")
-    described = {
-        name: [getattr(effect, name) for effect in effects]
-        for name in ("outcome", "contrast", "adjustment", "level", "arm")
-    }
-    described["estimand"] = [effect.estimand.removeprefix("FS") for effect in effects]
-    for name, values in described.items():
-        if len(distinct := dict.fromkeys(values)) > 1:
+    alike = [replace(one, estimand=one.estimand.removeprefix("FS")) for one in effects]
+    for name in ("outcome", "contrast", "adjustment", "level", "arm", "estimand"):
+        if len(distinct := dict.fromkeys(getattr(one, name) for one in alike)) > 1:
             raise DataError(
                 f"These effects differ in their {name}: {listing(distinct)}. Pool only the same "
                 "analysis of each imputed data set."
             )
+
+
+@strict
+def pooled_balance(
+    matchings: Matchings, *, extra: Hashable | Iterable[Hashable] = None
+) -> pd.DataFrame:
+    """Balance across the matchings of imputed data sets.
+
+    Parameters
+    ----------
+    matchings
+        A `Match`, a search's result or matched arms, for each imputation.
+    extra
+        As in `Match.balance`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each balance term, the mean over imputations of the absolute SMD and of the KS
+        statistic, before matching and after, and as `*_worst` their largest after it.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> data = genmatch.datasets.lalonde()
+    >>> samples = [genmatch.Sample(data.assign(re74=re74), "treat", ["age", "re74"])
+    ...            for re74 in (data.re74, data.re75)]
+    >>> list(genmatch.pooled_balance([genmatch.match(one) for one in samples]).columns)
+    ['smd_before', 'smd', 'smd_worst', 'ks_before', 'ks', 'ks_worst']
+    """
+    shown = ["smd_before", "smd", "ks_before", "ks"]
+    datasets_of(matchings)  # Refuses those of different data.
+    each: list[Any] = [getattr(matched, "match", matched) for matched in as_list(matchings)]
+    stacked = pd.concat([matched.balance(extra=extra)[shown].abs() for matched in each])
+    by_term = stacked.groupby(level=stacked.index.names, sort=False)
+    table = by_term.mean().join(by_term[["smd", "ks"]].max().add_suffix("_worst"))
+    return table[["smd_before", "smd", "smd_worst", "ks_before", "ks", "ks_worst"]]

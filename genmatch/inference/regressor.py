@@ -1,6 +1,6 @@
 """A user's scikit-learn regressor, cross-fitted."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,40 @@ from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 
 
-class CrossFitted(NamedTuple):
-    """A row per fold: its clone's predictions, and their shares in each unit's own prediction."""
+class CrossFitted:
+    """Seeded clones, each fitted without one fold. A unit has no share in one that saw it."""
 
-    predictions: Floats
-    shares: Floats
-    drawn: Ints
+    def __init__(
+        self, regressor: Regressor, values: Floats, outcome: Floats, inputs: Inputs, drawn: Ints
+    ) -> None:
+        from sklearn.base import clone
+
+        seeded = clone(regressor)
+        # A splitter such as KFold has a random state too, but no parameters to set it through.
+        for part in (seeded, *seeded.get_params().values()):
+            if getattr(part, "random_state", 0) is None:
+                part.random_state = inputs.seed % 2**32
+        keyword = _weight_keyword(seeded) if np.ptp(inputs.weights) else None
+        folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
+        n_folds = folds.max() + 1
+        fitted = np.zeros((n_folds, len(values)))
+        shares = np.full(fitted.shape, 1 / n_folds)
+        shares[:, drawn] = folds == np.arange(n_folds)[:, None]
+        for fold in range(n_folds):
+            seen = drawn[folds != fold]
+            weights = {keyword: inputs.weights[seen]} if keyword else {}
+            try:
+                model = clone(seeded).fit(values[seen], outcome[seen], **weights)
+                unseen = shares[fold] > 0
+                fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
+            except (TypeError, ValueError) as error:
+                fault = f" failed on a fold of {len(seen):,} units: {error}"
+                raise DataError("The regressor of ", Option("bias_adjust"), fault) from error
+        if not np.isfinite(fitted).all():
+            raise DataError(
+                "The regressor of ", Option("bias_adjust"), " predicts NaN or infinity."
+            )
+        self.predictions, self.shares, self.drawn = fitted, shares, drawn
 
     def for_pairs(self, pairing: Pairing | None) -> Floats:
         """A unit is predicted by the same clones as its matches, so that what they share cancels."""
@@ -30,39 +58,6 @@ class CrossFitted(NamedTuple):
                 row[follows] = pairing.per_unit(pairing.seekers, of_matches)[follows]
                 row[follows] /= sought[follows]
         return np.asarray((shares * self.predictions).sum(axis=0))
-
-
-def cross_fitted(
-    regressor: Regressor, values: Floats, outcome: Floats, inputs: Inputs, drawn: Ints
-) -> CrossFitted:
-    """Seeded clones, each fitted without one fold. A unit has no share in one that saw it."""
-    from sklearn.base import clone
-
-    seeded = clone(regressor)
-    # A splitter such as KFold has a random state too, but no parameters to set it through.
-    for part in (seeded, *seeded.get_params().values()):
-        if getattr(part, "random_state", 0) is None:
-            part.random_state = inputs.seed % 2**32
-    keyword = _weight_keyword(seeded) if np.ptp(inputs.weights) else None
-    folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
-    n_folds = folds.max() + 1
-    fitted, shares = np.zeros((n_folds, len(values))), np.full((n_folds, len(values)), 1 / n_folds)
-    shares[:, drawn] = folds == np.arange(n_folds)[:, None]
-    for fold in range(n_folds):
-        seen = drawn[folds != fold]
-        weights = {keyword: inputs.weights[seen]} if keyword else {}
-        try:
-            model = clone(seeded).fit(values[seen], outcome[seen], **weights)
-            unseen = shares[fold] > 0
-            fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
-        except (TypeError, ValueError) as error:
-            raise DataError(
-                "The regressor of ", Option("bias_adjust"),
-                f" failed on a fold of {len(seen):,} units: {error}",
-            ) from error  # fmt: skip
-    if not np.isfinite(fitted).all():
-        raise DataError("The regressor of ", Option("bias_adjust"), " predicts NaN or infinity.")
-    return CrossFitted(fitted, shares, drawn)
 
 
 def _weight_keyword(regressor: Any) -> str:

@@ -31,7 +31,9 @@ def rosenbaum_bounds(
     """The fields of `Sensitivity` that hold the bounds."""
     from scipy.optimize import brentq
 
-    gammas = checked_gammas(GAMMAS if gammas is None else gammas)
+    gammas = as_list(GAMMAS if gammas is None else gammas)
+    if not gammas or not all(isinstance(one, Real) and 1 <= float(one) < np.inf for one in gammas):
+        raise OptionError("Each of ", Option("gammas"), f" must be at least 1, not {gammas}.")
     require_share("alpha", alpha)
     alternative = "two-sided" if alternative is None else alternative
     require_choice("alternative", alternative, get_args(Alternative))
@@ -59,36 +61,19 @@ def rosenbaum_bounds(
         return min(len(signs) * least, 1.0)
 
     moments = {sign: _extreme_moments(sign * scores, sets) for sign in signs}
-    table = pd.DataFrame(
-        {
-            "p_lower": [p_value(1 / gamma) for gamma in gammas],
-            "p_upper": list(map(p_value, gammas)),
-        },
-        index=pd.Index(gammas, name="gamma"),
-    )
+    rows = [{"p_lower": p_value(1 / gamma), "p_upper": p_value(gamma)} for gamma in gammas]
+    table = pd.DataFrame(rows, pd.Index(gammas, float, name="gamma"))
     if are_pairs and not is_binary:
         table["estimate_lower"] = [_shift(differences, gamma / (1 + gamma)) for gamma in gammas]
         table["estimate_upper"] = [_shift(differences, 1 / (1 + gamma)) for gamma in gammas]
-    critical = 1.0
-    if p_value(1.0) < alpha:
-        critical = (
-            brentq(lambda gamma: p_value(gamma) - alpha, 1, 1e9) if p_value(1e9) > alpha else np.inf
-        )
+    critical = np.inf if p_value(1) < alpha else 1
+    if p_value(1) < alpha < p_value(1e9):
+        critical = brentq(lambda gamma: p_value(gamma) - alpha, 1, 1e9)
     return {
         "table": table, "critical_gamma": float(critical), "direction": int(np.sign(np.round(total, 9))),
         "alternative": alternative, "alpha": alpha, "test": TESTS[bool(is_binary)][bool(are_pairs)],
         "n_pairs": len(differences),
     }  # fmt: skip
-
-
-def checked_gammas(gammas: Iterable[float]) -> list[float]:
-    """Refuse a Γ that is no finite number of at least 1."""
-    given = as_list(gammas)
-    if not given or not all(
-        isinstance(gamma, Real) and 1 <= float(gamma) < np.inf for gamma in given
-    ):
-        raise OptionError("Each of ", Option("gammas"), f" must be at least 1, not {given}.")
-    return list(map(float, given))
 
 
 def require_unclustered(sample: Sample) -> None:
@@ -157,8 +142,8 @@ def _shift(differences: Floats, chance: float) -> float:
         low, high = rising[0], rising[-1]
         for _ in range(60):
             middle = (low + high) / 2
-            partners = np.maximum(
-                np.searchsorted(rising, 2 * middle - rising, "right"), np.arange(len(rising))
+            partners = rising.searchsorted(2 * middle - rising, "right").clip(
+                np.arange(len(rising))
             )
             is_below = (len(rising) - partners).sum() > wanted + allowance
             low, high = (middle, high) if is_below else (low, middle)

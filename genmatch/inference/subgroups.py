@@ -10,7 +10,7 @@ import pandas as pd
 
 from genmatch.data.columns import first, is_text
 from genmatch.data.expressions import Source, column_of, name_of
-from genmatch.inference.groups import MatchedGroups, in_each
+from genmatch.inference.groups import Datasets, MatchedGroups, in_each
 from genmatch.results.characteristics import smd_scales
 from genmatch.results.concerns import POOR_SMD
 from genmatch_core.arrays import Floats, Ints
@@ -81,9 +81,8 @@ class Subgroups:
         if whole.has_arms:
             scale = smd_scales(values, sample.weights, [whole.focal], None)
         else:
-            scale = replace(
-                sample.to_balance(whole.design.options.estimand), values=values
-            ).focal_sd
+            covariates = sample.to_balance(whole.design.options.estimand)
+            scale = replace(covariates, values=values).focal_sd
         names = [*sample.balance.names, *(f"{self.name}[{level}]" for level in self.levels)]
         return values, scale, pd.Index(names[: values.shape[1]], name="covariate")
 
@@ -96,11 +95,7 @@ class Subgroups:
         ]
         within: tuple[str | Option, ...] = ()
         if not self.is_column:
-            within = (
-                "Make the subgroups a column, and match within them with ",
-                Option("exact"),
-                ". ",
-            )
+            within = "Make the subgroups a column, and match on it with ", Option("exact"), ". "
         elif not self.is_exact:
             within = "Match within the subgroups, with ", Option("exact", [self.name]), ". "
         if poor:
@@ -112,7 +107,7 @@ class Subgroups:
             )  # fmt: skip
 
 
-def splits_of(datasets: Sequence[MatchedGroups], by: By) -> list[list[Subgroups]]:
+def splits_of(datasets: Datasets, by: By) -> list[list[Subgroups]]:
     """For each source in `by`, its subgroups in each data set."""
     sample, splits = datasets[0].sample, {}
     for source in listed(by):

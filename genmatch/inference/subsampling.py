@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def subsampled_se(
     matched: Match,
     outcome: Floats,
     effect_of: Callable[[Match, Ints], float],
-    n_subsamples: int,
+    count: int,
     seed: int,
 ) -> float:
     """Match again on m = n^0.8 of the n units, drawn within groups and without replacement.
@@ -32,16 +33,14 @@ def subsampled_se(
     share = min(len(sample) ** (SIZE_EXPONENT - 1), 0.5)
     groups = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
     estimates, failures = [], []
-    for _ in range(n_subsamples):
-        drawn = [
-            generator.choice(group, int(np.ceil(share * len(group))), False) for group in groups
-        ]
+    for _ in range(count):
+        drawn = [generator.choice(group, ceil(share * len(group)), False) for group in groups]
         units = np.sort(np.concatenate(drawn))
         try:
             with warnings.catch_warnings(action="ignore"):
                 estimates.append(effect_of(rematch(matched, sample.subsample(units)), units))
         except DataError as error:
             failures.append(error)
-    if len(failures) > MOST_FAILURES * n_subsamples:
-        raise DataError(f"{len(failures)} of {n_subsamples} subsamples failed. One: ", failures[0])
+    if len(failures) > MOST_FAILURES * count:
+        raise DataError(f"{len(failures)} of {count} subsamples failed. One: ", failures[0])
     return float(np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1)))

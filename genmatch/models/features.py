@@ -1,12 +1,14 @@
-"""The smooth part of a regression: lines, splines, products and local bumps."""
+"""A regression's features: lines, splines, products and local bumps, and a curve's whole basis."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import special
 
 from genmatch.data.redundancy import DEPENDENT, correlation
 from genmatch.models.ridge import Layout
+from genmatch.models.terms import Term, evaluate
 from genmatch_core.arrays import Floats
 
 KNOTS = (0.1, 0.35, 0.65, 0.9)
@@ -54,10 +56,8 @@ class Curve:
         self.ranks = (below + up_to) / (2 * len(column))
         self.knots = np.interp(KNOTS, self.ranks, self.levels)
         line = np.column_stack([np.ones(len(column)), column])
-        self.trend, self.spread = (
-            np.linalg.lstsq(line, np.abs(column[:, None] - self.knots))[0],
-            1.0,
-        )
+        self.trend = np.linalg.lstsq(line, np.abs(column[:, None] - self.knots))[0]
+        self.spread = 1.0
         self.spread = max(np.sqrt(self.splines(column).var(axis=0).sum()), 1e-3)
 
     def splines(self, column: Floats) -> Floats:
@@ -71,12 +71,7 @@ class Curve:
 class Features:
     """The map from standardised covariates to features, fixed on some units in random order.
 
-    Attributes
-    ----------
-    ranked
-        The columns, most relevant first.
-    widths
-        Those of the groups of lines, of splines and of products.
+    `ranked` has the most relevant column first. `widths` are those of lines, splines and products.
     """
 
     def __init__(self, values: Floats, relevance: Floats) -> None:
@@ -84,15 +79,9 @@ class Features:
         self.ranked = ranked = np.argsort(-relevance.round(6), kind="stable")
         varied = [at for at in ranked if len(np.unique(values[:, at])) > 2]
         self.curves = {at: Curve(values[:, at]) for at in varied[:MOST_CURVED]}
-        self.pairs = np.array(
-            [
-                (one, other)
-                for position, one in enumerate(ranked[:MOST_CROSSED])
-                for other in ranked[position:MOST_CROSSED]
-                if one != other or one in self.curves
-            ],
-            dtype=np.int64,
-        ).reshape(-1, 2)
+        pairs = combinations_with_replacement(ranked[:MOST_CROSSED], 2)
+        crossed = [(one, other) for one, other in pairs if one != other or one in self.curves]
+        self.pairs = np.array(crossed, dtype=np.int64).reshape(-1, 2)
         self.widths = [1] * values.shape[1], [len(KNOTS)] * len(self.curves), [1] * len(self.pairs)
         self.scales = np.sqrt(1.5 * relevance / relevance.sum()) / LENGTH
         n_landmarks = np.clip(len(values) // UNITS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS)
@@ -123,3 +112,53 @@ class Features:
         for at, curve in self.curves.items():
             placed[:, at] = curve.normal_scores(values[:, at])
         return placed * self.scales
+
+
+class Basis:
+    """The map from standardised covariates to features, scaled on some units of all groups.
+
+    The square of a line fitted to the outcome lets a curve bend as a link function would.
+    Confounding runs along a line fitted to the treatment. That line gets a prior variance of its
+    own, so that shrinking many small slopes does not remove it.
+    """
+
+    def __init__(
+        self, units: Floats, relevance: Floats, of_outcome: list[Floats], of_treatment: list[Floats]
+    ) -> None:
+        self.units, self.features = units, Features(units, relevance)
+        slopes = np.column_stack([*of_outcome, *of_treatment])
+        self._slopes = slopes / np.maximum((units @ slopes).std(axis=0), 1e-9)
+        self._centres = (units @ self._slopes).mean(axis=0)
+        self._n_outcome, self._n_treatment = len(of_outcome), len(of_treatment)
+        self.terms: list[Term] = []
+        self._term_scales = np.zeros(0)
+
+    @property
+    def layout(self) -> Layout:
+        counts = self._n_outcome, self._n_treatment, self._n_treatment, len(self.terms)
+        bumps = [len(self.features.landmarks)]
+        return layout_of(bumps, *self.features.widths, *([1] * count for count in counts))
+
+    def add(self, terms: list[Term]) -> None:
+        self.terms += terms
+        self._term_scales = np.maximum(evaluate(self.terms, self.units).std(axis=0), 1e-9)
+
+    def sharp(self, values: Floats) -> Floats:
+        return evaluate(self.terms, values) / self._term_scales
+
+    def raw(self, values: Floats) -> Floats:
+        """The features, with the bumps yet to be whitened."""
+        scores = values @ self._slopes - self._centres
+        along = scores**2 / np.sqrt(2), scores[:, self._n_outcome :]
+        smooth = self.features.bumps(values), self.features.smooth(values)
+        return np.hstack([*smooth, *along, self.sharp(values)])
+
+    def whitened(self, raw: Floats, *, of_slopes: bool = False) -> Floats:
+        """Features from raw ones, or a sum of them; or else the slopes that raw features need.
+
+        This costs more for a row than all else, so it is best left to a sum or to the slopes.
+        """
+        whitening, result = self.features.whitening, raw.copy()
+        bumps = raw[..., : len(whitening)]
+        result[..., : len(whitening)] = bumps @ (whitening.T if of_slopes else whitening)
+        return result

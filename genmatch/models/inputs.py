@@ -8,7 +8,7 @@ from genmatch.data.cells import number_distinct
 from genmatch.models.features import standardised
 from genmatch_core.arrays import Flags, Floats, Ints
 
-N_FOLDS, MOST_BLOCKS = 5, 50
+N_FOLDS, MOST_BLOCKS, BLOCK_SIZE = 5, 50, 40
 # A model is fitted on at most this many units, and this many of their covariates' values.
 MOST_UNITS, MOST_VALUES = 40_000, 2_000_000
 # Among fewer distinct covariate values, repeats are taken as chance and never as copies.
@@ -65,5 +65,6 @@ def blocks_of(related: Ints | None) -> list[Ints] | None:
     """The positions of the units that a ridge leaves out together."""
     if related is None:
         return None
-    parts = related % MOST_BLOCKS
-    return [np.flatnonzero(parts == part) for part in range(parts.max() + 1)]
+    # A block's cost is cubic in its size, so a large sample takes small ones.
+    parts = related % (MOST_BLOCKS if len(related) <= 10_000 else len(related) // BLOCK_SIZE)
+    return np.split(parts.argsort(kind="stable"), np.bincount(parts).cumsum()[:-1])

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from fitness.toolkit import effective_size
-from genmatch.models.basis import Basis
-from genmatch.models.features import layout_of
+from genmatch.models.features import Basis, layout_of
 from genmatch.models.inputs import Inputs, blocks_of
 from genmatch.models.ridge import Moments, Ridge, fit_together, penalised_slopes
 from genmatch.models.terms import N_BINS, Screen, further_terms
@@ -63,12 +62,8 @@ class Regressions:
         self.curves: dict[Training, Ridge] = {}
         if self.lines:
             fit_together(list(self.lines.values()), layout_of([1] * inputs.values.shape[1]))
-        large = [
-            group
-            for group in self.lines
-            if len(group.units) >= FEWEST_FOR_CURVES
-            and (group.related is None or group.related.any())
-        ]
+        large = [one for one in self.lines if len(one.units) >= FEWEST_FOR_CURVES]
+        large = [one for one in large if one.related is None or one.related.any()]
         if curved and large:
             self._fit_curves(large)
 
@@ -144,18 +139,13 @@ class OutcomeModel:
     """
 
     def __init__(
-        self,
-        regressions: Regressions,
-        code: int,
-        needed: Flags | bool = True,
-        *,
-        levels_off: bool = False,
+        self, fits: Regressions, code: int, needed: Flags | bool = True, levels_off: bool = False
     ) -> None:
-        self.regressions, self.values, self.needed = regressions, regressions.inputs.values, needed
-        self.group = group = regressions.groups[code]
+        self.regressions, self.values, self.needed = fits, fits.inputs.values, needed
+        self.group = group = fits.groups[code]
         if levels_off:
             self.values = self.values.clip(group.values.min(axis=0), group.values.max(axis=0))
-        self.line, self.curve = regressions.lines.get(group), regressions.curves.get(group)
+        self.line, self.curve = fits.lines.get(group), fits.curves.get(group)
         self.share = 0.0
         noise: Floats = np.zeros(len(group.units))
         if self.line is not None:

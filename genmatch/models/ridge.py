@@ -6,7 +6,6 @@ in the outcome, so leave-out residuals and each unit's weight in any sum of pred
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +60,8 @@ class Ridge:
     ) -> None:
         shares, self.roots = weights / weights.sum(), np.sqrt(weights)
         self.centre, self.mean = shares @ features, float(shares @ outcome)
-        self.design = np.column_stack([np.ones(len(features)), features - self.centre])
+        self.design = np.ones((len(features), features.shape[1] + 1))
+        np.subtract(features, self.centre, out=self.design[:, 1:])
         self.design *= self.roots[:, None]
         self.response = response = (outcome - self.mean) * self.roots
         products = self.design.T @ self.design, response @ self.design, float(response @ response)
@@ -86,10 +86,11 @@ class Ridge:
         """
         residuals = self.unexplained(self.response)
         result = np.array([residuals, residuals])
+        whitened = linalg.blas.dtrmm(1.0, self.root, self.design.T, lower=True).T
         if blocks is None:
-            result *= _inflation(np.einsum("ij,ij->i", self._whitened, self._whitened))
+            result *= _inflation(np.einsum("ij,ij->i", whitened, whitened))
         for block in blocks or ():
-            rows = self._whitened[block]
+            rows = whitened[block]
             if len(block) < len(self.root):
                 leverage, axes = np.linalg.eigh(rows @ rows.T)
             else:
@@ -107,10 +108,6 @@ class Ridge:
         wanted = np.append(0, total)
         weights = self.design @ (self.root @ wanted @ self.root)
         return self.roots * weights, (wanted - weights @ self.design)[1:]
-
-    @cached_property
-    def _whitened(self) -> Floats:
-        return np.asarray(linalg.blas.dtrmm(1.0, self.root, self.design.T, lower=True).T)
 
 
 def fit_together(ridges: Sequence[Ridge], layout: Layout, start: Floats | None = None) -> Floats:

@@ -106,9 +106,8 @@ class Screen:
             return np.asarray(is_wide * moment**2 / (left + 1e-3 * square + 1e-9))
 
         steps = gain(p0, m0, m0, m1)
-        hinges = gain(
-            cuts * p0 - p1, cuts * (cuts * m0 - 2 * m1) + m2, cuts * m0 - m1, cuts * m1 - m2
-        )
+        squares = cuts * (cuts * m0 - 2 * m1) + m2
+        hinges = gain(cuts * p0 - p1, squares, cuts * m0 - m1, cuts * m1 - m2)
         lines = np.broadcast_to(slope**2 * spread * is_wide.any(axis=1, keepdims=True), steps.shape)
         gains = _settled(np.array([lines, steps, hinges]))
         return gains.max(axis=2), gains.argmax(axis=2)
@@ -147,10 +146,8 @@ def further_terms(
     bars = BAR * np.log([n_cuts * (len(parents) if len(term) > 1 else 1) for term in candidates])
     chosen: list[Term] = []
     while len(chosen) < MOST_NEW:
-        margins = (
-            np.sum([np.maximum(test.statistics() - 1, 0) for test in tests], axis=0) + 1 - bars
-        )
-        if margins.max() <= 0:
+        excess = np.sum([np.maximum(test.statistics() - 1, 0) for test in tests], axis=0)
+        if (margins := excess + 1 - bars).max() <= 0:
             break
         best = int(_settled(np.maximum(margins, 0)).argmax())
         chosen.append(candidates[best])
@@ -177,9 +174,8 @@ class _ScoreTests:
 
     def statistics(self) -> Floats:
         falls = self.scores**2 / (np.abs(self.gram.diagonal()) + self.least)
-        return np.asarray(
-            falls / self.inflation * self.size / max(self.squares, self.least_squares)
-        )
+        squares = max(self.squares, self.least_squares)
+        return np.asarray(falls / self.inflation * self.size / squares)
 
     def include(self, at: int) -> None:
         slopes = self.gram[at] / (abs(self.gram[at, at]) + self.least[at])

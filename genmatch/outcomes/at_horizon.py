@@ -18,8 +18,7 @@ class AtHorizon(Outcome):
 
     origin: float
     widths: Floats
-    # The mean square of what one event changes.
-    event_square: float
+    event_square: float  # The mean square of what one event changes
 
     def __init__(self, follow_up: FollowUp, horizon: float) -> None:
         self.follow_up, self.horizon, self.known = follow_up, horizon, follow_up.known

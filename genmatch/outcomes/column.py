@@ -46,19 +46,16 @@ class Column(Outcome):
         used = [self.measured[shares > 0] for shares in groups.shares]
         way_out = " Estimate the difference: ", Option("contrast", "difference"), "."
         if self.link == "ratio" and any(values.min() < 0 or not values.any() for values in used):
-            raise DataError(
-                "A ratio needs an outcome that is never negative, and not always 0 in any group.",
-                *way_out,
+            fault = (
+                "A ratio needs an outcome that is never negative, and not always 0 in any group."
             )
+            raise DataError(fault, *way_out)
         if self.link == "odds_ratio" and any(set(np.unique(values)) != {0, 1} for values in used):
-            raise DataError(
-                "An odds ratio needs a 0/1 outcome that takes both values in each group.", *way_out
-            )
+            fault = "An odds ratio needs a 0/1 outcome that takes both values in each group."
+            raise DataError(fault, *way_out)
         # A large origin would cost a difference its digits, but a user's model may need it.
-        origin = 0.0
-        if self.link == "difference" and not (
-            self.is_risk or self.options.adjustment == "regressor"
-        ):
+        origin, needs_origin = 0.0, self.is_risk or self.options.adjustment == "regressor"
+        if self.link == "difference" and not needs_origin:
             origin = self.measured[self.known & (self.groups.weights > 0)].min()
         return Linearised(self.measured - origin, np.full(len(groups.levels), origin))
 

@@ -30,9 +30,8 @@ def survival_curves(followed: list[FollowUp], horizon: float, risk: pd.DataFrame
         for code, level in enumerate(groups.levels)
     }
     if followed[0].adjusts:
-        risks = {horizon: risk} | {
-            time: _risks(followed, time) for time in _anchors(followed, horizon)
-        }
+        anchors = {time: _risks(followed, time) for time in _anchors(followed, horizon)}
+        risks = {horizon: risk} | anchors
         for code, table in enumerate(tables.values()):
             by_time = pd.DataFrame([each.iloc[code] for each in risks.values()], list(risks))
             _adjust(table, by_time.set_axis(by_time.index + followed[0].tolerance))
@@ -73,12 +72,8 @@ def _adjust(curve: pd.DataFrame, risks: pd.DataFrame) -> None:
     if points.empty:
         return
     fixed, points = points.iloc[0], points.sort_values("plain")
-    is_later = points["plain"] >= fixed["plain"]
-    rising = np.where(
-        is_later,
-        points["estimate"].clip(lower=fixed["estimate"]),
-        points["estimate"].clip(upper=fixed["estimate"]),
-    )
+    risen, held = points["estimate"].to_numpy(), fixed["estimate"]
+    rising = np.where(points["plain"] >= fixed["plain"], risen.clip(held), risen.clip(max=held))
     risk = 1 - curve["survival"]
     adjusted = np.interp(risk, [0, *points["plain"], 1], [0, *np.maximum.accumulate(rising), 1])
     curve["survival"] = 1 - adjusted
@@ -122,8 +117,7 @@ def _variances(sets: RiskSets, sampling: Sampling) -> Floats:
         knots = np.unique(places.round().astype(np.int64))
     slots, ratios = np.arange(len(sets.times)), []
     for slot in drops[knots]:
-        value, influence = sets.area(1.0 * (slots == slot))
-        at_knot = Influenced(value=value, influence=influence, weights=sets.weights)
+        at_knot = Influenced(*sets.area(1.0 * (slots == slot)), sets.weights)
         ratios.append(sampling.covariance([at_knot])[0, 0] / independent[slot])
     at_drops = independent[drops] * np.interp(np.arange(len(drops)), knots, ratios)
     return np.append(0, at_drops)[drops.searchsorted(slots, "right")] * (independent > 0)

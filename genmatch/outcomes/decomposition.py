@@ -39,8 +39,7 @@ class Decomposition:
     --------
     >>> import genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> matched = genmatch.match(sample)
-    >>> genmatch.decompose(matched, "re78").feasible_share
+    >>> genmatch.decompose(genmatch.match(sample), "re78").feasible_share
     1.0
     """
 
@@ -52,11 +51,10 @@ class Decomposition:
 
     def __str__(self) -> str:
         noun = FOCAL_NOUNS[self.feasible.estimand[-3:]]
+        feasible, rest = significant(self.feasible.estimate), significant(self.non_feasible)
         return (
-            f"The matched {self.feasible_share:.1%} of the {noun} have an effect of "
-            f"{significant(self.feasible.estimate)}. For the rest it is "
-            f"{significant(self.non_feasible)}, extrapolated by "
-            f"{self.extrapolation}. Together that is "
+            f"The matched {self.feasible_share:.1%} of the {noun} have an effect of {feasible}. For the "
+            f"rest it is {rest}, extrapolated by {self.extrapolation}. Together that is "
             f"{significant(self.overall)}."
         )
 
@@ -97,11 +95,8 @@ def decompose(
 def split_effect(matched: Match, feasible: Effect) -> Decomposition:
     """The decomposition around an effect that is already estimated."""
     if matched.requested_estimand == "ATE" or feasible.contrast not in MEAN_DIFFERENCES:
-        raise OptionError(
-            "Only for ATT or ATC, and with ",
-            Option("contrast", "difference"),
-            ", does an effect split into two parts.",
-        )
+        needs = "Only for ATT or ATC, and with ", Option("contrast", "difference")
+        raise OptionError(*needs, ", does an effect split into two parts.")
     sample = matched.sample
     focal = sample.to_balance(matched.requested_estimand).focal
     left = focal & (matched.unit_weights == 0)
@@ -114,14 +109,12 @@ def split_effect(matched: Match, feasible: Effect) -> Decomposition:
         warn_unreached(sample, fit.unreached)
         gap = np.average((values - fit.fitted)[left], weights=sample.weights[left])
         non_feasible = float(gap if matched.requested_estimand == "ATT" else -gap)
-    others = "controls" if matched.requested_estimand == "ATT" else "treated units"
+    noun = "controls" if matched.requested_estimand == "ATT" else "treated units"
+    others = f"{informative.sum()} {noun} with an outcome"
     return Decomposition(
         feasible=feasible,
         non_feasible=non_feasible,
         feasible_share=float(share),
         overall=float(share * feasible.estimate + (1 - share) * np.nan_to_num(non_feasible)),
-        extrapolation=(
-            f"a linear regression of the outcome on the covariates, fitted to the "
-            f"{informative.sum()} {others} with an outcome"
-        ),
+        extrapolation=f"a linear regression of the outcome on the covariates, fitted to the {others}",
     )

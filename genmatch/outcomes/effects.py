@@ -10,18 +10,24 @@ import pandas as pd
 
 from genmatch.data.expressions import term_of
 from genmatch.data.sample import Sample
-from genmatch.inference.analysis import Further, Reader, analyse
+from genmatch.inference.analysis import Further, Readers, analyse
 from genmatch.inference.effect import Effect, Method, Target
 from genmatch.inference.estimates import ArmEffects, Estimates
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
 from genmatch.inference.outcome import Outcome
-from genmatch.inference.reading import outcome_values, require_untimed
+from genmatch.inference.reading import (
+    Outcomes,
+    named,
+    outcome_values,
+    require_outcome,
+    require_untimed,
+    values_of,
+)
 from genmatch.inference.subgroups import By, listed, mean_smds, splits_of
 from genmatch.outcomes.column import Column
 from genmatch.outcomes.conditional import ConditionalOdds
 from genmatch.outcomes.quantile import Quantile
-from genmatch.outcomes.sources import Outcomes, named, require_outcome, values_of
 from genmatch.outcomes.spread import Spread
 from genmatch.results.match import Matched
 from genmatch_core.arrays import Floats
@@ -100,8 +106,7 @@ def estimate(
     --------
     >>> import genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    >>> matched = genmatch.match(sample)
-    >>> round(genmatch.estimate(matched, "re78", bias_adjust=False).estimate)
+    >>> round(genmatch.estimate(genmatch.match(sample), "re78", bias_adjust=False).estimate)
     1705
     """
     options = EstimateOptions(
@@ -174,7 +179,10 @@ def effects(
     >>> genmatch.effects(matched, ["re78", "re78 - re75"], by="married")["n"].tolist()
     [150, 35, 150, 35]
     """
-    return estimate_effects(matched, outcomes, by, **options).announced()
+    found = estimate_effects(matched, outcomes, by, **options)
+    for concern in found.concerns:
+        warn(concern)
+    return found.table
 
 
 @strict
@@ -221,7 +229,7 @@ def estimate_effects(
     return analyse(datasets, readers(datasets[0].sample, outcomes, settings), by, settings, further)
 
 
-def readers(sample: Sample, outcomes: Outcomes, options: EstimateOptions) -> dict[Hashable, Reader]:
+def readers(sample: Sample, outcomes: Outcomes, options: EstimateOptions) -> Readers:
     """An unknown name is refused now. An outcome that has no effect fails alone, when it is read."""
     sources = named(outcomes)
     if sample.exact:
@@ -239,9 +247,8 @@ def readers(sample: Sample, outcomes: Outcomes, options: EstimateOptions) -> dic
             if len(sources) == 1:
                 raise
             # The cause quotes a row, and a table's failures are shared.
-            raise DataError(
-                f"{name!r} is not a finite number in every row. Estimate it alone to see where."
-            ) from error
+            fault = f"{name!r} is not a finite number in every row. Estimate it alone to see where."
+            raise DataError(fault) from error
 
     return {name: partial(read, name) for name in sources}
 

@@ -11,7 +11,8 @@ import pandas as pd
 from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_in, columns_of, name_of
 from genmatch.data.panel import Panel
-from genmatch.inference.analysis import Reader, analyse
+from genmatch.inference.adjustment import weighted_means
+from genmatch.inference.analysis import Readers, analyse
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import Estimates
 from genmatch.inference.findings import Findings, joint_p_value
@@ -20,7 +21,6 @@ from genmatch.inference.omitted import Sensitivity, sensitivities
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.reading import in_range
 from genmatch.inference.subgroups import By, listed
-from genmatch.inference.weighting import weighted_means
 from genmatch.outcomes.column import Column
 from genmatch.presentation.drawing import BLUE, GREY, axes, literal
 from genmatch_core.arrays import Floats
@@ -42,9 +42,7 @@ class EventStudy:
 
     Parameters
     ----------
-    outcome
-        The outcome's name.
-    table
+    outcome, table
         By `lead`: `estimate`, `se`, `low`, `high` and `p_value`; the `n_treated` and `n_controls`
         that are compared (in the first of any imputations); and `matched_on`, which marks a
         difference that is no evidence.
@@ -52,10 +50,8 @@ class EventStudy:
         The p-value that all placebo leads that were not matched on are 0; NaN if there are none.
     effects, bounds
         Each lead's `Effect`, but for those that were matched on; and from 0 on, its `Sensitivity`.
-    subgroups
-        The same within any subgroups. It has a `table`.
-    concerns
-        Reasons for caution: the matching's and each lead's.
+    subgroups, concerns
+        The same within any subgroups, with a `table`; and the matching's and each lead's concerns.
 
     Examples
     --------
@@ -160,7 +156,7 @@ def event_study(
         else:
             bounds[free[label]] = sensitivities(findings)[0]
 
-    readers: dict[Hashable, Reader] = {label: partial(read, lead) for label, lead in free.items()}
+    readers: Readers = {label: partial(read, lead) for label, lead in free.items()}
     overall = analyse(datasets, readers, None, options, further)
     subgroups = analyse(datasets, readers, by, options) if listed(by) else None
     table = overall.table.filter(SHOWN).rename(free).reindex(shown).rename_axis("lead")
@@ -193,10 +189,8 @@ class Changes:
             raise DataError(f"The outcome {self.name!r} uses the treatment. Name another column.")
         self.values = in_range(as_numbers(column_in(panel.source, outcome)), self.name)
         # Where lags of the outcome were balanced, so were the changes between them.
-        is_balanced = any(
-            name in used or np.array_equal(self.values, panel.source[name]) for name in panel.lagged
-        )
-        self.matched_on = range(-panel.lags if is_balanced else -1, 0)
+        copies = [name for name in panel.lagged if np.array_equal(self.values, panel.source[name])]
+        self.matched_on = range(-panel.lags if panel.lagged.keys() & {*used, *copies} else -1, 0)
 
     def at(self, lead: int) -> Floats:
         return self.panel.change(self.values, lead)[self.groups.sample.rows]

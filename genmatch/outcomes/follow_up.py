@@ -15,10 +15,10 @@ from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import FEW_EVENTS
 from genmatch.inference.predictors import Predictors
+from genmatch.inference.reading import require_outcome, values_of
 from genmatch.inference.subgroups import Subgroups
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets
-from genmatch.outcomes.sources import require_outcome, values_of
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option
 
@@ -60,9 +60,8 @@ class FollowUp:
         competing = entries = np.zeros_like(events)
         if sources.competing is not None:
             competing = self._events(sources.competing, names[0])
-            self._refuse(
-                names[0], competing, events * competing > 0, f"0 where {self.event!r} is 1"
-            )
+            are_both = events * competing > 0
+            self._refuse(names[0], competing, are_both, f"0 where {self.event!r} is 1")
         if sources.entry is not None:
             column = column_of(sample, sources.entry, names[1])
             entries = self._checked(_durations(column, "entry"), names[1])
@@ -163,11 +162,9 @@ class FollowUp:
 
     def _refuse(self, name: Hashable, values: Floats, wrong: Flags, needed: str) -> None:
         if wrong.any():
-            raise DataError(
-                f"{name!r} must hold {needed}, but "
-                f"{first(pd.Series(values, self.groups.sample.ids), wrong)}. Mend such rows, or "
-                "leave them out before matching."
-            )
+            where = first(pd.Series(values, self.groups.sample.ids), wrong)
+            way_out = "Mend such rows, or leave them out before matching."
+            raise DataError(f"{name!r} must hold {needed}, but {where}. {way_out}")
 
 
 def _durations(column: pd.Series, option: str) -> Floats:

@@ -17,20 +17,15 @@ from genmatch.models.ridge import Layout, Moments, penalised_slopes
 from genmatch_core.arrays import Flags, Floats, Ints
 
 N_STEPS, MOST_UNITS = 3, 20_000
+ByUnits = Callable[[Ints], Floats]
 
 
 class HazardModel:
     """A unit's cumulative hazard is its group's baseline times its own relative hazard.
 
     `ranks` order the units' last times, and `ends` marks those whose time the model is of. Units
-    of one rank must agree in `ends`.
-
-    Attributes
-    ----------
-    by_group, relative
-        Each unit's relative hazard as a member of each group, and in its own.
-    baselines
-        By group and rank, the cumulative hazard up to and including that rank.
+    of one rank must agree in `ends`. `relative` has each unit's relative hazard, and `by_group` that
+    as a member of each group. `baselines` are cumulative hazards by group, up to and with each rank.
     """
 
     def __init__(self, inputs: Inputs, codes: Ints, known: Flags, ranks: Ints, ends: Flags) -> None:
@@ -58,13 +53,9 @@ class HazardModel:
 
     def _log_relative(self, inputs: Inputs, drawn: Ints) -> Floats:
         values, n_columns = inputs.values, inputs.values.shape[1]
-        weights = (
-            inputs.weights * effective_size(inputs.weights[drawn]) / inputs.weights[drawn].sum()
-        )
-        lines = [1] * n_columns
-        slopes = self._fit(
-            values.__getitem__, layout_of(lines), drawn, weights, np.zeros(n_columns)
-        )
+        total, lines = inputs.weights[drawn].sum(), layout_of([1] * n_columns)
+        weights = inputs.weights * effective_size(inputs.weights[drawn]) / total
+        slopes = self._fit(values.__getitem__, lines, drawn, weights, np.zeros(n_columns))
         curves = Features(values[inputs.everybody], np.abs(slopes) * values[drawn].std(axis=0))
         departures = (np.eye(self.n_groups) - 1 / self.n_groups)[:, int(self.n_groups == 2) :]
 
@@ -82,12 +73,7 @@ class HazardModel:
         return np.asarray(scores.clip(seen.min(), seen.max()) - seen.mean())
 
     def _fit(
-        self,
-        features: Callable[[Ints], Floats],
-        layout: Layout,
-        drawn: Ints,
-        weights: Floats,
-        slopes: Floats,
+        self, features: ByUnits, layout: Layout, drawn: Ints, weights: Floats, slopes: Floats
     ) -> Floats:
         """Newton's steps on the partial likelihood, each under the prior that the evidence favours."""
         strata = [
@@ -129,9 +115,8 @@ class _EfronSets:
         """For each event, the sum over its risk set. `values` has units along its last axis."""
         later = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
         later[..., :-1] = values[..., ::-1].cumsum(axis=-1)[..., ::-1]
-        return np.asarray(
-            (1 - self.gone) * later[..., self.starts] + self.gone * later[..., self.stops]
-        )
+        with_ties, without = later[..., self.starts], later[..., self.stops]
+        return np.asarray((1 - self.gone) * with_ties + self.gone * without)
 
     def derivatives(self, design: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         """The score and the information."""

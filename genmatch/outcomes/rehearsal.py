@@ -11,11 +11,11 @@ from genmatch.inference.groups import Matchings
 from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
+from genmatch.inference.reading import Outcomes, named
 from genmatch.inference.subgroups import By, splits_of
 from genmatch.outcomes.effects import checked_datasets, readers
 from genmatch.outcomes.event_study import Changes
 from genmatch.outcomes.follow_up import TimeSources
-from genmatch.outcomes.sources import Outcomes, named
 from genmatch.outcomes.time_to_event import follow
 from genmatch_core.errors import DataError
 

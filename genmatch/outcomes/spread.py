@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from genmatch.inference.adjustment import weighted_means
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.outcome import Linearised
-from genmatch.inference.weighting import weighted_means
 from genmatch.outcomes.column import Column
 
 

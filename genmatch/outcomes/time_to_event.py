@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.expressions import Source
-from genmatch.inference.analysis import Reader, analyse
+from genmatch.inference.analysis import Readers, analyse
 from genmatch.inference.effect import Effect
 from genmatch.inference.estimates import ArmEffects, Estimates, Key
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of, in_each
 from genmatch.inference.index_dates import at_index_dates
 from genmatch.inference.options import BiasAdjust, EstimateOptions
-from genmatch.inference.outcome import Outcome
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.at_horizon import RestrictedMean, Risk
 from genmatch.outcomes.curves import survival_curves
@@ -25,7 +24,7 @@ from genmatch.outcomes.follow_up import FollowUp, TimeSources
 from genmatch.outcomes.log_hazard import LogHazard
 from genmatch.presentation.survival_plot import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
-from genmatch_core.errors import Option, OptionError
+from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 
@@ -43,13 +42,9 @@ class Survival:
     ----------
     time, horizon
         The times' name, and the time at which risks and means are compared. Durations are in days.
-    hazard_ratio
-        The marginal hazard ratio over the whole follow-up. This and the next two are everybody's:
-        an `Effect`, or for arms an `ArmEffects`.
-    risk_difference
-        The difference in the risk of an event by the horizon.
-    rmst_difference
-        The difference in the mean time without an event, up to the horizon.
+    hazard_ratio, risk_difference, rmst_difference
+        Everybody's marginal hazard ratio over the whole follow-up; and the differences by the horizon
+        in the risk, and in the mean time without an event. Each is an `Effect`, or `ArmEffects`.
     overall, subgroups
         The three effects for everybody, and within any subgroups. Each has a `table`.
     find_curves
@@ -60,8 +55,7 @@ class Survival:
     >>> import genmatch
     >>> data = genmatch.datasets.lalonde().eval("weeks = 52 / (1 + re78 / 5000)\\nhired = re78 > 0")
     >>> matched = genmatch.match(genmatch.Sample(data, "treat", ["age", "educ", "re74"]))
-    >>> lives = genmatch.survival(matched, time="weeks", event="hired", horizon=26)
-    >>> lives.table.index.tolist()
+    >>> genmatch.survival(matched, time="weeks", event="hired", horizon=26).table.index.tolist()
     ['hazard ratio', 'risk difference', 'difference in restricted mean time']
     """
 
@@ -166,11 +160,9 @@ def survival(
     entry
         Like `time`, and on its scale: when a unit came under observation, and so at risk. Entry
         must be unrelated to the risk within each group, and there is no bias adjustment.
-    bias_adjust, seed
+    bias_adjust, level, seed
         As in `estimate`. `False` gives the weighted Kaplan-Meier and Cox estimates, which rest on
         the matching's balance, and need censoring to be unrelated to the risk within each group.
-    level
-        The coverage of the intervals and the bands.
 
     Returns
     -------
@@ -192,19 +184,19 @@ def survival(
     followed, end = follow(matched, sources, horizon, options)
     known = {each.groups: each for each in followed}
 
-    def read(kind: Callable[..., Outcome], groups: MatchedGroups) -> Outcome:
+    def follow_up(groups: MatchedGroups) -> FollowUp:
         if groups not in known:  # It is another restart's.
             known[groups] = FollowUp(groups, sources, options)
-        return kind(known[groups])
+        return known[groups]
 
-    readers: dict[Hashable, Reader] = {
-        LogHazard(followed[0]).label: partial(read, LogHazard),
-        **{
-            kind.label: partial(read, partial(kind, horizon=end)) for kind in (Risk, RestrictedMean)
-        },
+    readers: Readers = {
+        LogHazard(followed[0]).label: lambda groups: LogHazard(follow_up(groups)),
+        Risk.label: lambda groups: Risk(follow_up(groups), end),
+        RestrictedMean.label: lambda groups: RestrictedMean(follow_up(groups), end),
     }
-    datasets = list(known)
-    overall = analyse(datasets, readers, None, options, lambda _, one: one.means, needs_all=True)
+    overall = analyse(datasets := list(known), readers, None, options, lambda _, one: one.means)
+    if overall.failures:
+        raise DataError(overall.failures[0])
     hazard_ratio, risk_difference, rmst_difference = overall.results.values()
     return Survival(
         time=followed[0].time,

@@ -20,12 +20,11 @@ from genmatch.inference.options import (
     EstimateOptions,
 )
 from genmatch.inference.pooling import pooled_concerns
-from genmatch.inference.reading import check_outcome, outcome_values
+from genmatch.inference.reading import Outcomes, check_outcome, named, outcome_values
 from genmatch.inference.rosenbaum import Alternative, require_unclustered, rosenbaum_bounds
 from genmatch.models.regression import FEWEST_FOR_CURVES
 from genmatch.outcomes.decomposition import split_effect
 from genmatch.outcomes.effects import estimate_effects, estimate_one
 from genmatch.outcomes.rehearsal import rehearse
-from genmatch.outcomes.sources import Outcomes, named
 from genmatch.records.earlier import release_advice
 from genmatch.records.matching import KIND, VERSION, first_options, recorded_search
