@@ -267,6 +267,45 @@ def test_the_conditional_odds_ratio_agrees_with_clogit(adjusts):
     assert effect.se == pytest.approx(se * np.sqrt(n_sets / (n_sets - 1)), rel=1e-7)
 
 
+def test_a_covariate_that_separates_one_set_takes_only_that_set_out_of_the_odds_ratio():
+    people, sets = stored("people"), stored("sets").to_numpy()
+    people["rare"] = people.index == sets[0, 0]
+
+    def odds(covariates, pairs):
+        sample = Sample.from_risk_sets(people, covariates=covariates, onset="onset", exit="left")
+        matched = Match.from_pairs(sample, pairs[pairs[:, 1] != sets[0, 0]].tolist())
+        return genmatch.sensitivity(matched, "exposed")
+
+    bias, without = odds(["x", "rare"], sets), odds(["x"], sets[sets[:, 0] != sets[0, 0]])
+    ratio = without.effect.estimate
+    assert bias.effect.estimate == pytest.approx(ratio)
+    assert bias.e_value == pytest.approx(ratio + np.sqrt(ratio * (ratio - 1)))
+
+
+def test_a_series_is_read_by_the_labels_of_the_data_that_were_given():
+    matched = genmatch.match(risk_sets_of(PEOPLE))
+    by_name, by_series = (
+        genmatch.survival(matched, event=event, bias_adjust=False).table
+        for event in ("died", PEOPLE["died"][::-1])
+    )
+    pd.testing.assert_frame_equal(by_name, by_series)
+
+
+def test_a_panel_has_bounds_by_lead_and_keeps_a_varying_score_but_no_varying_cluster():
+    keys = {"unit": "firm", "time": "year", "treatment": "union", "covariates": ["size"]}
+    long = LONG.eval("score = 1 / (1 + exp(-demand))")
+    panel = Sample.from_panel(long, **keys, propensity="score")
+    np.testing.assert_allclose(panel.propensity, long["score"][panel.ids])
+    bounds = genmatch.sensitivity(matched := genmatch.match(panel), "wage", bias_adjust=False)
+    assert list(bounds) == [0, 1, 2, 3]
+    erased = bounds[2].bounds(*[bounds[2].robustness_value] * 2)
+    assert erased["estimate_lower"] == pytest.approx(0, abs=1e-9)
+    with pytest.raises(DataError, match="'demand' varies within units"):
+        Sample.from_panel(long, **keys, cluster="demand")
+    with pytest.raises(DataError, match="'demand' varies within units"):
+        genmatch.event_study(matched, "wage", leads=0, by="demand > 0", bias_adjust=False)
+
+
 def test_the_command_runs_and_rebuilds_both(tmp_path, monkeypatch):
     skip_scores_and_figures(
         monkeypatch, compare.score(genmatch.match(Sample(LONG[:200], "union", ["size"])), "ami")

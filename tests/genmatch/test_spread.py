@@ -1,6 +1,7 @@
 """Spreading solves its program, keeps its promises, and works with everything that takes pairs."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -286,6 +287,23 @@ def test_restarts_show_how_far_the_seed_moves_the_estimate(tmp_path):
     assert made["effect"]["restart_sd"] == pytest.approx(np.std(estimates, ddof=1))
     assert as_json("rebuild", tmp_path / "run.json")["effect"]["restarts"] == estimates
     assert "Over 3 restarts" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_subgroups_and_survival_show_each_restarts_estimate():
+    data = genmatch.datasets.lalonde().eval("weeks = 52 / (1 + re78 / 5000)")
+    sample = genmatch.Sample(data, "treat", ["age", "educ", "re74"])
+    best = genmatch.search(sample, restarts=2, n_jobs=1, max_evaluations=70, replace=False).match
+    other, options = best.design.restarts[0].apply(sample), {"by": "married", "bias_adjust": False}
+    for find in (
+        lambda one: genmatch.effects(one, ["re78", "weeks"], **options),
+        lambda one: genmatch.survival(one, time="weeks", event="re78 > 0", horizon=26, **options).table[2:],
+    ):  # fmt: skip
+        with warnings.catch_warnings(action="ignore"):
+            table, others = find(best), find(other)
+        assert "restart_sd" not in others
+        gaps = (table["estimate"] - others["estimate"]).abs()
+        assert gaps.all()
+        np.testing.assert_allclose(table["restart_sd"], gaps / np.sqrt(2))
 
 
 def test_many_irrelevant_columns_do_not_cost_effective_controls():
