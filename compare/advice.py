@@ -111,7 +111,7 @@ def advice(score: "Score") -> str:
             f"{ACTIONS[offer]}: its expected error is {1 - errors['rmse'][offer] / rmse:.0%} less, "
             f"and its interval {errors['se'][offer] / se:.2f} times as long."
         )
-    if not problem.measure.tells_apart(problem.family.scope):
+    if not problem.family.tells_apart:
         return "These bins tell no samples apart, so they verify nothing: score it on smd or ks."
     no_gain = f"no sample found{within} would lower the expected error by {1 - WORTH_CHANGING:.0%}"
     hidden = f"could hide a bias of {bias / se:.2f} standard errors"

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
@@ -10,10 +9,9 @@ import pandas as pd
 
 import genmatch
 from compare import plots
-from compare.front_score import on_one_frontier, serves_all
 from compare.methods import BASELINES, baseline, first_loss, named_measures, refined_names
 from compare.planting import WORTH_CHANGING, planted_errors
-from compare.scoring import score_within
+from compare.scoring import Score, score_each
 from fitness import MEASURES, Fitness, Hellinger
 from fitness.toolkit import FitnessLike
 from frontier.toolkit import MeasureLike, frontier_of, is_p_value
@@ -23,7 +21,6 @@ from genmatch.toolkit.data import require_sample
 from genmatch.toolkit.designs import in_words, match_options, size_of_matches
 from genmatch.toolkit.presentation import for_notebook
 from genmatch.toolkit.search import SearchKeywords, default_evaluations
-from genmatch_core.budgets import Budget
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting, showing
@@ -32,9 +29,8 @@ from genmatch_core.storage import Json
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BOUNDS = ("value", "lower", "upper", "size")
-# A frontier that holds every solution has the work of so many scores.
-SCORE_WORK, SCORES_PER_FRONTIER = 0.3, 8
+FACTS = ("value", "lower", "upper", "size", "gap", "exact")
+SCORE_WORK = 1.0
 MOST_EVALUATIONS = 8_000
 
 
@@ -310,20 +306,13 @@ def _judged(matches: list[Match], judge: Fitness, time_limit: float | None) -> l
     if not frontier_of(judge) or (isinstance(judge, Hellinger) and judge.bandwidth == "refit"):
         losses = np.array([first_loss(matched, judge) for matched in matches])
         return [{"value": value} for value in (np.exp(-losses) if is_p_value(judge) else losses)]
-    score = partial(
-        score_within, measure=cast(MeasureLike, judge), work=SCORE_WORK, time_limit=time_limit
-    )
     # The first is the unmatched sample, which keeps none of the others' constraints.
-    first, *others = matches
-    if others and serves_all(shared := score(others[-1])):
-        budget = Budget.of(time_limit, SCORE_WORK * SCORES_PER_FRONTIER)
-        found = on_one_frontier(shared, others, budget)
-        between = [replace(shared, **dict(zip(BOUNDS, row, strict=False))) for row in found]
-    else:
-        between = list(map(score, others))
+    scores: list[Score] = []
+    for some in filter(None, (matches[:1], matches[1:])):
+        seconds = time_limit and time_limit * len(some)
+        scores += score_each(some, cast(MeasureLike, judge), SCORE_WORK, seconds)
     return [
-        {fact: getattr(one, fact) for fact in (*BOUNDS, "gap")}
-        | {"exact": bool(one.problem.family.meet(one.lower, one.upper))}
+        {fact: getattr(one, fact) for fact in FACTS}
         | {"standing": replace(one, upper=one.lower).share_achieved}
-        for one in (score(first), *between)
+        for one in scores
     ]

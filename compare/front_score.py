@@ -1,30 +1,22 @@
 """Every matching of a genetic front beside the frontier."""
 
-import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from frontier.toolkit import MeasureLike, OverWeights
-from genmatch import Front, Match
+from genmatch import Front
 from genmatch.toolkit.presentation import drawing, tables
 from genmatch.toolkit.search import plot_front
-from genmatch_core.arrays import Floats
-from genmatch_core.budgets import Budget
-from genmatch_core.errors import MatchingWarning
-from genmatch_core.options import require_non_negative, strict
+from genmatch_core.options import strict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from compare.scoring import Score
 
-# The front's matchings share the work of this many scores.
-N_SOLVED = 8
-COLUMNS = ["value", "lower", "upper", "size", "larger_size"]
+COLUMNS = ["value", "lower", "upper", "gap", "size", "larger_size", "size_efficiency"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -88,74 +80,16 @@ class FrontScore:
         )
 
 
-def score_front(
-    front: Front,
-    measure: MeasureLike | None,
-    work: float,
-    time_limit: float | None = None,
-    **options: object,
-) -> FrontScore:
-    """One frontier serves all matchings where they share a feasible set. Else each has its own."""
-    from compare.scoring import score_within
-
-    def score(matched: Match, share: float) -> "Score":
-        # The limit applies once to a score, and once more to its larger size.
-        seconds = time_limit and time_limit * share / 2
-        return score_within(matched, measure, work * min(share * N_SOLVED, 1), seconds, **options)
-
-    if time_limit is not None:
-        require_non_negative("time_limit", time_limit)
-    with warnings.catch_warnings(action="ignore", category=MatchingWarning):
-        matches = [design.apply(front.sample) for design in front.designs]
-    first = score(matches[-1], 1 / N_SOLVED)
-    firsts = [first, *first.related]
-    if all(map(serves_all, firsts)):
-        seconds = time_limit and time_limit / 1.1 / len(firsts)
-        found = [on_one_frontier(one, matches, Budget.of(seconds, work)) for one in firsts]
-        notes = first.notes
-    else:
-        scores = [*(score(matched, 1 / len(matches)) for matched in matches[:-1]), first]
-        found = [
-            np.array([[getattr(one, column) for column in COLUMNS] for one in on_measure])
-            for on_measure in zip(*([one, *one.related] for one in scores), strict=True)
-        ]
-        notes = tuple(note for note in first.notes if all(note in one.notes for one in scores))
-    main, *related = (
-        FrontScore(
-            front=front,
-            measure=one.measure,
-            table=_table(rows, front),
-            size_definition=one.size_definition,
-        )
-        for one, rows in zip(firsts, found, strict=True)
+def front_score(front: Front, scores: Sequence["Score"]) -> FrontScore:
+    """From the score of each of its matchings."""
+    rows = [[getattr(score, column) for column in COLUMNS] for score in scores]
+    related = zip(*(score.related for score in scores), strict=True)
+    last = scores[-1]
+    return FrontScore(
+        front=front,
+        measure=last.measure,
+        table=pd.DataFrame(rows, front.table.index, COLUMNS, float),
+        size_definition=last.size_definition,
+        notes=tuple(note for note in last.notes if all(note in one.notes for one in scores)),
+        related=tuple(front_score(front, others) for others in related),
     )
-    return replace(main, notes=notes, related=tuple(related))
-
-
-def _table(rows: Floats, front: Front) -> pd.DataFrame:
-    table = pd.DataFrame(rows, front.table.index, COLUMNS)
-    table.insert(3, "gap", table["value"] - table["upper"])
-    return table.assign(size_efficiency=table["size"] / table["larger_size"])
-
-
-def serves_all(score: "Score") -> bool:
-    """Whether its frontier holds every matching under the same options.
-
-    With replacement all keep the same focal units, so all are weights on the same others.
-    """
-    options, problem, family = score.matched.design.options, score.problem, score.problem.family
-    has_one_target = options.replace and options.estimand != "ATE"
-    follows_matching = family.keeps_pairs or family.counts_own_weights
-    is_free = family.takes_fractions and not (problem.pair_rules or follows_matching)
-    return has_one_target and is_free
-
-
-def on_one_frontier(score: "Score", matches: Iterable[Match], budget: Budget) -> Floats:
-    """For each matching, the `COLUMNS` on the score's weighted frontier, which is traced once."""
-    family = cast(OverWeights, score.problem.family)
-    values, sizes = np.array([(family.value(one), family.size_of(one)) for one in matches]).T
-    reached = score.problem.trace(sizes.min(), budget)["upper"]
-    lower, upper = np.minimum(np.transpose([family.bounds(size) for size in sizes]), values)
-    # Mixing two samples mixes their norms, size^(-1/2). Where flat, the largest size is taken.
-    larger = np.interp(values, reached.cummax(), reached.index**-0.5, left=np.inf) ** -2.0
-    return np.column_stack([values, np.minimum(lower, upper), upper, sizes, larger.clip(sizes)])

@@ -1,6 +1,7 @@
 """`score`: how far a matching lies from the best one of its size."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Unpack, cast, overload
@@ -10,7 +11,7 @@ import pandas as pd
 
 from compare import advice
 from compare.arms_score import ArmsScore, score_arms
-from compare.front_score import FrontScore, score_front
+from compare.front_score import FrontScore, front_score
 from compare.planting import planted_errors
 from compare.plots import plot_score
 from fitness import MEASURES, Hellinger, Measure
@@ -23,9 +24,9 @@ from frontier.toolkit import (
     Geometry,
     MeasureKeywords,
     MeasureLike,
+    Point,
     Sizes,
     budget_for,
-    family_of,
     frontier_of,
     is_p_value,
     resolve,
@@ -34,8 +35,8 @@ from genmatch import Front, Match, MatchedArms
 from genmatch.toolkit.designs import Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import Advice, Option, OptionError
-from genmatch_core.options import forwards_to, strict
+from genmatch_core.errors import Advice, MatchingWarning, Option, OptionError
+from genmatch_core.options import forwards_to, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
 
@@ -47,6 +48,8 @@ SCORE_WORK = 2.5
 NARROW = 0.1
 # Each size of a score's curve has this share of the score's work.
 SHARE_PER_SIZE = 0.1
+# Many matchings share the work of this many scores.
+N_SOLVED = 8
 AROUND = np.array([1.5, 2, 3, 5])
 NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
@@ -117,7 +120,7 @@ class Score:
         """
         family = self.problem.family
         is_narrow = self.upper - self.lower <= max(NARROW * self.value, family.negligible)
-        return (self.exact or is_narrow) and self.problem.measure.tells_apart(family.scope)
+        return (self.exact or is_narrow) and family.tells_apart
 
     @property
     def advice(self) -> str:
@@ -200,7 +203,7 @@ class Score:
         that is kept, and so needs no pairs. For ATE the units of both groups are matches.
         """
         sample = self.matched.sample
-        geometry = Geometry(sample, "mahalanobis", None, "total")
+        geometry = Geometry.plain(sample)
         focal = sample.to_balance(self.matched.requested_estimand).focal
         samples = {"matching": self.matched, "best": self.best, "larger": self.larger}
 
@@ -365,7 +368,9 @@ def score(
     if isinstance(matched, MatchedArms):
         return score_arms(matched, measure, SCORE_WORK, **options)
     if isinstance(matched, Front):
-        return score_front(matched, measure, SCORE_WORK, **options)
+        with warnings.catch_warnings(action="ignore", category=MatchingWarning):
+            matches = [design.apply(matched.sample) for design in matched.designs]
+        return front_score(matched, score_each(matches, measure, SCORE_WORK, **options))
     return score_within(as_match(matched), measure, SCORE_WORK, **options)
 
 
@@ -389,6 +394,48 @@ def score_within(
         scores.append(_score(matched, resolve(one, **options), share, work / len(measures)))
     first, *others = scores
     return replace(first, notes=(*notes, *first.notes), related=tuple(others))
+
+
+def score_each(
+    matches: Sequence[Match],
+    measure: MeasureLike | None,
+    work: float,
+    time_limit: float | None = None,
+    **options: object,
+) -> list[Score]:
+    """Matchings under the same options. Where one frontier holds them all, it is traced once."""
+
+    def score(matched: Match, share: float) -> Score:
+        # The limit applies once to a score, and once more to its larger size.
+        seconds = time_limit and time_limit * share / 2
+        return score_within(matched, measure, work * min(share * N_SOLVED, 1), seconds, **options)
+
+    if time_limit is not None:
+        require_non_negative("time_limit", time_limit)
+    last = score(matches[-1], 1 / N_SOLVED)
+    if not all(map(_serves_all, shared := [last, *last.related])):
+        return [*(score(matched, 1 / len(matches)) for matched in matches[:-1]), last]
+    seconds = time_limit and time_limit * 0.8 / len(shared)
+    found = [_on_its_frontier(one, matches, Budget.of(seconds, work)) for one in shared]
+    return [replace(one, related=tuple(others)) for one, *others in zip(*found, strict=True)]
+
+
+def _serves_all(score: Score) -> bool:
+    """With replacement all matchings keep the same focal units, so all are weights on the others."""
+    options, problem, family = score.matched.design.options, score.problem, score.problem.family
+    has_one_target = options.replace and options.estimand != "ATE"
+    follows_matching = problem.pair_rules or family.keeps_pairs or family.counts_own_weights
+    return has_one_target and family.takes_fractions and not follows_matching
+
+
+def _on_its_frontier(score: Score, matches: Sequence[Match], budget: Budget) -> list[Score]:
+    """They have no work of their own, so `larger` too is read from the traced path."""
+    problem, sizes = score.problem, list(map(score.problem.family.size_of, matches))
+    problem.trace(min(sizes), budget)
+    return [
+        _beside(matched, problem, size, problem.on_path(size), score.notes, None, 0.0)
+        for matched, size in zip(matches, sizes, strict=True)
+    ]
 
 
 def _measures_to_score(
@@ -454,19 +501,17 @@ def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
 
 def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float) -> Score:
     scope, form, size = measure.feasible_set(matched)
-    family = family_of(measure, scope, form)
+    family = measure.family(scope, form)
     size = family.size_of(matched) if family.takes_fractions else min(size, family.largest)
     problem = FrontierProblem(measure, form, family)
     problem = replace(problem, pair_rules=_rules_beyond(problem, matched))
     problem.require_time([size], budget)
-    value, notes = family.value(matched), family.notices
     # Under rules for pairs the solver gives only the bound, and refining takes the rest of the time.
     share = budget.reserving(family.least_work(size)).share(0.5 if problem.pair_rules else 1)
-    point = problem.solve(size, share, start=matched)
-    best, upper = point.match, point.upper
+    point, notes = problem.solve(size, share, start=matched), family.notices
     if problem.pair_rules:
         best = matched if budget.is_timed else _refined(matched, problem)
-        upper = family.value(best)
+        point = Point(point.lower, family.value(best), best)
         notes += (
             Advice(
                 "The frontier cannot keep to the matching's ",
@@ -475,20 +520,34 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
                 "matching or its refinement.",
             ),
         )
-    if family.meet(upper, value):
-        best, upper = matched, value
     if scope.estimand == "ATE" and not form.prunes_focal:
         notes += ("Each group is set against the whole sample, and the worse of the two counts.",)
     if matched.n_lost and not form.prunes_focal:
         kept = f"{len(scope.focal)} {scope.focal_noun}"
         notes += (f"The frontier is that of the {kept} kept; {matched.n_lost} were dropped.",)
-    if form.prunes_focal and best.n_lost > matched.n_lost:
-        notes += (
-            f"The better sample drops {best.n_lost} focal units, so its estimand is {best.estimand}.",
-        )
+    score = _beside(matched, problem, size, point, notes, budget.meter.time_limit, work)
+    if form.prunes_focal and (best := score.best).n_lost > matched.n_lost:
+        lost = f"drops {best.n_lost} focal units, so its estimand is {best.estimand}"
+        return replace(score, notes=(*notes, f"The better sample {lost}."))
+    return score
+
+
+def _beside(
+    matched: Match,
+    problem: FrontierProblem,
+    size: float,
+    point: Point,
+    notes: tuple[str, ...],
+    time_limit: float | None,
+    work: float,
+) -> Score:
+    family, value = problem.family, problem.family.value(matched)
+    best, upper = (
+        (matched, value) if family.meet(point.upper, value) else (point.match, point.upper)
+    )
     return Score(
         matched=matched,
-        measure=measure.label,
+        measure=problem.measure.label,
         value=value,
         lower=family.checked_bound(point.lower, upper),
         upper=float(upper),
@@ -498,6 +557,6 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
         best=best,
         notes=notes,
         problem=problem,
-        time_limit=budget.meter.time_limit,
+        time_limit=time_limit,
         work=work,
     )

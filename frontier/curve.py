@@ -52,8 +52,6 @@ class Curve:
         The work for each size, or what is left of the time limit for all of them.
     around
         Without `sizes`, those to start from instead of the usual grid.
-    most_added
-        Without `sizes`, how many may be added where the curve bends, if not the usual number.
 
     Attributes
     ----------
@@ -81,7 +79,6 @@ class Curve:
         time_limit: float | None,
         budget: Budget,
         around: Iterable[float] | None = None,
-        most_added: int | None = None,
     ) -> None:
         family, scope = problem.family, problem.family.scope
         self._problem, self._family, self._time_limit = problem, family, time_limit
@@ -122,7 +119,7 @@ class Curve:
             return
         seeks_knee = not len(swept) or problem.form is Form.UNITS
         self._points = problem.solve_in_turn(unsolved, budget.share(0.75 if seeks_knee else 1))
-        for n_left in range((most_added or MOST_ADDED) * seeks_knee, 0, -1):
+        for n_left in range(MOST_ADDED * seeks_knee, 0, -1):
             if not budget.left or (size := most_doubtful(self.table["upper"], family)) is None:
                 break
             self._points[size] = problem.solve(size, budget.share(1 / n_left))

@@ -102,6 +102,14 @@ class Scope:
         return self.available | (self.focal_weights > 0)
 
     @property
+    def groups(self) -> list[Self]:
+        """A scope for each group that is weighted: for ATE both, and else only this one."""
+        if self.estimand != "ATE":
+            return [self]
+        treated = self.sample.treated
+        return [replace(self, available=self.available & own) for own in (treated, ~treated)]
+
+    @property
     def covariates(self) -> Covariates:
         return in_name_order(self.sample.to_balance(self.estimand))
 
@@ -189,6 +197,10 @@ class Scope:
         units = np.flatnonzero(chosen)
         return units[np.argsort(self.ranks[units])]
 
+    def shares_of(self, matched: Match) -> Floats:
+        weights = matched.unit_weights[self.pool]
+        return np.asarray(weights / weights.sum())
+
     def with_pool(self, pool_weights: Floats) -> Floats:
         """Every unit's weight, given those of the pool."""
         weights = self.focal_weights.copy()
@@ -232,6 +244,7 @@ class Family(ABC):
     takes_any_start: bool = False  # whether `solve` can start from a sample of another size
     keeps_pairs: bool = False  # whether its samples have pairs that keep the matching's rules
     counts_own_weights: bool = False  # whether its samples stand for the population as they are
+    tells_apart: bool = True  # whether samples can differ enough for a score to mean anything
     notices: tuple[str, ...] = ()
     cut_points: dict[str, Floats] | None = None
     setup_work: float = 0.0  # operations that the first solve cannot do without
@@ -248,6 +261,12 @@ class Family(ABC):
     def largest(self) -> float:
         """The largest size."""
         return int(self.sizes[-1])
+
+    def point(self, kept: Flags, lower: float | None = None) -> Point:
+        """The focal units with some of the pool, which are the best unless a bound is given."""
+        matched = self.scope.match(self.scope.with_pool(kept * 1.0))
+        value = self.value(matched)
+        return Point(value if lower is None else lower, value, matched)
 
     def least_work(self, size: float) -> float:
         """The operations in which a size can be bracketed at all."""
@@ -351,21 +370,3 @@ class Family(ABC):
             f"This frontier has no size {size!r}. Its size is the {self.size_definition}, which "
             f"can be {possible}."
         )
-
-
-class OverWeights(Family):
-    """A frontier that never falls as the size grows, and is traced along a path."""
-
-    takes_fractions = True
-
-    @abstractmethod
-    def trace(self, smallest: float, budget: Budget) -> Floats:
-        """Solve the path from the smallest size on. Returns sizes that draw it as a line."""
-
-    @abstractmethod
-    def bounds(self, size: float) -> tuple[float, float]:
-        """A traced size's lower bound, and the value of its sample."""
-
-    @abstractmethod
-    def on_path(self, size: float) -> Point:
-        """That sample."""

@@ -9,9 +9,9 @@ import pandas as pd
 
 from fitness.toolkit import Estimand
 from frontier.design import OnFrontier
-from frontier.family import Family, Form, OverWeights, Point, Scope
+from frontier.family import Family, Form, Point, Scope
 from frontier.measures.measure import FrontierMeasure
-from frontier.optimised.weighted import BothGroups, Weighted
+from frontier.optimised.weighted import Weighted
 from genmatch import Design, Match, Sample
 from genmatch.toolkit.data import require_no_windows
 from genmatch_core.budgets import Budget
@@ -24,13 +24,6 @@ WORK_PER_SIZE = 3.0
 
 def budget_for(time_limit: float | None, work: float | None = None) -> Budget:
     return Budget.of(time_limit, WORK_PER_SIZE if work is None else work)
-
-
-def family_of(measure: FrontierMeasure, scope: Scope, form: Form) -> Family:
-    if scope.estimand != "ATE" or form.prunes_focal:
-        return measure.family(scope, form)
-
-    return BothGroups(scope, lambda group: cast(Weighted, measure.family(group, form)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +77,7 @@ class FrontierProblem:
                 Option("weighted", True),
                 ".",
             )
-        return cls(measure, form, family_of(measure, scope, form), trim, is_repeatable=True)
+        return cls(measure, form, measure.family(scope, form), trim, is_repeatable=True)
 
     def require_time(self, sizes: Sequence[float], budget: Budget) -> None:
         """Refuse a time limit in which these sizes cannot even be bracketed."""
@@ -102,16 +95,13 @@ class FrontierProblem:
     @one_thread()
     def trace(self, smallest: float, budget: Budget) -> pd.DataFrame:
         """By size, the bounds along a weighted frontier's path."""
-        family = cast(OverWeights, self.family)
-        self.require_time([smallest, family.largest], budget)
-        sizes = family.trace(smallest, budget)
-        rows = [(family.checked_bound(*ends), ends[1]) for ends in map(family.bounds, sizes)]
-        return pd.DataFrame(rows, sizes, ["lower", "upper"])
+        self.require_time([smallest, self.family.largest], budget)
+        return cast(Weighted, self.family).trace(smallest, budget)
 
     @one_thread()
     def on_path(self, size: float) -> Point:
         """The sample of a size that `trace` gave."""
-        return self._checked(cast(OverWeights, self.family).on_path(size), size)
+        return self._checked(cast(Weighted, self.family).on_path(size), size)
 
     def _checked(self, point: Point, size: float) -> Point:
         family = self.family

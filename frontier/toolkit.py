@@ -3,7 +3,7 @@
 from frontier.computing import MeasureKeywords
 from frontier.curve import Sizes
 from frontier.distance.geometry import Geometry
-from frontier.family import Form, OverWeights
+from frontier.family import Form, Point
 from frontier.measures.covariates import StandardisedDifferences
 from frontier.measures.registry import (
     PER_COVARIATE,
@@ -14,4 +14,4 @@ from frontier.measures.registry import (
     resolve,
 )
 from frontier.plots import plot_effects, size_axis
-from frontier.problem import FrontierProblem, budget_for, family_of
+from frontier.problem import FrontierProblem, budget_for

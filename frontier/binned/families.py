@@ -41,11 +41,6 @@ class Binned(Family):
     def default_sizes(self) -> Ints:
         return self.sizes[:0]
 
-    def _point(self, unit_weights: Floats) -> Point:
-        matched = self.scope.match(unit_weights)
-        value = self.value(matched)
-        return Point(value, value, matched)
-
 
 class BinnedFsatt(Binned):
     """Two steps: the data as they are, and coarsened exact matching, whose imbalance is 0."""
@@ -62,11 +57,12 @@ class BinnedFsatt(Binned):
         return self.sizes
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
-        sample = self.scope.sample
-        if size > self.overlap.sum():
-            return self._point(sample.weights)
-        pairing = within_strata(sample, self.bins.of_unit, self.scope.estimand)
-        return self._point(pairing.as_seeker + pairing.as_partner)
+        sample, weights = self.scope.sample, self.scope.sample.weights
+        if size <= self.overlap.sum():
+            pairing = within_strata(sample, self.bins.of_unit, self.scope.estimand)
+            weights = pairing.as_seeker + pairing.as_partner
+        value = self.value(matched := self.scope.match(weights))
+        return Point(value, value, matched)
 
 
 class BinnedSatt(Binned):
@@ -81,7 +77,7 @@ class BinnedSatt(Binned):
         self.depth = turns(self.bin_of)
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
-        return self._point(self.scope.with_pool(self._kept(size) * 1.0))
+        return self.point(self._kept(size))
 
     @abstractmethod
     def _kept(self, size: int) -> Flags:

@@ -53,7 +53,7 @@ class ToleranceProgram:
         """The bound is on free weights. Those that are returned count their own sample weights."""
         scope, gaps = self.scope, self._gaps
         solve = partial(most_even, gaps, limits=np.repeat(tolerances, np.diff(gaps.edges)))
-        weights, _, bound = solve(Routes.free(scope.blocks), budget=budget)
+        weights, *_, bound = solve(Routes.free(scope.blocks), budget=budget)
         if weights is not None and scope.factors is not None:
             routes = Routes.free(scope.blocks, scope.factors[scope.pool])
             weights = solve(routes, budget=budget).weights
@@ -126,7 +126,7 @@ class ToleranceProgram:
 
     @cached_property
     def geometry(self) -> Geometry:
-        return Geometry(self.scope.sample, "mahalanobis", None, "total")
+        return Geometry.plain(self.scope.sample)
 
     @cached_property
     def _remoteness(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -33,6 +34,7 @@ Covariance = Literal["total", "pooled"]
 
 # Ctrl-C is noticed between blocks of this many differences.
 DIFFERENCES_PER_TURN = 500_000_000
+_PLAIN: "WeakValueDictionary[int, Geometry]" = WeakValueDictionary()
 
 
 class NearestLinks(NamedTuple):
@@ -41,6 +43,9 @@ class NearestLinks(NamedTuple):
     seekers: Ints
     partners: Ints
     distances: Floats
+
+    def plus(self, other: "NearestLinks") -> "NearestLinks":
+        return self._make(map(np.append, self, other))
 
 
 class Geometry:
@@ -79,6 +84,7 @@ class Geometry:
         # The tree works at a scale near 1, where float32 cannot overflow.
         self._space = Space.of(values[self.cells.first], transform / self.scale)
         self.coordinates: Floats = self._space.coordinates * self.scale
+        self._of_group: dict[bool, NearestLinks] = {}
         self.n_axes = self.coordinates.shape[1]
         self.far = (
             2 * len(sample) * float(np.linalg.norm(np.ptp(self.coordinates, axis=0)) + self.scale)
@@ -86,6 +92,13 @@ class Geometry:
         if self.strata.any():
             apart = self.far * self.strata[self.cells.first]
             self.coordinates = np.column_stack([self.coordinates, apart])
+
+    @staticmethod
+    def plain(sample: Sample) -> "Geometry":
+        """Mahalanobis distance. While one is in use for a sample, its neighbours are shared."""
+        return _PLAIN.get(id(sample)) or _PLAIN.setdefault(
+            id(sample), Geometry(sample, "mahalanobis", None, "total")
+        )
 
     def at(self, units: Ints) -> Floats:
         """Some units' coordinates."""
@@ -108,9 +121,22 @@ class Geometry:
         return 2 * (np.linalg.norm(self._space.noise) * self.scale + RELATIVE_TIE * distances)
 
     def neighbours(self, seekers: Ints, partners: Ints) -> NearestLinks:
-        """The links from some units' cells to their nearest among other units' cells."""
-        cells = self.cells
-        ends = (np.flatnonzero(np.bincount(cells.of_unit[units])) for units in (seekers, partners))
+        """The links from some units' cells to their nearest among some of the other group.
+
+        A group's links to all the others are found once, and serve where their ends are kept.
+        """
+        treated = self.sample.treated[self.cells.first]
+        if (side := bool(self.sample.treated[seekers[0]])) not in self._of_group:
+            self._of_group[side] = self._search(treated == side, treated != side)
+        links, (seeks, is_partner) = self._of_group[side], np.zeros((2, len(treated)), dtype=bool)
+        seeks[self.cells.of_unit[seekers]] = is_partner[self.cells.of_unit[partners]] = True
+        serves = seeks[links.seekers] & is_partner[links.partners]
+        links = links._make(part[serves] for part in links)
+        seeks[links.seekers] = False
+        return links.plus(self._search(seeks, is_partner)) if seeks.any() else links
+
+    def _search(self, seeks: Flags, is_partner: Flags) -> NearestLinks:
+        cells, ends = self.cells, map(np.flatnonzero, (seeks, is_partner))
         points = Points(
             coordinates=self._space.coordinates,
             counts=cells.counts,
@@ -135,9 +161,7 @@ class Geometry:
         """The links from every kept unit to its nearest kept units in the other group."""
         treated = self.sample.treated
         groups = np.flatnonzero(kept & treated), np.flatnonzero(kept & ~treated)
-        both: Any = zip(self.neighbours(*groups), self.neighbours(*groups[::-1]), strict=True)
-        seekers, partners, distances = (np.append(*parts) for parts in both)
-        return NearestLinks(seekers, partners, distances)
+        return self.neighbours(*groups).plus(self.neighbours(*groups[::-1]))
 
     @cached_property
     def across_all(self) -> NearestLinks:

@@ -1,7 +1,7 @@
 """Measures of a multivariate histogram."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -38,23 +38,17 @@ class OnBins(FrontierMeasure):
         bins = Bins.of(scope.sample, self.bins)
         value = partial(self.value, bins)
         if form is Form.WEIGHTS:
-            family = Weighted(scope, type(self).of_weights(scope, bins), value)
-            family.alike = bins.of_unit
+            family = Weighted(scope, partial(type(self).of_weights, bins=bins), value, bins.of_unit)
         else:
             family = (BinnedFsatt if form is Form.PRUNING else self.subsets)(scope, bins, value)
-        family.notices = fineness_notices(scope, bins)
+        family.notices = max(fineness_notices(group, bins) for group in scope.groups)
+        family.tells_apart = len(bins) > 1 and not family.notices
         family.cut_points = bins.cut_points
         return family
 
     def between(self, sample: Sample) -> Callable[[Floats, Floats], float]:
         bins = Bins.of(sample, self.bins)
         return lambda *shares: type(self).statistic(*map(bins.totals, shares))
-
-    def tells_apart(self, scope: Scope) -> bool:
-        bins, treated = Bins.of(scope.sample, self.bins), scope.sample.treated
-        pools = [pool for own in (treated, ~treated) if (pool := scope.available & own).any()]
-        is_too_fine = any(fineness_notices(replace(scope, available=pool), bins) for pool in pools)
-        return len(bins) > 1 and not is_too_fine
 
     def holds_strata(self, form: Form) -> bool:
         return form is Form.WEIGHTS

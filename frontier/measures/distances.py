@@ -42,6 +42,9 @@ class OnDistance(FrontierMeasure):
     def geometry(self, sample: Sample, strata: Ints | None = None) -> Geometry:
         if isinstance(self.distance, Supplied):
             return TabulatedGeometry(sample, self.distance.table(sample), strata)
+        is_default = self.distance == "mahalanobis" and self.covariance == "total"
+        if is_default and self.metric_weights is None and strata is None:
+            return Geometry.plain(sample)
         return Geometry(
             sample, cast(Basis, self.distance), self.metric_weights, self.covariance, strata
         )

@@ -13,7 +13,7 @@ from frontier.family import Family, Form, Scope
 from frontier.optimised.allowed import has_allowed_pairs
 from frontier.optimised.custom import SmoothLoss, checked_moments, moment_gaps
 from frontier.optimised.families import Subsets
-from frontier.optimised.objective import Objective
+from frontier.optimised.objective import Objective, SubsetObjective
 from frontier.optimised.weighted import Weighted
 from genmatch import Match, Sample
 from genmatch_core.arrays import Flags, Floats
@@ -107,16 +107,13 @@ class FrontierMeasure:
 
     def family(self, scope: Scope, form: Form) -> Family:
         """The solver for one of its `forms`."""
-        solver = Subsets if form is Form.SUBSETS else Weighted
-        return solver(scope, self.objective(scope), self.definition(scope))
+        if form is Form.WEIGHTS:
+            return Weighted(scope, self.objective, self.definition(scope))
+        return Subsets(scope, cast(SubsetObjective, self.objective(scope)), self.definition(scope))
 
     def definition(self, scope: Scope) -> Callable[[Match], float] | None:
         """The measure of a matching, where other code than the objective's defines it."""
         return None
-
-    def tells_apart(self, scope: Scope) -> bool:
-        """Whether samples can differ on it enough for a score to mean anything."""
-        return True
 
     def holds_strata(self, form: Form) -> bool:
         """Whether the solver for this form can keep exact strata."""
@@ -124,7 +121,7 @@ class FrontierMeasure:
 
     def overlap(self, sample: Sample, focal: Flags) -> Flags:
         """The overlap set of King, Lucas and Nielsen (2017)."""
-        return Geometry(sample, "mahalanobis", None, "total").overlap(focal)
+        return Geometry.plain(sample).overlap(focal)
 
     def feasible_set(self, matched: Match) -> tuple[Scope, Form, float]:
         """A feasible set that contains a matching, and the matching's size in it."""

@@ -16,7 +16,7 @@ from frontier.optimised.feasible import Routes, evened
 from genmatch import Match
 from genmatch.toolkit.designs import Pairing
 from genmatch.toolkit.distance import AcrossGroups, Neighbours, Problem, Space, near_links
-from genmatch_core.arrays import Floats, offsets
+from genmatch_core.arrays import Floats, Ints, offsets
 
 # Near and far links each number about this many in all, within these limits for each unit.
 N_LINKS, FEWEST_LISTED, MOST_LISTED = 40_000, 4, 100
@@ -41,13 +41,15 @@ class AllowedPairs(Routes):
     """A source is a seeker, with the weight that its matches have in the matching.
 
     For ATE, each unit's own weight is one more source, after those, with a link to itself.
-    `pairs` has the seekers' links, `start` the matching's flows, and `reverse` finds seekers.
+    `pairs` has the seekers' links, and `start` the matching's flows. `forward` finds partners among
+    all allowed pairs, and `reverse` finds seekers.
     """
 
     is_free = False
 
     pairs: Pairing
     start: Floats
+    forward: Neighbours
     reverse: Neighbours
 
     @classmethod
@@ -59,15 +61,15 @@ class AllowedPairs(Routes):
         seekers = scope.by_rank(own.as_seeker > 0)
         problem = Problem(sample, matched.design.options, [np.arange(n_units)])
 
-        def from_partners(coordinates: Floats) -> Neighbours:
+        def neighbours(coordinates: Floats, units: Ints, others: Ints) -> Neighbours:
             space = Space(coordinates, np.zeros(coordinates.shape[1]))
-            return Neighbours(problem.points(space, sample.treated[seekers[0]]), pool, seekers)
+            return Neighbours(problem.points(space, sample.treated[seekers[0]]), units, others)
 
         distance = AcrossGroups(problem, matched.metric.space(), seekers)
         near = near_links(distance, own, _n_listed(len(seekers)))[0]
         # Random links let weight cross the graph in few steps, and reach every possible partner.
         random = np.random.default_rng(0).random((n_units, 2))[scope.ranks]
-        far = from_partners(random).cheapest(
+        far = neighbours(random, pool, seekers).cheapest(
             np.arange(len(pool)), np.zeros(len(seekers)), _n_listed(len(pool))
         )[0]
         places = np.zeros(n_units, dtype=np.int64)
@@ -90,9 +92,10 @@ class AllowedPairs(Routes):
         blocks = Blocks(offsets(np.bincount(sources)), np.bincount(sources, flows) * 1.0)
         # A tree on the calipers' columns rules out most seekers at once.
         limited = np.hstack([problem.constraints.caliper_values, random[:, :1]])
-        reverse = from_partners(limited / np.ptp(limited, axis=0).clip(1e-300))
+        limited /= np.ptp(limited, axis=0).clip(1e-300)
+        searches = neighbours(limited, seekers, pool), neighbours(limited, pool, seekers)
         partners = np.append(partners, selves)
-        return cls(scope.blocks, capacities, blocks, partners, pairs, flows, reverse)
+        return cls(scope.blocks, capacities, blocks, partners, pairs, flows, *searches)
 
     @cached_property
     def even(self) -> Floats:
@@ -103,17 +106,17 @@ class AllowedPairs(Routes):
         """Short of the most even flows, where the curve is vertical and no bracket is narrow."""
         return max(1 / self.square(self.loads(self.start)), NEARLY * self.even_size)
 
-    def highest(self, levels: Floats, is_proof: bool) -> Floats:
+    def highest(self, levels: Floats) -> Floats:
         highest = np.full(len(self.capacities), -np.inf)
         np.maximum.at(highest, self.partners, levels[self.sources.of_unit])
-        if not is_proof:
-            return highest
-        levels = levels[: self.sources.of_unit[len(self.pairs.seekers) - 1] + 1]
-        unit = (np.ptp(levels) or 1e-9) / LEVELS_RANGE
-        prices = (levels.max() - levels) / unit
-        found = self.reverse.cheapest(np.arange(len(highest)), prices, 1)[0][:, 0]
-        # The distance, which is under 100, may have hidden a seeker of a slightly higher level.
-        return np.maximum(highest, np.append(levels + 100 * unit, -np.inf)[found])
+        return highest
+
+    def over_all_pairs(self, levels: Floats, costs: Floats) -> list[tuple[Floats, Floats]]:
+        """Costs bounded the levels only along listed links. Lower the levels, or raise the costs."""
+        n_seekers = self.sources.of_unit[len(self.pairs.seekers) - 1] + 1
+        lowered = np.append(_least(self.forward, n_seekers, costs), levels[n_seekers:])
+        raised = np.maximum(costs, -_least(self.reverse, len(costs), -levels[:n_seekers]))
+        return [(lowered, costs), (levels, raised)]
 
     def pairing(self, flows: Floats) -> Pairing:
         """The pairs in use."""
@@ -121,6 +124,14 @@ class AllowedPairs(Routes):
         weights = paired * (pairs.weights.sum() / paired.sum())
         weights = weights if pairs.tilts is None else weights / pairs.tilts
         return replace(pairs, weights=weights).take(np.flatnonzero(weights))
+
+
+def _least(neighbours: Neighbours, n_units: int, values: Floats) -> Floats:
+    """For each unit, a bound on the values of all the others that it may be paired with."""
+    unit = (np.ptp(values) or 1e-9) / LEVELS_RANGE
+    found = neighbours.cheapest(np.arange(n_units), (values - values.min()) / unit, 1)[0][:, 0]
+    # The distance, which is under 100, may have hidden a slightly lower value.
+    return np.append(values - 100 * unit, np.inf)[found]
 
 
 def _n_listed(n_listing: int) -> int:

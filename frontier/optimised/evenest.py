@@ -4,7 +4,7 @@ They minimise Σ (w − anchor)² / capacity. Given a price on each gap the best
 form, and their cost bounds that sum from below whatever the prices. Newton's method finds the prices.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
@@ -16,18 +16,20 @@ from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
 # In a gap's natural size: the weights aim this far inside each limit, and may pass it by rounding.
-MARGIN, ROUNDING = 1e-10, 2e-12
+MARGIN, ROUNDING = 1e-10, 8e-12
 MOST_STEPS = 200
 N_SHRINKINGS = 5
 
 
 class Evenest(NamedTuple):
-    """The weights, unless none were found, and each gap's price.
+    """The weights within the limits and their size, or None and 0; and each gap's price.
 
     Without an anchor, no weights within the limits have a size above `bound`.
     """
 
     weights: Floats | None
+    size: float
+    limits: Floats
     prices: Floats
     bound: float
 
@@ -44,6 +46,7 @@ def most_even(
     blocks, capacities, scales = routes.strata, routes.capacities, gaps.scales[::2]
     limits = np.minimum(limits, 1e30)
     aims, rounding = np.maximum(limits - MARGIN * scales, 0), ROUNDING * scales
+    near_enough = np.where(aims > 0, MARGIN * scales, rounding) / 2
 
     def priced(prices: Floats) -> tuple[Floats, Floats, float]:
         budget.spend(1e5 + 2 * gaps.work(0) + 15 * len(capacities))
@@ -58,13 +61,13 @@ def most_even(
     for _ in range(MOST_STEPS):
         misses = np.where(prices == 0, np.abs(found) - aims, np.abs(found - np.sign(prices) * aims))
         # No weights cost as much as 1 / capacity, so beyond that none are feasible.
-        if (misses <= rounding / 4).all() or value * capacities.min() > 1 or not budget.left:
+        if (misses <= near_enough).all() or value * capacities.min() > 1 or not budget.left:
             break
         live, used = _live(gaps, prices, misses), capacities * (weights > 0)
         signs = np.sign(np.where(prices == 0, found, prices))[live]
         scaling = signs / scales[live]
         curvature = gaps.scatter(live, used, blocks) * np.outer(scaling, scaling)
-        budget.spend(5e5 + gaps.work(0) * min(len(live), len(gaps.edges)))
+        budget.spend(5e5 + gaps.scatter_work(len(live)))
         rises, before = (signs * found[live] - aims[live]) / scales[live], prices[live] / scaling
         while damping < 1e6 and budget.left:
             budget.spend(len(live) ** 3 / 2)
@@ -79,25 +82,25 @@ def most_even(
             break
     bound = 1 / max(2 * float(value - np.abs(prices) @ (limits - aims)), 1 / routes.largest)
     if (np.abs(found) > limits + rounding).any():
-        return Evenest(None, prices, bound)
-    return Evenest(weights, prices, max(bound, 1 / routes.square(weights)))
+        return Evenest(None, 0.0, limits, prices, bound)
+    size = routes.size(weights)
+    return Evenest(weights, size, limits, prices, max(bound, size))
 
 
 def nearest(
-    gaps: Gaps, routes: Routes, limits: Floats, size: float, anchor: Floats | None, budget: Budget
-) -> Floats | None:
-    """Of the weights of this size within the limits, those nearest to the anchor, if any are found.
+    gaps: Any, routes: Routes, even: Evenest, size: float, anchor: Floats | None, budget: Budget
+) -> Floats:
+    """Of the weights of this size within the limits of `even`, those nearest to any anchor.
 
     A price on Σw² only shrinks the anchor, so the search is for how far to shrink it.
     """
-    wide, prices, _ = most_even(gaps, routes, limits, budget)
-    if wide is None or size * routes.square(wide) > 1:
-        return None
-    if anchor is None:
-        return wide
+    wide, _, limits, prices, _ = even
+    assert wide is not None
     kept, low, high, near, share = 1.0, 0.0, 1.0, wide, 0.0
     for _ in range(N_SHRINKINGS):
-        weights, prices, _ = most_even(gaps, routes, limits, budget, prices, kept * anchor)
+        if anchor is None or not budget.left:
+            break
+        weights, _, _, prices, _ = most_even(gaps, routes, limits, budget, prices, kept * anchor)
         if weights is None:
             break
         if size * routes.square(weights) > 1:

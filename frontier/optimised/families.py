@@ -1,4 +1,4 @@
-"""Frontiers that an objective defines, and those over subsets of the controls."""
+"""Frontiers over equally weighted subsets of the controls."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -13,21 +13,19 @@ from frontier.optimised.energy import Energy
 from frontier.optimised.feasible import Capped
 from frontier.optimised.gaps import Gaps, MeanGaps
 from frontier.optimised.integer import best_subset
-from frontier.optimised.objective import Objective, SubsetObjective
+from frontier.optimised.objective import SubsetObjective
 from frontier.optimised.overlaps import HellingerTerms
 from frontier.optimised.relaxation import Relaxed, relax
 from frontier.optimised.subsets import LocalSearch, drawn_closer, enumerated, rounded
 from frontier.optimised.whole import WholeEnergy, WholeHellinger
 from genmatch import Match
-from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.budgets import Budget
 
 # Solving first aims at brackets this narrow, as shares of their upper ends.
 RELAXATION_TOLERANCE = 2e-4
 # Among many controls, a subset whose gaps are within this many SDs of their bound will do.
 NARROW_ENOUGH = 2e-4
-# Gaps of fewer SDs than this are not worth acting on.
-NEGLIGIBLE = 1e-3
 MOST_RIVALS = 2_000
 WIDE = 0.02
 MOST_RELAXED = 20_000
@@ -35,69 +33,37 @@ MOST_WHOLE_ENTRIES = 30_000_000
 FIRST_CORE, MOST_FREE = 300, 1_000
 
 
-class Optimised(Family):
-    """Every focal unit is kept.
+class Subsets(Family):
+    """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits.
 
-    `value` is the measure's own definition, where it has one apart from the objective.
+    The search starts from the closest controls, and ends by swapping in closer ones that cost no
+    balance. `definition` is the measure's own, where it has one apart from the objective.
     """
 
+    takes_any_start = True
+
     def __init__(
-        self, scope: Scope, objective: Objective, value: Callable[[Match], float] | None = None
+        self, scope: Scope, objective: SubsetObjective, definition: Callable[[Match], float] | None
     ) -> None:
-        self.scope, self.objective, self._value = scope, objective, value
-        self.blocks = scope.blocks
-        self.scale = objective.scale
-        self.negligible = NEGLIGIBLE * self.scale if isinstance(objective, Gaps) else 0.0
+        self.scope, self.objective, self.definition = scope, objective, definition
+        self.blocks, self.sizes = scope.blocks, scope.blocks.whole_sizes()
+        self.size_definition = f"number of equally weighted {scope.pool_noun}"
+        self.scale, self.negligible = objective.scale, objective.negligible
+        self.setup_work = objective.setup_work
+        self._narrow = NARROW_ENOUGH * objective.scales.min() * isinstance(objective, Gaps)
 
     def value(self, matched: Match) -> float:
-        if self._value is not None:
-            return self._value(matched)
-        return self.objective.measure(self.shares_of(matched))
-
-    def shares_of(self, matched: Match) -> Floats:
-        weights = matched.unit_weights[self.scope.pool]
-        return np.asarray(weights / weights.sum())
-
-    @property
-    def setup_work(self) -> float:  # type: ignore[override]
-        return self.objective.setup_work
+        if self.definition is not None:
+            return self.definition(matched)
+        return self.objective.measure(self.scope.shares_of(matched))
 
     def least_work(self, size: float) -> float:
         return 2 * self.objective.work(size) + 30 * self.scope.covariates.values.size
 
-    def _point(self, lower: float, pool_weights: Floats) -> Point:
-        matched = self.scope.match(self.scope.with_pool(pool_weights))
-        return Point(lower, self.value(matched), matched)
-
-
-class Subsets(Optimised):
-    """Equally weighted subsets: a convex bound, local search, and then an exact method if one fits.
-
-    The search starts from the closest controls, and ends by swapping in closer ones that cost no
-    balance.
-    """
-
-    objective: SubsetObjective
-    takes_any_start = True
-
-    @cached_property
-    def sizes(self) -> Ints:  # type: ignore[override]
-        return self.blocks.whole_sizes()
-
-    @property
-    def size_definition(self) -> str:  # type: ignore[override]
-        return f"number of equally weighted {self.scope.pool_noun}"
-
-    @property
-    def _narrow(self) -> float:
-        is_linear = isinstance(self.objective, Gaps)
-        return float(NARROW_ENOUGH * self.objective.scales.min()) if is_linear else 0.0
-
     @cached_property
     def _remoteness(self) -> Floats:
         """Each control's Mahalanobis distance to the nearest focal unit."""
-        scope = self.scope
-        return Geometry(scope.sample, "mahalanobis", None, "total").nearest(scope.pool, scope.focal)
+        return Geometry.plain(self.scope.sample).nearest(self.scope.pool, self.scope.focal)
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         objective = self.objective
@@ -107,7 +73,7 @@ class Subsets(Optimised):
             lower, best = self._bracket(size, budget.share(0.95), start)
         if isinstance(objective, Gaps):
             best = drawn_closer(objective, best, self.blocks, self._remoteness, budget)
-        return self._point(lower, best * 1.0)
+        return self.point(best, lower)
 
     def reach(self, size: int, value: float, budget: Budget) -> Match | None:
         """The relaxation rules most sizes out, and local search rules most others in."""
@@ -115,14 +81,14 @@ class Subsets(Optimised):
         if not self.meet(value, relaxed.lower):
             return None
         best = self._search_locally(size, relaxed, value, 0.0, None, budget.share(0.5))
-        point = self._point(0.0, best * 1.0)
+        point = self.point(best, 0.0)
         return point.match if self.meet(value, point.upper) else super().reach(size, value, budget)
 
     def _relax(
         self, size: int, start: Match | None, budget: Budget, decide: float | None = None
     ) -> Relaxed:
         nearest = self.blocks.cheapest(self._remoteness, size) * 1.0
-        first = nearest if start is None else self.shares_of(start)
+        first = nearest if start is None else self.scope.shares_of(start)
         # The closest controls top up a smaller sample.
         first = first + 1e-9 * nearest * (np.count_nonzero(first) < size)
         feasible = Capped(size, self.blocks)
@@ -156,7 +122,7 @@ class Subsets(Optimised):
         """
         generator, enough = np.random.default_rng(size), aim + slack
         is_same_size = start is not None and self.size_of(start) == size
-        firsts = [self.shares_of(cast(Match, start)) > 0] if is_same_size else []
+        firsts = [self.scope.shares_of(cast(Match, start)) > 0] if is_same_size else []
         firsts.append(rounded(relaxed.weights, size, self.blocks, generator))
         if not budget.left:
             return firsts[0]

@@ -62,6 +62,9 @@ class Routes:
     def square(self, weights: Floats) -> float:
         return float(weights @ (weights / self.capacities))
 
+    def size(self, weights: Floats) -> float:
+        return min(1 / self.square(weights), self.even_size)
+
     def share_reaching(self, size: float, small: Floats, large: Floats) -> float:
         """The least share of the `large` weights in a mixture that has this size."""
         if (excess := self.square(small) - 1 / size) <= 0:
@@ -70,9 +73,13 @@ class Routes:
         root = np.sqrt(max(fall**2 - excess * self.square(small - large), 0))
         return float(excess / max(fall + root, excess))
 
-    def highest(self, levels: Floats, is_proof: bool) -> Floats:
+    def highest(self, levels: Floats) -> Floats:
         """For each unit, the highest level of a source that can reach it."""
         return levels[self.strata.of_unit]
+
+    def over_all_pairs(self, levels: Floats, costs: Floats) -> list[tuple[Floats, Floats]]:
+        """Levels and costs such that no source's level passes the cost of a unit that it can reach."""
+        return [(levels, costs)]
 
 
 class Feasible(ABC):
@@ -150,6 +157,12 @@ class SizeBounded(Feasible):
             flows[links] = self._safe
         return _loads(part, flows[links])
 
+    def towards(self, weights: Floats) -> Floats:
+        """The flows whose weights are nearest to these."""
+        for _ in range(SWEEPS_TO_EVEN):
+            self.project(weights, np.ones(len(weights)))
+        return self._flows
+
     def least(self, costs: Floats) -> float:
         """Over the listed links only, which proves nothing about others."""
         if self.size >= self.routes.even_size:
@@ -169,13 +182,12 @@ class SizeBounded(Feasible):
         rate, duals = STEEP / (above.max() or 1.0), self._duals.copy()
         steps = np.full(len(costs), rate)
         self._poured(-rate * above, steps, self._flows.copy(), duals, SWEEPS_PER_BOUND)
-        excess = np.maximum(routes.highest(-duals[1:], is_proof) - above, 0)
-        # Near the largest size the two terms are large and nearly cancel, so allow for rounding.
-        fall = float(np.sqrt(excess**2 @ routes.capacities)) * (1 + 1e-14)
-        lines = [(offset, 0.0), (offset - float(routes.sources.shares @ duals[1:]), fall)]
-        if not routes.is_free:
-            free = SizeBounded(self.size, Routes.free(strata, routes.capacities))
-            return lines + free.lines(above, offset)
+        listed = -duals[1:], np.maximum(routes.highest(-duals[1:]), above)
+        lines = [(offset, 0.0)]
+        for levels, raised in routes.over_all_pairs(*listed) if is_proof else [listed]:
+            # Near the largest size the two terms are large and nearly cancel, so allow for rounding.
+            fall = float(np.sqrt((raised - above) ** 2 @ routes.capacities)) * (1 + 1e-14)
+            lines.append((offset + float(routes.sources.shares @ levels), fall))
         return lines
 
     def restricted(self, units: Ints) -> Self:

@@ -15,6 +15,11 @@ from frontier.optimised.objective import SubsetObjective
 from genmatch_core.arrays import Floats, Ints, offsets
 from genmatch_core.kernels import kernel
 
+# Gaps of fewer SDs than this are not worth acting on.
+NEGLIGIBLE = 1e-3
+# Products are summed over so many controls at a time, which stay in the cache.
+CONTROLS_AT_ONCE = 4_000
+
 
 class Gaps(SubsetObjective):
     """Each gap gives two terms, itself and its negative. `edges` splits the gaps by covariate."""
@@ -25,6 +30,7 @@ class Gaps(SubsetObjective):
         self.use(matrix)
         self.target, self.edges, self.of_mean = target, edges, of_mean
         self.groups, self.scales = 2 * (edges if of_mean else edges[[0, -1]]), np.repeat(scales, 2)
+        self.negligible = NEGLIGIBLE * self.scale
 
     def gaps(self, summary: Floats) -> Floats:
         return summary - self.target
@@ -51,7 +57,17 @@ class Gaps(SubsetObjective):
 
     def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
         """The weighted sums of products of some gaps' rows, about their means in each block."""
-        return _scatter(self.matrix[chosen], weights, blocks)
+        used, members = _members(weights, blocks)
+        products, sums = np.zeros((len(chosen),) * 2), np.zeros((len(blocks), len(chosen)))
+        for part in np.array_split(np.arange(len(used)), 1 + len(used) // CONTROLS_AT_ONCE):
+            rows = self.matrix.take(used[part], axis=1)[chosen]
+            sums += members[:, part] @ rows.T
+            rows *= np.sqrt(weights[used[part]])
+            products += rows @ rows.T
+        return np.asarray(products - (sums.T / members.sum(axis=1)) @ sums)
+
+    def scatter_work(self, n_chosen: int) -> float:
+        return self.work(0) * (8 + n_chosen / 16)
 
     def differences(self) -> Any:
         """The matrix that takes the gaps back to `summary − target`."""
@@ -74,13 +90,10 @@ class Gaps(SubsetObjective):
         """How near to 0 each gap can come when controls come whole."""
 
 
-def _scatter(rows: Any, weights: Floats, blocks: Blocks) -> Floats:
+def _members(weights: Floats, blocks: Blocks) -> tuple[Ints, sparse.csc_array]:
+    """The controls in use, and a row of their weights for each block."""
     used = np.flatnonzero(weights)
-    members = sparse.csr_array((weights[used], (blocks.of_unit[used], np.arange(len(used)))))
-    rows = rows[:, used]
-    sums = members @ rows.T
-    products = (rows * weights[used]) @ rows.T - (sums.T / members.sum(axis=1)) @ sums
-    return np.asarray(products.toarray() if sparse.issparse(products) else products)
+    return used, sparse.csc_array((weights[used], blocks.of_unit[used], np.arange(len(used) + 1)))
 
 
 def _from_whole(values: Floats) -> Floats:
@@ -162,9 +175,15 @@ class DistributionGaps(Gaps):
 
     def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
         """From the masses between the chosen steps, whose running sums the rows are."""
-        slots = np.searchsorted(chosen, self.matrix.indices).reshape(self.n_controls, -1)
-        between = _scatter(indicator_matrix(slots, len(chosen) + 1), weights, blocks)
+        used, members = _members(weights, blocks)
+        slots = np.searchsorted(chosen, self.matrix.indices.reshape(self.n_controls, -1)[used])
+        rows = indicator_matrix(slots, len(chosen) + 1)
+        sums = (members @ rows.T).toarray()
+        between = (rows * weights[used]) @ rows.T - (sums.T / members.sum(axis=1)) @ sums
         return np.asarray(between.cumsum(axis=0).cumsum(axis=1)[:-1, :-1])
+
+    def scatter_work(self, n_chosen: int) -> float:
+        return self.work(0) * min(n_chosen, len(self.edges))
 
     def differences(self) -> Any:
         carried = np.ones(len(self.target) - 1)

@@ -24,12 +24,15 @@ class Objective(ABC):
         Each term's natural size.
     power
         The value is the measure to this power.
+    negligible
+        A difference in the value that nobody would act on.
     """
 
     matrix: Any
     groups: Ints
     scales: Floats
     power = 1
+    negligible = 0.0
 
     @abstractmethod
     def terms(self, summary: Floats) -> Floats:

@@ -6,12 +6,13 @@ The prices of each solve give a straight line in the norm, which bounds it from 
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from frontier.family import EXACT
-from frontier.optimised.evenest import most_even
+from frontier.optimised.allowed import AllowedPairs
+from frontier.optimised.evenest import Evenest, most_even, nearest
 from frontier.optimised.feasible import Routes, SizeBounded
 from frontier.optimised.gaps import Gaps, MeanGaps
 from frontier.optimised.objective import Objective
@@ -19,6 +20,10 @@ from frontier.optimised.relaxation import Pace, Relaxed, relax
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 
+# Solving first aims at a bracket this narrow, as a share of its upper end; along pairs, the second.
+TOLERANCE, PAIRED_TOLERANCE = 1e-7, 1e-3
+# A score's bracket is narrow enough within this share of its value.
+NARROW = 0.08
 MOST_KNOTS = 30
 # Knots are added until the bracket is within this share of its upper end and this of the curve's
 # range, or else within the last share of the range.
@@ -49,14 +54,15 @@ class Path:
         self.knots: list[Knot] = []
         self.lines = [(0.0, 0.0)]  # each an intercept, and its fall with the norm
         self._traced_from = np.inf
-        self._prices: Floats = np.zeros(len(objective.scales) // 2)
+        self._levels: dict[float, Evenest] = {}
 
     def add(self, flows: Floats, pace: Pace | None = None, summary: Floats | None = None) -> None:
         """Keep the knots that no larger one equals."""
         weights = self.routes.loads(flows)
         summary = self.objective.summary(weights) if summary is None else summary
-        size = min(1 / self.routes.square(weights), self.routes.even_size)
-        new = Knot(size, self.objective.value(summary), weights, flows, summary, pace)
+        new = Knot(
+            self.routes.size(weights), self.objective.value(summary), weights, flows, summary, pace
+        )
         kept: list[Knot] = []
         for knot in sorted([*self.knots, new], key=lambda knot: (-knot.size, knot.value)):
             if not kept or knot.value < kept[-1].value:
@@ -66,6 +72,13 @@ class Path:
     def lower(self, sizes: Floats | float) -> Floats:
         intercepts, falls = np.transpose(self.lines)
         return np.asarray((intercepts - falls / np.sqrt(sizes)[..., None]).max(axis=-1))
+
+    def bounds(self, size: float) -> tuple[float, float]:
+        """The measure's lower bound at a size, and its value for the mixture there."""
+        upper = self.mixture(size).value
+        is_forced = self.routes.is_free and size >= self.routes.largest
+        lower = upper if is_forced else float(self.lower(size))
+        return self.objective.as_measure(lower), self.objective.as_measure(upper)
 
     def mixture(self, size: float) -> Knot:
         """The best weights of at least this size that the knots give."""
@@ -79,30 +92,58 @@ class Path:
         pace = (small.pace or large.pace) if share < 0.5 else (large.pace or small.pace)
         return Knot(size, self.objective.value(summary), weights, flows, summary, pace)
 
-    def solve(
+    def best(
         self,
         size: float,
-        start: Floats,
-        tolerance: float,
+        anchor: Floats | None,
         budget: Budget,
-        pace: Pace | None = None,
-        width: float = 0.0,
-    ) -> Relaxed:
-        """Add a knot and its lines, from some flows. The last arguments are those of `relax`."""
-        feasible, weights = SizeBounded(size, self.routes, start), self.routes.loads(start)
-        relaxed = relax(self.objective, feasible, weights, tolerance, budget, None, pace, width)
-        self.add(relaxed.flows, relaxed.pace, relaxed.summary)
-        self.lines += feasible.lines(relaxed.costs, relaxed.offset)
-        return relaxed
+        spare: Budget,
+        tolerance: float = TOLERANCE,
+    ) -> tuple[float, Floats]:
+        """A bound, and of the best flows those nearest to the anchor's weights, or the most even.
 
-    def trace(self, smallest: float, negligible: float, budget: Budget) -> Floats:
+        `spare` is for the steps without which a score, which has an anchor, is not verified.
+        """
+        objective, routes = self.objective, self.routes
+        if (even := self._solve_level(0.0, spare.share(0.3))) and even.size >= size:
+            return 0.0, nearest(objective, routes, even, size, anchor, budget.share(0.3))
+        first, pace = (1.0 * (routes.partners <= size) if anchor is None else anchor), None
+        if isinstance(routes, AllowedPairs):
+            # Free weights are quicker to find, and rules seldom keep flows far from them.
+            free, tolerance = (
+                Path(objective, Routes.free(routes.strata, routes.capacities)),
+                PAIRED_TOLERANCE,
+            )
+            aim = free.best(size, anchor, budget.share(0.4), spare.share(0.3), tolerance)[1]
+            first, pace = SizeBounded(size, routes, routes.start).towards(aim), free.knots[0].pace
+            self.lines += free.lines
+        relaxed = self._solve(size, first, pace, tolerance, 0.0, budget.share(0.8))
+        if anchor is not None and relaxed.upper < (
+            own := objective.value(objective.summary(anchor))
+        ):
+            wanted = max(NARROW * own, objective.negligible)
+            if relaxed.upper - self.lower(size) > wanted:
+                relaxed = self._solve(size, relaxed.flows, relaxed.pace, 0.0, wanted, spare)
+        lower = max(float(self.lower(size)), relaxed.lower * routes.is_free)
+        # Where the size is what holds the balance back, there is only one best.
+        is_slack = size * routes.square(relaxed.weights) < 1 - 1e-6
+        has_ties = is_slack or relaxed.upper <= EXACT * objective.scale
+        if has_ties and isinstance(objective, Gaps) and routes.is_free:
+            slack = (EXACT * objective.scale + relaxed.upper - lower) / 4
+            limits, share = objective.allowances(relaxed.summary) + slack, budget.share(0.4)
+            if (even := most_even(objective, routes, limits, share)).size >= size:
+                return lower, nearest(objective, routes, even, size, anchor, share)
+        return objective.as_measure(lower), relaxed.flows
+
+    def trace(self, smallest: float, budget: Budget) -> Floats:
         """Narrow the bracket wherever it is widest. Returns sizes that draw the curve as a line."""
         if smallest < self._traced_from or budget.is_timed:
             self._traced_from = smallest
             self._start(budget)
-            if not self._solve_level(0.0, budget.share(0.15)):
-                self.solve(smallest, self.mixture(smallest).flows, OF_VALUE / 2, budget.share(0.2))
-            self._narrow(smallest, negligible, budget)
+            if not self._solve_level(0.0, budget.share(0.5)):
+                start = self.mixture(smallest).flows
+                self._solve(smallest, start, None, OF_VALUE / 2, 0.0, budget.share(0.2))
+            self._narrow(smallest, budget)
         sizes, values = self._chords(smallest, np.linspace(0, 1, round(4 / RISE_PER_ROW)))
         heights = values ** (1 / self.objective.power)
         levels = np.linspace(heights[0], heights[-1], round(1 / RISE_PER_ROW))
@@ -110,17 +151,21 @@ class Path:
         rows = [*sizes[heights.searchsorted(levels)], *evenly, *(knot.size for knot in self.knots)]
         return np.unique(np.array(rows).clip(smallest, self.routes.largest))
 
-    def widest(self, value: float, precision: float, budget: Budget) -> tuple[Floats, float]:
-        """The largest flows found that reach a value, as some knot does, and a bound on their size."""
+    def widest(
+        self, measure: float, known: Floats, precision: float, budget: Budget
+    ) -> tuple[Floats, float]:
+        """The largest flows found that reach a measure, as `known` does, and a bound on their size."""
+        self.add(self.routes.start if isinstance(self.routes, AllowedPairs) else known)
         self._start(budget)
+        value = measure**self.objective.power
         reach, high = value + EXACT * self.objective.scale / 2, self.routes.largest
-        is_solved = self.knots[-1].value <= reach or self._solve_level(value, budget.share(0.3))
+        is_solved = self.knots[-1].value <= reach or self._solve_level(value, budget.share(0.7))
         for turn in range(MOST_KNOTS):
             place = max(sum(knot.value <= reach for knot in self.knots), 1)
             small, large = self.knots[place - 1], self.knots[min(place, len(self.knots) - 1)]
             share = np.clip((value - small.value) / (large.value - small.value or np.inf), 0, 1)
             flows = (1 - share) * small.flows + share * large.flows
-            low = 1 / self.routes.square(self.routes.loads(flows))
+            low = self.routes.size(self.routes.loads(flows))
             bound = min(
                 ((fall / (top - reach)) ** 2 for top, fall in self.lines if top > reach),
                 default=np.inf,
@@ -133,7 +178,8 @@ class Path:
             high = high if self.mixture(size).value <= reach else size
         return flows, max(min(bound, self.routes.even_size), low)
 
-    def _narrow(self, smallest: float, negligible: float, budget: Budget) -> None:
+    def _narrow(self, smallest: float, budget: Budget) -> None:
+        negligible = self.objective.negligible
         # The most even weights are the only ones of their size, and no line need touch them.
         given_up = [(self.routes.even_size * (1 - 1e-9), np.inf)]
         for n_left in range(MOST_KNOTS, 0, -1):
@@ -146,9 +192,9 @@ class Path:
                 excess[(low <= sizes) & (sizes <= high)] = 0
             if excess[worst := excess.argmax()] <= 1 or not budget.left:
                 return
-            size, value, share = sizes[worst], values[worst], budget.share(max(1 / n_left, 0.12))
-            if not (value > values[0] and self._solve_level(value, share)):
-                self._solve_size(size, share, allowed[worst] / 2)
+            size, value = sizes[worst], values[worst]
+            if not (value > values[0] and self._solve_level(value, budget.share(0.4))):
+                self._solve_size(size, budget.share(max(1 / n_left, 0.12)), allowed[worst] / 2)
                 if self.mixture(size).value - self.lower(size) > allowed[worst]:
                     given_up.append((size / NEAR, size * NEAR))
 
@@ -171,23 +217,52 @@ class Path:
         rising = np.maximum.accumulate(np.maximum(np.concatenate(values), 0))
         return np.concatenate(sizes).clip(smallest, last.size), rising
 
+    def _solve(
+        self,
+        size: float,
+        start: Floats,
+        pace: Pace | None,
+        tolerance: float,
+        width: float,
+        budget: Budget,
+    ) -> Relaxed:
+        """Add a knot and its lines, from some flows. The other arguments are those of `relax`."""
+        objective, feasible = self.objective, SizeBounded(size, self.routes, start)
+        weights = self.routes.loads(start)
+        relaxed = relax(objective, feasible, weights, tolerance, budget, None, pace, width)
+        self.add(relaxed.flows, relaxed.pace, relaxed.summary)
+        self.lines += feasible.lines(relaxed.costs, relaxed.offset)
+        if isinstance(objective, Gaps) and not self.routes.is_free:
+            # Where a few pairs force one gap, its own price is a proof that the others would blur.
+            gaps = objective.gaps(relaxed.summary)
+            self._add_lines(np.sign(gaps) * (np.abs(gaps) == np.abs(gaps).max()), feasible)
+        return relaxed
+
     def _solve_size(self, size: float, budget: Budget, width: float) -> None:
         start = self.mixture(size)
-        self.solve(size, start.flows, 0.0, budget, start.pace, width)
+        self._solve(size, start.flows, start.pace, 0.0, width, budget)
 
-    def _solve_level(self, value: float, budget: Budget) -> bool:
+    def _solve_level(self, value: float, budget: Budget) -> Evenest | None:
         """Add the most even weights of this value, where Newton's method can find them."""
-        gaps, routes = self.objective, self.routes
-        if not (isinstance(gaps, Gaps) and len(gaps.groups) == 2 and routes.is_free):
-            return False
-        if not value and not isinstance(gaps, MeanGaps):
-            return False
-        limits = np.full(len(self._prices), value)
-        weights, prices, bound = most_even(gaps, routes, limits, budget, self._prices)
-        if total := np.abs(prices).sum():
-            feasible = SizeBounded(max(bound, 1), routes)
+        gaps, routes, known = self.objective, self.routes, self._levels
+        if not (isinstance(gaps, Gaps) and routes.is_free):
+            return None
+        if gaps.of_mean if value else not isinstance(gaps, MeanGaps):
+            return None
+        if value not in known:
+            near = min(known, key=lambda level: abs(level - value), default=None)
+            prices = None if near is None else known[near].prices
+            even = most_even(gaps, routes, np.full(len(gaps.target), value), budget, prices)
+            self._add_lines(even.prices, SizeBounded(max(even.bound, 1), routes))
+            if even.weights is None:
+                return None
+            self.add(even.weights)
+            known[value] = even
+        return known[value]
+
+    def _add_lines(self, prices: Floats, feasible: SizeBounded) -> None:
+        """From prices on the gaps, scaled so that their sum with any gaps is at most the value."""
+        gaps = cast(Gaps, self.objective)
+        by_group = np.add.reduceat(np.abs(prices), gaps.groups[:-1] // 2)
+        if total := by_group.max() * len(by_group):
             self.lines += feasible.lines(gaps.costs(prices / total), gaps.offset(prices / total))
-        if weights is not None:
-            self._prices = prices
-            self.add(weights)
-        return weights is not None

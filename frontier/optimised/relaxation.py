@@ -40,7 +40,6 @@ class Relaxed(NamedTuple):
     Any weights w that sum to 1 have a value of at least `offset + costs @ w`.
     """
 
-    first: float  # the value at the start
     lower: float
     upper: float
     weights: Floats
@@ -70,7 +69,7 @@ def relax(
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
     summary = objective.summary(weights)
     upper, best = objective.value(summary), (weights, feasible.flows_of(weights), summary)
-    first, lower, proof = upper, 0.0, (np.zeros_like(weights), 0.0)
+    lower, proof = 0.0, (np.zeros_like(weights), 0.0)
     largest = objective.scales.max()
     stiffness, step = 1 / (n_groups * max(upper, 1e-3 * largest)), 1e-3 / largest
     multipliers, stiffness, step = pace or (multipliers, stiffness, step)
@@ -121,7 +120,7 @@ def relax(
         weights = np.zeros(len(weights))
         weights[working] = after
         summary = objective.summary(weights)
-    return Relaxed(first, lower, upper, *best, *proof, (multipliers, stiffness, step))
+    return Relaxed(lower, upper, *best, *proof, (multipliers, stiffness, step))
 
 
 def _first_weights(objective: Objective, feasible: Feasible, start: Floats) -> Floats:

@@ -1,18 +1,16 @@
 """Frontiers over weights: of one group, or of both groups towards everybody."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from frontier.family import EXACT, SIZE_PRECISION, OverWeights, Point, Scope
+from frontier.family import SIZE_PRECISION, Family, Point, Scope
 from frontier.optimised.allowed import AllowedPairs, has_allowed_pairs
-from frontier.optimised.evenest import nearest
-from frontier.optimised.families import Optimised
 from frontier.optimised.feasible import Routes
-from frontier.optimised.gaps import Gaps, MeanGaps
+from frontier.optimised.gaps import Gaps
+from frontier.optimised.objective import Objective
 from frontier.optimised.overlaps import HellingerTerms
 from frontier.optimised.path import Path
 from genmatch import Match
@@ -21,110 +19,94 @@ from genmatch.toolkit.designs import Pairing
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.budgets import Budget
 
-# Solving first aims at a bracket this narrow, as a share of its upper end; along pairs, the second.
-TOLERANCE, PAIRED_TOLERANCE = 1e-7, 1e-3
-# A score whose bracket is over this share of its value may spend so many times its work again.
-NARROW, SPARE = 0.08, 5
-# For ATE, each group in turn has this share of the budget that is left.
-SHARES = 0.5, 1.0
-OWN_WEIGHTS = ", allowing for their sample weights"
+# A score may spend so many times its work again, while its bracket is too wide to judge by.
+SPARE = 5
 
 
-class Weighted(Optimised, OverWeights):
+class Weighted(Family):
     """Any weights whose effective sample size is at least the size: a convex problem.
 
-    `alike` numbers the units that the measure cannot tell apart, which then share their weight.
+    For ATE each group is weighted towards everybody, and the worse of the two counts. The size is
+    then the sum of theirs, which are in proportion to the largest that they can have, or on the
+    way from there to those of the scope's matching.
+
+    `definition` is the measure's own, where it has one apart from the objective. `alike` numbers
+    the units that the measure cannot tell apart, which then share their weight.
     """
 
-    alike: Ints | None = None
+    takes_fractions = True
 
-    @cached_property
-    def routes(self) -> Routes:
-        scope, capacities = self.scope, np.ones(len(self.scope.pool))
-        if self.counts_own_weights and scope.factors is not None:
-            # Scaled so that weights in proportion to the factors have their usual effective size.
-            factors = scope.factors[scope.pool]
-            capacities = factors * (factors.sum() / (factors @ factors))
-        if self.keeps_pairs and scope.matched is not None:
-            return AllowedPairs.of(scope, scope.matched, capacities)
-        return Routes.free(self.blocks, capacities)
-
-    @property
-    def keeps_pairs(self) -> bool:  # type: ignore[override]
-        return has_allowed_pairs(self.scope.matched)
-
-    @property
-    def counts_own_weights(self) -> bool:  # type: ignore[override]
-        """A measure of the joint distribution would fix each weight by its covariates alone."""
-        is_marginal = isinstance(self.objective, Gaps | HellingerTerms) and self.alike is None
-        return is_marginal and self.scope.matched is not None and self.scope.factors is not None
-
-    @cached_property
-    def path(self) -> Path:
-        """What the score, its larger sample and its curve have found so far."""
-        return Path(self.objective, self.routes)
-
-    @cached_property
-    def sizes(self) -> Ints:  # type: ignore[override]
-        return np.arange(1, int(self.largest) + 1)
+    def __init__(
+        self,
+        scope: Scope,
+        objective_of: Callable[[Scope], Objective],
+        definition: Callable[[Match], float] | None,
+        alike: Ints | None = None,
+    ) -> None:
+        self.scope, self.groups, self.alike = scope, scope.groups, alike
+        self.definition = definition if len(self.groups) == 1 else None
+        objectives, matched = list(map(objective_of, self.groups)), scope.matched
+        self.keeps_pairs = has_allowed_pairs(matched)
+        # A measure of the joint distribution would fix each weight by its covariates alone.
+        is_marginal = isinstance(objectives[0], Gaps | HellingerTerms) and alike is None
+        self.counts_own_weights = bool(is_marginal and matched and scope.factors is not None)
+        self.paths = list(map(Path, objectives, map(self._routes, self.groups)))
+        self.scale = min(one.scale for one in objectives)
+        self.negligible = min(one.negligible for one in objectives)
+        self.setup_work = sum(one.setup_work for one in objectives)
+        self.sizes = np.arange(len(self.groups), int(self.largest) + 1)
+        self.size_definition = (
+            f"effective sample size of the weighted {scope.pool_noun}"
+            if len(self.groups) == 1
+            else "sum of the two weighted groups' effective sample sizes"
+        ) + ", allowing for their sample weights" * self.counts_own_weights
+        least = np.ones(len(self.groups))
+        own = least if matched is None else self._sizes(matched)
+        # By group, the rising sizes between which all grow in proportion.
+        self._stations = np.column_stack([least, own, [one.routes.largest for one in self.paths]])
 
     @property
     def largest(self) -> float:
-        return self.routes.largest
+        return sum(path.routes.largest for path in self.paths)
 
-    @property
-    def size_definition(self) -> str:  # type: ignore[override]
-        allowing = OWN_WEIGHTS * self.counts_own_weights
-        return f"effective sample size of the weighted {self.scope.pool_noun}{allowing}"
+    def least_work(self, size: float) -> float:
+        steps = sum(path.objective.work(own) for path, own in self._split(size))
+        return 2 * steps + 30 * self.scope.covariates.values.size
+
+    def value(self, matched: Match) -> float:
+        if self.definition is not None:
+            return self.definition(matched)
+        return max(path.objective.measure(shares) for path, shares in self._shares(matched))
 
     def size_of(self, matched: Match) -> float:
-        return min(1 / self.routes.square(self.shares_of(matched)), self.routes.even_size)
+        return sum(self._sizes(matched))
 
     def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        return self._sample(*self.weigh(size, budget, start))
+        """A score's paths serve its larger sample and its curve too. Other sizes stand alone."""
+        found = []
+        for group, (path, own), share in zip(self.groups, self._split(size), self._turns(budget)):  # noqa: B905
+            if start is None:
+                found.append(Path(path.objective, path.routes).best(own, None, share, share))
+            else:
+                spare = share if share.is_timed else Budget.of(None, SPARE * share.left)
+                found.append(path.best(own, group.shares_of(start), share, spare))
+        bounds, flows = zip(*found, strict=True)
+        return self._sample(max(bounds), flows)
 
-    def weigh(self, size: float, budget: Budget, start: Match | None) -> tuple[float, Floats]:
-        """A bound, and of the best flows those nearest to `start`, or else the most even."""
-        objective, routes = self.objective, self.routes
-        anchor = None if start is None else self.shares_of(start)
-        if isinstance(objective, MeanGaps) and routes.is_free:
-            limits: Floats = np.zeros(len(objective.target))
-            found = nearest(objective, routes, limits, size, anchor, budget.share(0.3))
-            if found is not None:
-                return 0.0, found
-        first: Floats = (
-            (routes.partners < len(self.scope.focal)) * 1.0 if anchor is None else anchor
-        )
-        first = routes.start if isinstance(routes, AllowedPairs) else first
-        # A score's work is shared with its larger sample and its curve. Other sizes stand alone.
-        path = Path(objective, routes) if start is None else self.path
-        tolerance, spare = TOLERANCE if routes.is_free else PAIRED_TOLERANCE, SPARE * budget.left
-        relaxed = path.solve(size, first, tolerance, budget.share(0.8))
-        if anchor is not None and not budget.is_timed and relaxed.upper < relaxed.first:
-            wanted = max(NARROW * relaxed.first, self.negligible)
-            if relaxed.upper - path.lower(size) > wanted:
-                further = Budget.of(None, spare)
-                relaxed = path.solve(size, relaxed.flows, 0.0, further, relaxed.pace, wanted)
-        lower = max(float(path.lower(size)), relaxed.lower * routes.is_free)
-        # Where the size is what holds the balance back, there is only one best.
-        has_ties = self.meet(0, relaxed.upper) or size * routes.square(relaxed.weights) < 1 - 1e-6
-        if has_ties and isinstance(objective, Gaps) and routes.is_free:
-            slack = (EXACT * self.scale + relaxed.upper - lower) / 4
-            limits = objective.allowances(relaxed.summary) + slack
-            found = nearest(objective, routes, limits, size, anchor, budget.share(0.4))
-            return lower, relaxed.flows if found is None else found
-        return objective.as_measure(lower), relaxed.flows
-
-    def trace(self, smallest: float, budget: Budget) -> Floats:
-        return self.path.trace(smallest, self.negligible, budget)
-
-    def bounds(self, size: float) -> tuple[float, float]:
-        lower, upper = float(self.path.lower(size)), self.path.mixture(size).value
-        lower = upper if self.routes.is_free and size >= self.largest else lower
-        return self.objective.as_measure(lower), self.objective.as_measure(upper)
+    def trace(self, smallest: float, budget: Budget) -> pd.DataFrame:
+        """The bounds at sizes that draw the frontier as a line, from the smallest on."""
+        total, rows = self._stations.sum(axis=0), [np.array([smallest, self.largest])]
+        for (path, own), stations, share in zip(
+            self._split(smallest), self._stations, self._turns(budget), strict=True
+        ):
+            rows.append(np.interp(path.trace(own, share), stations, total).round(9))
+        sizes = np.unique(np.concatenate(rows).clip(smallest, self.largest))
+        return pd.DataFrame(map(self._bounds, sizes), sizes, ["lower", "upper"])
 
     def on_path(self, size: float) -> Point:
-        return self._sample(self.bounds(size)[0], self.path.mixture(size).flows)
+        """The sample of a size within those traced."""
+        flows = [path.mixture(own).flows for path, own in self._split(size)]
+        return self._sample(self._bounds(size)[0], flows)
 
     def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
         return self.within(value, known, SIZE_PRECISION, budget)[0].match
@@ -133,121 +115,55 @@ class Weighted(Optimised, OverWeights):
         self, value: float, known: Match, precision: float, budget: Budget
     ) -> tuple[Point, float]:
         """The largest weights found that reach a value, as `known` does, and a bound on their size."""
-        flows, bound = self.spread(value, known, precision, budget)
-        return self._sample(0.0, flows), bound
-
-    def spread(
-        self, value: float, known: Match, precision: float, budget: Budget
-    ) -> tuple[Floats, float]:
-        routes = self.routes
-        self.path.add(routes.start if isinstance(routes, AllowedPairs) else self.shares_of(known))
-        return self.path.widest(value**self.objective.power, precision, budget)
-
-    def weights_of(self, flows: Floats) -> Floats:
-        """The pool's weights, with the focal units' total."""
-        weights = self.routes.loads(flows)
-        if self.alike is not None and self.routes.is_free:
-            kinds = self.alike[self.scope.pool], self.blocks.of_unit
-            cells = Cells.of_equal(kinds, np.ones(len(weights)))
-            weights = (cells.total(weights) / cells.counts)[cells.of_unit]
-        return np.asarray(weights * self.scope.focal_weights.sum())
-
-    def _sample(self, lower: float, flows: Floats) -> Point:
-        scope, routes = self.scope, self.routes
-        pairing = routes.pairing(flows) if isinstance(routes, AllowedPairs) else None
-        matched = scope.match(scope.with_pool(self.weights_of(flows)), pairing)
-        return Point(lower, self.value(matched), matched)
-
-
-class BothGroups(OverWeights):
-    """Each group is weighted towards everybody, and the worse of the two counts.
-
-    The size is the sum of their effective sizes, which are in proportion to the largest that they
-    can have, or on the way from there to those of the scope's matching.
-    """
-
-    size_definition = "sum of the two weighted groups' effective sample sizes"
-
-    def __init__(self, scope: Scope, of_group: Callable[[Scope], Weighted]) -> None:
-        self.scope, treated = scope, scope.sample.treated
-        self.groups = [
-            of_group(replace(scope, available=scope.available & own)) for own in (treated, ~treated)
-        ]
-        self.sizes = np.arange(2, int(self.largest) + 1)
-        self.scale = min(group.scale for group in self.groups)
-        self.negligible = min(group.negligible for group in self.groups)
-        self.setup_work = sum(group.setup_work for group in self.groups)
-        self.cut_points, self.keeps_pairs = self.groups[0].cut_points, self.groups[0].keeps_pairs
-        self.counts_own_weights = any(group.counts_own_weights for group in self.groups)
-        self.size_definition += OWN_WEIGHTS * self.counts_own_weights
-
-    @property
-    def largest(self) -> float:
-        return sum(group.largest for group in self.groups)
-
-    def least_work(self, size: float) -> float:
-        return sum(group.least_work(size) for group in self.groups)
-
-    def value(self, matched: Match) -> float:
-        return max(group.objective.measure(group.shares_of(matched)) for group in self.groups)
-
-    def size_of(self, matched: Match) -> float:
-        return sum(group.size_of(matched) for group in self.groups)
-
-    def solve(self, size: float, budget: Budget, start: Match | None = None) -> Point:
-        bounds, flows = zip(
-            *(
-                group.weigh(own, budget.share(share), start)
-                for (group, own), share in zip(self._split(size), SHARES, strict=True)
-            ),
-            strict=True,
+        found = (
+            path.widest(value, shares, precision, share)
+            for (path, shares), share in zip(self._shares(known), self._turns(budget), strict=True)
         )
-        return self._sample(max(bounds), flows)
+        flows, bounds = zip(*found, strict=True)
+        return self._sample(0.0, flows), sum(bounds)
 
-    def trace(self, smallest: float, budget: Budget) -> Floats:
-        total, rows = self._stations.sum(axis=0), [np.array([smallest, self.largest])]
-        for (group, own), stations, share in zip(
-            self._split(smallest), self._stations, SHARES, strict=True
-        ):
-            rows.append(np.interp(group.trace(own, budget.share(share)), stations, total))
-        return np.unique(np.concatenate(rows).round(9).clip(smallest, self.largest))
+    def _routes(self, group: Scope) -> Routes:
+        capacities = np.ones(len(group.pool))
+        if self.counts_own_weights and self.scope.factors is not None:
+            # Scaled so that weights in proportion to the factors have their usual effective size.
+            factors = self.scope.factors[group.pool]
+            capacities = factors * (factors.sum() / (factors @ factors))
+        if self.keeps_pairs and group.matched is not None:
+            return AllowedPairs.of(group, group.matched, capacities)
+        return Routes.free(group.blocks, capacities)
 
-    def bounds(self, size: float) -> tuple[float, float]:
-        return tuple(np.max([group.bounds(own) for group, own in self._split(size)], axis=0))
+    def _turns(self, budget: Budget) -> Iterator[Budget]:
+        """For each group in turn, an equal share of what is left."""
+        return (budget.share(1 / n_left) for n_left in range(len(self.groups), 0, -1))
 
-    def on_path(self, size: float) -> Point:
-        flows = [group.path.mixture(own).flows for group, own in self._split(size)]
-        return self._sample(self.bounds(size)[0], flows)
+    def _shares(self, matched: Match) -> Iterator[tuple[Path, Floats]]:
+        return zip(self.paths, (group.shares_of(matched) for group in self.groups), strict=True)
 
-    def widest(self, value: float, size: float, known: Match, budget: Budget) -> Match:
-        flows = [
-            group.spread(value, known, SIZE_PRECISION, budget.share(share))[0]
-            for group, share in zip(self.groups, SHARES, strict=True)
-        ]
-        return self._sample(0.0, flows).match
+    def _sizes(self, matched: Match) -> list[float]:
+        return [path.routes.size(shares) for path, shares in self._shares(matched)]
 
-    @cached_property
-    def _stations(self) -> Floats:
-        """For each group, the rising sizes between which both grow in proportion."""
-        matched = self.scope.matched
-        return np.array(
-            [[1, group.size_of(matched) if matched else 1, group.largest] for group in self.groups]
-        )
+    def _split(self, size: float) -> Iterator[tuple[Path, float]]:
+        sizes = (float(np.interp(size, self._stations.sum(axis=0), own)) for own in self._stations)
+        return zip(self.paths, sizes, strict=True)
 
-    def _split(self, size: float) -> list[tuple[Weighted, float]]:
-        total = self._stations.sum(axis=0)
-        sizes = (float(np.interp(size, total, own)) for own in self._stations)
-        return list(zip(self.groups, sizes, strict=True))
+    def _bounds(self, size: float) -> tuple[float, float]:
+        lower, upper = np.max([path.bounds(own) for path, own in self._split(size)], axis=0)
+        return self.checked_bound(lower, upper), upper
 
     def _sample(self, lower: float, flows: Sequence[Floats]) -> Point:
-        """A unit without weight is still stood for, and so is not dropped."""
-        target = self.scope.focal_weights
-        weights, pairings = np.zeros(len(target)), []
-        for group, own in zip(self.groups, flows, strict=True):
-            weights[group.scope.pool] = group.weights_of(own)
-            if isinstance(group.routes, AllowedPairs):
-                pairings.append(group.routes.pairing(own))
-        lost = pd.Series("pruned", np.flatnonzero(target == 0), object)
+        """For ATE, a unit without weight is still stood for, and so is not dropped."""
+        target, pairings = self.scope.focal_weights, []
+        weights = target.copy()
+        for group, path, own in zip(self.groups, self.paths, flows, strict=True):
+            loads = path.routes.loads(own) * target.sum()
+            if isinstance(path.routes, AllowedPairs):
+                pairings.append(path.routes.pairing(own))
+            elif self.alike is not None:
+                kinds = self.alike[group.pool], group.blocks.of_unit
+                cells = Cells.of_equal(kinds, np.ones(len(loads)))
+                loads = cells.mean(loads)[cells.of_unit]
+            weights[group.pool] = loads
+        lost = np.flatnonzero(self.scope.covariates.focal & (target == 0))
         matched = self.scope.match(weights, Pairing.joined(pairings) if pairings else None)
-        matched = replace(matched, reasons=lost)
+        matched = replace(matched, reasons=pd.Series("pruned", lost, object))
         return Point(lower, self.value(matched), matched)

@@ -45,8 +45,12 @@ def test_the_frontier_never_lies_above_a_matching(seed, name):
         assert (np.array(best.effective_sizes) >= np.array(matched.effective_sizes) - 1e-7).all()
     else:
         assert best.weights[focal].tolist() == matched.weights[focal].tolist()
-        chosen = best.weights[~focal]
-        assert chosen.sum() ** 2 / (chosen**2).sum() >= score.size - 1e-7
+        chosen, factors = best.weights[~focal], np.ones((~focal).sum())
+        if "allowing for their sample weights" in score.size_definition:
+            scope = score.problem.family.scope
+            factors = scope.factors[~focal]
+            factors *= scope.factors[scope.pool].sum() / (scope.factors[scope.pool] ** 2).sum()
+        assert chosen.sum() ** 2 / (chosen**2 / factors).sum() >= score.size - 1e-7
 
 
 def test_values_equal_their_plain_versions():

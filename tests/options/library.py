@@ -35,7 +35,7 @@ FRONT = genmatch.search_front(SAMPLE, **QUICK)
 CURVE = frontier.compute(SAMPLE, "ami", sizes=[30, 36])
 PAIRED_CURVE = frontier.compute(SAMPLE, "pair_distance", replace=False, sizes=[8, 12])
 SCORE = compare.score(MATCHED, "ks")
-with patch("compare.comparison.score_within", return_value=SCORE):
+with patch("compare.comparison.score_each", lambda matches, *_: [SCORE] * len(matches)):
     COMPARISON = compare.measures(SAMPLE, ["smd"], outcome="out", seeds=1, **QUICK)
 ARMS = genmatch.Arms(DATA, "grade", NAMES, focal=0)
 MATCHED_ARMS = ARMS.match()
@@ -215,7 +215,7 @@ def asks_dask(call):
 
 def limits_scoring(call):
     call(score_time_limit=7.0)
-    return 7 in compare.comparison.score_within.call_args.args
+    return 7 in compare.comparison.score_each.call_args_list[-2].args
 
 
 def is_checked(option, value):

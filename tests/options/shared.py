@@ -76,9 +76,9 @@ def entry(table, owner, option):
 
 def skip_scores_and_figures(patch, score):
     """Figures are slow, as are the scores and baselines beside a result. Options show without them."""
-    for module in ("comparison", "analysis"):
-        patch.setattr(f"compare.{module}.score_within", Mock(return_value=score))
-    patch.setattr("compare.comparison.serves_all", lambda _: False)
+    patch.setattr("compare.analysis.score_within", Mock(return_value=score))
+    each = Mock(side_effect=lambda matches, *_: [score] * len(matches))
+    patch.setattr("compare.comparison.score_each", each)
     patch.setattr("compare.reporting.scores.BASELINES", ())
     patch.setattr("compare.reporting.page._image", lambda *_: "")
     patch.setattr("genmatch_cli.files.exports.as_png", lambda _: b"")
