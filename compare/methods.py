@@ -27,7 +27,7 @@ from fitness.toolkit import (
 )
 from genmatch import Match, MatchOptions, Sample
 from genmatch.toolkit.data import seen_by
-from genmatch.toolkit.designs import Nearest, Propensity, Tests, Unmatched
+from genmatch.toolkit.designs import Propensity, Tests, Unmatched, plain_match
 from genmatch_core.errors import Option, OptionError, listing
 from genmatch_core.options import as_list, require_flag
 
@@ -57,9 +57,10 @@ def baseline(name: str, sample: Sample, options: MatchOptions) -> Match:
     """A plain matching, under those of a search's options that say who may be matched."""
     if name == "unmatched":
         return Unmatched(estimand=options.estimand).apply(sample)
+    if name == "mahalanobis":
+        return plain_match(sample, options)
     # On a score, one number or True would mean a constraint on the score alone.
-    design = Nearest if name == "mahalanobis" else Propensity
-    return design(**vars(options.by_column(sample))).apply(sample)
+    return Propensity(**vars(options.by_column(sample))).apply(sample)
 
 
 def first_loss(matched: Match, fitness: Fitness) -> float:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from compare.methods import BASELINES, baseline, first_loss
 from compare.reporting import figures, prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text
 from compare.scoring import NO_FRONTIER, Score
-from fitness import KS, SMD
+from fitness import KS, SMD, Matchings
 from fitness.toolkit import Unstored, aim_of
 from genmatch import Match
 from genmatch_core.errors import Advice, DataError
@@ -147,6 +147,7 @@ def baselines(section: Section, analysis: Analysis) -> None:
         return
     beside = {"this matching": matched, "before refining": analysis.start}
     measure = matched.design.optimised
+    own_loss = cache(partial(first_loss, matched, measure))
     for name in BASELINES:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -158,16 +159,20 @@ def baselines(section: Section, analysis: Analysis) -> None:
             and not isinstance(measure, Unstored)
             and plain.n_lost <= matched.n_lost
         ):
-            rival, loss = first_loss(plain, measure), first_loss(matched, measure)
+            rival, loss = first_loss(plain, measure), own_loss()
             if rival < loss - 1e-9:
                 section.concerns.append(
                     f"The {name} baseline beats the search on the {aim_of(measure)}, with "
                     f"{rival:.4g} against {loss:.4g}. Search longer, or add a propensity score."
                 )
+    covariates = matched.sample.to_balance(matched.requested_estimand)
+    losses = {"largest SMD": SMD().bind(covariates), "largest KS": KS().bind(covariates)}
     rows = {
         name: {
-            "largest SMD": first_loss(one, SMD()),
-            "largest KS": first_loss(one, KS()),
+            **{
+                title: loss(Matchings.from_weights(one.unit_weights, covariates.treated))[0, 0]
+                for title, loss in losses.items()
+            },
             "effective treated": round(one.effective_sizes[0]),
             "effective controls": round(one.effective_sizes[1]),
             "dropped": one.n_lost,

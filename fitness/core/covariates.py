@@ -76,10 +76,14 @@ class Covariates:
             return np.ones_like(self.treated)
         return self.treated if self.estimand == "ATT" else ~self.treated
 
-    @cached_property
+    @property
     def centred(self) -> Floats:
         """The values less a typical focal value, so that a large offset costs no precision."""
-        return self.values - np.median(self.values[self.focal], axis=0)
+        return self.values - self._centre
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.asarray(np.median(self.values[self.focal], axis=0))
 
     @cached_property
     def pooled_sd(self) -> Floats:

@@ -56,13 +56,13 @@ class Hellinger(Measure):
 
     def statistic(self, covariates: Covariates) -> Statistic:
         grid, widths = fixed_grid(covariates), fixed_bandwidths(covariates)
+        refitted = np.flatnonzero(widths if self.bandwidth == "refit" else [])
+        columns = covariates.centred[:, refitted].T
 
         def distances(matchings: Matchings) -> Floats:
             result = grid.hellinger(matchings)
-            if self.bandwidth == "refit":
-                for column in np.flatnonzero(widths):
-                    values = covariates.centred[:, column]
-                    result[:, column] = _refitted(values, widths[column], matchings)
+            for position, values in zip(refitted, columns, strict=True):
+                result[:, position] = _refitted(values, widths[position], matchings)
             return result.round(DECIMALS)
 
         return distances

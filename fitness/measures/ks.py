@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fitness.core.covariates import Covariates
@@ -46,24 +47,24 @@ def steps(column: Floats, treated: Flags | None) -> Ints:
     While only one group's distribution function rises the gap moves one way, so a run of values
     that belong to one group needs a single step. Without groups, every value is a step.
     """
+    # Hashing finds the few levels that most columns have faster than sorting does.
+    level_of, levels = pd.factorize(column, sort=True)
     if treated is None:
-        return np.unique(column, return_inverse=True)[1]
-    in_treated, in_controls = np.unique(column[treated]), np.unique(column[~treated])
-    levels = np.union1d(in_treated, in_controls)
+        return np.asarray(level_of)
     owner = np.zeros(len(levels), dtype=np.int64)
-    owner[np.searchsorted(levels, in_treated)] += 1
-    owner[np.searchsorted(levels, in_controls)] += 2
-    opens_step = (owner[1:] != owner[:-1]) | (owner[1:] == 3)
-    return np.searchsorted(levels[1:][opens_step], column, side="right")
+    owner[level_of[treated]] = 1
+    owner[level_of[~treated]] |= 2
+    return offsets((owner[1:] != owner[:-1]) | (owner[1:] == 3))[level_of]
 
 
 def step_slots(values: Floats, treated: Flags | None) -> tuple[NDArray[np.uint32], Ints]:
     """Each value's step, with all columns' steps laid end to end, and where each column starts."""
-    ranks = np.empty(values.shape, dtype=np.int64)
+    slots, edges = np.empty(values.shape, dtype=np.uint32), [0]
     for position, column in enumerate(values.T):
-        ranks[:, position] = steps(column, treated)
-    edges = offsets(ranks.max(axis=0) + 1)
-    return (ranks + edges[:-1]).astype(np.uint32), edges
+        ranks = steps(np.ascontiguousarray(column), treated)
+        slots[:, position] = ranks + edges[-1]
+        edges.append(edges[-1] + ranks.max() + 1)
+    return slots, np.array(edges)
 
 
 def largest_gaps(values: Floats, treated: Flags | None) -> Statistic:

@@ -112,3 +112,11 @@ def match(sample: Sample, **options: Unpack[NearestKeywords]) -> Match:
     ('ATT', 185)
     """
     return Nearest(**options).apply(sample)
+
+
+def plain_match(sample: Sample, options: MatchOptions) -> Match:
+    """Mahalanobis matching under these options. The sample keeps it, as a run asks several times."""
+    design, kept = Nearest(**vars(options.by_column(sample))), vars(sample).get("_plain_match")
+    if not (kept and kept.sample is sample and kept.design == design):
+        kept = vars(sample)["_plain_match"] = design.apply(sample)
+    return kept

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitness import KS, Hellinger, Measure
+from fitness import KS, Hellinger, Loss, Measure
 from fitness.toolkit import MomentGaps, as_matchings, effective_size, in_name_order
 from genmatch.data.own_weights import raked
 from genmatch.distance.across import AcrossGroups
@@ -65,9 +65,6 @@ class Spreading:
         self.is_on_shapes = isinstance(measure, KS | Hellinger | MomentGaps)
         self.distance = AcrossGroups(problem, space, np.unique(start.seekers))
         self.covariates = in_name_order(problem.sample.to_balance(problem.options.estimand))
-        focal = problem.cells.total(start.as_seeker)
-        self._objective = Objective(measure.behind, self.covariates, problem.cells.first, focal)
-        self._own_loss = measure.bind(self.covariates)
 
     @one_thread()
     def run(self, max_stretch: float) -> Pairing | None:
@@ -81,6 +78,8 @@ class Spreading:
             Side(self, start.take(np.flatnonzero(groups == group)), score)
             for group in np.unique(groups)
         ]
+        if max_stretch == np.inf and not self.is_on_shapes:
+            del self._judges, self.distance  # A large sample needs their memory for the program.
         n_links = sum(side.n_links for side in sides)
         n_rounds = np.clip(LINKS_IN_ROUNDS // n_links, FEWEST_ROUNDS, MOST_ROUNDS)
         goal = GOAL if self.is_on_shapes else 1.0
@@ -105,13 +104,20 @@ class Spreading:
         limit = max_stretch * self.start.weights @ _lengths(self.distance, self.start)
         return bool(pairs.weights @ _lengths(self.distance, pairs) > limit)
 
+    @cached_property
+    def _judges(self) -> tuple[Objective, Loss]:
+        cells, covariates = self.problem.cells, self.covariates
+        focal = cells.total(self.start.as_seeker)
+        objective = Objective(self.measure.behind, covariates, cells.first, focal)
+        return objective, self.measure.bind(covariates)
+
     def _losses(self, pairs: Pairing) -> list[Floats]:
         """Those that must not rise: of the statistics behind the measure, and its own."""
-        cells, objective = pairs.cells, self._objective
+        cells, (objective, own_loss) = pairs.cells, self._judges
         ends = cells.first[pairs.seekers], cells.first[pairs.partners]
         listed = as_matchings(*ends, pairs.weights, self.covariates.treated, tilts=pairs.tilts)
         behind = objective.losses(objective.statistics(cells.total(pairs.unit_weights)))
-        return [*behind, self._own_loss(listed)[0]]
+        return [*behind, own_loss(listed)[0]]
 
 
 class Side:

@@ -1,7 +1,7 @@
 """Designs, their options and their results."""
 
 from genmatch.designs.exact import Exact
-from genmatch.designs.nearest import Nearest
+from genmatch.designs.nearest import Nearest, plain_match
 from genmatch.designs.paired import DISTANCES, covariates_in_words
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.refined import require_stretch, unrefined, will_spread

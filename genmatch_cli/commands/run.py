@@ -26,6 +26,7 @@ from genmatch.toolkit.designs import (
     Nearest,
     design_named,
     match_options,
+    plain_match,
     require_stretch,
     will_spread,
 )
@@ -222,7 +223,12 @@ def check_question(groups: Sample | Arms, question: Question, options: Json) -> 
         return
     n_missing = 0
     with warnings.catch_warnings(action="ignore"):
-        plain = _applied(Nearest(**vars(match_options(options))), groups)
+        rules = match_options(options)
+        plain = (
+            groups.apply(Nearest(**vars(rules)))
+            if isinstance(groups, Arms)
+            else plain_match(groups, rules)
+        )
         if question.outcome is not None:
             kept = groups_of(plain)
             outcome = outcome_values(kept, question.outcome, kept.target > 0)
