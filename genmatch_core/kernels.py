@@ -37,6 +37,12 @@ class Kernel:
             return vars(self).get("_dispatcher") or dispatcher(self._function, self._options)
 
     @property
+    def awaits_caching(self) -> bool:
+        """Whether there is a cache on disk, and it lacks this kernel."""
+        index = getattr(self._dispatcher._cache, "_cache_file", None)
+        return index is not None and not index._load_index()
+
+    @property
     def _numba_type_(self) -> object:
         return self._dispatcher._numba_type_
 

@@ -304,7 +304,7 @@ def _pour(
     weights, low, high, aim = np.zeros(len(point)), 0.0, np.inf, most_square * (1 - slack / 2)
     for link in range(len(links)):
         weights[partners[link]] += flows[links[link]]
-    room, own_rates, filled = np.empty((3, np.diff(edges).max()))
+    room, own_rates, filled = np.empty(len(point)), np.empty(len(point)), np.empty(len(point))
     for sweep in range(1, fewest_sweeps + 8 if fewest_sweeps else 100):
         price, shrinkage = duals[0], 1 / (1 + duals[0] * steps / capacities)
         wanted, rates = point * shrinkage, steps * shrinkage

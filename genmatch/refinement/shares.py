@@ -151,7 +151,7 @@ def _share(program: Program, prices: Floats) -> tuple[float, Floats, Floats]:
     """The seekers' least total cost at these prices, their shares, and the partners' loads."""
     starts, partners, capacities = program.starts, program.partners, program.capacities
     total, shares, loads = 0.0, np.zeros(len(partners)), np.zeros(len(prices))
-    longest = np.diff(starts).max()
+    longest = len(prices)
     links, costs, room = np.empty(longest, np.int64), np.empty(longest), np.empty(longest)
     for seeker in range(len(program.weights)):
         # τ only falls as links that cost more than it are dropped (Michelot's projection).

@@ -11,6 +11,7 @@ from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import MatchKeywords, Names, match_options
 from genmatch.distance.problem import tie_ranks
 from genmatch.refinement.confounding import confounding_score
+from genmatch.refinement.shares import sum_rows
 from genmatch.results.balance import Tests
 from genmatch.results.characteristics import characteristics, extra_items
 from genmatch.results.concerns import POOR_SMD

@@ -38,9 +38,8 @@ from genmatch_cli.delivery import deliver
 from genmatch_cli.files.exports import row_files
 from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.matchings import read_distances
-from genmatch_cli.options import (
-    ArmOptions,
-)
+from genmatch_cli.first_run import compiling_ahead
+from genmatch_cli.options import ArmOptions
 from genmatch_cli.terminal import Printer, announce, wants_progress
 from genmatch_core.errors import ConcernWarning, DataError, Option, OptionError, listing, warn
 from genmatch_core.options import require_count
@@ -65,6 +64,7 @@ NEEDS = {
 }
 
 
+@compiling_ahead()
 def main(args: Run) -> None:
     given, seed, levels, output = args.given, args.seed, args.levels, args.output
     _refuse_clashes(given, levels)
