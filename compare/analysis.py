@@ -91,6 +91,7 @@ class Analysis:
     before_refining: Matched | MatchedArms | None = None  # What the first was refined from
     recorded_start: Json | None = None  # A record's score of that, if it cannot be made again
     is_hurried: bool = False  # The user has pressed Ctrl-C, so the slow steps are left out.
+    is_scored: bool = True  # Against the frontier and the baselines
     effects: list[Effect] = field(default_factory=list)  # The outcomes' so far
     bounds: dict[str, Sensitivity] = field(default_factory=dict)  # By their subject in words
 

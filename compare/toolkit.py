@@ -3,7 +3,7 @@
 from compare.advice import trade_off
 from compare.analysis import Analysis, Question, searches_of
 from compare.reporting import words
-from compare.reporting.blocks import File, Page, Plot, Section, Table, Text, records, stacked
+from compare.reporting.blocks import Block, File, Page, Plot, Section, Table, Text, records, stacked
 from compare.reporting.comparison import comparison_page
 from compare.reporting.effects import effect_facts
 from compare.reporting.page import render

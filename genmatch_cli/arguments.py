@@ -7,9 +7,21 @@ from typing import Annotated
 import typer
 
 from genmatch_cli import options
-from genmatch_cli.options import Jobs, Names, Seed, data, effect, matching, measuring, searching
+from genmatch_cli.options import (
+    Jobs,
+    Names,
+    Seed,
+    common,
+    data,
+    effect,
+    large,
+    matching,
+    measuring,
+    searching,
+)
 
 Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
+Verbose = Annotated[bool, common("Print every section, and not only the answer.", "--verbose")]
 Refine = Annotated[bool, searching("Add each search's refined solution.", "--refine")]
 
 
@@ -35,7 +47,12 @@ class Run(Arguments):
     tables: options.TableOptions
     output: options.OutputOptions
     seed: Seed = 0
-    scheduler: Annotated[str | None, data("With --shortlist: a Dask scheduler's address.")] = None
+    config: Annotated[
+        Path | None, common("A TOML file of these options, which flags override.")
+    ] = None
+    verbose: Verbose = False
+    score: Annotated[bool, options.output("Check the matching against the frontier.")] = True
+    scheduler: Annotated[str | None, large("With --shortlist: a Dask scheduler's address.")] = None
     gammas: Annotated[
         Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets.")
     ] = None
@@ -65,6 +82,7 @@ class Rebuild(Arguments):
     path: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="The data, if they have moved.")
     ] = None
+    verbose: Verbose = False
     # Scripts for 0.2.0 pass it. Terms are no longer run as code, so it does nothing.
     trust_formula: Annotated[bool, data("", "--trust-formula", hidden=True)] = False
 

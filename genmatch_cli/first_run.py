@@ -29,10 +29,9 @@ def _rehearse() -> None:
     import compare
 
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
-    matched = genmatch.match_propensity(sample, replace=False)
-    matched.balance()
-    _ = compare.score(genmatch.match_subclass(sample)).larger
-    compare.score(genmatch.refine(genmatch.match(sample)), "ami")
+    (matched := genmatch.match_subclass(sample)).balance()
+    _ = compare.score(matched).larger
+    compare.score(genmatch.refine(genmatch.Match.from_pairs(sample, [(0, 200), (1, 200)])), "ami")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from itertools import zip_longest
+from pathlib import Path
 
 import typer
 from typer.core import TyperCommand
@@ -21,11 +22,17 @@ class Command(TyperCommand):
         return {flag for option in self.params for flag in (*option.opts, *option.secondary_opts)}
 
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
-        if any(option.name == "bias_adjust" for option in self.params):
-            args = _with_adjustment_named(args)
-        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        values, _, in_order = self.make_parser(ctx).parse_args(self._named(args))
         counts = Counter(option for option in in_order if not option.multiple)
         ctx.meta["repeated"] = [option.opts[0] for option, count in counts.items() if count > 1]
+        if isinstance(path := values.get("config"), str):
+            from genmatch_cli.config import words_in
+            from genmatch_cli.terminal import friendly_errors
+
+            typed = [one for one in in_order if isinstance(values[one.name], str | bool | list)]
+            with friendly_errors(self.flags, self.flags):
+                args = [*words_in(Path(path), self.params, typed), *args]
+        args = self._named(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: typer.Context) -> None:  # type: ignore[override]
@@ -48,14 +55,14 @@ class Command(TyperCommand):
             print("Interrupted.", file=sys.stderr)
             raise typer.Exit(INTERRUPTED) from None
 
-
-def _with_adjustment_named(args: list[str]) -> list[str]:
-    """typer has no option whose value may be left out, or that has both a value and a negative."""
-    named = {"--bias-adjust": "--bias-adjust=linear", "--no-bias-adjust": "--bias-adjust=none"}
-    return [
-        word if word == "--bias-adjust" and following in ADJUSTMENTS else named.get(word, word)
-        for word, following in zip_longest(args, args[1:])
-    ]
+    def _named(self, args: list[str]) -> list[str]:
+        """typer has no option whose value may be left out, or that has a value and a negative."""
+        named = {"--bias-adjust": "--bias-adjust=linear", "--no-bias-adjust": "--bias-adjust=none"}
+        named = named if "--bias-adjust" in self.flags else {}
+        return [
+            word if word == "--bias-adjust" and following in ADJUSTMENTS else named.get(word, word)
+            for word, following in zip_longest(args, args[1:])
+        ]
 
 
 def given_in(context: typer.Context) -> list[str]:

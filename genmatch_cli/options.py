@@ -8,15 +8,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-def _panel(title: str) -> Callable[..., object]:
+def _panel(title: str | None) -> Callable[..., object]:
     return lambda text, *flags, **settings: Option(
         *flags, help=text, rich_help_panel=title, **settings
     )
 
 
-data, file, matching, searching, effect, measuring, output = map(
-    _panel, ("Data", "File format", "Matching", "Search", "Effect", "Measure", "Output")
-)
+# The help opens with the panel that has no title.
+common, data, file, timed, large = map(_panel, (None, "Data", "File format", "Time", "Large data"))
+matching, designs, searching = map(_panel, ("Matching", "Other designs", "Search"))
+effect, measuring, output = map(_panel, ("Effect", "Measure", "Output"))
 Names = list[str] | None
 BiasAdjust = Annotated[
     str | None,
@@ -40,26 +41,28 @@ class DataOptions:
     example: Annotated[
         str | None, data("Use bundled data instead of a file: lalonde, or lalonde-cps.")
     ] = None
-    treatment: Annotated[str | None, data("The column with two levels, or with --arms more.")] = (
+    treatment: Annotated[str | None, common("The column with two levels, or with --arms more.")] = (
         None
     )
-    covariates: Annotated[Names, data("Columns to match on, separated by commas.")] = None
-    formula: Annotated[str | None, data("Instead of those two: 'treat ~ age + I(age**2)'.")] = None
+    covariates: Annotated[Names, common("Columns to match on, separated by commas.")] = None
+    formula: Annotated[
+        str | None, data("Treatment and covariates, as 'treat ~ age + I(age**2)'.")
+    ] = None
     outcome: Annotated[
         str | None,
-        data("The outcome's column. For run, also a list such as 'y,wt82 - wt71'."),
+        common("The outcome's column. For run, also a list such as 'y,wt82 - wt71'."),
     ] = None
     treated: Annotated[str | None, data("The treated level, if it is not evident.")] = None
     balance: Annotated[Names, data("Further columns or formula terms to balance.")] = None
     id: Annotated[str | None, data("The column that names rows; by default they count from 1.")] = (
         None
     )
-    missing: Annotated[str, data("raise, drop or indicator.")] = "raise"
+    missing: Annotated[str, common("For missing values: raise, drop or indicator.")] = "raise"
     missing_codes: Annotated[Names, data("Codes for missing values: -99, or income=-99.")] = None
     require: Annotated[Names, data("Drop, and list, the rows that lack these columns.")] = None
     sample_weights: Annotated[str | None, data("A column of sample weights.")] = None
     cluster: Annotated[
-        str | None, data("The clusters, such as schools, that standard errors allow for.")
+        str | None, common("The clusters, such as schools, that standard errors allow for.")
     ] = None
     survey_strata: Annotated[str | None, data("A survey's strata, for standard errors.")] = None
     propensity: Annotated[
@@ -85,7 +88,7 @@ class DataOptions:
 @dataclass(frozen=True)
 class MatchingOptions:
     estimand: Annotated[
-        str, matching("ATT, ATC or ATE; for cardinality, FSATT (its default) too.")
+        str, common("ATT, ATC or ATE; for cardinality, FSATT (its default) too.")
     ] = "ATT"
     n_matches: Annotated[int, matching("Matches per unit.")] = 1
     min_matches: Annotated[
@@ -95,12 +98,15 @@ class MatchingOptions:
     order: Annotated[
         str, matching("Without replacement: closest, data, largest (score first) or optimal.")
     ] = "closest"
-    caliper: Annotated[Names, matching("In SDs: 0.5, or age=0.5,propensity_logit=0.2.")] = None
+    caliper: Annotated[
+        Names,
+        common("The most that pairs may differ, in SDs: 0.5, or age=0.5,propensity_logit=0.2."),
+    ] = None
     raw_caliper: Annotated[
         Names,
         matching("In the columns' own units. day=-30:0 bounds the match's minus the focal unit's."),
     ] = None
-    exact: Annotated[Names, matching("Columns on which pairs must agree.")] = None
+    exact: Annotated[Names, common("Columns on which pairs must agree.")] = None
     differ: Annotated[Names, matching("Columns in which pairs must differ.")] = None
     common_support: Annotated[
         bool, matching("Drop units outside the shared range.", "--common-support")
@@ -132,34 +138,32 @@ class SearchOptions:
 class DesignOptions:
     design: Annotated[
         str,
-        matching(
+        common(
             "genetic, nearest, propensity, exact, coarsened, subclass, optimal, full, cardinality, "
             "weights, overlap, or a plug-in's."
         ),
     ] = "genetic"
     measure: Annotated[
-        str | None, matching("For cardinality (by default smd) and weights (by default energy).")
+        str | None, designs("For cardinality (by default smd) and weights (by default energy).")
     ] = None
-    at_most: Annotated[Names, matching("For cardinality: 0.05, or age=0.01,educ=0.1.")] = None
+    at_most: Annotated[Names, designs("For cardinality: 0.05, or age=0.01,educ=0.1.")] = None
     weighted: Annotated[
-        bool, matching("For cardinality: weights rather than a subset.", "--weighted")
+        bool, designs("For cardinality: weights rather than a subset.", "--weighted")
     ] = False
-    size: Annotated[float | None, matching("For weights: the least effective size.")] = None
+    size: Annotated[float | None, designs("For weights: the least effective size.")] = None
     bins: Annotated[
-        Names, matching("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
+        Names, designs("For coarsened: sturges, a count, or age=5,educ=8:12:16,day=2020-01-01.")
     ] = None
-    min_controls: Annotated[int, matching("For full: the fewest controls in a set.")] = 1
-    max_controls: Annotated[int | None, matching("For full: the most controls in a set.")] = None
-    max_treated: Annotated[int | None, matching("For full: the most treated in a set.")] = None
-    n_subclasses: Annotated[int, matching("For subclass: how many.")] = 6
-    metric_weights: Annotated[Names, matching("For nearest, optimal and full: age=9,educ=1.")] = (
-        None
-    )
+    min_controls: Annotated[int, designs("For full: the fewest controls in a set.")] = 1
+    max_controls: Annotated[int | None, designs("For full: the most controls in a set.")] = None
+    max_treated: Annotated[int | None, designs("For full: the most treated in a set.")] = None
+    n_subclasses: Annotated[int, designs("For subclass: how many.")] = 6
+    metric_weights: Annotated[Names, designs("For nearest, optimal and full: age=9,educ=1.")] = None
     distance: Annotated[
-        Path | None, matching("Or a table of your own: a row per treated id, a column per control.")
+        Path | None, designs("Or a table of your own: a row per treated id, a column per control.")
     ] = None
     weights_from: Annotated[
-        Path | None, matching("Or take them, with their basis, from a run.json.")
+        Path | None, designs("Or take them, with their basis, from a run.json.")
     ] = None
 
 
@@ -169,7 +173,7 @@ class FitnessOptions:
         str, searching("smd, ks, hellinger, mean_difference, pvalues, t_pvalue or ks_pvalue.")
     ] = "smd"
     n_jobs: Jobs = None
-    device: Annotated[str, searching("cpu or cuda.")] = "cpu"
+    device: Annotated[str, large("cpu or cuda.")] = "cpu"
 
 
 @dataclass(frozen=True)
@@ -180,7 +184,7 @@ class FrontOptions(FitnessOptions):
 @dataclass(frozen=True)
 class SingleSearchOptions(FitnessOptions):
     search_rows: Annotated[
-        int | None, searching("Rows on which to learn the weights; by default all, unless slow.")
+        int | None, large("Rows on which to learn the weights; by default all, unless slow.")
     ] = None
     restarts: Annotated[int, searching("Independent searches, of which the best wins.")] = 1
     checkpoint: Annotated[
@@ -216,22 +220,23 @@ class OutcomeOptions:
         str | None, effect("Also within each value of these columns, in turn: 'sex,age > 50'.")
     ] = None
     time: Annotated[
-        str | None, effect("The time of an event or censoring, as 'end - start'; or a period.")
+        str | None, timed("The time of an event or censoring, as 'end - start'; or a period.")
     ] = None
-    event: Annotated[str | None, effect("The column that is 1 for an event, and else 0.")] = None
+    event: Annotated[str | None, timed("The column that is 1 for an event, and else 0.")] = None
     horizon: Annotated[
-        float | None, effect("When to compare risks; by default while a tenth are still at risk.")
+        float | None, timed("When to compare risks; by default while a tenth are still at risk.")
     ] = None
-    competing: Annotated[str | None, effect("The column that is 1 for a competing event.")] = None
-    entry: Annotated[str | None, effect("When observation began, on the scale of --time.")] = None
-    onset: Annotated[str | None, data("When treatment began, to match in risk sets.")] = None
-    censor_at_onset: Annotated[bool, data("Whether a control's follow-up ends then.")] = True
-    unit: Annotated[str | None, data("The column that names a panel's units.")] = None
-    lags: Annotated[int, data("How many earlier periods of a panel to match on.")] = 1
-    leads: Annotated[Names, effect("A panel's periods to estimate, such as -3,-2,0,1.")] = None
+    competing: Annotated[str | None, timed("The column that is 1 for a competing event.")] = None
+    entry: Annotated[str | None, timed("When observation began, on the scale of --time.")] = None
+    onset: Annotated[str | None, timed("When treatment began, to match in risk sets.")] = None
+    censor_at_onset: Annotated[bool, timed("Whether a control's follow-up ends then.")] = True
+    unit: Annotated[str | None, timed("The column that names a panel's units.")] = None
+    lags: Annotated[int, timed("How many earlier periods of a panel to match on.")] = 1
+    leads: Annotated[Names, timed("A panel's periods to estimate, such as -3,-2,0,1.")] = None
     negative_controls: Annotated[Names, effect("Outcomes that treatment cannot affect.")] = None
     shortlist: Annotated[
-        int | None, data("Of a Parquet pool beyond memory, keep so many controls per treated unit.")
+        int | None,
+        large("Of a Parquet pool beyond memory, keep so many controls per treated unit."),
     ] = None
     imputation: Annotated[
         str | None, data("The column that numbers stacked imputations, such as .imp or _mi_m.")
@@ -291,7 +296,7 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class OutputOptions:
-    out: Annotated[Path | None, output("A folder for the result files.")] = None
+    out: Annotated[Path | None, common("A folder for the report and the other results.")] = None
     overwrite: Annotated[bool, output("Replace earlier results in that folder.", "--overwrite")] = (
         False
     )

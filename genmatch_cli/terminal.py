@@ -22,7 +22,7 @@ from rich import text as rich_text
 from rich.cells import cell_len
 from rich.console import Console
 
-from compare.toolkit import Page, Plot, Section, Table, Text
+from compare.toolkit import Block, Page, Plot, Section, Table, Text
 from genmatch import MatchingError, MatchingWarning
 from genmatch.toolkit.presentation import cells, printable
 from genmatch_cli.options import OutputOptions
@@ -32,6 +32,8 @@ from genmatch_core.storage import Json, jsonable
 
 WIDTH = 100
 GUTTER = 2
+# What keeps an answer on one screen: lines in all and for a topic, concerns, and rows of a table.
+SCREEN, MOST_PER_TOPIC, MOST_CONCERNS, MOST_ROWS = 46, 6, 3, 8
 OUT_OF_MEMORY = "The machine ran out of memory."
 UNDERLINED = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 _FLAGS: ContextVar[Collection[str]] = ContextVar("flags", default=())
@@ -105,8 +107,8 @@ class Printer:
     Nothing appears before `finish`, so that a closed pipe cannot stop results being saved.
     """
 
-    def __init__(self, output: OutputOptions) -> None:
-        self.output = output
+    def __init__(self, output: OutputOptions, is_brief: bool = False) -> None:
+        self.output, self.is_brief = output, is_brief
         self.failures: dict[str, Exception] = {}
         self._text = io.StringIO()
         is_terminal = sys.stdout.isatty()
@@ -132,31 +134,50 @@ class Printer:
             filled = textwrap.fill(
                 padded, min(self.console.width, WIDTH), initial_indent=indent,
                 subsequent_indent=" " * len(indent), break_long_words=False, break_on_hyphens=False,
+                max_lines=MOST_PER_TOPIC if self.is_brief and indent else None, placeholder=" [...]",
             )  # fmt: skip
             self.console.print(rich_text.Text(filled.replace("\0", ""), style), soft_wrap=True)
             indent = " " * len(indent)
 
     def show(self, page: Page) -> None:
-        """Any answer, and the sections but for their plots and notes."""
-        concerns = "\n".join(printable(_spelled(one)) for one in page.concerns)
-        said = page.answer and {**page.answer, "Concerns": concerns or "The checks raised none."}
+        """Any answer, and the sections but for their plots and notes; or only the brief blocks."""
+        concerns = [printable(_spelled(one)) for one in page.concerns]
+        if self.is_brief and len(concerns) > MOST_CONCERNS + 1:
+            concerns[MOST_CONCERNS:] = [f"There are {len(concerns) - MOST_CONCERNS} more."]
+        said = page.answer and {
+            **page.answer,
+            "Concerns": "\n".join(concerns) or "The checks raised none.",
+        }
         for topic, sentence in said.items():
             self.say(sentence, indent=f"{topic + ':':<14}")
-        appendix = Section("Appendix", page.appendix)
-        for section in (*page.sections, appendix):
-            title = section.title
-            for block in section.blocks:
-                shown = block.instead if isinstance(block, Plot) else block
-                if isinstance(shown, Table) and shown.in_terminal:
-                    self.table(block.title or title, shown.frame)
-                elif isinstance(shown, Text) and shown.kind == "plain":
-                    self.heading(block.title or title)
-                    self.say(shown.text)
-                else:
-                    continue
-                title = ""
-        for concern in page.concerns:
+        for section in (*page.sections, Section("Appendix", page.appendix)):
+            self._blocks(section.brief if self.is_brief else section.blocks, section.title)
+        if self.is_brief:
+            report = "the report" if self.output.out else "the report that --out writes"
+            self.say(f"\nThe rest is in {report}, and --verbose prints it.")
+        # On a screen that shows them already, warnings would only repeat the concerns.
+        for concern in (
+            () if said and sys.stdout.isatty() and not self.output.json else page.concerns
+        ):
             warn(concern)
+
+    def _blocks(self, blocks: Sequence[Block], title: str) -> None:
+        for block in blocks:
+            shown = block.instead if isinstance(block, Plot) else block
+            if isinstance(shown, Table) and shown.in_terminal:
+                frame, title = shown.frame, block.title or title
+                room = min(SCREEN - 4 - self._text.getvalue().count("\n"), MOST_ROWS)
+                if self.is_brief and len(frame) > room:
+                    frame = frame.head(max(room, 0))
+                    title += f" ({len(frame)} of {len(shown.frame)} rows)"
+                if len(frame) or not self.is_brief:
+                    self.table(title, frame)
+            elif isinstance(shown, Text) and shown.kind == "plain":
+                self.heading(block.title or title)
+                self.say(shown.text)
+            else:
+                continue
+            title = ""
 
     def heading(self, title: str) -> None:
         self.say(f"\n{title}" if title else "", "bold")

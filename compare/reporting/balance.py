@@ -15,6 +15,8 @@ from genmatch.toolkit.presentation import for_print, plots
 
 MOST_ROWS = 25
 MOST_DISTRIBUTIONS = 6
+N_BRIEF = 5
+BRIEF_HEADINGS = {"smd_before": "|SMD| before", "smd": "|SMD| after", "ks": "KS after"}
 POOLED_HEADINGS = {
     "smd_before": "Mean SMD before",
     "smd": "Mean SMD after",
@@ -80,6 +82,11 @@ def balance(section: Section, analysis: Analysis) -> None:
         f"matching and {after} after."
     )
 
+    summary = _by_term(pd.concat(each)[list(BRIEF_HEADINGS)]).nlargest(N_BRIEF, ["smd", "ks"])
+    title = f"Least balanced, of {len(worst)} terms" if len(worst) > N_BRIEF else "Balance"
+    section.brief.append(
+        words.labelled_table(summary.rename(columns=BRIEF_HEADINGS), sample, title)
+    )
     names = least_balanced(_by_term(table["smd"]))
     shown = table.loc[(slice(None), names), :] if has_arms else table.loc[names]
     if len(shown) < len(table):

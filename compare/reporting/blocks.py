@@ -61,12 +61,14 @@ class Section:
     """All that is said about one subject. Without a title, it continues the section before.
 
     `answer` has its opening sentences by topic, and `methods` its part of the methods paragraph.
-    The record gains its `record`, and lists its concerns under `concerns_key`.
+    The record gains its `record`, and lists its concerns under `concerns_key`. A terminal that shows
+    only the answer follows it with the `brief` blocks.
     """
 
     title: str = ""
     blocks: list[Block] = field(default_factory=list)
     appendix: list[Block] = field(default_factory=list)
+    brief: list[Block] = field(default_factory=list)
     answer: dict[str, str] = field(default_factory=dict)
     concerns: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)

@@ -334,6 +334,7 @@ def _subgroup_tables(
     for name, rows in table.groupby(level=0, sort=False):
         title = f"{subject} by {columns}: {_names([name], analysis)}"
         section.add(Table(for_print(rows.droplevel(0), analysis), title))
+        section.brief.append(section.blocks[-1])
     section.add(*map(Text, estimates.failures))
     section.note(
         '"Against the first" is a subgroup\'s effect less that of the first, or for a ratio over '

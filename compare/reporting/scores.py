@@ -45,7 +45,7 @@ def frontier(section: Section, analysis: Analysis) -> None:
     if analysis.groups.design.is_for_overlap:
         section.answer["Frontier"] = NO_FRONTIER
         return section.add(Text(NO_FRONTIER))
-    if analysis.is_hurried:
+    if analysis.is_hurried or not analysis.is_scored:
         section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
         return
     scores = analysis.scores
@@ -143,7 +143,8 @@ def _score_sentence(score: Score) -> str:
 def baselines(section: Section, analysis: Analysis) -> None:
     """Plain matchings under the same constraints. One that cannot be had is left out."""
     matched = analysis.matched
-    if analysis.is_hurried or not isinstance(matched, Match) or matched.design.is_for_overlap:
+    is_skipped = analysis.is_hurried or not analysis.is_scored
+    if is_skipped or not isinstance(matched, Match) or matched.design.is_for_overlap:
         return
     beside = {"this matching": matched, "before refining": analysis.start}
     measure = matched.design.optimised

@@ -64,9 +64,10 @@ def main(args: Rebuild) -> None:
             f"{source.path} has changed since the run. The matching is the same, but ids, outcomes "
             "and so the effect may differ."
         )
-    printer = Printer(args.output)
+    printer = Printer(args.output, is_brief=not args.verbose)
     page = run_page(study, analysis, folder, printer)
     page.sections.append(beside_stored(estimates, stored.get("genmatch"), page.record))
+    printer.is_brief &= not page.sections[-1].blocks  # Stored results that differ are all shown.
     deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")
 
 

@@ -142,8 +142,15 @@ def main(args: Run) -> None:
         with in_imputation(position, len(datasets)), quietly:
             stages.append(match_and_refine(groups))
     (first, *_), results = zip(*stages, strict=True)
-    analysis = Analysis(results, question, study.extra, first, is_hurried=_is_interrupted(first))
-    printer = Printer(output)
+    analysis = Analysis(
+        results,
+        question,
+        study.extra,
+        first,
+        is_hurried=_is_interrupted(first),
+        is_scored=args.score,
+    )
+    printer = Printer(output, is_brief=not args.verbose)
     page = run_page(study, analysis, folder, printer)
     deliver(page, printer, folder, partial(row_files, study, analysis.matchings), "run.json")
 
