@@ -176,12 +176,12 @@ def survival(section: Section, analysis: Analysis) -> None:
     facts = {name: effect_facts(getattr(lives, name)) for name in SURVIVAL_EFFECTS}
     section.record["survival"] = {"horizon": lives.horizon, **facts}
     section.concerns += lives.concerns
-    found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
-    for one in found.values() if analysis.has_arms else [found]:
-        analysis.bounds[f"the rate of {named(one.effect, analysis)}"] = one
     effects = list(lives.overall.effects.values())
     ratios = [one for one in effects if one.is_ratio]
     target = f"the rate of the event ({words.shown_name(lives.hazard_ratio.outcome, labels)})"
+    found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
+    for one in found.values() if analysis.has_arms else [found]:
+        analysis.bounds[target + _pair(one.effect, analysis)] = one
     section.answer["Effect"] = _headline(ratios, [target] * len(ratios), analysis)
     horizon = f"{lives.horizon:,g} ({words.shown_name(lives.time, labels)})"
     is_adjusted = ratios[0].bias_adjusted

@@ -81,7 +81,7 @@ class EventStudy:
         ax.axvline(-0.5, color=GREY, linestyle=":", linewidth=1)
         ax.locator_params("x", integer=True)
         ax.set(xlabel="Periods since the start", ylabel=literal(f"Effect on {self.outcome}"))
-        ax.legend(frameon=False)
+        ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         return ax
 
     def __repr__(self) -> str:
