@@ -147,10 +147,13 @@ class Side:
             links, weights = replace(links, tilts=tilts[rows]), weights * tilts
         self._links, self._rows, self.n_links = links, rows, len(rows)
         usual = usual_features(whole.covariates, score, start.as_seeker, cells.first[self._used])
-        clusters = cluster_features(whole.problem.sample.clusters, cells, self._mass, self._used)
-        self._usual = np.hstack([usual, clusters]) if clusters.size else usual
+        # Over time, balancing units would favour the controls that are treated later.
+        sample = whole.problem.sample
+        clusters = None if sample.timing else sample.clusters
+        even = cluster_features(clusters, cells, self._mass, self._used)
+        self._usual = np.hstack([usual, even]) if even.size else usual
         size = min(effective_size(start.as_seeker), MOST_LOAD * effective_size(start.as_partner))
-        room = UNCROWDED if whole.problem.sample.windows else 1
+        room = UNCROWDED if sample.windows else 1
         self._program = Program(
             starts=starts,
             partners=partners,
