@@ -78,7 +78,6 @@ class Bins:
         return int(self.of_unit.max()) + 1
 
     def totals(self, weights: Floats | Flags) -> Floats:
-        """Add up a weight per unit within each bin."""
         return np.asarray(np.bincount(self.of_unit, weights), dtype=np.float64)
 
     def histograms(self, weights: Floats, treated: Flags) -> tuple[Floats, Floats]:
@@ -87,7 +86,6 @@ class Bins:
         return one / one.sum(), other / other.sum()
 
     def overlap(self, treated: Flags) -> Flags:
-        """The units whose bins hold both groups."""
         return ((self.totals(treated) > 0) & (self.totals(~treated) > 0))[self.of_unit]
 
 
@@ -97,13 +95,9 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
     if isinstance(bins, str) and bins == "median":
         return dict(zip(columns.names, _median_rules(sample), strict=True))
     if not isinstance(bins, Mapping):
-        rule = _checked(bins, len(sample))
-        if not _is_shared_list(sample, bins):
-            return dict.fromkeys(columns.names, rule)
-        is_flag = (np.isin(column, (0, 1)).all() for column in columns.values.T)
-        return {
-            name: 2 if flag else rule for name, flag in zip(columns.names, is_flag, strict=True)
-        }
+        rule, is_shared = _checked(bins, len(sample)), _is_shared_list(sample, bins)
+        flags = (is_shared and np.isin(column, (0, 1)).all() for column in columns.values.T)
+        return {name: 2 if flag else rule for name, flag in zip(columns.names, flags, strict=True)}
     rules = dict.fromkeys(columns.names, _checked("sturges", len(sample)))
     for name, given in bins.items():
         if not (own := [columns.names[position] for position in columns.find(name)]):
@@ -119,7 +113,6 @@ def rules_by_name(sample: Sample, bins: BinRules) -> dict[str, int | Sequence[Cu
 
 
 def _is_shared_list(sample: Sample, bins: BinRules) -> bool:
-    """Whether the same cut points are given for all columns, and so may miss some."""
     is_list = is_list_like(bins) and not isinstance(bins, Mapping) and bool(np.size(bins))  # type: ignore[arg-type]
     return is_list and sample.conventions.cuts_every_column
 
@@ -168,8 +161,6 @@ def _median_rules(sample: Sample) -> list[int | Floats]:
         return round(l1(*bins.histograms(sample.weights, sample.treated)), 12)
 
     shape = N_RANDOM_BINNINGS if many else 1, len(many)
-    draws = sorted(
-        np.random.default_rng(0).integers(FEWEST_BINS, MOST_BINS + 1, shape), key=imbalance
-    )
-    counts = dict(zip(many, draws[len(draws) // 2].tolist(), strict=True))
+    draws = np.random.default_rng(0).integers(FEWEST_BINS, MOST_BINS + 1, shape)
+    counts = dict(zip(many, sorted(draws, key=imbalance)[len(draws) // 2].tolist(), strict=True))
     return [counts.get(position, cuts) for position, cuts in enumerate(midpoints)]

@@ -81,7 +81,6 @@ class Cells:
 
     @cached_property
     def mass(self) -> Floats:
-        """Each cell's total weight."""
         return self.total(self.unit_weights)
 
     @cached_property
@@ -91,13 +90,11 @@ class Cells:
 
     @cached_property
     def first(self) -> Ints:
-        """Each cell's first unit."""
         first = np.full(len(self), len(self.of_unit))
         np.minimum.at(first, self.of_unit, np.arange(len(self.of_unit)))
         return first
 
     def total(self, values: Floats) -> Floats:
-        """Add up a number per unit within each cell."""
         return np.asarray(np.bincount(self.of_unit, values), dtype=np.float64)
 
     def mean(self, values: Floats) -> Floats:

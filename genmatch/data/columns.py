@@ -44,7 +44,6 @@ def own_frame(data: pd.DataFrame | ArrowStream) -> pd.DataFrame:
 
 
 def get_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
-    """One column, as the data hold it."""
     if not types.is_hashable(name):
         raise DataError(f"Expected the name of a column, not a {type(name).__name__}.")
     if name not in data.columns:
@@ -94,7 +93,6 @@ def first(column: pd.Series, wrong: Flags) -> str:
 
 
 def count_by_group(rows: Flags, treated: Flags) -> str:
-    """How many of these rows are in each group."""
     return f"{(rows & treated).sum()} treated, {(rows & ~treated).sum()} control"
 
 

@@ -15,7 +15,6 @@ from genmatch_core.errors import warn
 
 
 def under(sample: Sample, conventions: Conventions) -> Sample:
-    """The same sample, to be matched under these conventions."""
     if conventions != (before := sample.conventions):
         sample = copy(sample)
         sample._set(conventions=conventions)

@@ -1,28 +1,28 @@
 """Columns and formula terms as named float64 columns."""
 
+import ast
+import math
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import first, is_text
+from genmatch.data.evaluator import Evaluator, evaluating
 from genmatch.data.formula import Term
 from genmatch.data.kinds import NUMERIC, Kind, Variable, looks_timed
 from genmatch.data.limits import check_size
 from genmatch.data.missing import filled_levels, filled_numbers
-from genmatch.data.terms import evaluate
+from genmatch.data.values import Type, Value
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, listing
 
 MOST_LEVELS = 500
 MOST_CODES_AS_TEXT = 10
-AS_CATEGORY = (
-    "If it really is a category, say so with ",
-    Option("categorical", python=".astype('category')"),
-    ".",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,32 +50,22 @@ class Columns:
     def take(self, positions: Sequence[int]) -> "Columns":
         if list(positions) == list(range(len(self.names))):
             return self
-        return Columns(
-            self.values.take(list(positions), axis=1),
-            tuple(self.names[position] for position in positions),
-            tuple(self.sources[position] for position in positions),
-        )
+        names, sources = (tuple(own[at] for at in positions) for own in (self.names, self.sources))
+        return Columns(self.values.take(list(positions), axis=1), names, sources)
 
     def of_units(self, units: Ints) -> Self:
         return replace(self, values=self.values[units])
 
     def find(self, name: Hashable) -> list[int]:
         """The positions of one encoded column, or of all that came from one covariate."""
-        return [
-            position
-            for position, labels in enumerate(zip(self.names, self.sources, strict=True))
-            if str(name) in labels
-        ]
+        labels = zip(self.names, self.sources, strict=True)
+        return [position for position, own in enumerate(labels) if str(name) in own]
 
     @property
     def categories(self) -> tuple[tuple[int, ...], ...]:
         """The positions of each full set of indicators."""
-        groups = [self.find(source) for source in dict.fromkeys(self.sources)]
-        return tuple(
-            tuple(group)
-            for group in groups
-            if len(group) > 1 and _is_partition(self.values[:, group])
-        )
+        groups = (tuple(self.find(source)) for source in dict.fromkeys(self.sources))
+        return tuple(at for at in groups if len(at) > 1 and _is_partition(self.values[:, at]))
 
 
 def variables_of(items: Iterable[Hashable]) -> list[Hashable]:
@@ -106,7 +96,7 @@ def encode_all(
 def _encode(item: Hashable, variables: Mapping[Hashable, Variable], n_before: int) -> Columns:
     """A number as itself, and a category as an indicator per level (one, for two levels)."""
     if isinstance(item, Term):
-        values, names = evaluate(item, variables, n_before)
+        values, names = _encode_term(item, variables, n_before)
     elif variables[item].has_levels:
         _refuse_timed(variables[item].values)
         labels = filled_levels(variables[item]).cat
@@ -119,6 +109,53 @@ def _encode(item: Hashable, variables: Mapping[Hashable, Variable], n_before: in
     if len(names) == 2 and _is_partition(values):
         values, names = values[:, 1:], names[1:]
     return Columns(values, tuple(names), (str(item),) * len(names))
+
+
+def _encode_term(
+    term: Term, variables: Mapping[Hashable, Variable], n_before: int
+) -> tuple[Floats, list[str]]:
+    """A term's columns and their names, with every level of a category."""
+    from formulaic import model_matrix
+
+    used = {name: variables[name] for name in term.variables}
+    evaluator = Evaluator(used, fills=True, is_covariate=True)
+    index = next(iter(used.values())).values.index
+    with evaluating(f"The term {term.text!r}"):
+        factors, widths = zip(*(_factor(evaluator(node)) for node in term.factors), strict=True)
+        width = math.prod(widths)
+        check_size(len(index), n_before + (1 if width == 2 else width))
+        context = {f"_{at}_": factor for at, factor in enumerate(factors)}
+        table = model_matrix(
+            f"0 + {':'.join(context)}",
+            pd.DataFrame(index=range(len(index))),
+            context=context,
+            na_action="ignore",
+            ensure_full_rank=False,
+        )
+        values = np.asarray(table, dtype=np.float64)
+    for column in values.T:
+        if (wrong := ~np.isfinite(column)).any():
+            where = first(pd.Series(column, index), wrong)
+            raise DataError(f"The term {term.text!r} is not finite: {where}.")
+    names = [
+        node.id.strip("`") if isinstance(node, ast.Name) else ast.unparse(node)
+        for node in term.factors
+    ]
+    restore = partial(re.sub, r"(?<![^:])_(\d+)_", lambda place: names[int(place[1])])
+    return values, [restore(str(name)) for name in table.columns]
+
+
+def _factor(value: Value) -> tuple[Any, int]:
+    """What formulaic takes for a factor, and how many columns it will make of that."""
+    if value.type == Type.BASIS:
+        basis = getattr(value.data, "__wrapped__", value.data)
+        return value.data, len(basis) if isinstance(basis, dict) else np.shape(basis)[-1]
+    if value.is_constant:
+        raise TypeError("it does not give a value for each row.")
+    if value.type != Type.CATEGORY:
+        return value.data, 1
+    levels = filled_levels(Variable.of(value.data))
+    return levels, len(levels.cat.categories)
 
 
 def check_encodable(variables: Iterable[Variable], n_rows: int) -> None:
@@ -138,29 +175,18 @@ def _n_levels(variable: Variable) -> int:
         codes, levels = pd.factorize(column)
         is_number = np.append(pd.to_numeric(pd.Series(levels), errors="coerce").notna(), False)
         words = present & ~is_number[codes]
-        if words.any() and (
-            words.sum() < present.sum() / 2 or is_number.sum() > MOST_CODES_AS_TEXT
-        ):
-            raise DataError(
-                f"Column {column.name!r} looks like numbers, but {first(column, words)}. "
-                "Correct that. ",
-                *AS_CATEGORY,
+        has_many_numbers = words.sum() < present.sum() / 2 or is_number.sum() > MOST_CODES_AS_TEXT
+        if words.any() and has_many_numbers:
+            raise _no_category(
+                column, f"looks like numbers, but {first(column, words)}. Correct that"
             )
         if not words.any() and n_levels > MOST_CODES_AS_TEXT:
-            raise DataError(
-                f"Column {column.name!r} holds {n_levels} different numbers as text. "
-                "Convert it with ",
-                Option("numeric", python="pandas.to_numeric"),
-                ". ",
-                *AS_CATEGORY,
-            )
+            fault = f"holds {n_levels} different numbers as text. Convert it with "
+            raise _no_category(column, fault, Option("numeric", python="pandas.to_numeric"))
         if is_text_id:
             _refuse_timed(column)
-            raise DataError(
-                f"Column {column.name!r} looks like an id: it has {n_levels} different values in "
-                f"{present.sum()} rows. Leave it out. ",
-                *AS_CATEGORY,
-            )
+            counts = f"it has {n_levels} different values in {present.sum()} rows"
+            raise _no_category(column, f"looks like an id: {counts}. Leave it out")
     if n_levels > MOST_LEVELS:
         raise DataError(
             f"Column {column.name!r} has {n_levels} levels, and the limit is {MOST_LEVELS}. "
@@ -173,14 +199,19 @@ def _n_levels(variable: Variable) -> int:
 
 def _refuse_timed(column: pd.Series) -> None:
     if is_text(column) and looks_timed(column):
-        raise DataError(
-            f"Column {column.name!r} looks like dates or durations, such as "
-            f"{str(column.dropna().iloc[0])!r}, but cannot be read as them in just one way. Write "
-            "every value like 2020-01-31, or as a number, or convert them with ",
+        raise _no_category(
+            column,
+            f"looks like dates or durations, such as {str(column.dropna().iloc[0])!r}, but cannot be "
+            "read as them in just one way. Write every value like 2020-01-31, or as a number, or "
+            "convert them with ",
             Option("date_format", python="pandas.to_datetime or pandas.to_timedelta"),
-            ". ",
-            *AS_CATEGORY,
         )
+
+
+def _no_category(column: pd.Series, *fault: str | Option) -> DataError:
+    declare = Option("categorical", python=".astype('category')")
+    way_out = ". If it really is a category, say so with ", declare, "."
+    return DataError(f"Column {column.name!r} ", *fault, *way_out)
 
 
 def _is_partition(values: Floats) -> bool:

@@ -13,18 +13,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from genmatch.data import functions
 from genmatch.data.columns import as_numbers
-from genmatch.data.functions import (
-    AS_NUMBERS,
-    COMPARING,
-    FACTORS,
-    FUNCTIONS,
-    KEEPING_DATES,
-    SEE_MISSING,
-    either,
-    is_among,
-    negation,
-)
 from genmatch.data.kinds import Kind, Variable
 from genmatch.data.missing import FILLED, filled_level, filled_levels, filled_numbers
 from genmatch.data.rounding import as_decimals
@@ -78,16 +68,16 @@ class Evaluator:
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 return Value(tuple(map(self, items)), Type.LIST)
             case ast.UnaryOp(ast.Invert(), operand):
-                return negation(self(operand))
+                return functions.negation(self(operand))
             case ast.UnaryOp(sign, operand):
                 return Value(OPERATORS[type(sign)](self._days(self(operand)).as_numbers()))
             case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as joint, right):
-                return either(int(isinstance(joint, ast.BitOr)), self(left), self(right))
+                return functions.either(int(isinstance(joint, ast.BitOr)), self(left), self(right))
             case ast.BinOp(left, operation, right):
                 return self._arithmetic(OPERATORS[type(operation)], self(left), self(right))
             case ast.Compare(left, [ast.In()], [right]):
                 # In R, a missing value is simply not among the choices.
-                return logical(is_among(self._exact(left), self._exact(right)).data == 1)
+                return logical(functions.is_among(self._exact(left), self._exact(right)).data == 1)
             case ast.Compare(left, [test], [right]):
                 return compare(OPERATORS[type(test)], self._exact(left), self._exact(right))
         assert isinstance(node, ast.Call)
@@ -103,12 +93,10 @@ class Evaluator:
     def _column(self, variable: Variable) -> Value:
         column, labels = variable.values.reset_index(drop=True), variable.value_labels
         if variable.has_levels or variable.kind == Kind.ID:
-            filled = (
-                filled_level(column.dropna().unique()) if self.fills and column.hasnans else None
-            )
-            if filled:
-                column = filled_levels(variable).reset_index(drop=True)
-            return replace(of_levels(column), labels=labels, filled=filled)
+            if not (self.fills and column.hasnans):
+                return replace(of_levels(column), labels=labels)
+            levels = of_levels(filled_levels(variable).reset_index(drop=True))
+            return replace(levels, labels=labels, filled=filled_level(column.dropna().unique()))
         value = Value(None, Type.DURATION if variable.kind == Kind.DURATION else Type.NUMBER)
         if variable.kind == Kind.DATE:
             origin = self._origin()
@@ -134,17 +122,15 @@ class Evaluator:
             return Value(operation(self._days(left).as_numbers(), self._days(right).as_numbers()))
         if operation is operator.sub and types <= {Type.DATE, Type.TEXT}:
             days = operator.sub(*(date.data for date in in_one_type(left, right)))
-            if not self.is_covariate or {left.name.strip("`"), right.name.strip("`")} <= {
-                *self.variables
-            }:
+            are_columns = all(side.name.strip("`") in self.variables for side in (left, right))
+            if are_columns or not self.is_covariate:
                 # To the microsecond, so that equal stays are equal wherever they start.
                 days = np.round(days * MICROSECONDS_A_DAY) / MICROSECONDS_A_DAY
             return Value(days, Type.DURATION)
         date, shift = (left, right) if left.type == Type.DATE else (right, left)
         # A column of plain numbers beside a date is most often a date that lost its format.
-        if operation is operator.sub and not (
-            date is left and (shift.is_constant or shift.type == Type.DURATION)
-        ):
+        is_shifted = date is left and (shift.is_constant or shift.type == Type.DURATION)
+        if operation is operator.sub and not is_shifted:
             raise shift.refusal(
                 f"and {date.name} dates, so they do not subtract. If both are dates, convert it."
             )
@@ -152,18 +138,20 @@ class Evaluator:
 
     def _call(self, call: ast.Call) -> Value:
         name, nodes = parts_of(call)
-        if name not in FUNCTIONS:
-            raise TypeError(f"there is no function {name}(). {suggestion(name, FUNCTIONS)}")
-        inner = self._exact if name in COMPARING else self
-        inner = replace(inner, fills=self.fills and name not in SEE_MISSING)
+        if name not in functions.FUNCTIONS:
+            raise TypeError(
+                f"there is no function {name}(). {suggestion(name, functions.FUNCTIONS)}"
+            )
+        inner = self._exact if name in functions.COMPARING else self
+        inner = replace(inner, fills=self.fills and name not in functions.SEE_MISSING)
         arguments = list(map(inner, nodes))
         options = {str(keyword.arg): inner(keyword.value) for keyword in call.keywords}
-        if name not in KEEPING_DATES:
+        if name not in functions.KEEPING_DATES:
             arguments = list(map(self._days, arguments))
-        if name in AS_NUMBERS and (steps := self._steps(nodes[0])) is not None:
+        if name in functions.AS_NUMBERS and (steps := self._steps(nodes[0])) is not None:
             return steps
-        result = FUNCTIONS[name](*arguments, **options)
-        if name in FACTORS and self.fills and arguments[0].type != Type.CATEGORY:
+        result = functions.FUNCTIONS[name](*arguments, **options)
+        if name in functions.FACTORS and self.fills and arguments[0].type != Type.CATEGORY:
             missing = replace(self, fills=False)(nodes[0]).data.isna()
             return _with_filled_level(result, missing, is_column=isinstance(nodes[0], ast.Name))
         return result

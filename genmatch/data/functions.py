@@ -126,10 +126,8 @@ def rounded(value: Value, digits: Value | None = None) -> Value:
 
 
 def digitize(value: Value, bins: Value) -> Value:
-    column = value.as_numbers()
-    return Value(
-        pd.Series(np.digitize(column, [cut.as_numbers() for cut in bins.data])).mask(column.isna())
-    )
+    column, cuts = value.as_numbers(), [cut.as_numbers() for cut in bins.data]
+    return Value(pd.Series(np.digitize(column, cuts)).mask(column.isna()))
 
 
 def clip(value: Value, lower: Value = NA, upper: Value = NA) -> Value:

@@ -72,10 +72,8 @@ def imputations(
 
 def stacked_by(data: pd.DataFrame) -> Hashable:
     """The column in which one of the usual programs numbered several imputations, or None."""
-    for name, column in _with_index_levels(data).items():
-        if _usual(name) in STACKED and column.nunique() > 1:
-            return name
-    return None
+    columns = _with_index_levels(data).items()
+    return next((key for key, own in columns if _usual(key) in STACKED and own.nunique() > 1), None)
 
 
 def require_unstacked(data: pd.DataFrame) -> None:

@@ -95,7 +95,6 @@ class Variable:
 
     @property
     def is_single(self) -> bool:
-        """Whether it is stored in single precision."""
         return bool(self.values.dtype == np.float32)
 
     def moment(self, given: str | date | np.datetime64) -> pd.Timestamp:
@@ -128,7 +127,6 @@ class Variable:
 
 
 def read_column(data: pd.DataFrame, name: Hashable) -> Variable:
-    """One column of the data, with its kind."""
     variable = Variable.of(get_column(data, name))
     return replace(variable, value_labels=value_labels_in(data, name))
 

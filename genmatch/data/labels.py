@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -16,7 +15,6 @@ ATTRIBUTES = ("column_names_to_labels", "variable_labels")
 # Where the command leaves the labels of codes, and where pandas.read_spss does.
 VALUE_LABELS, SPSS_VALUE_LABELS = "value_labels", "variable_value_labels"
 ValueLabels: TypeAlias = Mapping[Any, str]
-NO_LABELS: ValueLabels = MappingProxyType({})
 
 
 def value_labels_in(data: pd.DataFrame, name: Hashable) -> ValueLabels:
@@ -42,7 +40,6 @@ def codes_of(levels: Iterable[Hashable], labels: ValueLabels) -> dict[Hashable, 
 
 
 def labels_in(data: pd.DataFrame) -> dict[str, str]:
-    """The labels that came with the data."""
     return {
         str(name): label.strip()
         for key in ATTRIBUTES

@@ -1,4 +1,4 @@
-"""The missing-value policies: which rows stay, and what stands in for a gap."""
+"""The missing-value policies: which rows stay, and what stands in for a missing value."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, count, filterfalse
@@ -15,11 +15,11 @@ from genmatch_core.errors import DataError, Option
 Policy = Literal["raise", "drop", "indicator"]
 POLICIES = ("raise", "drop", "indicator")
 FILLED = "missing"
-Gaps = Mapping[Hashable, Flags]
+Unknown = Mapping[Hashable, Flags]
 
 
 def exclusions(
-    policy: Policy, essential: Gaps, required: Gaps, fillable: Gaps, treated: Flags
+    policy: Policy, essential: Unknown, required: Unknown, fillable: Unknown, treated: Flags
 ) -> pd.Series:
     """For each row that the policy drops, by position, the first column that it lacks."""
     drop = Option("missing", "drop")
@@ -31,15 +31,15 @@ def exclusions(
             raise DataError(f"{problem} Pass ", drop, " to leave those rows out.")
     if policy == "raise":
         fill = Option("missing", "indicator")
-        refuse_gaps(fillable, treated, "Pass ", drop, " to leave those rows out, or ", fill, ".")
+        refuse_missing(fillable, treated, "Pass ", drop, " to leave those rows out, or ", fill, ".")
     return _reasons({**essential, **required})
 
 
-def refuse_gaps(gaps: Gaps, treated: Flags, *way_out: str | Option) -> None:
-    """Raise if any column has a gap, counting the gaps in each group."""
+def refuse_missing(unknown: Unknown, treated: Flags, *way_out: str | Option) -> None:
+    """Raise if any column lacks values, and count those in each group."""
     counts = [
         f"{name!r} ({count_by_group(absent, treated)})"
-        for name, absent in gaps.items()
+        for name, absent in unknown.items()
         if absent.any()
     ]
     if counts:
@@ -47,11 +47,10 @@ def refuse_gaps(gaps: Gaps, treated: Flags, *way_out: str | Option) -> None:
 
 
 def filled_numbers(values: Floats) -> Floats:
-    """Numbers with their mean in each gap."""
-    gaps = np.isnan(values)
-    if gaps.all():
-        return np.zeros(len(values))
-    return np.where(gaps, np.nanmean(values), values) if gaps.any() else values
+    """Numbers with their mean in place of the missing, or zeros if all are."""
+    if not (unknown := np.isnan(values)).any():
+        return values
+    return np.where(unknown, 0.0 if unknown.all() else np.nanmean(values), values)
 
 
 def filled_level(levels: Iterable[Hashable]) -> str:
@@ -61,7 +60,7 @@ def filled_level(levels: Iterable[Hashable]) -> str:
 
 
 def filled_levels(variable: Variable) -> pd.Series:
-    """The levels in use, with one more for any gaps."""
+    """The levels in use, with one more for any missing values."""
     labels = variable.values.astype("category").cat.remove_unused_categories()
     if not labels.hasnans:
         return labels
@@ -69,8 +68,8 @@ def filled_levels(variable: Variable) -> pd.Series:
     return labels.cat.add_categories([filled]).fillna(filled)
 
 
-def _reasons(gaps: Gaps) -> pd.Series:
-    flags = np.array(list(gaps.values()))
+def _reasons(unknown: Unknown) -> pd.Series:
+    flags = np.array(list(unknown.values()))
     rows = np.flatnonzero(flags.any(axis=0))
-    reasons = np.array([f"missing {name}" for name in gaps], dtype=object)
+    reasons = np.array([f"missing {name}" for name in unknown], dtype=object)
     return pd.Series(reasons[flags[:, rows].argmax(axis=0)], index=rows, dtype=object)

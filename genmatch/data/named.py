@@ -9,7 +9,7 @@ import pandas as pd
 
 from genmatch.data.formula import Term
 from genmatch.data.kinds import Kind, Variable
-from genmatch.data.missing import filled_numbers, refuse_gaps
+from genmatch.data.missing import filled_numbers, refuse_missing
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Score, log_odds
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
@@ -42,9 +42,8 @@ class Named(NamedTuple):
         assert self.encoded is not None
         if not self.unknown.any():
             return self.encoded
-        return np.apply_along_axis(
-            filled_numbers, 0, np.where(self.unknown[:, None], np.nan, self.encoded)
-        )
+        columns = np.where(self.unknown, np.nan, self.encoded.T)
+        return np.column_stack([filled_numbers(column) for column in columns])
 
     def identities(self) -> list[pd.Series | Floats | Flags]:
         """Columns on which two units agree only if their values are the same."""
@@ -72,13 +71,10 @@ def look_up(sample: Sample, name: Hashable) -> Named:
         for columns in (sample.balance, sample.distance):
             if positions := columns.find(name):
                 values, term = columns.values[:, positions], term_named(sample, name)
-                if term is None:
-                    return Named(name, Kind.NUMBER, known, encoded=values)
-                inputs = [sample._variable(own) for own in term.variables]
-                kind = Kind.NUMBER
-                if any(one.kind in (Kind.DATE, Kind.DURATION) for one in inputs):
-                    kind = Kind.DURATION
-                if str(name) not in columns.names and np.isin(values, (0, 1)).all():
+                inputs = [sample._variable(own) for own in term.variables] if term else []
+                is_timed = any(one.kind in (Kind.DATE, Kind.DURATION) for one in inputs)
+                kind = Kind.DURATION if is_timed else Kind.NUMBER
+                if term and str(name) not in columns.names and np.isin(values, (0, 1)).all():
                     kind = Kind.LABEL
                 unknown = np.any([known, *(one.unknown for one in inputs)], axis=0)
                 return Named(name, kind, unknown, encoded=values)
@@ -88,7 +84,7 @@ def look_up(sample: Sample, name: Hashable) -> Named:
             return Named(name, Kind.NUMBER, known, encoded=scores)
     variable = sample._variable(name)
     if name not in sample.variables:
-        refuse_gaps(
+        refuse_missing(
             {name: variable.unknown},
             sample.treated,
             "Name it in ", Option("require"), " to drop those rows, or in ", Option("balance"),

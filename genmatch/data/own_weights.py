@@ -31,7 +31,6 @@ RAKED, MOST_RAKINGS = 1e-11, 1_000
 
 
 def counts_own_weights(sample: Sample) -> bool:
-    """Whether a match's own sample weight can change what it weighs."""
     return sample.conventions.own_weights and bool(np.ptp(sample.weights))
 
 

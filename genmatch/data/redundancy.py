@@ -13,7 +13,6 @@ CONSTANT = -1
 
 
 def correlation(values: Floats) -> Floats:
-    """The correlation matrix, with zeros for constant columns."""
     return correlation_and_sd(values)[0]
 
 

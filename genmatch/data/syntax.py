@@ -80,12 +80,10 @@ class Parser:
             for side in (left, right) if self.is_python and kind in (ast.BitOr, ast.BitAnd) else ():
                 if isinstance(side, ast.Constant):
                     side.kind = "logical"
-            is_comparison = issubclass(kind, ast.cmpop)
-            left = (
-                ast.Compare(left, [kind()], [right])
-                if is_comparison
-                else ast.BinOp(left, kind(), right)
-            )
+            if issubclass(kind, ast.cmpop):
+                left = ast.Compare(left, [kind()], [right])
+            else:
+                left = ast.BinOp(left, kind(), right)
         return left
 
     def operand(self) -> ast.expr:
@@ -146,12 +144,11 @@ def parts_of(call: ast.Call) -> tuple[str, list[ast.expr]]:
 
 
 def columns_in(node: ast.AST) -> Iterator[str]:
-    match node:
-        case ast.Name(name) if name not in CONSTANTS:
-            yield name.strip("`")
-        case ast.Call():
-            for child in (*parts_of(node)[1], *node.keywords):
-                yield from columns_in(child)
-        case _:
-            for inner in ast.iter_child_nodes(node):
-                yield from columns_in(inner)
+    if isinstance(node, ast.Name) and node.id not in CONSTANTS:
+        yield node.id.strip("`")
+    elif isinstance(node, ast.Call):
+        for child in (*parts_of(node)[1], *node.keywords):
+            yield from columns_in(child)
+    else:
+        for inner in ast.iter_child_nodes(node):
+            yield from columns_in(inner)

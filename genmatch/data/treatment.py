@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from genmatch.data.labels import NO_LABELS, ValueLabels, codes_of
+from genmatch.data.labels import ValueLabels, codes_of
 from genmatch_core.arrays import Flags
 from genmatch_core.errors import DataError, Option, listing
 
@@ -38,18 +38,10 @@ class Level(NamedTuple):
         return self.label if self.label == self.code else f"{self.label} ({self.code})"
 
 
-class Assignment(NamedTuple):
-    """Which rows are treated, and the two levels as a reader knows them."""
-
-    treated: Flags
-    treated_level: str
-    control_level: str
-
-
 def assignment_of(
-    column: pd.Series, treated: Hashable | None, labels: ValueLabels = NO_LABELS
-) -> Assignment:
-    """Split a two-level column of labels or codes. Missing rows are not treated."""
+    column: pd.Series, treated: Hashable | None, labels: ValueLabels
+) -> tuple[Flags, str, str]:
+    """Which rows are treated, and the names of that level and the other. Missing rows are not."""
     values = list(column.dropna().unique())
     # Values that differ only in spelling are one level.
     levels = {spelling(value): _level(value, labels) for value in reversed(values)}
@@ -62,11 +54,10 @@ def assignment_of(
     if treated is None:
         chosen, problem = _evident(levels)
     else:
+        given = spelling(treated)
         chosen = [spelling(value) for value in values if value == treated]
-        chosen += [key for key in levels if key == spelling(treated)]
-        chosen += [
-            key for key, level in levels.items() if spelling(treated) in map(spelling, level)
-        ]
+        chosen += [key for key in levels if key == given]
+        chosen += [key for key, level in levels.items() if given in map(spelling, level)]
         problem = f"{treated!r} is not a level, so it is not known which level"
     if not chosen:
         shown = [str(_level(value, labels)) for value in values] if labels else values
@@ -78,7 +69,7 @@ def assignment_of(
         )
     rows = column.isin([value for value in values if spelling(value) == chosen[0]])
     treated_level = levels.pop(chosen[0])
-    return Assignment(rows.to_numpy(bool), str(treated_level), str(*levels.values()))
+    return rows.to_numpy(bool), str(treated_level), str(*levels.values())
 
 
 def affirmative(words: Collection[object]) -> str | None:

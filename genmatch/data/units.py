@@ -44,7 +44,6 @@ class Units:
         require: list[Hashable],
         policy: Policy,
     ) -> Self:
-        """Apply the missing-value policy."""
         assignment, weights = read_column(data, treatment), weights_in(data, sample_weights)
         # A level is named as the data spell it, even if it is a date.
         levels = assignment.values
@@ -67,16 +66,9 @@ class Units:
                 *([" Try ", Option("missing", "indicator"), "."] if policy == "drop" else []),
             )
         kept = weights[rows]
-        return cls(
-            rows=rows,
-            treated=treated[rows],
-            weights=kept / kept.mean() if np.ptp(kept) else np.ones(len(rows)),
-            excluded=excluded,
-            treated_level=names[0],
-            control_level=names[1],
-            n_excluded_treated=int(treated[lost].sum()),
-            n_excluded_controls=int((~treated & ~assignment.unknown)[lost].sum()),
-        )
+        weights = kept / kept.mean() if np.ptp(kept) else np.ones(len(rows))
+        n_lost = int(treated[lost].sum()), int((~treated & ~assignment.unknown)[lost].sum())
+        return cls(rows, treated[rows], weights, excluded, names[0], names[1], *n_lost)
 
     def take(self, units: Ints) -> Self:
         weights = self.weights[units] / self.weights[units].mean()

@@ -76,9 +76,8 @@ class Value:
         if self.labels:
             return codes_of(levels, self.labels)
         numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce")
-        return self.truths or (
-            dict(zip(levels, numbers, strict=True)) if numbers.notna().all() else {}
-        )
+        spelled = dict(zip(levels, numbers, strict=True)) if numbers.notna().all() else {}
+        return self.truths or spelled
 
     def refusal(self, problem: str) -> TypeError:
         what = f"is {self.type}" if self.type in (Type.TEXT, Type.LIST) else f"holds {self.type}"
@@ -163,11 +162,10 @@ def compare(test: Callable[[Any, Any], Any], left: Value, right: Value) -> Value
     """A comparison, which is missing where either side is."""
     if left.is_na or right.is_na:
         raise TypeError("a comparison with NA is always missing. Write is.na(x).")
-    if left.is_constant and not right.is_constant:
-        first, second = reversed(_comparable(right, left, test in (operator.eq, operator.ne)))
-    else:
-        first, second = _comparable(left, right, test in (operator.eq, operator.ne))
-    return logical(test(first, second), missing=pd.isna(left.data) | pd.isna(right.data))
+    order = -1 if left.is_constant and not right.is_constant else 1
+    column, other = (left, right)[::order]
+    sides = _comparable(column, other, test in (operator.eq, operator.ne))[::order]
+    return logical(test(*sides), missing=pd.isna(left.data) | pd.isna(right.data))
 
 
 def logical(truth: Any, missing: Any = False) -> Value:

@@ -46,22 +46,13 @@ class Limit(NamedTuple):
 class Constraints:
     """Which pairs of a sample's units are allowed.
 
-    Attributes
-    ----------
-    supports, eligible
-        The units on each named column's common support, and those on all of them.
-    strata
-        Each unit's exact stratum.
-    calipers, caliper_values, limits
-        The rules on differences, with a column and a limit for each.
-    forbidden
-        Pairs of units, the treated one first.
+    `eligible` units are on all `supports`. Each of the `calipers` has a column in `caliper_values`,
+    and an entry in `limits`.
     """
 
     def __init__(self, sample: Sample, options: MatchOptions) -> None:
         options = options.by_column(sample)
-        self.supports = _supports(sample, options)
-        self.eligible = _on_all(sample, self.supports)
+        self.supports, self.eligible = _supports(sample, options)
         self.exact_names = list(dict.fromkeys([*as_list(options.exact), *sample.exact]))
         agreed = [*exact_columns(sample, self.exact_names), *sample.set_apart]
         self.strata = number_distinct(agreed, len(sample))
@@ -119,9 +110,7 @@ class Constraints:
             levels = number_distinct([self.strata, rule.values], len(treated))
             return bool(np.isin(levels[treated], levels[~treated]).any())
         sought = rule.values if rule.when_seeking is None else rule.when_seeking
-        return bool(
-            max(sought.max() - rule.values.min(), rule.values.max() - sought.min()) > rule.limit
-        )
+        return max(sought.max() - rule.values.min(), rule.values.max() - sought.min()) > rule.limit
 
     def _calipers(self, sample: Sample, options: MatchOptions) -> list[Limit]:
         calipers, on_missing = [], []
@@ -151,15 +140,14 @@ class Constraints:
 def named_widths(options: MatchOptions) -> Iterator[tuple[str, Hashable, Width]]:
     """Each caliper's option, column and width, once `by_column` has named the columns."""
     for option in ("caliper", "raw_caliper"):
-        if (widths := getattr(options, option)) is not None:
-            for name, width in widths.items():
-                if not isinstance(width, tuple | list):
-                    yield option, name, width
-                elif option == "caliper":
-                    raise OptionError(
-                        Option(option), f" on {name!r} takes one number, in SDs. Give a low and a ",
-                        "high end in the column's own units, with ", Option("raw_caliper"), ".",
-                    )  # fmt: skip
+        for name, width in () if (widths := getattr(options, option)) is None else widths.items():
+            if not isinstance(width, tuple | list):
+                yield option, name, width
+            elif option == "caliper":
+                raise OptionError(
+                    Option(option), f" on {name!r} takes one number, in SDs. Give a low and a ",
+                    "high end in the column's own units, with ", Option("raw_caliper"), ".",
+                )  # fmt: skip
 
 
 def named_windows(options: MatchOptions) -> Iterator[tuple[Hashable, Window]]:
@@ -208,9 +196,8 @@ def locate_pairs(sample: Sample, treated: Iterable[Hashable], controls: Iterable
                 f"The labels {listing(ambiguous)} each mean several rows. "
                 "Give each row its own, with data.reset_index()."
             )
-        found.append(
-            np.append(np.flatnonzero(group)[~repeated], -1)[ids[~repeated].get_indexer(wanted)]
-        )
+        units = np.append(np.flatnonzero(group)[~repeated], -1)
+        found.append(units[ids[~repeated].get_indexer(wanted)])
     return np.column_stack(found)
 
 
@@ -248,21 +235,12 @@ def forbidden_units(sample: Sample, forbidden: LabelPairs | None) -> Ints:
 
 
 def on_support(sample: Sample, options: MatchOptions) -> Flags:
-    """The units on the common support."""
-    options = replace(options, caliper=None, raw_caliper=None).by_column(sample)
-    return _on_all(sample, _supports(sample, options))
+    return _supports(sample, replace(options, caliper=None, raw_caliper=None).by_column(sample))[1]
 
 
-def support_columns(options: MatchOptions) -> list[Hashable]:
-    """The columns of the common support, once `by_column` has named them."""
-    return [] if options.common_support is False else as_list(options.common_support)
-
-
-def _supports(sample: Sample, options: MatchOptions) -> dict[Hashable, Flags]:
-    return {name: _supported(sample, name) for name in support_columns(options)}
-
-
-def _on_all(sample: Sample, supports: Mapping[Hashable, Flags]) -> Flags:
+def _supports(sample: Sample, options: MatchOptions) -> tuple[dict[Hashable, Flags], Flags]:
+    """The units on each named column's common support, and those on all of them."""
+    supports = {name: _supported(sample, name) for name in as_list(options.common_support or None)}
     inside, narrowing = np.ones(len(sample), dtype=bool), []
     for name, supported in supports.items():
         if (inside & ~supported).any():
@@ -271,7 +249,7 @@ def _on_all(sample: Sample, supports: Mapping[Hashable, Flags]) -> Flags:
     if narrowing and len(np.unique(sample.treated[inside])) < 2:
         columns = listing(sorted(narrowing))
         raise DataError(f"No unit can be matched: the groups have no common support on {columns}.")
-    return inside
+    return supports, inside
 
 
 def _supported(sample: Sample, name: Hashable) -> Flags:
@@ -279,9 +257,8 @@ def _supported(sample: Sample, name: Hashable) -> Flags:
     named, groups = look_up(sample, name), (sample.treated, ~sample.treated)
     if named.kind == Kind.ID:
         named.require_order("common_support")
-    levels = number_distinct(
-        named.identities() if named.is_unordered else [named.unknown], len(sample)
-    )
+    labels = named.identities() if named.is_unordered else [named.unknown]
+    levels = number_distinct(labels, len(sample))
     inside: Flags = np.isin(levels, np.intersect1d(levels[groups[0]], levels[groups[1]]))
     if named.is_unordered:
         return inside

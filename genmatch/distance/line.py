@@ -23,6 +23,11 @@ class Runs(NamedTuple):
     limits: Floats
     starts: Ints
 
+    @property
+    def size(self) -> int:
+        """Its count of numbers, by which a light kernel decides whether to compile."""
+        return sum(part.size for part in self)
+
 
 def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
     """The seekers and the partners that single matches without replacement pair by probability.
@@ -35,7 +40,7 @@ def pairs_on_line(problem: Problem, scores: Floats) -> tuple[Ints, Ints] | None:
     (units, runs), found = lined_up, []
     mates, is_closest = np.full(len(units), -1), problem.options.order == "closest"
     # Closest pair first makes the same pairs whichever group seeks.
-    if is_closest and not _join_neighbours(*runs, mates):
+    if is_closest and not _join_neighbours(runs, mates):
         return None
     for treated_seek in problem.directions:
         seeks = problem.sample.treated[units] == treated_seek
@@ -69,9 +74,8 @@ def _lined_up(problem: Problem, scores: Floats) -> tuple[Ints, Runs] | None:
     treated = problem.sample.treated
     if is_tied.any():
         levels = np.append(0, np.cumsum(~is_tied))
-        units = units[
-            np.argsort((2 * levels + treated[units]) * len(scores) + problem.ranks[units])
-        ]
+        keys = (2 * levels + treated[units]) * len(scores) + problem.ranks[units]
+        units = units[np.argsort(keys)]
     starts = np.flatnonzero(np.r_[True, ~is_tied | np.diff(treated[units]), True])
     first = units[starts[:-1]]
     rules = constraints.strata[first], constraints.caliper_values[first], constraints.limits
@@ -85,45 +89,24 @@ def _in_turns(runs: Runs, offered: Ints, turns: Ints, mates: Ints) -> bool:
         return False
     homes = np.repeat(np.arange(len(runs.scores)), np.diff(runs.starts))[turns]
     # Places count from 1 among the offered runs, which leaves one for nothing at either end.
-    places, offered = offered.searchsorted(homes), np.r_[-1, offered, -1]
-    taken = np.full(len(turns), -1)
-    is_clear = _take_nearest(
-        runs.scores,
-        runs.strata,
-        runs.values,
-        runs.limits,
-        runs.starts,
-        offered,
-        homes,
-        places,
-        taken,
-    )
-    mates[turns] = taken
-    return bool(is_clear)
+    seekers = np.column_stack([turns, homes, offered.searchsorted(homes)])
+    return bool(_take_nearest(runs, np.r_[-1, offered, -1], seekers, mates))
 
 
 @light_kernel
-def _take_nearest(
-    scores: Floats,
-    strata: Ints,
-    values: Floats,
-    limits: Floats,
-    starts: Ints,
-    offered: Ints,
-    homes: Ints,
-    places: Ints,
-    taken: Ints,
-) -> bool:
-    """Fill `taken`, for seekers in runs `homes` just above `places`. False if two runs tie."""
+def _take_nearest(runs: Runs, offered: Ints, seekers: Ints, mates: Ints) -> bool:
+    """Fill `mates` for rows of a seeker, its run and the place below that. False if two runs tie."""
+    scores, _, strata, values, limits, starts = runs
     free = starts[:-1].copy()
     # A used-up place points on to its neighbour: downwards in one row, and upwards in the other.
     onward = np.empty((2, len(offered)), dtype=np.int64)
     for place in range(len(offered)):
         onward[0, place] = onward[1, place] = place
-    for turn in range(len(homes)):
-        home, best, least = homes[turn], 0, np.inf
+    for turn in range(len(seekers)):
+        seeker, home, below = seekers[turn, 0], seekers[turn, 1], seekers[turn, 2]
+        best, least = 0, np.inf
         for side in range(2):
-            place = places[turn] + side
+            place = below + side
             while onward[side, place] != place:
                 onward[side, place] = onward[side, onward[side, place]]
                 place = onward[side, place]
@@ -139,7 +122,7 @@ def _take_nearest(
                     best, least = place, gap
         if best:
             run = offered[best]
-            taken[turn] = free[run]
+            mates[seeker] = free[run]
             free[run] += 1
             if free[run] == starts[run + 1]:
                 onward[0, best], onward[1, best] = best - 1, best + 1
@@ -147,16 +130,9 @@ def _take_nearest(
 
 
 @light_kernel
-def _join_neighbours(
-    scores: Floats,
-    treated: Flags,
-    strata: Ints,
-    values: Floats,
-    limits: Floats,
-    starts: Ints,
-    mates: Ints,
-) -> bool:
+def _join_neighbours(runs: Runs, mates: Ints) -> bool:
     """Fill `mates` from a heap of neighbouring runs. False if a tie makes the order unclear."""
+    scores, treated, strata, values, limits, starts = runs
     n_runs, free = len(scores), starts[:-1].copy()
     before, after = np.arange(-1, n_runs - 1), np.arange(1, n_runs + 1)
     heap = [

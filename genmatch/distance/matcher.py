@@ -53,14 +53,8 @@ class Direction:
         self.problem, self.space, self.treated_seek = problem, space, treated_seek
         self.partner_noun = "control" if treated_seek else "treated unit"
         seekers, partners = map(problem.cells_of_group, (treated_seek, not treated_seek))
-        self.index = Index(
-            problem.points(space, treated_seek),
-            seekers,
-            partners,
-            is_late=is_late,
-            many_metrics=many_metrics,
-        )
-        index, constraints = self.index, problem.constraints
+        points, constraints = problem.points(space, treated_seek), problem.constraints
+        self.index = index = Index(points, seekers, partners, is_late, many_metrics)
         in_stratum = index.supply.under_node[index.queries.strata]
         self._in_strata = np.flatnonzero(in_stratum >= problem.options.fewest_matches)
         self._require_few_matches()
@@ -79,10 +73,10 @@ class Direction:
         """By cell, the first constraint that leaves it too few matches."""
         constraints, n_matches = self.problem.constraints, self.problem.options.fewest_matches
         none = f"no {self.partner_noun}" if n_matches == 1 else f"too few {self.partner_noun}s"
-        reasons = pd.Series(None, index=np.arange(len(self.index.seekers)), dtype=object)
-        reasons[:] = (
+        in_stratum = (
             f"{none} in its exact stratum of {', '.join(map(str, constraints.exact_names))}"
         )
+        reasons = pd.Series(in_stratum, index=np.arange(len(self.index.seekers)), dtype=object)
         lost = np.setdiff1d(self._in_strata, self.matchable)
         reasons[lost] = f"{none} outside its forbidden pairs"
         for n_calipers, caliper in enumerate(constraints.calipers):
@@ -128,11 +122,11 @@ class Direction:
         return np.column_stack([which[rows], columns, np.ones_like(rows)])
 
     def assign(self, block: Block, lanes: range, links: Ints) -> Ints:
-        """Without replacement: by lane and by `ranked_seekers`, a row of partners or of −1."""
+        """Without replacement: by lane and by seeker in turn, a row of partners or of −1."""
         options, index = self.problem.options, self.index
         if options.order == "optimal":
             return self.optimal.assign(block, lanes)
-        seekers, partners, units = self._units
+        seekers, partners, units = self.units
         task = partial(
             match_greedily, index.tree, index.queries, index.supply, block, units, links,
             np.array(lanes), options.n_matches, options.order == "closest", self._pool(block),
@@ -142,13 +136,9 @@ class Direction:
         chosen = stoppable(task, work, index.is_late)
         return np.where(chosen < 0, -1, partners[chosen])
 
-    @property
-    def ranked_seekers(self) -> Ints:
-        return self._units[0]
-
     @cached_property
     def optimal(self) -> Bipartite:
-        seekers, partners, units = self._units
+        seekers, partners, units = self.units
         ranked = partners[np.argsort(units.ranks)]
         points = self.problem.points(self.space, self.treated_seek)
         return Bipartite(
@@ -187,11 +177,11 @@ class Direction:
     def _within(self, which: Ints, n_calipers: int) -> Ints:
         limits = self.problem.constraints.limits.copy()
         limits[n_calipers:] = np.inf
-        need = self.problem.options.fewest_matches
-        return self.index.can_have(need, which, limits)
+        return self.index.can_have(self.problem.options.fewest_matches, which, limits)
 
     @cached_property
-    def _units(self) -> tuple[Ints, Ints, Units]:
+    def units(self) -> tuple[Ints, Ints, Units]:
+        """The seekers in turn, the partners point by point, and both as the kernel takes them."""
         cells, ranks, index = self.problem.cells, self.problem.ranks, self.index
         seekers, owners = cells.members(index.seekers[self.matchable])
         turns = self.problem.turns(seekers)
@@ -218,11 +208,9 @@ class Matcher:
         is_late: Callable[[], bool] = never,
         many_metrics: bool = False,
     ) -> None:
-        self.problem, self.space = problem, space
-        self.factors = problem.factors
+        self.problem, self.space, self.factors = problem, space, problem.factors
         self.directions = [
-            Direction(problem, self.space, seek, is_late, many_metrics)
-            for seek in problem.directions
+            Direction(problem, space, seek, is_late, many_metrics) for seek in problem.directions
         ]
         cells = [direction.index.seekers[direction.matchable] for direction in self.directions]
         self.n_matchable = int(problem.cells.counts[np.concatenate(cells)].sum())
@@ -242,13 +230,9 @@ class Matcher:
     ) -> tuple[Ints, Ints, Floats, Ints]:
         """Without replacement: some lanes' seekers, partners and weights, and where each starts."""
         sample, directions = self.problem.sample, zip(self.directions, links, strict=True)
-        chosen = [
-            one.assign(block, lanes, listed) for one, listed in directions if len(one.matchable)
-        ]
-        ranked = np.concatenate(
-            [one.ranked_seekers for one in self.directions if len(one.matchable)]
-        )
-        partners = np.concatenate(chosen, axis=1)
+        active = [(one, listed) for one, listed in directions if len(one.matchable)]
+        partners = np.hstack([one.assign(block, lanes, listed) for one, listed in active])
+        ranked = np.concatenate([one.units[0] for one, _ in active])
         starts, found = offsets((partners >= 0).sum(axis=(1, 2))), partners[:, :, 0] >= 0
         seekers, partners = np.broadcast_to(ranked, found.shape)[found], partners[found]
         is_pair = partners >= 0
@@ -273,16 +257,11 @@ class Matcher:
     def linked_matchings(self, links: Ints, first_lane: int, starts: Ints) -> Matchings:
         """With replacement: some lanes' pairs, which begin at `starts`."""
         problem, cells = self.problem, self.problem.cells
+        listed = partial(list_pairs, links, cells.mass, first_lane=first_lane, starts=starts)
         if self.factors is None:
-            pairs = list_pairs(
-                links, cells.mass, cells.first, problem.cell_is_treated, first_lane, starts
-            )
-            return Matchings.from_pairs(starts, *pairs)
+            return Matchings.from_pairs(starts, *listed(cells.first, problem.cell_is_treated))
         # Calling every cell treated lists the pairs by role, with the seeker first.
-        numbers, everyone = np.arange(len(cells)), np.ones(len(cells), dtype=bool)
-        seekers, partners, weights = list_pairs(
-            links, cells.mass, numbers, everyone, first_lane, starts
-        )
+        seekers, partners, weights = listed(np.arange(len(cells)), np.ones(len(cells), dtype=bool))
         return self._tilted(cells, seekers, partners, weights, starts)
 
     def _tilted(

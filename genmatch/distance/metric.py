@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from genmatch.data.redundancy import CONSTANT, semidefinite_cholesky
 from genmatch.data.sample import Sample
-from genmatch.distance.space import ALL_BASES, Basis, Space, basis_transform, ranks_among
+from genmatch.distance.space import Basis, Space, basis_transform, ranks_among
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Option, OptionError, listing, unknown_name
 from genmatch_core.options import require_choice, require_non_negative
@@ -49,7 +49,7 @@ class Metric:
         units: Flags | None = None,
     ) -> Self:
         """Check the user's options, and fit the basis to some of the sample's units."""
-        require_choice("basis", basis, ALL_BASES)
+        require_choice("basis", basis, get_args(Basis))
         if tie_tolerance is not None:
             require_non_negative("tie_tolerance", tie_tolerance)
         weights = distance_weights(sample, metric_weights)
@@ -78,7 +78,6 @@ class Metric:
 
     @property
     def weights(self) -> pd.Series | pd.DataFrame:
-        """The weights' `values`, under the `names` of their columns."""
         return labelled(self.names, self.values)
 
 

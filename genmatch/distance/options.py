@@ -40,8 +40,6 @@ class RuleKeywords(TypedDict, total=False):
 
 
 class MatchKeywords(RuleKeywords, total=False):
-    """The same for `MatchOptions`."""
-
     n_matches: int
     min_matches: int | None
     replace: bool
@@ -91,9 +89,7 @@ class PairRules:
         """The same rules, naming the columns that one number, or True, stands for."""
         if self.caliper is None and self.raw_caliper is None and self.common_support is False:
             return self
-        every: list[Hashable] = list(
-            dict.fromkeys([*sample.covariates.sources, *sample.distance.sources])
-        )
+        every = as_list(dict.fromkeys([*sample.covariates.sources, *sample.distance.sources]))
 
         def widths(caliper: Caliper) -> Caliper:
             if caliper is None or isinstance(caliper, Mapping | pd.Series):
@@ -176,6 +172,5 @@ class MatchOptions(PairRules):
 
 
 def match_options(keywords: Mapping[str, Any]) -> MatchOptions:
-    """Those of some keywords that say who is matched to whom."""
     own = (field.name for field in fields(MatchOptions))
     return MatchOptions(**{name: keywords[name] for name in own if name in keywords})

@@ -19,14 +19,11 @@ from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
 from genmatch.distance.table import entries
-from genmatch_core.arrays import Flags, Floats, Ints, offsets
+from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError
 
 if TYPE_CHECKING:
     from genmatch.distance.neighbours.index import Points
-
-# Searching among fewer values than this is quicker than ordering the rows.
-FEW_LEVELS = 8
 
 
 class Problem:
@@ -148,7 +145,8 @@ def tie_ranks(sample: Sample, seed: int = 0) -> Ints:
     salts = hash_array(texts, categorize=False)
     of_values = np.zeros(len(sample), dtype=np.uint64)
     for at in np.flatnonzero(counted):
-        of_values += hash_array(_levels(covariates.values[:, at]).astype(np.uint64) + salts[at])
+        levels = np.unique(covariates.values[:, at], return_inverse=True)[1]
+        of_values += hash_array(levels.astype(np.uint64) + salts[at])
     order = np.argsort(of_values)
     if not np.diff(of_values[order]).all():
         ids = sample.ids
@@ -187,14 +185,3 @@ def axis_order(sample: Sample) -> Ints:
     first_names = pd.Series(sample.covariates.names, dtype=object).groupby(originals).min()
     of_covariates = first_names.drop(CONSTANT, errors="ignore").argsort().to_numpy()
     return np.append(of_covariates, np.arange(len(of_covariates), len(names)))
-
-
-def _levels(column: Floats) -> Ints:
-    """Each value's place among the distinct ones."""
-    rising = np.sort(column)
-    is_new = rising[1:] != rising[:-1]
-    if np.count_nonzero(is_new) < FEW_LEVELS:
-        return rising[1:][is_new].searchsorted(column, side="right")
-    levels = np.empty(len(column), dtype=np.int64)
-    levels[column.argsort()] = offsets(is_new)
-    return levels

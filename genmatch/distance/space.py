@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Basis = Literal["mahalanobis", "standardized", "cholesky", "rank", "euclidean"]
 # A search takes only these.
 BASES = ("mahalanobis", "standardized", "cholesky")
-ALL_BASES = (*BASES, "rank", "euclidean")
 
 
 def basis_transform(values: Floats, weights: Floats, basis: Basis) -> Floats:
@@ -85,7 +84,6 @@ class Space:
         return cls(projected(values, centre, transform), 2 * EPSILON * noise)
 
     def euclidean(self, tie_radius: float = 0.0) -> "Block":
-        """The block whose only metric is this space's own."""
         from genmatch.distance.neighbours.metrics import euclidean  # It starts numba.
 
         return euclidean(self.noise, tie_radius)

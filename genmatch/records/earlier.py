@@ -18,14 +18,8 @@ def upgraded(stored: Json) -> Json:
         stored["units"] = None
         if stored["search"] or stored["optimised"]:
             stored["design"], stored["options"]["measure"] = "genetic", stored["optimised"]
-    conventions = Conventions(
-        own_weights=not is_first and stored["sample"]["own_weights"],
-        exact_shares=False,
-        canonical=False,
-        cuts_every_column=False,
-        current_encoding=False,
-        shortlists=not is_first,
-    )
+    own_weights = not is_first and stored["sample"]["own_weights"]
+    conventions = Conventions.of_early_releases(own_weights, shortlists=not is_first)
     return {**stored, "conventions": vars(conventions)}
 
 

@@ -15,12 +15,7 @@ from genmatch.data.kinds import Kind
 from genmatch.data.named import Named, has_finite, look_up
 from genmatch.data.rounding import as_decimals
 from genmatch.data.sample import Sample
-from genmatch.distance.constraints import (
-    forbidden_units,
-    named_widths,
-    named_windows,
-    support_columns,
-)
+from genmatch.distance.constraints import forbidden_units, named_widths, named_windows
 from genmatch.distance.options import MatchOptions
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import EPSILON, Flags, Floats, Ints
@@ -42,7 +37,7 @@ class Audit:
         options = options.by_column(sample)
         self.exact([*as_list(options.exact), *sample.exact])
         supported = np.ones(len(sample), dtype=bool)
-        for name in support_columns(options):
+        for name in as_list(options.common_support or None):
             supported &= self._supported(look_up(sample, name))
             _refuse(~supported & (pairing.unit_weights > 0), f"the common support on {name!r}")
         for option, name, given in named_widths(options):

@@ -6,6 +6,7 @@ Stored runs that hold no units rely on how this settles equal totals.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from genmatch.distance.assignment.auction import auction
 from genmatch_core.arrays import Flags, Floats, Ints, offsets
@@ -24,16 +25,11 @@ class Edges(NamedTuple):
     columns: Ints
     distances: Floats
 
-    @property
-    def costs(self) -> Floats:
-        return whole_costs(self.distances)
 
-
-def whole_costs(distances: Floats, *, in_place: bool = False) -> Floats:
-    costs = np.multiply(
-        distances, COST_STEPS / (distances.max() or 1), out=distances if in_place else None
-    )
-    return np.rint(costs, out=costs)
+def whole_costs(distances: Floats) -> Floats:
+    """Round distances, in place."""
+    distances *= COST_STEPS / (distances.max() or 1)
+    return np.rint(distances, out=distances)
 
 
 def blocks_of(rows: Ints, columns: Ints) -> Ints:
@@ -51,7 +47,7 @@ def pairs_among_all(one: Floats, other: Floats, n_matches: int) -> tuple[Ints, I
     from scipy.optimize import linear_sum_assignment
 
     distances = _all_distances(np.repeat(one, n_matches, axis=0), other.T.copy())
-    slots, columns = linear_sum_assignment(whole_costs(distances, in_place=True))
+    slots, columns = linear_sum_assignment(whole_costs(distances))
     return slots // n_matches, columns
 
 
@@ -61,7 +57,7 @@ def pairs_by_auction(one: Floats, other: Floats, abandoned: Flags) -> tuple[Ints
         return pairs_by_auction(other, one, abandoned)[::-1]
     costs = _all_distances(np.vstack([one, one[:1]]), other.T.copy())
     costs[-1] = 0
-    holders = auction(whole_costs(costs, in_place=True), COST_STEPS / 16, abandoned)
+    holders = auction(whole_costs(costs), COST_STEPS / 16, abandoned)
     taken = np.flatnonzero(holders < len(one))
     return holders[taken], taken
 
@@ -86,7 +82,9 @@ def _all_distances(points: Floats, others_by_axis: Floats) -> Floats:
 
 def pairs_along(edges: Edges, running: Flags, n_matches: int) -> tuple[Ints, Ints]:
     """The same along some edges, for the rows that are still running."""
-    gains = COST_STEPS * (min(len(running) * n_matches, edges.columns.max()) + 2) - edges.costs
+    gains = COST_STEPS * (min(len(running) * n_matches, edges.columns.max()) + 2) - whole_costs(
+        edges.distances.copy()
+    )
     live = running[edges.rows]
     slots = (edges.rows[live, None] * n_matches + np.arange(n_matches)).ravel()
     columns = np.repeat(edges.columns[live], n_matches)
@@ -96,7 +94,7 @@ def pairs_along(edges: Edges, running: Flags, n_matches: int) -> tuple[Ints, Int
 
 def stars_along(edges: Edges) -> tuple[Ints, Ints]:
     """The edges of a full matching, as `stars.cover` defines it, with ties left unspread."""
-    rows, columns, costs = edges.rows, edges.columns, edges.costs
+    rows, columns, costs = edges.rows, edges.columns, whole_costs(edges.distances.copy())
     nearest = [_cheapest_edges(ends, costs) for ends in (rows, columns)]
     savings = costs[nearest[0][rows]] + costs[nearest[1][columns]] - costs
     # The half step prefers more and smaller sets among equally good covers.
@@ -136,21 +134,14 @@ def _heaviest_matching(rows: Ints, columns: Ints, gains: Floats) -> tuple[Ints, 
     order, starts = np.argsort(blocks, kind="stable"), np.unique(offsets(np.bincount(blocks)))
     found = []
     for block in np.split(order, starts[1:-1]):
-        own_rows, at_row = _compact(rows[block])
-        own_columns, at_column = _compact(columns[block])
+        at_row, own_rows = pd.factorize(rows[block], sort=True)
+        at_column, own_columns = pd.factorize(columns[block], sort=True)
         shape = len(own_rows), len(own_columns)
         is_dense = shape[0] * shape[1] <= max(SMALL_BLOCK, len(block) / DENSE_SHARE)
         one, other = (_dense if is_dense else _sparse)(at_row, at_column, gains[block], shape)
         found.append((own_rows[one], own_columns[other]))
-    matched_rows, matched_columns = map(np.concatenate, zip(*found, strict=True))
+    matched_rows, matched_columns = np.hstack(found)
     return matched_rows, matched_columns
-
-
-def _compact(ends: Ints) -> tuple[Ints, Ints]:
-    """The distinct values, and each entry's position among them."""
-    shifted = ends - ends.min()
-    present = np.bincount(shifted) > 0
-    return np.flatnonzero(present) + ends.min(), (np.cumsum(present) - 1)[shifted]
 
 
 def _dense(rows: Ints, columns: Ints, gains: Floats, shape: tuple[int, int]) -> tuple[Ints, Ints]:

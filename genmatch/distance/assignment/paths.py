@@ -43,12 +43,12 @@ class Flow(NamedTuple):
 class Search(NamedTuple):
     """The state of Dijkstra's algorithm. Marks hold the number of the search that last came by."""
 
-    column_marks: Ints
-    lengths: Floats
-    entries: Ints  # by column: the entry through which it was reached, and that entry's row
-    parents: Ints
+    lengths: Floats  # by column
     row_marks: Ints
     arcs: Ints  # by row: the arc through which it was reached, or −1 for the source
+    column_marks: Ints
+    entries: Ints  # by column: the entry through which it was reached, and that entry's row
+    parents: Ints
     settled: Ints
     heap: Ints
     places: Ints  # each column's place in the heap
@@ -144,9 +144,7 @@ def _add(flow: Flow, row: int, column: int, distance: float, amount: int) -> Non
         flow.heads[-1] = flow.nexts[arc]
         flow.nexts[arc] = flow.heads[column]
         flow.heads[column] = arc
-        flow.rows[arc] = row
-        flow.columns[arc] = column
-        flow.distances[arc] = distance
+        flow.rows[arc], flow.columns[arc], flow.distances[arc] = row, column, distance
     flow.amounts[arc] += amount
     flow.room[column] -= amount
     if not flow.amounts[arc]:

@@ -43,18 +43,15 @@ def transport(
     costs its penalty. All must be multiples of one step, so that their sums are exact.
     """
     n_rows, n_columns = len(needs), len(room)
-    flow = _no_flow(needs, room, prices)
-    search = Search(
-        lengths=np.zeros(n_columns),
-        row_marks=np.zeros(n_rows, dtype=np.int64),
-        arcs=np.zeros(n_rows, dtype=np.int64),
-        **{
-            name: np.zeros(n_columns, dtype=np.int64)
-            for name in ("column_marks", "entries", "parents", "settled", "heap", "places")
-        },
+    n_arcs = min(needs.sum(), room.sum()) + 2
+    arcs = *np.zeros((3, n_arcs), dtype=np.int64), np.zeros(n_arcs)
+    chains = np.arange(1, n_arcs + 1), np.append(np.full(n_columns, -1), 0)
+    flow = Flow._make([*arcs, *chains, needs.copy(), room.copy(), prices.copy()])
+    by_row, by_column = (
+        np.zeros((2, n_rows), dtype=np.int64),
+        np.zeros((6, n_columns), dtype=np.int64),
     )
-    shelf = _Shelf(n_rows)
-    mark = 0
+    search, shelf, mark = Search(np.zeros(n_columns), *by_row, *by_column), _Shelf(n_rows), 0
     n_opt_outs, stale = np.zeros(n_rows, dtype=np.int64), np.ones(n_rows, dtype=bool)
     while flow.waiting.any():
         lengths = np.minimum(FIRST_LENGTH << (n_opt_outs + 1) // 2, n_columns + 1)
@@ -78,21 +75,6 @@ def transport(
 def heed(abandoned: Flags) -> None:
     if abandoned[0]:
         raise OutOfTimeError
-
-
-def _no_flow(needs: Ints, room: Ints, prices: Floats) -> Flow:
-    n_arcs = min(needs.sum(), room.sum()) + 2
-    return Flow(
-        rows=np.zeros(n_arcs, dtype=np.int64),
-        columns=np.zeros(n_arcs, dtype=np.int64),
-        amounts=np.zeros(n_arcs, dtype=np.int64),
-        distances=np.zeros(n_arcs),
-        nexts=np.arange(1, n_arcs + 1),
-        heads=np.append(np.full(len(room), -1), 0),
-        waiting=needs.copy(),
-        room=room.copy(),
-        prices=prices.copy(),
-    )
 
 
 class _Shelf:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genmatch.distance.neighbours.links import MASK, PARTNER, SEEKER
-from genmatch.distance.neighbours.metrics import Block
+from genmatch.distance.neighbours.metrics import Block, tie_cutoff
 from genmatch.distance.neighbours.pool import Pool, fill, scan, set_free
 from genmatch.distance.neighbours.tree import PARENT, Tree
 from genmatch.distance.neighbours.walk import (
@@ -15,7 +15,6 @@ from genmatch.distance.neighbours.walk import (
     exact_distance,
     find_nearest,
     new_scratch,
-    tie_cutoff,
 )
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
@@ -65,14 +64,11 @@ class Greedy(NamedTuple):
 def _list_nearest(state: Greedy, links: Ints, lane: int) -> None:
     link, n_listed = 0, 0
     for query in range(len(state.queries.points)):
-        first = n_listed
         while link < len(links) and links[link, SEEKER] == query:
-            state.points[n_listed] = links[link, PARTNER]
+            # Many are taken before anyone needs their distances, so −1 marks those as unknown.
+            state.points[n_listed], state.distances[n_listed] = links[link, PARTNER], -1.0
             n_listed += links[link, MASK] >> lane & 1
             link += 1
-        # Many are taken before anyone needs their distances.
-        for entry in range(first, n_listed):
-            state.distances[entry] = -1.0
         state.starts[query + 1] = n_listed
         state.n_refilled[query] = 0
 
@@ -81,14 +77,12 @@ def _list_nearest(state: Greedy, links: Ints, lane: int) -> None:
 def _choose(state: Greedy, query: int, points: Ints, distances: Floats, lane: int) -> Choice:
     """Of some points, the nearest with a unit left (−1 if none), and the least distance."""
     counts, units, block = state.supply.at_point, state.units, state.block
-    coordinates, here = state.tree.points, state.queries.points[query]
+    table, here = state.tree.points, state.queries.points[query]
     chosen, least, runner_up = -1, np.inf, np.inf
     for entry in range(len(points)):
         if counts[points[entry]]:
             if distances[entry] < 0:
-                distances[entry] = exact_distance(
-                    coordinates, points[entry], here, block.exact, lane
-                )
+                distances[entry] = exact_distance(table, points[entry], here, block.exact, lane)
             runner_up = min(runner_up, max(least, distances[entry]))
             if distances[entry] < least:
                 chosen, least = points[entry], distances[entry]
@@ -120,16 +114,15 @@ def _nearest_free(state: Greedy, query: int, lane: int, remembers: bool) -> Choi
     if choice[0] >= 0 or first == last:
         return choice
     need, shortlist = len(state.pool.best) if remembers else 1, scratch.hits[:0]
-    n_hits = 0
     if len(state.pool.points):
         shortlist = state.pool.listed[: scan(state.pool, tree, queries, block, query, lane, need)]
         if not len(shortlist):
             return choice
-        if len(shortlist) <= need:  # Nothing is left for float64 to rule out.
-            n_hits = len(shortlist)
-            for hit in range(n_hits):
-                scratch.hits[hit], scratch.masks[hit] = shortlist[hit], 1
-    if not 0 < len(shortlist) <= need:
+    n_hits = len(shortlist)
+    if 0 < n_hits <= need:  # Nothing is left for float64 to rule out.
+        for hit in range(n_hits):
+            scratch.hits[hit], scratch.masks[hit] = shortlist[hit], 1
+    else:
         n_hits = find_nearest(
             tree, queries, state.supply, block, scratch, query, 1 << lane, need, shortlist
         )
@@ -195,8 +188,7 @@ def _match_one_lane(
     # Those who gave their partners back take no part in later rounds.
     n_held = units.fewest if n_matches > units.fewest else 0
     has_first_pass = closest_first or units.in_rounds
-    keys, waiting = state.keys, state.waiting
-    n_taken, tied = state.n_taken, state.tied
+    keys, waiting, n_taken, tied = state.keys, state.waiting, state.n_taken, state.tied
     n_waiting = 0
     # Closest first, everyone looks before anybody is near enough to take.
     level = -1.0 if closest_first else np.inf
@@ -209,10 +201,9 @@ def _match_one_lane(
             if state.abandoned[0]:
                 return turn
             seeker = tied[position]
+            query = units.queries[seeker]
             while n_held <= n_taken[seeker] < n_matches:
-                point, distance = _nearest_free(
-                    state, units.queries[seeker], lane, not is_last_round
-                )
+                point, distance = _nearest_free(state, query, lane, not is_last_round)
                 if point < 0:
                     if is_last_round:
                         _give_back(state, seeker)

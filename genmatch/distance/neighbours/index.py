@@ -47,22 +47,13 @@ def require_memory(n_pairs: int, bytes_each: int, *remedy: str | Option) -> None
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Points:
-    """Coordinates with counts, and the rules for which of them may be joined.
+    """Coordinates with counts, and the rules for which of them may be joined."""
 
-    Attributes
-    ----------
-    coordinates
-        The distance's axes, followed by a column for each of `limits`.
-    limits
-        The largest difference allowed in each of those last columns.
-    forbidden
-        Pairs of points, listed in both orders.
-    """
-
-    coordinates: Floats
+    coordinates: Floats  # the distance's axes, followed by a column for each of `limits`
     counts: Ints
     strata: Ints
-    limits: Floats = field(default_factory=lambda: np.zeros(0))
+    limits: Floats = field(default_factory=lambda: np.zeros(0))  # the largest differences allowed
+    # Pairs of points, listed in both orders.
     forbidden: Ints = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
 
     @classmethod
@@ -83,7 +74,6 @@ class Index:
         points: Points,
         seekers: Ints,
         partners: Ints,
-        *,
         is_late: Callable[[], bool] = never,
         many_metrics: bool = False,
     ) -> None:
@@ -114,11 +104,9 @@ class Index:
         as_query, as_point = np.full((2, len(points.strata)), -1)
         as_query[self.seekers] = np.arange(len(self.seekers))
         as_point[self.partners] = np.arange(len(self.partners))
-        banned = np.column_stack(
-            [as_query[points.forbidden[:, 0]], as_point[points.forbidden[:, 1]]]
-        )
-        banned = banned[(banned >= 0).all(axis=1)]
-        return np.asarray(banned[np.lexsort(banned.T[::-1])])
+        queries, partners = as_query[points.forbidden[:, 0]], as_point[points.forbidden[:, 1]]
+        banned = np.column_stack([queries, partners])[np.lexsort([partners, queries])]
+        return banned[(banned >= 0).all(axis=1)]
 
     def shortlists(
         self, block: Block, need: int, which: Ints, map_lanes: Mapper | None = None
@@ -161,12 +149,8 @@ class Index:
         walk = partial(find_links, self.tree, self.queries, self.supply, block, need, which)
         listed = shortlists or self.shortlists(block, need, which)
         work = len(which) * len(self.partners) * (len(block.screen) + need)
-
-        def find(room: int) -> tuple[Ints, int, int]:
-            task = partial(walk, room, most, listed)
-            return stoppable(task, work, self.is_late)
-
-        links, n_links, _ = find(max(MOST_UNCOUNTED, n_expected))
+        room = max(MOST_UNCOUNTED, n_expected)
+        links, n_links, _ = stoppable(partial(walk, room, most, listed), work, self.is_late)
         if n_links > most:
             raise DataError(
                 f"Ties make more than {MOST_LINKS:,} pairs of distinct units. Lower ",
@@ -177,7 +161,7 @@ class Index:
             return links
         del links
         require_memory(n_links, BYTES_PER_LINK, "Lower ", Option("tie_tolerance"), ".")
-        return find(n_links)[0]
+        return stoppable(partial(walk, n_links, most, listed), work, self.is_late)[0]
 
     def renumbered(self, links: Ints) -> Ints:
         """Rewrite links, in place, to hold positions in `points`."""

@@ -4,7 +4,9 @@ LLVM keeps one in SIMD registers of whatever width the processor has, which loop
 not achieve.
 """
 
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -100,111 +102,80 @@ def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
     return types.void(table, types.int64, lanes), emit
 
 
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left × right + addend."""
+def _lanewise(emit: Emitter, gives_mask: bool = False) -> Any:
+    """The intrinsic that an emitter defines, on two or three vectors of one width."""
 
-    def emit(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-        product = builder.fmul(left, right, flags=("contract",))
-        return builder.fadd(product, addend, flags=("contract",))
+    def of_two(_: Any, left: Any, right: Any) -> Any:
+        return _operation((types.int64 if gives_mask else left)(left, left), emit)
 
-    return _operation(left(left, left, left), emit)
+    def of_three(_: Any, left: Any, right: Any, addend: Any) -> Any:
+        return _operation(left(left, left, left), emit)
 
-
-@intrinsic
-def minus(_: Any, left: Any, right: Any) -> Any:
-    """left − right."""
-    return _operation(left(left, left), lambda builder, left, right: builder.fsub(left, right))
+    return intrinsic(of_three if "addend" in inspect.signature(emit).parameters else of_two)
 
 
-@intrinsic
-def multiply_add_pairs(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """Read as bits: the dot product of each lane's two int16 in left and right, plus an int32."""
-    width = left.width
-
-    def emit(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-        halves, wide = _integers(2 * width, 16), _integers(2 * width)
-        factors = (builder.sext(builder.bitcast(one, halves), wide) for one in (left, right))
-        products = builder.mul(*factors)
-        places = (_integers(width)(list(range(first, 2 * width, 2))) for first in (0, 1))
-        even, odd = (builder.shuffle_vector(products, products, own) for own in places)
-        total = builder.add(builder.add(even, odd), _bits(builder, addend))
-        return builder.bitcast(total, left.type)
-
-    return _operation(left(left, left, left), emit)
+@_lanewise
+def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    product = builder.fmul(left, right, flags=("contract",))
+    return builder.fadd(product, addend, flags=("contract",))
 
 
-@intrinsic
-def whole_sum(_: Any, left: Any, right: Any) -> Any:
-    """The sum, as a float, of lanes whose bits are int32."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        return builder.sitofp(builder.add(_bits(builder, left), _bits(builder, right)), left.type)
-
-    return _operation(left(left, left), emit)
+@_lanewise
+def minus(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fsub(left, right)
 
 
-@intrinsic
-def whole_smaller(_: Any, left: Any, right: Any) -> Any:
-    """The lane-wise minimum, of lanes whose bits are int32."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        one, other = _bits(builder, left), _bits(builder, right)
-        least = builder.select(builder.icmp_signed("<", one, other), one, other)
-        return builder.bitcast(least, left.type)
-
-    return _operation(left(left, left), emit)
+@_lanewise
+def smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
-def _pick(comparison: str, kind: LanesType) -> tuple[Any, Emitter]:
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
-
-    return _operation(kind(kind, kind), emit)
+@_lanewise
+def larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-@intrinsic
-def smaller(_: Any, left: Any, right: Any) -> Any:
-    """The lane-wise minimum."""
-    return _pick("<", left)
-
-
-@intrinsic
-def larger(_: Any, left: Any, right: Any) -> Any:
-    """The lane-wise maximum."""
-    return _pick(">", left)
-
-
-@intrinsic
-def at_most(_: Any, left: Any, right: Any) -> Any:
+@partial(_lanewise, gives_mask=True)
+def at_most(builder: Any, left: Any, right: Any) -> Any:
     """A mask with a bit set for each lane where left <= right."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        return _mask(builder, builder.fcmp_ordered("<=", left, right))
-
-    return _operation(types.int64(left, left), emit)
+    return _mask(builder, builder.fcmp_ordered("<=", left, right))
 
 
-@intrinsic
-def whole_difference(_: Any, left: Any, right: Any) -> Any:
+@_lanewise
+def multiply_add_pairs(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Read as bits: the dot product of each lane's two int16 in left and right, plus an int32."""
+    width = left.type.count
+    halves, wide = _integers(2 * width, 16), _integers(2 * width)
+    factors = (builder.sext(builder.bitcast(one, halves), wide) for one in (left, right))
+    products = builder.mul(*factors)
+    places = (_integers(width)(list(range(first, 2 * width, 2))) for first in (0, 1))
+    even, odd = (builder.shuffle_vector(products, products, own) for own in places)
+    return builder.bitcast(builder.add(builder.add(even, odd), _bits(builder, addend)), left.type)
+
+
+@_lanewise
+def whole_sum(builder: Any, left: Any, right: Any) -> Any:
+    """The sum, as a float, of lanes whose bits are int32. All `whole_` operations read lanes so."""
+    return builder.sitofp(builder.add(_bits(builder, left), _bits(builder, right)), left.type)
+
+
+@_lanewise
+def whole_smaller(builder: Any, left: Any, right: Any) -> Any:
+    one, other = _bits(builder, left), _bits(builder, right)
+    least = builder.select(builder.icmp_signed("<", one, other), one, other)
+    return builder.bitcast(least, left.type)
+
+
+@_lanewise
+def whole_difference(builder: Any, left: Any, right: Any) -> Any:
     """As the bits of int32: a float up to 2³⁰, cut to a whole number, less an int32."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        whole = builder.fptosi(left, _integers(left.type.count))
-        return builder.bitcast(builder.sub(whole, _bits(builder, right)), left.type)
-
-    return _operation(left(left, left), emit)
+    whole = builder.fptosi(left, _integers(left.type.count))
+    return builder.bitcast(builder.sub(whole, _bits(builder, right)), left.type)
 
 
-@intrinsic
-def whole_at_most(_: Any, left: Any, right: Any) -> Any:
-    """`at_most`, for lanes whose bits are int32."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        flags = builder.icmp_signed("<=", _bits(builder, left), _bits(builder, right))
-        return _mask(builder, flags)
-
-    return _operation(types.int64(left, left), emit)
+@partial(_lanewise, gives_mask=True)
+def whole_at_most(builder: Any, left: Any, right: Any) -> Any:
+    return _mask(builder, builder.icmp_signed("<=", _bits(builder, left), _bits(builder, right)))
 
 
 @inner_kernel

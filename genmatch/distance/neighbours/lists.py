@@ -10,7 +10,7 @@ from genmatch.distance.neighbours.shortlists import (
     shortlisted,
 )
 from genmatch.distance.neighbours.sweep import Offers
-from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
+from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, boxes, push_children
 from genmatch.distance.neighbours.walk import Queries, Shortlists, beyond_caliper, is_allowed
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
@@ -29,7 +29,9 @@ def cheapest_points(
     Equal costs go to the lower label. A list that runs out is filled with −1 and infinity.
     """
     n_queries, is_offered = len(queries.points), prices < np.inf
-    offers = Offers(is_offered.astype(np.int64), prices, _least_under_nodes(tree.nodes, prices))
+    offers = Offers(
+        is_offered.astype(np.int64), prices, boxes(prices[:, None], tree.nodes)[0].ravel()
+    )
     shortlists = no_shortlists(n_queries)
     fits_float32 = np.abs(prices).max(initial=0, where=is_offered) < LARGEST
     if fits_float32 and repays_sweep(n_queries, len(prices), WALK_COST * tree.n_axes, n_listed):
@@ -39,20 +41,6 @@ def cheapest_points(
     listed, distances = np.full((n_queries, n_listed), -1), np.full((n_queries, n_listed), np.inf)
     _list_cheapest(tree, queries, offers, labels, shortlists, listed, distances)
     return listed, distances
-
-
-@kernel
-def _least_under_nodes(nodes: Ints, prices: Floats) -> Floats:
-    least = np.empty(len(nodes))
-    for node in range(len(nodes) - 1, -1, -1):
-        child = nodes[node, CHILD]
-        if child:
-            least[node] = min(least[child], least[child + 1])
-            continue
-        least[node] = np.inf
-        for point in range(nodes[node, FIRST], nodes[node, LAST]):
-            least[node] = min(least[node], prices[point])
-    return least
 
 
 @inner_kernel
@@ -74,7 +62,7 @@ def _list_cheapest(
     listed: Ints,
     distances: Floats,
 ) -> None:
-    nodes = tree.nodes
+    nodes, low, high = tree.nodes, tree.low, tree.high
     n_queries, n_listed = listed.shape
     costs = np.empty(n_listed)
     stack = np.empty(tree.depth + 2, dtype=np.int64)
@@ -91,12 +79,9 @@ def _list_cheapest(
             node = stack[height]
             if walks:
                 price = offers.least_prices[node]
-                if (
-                    price == np.inf
-                    or beyond_caliper(tree.low, tree.high, node, here, queries.limits)
-                    or _distance(tree.low[node], tree.high[node], here, tree.n_axes) + price
-                    > costs[-1] + STEP
-                ):
+                if price == np.inf or beyond_caliper(low, high, node, here, queries.limits):
+                    continue
+                if _distance(low[node], high[node], here, tree.n_axes) + price > costs[-1] + STEP:
                     continue
                 if nodes[node, CHILD]:
                     height = push_children(tree, node, here, stack, height)
@@ -106,11 +91,8 @@ def _list_cheapest(
                 point = entry if walks else shortlists.points[entry]
                 distance = _distance(tree.points[point], tree.points[point], here, tree.n_axes)
                 cost, label, rank = distance + offers.prices[point], labels[point], n_held
-                if (
-                    cost > costs[-1]
-                    or cost == np.inf
-                    or not is_allowed(tree, queries, query, point)
-                ):
+                is_wanted = cost <= costs[-1] and cost < np.inf
+                if not (is_wanted and is_allowed(tree, queries, query, point)):
                     continue
                 n_held = min(n_held + 1, n_listed)
                 while rank and (costs[rank - 1], listed[query, rank - 1]) > (cost, label):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch_core.arrays import EPSILON, Floats
+from genmatch_core.kernels import inner_kernel
 
 Table = NDArray[np.float32]
 
@@ -18,18 +19,10 @@ STRETCH, PAD = range(2)
 
 
 class Metrics(NamedTuple):
-    """Several squared distances between points that differ by δ.
+    """Several squared distances between points that differ by δ."""
 
-    Attributes
-    ----------
-    weights
-        A row of weights per metric, for Σ w δ²; or a matrix F per metric, for ‖δ F‖².
-    radii
-        How much further than the last needed neighbour, in squared distance, a point still ties.
-    """
-
-    weights: Floats
-    radii: Floats
+    weights: Floats  # a row per metric, for Σ w δ²; or a matrix F per metric, for ‖δ F‖²
+    radii: Floats  # how far beyond the last needed neighbour, in squared distance, a point ties
 
     def part(self, first: int, last: int) -> "Metrics":
         return Metrics(self.weights[first:last], self.radii[first:last])
@@ -49,6 +42,12 @@ class Block(NamedTuple):
     floor: Table  # a row per square, never giving more than the true distance
     margins: Table
     active: int
+
+
+@inner_kernel
+def tie_cutoff(distance: float, ties: Floats, lane: int) -> float:
+    """The largest squared distance that ties with this one."""
+    return (np.sqrt(distance) * (1 + RELATIVE_TIE) + ties[lane, SLACK]) ** 2 + ties[lane, RADIUS]
 
 
 def make_block(metrics: Metrics, noise: Floats) -> Block:

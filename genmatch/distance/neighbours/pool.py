@@ -29,14 +29,12 @@ class Pool(NamedTuple):
 
 
 def new_pool(tree: Tree, most_needed: int, is_used: bool) -> Pool:
-    n_places = len(tree.points) if is_used else 0
+    n_places, n_strata = len(tree.points) * is_used, (tree.nodes[:, PARENT] < 0).sum() * is_used
     return Pool(
         tiles=aligned((n_places // LANES + 1) * tree.n_axes),
         points=np.empty(n_places, dtype=np.int64),
         places=np.empty(n_places, dtype=np.int64),
-        ends=np.empty(
-            np.count_nonzero(tree.nodes[:, PARENT] < 0) if is_used else 0, dtype=np.int64
-        ),
+        ends=np.empty(n_strata, dtype=np.int64),
         here=np.empty(tree.n_axes),
         values=aligned(1),
         best=np.empty(most_needed),

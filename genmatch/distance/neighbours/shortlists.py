@@ -64,11 +64,8 @@ def shortlisted(
     per_task = int(np.clip(WORK_PER_TASK // work, FEWEST_PER_TASK, MOST_PER_TASK)) // LANES * LANES
     is_shared = map_lanes is None and work * len(which) >= LEAST_WORK_FOR_THREADS
     n_threads = numba.config.NUMBA_NUM_THREADS if is_shared else 1
-    per_task = (
-        min(per_task, max(len(which) // (4 * LANES * n_threads), 1) * LANES)
-        if is_shared
-        else per_task
-    )
+    if is_shared:
+        per_task = min(per_task, max(len(which) // (4 * LANES * n_threads), 1) * LANES)
     is_open = not (len(queries.limits) or len(queries.forbidden) or offers.prices.any())
     scouts = bool(is_open and need == 1 and offers.counts.all())
 
@@ -81,8 +78,7 @@ def shortlisted(
             if is_late():
                 raise OutOfTimeError
             share, tile = which[first : first + per_task], _new_tile(tree.n_axes, need)
-            found: Found = sweep(tree, queries, screen, offers, tile, share, scouts)
-            return found
+            return sweep(tree, queries, screen, offers, tile, share, scouts)
 
         with ThreadPoolExecutor(n_threads) as pool:
             firsts = range(0, len(which), per_task)

@@ -232,7 +232,6 @@ def _list(screen: Screen, tile: Tile, offers: Offers, lane: int, point: int, val
 
 @inner_kernel
 def _fill(screen: Screen, tile: Tile, which: Ints) -> None:
-    """Put queries in the lanes."""
     n_axes = len(tile.axes)
     for lane, query in enumerate(which):
         norm = 0.0
@@ -295,7 +294,7 @@ def _descend(
     scouts: bool,
 ) -> int:
     """List the points for queries of one stratum, and return the lanes that had room for them."""
-    nodes, rows, stretch = tree.nodes, tile.rows, stretch_of(tree.n_axes)
+    nodes, rows, limits, stretch = tree.nodes, tile.rows, queries.limits, stretch_of(tree.n_axes)
     _fill(screen, tile, which)
     has_rules = len(queries.limits) > 0 or len(queries.forbidden) > 0
     # Boxes rule out little among many axes, so fewer of them are tested.
@@ -311,13 +310,10 @@ def _descend(
         height -= 1
         node = stack[height]
         price = offers.least_prices[node]
-        near = active & lanes.at_most(
-            _to_box(screen, tile.axes, node), _bound(rows, price, stretch)
-        )
-        for lane in range(len(which) if near and len(queries.limits) else 0):
-            if beyond_caliper(
-                tree.low, tree.high, node, queries.points[which[lane]], queries.limits
-            ):
+        least = _to_box(screen, tile.axes, node)
+        near = active & lanes.at_most(least, _bound(rows, price, stretch))
+        for lane in range(len(which) if near and len(limits) else 0):
+            if beyond_caliper(tree.low, tree.high, node, queries.points[which[lane]], limits):
                 near &= ~(1 << lane)
         if not near or price == np.inf:
             continue

@@ -75,8 +75,7 @@ def _split(
         nodes[root, FIRST], nodes[root, LAST] = edges[root], edges[root + 1]
         nodes[root, PARENT], depths[root] = -1, 0
     sums, squares = np.empty(n_axes), np.empty(n_axes)
-    node = -1
-    deepest = 0
+    node, deepest = -1, 0
     while node + 1 < n_nodes:
         node += 1
         first, last = nodes[node, FIRST], nodes[node, LAST]
@@ -118,8 +117,7 @@ def _split(
 
 def boxes(points: Floats, nodes: Ints) -> tuple[Floats, Floats]:
     """The least and the greatest of each column under each node."""
-    found: tuple[Floats, Floats] = _boxes(_read_only(points), nodes)
-    return found
+    return _boxes(_read_only(points), nodes)
 
 
 @kernel
@@ -153,8 +151,7 @@ def projected(rows: Floats, centre: Floats, transform: Floats) -> Floats:
     # The kernel adds four terms for each store, so it may read three rows more.
     factors = np.zeros((len(transform) + 3, transform.shape[1]))
     factors[:-3] = transform
-    result: Floats = _projected(_read_only(rows), centre, factors)
-    return result
+    return _projected(_read_only(rows), centre, factors)
 
 
 def _read_only(points: Floats) -> Floats:

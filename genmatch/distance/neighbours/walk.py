@@ -7,15 +7,7 @@ import numpy as np
 from genmatch.distance.neighbours import lanes
 from genmatch.distance.neighbours.lanes import LANES
 from genmatch.distance.neighbours.links import MASK, PARTNER, SEEKER
-from genmatch.distance.neighbours.metrics import (
-    PAD,
-    RADIUS,
-    RELATIVE_TIE,
-    SLACK,
-    STRETCH,
-    Block,
-    Table,
-)
+from genmatch.distance.neighbours.metrics import PAD, STRETCH, Block, Table, tie_cutoff
 from genmatch.distance.neighbours.tree import CHILD, FIRST, LAST, Tree, push_children
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.kernels import inner_kernel, kernel
@@ -109,16 +101,8 @@ def distances_along(points: Floats, ends: Ints, others: Ints, exact: Floats, lan
     """One lane's distance, not squared, between each point and the one listed beside it."""
     distances = np.empty(len(ends))
     for pair in range(len(ends)):
-        distances[pair] = np.sqrt(
-            exact_distance(points, others[pair], points[ends[pair]], exact, lane)
-        )
-    return distances
-
-
-@inner_kernel
-def tie_cutoff(distance: float, ties: Floats, lane: int) -> float:
-    """The largest squared distance that ties with this one."""
-    return (np.sqrt(distance) * (1 + RELATIVE_TIE) + ties[lane, SLACK]) ** 2 + ties[lane, RADIUS]
+        distances[pair] = exact_distance(points, others[pair], points[ends[pair]], exact, lane)
+    return np.sqrt(distances, distances)
 
 
 @inner_kernel
@@ -135,26 +119,17 @@ def beyond_caliper(low: Floats, high: Floats, row: int, here: Floats, limits: Fl
 
 
 @inner_kernel
-def _is_listed(rising: Ints, first: int, last: int, value: int) -> bool:
-    while first < last:
-        middle = (first + last) // 2
-        if rising[middle] == value:
-            return True
-        if rising[middle] < value:
-            first = middle + 1
-        else:
-            last = middle
-    return False
-
-
-@inner_kernel
 def is_allowed(tree: Tree, queries: Queries, query: int, point: int) -> bool:
     """Whether a pair is within the calipers, and is not forbidden."""
-    starts = queries.forbidden_starts
-    return not (
-        beyond_caliper(tree.points, tree.points, point, queries.points[query], queries.limits)
-        or _is_listed(queries.forbidden, starts[query], starts[query + 1], point)
-    )
+    if beyond_caliper(tree.points, tree.points, point, queries.points[query], queries.limits):
+        return False
+    first, last = queries.forbidden_starts[query], queries.forbidden_starts[query + 1]
+    while first < last:
+        middle = (first + last) // 2
+        if queries.forbidden[middle] == point:
+            return False
+        first, last = (middle + 1, last) if queries.forbidden[middle] < point else (first, middle)
+    return True
 
 
 @inner_kernel
@@ -175,12 +150,9 @@ def find_nearest(
     A lane that cannot have `need` units gets all that are allowed. A `shortlist` that is not
     empty holds them all, and takes the place of the tree.
     """
-    points, nodes, n_axes = tree.points, tree.nodes, tree.n_axes
-    low, high = tree.low, tree.high
-    hits, masks, distances = scratch.hits, scratch.masks, scratch.distances
-    stack, best = scratch.stack, scratch.best
-    screen, floor = block.screen, block.floor
-    counts = supply.at_point
+    points, nodes, _, low, high, n_axes, _ = tree
+    hits, masks, distances, stack, best, _ = scratch
+    screen, floor, counts = block.screen, block.floor, supply.at_point
     here, limits = queries.points[query], queries.limits
     stretch, pad = lanes.load(block.margins, STRETCH), lanes.load(block.margins, PAD)
     if len(shortlist) == 1:
@@ -215,11 +187,8 @@ def find_nearest(
         for entry in range(first, last):
             point = shortlist[entry] if len(shortlist) else entry
             value = _screened(points, point, here, n_axes, screen)
-            if (
-                not lanes.at_most(value, bound) & active
-                or counts[point] == 0
-                or not is_allowed(tree, queries, query, point)
-            ):
+            is_near = lanes.at_most(value, bound) & active
+            if not (is_near and counts[point] and is_allowed(tree, queries, query, point)):
                 continue
             hits[n_hits] = point
             n_hits += 1
@@ -248,10 +217,9 @@ def find_nearest(
         lane = lanes.lowest_lane(unsettled)
         unsettled &= unsettled - 1
         for hit in range(n_kept):
-            in_lane = masks[hit] >> lane & 1
-            distances[hit] = (
-                exact_distance(points, hits[hit], here, block.exact, lane) if in_lane else np.inf
-            )
+            distances[hit] = np.inf
+            if masks[hit] >> lane & 1:
+                distances[hit] = exact_distance(points, hits[hit], here, block.exact, lane)
         reached, n_units = -1.0, 0
         while n_units < need:
             passed = reached
