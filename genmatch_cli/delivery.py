@@ -23,7 +23,8 @@ def deliver(
             files = _files(page, printer) | more_files()
             record["failed"] = list(printer.failures)
             folder.write(files | ({record_file: as_json(record)} if record_file else {}))
-            printer.say(f"\nThe results are in {folder.path}.")
+            start = " Start with report.html." * ("report.html" in files)
+            printer.say(f"\nThe results are in {folder.path}.{start}")
     printer.finish(record)
 
 

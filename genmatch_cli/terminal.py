@@ -152,9 +152,8 @@ class Printer:
             self.say(sentence, indent=f"{topic + ':':<14}")
         for section in (*page.sections, Section("Appendix", page.appendix)):
             self._blocks(section.brief if self.is_brief else section.blocks, section.title)
-        if self.is_brief:
-            report = "the report" if self.output.out else "the report that --out writes"
-            self.say(f"\nThe rest is in {report}, and --verbose prints it.")
+        if self.is_brief and not self.output.out:
+            self.say("\n--out writes the whole report, and --verbose prints it.")
         # On a screen that shows them already, warnings would only repeat the concerns.
         for concern in (
             () if said and sys.stdout.isatty() and not self.output.json else page.concerns

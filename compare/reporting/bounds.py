@@ -65,6 +65,7 @@ def rosenbaum(section: Section, analysis: Analysis) -> None:
     test = f"{bounds['alternative']} {bounds['test']} test"
     shown = shown.set_axis(BOUNDS[: shown.shape[1]], axis=1).rename("{:g}".format)
     section.add(Text(verdict, "Rosenbaum's bounds"), Table(shown.rename_axis("Gamma")))
+    section.brief.append(section.blocks[-2])
     section.note(
         f"Rosenbaum's bounds on the {test}, without a model of the outcome. Gamma is the most by "
         "which an unmeasured covariate multiplies the odds of treatment within a set. Any "

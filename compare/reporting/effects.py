@@ -111,6 +111,7 @@ def _of_two_groups(
         )
         sentences.append(luck)
         section.methods.append(luck)
+        section.brief.append(Text(luck, "Restarts"))
     if pd.notna(effect.treated_mean):
         sentences.append(
             f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "
@@ -333,8 +334,8 @@ def _subgroup_tables(
     columns = _names(dict.fromkeys(key.by for key in estimates.effects), analysis)
     for name, rows in table.groupby(level=0, sort=False):
         title = f"{subject} by {columns}: {_names([name], analysis)}"
-        section.add(Table(for_print(rows.droplevel(0), analysis), title))
-        section.brief.append(section.blocks[-1])
+        section.add(Table(shown := for_print(rows.droplevel(0), analysis), title))
+        section.brief.append(Table(shown.iloc[:, [0, 1, -1]], title))
     section.add(*map(Text, estimates.failures))
     section.note(
         '"Against the first" is a subgroup\'s effect less that of the first, or for a ratio over '

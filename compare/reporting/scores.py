@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import pandas as pd
 
@@ -147,25 +147,20 @@ def baselines(section: Section, analysis: Analysis) -> None:
     if is_skipped or not isinstance(matched, Match) or matched.design.is_for_overlap:
         return
     beside = {"this matching": matched, "before refining": analysis.start}
-    measure = matched.design.optimised
-    own_loss = cache(partial(first_loss, matched, measure))
+    measure = None if isinstance(matched.design.optimised, Unstored) else matched.design.optimised
+    loss = 0.0 if measure is None else first_loss(matched, measure)
     for name in BASELINES:
         try:
             with warnings.catch_warnings(action="ignore"):
                 beside[name] = plain = baseline(name, matched.sample, matched.design.options)
         except DataError:
             continue
-        if (
-            measure is not None
-            and not isinstance(measure, Unstored)
-            and plain.n_lost <= matched.n_lost
-        ):
-            rival, loss = first_loss(plain, measure), own_loss()
-            if rival < loss - 1e-9:
-                section.concerns.append(
-                    f"The {name} baseline beats the search on the {aim_of(measure)}, with "
-                    f"{rival:.4g} against {loss:.4g}. Search longer, or add a propensity score."
-                )
+        is_fair = plain.n_lost <= matched.n_lost
+        if measure is not None and is_fair and (rival := first_loss(plain, measure)) < loss - 1e-9:
+            section.concerns.append(
+                f"The {name} baseline beats the search on the {aim_of(measure)}, with "
+                f"{rival:.4g} against {loss:.4g}. Search longer, or add a propensity score."
+            )
     covariates = matched.sample.to_balance(matched.requested_estimand)
     losses = {"largest SMD": SMD().bind(covariates), "largest KS": KS().bind(covariates)}
     rows = {

@@ -45,7 +45,8 @@ class NearestLinks(NamedTuple):
     distances: Floats
 
     def plus(self, other: "NearestLinks") -> "NearestLinks":
-        return self._make(map(np.append, self, other))
+        parts: Any = map(np.append, self, other)
+        return NearestLinks(*parts)
 
 
 class Geometry:
@@ -131,18 +132,18 @@ class Geometry:
         links, (seeks, is_partner) = self._of_group[side], np.zeros((2, len(treated)), dtype=bool)
         seeks[self.cells.of_unit[seekers]] = is_partner[self.cells.of_unit[partners]] = True
         serves = seeks[links.seekers] & is_partner[links.partners]
-        links = links._make(part[serves] for part in links)
+        links = NearestLinks(links.seekers[serves], links.partners[serves], links.distances[serves])
         seeks[links.seekers] = False
         return links.plus(self._search(seeks, is_partner)) if seeks.any() else links
 
     def _search(self, seeks: Flags, is_partner: Flags) -> NearestLinks:
-        cells, ends = self.cells, map(np.flatnonzero, (seeks, is_partner))
+        cells = self.cells
         points = Points(
             coordinates=self._space.coordinates,
             counts=cells.counts,
             strata=self.strata[cells.first],
         )
-        index = Index(points, *ends)
+        index = Index(points, np.flatnonzero(seeks), np.flatnonzero(is_partner))
         links = index.renumbered(index.links(self._space.euclidean(), 1))
         starts, stops = links[:, SEEKER], links[:, PARTNER]
         return NearestLinks(starts, stops, self.along(starts, stops))

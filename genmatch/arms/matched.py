@@ -68,7 +68,7 @@ class MatchedArms(WeightedSample):
     searches: Mapping[Hashable, SearchResult]
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> Sample:  # type: ignore[override]
         """The units of all arms. Its treated are the focal arm, or else the first."""
         return self.arms._whole
 
@@ -327,7 +327,7 @@ class MatchedArms(WeightedSample):
         return self.sample.weights * self._kept
 
     @cached_property
-    def unit_weights(self) -> Floats:
+    def unit_weights(self) -> Floats:  # type: ignore[override]
         """A unit of the target stands for itself, and any unit for those that it is the match of."""
         weights = self._target_weights
         for matched in self.matches.values():

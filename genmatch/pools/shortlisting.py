@@ -99,7 +99,7 @@ def shortlist(
         tasks = map(dask.delayed(reader.summarise), source.partitions(reader.names))
         by_partition = dask.compute(*tasks, scheduler=workers)
         summaries = [summary for each in by_partition for summary in each]
-        assignment_of(pd.concat([one.levels for one in summaries]), treated)
+        assignment_of(pd.concat([one.levels for one in summaries]), treated, {})
         units = pd.concat([one.treated for one in summaries])
         reader.require_few(len(units))
         if units.empty:

@@ -117,7 +117,7 @@ class Spreading:
         ends = cells.first[pairs.seekers], cells.first[pairs.partners]
         listed = as_matchings(*ends, pairs.weights, self.covariates.treated, tilts=pairs.tilts)
         behind = objective.losses(objective.statistics(cells.total(pairs.unit_weights)))
-        return [*behind, own_loss(listed)[0]]
+        return [*behind, np.asarray(own_loss(listed))[0]]
 
 
 class Side:

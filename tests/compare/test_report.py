@@ -400,7 +400,7 @@ def test_numbers_keep_four_figures(value, text):
 def test_means_on_a_small_scale_keep_their_figures(tmp_path, without_figures):
     data = line([1, 2, 3, 12], [1, 2, 4, 5])
     data.assign(x=data["x"] * 1e-6).to_csv(tmp_path / "data.csv")
-    options = "--treatment t --covariates x --design nearest --raw-caliper x=1.5e-6"
+    options = "--treatment t --covariates x --design nearest --raw-caliper x=1.5e-6 --verbose"
     shown = invoke("run", tmp_path / "data.csv", *options.split()).stdout
     composition, balance = (row.split() for row in shown.splitlines() if row.startswith("x "))
     assert composition[1:3] == ["0.0000020", "0.0000120"]
@@ -421,7 +421,7 @@ def test_a_comparison_has_a_report(tmp_path, without_figures):
 def test_the_terminal_follows_the_same_order_within_100_columns(tmp_path, without_figures):
     long = "the_age_in_whole_years_at_the_first_interview"
     genmatch.datasets.lalonde().rename(columns={"age": long}).to_csv(tmp_path / "data.csv")
-    options = f"--treatment treat --covariates {long},re74 --outcome re78 --by married"
+    options = f"--treatment treat --covariates {long},re74 --outcome re78 --by married --verbose"
     shown = invoke("run", tmp_path / "data.csv", *options.split(), "--max-evaluations", 70).stdout
     assert max(map(len, shown.splitlines())) <= 100
     assert shown.startswith("Effect: ")

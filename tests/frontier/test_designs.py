@@ -271,7 +271,7 @@ def test_what_cannot_be_solved_is_refused_by_its_cause(options, cause):
 def test_the_command_shows_the_bound_and_rebuilds(tmp_path, options):
     drawn(1, 10, 14, shift=0.3).data.to_csv(tmp_path / "data.csv", index=False)
     shared = f"--treatment t --covariates a,b --outcome y --design {options}".split()
-    run = invoke("run", tmp_path / "data.csv", *shared, "--out", tmp_path / "out")
+    run = invoke("run", tmp_path / "data.csv", *shared, "--out", tmp_path / "out", "--verbose")
     assert "proven" in run.stdout
     assert "proven" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     stored = json.loads((tmp_path / "out" / "run.json").read_text(encoding="utf-8"))

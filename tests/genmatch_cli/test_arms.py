@@ -56,7 +56,7 @@ def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
 def test_a_run_gives_the_librarys_results_and_is_rebuilt(path, tmp_path):
     options = "--arms --focal low --id id --caliper x=0.05 --population 8 --max-evaluations 24"
     first, second = tmp_path / "first", tmp_path / "second"
-    result = invoke("run", path, *COLUMNS, *options.split(), "--out", first)
+    result = invoke("run", path, *COLUMNS, *options.split(), "--out", first, "--verbose")
     assert result.exit_code == 0, result.stderr
     assert "Test that all arms are equal" in result.stdout
     arms = genmatch.Arms(pd.read_csv(path, index_col="id"), "dose", NAMES, focal="low")

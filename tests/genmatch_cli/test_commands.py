@@ -26,7 +26,7 @@ def source(tmp_path, monkeypatch):
 
 
 def test_the_example_shows_the_whole_story():
-    shown = invoke("run", "--example", "lalonde", *QUICK).stdout
+    shown = invoke("run", "--example", "lalonde", *QUICK, "--verbose").stdout
     for part in (
         "Weights in the",
         "SMD before",

@@ -59,7 +59,7 @@ def text_of(path):
 def test_arms_subgroups_survival_and_imputations_reach_every_output_and_are_rebuilt():
     pd.concat(SETS, keys=[1, 2], names=["m", None]).droplevel(1).to_csv("data.csv")
     result = invoke(
-        "run", "data.csv", "--treatment", "dose", "--covariates", "x", "--id", "id", "--arms",
+        "run", "--verbose", "data.csv", "--treatment", "dose", "--covariates", "x", "--id", "id", "--arms",
         "--design", "nearest", "--imputation", "m", "--outcome", "y", "--by", "sex,site", *TIMES,
         "--extra", "z", "--bias-adjust", "linear", "--out", "out",
     )  # fmt: skip
@@ -196,7 +196,7 @@ def test_subgroups_that_cannot_be_formed_leave_everybodys_estimates():
 def test_every_answer_says_which_level_is_treated(command, small_budgets):
     DATA[:45].assign(t=DATA["t"].map({1: "drug", 0: "sugar"}), kept=1).to_csv("data.csv")
     source = "data.csv", "--treatment", "t", "--covariates", "died", "--treated", "drug"
-    shown = " ".join(invoke(*command, *source).stdout.split())
+    shown = " ".join(invoke(*command, *source, "--verbose").stdout.split())
     assert "The treated are those with t = drug, and the controls those with sugar." in shown
     record = as_json(*command, *source)
     assert (record["treated_level"], record["control_level"]) == ("drug", "sugar")
@@ -207,7 +207,7 @@ def test_a_rebuild_keeps_the_score_before_refining_of_a_design_that_it_cannot_re
     stored = as_json(*TWO_GROUPS, "--design", "cardinality", "--at-most", 0.2, "--refine")
     assert stored["unrefined_score"]["value"] >= stored["scores"][0]["value"]
     assert as_json("rebuild", "out/run.json")["unrefined_score"] == stored["unrefined_score"]
-    assert "before refining" in invoke("rebuild", "out/run.json").stdout
+    assert "before refining" in invoke("rebuild", "out/run.json", "--verbose").stdout
 
 
 def test_a_rebuild_shows_stored_estimates_that_differ_beside_the_new():

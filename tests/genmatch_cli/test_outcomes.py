@@ -46,7 +46,7 @@ def matching(data):
 def test_the_files_record_and_report_hold_the_librarys_results_and_rebuild():
     outcomes = ["gappy", "months - x"]
     asked = ("--outcome", ",".join(outcomes), "--by", "sex", *TIMES, "--out", "out")
-    result = invoke("run", "data.csv", *NEAREST, *asked)
+    result = invoke("run", "data.csv", *NEAREST, *asked, "--verbose")
     assert result.exit_code == 0, result.stderr
     matched = matching(DATA)
     lives = genmatch.survival(matched, time="time", event="died", horizon=24)

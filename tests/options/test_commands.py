@@ -232,6 +232,7 @@ COMMAND_LINE = {
     "--restarts": "--restarts 2 | --n-jobs 1",
     "--score": "--no-score",
     "--verbose": lambda call: len(call("!--json --verbose").stdout) > 2 * len(call("!--json").stdout),
+    "rebuild:--verbose": lambda call: command_with("run", "--out brief").exit_code == 0 and len(call("--record brief/run.json !--json --verbose").stdout) > 2 * len(call("--record brief/run.json !--json").stdout),
     "--config": fails_with("--config absent.toml", "absent.toml cannot be read"),
     "--search-rows": "--search-rows 24",
     "--shortlist": "--shortlist 1 | --path data.parquet",

@@ -97,7 +97,8 @@ class Bipartite:
                 pairs = AllPairs(
                     Edges(ends[order < 0], ends[order > 0], distances), sizes.min_controls
                 )
-            return bounded_stars(pairs, sizes, abandoned)[::order]
+            first, second = bounded_stars(pairs, sizes, abandoned)[::order]
+            return first, second
 
         n_pairs = len(self.ranked_seekers) * len(self.ranked_partners)
         # HiGHS fixes its count of workers once in each thread, so it gets a thread of its own.

@@ -62,7 +62,7 @@ class BestPairs:
         points = rescaled(points, 1)
         self.rows, self.columns = rows, columns = merged(points, treated), merged(points, controls)
         ends = treated[rows.first], controls[columns.first]
-        self._sides = {order: Neighbours(points, *ends[::order]) for order in (1, -1)}
+        self._sides = {1: Neighbours(points, *ends), -1: Neighbours(points, ends[1], ends[0])}
         nearest = self._sides[1].cheapest(
             np.arange(len(rows)), np.zeros(len(columns)), min_controls
         )
