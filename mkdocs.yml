@@ -54,6 +54,7 @@ nav:
   - Further:
       - outcomes.md
       - over-time.md
+      - Large data: large.md
       - arms.md
       - frontier-designs.md
       - compare.md

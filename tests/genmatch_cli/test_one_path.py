@@ -196,7 +196,7 @@ def test_subgroups_that_cannot_be_formed_leave_everybodys_estimates():
 def test_every_answer_says_which_level_is_treated(command, small_budgets):
     DATA[:45].assign(t=DATA["t"].map({1: "drug", 0: "sugar"}), kept=1).to_csv("data.csv")
     source = "data.csv", "--treatment", "t", "--covariates", "died", "--treated", "drug"
-    shown = " ".join(invoke(*command, *source, "--verbose").stdout.split())
+    shown = " ".join(invoke(*command, *source).stdout.split())
     assert "The treated are those with t = drug, and the controls those with sugar." in shown
     record = as_json(*command, *source)
     assert (record["treated_level"], record["control_level"]) == ("drug", "sugar")
