@@ -11,14 +11,11 @@ from typing import TYPE_CHECKING
 from genmatch import datasets
 from genmatch.data.imputations import imputations
 from genmatch.data.sample import Sample
-from genmatch.designs.coarsened import match_coarsened
-from genmatch.designs.exact import match_exact
-from genmatch.designs.nearest import match
-from genmatch.designs.optimal import match_optimal
+from genmatch.designs.nearest import match, match_optimal
 from genmatch.designs.overlap import weight_overlap
-from genmatch.designs.pairing import PairingDesign
+from genmatch.designs.paired import PairingDesign
 from genmatch.designs.propensity import match_propensity
-from genmatch.designs.subclass import match_subclass
+from genmatch.designs.stratified import match_coarsened, match_exact, match_subclass
 from genmatch.distance.options import MatchOptions
 from genmatch.presentation.tables import to_html, to_latex, to_markdown
 from genmatch.results.design import Design
@@ -40,8 +37,7 @@ if TYPE_CHECKING:
     from genmatch.evolution.front import Front
     from genmatch.evolution.front_search import search_front
     from genmatch.evolution.genetic import SearchResult, search
-    from genmatch.inference.effect import Effect
-    from genmatch.inference.estimates import ArmEffects
+    from genmatch.inference.effect import ArmEffects, Effect
     from genmatch.inference.omitted import Sensitivity
     from genmatch.inference.pooling import pool, pooled_balance
     from genmatch.outcomes.decomposition import Decomposition, decompose
@@ -62,8 +58,7 @@ _LATE = {
     "evolution.front": ("Front",),
     "evolution.front_search": ("search_front",),
     "evolution.genetic": ("SearchResult", "search"),
-    "inference.effect": ("Effect",),
-    "inference.estimates": ("ArmEffects",),
+    "inference.effect": ("ArmEffects", "Effect"),
     "inference.omitted": ("Sensitivity",),
     "inference.pooling": ("pool", "pooled_balance"),
     "outcomes.decomposition": ("Decomposition", "decompose"),

@@ -14,7 +14,7 @@ from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample
 from genmatch.designs.refined import refine
 from genmatch.evolution.genetic import SearchResult
-from genmatch.inference.estimates import ArmEffects
+from genmatch.inference.effect import ArmEffects
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import BiasAdjust, Contrast
 from genmatch.outcomes.effects import estimate

@@ -10,6 +10,8 @@ from pandas.api import types
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, listing, plain, suggestion
 
+MOST_ROWS, MOST_COLUMNS, MOST_VALUES = 10_000_000, 1_000, 300_000_000
+
 
 class ArrowStream(Protocol):
     """A polars frame, an Arrow table, or any other table that offers Arrow's stream interface."""
@@ -108,3 +110,17 @@ def per_row(data: pd.DataFrame, numbers: Any, name: str) -> pd.Series:
         raise DataError(f"{name} needs {len(data)} numbers, one per row, not {np.shape(numbers)}.")
     column = pd.Series(pd.Series(numbers).array, index=data.index, name=name)
     return pd.Series(as_numbers(column), index=data.index, name=name)
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a sample that is too large, before any memory is spent on it."""
+    for count, most, what in (
+        (n_rows, MOST_ROWS, "rows"),
+        (n_columns, MOST_COLUMNS, "encoded columns"),
+        (n_rows * n_columns, MOST_VALUES, "values (rows times encoded columns)"),
+    ):
+        if count > most:
+            raise DataError(
+                f"The sample has {count:,} {what}, and the limit is {most:,}. Use fewer rows or "
+                "covariates, or merge the levels of categories."
+            )

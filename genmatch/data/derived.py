@@ -1,4 +1,4 @@
-"""Samples that are made from another without checking and encoding its data again."""
+"""Samples that come from another: under earlier conventions, as a part, or as a pool's shortlist."""
 
 from collections.abc import Hashable
 from copy import copy
@@ -11,7 +11,10 @@ from genmatch.data.formula import as_python
 from genmatch.data.missing import FILLED
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Ints
-from genmatch_core.errors import warn
+from genmatch_core.errors import OptionError, warn
+
+# What a shortlist says of its pool travels under this key of the table's `attrs`.
+SHORTLIST = "shortlist"
 
 
 def under(sample: Sample, conventions: Conventions) -> Sample:
@@ -59,3 +62,16 @@ def with_units(sample: Sample, units: Ints) -> Sample:
         score = replace(score, values=score.values[units], certain=score.certain[units])
         part._set(propensity=score.values, _score=score)
     return part
+
+
+def shortlist_of(sample: Sample) -> dict[str, int]:
+    """`n_nearest`, and the count `n_left` of rows that stayed in the pool; or nothing."""
+    return dict(sample._data.attrs.get(SHORTLIST, {}))
+
+
+def require_whole_pool(sample: Sample, estimand: str) -> None:
+    """Refuse an estimand that is about the controls, where they were chosen for being near."""
+    if estimand not in ("ATT", "FSATT") and shortlist_of(sample).get("n_left"):
+        raise OptionError(
+            f"A shortlist holds only the controls near the treated, so it cannot give the {estimand}."
+        )

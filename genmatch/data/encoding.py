@@ -11,11 +11,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import first, is_text
-from genmatch.data.evaluator import Evaluator, evaluating
+from genmatch.data.columns import check_size, first, is_text
+from genmatch.data.expressions import Evaluator, evaluating
 from genmatch.data.formula import Term
 from genmatch.data.kinds import NUMERIC, Kind, Variable, looks_timed
-from genmatch.data.limits import check_size
 from genmatch.data.missing import filled_levels, filled_numbers
 from genmatch.data.values import Type, Value
 from genmatch_core.arrays import Floats, Ints

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genmatch.data.limits import check_size
+from genmatch.data.columns import check_size
 from genmatch.data.treatment import spelling
 from genmatch.data.values import NA, Type, Value, compare, in_one_type, logical, of_levels
 from genmatch_core.options import require_choice

@@ -11,20 +11,17 @@ import pandas as pd
 from fitness import Covariates
 from fitness.toolkit import Estimand
 from genmatch.data.cells import number_distinct
-from genmatch.data.cohort import PERSON, TREATED, stack_people
-from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.columns import ArrowStream, check_size, own_frame
 from genmatch.data.conventions import Conventions
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.imputations import require_unstacked
 from genmatch.data.kinds import Variable, read_column
 from genmatch.data.labels import Labels, checked_labels, labels_in
-from genmatch.data.limits import check_size
 from genmatch.data.missing import POLICIES, Policy
-from genmatch.data.panel import Panel, stack_periods
 from genmatch.data.propensity import PROPENSITY, Classifier, Model, Score, score_column
 from genmatch.data.redundancy import find_originals
-from genmatch.data.timing import Timing
+from genmatch.data.timing import PERSON, TREATED, Panel, Timing, stack_people, stack_periods
 from genmatch.data.units import SampleWeights, Units, weights_in
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn

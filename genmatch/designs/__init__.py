@@ -1,1 +1,1 @@
-"""The matching designs, a module each."""
+"""The matching designs, a module for each family."""

@@ -15,8 +15,7 @@ from genmatch.distance.metric import Metric
 from genmatch.results.audit import Audit
 from genmatch.results.design import Inference, in_words
 from genmatch.results.match import Match
-from genmatch.results.pairing import Pairing
-from genmatch.results.strata import matched_within
+from genmatch.results.pairing import Pairing, matched_within
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import forwards_to, require_count
 from genmatch_core.progress import showing

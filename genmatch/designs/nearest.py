@@ -1,21 +1,27 @@
-"""Nearest-neighbour matching under one metric."""
+"""Matching on one metric, given or learned: to the nearest units, or at the least total distance."""
 
-from dataclasses import dataclass
-from typing import Unpack
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self, Unpack
 
+from fitness import Fitness
+from fitness.toolkit import measure_from_json
 from genmatch.data.sample import Sample
-from genmatch.designs.paired import OnMetric
+from genmatch.designs.paired import DISTANCES, OnMetric, covariates_in_words
 from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import (
     MatchKeywords,
     MatchOptions,
     RuleKeywords,
+    match_options,
 )
 from genmatch.distance.space import Basis
 from genmatch.distance.table import OwnDistance
 from genmatch.results.match import Match
 from genmatch_core.options import forwards_to
 from genmatch_core.progress import showing
+from genmatch_core.storage import Json
 
 
 class OptimalKeywords(RuleKeywords, total=False):
@@ -120,3 +126,93 @@ def plain_match(sample: Sample, options: MatchOptions) -> Match:
     if not (kept and kept.sample is sample and kept.design == design):
         kept = vars(sample)["_plain_match"] = design.apply(sample)
     return kept
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Genetic(Nearest):
+    """The design of a search's result. Applying it again keeps the weights, and does not search."""
+
+    name = "genetic"
+    is_searched = True
+    references = (
+        "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
+        "Review of Economics and Statistics 95(3), 932-945.",
+    )
+    measure: Fitness | None = None
+    # The basis, metric_weights and tie_tolerance of each restart that lost.
+    other_metrics: Sequence[Json] = field(default=(), repr=False)
+
+    @property
+    def restarts(self) -> tuple[Self, ...]:
+        return tuple(replace(self, **metric, other_metrics=()) for metric in self.other_metrics)
+
+    @property
+    def optimised(self) -> Fitness | None:
+        return self.measure
+
+    def describe(self, matched: Match) -> str:
+        ties = ""
+        if self.tie_tolerance:
+            ties = (
+                f" Units within {self.tie_tolerance:.3g} of the last match's squared distance "
+                "counted as tied."
+            )
+        return (
+            "We used genetic matching (Diamond and Sekhon 2013) on "
+            f"{covariates_in_words(matched.sample)}. A genetic algorithm chose how much each "
+            f"counts in a weighted {DISTANCES[self.basis]}. "
+            f"{self.describe_pairing(matched.sample)}{ties}{self.describe_rules(matched.sample)}"
+        )
+
+    @classmethod
+    def from_json(cls, options: Json, sample: Sample) -> Self:
+        return super().from_json(
+            options | {"measure": measure_from_json(options["measure"])}, sample
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Optimal(OnMetric):
+    """The design of `match_optimal`."""
+
+    name = "optimal"
+    n_matches: int = 1
+
+    @cached_property
+    def options(self) -> MatchOptions:
+        return match_options(vars(self) | {"replace": False, "order": "optimal"})
+
+    def describe(self, matched: Match) -> str:
+        distance = self.describe_distance(matched.sample)
+        return f"We used optimal matching on {distance}. {self.describe_pairs(matched.sample)}"
+
+
+@forwards_to(match)
+@showing("Matching")
+def match_optimal(
+    sample: Sample, *, n_matches: int = 1, **options: Unpack[OptimalKeywords]
+) -> Match:
+    """Give each focal unit matches of its own, at the least total distance.
+
+    Parameters
+    ----------
+    sample
+        The units, with their covariates.
+    n_matches, estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
+        As in `match`.
+    basis, metric_weights, distance
+        As in `match`; the first two can come from a search.
+
+    Returns
+    -------
+    Match
+        Disjoint sets of one focal unit and `n_matches` others.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> len(genmatch.match_optimal(sample).pairs)
+    185
+    """
+    return Optimal(n_matches=n_matches, **options).apply(sample)

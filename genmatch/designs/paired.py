@@ -1,5 +1,6 @@
-"""What the designs that pair units by a distance have in common."""
+"""The bases of the designs that pair units by a distance."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +23,7 @@ from genmatch.distance.table import OwnDistance, Supplied
 from genmatch.results.design import Design, in_words, labels_of, score_in_words, sources_in_words
 from genmatch.results.match import FOCAL_NOUNS, Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing, share_out
-from genmatch_core.errors import Option, OptionError, warn
+from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list
 from genmatch_core.storage import Json, jsonable
 
@@ -47,6 +48,7 @@ ORDERS = {
     "optimal": "at the least total distance",
 }
 NO_REASONS = pd.Series(index=np.arange(0), dtype=object)
+ENDS = ["seeker", "partner"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -303,3 +305,61 @@ def _labels(pairs: Sequence[Sequence[Hashable]], sample: Sample) -> list[list[Ha
     """JSON has no tuples or dates, so labels are found again by their JSON form."""
     by_form = {str(jsonable(label)): label for label in sample.data.index}
     return [[by_form.get(str(label), label) for label in pair] for pair in pairs]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PairingDesign(OnMetric):
+    """A design that chooses among the pairs which calipers, strata and other rules allow.
+
+    A subclass sets `name`, writes `choose` and `describe`, and is given to `register_design`. One
+    that never reuses a match declares the field `replace: bool = False`.
+
+    Parameters
+    ----------
+    estimand, caliper, raw_caliper, exact, differ, forbidden, common_support, seed
+        As in `match`.
+    basis, metric_weights, distance
+        As in `match`; they give each pair's distance.
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> class Nearest2(genmatch.PairingDesign):
+    ...     name = "nearest 2"
+    ...
+    ...     def choose(self, allowed, sample):
+    ...         return allowed.sort_values("distance", kind="stable").groupby("seeker").head(2)
+    ...
+    ...     def describe(self, matched):
+    ...         return f"We took two matches each.{self.describe_rules(matched.sample)}"
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> len(Nearest2(exact=["married"]).apply(sample).pairs)
+    370
+    """
+
+    shortage = "the design chose none of its allowed matches"
+
+    @abstractmethod
+    def choose(self, allowed: pd.DataFrame, sample: Sample) -> pd.DataFrame:
+        """The rows to keep. A focal unit's matches then share its weight.
+
+        `allowed` has a row per pair: the positions in the sample of the focal `seeker` and of its
+        `partner`, and their `distance`. Its order follows `seed`, and not the order of the data.
+        """
+
+    def pair(self, matcher: "Matcher", metric: Metric) -> Pairing:
+        sample, scale = matcher.problem.sample, metric.scale
+        sides = (one.optimal.allowed() for one in matcher.directions if len(one.matchable))
+        allowed = pd.concat(sides, ignore_index=True)
+        chosen = self.choose(allowed.assign(distance=allowed["distance"] * scale), sample)
+        if not (isinstance(chosen, pd.DataFrame) and {*ENDS} <= {*chosen.columns}):
+            raise DataError(f"{type(self).__name__}.choose must return rows of its first argument.")
+        kept = allowed.merge(chosen := chosen[ENDS].drop_duplicates())
+        if not 0 < len(kept) == len(chosen):
+            raise DataError(
+                f"{type(self).__name__}.choose returned {len(chosen):,} pairs, of which {len(kept):,} "
+                "are allowed. It must return at least one, and only allowed ones."
+            )
+        seekers, partners = kept[ENDS].to_numpy().T.copy()
+        weights = share_out(seekers, partners, sample.weights)
+        return Pairing(Cells.of_single_units(sample.weights), seekers, partners, weights)

@@ -3,16 +3,12 @@
 from importlib.metadata import entry_points
 
 from genmatch.data.sample import Sample
-from genmatch.designs.coarsened import Coarsened
-from genmatch.designs.exact import Exact
 from genmatch.designs.full import Full
-from genmatch.designs.genetic import Genetic
-from genmatch.designs.nearest import Nearest
-from genmatch.designs.optimal import Optimal
+from genmatch.designs.nearest import Genetic, Nearest, Optimal
 from genmatch.designs.overlap import Overlap
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.refined import Refined
-from genmatch.designs.subclass import Subclass
+from genmatch.designs.stratified import Coarsened, Exact, Subclass
 from genmatch.designs.unmatched import Unmatched
 from genmatch.results.design import Design, Imported
 from genmatch.results.match import Match, Matched, as_match

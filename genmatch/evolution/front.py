@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.sample import Sample
-from genmatch.designs.genetic import Genetic
+from genmatch.designs.nearest import Genetic
 from genmatch.evolution.budget import StopReason
 from genmatch.evolution.result import STOPS
 from genmatch.presentation import drawing, tables

@@ -14,7 +14,7 @@ from fitness import Fitness, Loss
 from fitness.toolkit import FunctionFitness, is_built_in
 from genmatch.data.derived import seen_by
 from genmatch.data.sample import Sample
-from genmatch.designs.genetic import Genetic
+from genmatch.designs.nearest import Genetic
 from genmatch.distance.cuda.shortlister import require_gpu
 from genmatch.distance.matcher import Matcher
 from genmatch.distance.metric import labelled

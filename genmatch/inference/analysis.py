@@ -9,18 +9,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from genmatch.inference.abadie_imbens import as_published
-from genmatch.inference.effect import Effect
-from genmatch.inference.estimates import Estimates, Key, effect_row
+from genmatch.inference.effect import Effect, Estimates, Key, effect_row
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.findings import Findings, between_subgroups
-from genmatch.inference.groups import Datasets, MatchedGroups, in_each
-from genmatch.inference.index_dates import at_index_dates
+from genmatch.inference.groups import Datasets, MatchedGroups, at_index_dates, in_each
 from genmatch.inference.means import Fits
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.predictors import Predictors
+from genmatch.inference.published import as_published
 from genmatch.inference.subgroups import By, Subgroups, mean_smds, splits_of
 from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS

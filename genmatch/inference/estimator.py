@@ -1,13 +1,17 @@
 """One outcome in one set of units: each group's mean, and the contrasts with their errors."""
 
+import warnings
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from fitness.toolkit import effective_size
+from genmatch.designs.registry import rematch
 from genmatch.inference.adjustment import linear_weights, weighted_means
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
@@ -18,10 +22,12 @@ from genmatch.inference.predictors import Predictors
 from genmatch.inference.published import published
 from genmatch.inference.reading import is_zero_or_one
 from genmatch.inference.subgroups import Subgroups
-from genmatch.inference.subsampling import subsampled_se
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option
+
+SIZE_EXPONENT = 0.8
+MOST_FAILURES = 0.05
 
 
 class Estimator:
@@ -204,3 +210,34 @@ class Estimator:
         usual = self.groups.design.inference(self.groups.pairing)
         is_open = self.method in ("influence", "subsampling")
         return (usual if is_open else self.method) == "abadie_imbens"
+
+
+def subsampled_se(
+    matched: Match,
+    outcome: Floats,
+    effect_of: Callable[[Match, Ints], float],
+    count: int,
+    seed: int,
+) -> float:
+    """Match again on m = n^0.8 of the n units, drawn within groups and without replacement.
+
+    The variance between subsamples, times m/(n − m), estimates the variance at n (Politis and
+    Romano 1994). Learned weights stay fixed, and a propensity score is fitted again.
+    """
+    sample, generator = matched.sample, np.random.default_rng(seed)
+    if (n_missing := np.isnan(outcome).sum()) > 0:
+        raise DataError(f"Subsampling may match any unit, but {n_missing} lack the outcome.")
+    share = min(len(sample) ** (SIZE_EXPONENT - 1), 0.5)
+    groups = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
+    estimates, failures = [], []
+    for _ in range(count):
+        drawn = [generator.choice(group, ceil(share * len(group)), False) for group in groups]
+        units = np.sort(np.concatenate(drawn))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                estimates.append(effect_of(rematch(matched, sample.subsample(units)), units))
+        except DataError as error:
+            failures.append(error)
+    if len(failures) > MOST_FAILURES * count:
+        raise DataError(f"{len(failures)} of {count} subsamples failed. One: ", failures[0])
+    return float(np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1)))

@@ -5,13 +5,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from genmatch.data.cells import Cells, number_distinct
+from genmatch.data.encoding import Columns
 from genmatch.data.imputations import require_same
 from genmatch.data.sample import Sample
+from genmatch.data.timing import FIRST, LAST, Cohort
 from genmatch.results.design import Design
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
@@ -226,3 +228,32 @@ def in_each(find: Callable[..., Found], *by_imputation: Sequence[Any]) -> list[F
         with in_imputation(position, len(by_imputation[0])):
             found.append(find(*arguments))
     return found
+
+
+def at_index_dates(groups: MatchedGroups) -> MatchedGroups:
+    """A matching of risk sets, in which a control has a row for each index date that it was given.
+
+    The treated come first and then each pair's control. The last balance column is the date.
+    """
+    if not groups.sample.windows:
+        return groups
+    whole, pairs = groups.sample, groups.pairing and groups.pairing.between_units()
+    cohort = cast(Cohort, whole.timing)
+    firsts, lasts = (whole.column(name).to_numpy() for name in (FIRST, LAST))
+    if pairs is None or not np.all(
+        (firsts[pairs.partners] <= lasts[pairs.seekers]) & (lasts[pairs.seekers] <= lasts[pairs.partners])
+        & whole.treated[pairs.seekers]
+    ):  # fmt: skip
+        raise DataError("This matching does not pair the treated with controls in their risk sets.")
+    treated = np.flatnonzero(whole.treated)
+    units = np.append(treated, pairs.partners)
+    dates = cohort.onsets[whole.rows[np.append(treated, pairs.seekers)]]
+    # Models of the outcome see the index date, on which risks may depend.
+    sample, dated = whole.subsample(units, scored=False), Columns.single("index date", dates)
+    sample._set(balance=Columns.join([sample.balance, dated]), windows={})
+    ends = treated.searchsorted(pairs.seekers), np.arange(len(treated), len(units))
+    pairs = Pairing(Cells.of_single_units(sample.weights), *ends, pairs.weights, pairs.tilts)
+    return replace(
+        groups, sample=sample, codes=groups.codes[units], focal=sample.treated, pairing=pairs,
+        target=pairs.as_seeker, weights=pairs.unit_weights,
+    )  # fmt: skip

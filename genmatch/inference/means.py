@@ -13,15 +13,14 @@ import numpy as np
 from scipy import special
 
 from fitness.toolkit import effective_size
-from genmatch.inference.adjustment import squared_predictions, weighted_means
-from genmatch.inference.estimated_score import with_fitted_overlap
+from genmatch.inference.adjustment import CrossFitted, squared_predictions, weighted_means
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.predictors import Predictors
+from genmatch.inference.published import with_fitted_overlap
 from genmatch.inference.reading import is_zero_or_one
-from genmatch.inference.regressor import CrossFitted
 from genmatch.models.regression import OutcomeModel, Regressions
 from genmatch_core.arrays import Floats
 

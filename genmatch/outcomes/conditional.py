@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 import pandas as pd
 
-from genmatch.data.cohort import LAST
+from genmatch.data.timing import LAST
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import Linearised, Outcome

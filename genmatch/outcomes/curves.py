@@ -10,7 +10,7 @@ from genmatch.inference.findings import Findings
 from genmatch.inference.influence import Influenced, Sampling
 from genmatch.inference.means import Fits
 from genmatch.inference.pooling import total_variance
-from genmatch.outcomes.at_horizon import Risk
+from genmatch.outcomes.censored import Risk
 from genmatch.outcomes.follow_up import FollowUp
 from genmatch.outcomes.hazards import RiskSets
 from genmatch_core.arrays import Floats

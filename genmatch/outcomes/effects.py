@@ -11,8 +11,7 @@ import pandas as pd
 from genmatch.data.expressions import term_of
 from genmatch.data.sample import Sample
 from genmatch.inference.analysis import Further, Readers, analyse
-from genmatch.inference.effect import Effect, Method, Target
-from genmatch.inference.estimates import ArmEffects, Estimates
+from genmatch.inference.effect import ArmEffects, Effect, Estimates, Method, Target
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
 from genmatch.inference.outcome import Outcome
@@ -25,10 +24,8 @@ from genmatch.inference.reading import (
     values_of,
 )
 from genmatch.inference.subgroups import By, listed, mean_smds, splits_of
-from genmatch.outcomes.column import Column
+from genmatch.outcomes.column import Column, Quantile, Spread
 from genmatch.outcomes.conditional import ConditionalOdds
-from genmatch.outcomes.quantile import Quantile
-from genmatch.outcomes.spread import Spread
 from genmatch.results.match import Matched
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, warn

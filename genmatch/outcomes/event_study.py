@@ -10,11 +10,10 @@ import pandas as pd
 
 from genmatch.data.columns import as_numbers
 from genmatch.data.expressions import Source, column_in, columns_of, name_of
-from genmatch.data.panel import Panel
+from genmatch.data.timing import Panel
 from genmatch.inference.adjustment import weighted_means
 from genmatch.inference.analysis import Readers, analyse
-from genmatch.inference.effect import Effect
-from genmatch.inference.estimates import Estimates
+from genmatch.inference.effect import Effect, Estimates
 from genmatch.inference.findings import Findings, joint_p_value
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.omitted import Sensitivity, sensitivities

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fitness.toolkit import effective_size
-from genmatch.data.cohort import Cohort
 from genmatch.data.columns import as_numbers, first
 from genmatch.data.expressions import Source, column_of, name_of
+from genmatch.data.timing import Cohort
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import FEW_EVENTS

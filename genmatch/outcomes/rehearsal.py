@@ -7,8 +7,7 @@ from typing import Unpack
 
 from genmatch.data.expressions import Source
 from genmatch.inference.analysis import analyse
-from genmatch.inference.groups import Matchings
-from genmatch.inference.index_dates import at_index_dates
+from genmatch.inference.groups import Matchings, at_index_dates
 from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
 from genmatch.inference.reading import Outcomes, named

@@ -12,17 +12,14 @@ import pandas as pd
 
 from genmatch.data.expressions import Source
 from genmatch.inference.analysis import Readers, analyse
-from genmatch.inference.effect import Effect
-from genmatch.inference.estimates import ArmEffects, Estimates, Key
-from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of, in_each
-from genmatch.inference.index_dates import at_index_dates
+from genmatch.inference.effect import ArmEffects, Effect, Estimates, Key
+from genmatch.inference.groups import MatchedGroups, Matchings, at_index_dates, datasets_of, in_each
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.subgroups import By, listed
-from genmatch.outcomes.at_horizon import RestrictedMean, Risk
+from genmatch.outcomes.censored import LogHazard, RestrictedMean, Risk
 from genmatch.outcomes.curves import survival_curves
 from genmatch.outcomes.follow_up import FollowUp, TimeSources
-from genmatch.outcomes.log_hazard import LogHazard
-from genmatch.presentation.survival_plot import survival_plot
+from genmatch.presentation.plots import survival_plot
 from genmatch.presentation.tables import for_notebook, significant
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict

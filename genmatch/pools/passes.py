@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
+from genmatch.data.columns import MOST_COLUMNS, MOST_ROWS
 from genmatch.data.kinds import Kind, read_column
-from genmatch.data.limits import MOST_COLUMNS, MOST_ROWS
 from genmatch.data.sample import Sample
 from genmatch.data.treatment import EVIDENT, spelling
 from genmatch.distance.across import AcrossGroups

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.columns import get_column
-from genmatch.data.left_behind import SHORTLIST
+from genmatch.data.derived import SHORTLIST
 from genmatch.data.treatment import assignment_of
 from genmatch.distance.options import Caliper, MatchOptions, Names
 from genmatch.distance.space import inverse_root

@@ -1,4 +1,4 @@
-"""Plots of one matching, and of the search that found it."""
+"""Plots of a matching, of the search that found it, and of survival curves."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,7 @@ import pandas as pd
 
 from fitness import Covariates
 from genmatch.data.labels import labelled
-from genmatch.presentation import drawing
-from genmatch.presentation.drawing import BLUE, GREY, VERMILION, literal
+from genmatch.presentation.drawing import BLUE, GREY, VERMILION, axes, legend, literal, styles
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_choice
 
@@ -25,6 +24,14 @@ AXIS_LABELS = {
     "ks": "KS statistic",
     "hellinger": "squared Hellinger distance",
 }
+GROUP_NAMES = {"treated": "Treated", "control": "Controls"}
+CURVE_AXES = {
+    "survival": ("Share without the event", "lower left"),
+    "incidence": ("Cumulative incidence", "upper left"),
+}
+MOST_CURVE_STEPS = 2000
+# The numbers at risk, in points beneath the axes.
+TABLE_TOP, ROW_HEIGHT = 44, 13
 
 
 def _shortened(label: str) -> str:
@@ -35,7 +42,7 @@ def _shortened(label: str) -> str:
 
 def _rows(ax: "Axes | None", names: pd.Index, labels: Mapping[str, str]) -> "Axes":
     """Axes with a labelled row for each name, the first on top."""
-    ax = drawing.axes(ax, height=1.3 + 0.22 * len(names))
+    ax = axes(ax, height=1.3 + 0.22 * len(names))
     ax.set_yticks(range(len(names)), list(map(_shortened, labelled(names, labels).values())))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="y", lw=0.3)
@@ -58,10 +65,10 @@ def love_plot(
     else:
         arms, lines = values.index.unique("arm"), []
         shifts = np.linspace(-0.4, 0.4, len(arms) + 2)[1:-1]
-        for arm, shift, (colour, marker, _) in zip(arms, shifts, drawing.styles(), strict=False):
+        for arm, shift, (colour, marker, _) in zip(arms, shifts, styles(), strict=False):
             for x, fill in zip(values.xs(arm).loc[names].values.T, ("none", colour), strict=True):
                 lines += ax.plot(x, rows + shift, marker, c=colour, mfc=fill, ms=5, clip_on=False)
-        drawing.legend(ax, lines, [f"{arm}, {when}" for arm in arms for when in STAGES])
+        legend(ax, lines, [f"{arm}, {when}" for arm in arms for when in STAGES])
     if measure == "smd":
         ax.axvline(0.1, color=GREY, ls=":")
     ax.set_xlim(left=0)
@@ -88,7 +95,7 @@ def distribution_plot(
     ax: "Axes | None",
 ) -> "Axes":
     require_choice("covariate", str(name), covariates.names)
-    ax = drawing.axes(ax)
+    ax = axes(ax)
     position = covariates.names.index(str(name))
     column, levels = covariates.values[:, position], covariates.levels[position]
     groups = _groups(covariates.treated, covariates.sample_weights, weights)
@@ -122,7 +129,7 @@ def overlap_plot(
     scores: Floats | None, treated: Flags, before: Floats, after: Floats, ax: "Axes | None"
 ) -> "Axes":
     """Mirrored histograms. No scores means that the groups separate perfectly."""
-    ax = drawing.axes(ax)
+    ax = axes(ax)
     if scores is None:
         scores = treated.astype(np.float64)
         ax.text(
@@ -160,9 +167,9 @@ def weights_plot(
 
 
 def history_plot(history: pd.DataFrame, name: str, ax: "Axes | None") -> "Axes":
-    ax = drawing.axes(ax, height=3.2)
+    ax = axes(ax, height=3.2)
     for (basis, own), (colour, marker, dashes) in zip(
-        history.groupby("basis"), drawing.styles(), strict=False
+        history.groupby("basis"), styles(), strict=False
     ):
         ax.step(
             own["n_evaluations"], own["basis_loss"], where="post", label=basis,
@@ -172,4 +179,44 @@ def history_plot(history: pd.DataFrame, name: str, ax: "Axes | None") -> "Axes":
         ax.set_yscale("log")
     ax.set(xlabel="candidates evaluated", ylabel=f"best {literal(name)} loss")
     ax.legend(frameon=False)
+    return ax
+
+
+def survival_plot(
+    curves: pd.DataFrame, time: Hashable, event: Hashable, horizon: float, ax: "Axes | None"
+) -> "Axes":
+    """Survival curves, above their numbers at risk."""
+    groups = list(curves.index.unique("group"))
+    names = list(GROUP_NAMES.values()) if groups == list(GROUP_NAMES) else groups
+    ax = axes(ax, height=4.2 + 0.2 * len(groups))
+    shown = curves.columns[0]
+    end = curves.index.get_level_values("time").max()
+    ax.set_xlim(0, end)
+    ticks = [tick for tick in ax.get_xticks() if 0 <= tick <= end]
+
+    def write(text: str, x: float, row: int, colour: str, shift: float = 0) -> None:
+        ax.annotate(
+            text, (x, 0), (shift, -TABLE_TOP - row * ROW_HEIGHT), ax.get_xaxis_transform(),
+            "offset points", annotation_clip=False, color=colour, fontsize="small",
+            ha="right" if shift else "center",
+        )  # fmt: skip
+
+    write("At risk", 0, 0, GREY, -22)
+    for row, (group, (colour, _, dashes)) in enumerate(zip(groups, styles(), strict=False), 1):
+        curve, label = curves.xs(group), literal(names[row - 1])
+        steps = np.unique(np.linspace(0, len(curve) - 1, MOST_CURVE_STEPS).round().astype(int))
+        drawn = curve.iloc[steps]
+        ax.step(drawn.index, drawn[shown], dashes, where="post", color=colour, label=label)
+        ax.fill_between(
+            drawn.index, drawn["low"], drawn["high"], step="post", color=colour, alpha=0.15, lw=0
+        )
+        write(label, 0, row, colour, -22)
+        at_risk = curve["at_risk"].reindex(ticks, method="bfill").fillna(0)
+        for tick, count in at_risk.items():
+            write(f"{count:,.0f}", tick, row, colour)
+    ax.axvline(horizon, color=GREY, linestyle=":", linewidth=1, label="Horizon")
+    title, corner = CURVE_AXES[shown]
+    ax.set(xlabel=literal(time), ylabel=f"{title} ({literal(event)})")
+    place = "best" if len(curves) < MOST_CURVE_STEPS else corner
+    legend(ax, ax.lines[-len(groups) - 1 :], [*names, "Horizon"], loc=place)
     return ax

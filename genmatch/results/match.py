@@ -12,9 +12,8 @@ import pandas as pd
 from fitness.toolkit import Estimand, as_matchings, effective_size
 from genmatch.data.cells import Cells
 from genmatch.data.columns import as_numbers, first, per_row
-from genmatch.data.derived import under
+from genmatch.data.derived import require_whole_pool, under
 from genmatch.data.labels import Labels
-from genmatch.data.left_behind import require_whole_pool
 from genmatch.data.own_weights import pair_factors
 from genmatch.data.sample import Sample, require_sample
 from genmatch.distance.constraints import locate_pairs, pair_table

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fitness.toolkit import Estimand
 from genmatch.data.cells import Cells
-from genmatch.data.own_weights import link_tilts, raked
+from genmatch.data.own_weights import link_tilts, own_factors, raked
+from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import DataError
 
@@ -132,3 +134,20 @@ class Pairing:
 def share_out(seekers: Ints, partners: Ints, mass: Floats) -> Floats:
     """Each link's weight: its seeker's mass, shared among its partners in proportion to theirs."""
     return mass[seekers] * (mass[partners] / np.bincount(seekers, mass[partners])[seekers])
+
+
+def within_strata(sample: Sample, strata: Ints, estimand: Estimand) -> Pairing:
+    """Each focal unit is paired with all of the other group in its stratum, if there are any."""
+    cells = Cells.of_equal([strata, sample.treated], sample.weights)
+    by_group = np.full((strata.max() + 1, 2), -1)
+    by_group[strata, sample.treated * 1] = cells.of_unit
+    controls, treated = by_group[(by_group >= 0).all(axis=1)].T
+    seekers, partners = np.append(treated, controls), np.append(controls, treated)
+    seeks = sample.to_balance(estimand).focal[cells.first[seekers]]
+    return Pairing(cells, seekers[seeks], partners[seeks], cells.mass[seekers[seeks]])
+
+
+def matched_within(sample: Sample, strata: Ints, estimand: Estimand) -> Pairing:
+    """The same pairs, in which the matches in a small stratum count for their own weights."""
+    factors = own_factors(sample, estimand, [[strata]])
+    return within_strata(sample, strata, estimand).tilted(factors, sample.treated)

@@ -2,8 +2,7 @@
 
 from genmatch.arms.target import in_arm
 from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.effect import ErrorMethod
-from genmatch.inference.estimates import Estimates
+from genmatch.inference.effect import ErrorMethod, Estimates
 from genmatch.inference.findings import Findings
 from genmatch.inference.groups import (
     MatchedGroups,
@@ -21,10 +20,10 @@ from genmatch.inference.options import (
 )
 from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.reading import Outcomes, check_outcome, named, outcome_values
-from genmatch.inference.rosenbaum import Alternative, require_unclustered, rosenbaum_bounds
 from genmatch.models.regression import FEWEST_FOR_CURVES
 from genmatch.outcomes.decomposition import split_effect
 from genmatch.outcomes.effects import estimate_effects, estimate_one
+from genmatch.outcomes.hidden_bias import Alternative, require_unclustered, rosenbaum_bounds
 from genmatch.outcomes.rehearsal import rehearse
 from genmatch.records.earlier import release_advice
 from genmatch.records.matching import KIND, VERSION, first_options, recorded_search

@@ -2,17 +2,15 @@
 
 from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells
-from genmatch.data.columns import as_numbers, first, is_categorical, is_text
+from genmatch.data.columns import MOST_ROWS, as_numbers, check_size, first, is_categorical, is_text
 from genmatch.data.conventions import Conventions
-from genmatch.data.derived import seen_by, under
+from genmatch.data.derived import require_whole_pool, seen_by, shortlist_of, under
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.expressions import Source, column_of, expression_in, handles_gaps
 from genmatch.data.formula import Term, parse_formula, parse_terms
 from genmatch.data.imputations import row_names, stacked_by
 from genmatch.data.kinds import ANY_DATE, DURATION, YEAR_FIRST, YEAR_LAST, looks_timed
 from genmatch.data.labels import VALUE_LABELS, ValueLabels, labelled
-from genmatch.data.left_behind import require_whole_pool, shortlist_of
-from genmatch.data.limits import MOST_ROWS, check_size
 from genmatch.data.own_weights import counts_own_weights, own_factors, pair_factors
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.redundancy import correlation

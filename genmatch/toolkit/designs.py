@@ -1,11 +1,11 @@
 """Designs, their options and their results."""
 
-from genmatch.designs.exact import Exact
 from genmatch.designs.nearest import Nearest, plain_match
 from genmatch.designs.paired import DISTANCES, covariates_in_words
 from genmatch.designs.propensity import Propensity
 from genmatch.designs.refined import require_stretch, unrefined, will_spread
 from genmatch.designs.registry import design_named
+from genmatch.designs.stratified import Exact
 from genmatch.designs.unmatched import Unmatched
 from genmatch.distance.metric import MetricWeights
 from genmatch.distance.options import MatchKeywords, Names, match_options
@@ -24,5 +24,4 @@ from genmatch.results.match import (
     disjoint_sets,
     size_of_matches,
 )
-from genmatch.results.pairing import MOST_PAIRS, Pairing, share_out
-from genmatch.results.strata import within_strata
+from genmatch.results.pairing import MOST_PAIRS, Pairing, share_out, within_strata

@@ -20,8 +20,7 @@ from genmatch.toolkit.data import (
     is_text,
     looks_timed,
 )
-from genmatch_cli.files.names import MISSING, folded, tidy
-from genmatch_cli.files.table import Table
+from genmatch_cli.files.table import MISSING, Table, folded, tidy
 from genmatch_cli.files.times import zone_with
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, listing

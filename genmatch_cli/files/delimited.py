@@ -12,8 +12,15 @@ import webencodings  # type: ignore[import-untyped]
 from pyarrow import csv as arrow_csv
 
 from genmatch.toolkit.data import MOST_ROWS, check_size
-from genmatch_cli.files.names import codec_named, tidy
-from genmatch_cli.files.table import Table, find_header, is_blank, under_header, without_empty_rows
+from genmatch_cli.files.table import (
+    Table,
+    codec_named,
+    find_header,
+    is_blank,
+    tidy,
+    under_header,
+    without_empty_rows,
+)
 from genmatch_core.errors import DataError
 
 SEPARATORS = ",;\t|"

@@ -14,8 +14,7 @@ from pandas.api.types import infer_dtype
 
 from genmatch.toolkit.data import ANY_DATE, VALUE_LABELS, affirmative, is_categorical, looks_timed
 from genmatch_cli.files.cells import Interpreter, present, spellings_of
-from genmatch_cli.files.names import tidy
-from genmatch_cli.files.table import Table
+from genmatch_cli.files.table import Table, tidy
 from genmatch_cli.files.usage import Usage
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import listing, warn

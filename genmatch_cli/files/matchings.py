@@ -8,9 +8,8 @@ import pandas as pd
 from genmatch.toolkit.data import as_numbers, first, is_text
 from genmatch_cli.files.cells import Interpreter, settled
 from genmatch_cli.files.formats import read_table
-from genmatch_cli.files.names import folded
 from genmatch_cli.files.study import Study
-from genmatch_cli.files.table import Table, ids_in
+from genmatch_cli.files.table import Table, folded, ids_in
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.storage import Json

@@ -18,8 +18,7 @@ from dateutil.tz import gettz  # type: ignore[import-untyped]
 from rdata.parser import RObjectType
 
 from genmatch.toolkit.data import check_size
-from genmatch_cli.files.names import codec_named
-from genmatch_cli.files.table import UNREADABLE, Table, choose, find_header
+from genmatch_cli.files.table import UNREADABLE, Table, choose, codec_named, find_header
 from genmatch_cli.files.times import DAY, from_counts
 from genmatch_core.errors import DataError, Option
 

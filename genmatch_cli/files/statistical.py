@@ -12,8 +12,7 @@ import pyreadstat
 
 from genmatch.toolkit.data import as_numbers, check_size
 from genmatch_cli.files.cells import settled
-from genmatch_cli.files.names import codec_named
-from genmatch_cli.files.table import Table
+from genmatch_cli.files.table import Table, codec_named
 from genmatch_cli.files.times import DAY, from_counts
 from genmatch_core.errors import Option, OptionError
 

@@ -1,17 +1,28 @@
 """From the data options to a Sample."""
 
+import hashlib
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import genmatch
 from genmatch.toolkit.analysis import check_outcome, in_imputation
-from genmatch.toolkit.data import VALUE_LABELS, affirmative, as_numbers, column_of, first, row_names
-from genmatch.toolkit.designs import characteristics, extra_items
+from genmatch.toolkit.data import (
+    VALUE_LABELS,
+    affirmative,
+    as_numbers,
+    column_of,
+    first,
+    row_names,
+    stacked_by,
+    variables_of,
+)
+from genmatch.toolkit.designs import characteristics, extra_items, match_options
 from genmatch_cli.files.cells import Interpreter
 from genmatch_cli.files.formats import read_table
 from genmatch_cli.files.legacy import (
@@ -20,11 +31,8 @@ from genmatch_cli.files.legacy import (
     as_formerly_read,
     formerly_treated,
 )
-from genmatch_cli.files.names import folded, position_of
-from genmatch_cli.files.pool import read_pool
-from genmatch_cli.files.stacked import refuse_stacked, unstacked
-from genmatch_cli.files.table import Table, ids_in
-from genmatch_cli.files.usage import Usage, names_in
+from genmatch_cli.files.table import Table, folded, ids_in, position_of
+from genmatch_cli.files.usage import Usage, model_of, names_in
 from genmatch_cli.files.variables import Use, variable
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
@@ -313,3 +321,42 @@ def _completed(options: DataOptions) -> DataOptions:
             ".",
         )
     return options
+
+
+def read_pool(
+    options: DataOptions, design: Mapping[str, Any], n_nearest: int, scheduler: str | None
+) -> Table:
+    """A Parquet pool's shortlist. Its rows gain their number there, and the hash is of them alone."""
+    (treatment, covariates), rules = model_of(options), match_options(design)
+    rows = genmatch.shortlist(
+        str(options.path), treatment, variables_of(covariates), n_nearest=n_nearest,
+        treated=options.treated, categorical=split(options.categorical), missing=options.missing,  # type: ignore[arg-type]
+        exact=rules.exact, caliper=rules.caliper, raw_caliper=rules.raw_caliper, scheduler=scheduler,
+    )  # fmt: skip
+    rows.insert(0, "pool_row", rows.index + 1, allow_duplicates=True)
+    hashes = pd.util.hash_pandas_object(rows.astype(str)).to_numpy()
+    return Table(rows, sha256=hashlib.sha256(hashes.tobytes()).hexdigest(), attrs=rows.attrs)
+
+
+def unstacked(table: Table, imputation: str | None, id: str | None) -> list[Table]:
+    """A table for each imputation, or else the one table."""
+    if imputation is None:
+        return [table]
+    marks = [name for name in table.header if name.lower().endswith("_mi_miss")]
+    keys = pd.DataFrame({name: table.column(name) for name in (imputation, id, *marks) if name})
+    keys[0] = np.arange(len(keys))
+    return [
+        replace(table, rows=table.rows.iloc[rows[0].to_numpy()])
+        for rows in genmatch.imputations(keys, imputation, id=id)
+    ]
+
+
+def refuse_stacked(table: Table, can_pool: bool) -> None:
+    """As one sample, each unit would count once for every imputation."""
+    if (name := stacked_by(table.rows)) is not None:
+        raise DataError(
+            f"The file stacks imputed data sets, which {name!r} numbers. ",
+            "Pass " if can_pool else "Keep the rows of one for this command, or use genmatch run ",
+            Option("imputation", name), " to match in each and pool the effects. If no unit is "
+            "repeated, rename that column.",
+        )  # fmt: skip

@@ -1,5 +1,8 @@
 """A file's rows, and finding them by the names that the user gave."""
 
+import codecs
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -8,13 +11,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from genmatch.toolkit.data import first
-from genmatch_cli.files.names import folded, position_of, tidy
 from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
 
 MOST_TITLE_ROWS = 200
 # What matched.csv shows for the cells of a column that cannot be read.
 UNREADABLE = "#UNREADABLE"
 ValueLabels = Mapping[float | str, str]
+MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +131,42 @@ def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
             f"The ids in {column.name!r} must differ, but {first(ids, repeated)} again."
         )
     return pd.Index(ids.astype(object), name=column.name)
+
+
+def tidy(text: object) -> str:
+    """Text without stray, doubled or invisible spaces."""
+    return " ".join(
+        unicodedata.normalize("NFC", str(text))
+        .replace("\ufeff", "")
+        .replace("\u200b", "")
+        .replace("\0", "")
+        .split()
+    )
+
+
+def folded(text: object) -> str:
+    """Text without what only spells it differently: case, wide letters, a closing full stop."""
+    return re.sub(r"(?<=\w)\.$", "", unicodedata.normalize("NFKC", tidy(text)).casefold())
+
+
+def position_of(name: str, header: Sequence[str]) -> int:
+    """The column of that name or, failing that, the one that differs only in spaces or case."""
+    for form in (tidy, folded):
+        found = [position for position, own in enumerate(header) if form(own) == form(name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            places = " and ".join(str(position + 1) for position in found)
+            raise DataError(f"Columns {places} are both named {name!r}. Rename one of them.")
+    raise DataError(
+        f"There is no column {name!r}. {suggestion(name, [own for own in header if own])}"
+    )
+
+
+def codec_named(encoding: str) -> codecs.CodecInfo:
+    try:
+        return codecs.lookup(encoding)
+    except LookupError:
+        raise OptionError(
+            Option("encoding", encoding), " is not a known encoding, such as cp1252 or latin-1."
+        ) from None

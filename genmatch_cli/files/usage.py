@@ -16,7 +16,7 @@ from genmatch.toolkit.data import (
     variables_of,
 )
 from genmatch.toolkit.designs import match_options
-from genmatch_cli.files.names import folded, position_of
+from genmatch_cli.files.table import folded, position_of
 from genmatch_cli.files.variables import Role
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import split

@@ -17,7 +17,7 @@ from genmatch.toolkit.data import (
     spelling,
 )
 from genmatch_cli.files.cells import Interpreter, present, settled
-from genmatch_cli.files.names import folded, tidy
+from genmatch_cli.files.table import folded, tidy
 from genmatch_core.errors import DataError, Option, listing
 
 # "number" and "label" are what the user declared. A "presence" matters only where it is missing.

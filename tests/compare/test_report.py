@@ -21,7 +21,7 @@ from compare.reporting.figures import distributions
 from compare.reporting.matching import flow_table
 from compare.reporting.page import WIDTH, render
 from compare.reporting.scores import baselines
-from genmatch.designs.genetic import Genetic
+from genmatch.designs.nearest import Genetic
 from genmatch.presentation.tables import significant
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer

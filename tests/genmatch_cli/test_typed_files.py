@@ -267,7 +267,7 @@ def test_an_option_that_cannot_act_is_refused_except_in_an_old_record(options, t
 
 
 def test_too_many_rows_are_refused_before_they_are_split(tmp_path, monkeypatch):
-    for module in ("genmatch.data.limits", "genmatch_cli.files.delimited"):
+    for module in ("genmatch.data.columns", "genmatch_cli.files.delimited"):
         monkeypatch.setattr(f"{module}.MOST_ROWS", 3)
     monkeypatch.delattr("genmatch_cli.files.delimited._split")
     with pytest.raises(DataError, match="4 rows, and the limit is 3"):
