@@ -8,6 +8,7 @@ The mean squared error is then known exactly: each part's mean squared gap betwe
 """
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,8 @@ def planted_errors(covariates: Covariates, matchings: Mapping[Any, Match]) -> pd
         weights[:, group] /= weights[:, group].sum(axis=1, keepdims=True)
     gaps, squared_bias = np.where(treated, weights, -weights), np.zeros(len(weights))
     if varies.any():
-        means = gaps @ covariates.centred[:, varies] / covariates.focal_sd[varies]
-        steps = [_step_gaps(column, covariates, gaps) for column in covariates.values.T[varies]]
+        means = (gaps @ covariates.centred / covariates.focal_sd)[:, varies]
+        steps = [_step_gaps(one, covariates, gaps) for one in compress(covariates.values.T, varies)]
         of_score = _step_gaps(confounding_score(covariates).round(8), covariates, gaps)
         squared_bias = ((means**2).mean(axis=1) + np.mean(steps, axis=0) + of_score) / 3
     variance = (weights**2).sum(axis=1)

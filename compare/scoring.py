@@ -50,6 +50,8 @@ NARROW = 0.1
 SHARE_PER_SIZE = 0.1
 # Many matchings share the work of this many scores.
 N_SOLVED = 8
+# Closeness is exact up to this many rows, and beyond that rests on about this many matches.
+MOST_MEASURED, N_MEASURED = 50_000, 5_000
 AROUND = np.array([1.5, 2, 3, 5])
 NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
@@ -200,26 +202,31 @@ class Score:
         """For the `matching`, `best` and `larger`: how far the matches lie from those they stand for.
 
         It is the mean, by weight, of each match's Mahalanobis distance to the nearest focal unit
-        that is kept, and so needs no pairs. For ATE the units of both groups are matches.
+        that is kept, and so needs no pairs. For ATE the units of both groups are matches. Above
+        50,000 rows it is estimated from a fixed draw of about 5,000 matches.
         """
-        sample = self.matched.sample
-        geometry = Geometry.plain(sample)
-        focal = sample.to_balance(self.matched.requested_estimand).focal
+        scope, sample = self.problem.family.scope, self.matched.sample
+        geometry, focal = Geometry.plain(sample), scope.covariates.focal
         samples = {"matching": self.matched, "best": self.best, "larger": self.larger}
-
-        used = np.any([one.unit_weights > 0 for one in samples.values()], axis=0)
+        is_match = ~focal | focal.all()
+        shares = [one.unit_weights / (one.unit_weights @ is_match) for one in samples.values()]
+        # Each match is measured with a chance that follows its weight, and then counts inversely.
+        n_drawn = N_MEASURED if len(sample) > MOST_MEASURED else 1e300
+        chances = np.minimum(n_drawn * np.max(shares, axis=0), 1) * is_match
+        used = scope.ranks < chances * len(sample)
 
         @cache
         def distances(kept_focal: bytes) -> Floats:
             kept, found = np.frombuffer(kept_focal, dtype=bool), np.zeros(len(sample))
             for group in (sample.treated, ~sample.treated):
-                if len(sought := np.flatnonzero(kept & ~group)):
-                    found[used & group] = geometry.nearest(np.flatnonzero(used & group), sought)
+                seekers, sought = np.flatnonzero(used & group), np.flatnonzero(kept & ~group)
+                if len(seekers) and len(sought):
+                    found[seekers] = geometry.nearest(seekers, sought)
             return found
 
         def mean_distance(weights: Floats) -> float:
             to_focal = distances((focal & (weights > 0)).tobytes())
-            return float(np.average(to_focal, weights=weights * (~focal | focal.all())))
+            return float(np.average(to_focal[used], weights=weights[used] / chances[used]))
 
         return pd.Series({name: mean_distance(one.unit_weights) for name, one in samples.items()})
 

@@ -27,6 +27,9 @@ class Blocks:
     def of_unit(self) -> Ints:
         return np.repeat(np.arange(len(self)), np.diff(self.edges))
 
+    def totals(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.edges[:-1])
+
     def restricted(self, units: Ints) -> Self:
         """The blocks of some rising units."""
         return type(self)(np.searchsorted(units, self.edges), self.shares)

@@ -10,8 +10,7 @@ import pandas as pd
 from fitness import Matchings, means
 from frontier import plots
 from frontier.effects import effect_row
-from frontier.family import Form, Point
-from frontier.knee import most_doubtful
+from frontier.family import Family, Form, Point
 from frontier.problem import FrontierProblem, budget_for
 from genmatch import Match, estimate
 from genmatch.toolkit.analysis import (
@@ -37,6 +36,8 @@ MOST_SIZES_TO_DESCRIBE = 60
 MOST_ADDED = 6
 # A default curve's sizes share the work of so many, up to this much for each so many units.
 SIZES_PER_CURVE, CURVE_WORK, UNITS_PER_CURVE_WORK = 12, 5.0, 20_000
+# A straight line may miss the curve by this share of its whole rise.
+MOST_ERROR = 0.01
 
 
 class Curve:
@@ -412,3 +413,26 @@ class Curve:
         with warnings.catch_warnings(action="ignore", category=MatchingWarning):
             rows = {size: row(self.match_at(size)) for size in self.spread_sizes(sizes)}
         return pd.DataFrame.from_dict(rows, "index").rename_axis("size")
+
+
+def most_doubtful(values: pd.Series, family: Family) -> float | None:
+    """The size at which a straight line between known ones could mislead most, if any does.
+
+    A curve that bends upwards lies below that line, and above those of the stretches beside it.
+    """
+    sizes, heights = values.index.to_numpy(float), values.to_numpy()
+    if len(sizes) < 3:
+        return None
+    slopes, widths = np.diff(heights) / np.diff(sizes), np.diff(sizes)
+    bends = np.maximum(np.diff(slopes), 0)
+    errors = np.minimum(np.append(np.inf, bends), np.append(bends, np.inf)) * widths / 2
+    errors = np.minimum(errors, np.abs(np.diff(heights)) / 2)
+    for stretch in np.argsort(-errors, kind="stable"):
+        if errors[stretch] <= max(
+            MOST_ERROR * np.ptp(heights), family.negligible, 1e-9 * family.scale
+        ):
+            break
+        low, high = sizes[stretch : stretch + 2]
+        if low < (size := round(family.size_between(low, high))) < high:
+            return size
+    return None

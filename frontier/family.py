@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ SOLVER_TOLERANCE = 1e-6
 GRID_POINTS = 10
 # The largest size at some balance is sought until it is known to this share.
 SIZE_PRECISION = 0.01
+# Ranking sorts every column, so all scopes of a sample share one ranking.
+_RANKS: "WeakKeyDictionary[Sample, Ints]" = WeakKeyDictionary()
 
 
 class Form(StrEnum):
@@ -118,10 +121,17 @@ class Scope:
         """Whether it holds every focal unit, at its sample weight."""
         return np.allclose(self.focal_weights, self.sample.weights * self.covariates.focal, atol=0)
 
-    @cached_property
+    @property
     def ranks(self) -> Ints:
         """Of equally good units, those of lower rank are kept first."""
-        return tie_ranks(self.sample)
+        if self.sample not in _RANKS:
+            _RANKS[self.sample] = tie_ranks(self.sample)
+        return _RANKS[self.sample]
+
+    @property
+    def stratum_of(self) -> Ints:
+        """Each unit's stratum, which is 0 where there are none."""
+        return np.zeros(len(self.sample), dtype=np.int64) if self.strata is None else self.strata
 
     @cached_property
     def focal(self) -> Ints:
@@ -177,7 +187,7 @@ class Scope:
 
     @property
     def _group_strata(self) -> Ints:
-        return np.asarray(self.sample.treated + 2 * (0 if self.strata is None else self.strata))
+        return self.sample.treated + 2 * self.stratum_of
 
     @property
     def focal_noun(self) -> str:
@@ -206,6 +216,11 @@ class Scope:
         weights = self.focal_weights.copy()
         weights[self.pool] = pool_weights
         return weights
+
+    def weighing(self, pool_weights: Floats) -> Match:
+        """Every focal unit, and the pool at these weights, scaled to the same total."""
+        scale = self.focal_weights.sum() / pool_weights.sum()
+        return self.match(self.with_pool(pool_weights * scale))
 
     def match_of(self, kept: Flags) -> Match:
         """Some units at their sample weights, scaled so that the groups agree in each stratum."""
@@ -312,7 +327,7 @@ class Family(ABC):
 
     def default_sizes(self) -> Ints:
         """The sizes to solve one by one when the user names none."""
-        return self.grid(self.sizes)
+        return self.grid(self.sizes[~np.isin(self.sizes, self.sweep()[0])])
 
     def grid(self, sizes: Ints) -> Ints:
         """A few of some sizes, evenly spaced in logs, with the focal group's size among them."""

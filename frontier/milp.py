@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from genmatch.toolkit.distance import never, stoppable
 from genmatch_core.arrays import Flags, Floats
@@ -15,6 +16,9 @@ OPTIONS = {"output_flag": False, "mip_rel_gap": 0.0, "threads": 1}
 WORK_PER_ENTRY = 2_500
 NODES_PER_CHECK = 12
 
+# A sparse block for each kind of variable, or None where those do not enter; and the rows' limits.
+Constraint = tuple[list[Any], Any, Any]
+
 
 class MilpResult(NamedTuple):
     """A bound on the minimum (infinite if nothing is feasible), and the best solution found."""
@@ -25,32 +29,28 @@ class MilpResult(NamedTuple):
 
 def minimise(
     costs: Floats,
-    constraints: list[tuple[Any, Any, Any]],
+    constraints: list[Constraint],
     bounds: tuple[Any, Any],
     is_integer: Any,
     budget: Budget,
     work_per_row: float,
 ) -> MilpResult:
-    """Minimise subject to (matrix, least, most) constraints. Scale costs so that 1e-6 is nothing.
+    """Minimise subject to some constraints. Scale costs so that 1e-6 is nothing.
 
     `work_per_row` is what a row adds to each check, which depends on the kind of program.
     """
     import highspy
-    from scipy import sparse
 
     if budget.left < LEAST_BUDGET:
         return MilpResult(-np.inf, None)
-    blocks = [
-        sparse.csr_array(np.atleast_2d(rows) if isinstance(rows, np.ndarray) else rows)
-        for rows, _, _ in constraints
-    ]
-    matrix, model = sparse.vstack(blocks, format="csc"), highspy.HighsLp()
+    blocks, least, most = zip(*constraints, strict=True)
+    matrix, model = sparse.block_array(blocks, format="csc"), highspy.HighsLp()
     model.num_row_, model.num_col_ = matrix.shape
     model.col_cost_ = costs.astype(np.float64)
     model.col_lower_, model.col_upper_ = bounds
-    heights = [block.shape[0] for block in blocks]
-    model.row_lower_ = np.concatenate(list(map(np.full, heights, [row[1] for row in constraints])))
-    model.row_upper_ = np.concatenate(list(map(np.full, heights, [row[2] for row in constraints])))
+    heights = [next(one for one in row if one is not None).shape[0] for row in blocks]
+    model.row_lower_ = np.concatenate(list(map(np.full, heights, least)))
+    model.row_upper_ = np.concatenate(list(map(np.full, heights, most)))
     entries = model.a_matrix_
     entries.start_, entries.index_, entries.value_ = matrix.indptr, matrix.indices, matrix.data
     kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger

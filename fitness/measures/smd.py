@@ -44,7 +44,8 @@ class SMD(Measure):
         return covariates.focal_sd if self.denominator == "focal" else covariates.pooled_sd
 
     def statistic(self, covariates: Covariates) -> Statistic:
-        scaled = covariates.centred / self.scale(covariates)
+        scaled = covariates.centred
+        scaled /= self.scale(covariates)
 
         def standardised_gaps(matchings: Matchings) -> Floats:
             gaps = means(scaled, matchings.treated) - means(scaled, matchings.controls)

@@ -38,9 +38,6 @@ class Binned(Family):
     def value(self, matched: Match) -> float:
         return self._value(matched)
 
-    def default_sizes(self) -> Ints:
-        return self.sizes[:0]
-
 
 class BinnedFsatt(Binned):
     """Two steps: the data as they are, and coarsened exact matching, whose imbalance is 0."""
@@ -52,9 +49,6 @@ class BinnedFsatt(Binned):
         sample = scope.sample
         self.overlap = bins.overlap(sample.treated)
         self.sizes = np.setdiff1d([self.overlap.sum(), len(sample)], [0])
-
-    def default_sizes(self) -> Ints:
-        return self.sizes
 
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         sample, weights = self.scope.sample, self.scope.sample.weights

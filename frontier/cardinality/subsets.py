@@ -12,11 +12,18 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import linprog
 
-from frontier.cardinality.limits import Found, MeanLimits
+from fitness.toolkit import step_slots
+from frontier.distance.geometry import Geometry
+from frontier.family import Scope
 from frontier.milp import minimise
+from frontier.optimised.gaps import indicator_matrix
+from genmatch import Match
 from genmatch_core.arrays import Flags, Floats, Ints, turns
 from genmatch_core.budgets import Budget
 
+# A gap that passes its limit by no more than this is at the limit.
+ROUNDING = 4e-13
+FIRST_STEPS = 16
 FIRST_CORE, MOST_FREE = 120, 2_000
 # A subset within this share of the bound is not worth the search for a larger one.
 NEAR_ENOUGH = 1e-3
@@ -25,7 +32,69 @@ SHARES = (1.0, 0.98, 0.9, 0.7, 0.4)
 MOST_ROWS, MOST_TRIES = 1_500, 6
 # All preferences among equally large subsets add up to less than this many units.
 PREFERENCE = 0.02
+# Distances to the other group beyond this many times the usual one are all equally remote.
+MOST_REMOTE = 5
 WORK_PER_ROW, WORK_PER_ENTRY, WORK_PER_PROGRAM = 12_000, 1_000, 5e6
+
+
+class MeanLimits:
+    """Limits on the gaps in means, for columns of about unit spread.
+
+    They act on signed weights, which sum to 1 over one group and to −1 over the other.
+    """
+
+    def __init__(self, values: Floats, tolerances: Floats) -> None:
+        self.values, self.tolerances = values, tolerances
+
+    def is_broken(self, signed: Floats) -> bool:
+        return bool((np.abs(self._gaps(signed)) > self.tolerances + ROUNDING).any())
+
+    def rows(self) -> tuple[sparse.csc_array, sparse.csc_array, Floats]:
+        """M, D and t, for which the watched gaps g solve D g = M signed, and must have |g| ≤ t."""
+        each = sparse.eye_array(len(self.tolerances), format="csc")
+        return sparse.csc_array(self.values.T), each, self.tolerances
+
+    def watch(self, signed: Floats, share: float = 1.0) -> bool:
+        """Add rows for gaps that pass this share of their limits. Says whether there were any."""
+        return False
+
+    def _gaps(self, signed: Floats) -> Floats:
+        return signed @ self.values
+
+
+class DistributionLimits(MeanLimits):
+    """Limits on the gaps between distribution functions, with a tolerance for each step.
+
+    Few of the steps bind, so among many a step gets a row only once some solution has broken its
+    limit. Each column's masses add up to 0, so one running sum serves them all.
+    """
+
+    def __init__(self, values: Floats, tolerances: Floats, groups: Flags) -> None:
+        self.slots, edges = step_slots(values, groups)
+        super().__init__(values, np.repeat(tolerances, np.diff(edges)))
+        self.masses = indicator_matrix(self.slots, edges[-1])
+        self.watched = np.full(edges[-1], edges[-1] <= MOST_ROWS)
+        self.watched[np.linspace(edges[:-1], edges[1:] - 1, FIRST_STEPS, dtype=int)] = True
+
+    def rows(self) -> tuple[sparse.csc_array, sparse.csc_array, Floats]:
+        n_rows = int(self.watched.sum())
+        differences = sparse.eye_array(n_rows) - sparse.eye_array(n_rows, k=-1)
+        masses = indicator_matrix(self._row_of_step()[self.slots], n_rows)
+        return masses, differences.tocsc(), self.tolerances[self.watched]
+
+    def watch(self, signed: Floats, share: float = 1.0) -> bool:
+        excess = np.abs(self._gaps(signed)) - share * self.tolerances
+        broken = np.flatnonzero((excess > ROUNDING) & ~self.watched)
+        worst_first = broken[np.argsort(-excess[broken], kind="stable")]
+        _, firsts = np.unique(self._row_of_step()[worst_first], return_index=True)
+        self.watched[worst_first[firsts]] = True
+        return bool(len(broken))
+
+    def _gaps(self, signed: Floats) -> Floats:
+        return np.cumsum(self.masses @ signed)
+
+    def _row_of_step(self) -> Ints:
+        return np.cumsum(self.watched) - self.watched
 
 
 class RelaxedCounts(NamedTuple):
@@ -39,19 +108,16 @@ class RelaxedCounts(NamedTuple):
 class SubsetProgram:
     """The variables are a count per cell of equal units, each gap times the size, and the size.
 
-    Without a `target` as many focal units as others are chosen in each stratum. With one, the focal
-    units keep those shares, and the size is a multiple of `step`. Of equally large subsets, the
-    relaxation prefers units of low `remoteness`, which lies between 0 and 1.
+    For pairs, as many focal units as others are chosen in each stratum. Otherwise the focal units
+    keep their shares, the `target`, and the size is a multiple of `step`. The limits have a row
+    for each unit in scope, in order of rank.
     """
 
-    def __init__(
-        self,
-        limits: MeanLimits,
-        focal: Flags,
-        strata: Ints,
-        target: Floats | None,
-        remoteness: Floats,
-    ) -> None:
+    def __init__(self, scope: Scope, limits: MeanLimits, paired: bool) -> None:
+        units = scope.by_rank(scope.units)
+        focal, strata = scope.covariates.focal[units], scope.stratum_of[units]
+        target = None if paired else scope.focal_weights[units] / scope.focal_weights.sum()
+        self.scope = scope
         self.limits, self.focal, self.strata, self.target = limits, focal, strata, target
         self.units = np.arange(len(focal)) if target is None else np.flatnonzero(~focal)
         keys = pd.DataFrame(np.column_stack([focal, strata, limits.values])[self.units])
@@ -66,13 +132,14 @@ class SubsetProgram:
         else:
             n_focal = np.bincount(strata[target > 0])
             self.step = int(n_focal.sum() // np.gcd.reduce(n_focal))
+        remoteness = _remoteness(scope)[units] if paired else np.zeros(len(units))
         self.preferences = remoteness[self.first] * PREFERENCE / (2 * self.most)
-        limits.watch_up_to(MOST_ROWS)
 
-    def solve(self, budget: Budget, *, any_will_do: bool = False) -> Found:
+    def solve(self, budget: Budget, any_will_do: bool) -> tuple[Match | None, float]:
+        """The largest subset, if any is found, and a size that none exceeds."""
         relaxed = self._relax(1.0, budget)
         if relaxed is None:
-            return Found(None, self.most)
+            return None, self.most
         bound = self._whole(min(relaxed.bound, self.most))
         best: Floats = np.zeros(len(self.first))
         for share in SHARES if bound else ():
@@ -97,7 +164,7 @@ class SubsetProgram:
             best, _ = self._improve(best, relaxed.counts, free, bound, budget.share(0.5))
         if self.target is None:
             best = max(best, self._twins(), key=self._size)
-        return Found(self._chosen(best) if best.any() else None, bound)
+        return self._sample(best) if best.any() else None, bound
 
     def _relax(self, share: float, budget: Budget) -> RelaxedCounts | None:
         """The linear program at a share of the tolerance. Its bound holds for any prices."""
@@ -136,20 +203,15 @@ class SubsetProgram:
             is_integer[-1] = True
             costs = np.append(np.zeros(kept.sum() - 1), -1.0)
             budget.spend(WORK_PER_PROGRAM)
-            outcome = minimise(
-                costs,
-                [(equal[:, kept], settled, settled), (within[:, kept], -np.inf, 0.0)],
-                (least[kept], most[kept]),
-                is_integer[kept],
-                budget,
-                WORK_PER_ROW,
-            )
+            rows = [([equal[:, kept]], settled, settled), ([within[:, kept]], -np.inf, 0.0)]
+            ranges = least[kept], most[kept]
+            outcome = minimise(costs, rows, ranges, is_integer[kept], budget, WORK_PER_ROW)
             bound = self._whole(np.clip(-outcome.bound * self.step, size, bound))
             if outcome.solution is None:
                 break
             counts = fixed.copy()
             counts[free] = outcome.solution[: free.sum()].round()
-            if self.limits.hold(self._signed(counts)):
+            if not self.limits.is_broken(self._signed(counts)):
                 return counts, bound
             if not self.limits.watch(self._signed(counts)):
                 break
@@ -210,8 +272,16 @@ class SubsetProgram:
         signed[self.first] = np.where(self.focal[self.first], counts, -counts) / self._size(counts)
         return signed
 
-    def _chosen(self, counts: Floats) -> Floats:
-        """1 for the first units of each cell."""
-        chosen = np.zeros(len(self.focal))
-        chosen[self.units] = turns(self.cell_of) < counts[self.cell_of]
-        return chosen
+    def _sample(self, counts: Floats) -> Match:
+        """The first units of each cell."""
+        scope, chosen = self.scope, np.zeros(len(self.scope.sample))
+        chosen[scope.by_rank(scope.units)[self.units]] = turns(self.cell_of) < counts[self.cell_of]
+        return scope.match(chosen) if self.target is None else scope.weighing(chosen[scope.pool])
+
+
+def _remoteness(scope: Scope) -> Floats:
+    """From 0 to 1. Where a group has units to spare, those near the other make closer pairs."""
+    fewer, more = sorted((scope.focal, scope.pool), key=len)
+    distances = np.zeros(len(scope.sample))
+    distances[more] = Geometry.plain(scope.sample).nearest(more, fewer)
+    return (distances / (MOST_REMOTE * distances[more].mean() or 1.0)).clip(max=1).round(3)

@@ -1,26 +1,22 @@
 """What the designs that solve for balance directly have in common."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar, cast
 
 import numpy as np
 import pandas as pd
 
-from frontier.design import Solved
 from frontier.family import Form, Scope
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.optimised.weighted import Weighted
-from frontier.problem import FrontierProblem
+from frontier.problem import FrontierProblem, Solved
 from genmatch import Match, MatchOptions, Sample
 from genmatch.toolkit.data import require_no_windows
 from genmatch.toolkit.designs import Names, announced, in_words, tie_ranks
-from genmatch_core.arrays import Floats, Ints
+from genmatch_core.arrays import Ints
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import as_list, require_non_negative
-
-if TYPE_CHECKING:
-    from frontier.cardinality.tolerance import Kind, ToleranceProgram
 
 LINEAR = (StandardisedDifferences, MeanDifferences, KSStatistics)
 WORK = 8.0
@@ -86,15 +82,6 @@ class Balanced(Solved):
         require_no_windows(sample)
         return Scope.of(sample, self.estimand, within=self)
 
-    def _strata(self, sample: Sample) -> Ints:
-        strata = self.strata(sample)
-        return np.zeros(len(sample), dtype=np.int64) if strata is None else strata
-
-    def _program(self, sample: Sample, form: "Kind") -> "ToleranceProgram":
-        from frontier.cardinality.tolerance import ToleranceProgram
-
-        return ToleranceProgram(self._scope(sample), self.minimised, self._strata(sample), form)
-
     def _frontier(self, sample: Sample, budget: Budget) -> Weighted:
         """The measure's frontier over weights."""
         if Form.WEIGHTS not in self.minimised.forms:
@@ -111,8 +98,7 @@ class Balanced(Solved):
     def _adopted(self, matched: Match) -> Match:
         """A solver's matching as this design's, which warns if it lost focal units."""
         sample, lost = matched.sample, matched.reasons.index
-        strata = self._strata(sample)
-        is_alone = ~np.isin(strata[lost], strata[~sample.to_balance(self.estimand).focal])
+        is_alone = ~self._scope(sample).units[lost]
         reasons = np.where(is_alone, "its stratum lacks the other group", "left out for balance")
         return announced(replace(matched, design=self, reasons=pd.Series(reasons, lost, object)))
 
@@ -135,9 +121,3 @@ def in_fixed_order(sample: Sample) -> tuple[Sample, Ints]:
         return sample, np.arange(len(sample))
     ranks = tie_ranks(sample)
     return sample.subsample(np.argsort(ranks)), ranks
-
-
-def with_focal(scope: Scope, chosen: Floats) -> Match:
-    """Every focal unit in scope, and the others at these weights, scaled to the same total."""
-    kept = scope.focal_weights
-    return scope.match(kept + chosen * (kept.sum() / chosen.sum()))

@@ -3,22 +3,16 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil, floor, log10
-from typing import TYPE_CHECKING, NoReturn, Self, TypeAlias
+from typing import NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fitness import Matchings
-from fitness.toolkit import Estimand, name_of
-from frontier.designs.balanced import (
-    IN_PROPORTION,
-    LINEAR,
-    NARROW,
-    WORK,
-    Balanced,
-    in_fixed_order,
-    with_focal,
-)
+from fitness.toolkit import Estimand, in_name_order, name_of
+from frontier.cardinality import pairs
+from frontier.cardinality.tolerance import Kind, ToleranceProgram
+from frontier.designs.balanced import IN_PROPORTION, LINEAR, NARROW, WORK, Balanced, in_fixed_order
+from frontier.distance.geometry import Geometry
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
 from frontier.measures.registry import REGISTERED, MeasureLike, resolve
@@ -31,9 +25,6 @@ from genmatch_core.errors import DataError, MatchingError, Option, OptionError, 
 from genmatch_core.options import require_choice, require_flag, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
-
-if TYPE_CHECKING:
-    from frontier.cardinality.tolerance import Kind
 
 Tolerance: TypeAlias = float | Mapping[Hashable, float] | pd.Series | None
 
@@ -98,8 +89,8 @@ class Cardinality(Balanced):
         if not self.weighted:
             self._require_equal_weights(sample)
         form: Kind = "weights" if self.weighted else "pairs" if self.paired else "subsets"
-        program = self._program(sample, form)
-        tolerances = self._tolerances(sample)[np.argsort(sample.balance.names)]
+        scope, tolerances = self._scope(sample), self._tolerances(sample)
+        program = ToleranceProgram(scope, self.minimised, form)
         chosen, bound = program.solve(tolerances, budget)
         if chosen is None:
             # A user's time limit also covers the search for what is possible.
@@ -111,12 +102,9 @@ class Cardinality(Balanced):
                 )
         design = replace(self, bound=bound)
         if not self.paired:
-            return design._adopted(with_focal(program.scope, chosen))
-        from frontier.cardinality.pairs import pair_up
-
-        scope = program.scope
-        focal, others = (units[chosen[units] > 0] for units in (scope.focal, scope.pool))
-        partners = pair_up(program.geometry, focal, others, program.strata)
+            return design._adopted(chosen)
+        focal, others = (one[chosen.unit_weights[one] > 0] for one in (scope.focal, scope.pool))
+        partners = pairs.pair_up(Geometry.plain(sample), focal, others, scope.stratum_of)
         return design._adopted(Match.of_pairs(sample, design, focal, partners))
 
     def confirm(self, matched: Match) -> None:
@@ -125,9 +113,8 @@ class Cardinality(Balanced):
             return
         sample, measure = matched.sample, self.minimised
         if isinstance(measure, LINEAR) and not measure.of_mean:
-            covariates = sample.to_balance(matched.requested_estimand)
-            statistic = measure.fitness(**vars(measure)).statistic(covariates)
-            gaps = np.abs(statistic(Matchings.from_weights(matched.unit_weights, sample.treated)))
+            covariates = in_name_order(sample.to_balance(matched.requested_estimand))
+            gaps = measure.by_term(matched, covariates)
             scale = covariates.focal_sd if isinstance(measure, MeanDifferences) else 1.0
             holds = (gaps <= self._tolerances(sample) + ROUNDING * scale).all()
         else:
@@ -212,7 +199,7 @@ class Cardinality(Balanced):
         raise OptionError(Option("at_most"), " must give some balance term a finite tolerance.")
 
     def _tolerances(self, sample: Sample) -> Floats:
-        """By balance term. Those that a mapping leaves out have none."""
+        """By balance term, in order of name. Those that a mapping leaves out have none."""
         terms = sample.balance
         if not isinstance(self.at_most, Mapping):
             return np.full(len(terms.names), self.at_most)
@@ -222,7 +209,7 @@ class Cardinality(Balanced):
             if not (found := terms.find(name)):
                 raise unknown_name("at_most", name, "balance term", [*terms.sources, *terms.names])
             tolerances[found] = self.at_most[name]
-        return tolerances
+        return tolerances[np.argsort(terms.names)]
 
     def _require_equal_weights(self, sample: Sample) -> None:
         focal = sample.to_balance(self.estimand).focal
@@ -297,17 +284,15 @@ class Cardinality(Balanced):
         raise DataError(*parts, ".")
 
     def _pairing_in_words(self, matched: Match) -> str:
-        from frontier.cardinality.pairs import BLOCK, MOST_EXACT
-
         sample = matched.sample
-        kept = self._strata(sample)[sample.treated & (matched.unit_weights > 0)]
+        kept = self._scope(sample).stratum_of[sample.treated & (matched.unit_weights > 0)]
         where = " within strata" if self.exact else ""
         distance = f"total Mahalanobis distance on {covariates_in_words(sample)}"
-        if np.bincount(kept).max() <= MOST_EXACT:
+        if np.bincount(kept).max() <= pairs.MOST_EXACT:
             return f"We then paired them{where}, at the least {distance}."
         return (
             f"We then paired them{where}, minimising the {distance} within blocks of at most "
-            f"{BLOCK:,} pairs, so the total may not be the least possible."
+            f"{pairs.BLOCK:,} pairs, so the total may not be the least possible."
         )
 
 

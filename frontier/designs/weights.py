@@ -5,15 +5,8 @@ from math import floor
 
 import numpy as np
 
-from fitness.toolkit import effective_size
-from frontier.designs.balanced import (
-    IN_PROPORTION,
-    NARROW,
-    WORK,
-    Balanced,
-    in_fixed_order,
-    with_focal,
-)
+from frontier.cardinality.tolerance import ToleranceProgram
+from frontier.designs.balanced import IN_PROPORTION, NARROW, WORK, Balanced, in_fixed_order
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from frontier.optimised.weighted import Weighted
@@ -62,7 +55,7 @@ class Weights(Balanced):
         family = self._frontier(ordered, budget)
         asked = self.size if self.share is None else family.size_at(self.share)
         size = family.checked_size(family.sizes[0] if asked is None else asked)
-        point = self._most_even(family, 0.0, size, budget.share(0.2))
+        point = self._without_gaps(family, size, budget.share(0.2))
         if point is None:
             point = family.solve(size, budget.share(0.7))
             if family.scope.factors is not None:
@@ -112,16 +105,14 @@ class Weights(Balanced):
                 "The weights have a smaller effective size than ", Option("size"), "."
             )
 
-    def _most_even(self, family: Family, level: float, size: float, budget: Budget) -> Point | None:
-        """For a linear measure, the largest weights within a level, if they have this size."""
+    def _without_gaps(self, family: Family, size: float, budget: Budget) -> Point | None:
+        """For a linear measure, the most even weights that leave no gap, if they have this size."""
         if not self._is_linear or self.estimand == "ATE":
             return None
-        sample = family.scope.sample
-        tolerances = np.full(len(sample.balance.names), level)
-        chosen, _ = self._program(sample, "weights").solve(tolerances, budget)
-        if chosen is None or effective_size(chosen) < size:
+        program = ToleranceProgram(family.scope, self.minimised, "weights")
+        matched, _ = program.solve(np.zeros(len(program.units)), budget)
+        if matched is None or size_of_matches(matched) < size:
             return None
-        matched = with_focal(family.scope, chosen)
         return Point(0.0, family.value(matched), matched)
 
     def _for_population(self, family: Family, point: Point, size: float, budget: Budget) -> Point:
@@ -142,12 +133,11 @@ class Weights(Balanced):
 
     def _among_equals(self, family: Weighted, point: Point, budget: Budget) -> Point:
         """The weights of the largest effective size that are as well balanced as these."""
-        level, sample = point.upper + EXACT * family.scale / 2, family.scope.sample
-        columns = [sample.treated, self._strata(sample), *sample.balance.values.T]
+        scope, sample = family.scope, family.scope.sample
+        columns = [sample.treated, scope.stratum_of, *sample.balance.values.T]
         cells = Cells.of_equal([*columns, *sample.distance.values.T], np.ones(len(sample)))
-        weights, kept = point.match.unit_weights, family.scope.focal_weights
-        evened = with_focal(family.scope, cells.mean(weights * (kept == 0))[cells.of_unit])
-        if (value := family.value(evened)) <= level:
+        evened = scope.weighing(cells.mean(point.match.unit_weights)[cells.of_unit[scope.pool]])
+        if (value := family.value(evened)) <= point.upper + EXACT * family.scale / 2:
             point = Point(point.lower, value, evened)
         wider = family.within(point.upper, point.match, NARROW, budget)[0]
         return replace(wider, lower=point.lower)

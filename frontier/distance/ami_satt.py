@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from frontier.distance.facilities import Services, choose_sites
 from frontier.distance.geometry import Geometry
@@ -62,9 +64,6 @@ class AmiSatt(Family):
         values = self.floors[sizes - 1] / (sizes + len(self.nearest))
         return sizes, values, values
 
-    def default_sizes(self) -> Ints:
-        return self.grid(self.sizes[self.sizes < self.sorted_from])
-
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         # Every stratum needs a control, so the first of each goes ahead of the rest.
         follows = pd.Series(self.scope.blocks.of_unit[self.order]).duplicated().to_numpy()
@@ -91,8 +90,6 @@ class AmiSatt(Family):
 
     def _list_neighbours(self, budget: Budget) -> bool:
         """List each focal unit's nearest controls. Returns False if a time limit passes first."""
-        from scipy.spatial import KDTree
-
         if "_lists" in vars(self):
             return True
         focal, pool = self.scope.focal, self.scope.pool
@@ -117,8 +114,6 @@ class AmiSatt(Family):
 
     @cached_property
     def _by_site(self) -> tuple[Ints, Ints, Floats]:
-        from scipy.sparse import csr_array
-
         sites, costs, _ = self._lists
         rows = costs.ravel(), sites.ravel(), offsets(np.full(len(sites), sites.shape[1]))
         columns = csr_array(rows, shape=(len(sites), len(self.opening))).tocsc()

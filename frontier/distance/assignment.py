@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from frontier.distance.geometry import Geometry
 from genmatch.toolkit.distance import (
@@ -28,16 +29,11 @@ COST_STEPS = 2.0**46
 def assign_all(geometry: Geometry, units: Ints, others: Ints, budget: Budget) -> Pairs | None:
     """As many pairs as the strata allow, as positions in `units` and `others`."""
     if geometry.table is not None:
-        from scipy.optimize import linear_sum_assignment
-
         rows, columns = linear_sum_assignment(costs := geometry.between(units, others))
         return rows[is_pair := costs[rows, columns] < geometry.far], columns[is_pair]
     both = np.append(units, others)
-    points = Points(
-        coordinates=geometry.at(both)[:, : geometry.n_axes],
-        counts=np.ones_like(both),
-        strata=geometry.strata[both],
-    )
+    places, strata = geometry.at(both)[:, : geometry.n_axes], geometry.strata[both]
+    points = Points(coordinates=places, counts=np.ones_like(both), strata=strata)
     rows, columns = np.split(np.arange(len(both)), [len(units)])
     solve = partial(least_pairs, points, rows, columns, 1, running=np.ones(len(units), dtype=bool))
     return _in_time(solve, len(units) * len(others), budget)

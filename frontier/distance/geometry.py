@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fitness.toolkit import mean_distances, weighted_sd
 from genmatch import Sample
@@ -22,7 +23,10 @@ from genmatch.toolkit.distance import (
     Space,
     Supplied,
     axis_order,
+    entries,
     inverse_root,
+    least_in_rows,
+    typical,
     with_weights,
 )
 from genmatch_core.arrays import Flags, Floats, Ints
@@ -34,6 +38,8 @@ Covariance = Literal["total", "pooled"]
 
 # Ctrl-C is noticed between blocks of this many differences.
 DIFFERENCES_PER_TURN = 500_000_000
+# Seekers are few when they are under this share of their group.
+FEW = 0.25
 _PLAIN: "WeakValueDictionary[int, Geometry]" = WeakValueDictionary()
 
 
@@ -107,8 +113,6 @@ class Geometry:
 
     def between(self, units: Ints, others: Ints) -> Floats:
         """The matrix of distances from some units to others."""
-        from scipy.spatial.distance import cdist
-
         distances: Floats = cdist(self.at(units), self.at(others))
         return np.minimum(distances, self.far, out=distances)
 
@@ -124,13 +128,17 @@ class Geometry:
     def neighbours(self, seekers: Ints, partners: Ints) -> NearestLinks:
         """The links from some units' cells to their nearest among some of the other group.
 
-        A group's links to all the others are found once, and serve where their ends are kept.
+        Unless the seekers are few, their whole group's links to all the others are found, once.
+        Those then serve wherever their ends are kept.
         """
         treated = self.sample.treated[self.cells.first]
-        if (side := bool(self.sample.treated[seekers[0]])) not in self._of_group:
-            self._of_group[side] = self._search(treated == side, treated != side)
-        links, (seeks, is_partner) = self._of_group[side], np.zeros((2, len(treated)), dtype=bool)
+        seeks, is_partner = np.zeros((2, len(treated)), dtype=bool)
         seeks[self.cells.of_unit[seekers]] = is_partner[self.cells.of_unit[partners]] = True
+        if (side := bool(self.sample.treated[seekers[0]])) not in self._of_group:
+            if seeks.sum() < FEW * (treated == side).sum():
+                return self._search(seeks, is_partner)
+            self._of_group[side] = self._search(treated == side, treated != side)
+        links = self._of_group[side]
         serves = seeks[links.seekers] & is_partner[links.partners]
         links = NearestLinks(links.seekers[serves], links.partners[serves], links.distances[serves])
         seeks[links.seekers] = False
@@ -138,11 +146,8 @@ class Geometry:
 
     def _search(self, seeks: Flags, is_partner: Flags) -> NearestLinks:
         cells = self.cells
-        points = Points(
-            coordinates=self._space.coordinates,
-            counts=cells.counts,
-            strata=self.strata[cells.first],
-        )
+        strata = self.strata[cells.first]
+        points = Points(coordinates=self._space.coordinates, counts=cells.counts, strata=strata)
         index = Index(points, np.flatnonzero(seeks), np.flatnonzero(is_partner))
         links = index.renumbered(index.links(self._space.euclidean(), 1))
         starts, stops = links[:, SEEKER], links[:, PARTNER]
@@ -217,3 +222,33 @@ def _pooled_transform(sample: Sample, distance: str) -> Floats:
         )
     sd = weighted_sd(within, np.ones(n_units), ddof=2)
     return inverse_root(related, sd)
+
+
+class TabulatedGeometry(Geometry):
+    """Every unit is a cell, and has no coordinates. Units that cannot be paired are `far` apart."""
+
+    table: Floats
+
+    def __init__(self, sample: Sample, table: Floats, strata: Ints | None) -> None:
+        self.sample, self.cells = sample, Cells.of_single_units(sample.weights)
+        self.strata = np.zeros(len(sample), dtype=np.int64) if strata is None else strata
+        is_together = self.strata[sample.treated, None] == self.strata[~sample.treated]
+        self.forbids, self.scale = bool(np.isinf(table[is_together]).any()), typical(table)
+        self.table = np.where(is_together, table, np.inf)
+        if np.isinf(self.table).all():
+            raise DataError(Option("distance"), " forbids every pair.")
+        self.far = 2 * len(sample) * (table.max(initial=0, where=table < np.inf) + self.scale)
+
+    def between(self, units: Ints, others: Ints) -> Floats:
+        return np.minimum(self.along(units[:, None], others), self.far)
+
+    def along(self, cells: Ints, others: Ints) -> Floats:
+        return entries(self.table, self.sample.treated, cells, others)
+
+    def rounding(self, distances: Any) -> Any:
+        return 2 * RELATIVE_TIE * distances
+
+    def neighbours(self, seekers: Ints, partners: Ints) -> NearestLinks:
+        distances = self.along(seekers[:, None], partners)
+        rows, columns = least_in_rows(distances, 1, lambda least: least * (1 + RELATIVE_TIE))
+        return NearestLinks(seekers[rows], partners[columns], distances[rows, columns])

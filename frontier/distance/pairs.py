@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from frontier.distance.assignment import Assignments, assign_all
 from frontier.distance.geometry import Geometry, mean_distances_to
@@ -89,9 +90,6 @@ class WithReplacement(PairFamily):
     def sweep(self) -> tuple[Ints, Floats, Floats]:
         return self.sizes, self.means, self.means
 
-    def default_sizes(self) -> Ints:
-        return self.sizes[:0]
-
     def solve(self, size: int, budget: Budget, start: Match | None = None) -> Point:
         # Each cell splits in two: its units that seek, and the rest.
         whole, seeks = self.geometry.cells, np.zeros(len(self.scope.sample), dtype=bool)
@@ -154,27 +152,17 @@ class WithoutReplacement(PairFamily):
         return focal, pool, Assignments(self.geometry.between(focal, pool))
 
     @cached_property
-    def _sides(self) -> list[Ints]:
-        """The smaller group, and the larger."""
-        return sorted([self.scope.focal, self.scope.pool], key=len)
-
-    def _focal_first(self, fewer: Ints, more: Ints) -> tuple[Ints, Ints]:
-        return (fewer, more) if len(self.scope.focal) <= len(self.scope.pool) else (more, fewer)
-
-    @cached_property
     def _nearest(self) -> Floats:
         """The smaller group's distances with replacement, rising, which no pairs can beat."""
-        return np.sort(self.geometry.nearest(*self._sides))
+        return np.sort(self.geometry.nearest(*sorted([self.scope.focal, self.scope.pool], key=len)))
 
     @cached_property
     def _greedy(self) -> tuple[Ints, Ints]:
         """Pairs made in rounds, in which each unit goes to the first that has it as its nearest."""
-        from scipy.spatial import KDTree
-
-        (waiting, free), paired, partners = self._sides, [], []
+        waiting, free, paired, partners = self.scope.focal, self.scope.pool, [], []
         strata = self.geometry.strata
         for _ in range(GREEDY_ROUNDS):
-            if len(waiting):
+            if len(waiting) and len(free):
                 tree = KDTree(self.geometry.at(free))
                 nearest = tree.query(self.geometry.at(waiting), eps=1)[1]
                 taken, first = np.unique(nearest, return_index=True)
@@ -185,9 +173,7 @@ class WithoutReplacement(PairFamily):
                 waiting, free = np.delete(waiting, first), np.delete(free, taken)
         places = (strata[units] * len(strata) + turns(strata[units]) for units in (waiting, free))
         _, own, theirs = np.intersect1d(next(places), next(places), return_indices=True)
-        return self._focal_first(
-            np.concatenate([*paired, waiting[own]]), np.concatenate([*partners, free[theirs]])
-        )
+        return np.concatenate([*paired, waiting[own]]), np.concatenate([*partners, free[theirs]])
 
     def _distances(self, focal: Ints, pool: Ints) -> Floats:
         cell_of = self.geometry.cells.of_unit

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fitness import KS, SMD, Hellinger, Matchings, MeanDifference, Measure
+from fitness import KS, SMD, Covariates, Hellinger, Matchings, MeanDifference, Measure
 from fitness.toolkit import Aggregate
 from frontier.family import Scope
 from frontier.measures.measure import FrontierMeasure
@@ -15,6 +15,7 @@ from frontier.optimised.gaps import DistributionGaps, MeanGaps
 from frontier.optimised.objective import Objective
 from frontier.optimised.overlaps import HellingerTerms
 from genmatch import Match
+from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError
 
 
@@ -35,9 +36,15 @@ class PerCovariate(FrontierMeasure):
         return partial(self.value, scope)
 
     def value(self, scope: Scope, matched: Match) -> float:
+        by_term = self.by_term(matched, scope.covariates)
+        return float(by_term.mean() if self.of_mean else by_term.max())
+
+    def by_term(self, matched: Match, covariates: Covariates) -> Floats:
         """By the search's own code, against which every bound is then checked."""
-        loss = self.fitness(**vars(self)).bind(scope.covariates)
-        return float(loss(Matchings.from_weights(matched.unit_weights, scope.sample.treated))[0, 0])
+        statistic = self.fitness(**vars(self)).statistic(covariates)
+        return np.abs(
+            statistic(Matchings.from_weights(matched.unit_weights, covariates.treated))[0]
+        )
 
 
 class MeanDifferences(PerCovariate):

@@ -9,9 +9,14 @@ import pandas as pd
 
 from frontier.distance.ami_fsatt import AmiFsatt
 from frontier.distance.ami_satt import AmiSatt
-from frontier.distance.geometry import Covariance, Distance, Geometry, mean_distances_to
+from frontier.distance.geometry import (
+    Covariance,
+    Distance,
+    Geometry,
+    TabulatedGeometry,
+    mean_distances_to,
+)
 from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
-from frontier.distance.tabulated import TabulatedGeometry
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
 from frontier.optimised.energy import Energy
@@ -53,8 +58,8 @@ class OnDistance(FrontierMeasure):
         """Neighbours come from the same stratum, and units out of scope have none."""
         if scope.within is None:
             return self.geometry(scope.sample)
-        inside = 2 if scope.strata is None else 2 + scope.strata
-        return self.geometry(scope.sample, np.where(scope.units, inside, scope.sample.treated))
+        strata = np.where(scope.units, 2 + scope.stratum_of, scope.sample.treated)
+        return self.geometry(scope.sample, strata)
 
     def overlap(self, sample: Sample, focal: Flags) -> Flags:
         return self.geometry(sample).overlap(focal)

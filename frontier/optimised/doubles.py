@@ -4,16 +4,17 @@ Each of m swaps shifts the gaps by a known vector. The best of their m² pairs i
 neighbour: of what one swap leaves to be done, among the shifts of the others.
 """
 
+from typing import cast
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from frontier.blocks import Blocks
 from frontier.family import EXACT
 from frontier.optimised.gaps import MeanGaps
+from frontier.optimised.subsets import LocalSearch
 from genmatch.toolkit.data import Cells
 from genmatch.toolkit.distance import PARTNER, SEEKER, Index, Points, Space
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.budgets import Budget
 
 # Among more gaps, hardly any pair of swaps helps all of them.
 MOST_GAPS = 20
@@ -22,25 +23,18 @@ N_LEAVING, N_RIVALS, N_NEAREST = 150, 16_000, 130
 PATIENCE = 2
 
 
-def swapped_in_twos(
-    gaps: MeanGaps,
-    start: Flags,
-    blocks: Blocks,
-    goal: Floats,
-    enough: float,
-    generator: np.random.Generator,
-    budget: Budget,
-) -> Flags:
-    """Swap towards the summary `goal`, until that stops helping or the value is down to `enough`."""
+def swapped_in_twos(search: LocalSearch, start: Flags) -> Flags:
+    """Swap towards a search's goal, until that stops helping or the value is low enough."""
+    gaps, goal, budget = cast(MeanGaps, search.objective), search.goal, search.budget
     chosen, size, n_failed = start.copy(), start.sum(), 0
     if len(goal) > MOST_GAPS or chosen.all():
         return chosen
     columns, in_sds = gaps.matrix.T / size, gaps.in_sds().matrix.T
     while n_failed < PATIENCE and budget.left:
         summary = gaps.summary(chosen / size)
-        if (value := gaps.value(summary)) <= enough + EXACT * gaps.scale:
+        if (value := gaps.value(summary)) <= search.enough + EXACT * gaps.scale:
             break
-        leaving, entering = _short_swaps(in_sds, chosen, blocks, generator, budget)
+        leaving, entering = _short_swaps(search, in_sds, chosen)
         if not len(leaving):
             break
         shifts = columns[entering] - columns[leaving]
@@ -57,15 +51,13 @@ def swapped_in_twos(
     return chosen
 
 
-def _short_swaps(
-    points: Floats, chosen: Flags, blocks: Blocks, generator: np.random.Generator, budget: Budget
-) -> tuple[Ints, Ints]:
+def _short_swaps(search: LocalSearch, points: Floats, chosen: Flags) -> tuple[Ints, Ints]:
     """Chosen controls, each with near others of its block. Short shifts lie densest."""
-    members = generator.permutation(np.flatnonzero(chosen))[:N_LEAVING]
-    rivals = generator.permutation(np.flatnonzero(~chosen))[:N_RIVALS]
+    members = search.generator.permutation(np.flatnonzero(chosen))[:N_LEAVING]
+    rivals = search.generator.permutation(np.flatnonzero(~chosen))[:N_RIVALS]
     distances = cdist(points[members], points[rivals], "sqeuclidean")
-    budget.spend(distances.size * (3 + points.shape[1] / 3) + 30 * len(chosen))
-    distances[blocks.of_unit[members, None] != blocks.of_unit[rivals]] = np.inf
+    search.budget.spend(distances.size * (3 + points.shape[1] / 3) + 30 * len(chosen))
+    distances[search.blocks.of_unit[members, None] != search.blocks.of_unit[rivals]] = np.inf
     n_nearest = min(N_NEAREST, len(rivals))
     furthest = np.partition(distances, n_nearest - 1)[:, [n_nearest - 1]]
     is_near = (distances <= furthest) & (distances < np.inf)

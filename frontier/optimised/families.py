@@ -1,6 +1,7 @@
 """Frontiers over equally weighted subsets of the controls."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
@@ -137,15 +138,11 @@ class Subsets(Family):
         firsts = [first[considered] for first in firsts]
         if isinstance(objective, MeanGaps):
             # In raw units, single swaps would give up years and shares to gain cents.
-            even = objective.in_sds()
-            close = enough / objective.scales.max()
-            rough = LocalSearch(
-                even, blocks, goal / objective.scales[::2], close, generator, budget
-            )
+            even, close = objective.in_sds(), enough / objective.scales.max()
+            rough = replace(local, objective=even, goal=goal / objective.scales[::2], enough=close)
             rough.descend(firsts[-1])
-            firsts[-1] = swapped_in_twos(
-                objective, rough.best, blocks, goal, aim + slack / 10, generator, budget.share(0.7)
-            )
+            fine = replace(local, enough=aim + slack / 10, budget=budget.share(0.7))
+            firsts[-1] = swapped_in_twos(fine, rough.best)
         for first in firsts:
             local.descend(first)
         local.anneal()

@@ -42,7 +42,7 @@ class Routes:
     @cached_property
     def even(self) -> Floats:
         """The flows of the largest size."""
-        strata, totals = self.strata, np.add.reduceat(self.capacities, self.strata.edges[:-1])
+        strata, totals = self.strata, self.strata.totals(self.capacities)
         return self.capacities * (strata.shares / totals)[strata.of_unit]
 
     @cached_property

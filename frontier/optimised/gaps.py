@@ -57,14 +57,12 @@ class Gaps(SubsetObjective):
 
     def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
         """The weighted sums of products of some gaps' rows, about their means in each block."""
-        used, members = _members(weights, blocks)
-        products, sums = np.zeros((len(chosen),) * 2), np.zeros((len(blocks), len(chosen)))
-        for part in np.array_split(np.arange(len(used)), 1 + len(used) // CONTROLS_AT_ONCE):
-            rows = self.matrix.take(used[part], axis=1)[chosen]
-            sums += members[:, part] @ rows.T
-            rows *= np.sqrt(weights[used[part]])
+        used, products = np.flatnonzero(weights), np.zeros((len(chosen),) * 2)
+        for part in np.array_split(used, 1 + len(used) // CONTROLS_AT_ONCE):
+            rows = self.matrix.take(part, axis=1)[chosen] * np.sqrt(weights[part])
             products += rows @ rows.T
-        return np.asarray(products - (sums.T / members.sum(axis=1)) @ sums)
+        sums = np.array([blocks.totals(self.matrix[row] * weights) for row in chosen])
+        return np.asarray(products - (sums / blocks.totals(weights)) @ sums.T)
 
     def scatter_work(self, n_chosen: int) -> float:
         return self.work(0) * (8 + n_chosen / 16)
@@ -90,12 +88,6 @@ class Gaps(SubsetObjective):
         """How near to 0 each gap can come when controls come whole."""
 
 
-def _members(weights: Floats, blocks: Blocks) -> tuple[Ints, sparse.csc_array]:
-    """The controls in use, and a row of their weights for each block."""
-    used = np.flatnonzero(weights)
-    return used, sparse.csc_array((weights[used], blocks.of_unit[used], np.arange(len(used) + 1)))
-
-
 def _from_whole(values: Floats) -> Floats:
     return np.maximum(np.abs(values - values.round()) - 1e-14 * np.abs(values), 0)
 
@@ -106,11 +98,13 @@ class MeanGaps(Gaps):
     def __init__(
         self, scope: Scope, values: Floats, sd: Floats, denominators: Floats, of_mean: bool
     ) -> None:
-        values = values - values[scope.pool[0]]
-        self.focal_means = scope.focal_shares @ values[scope.focal]
-        self.denominators = denominators
-        self.is_whole = (values[scope.pool] == values[scope.pool].round()).all(axis=0)
-        matrix = np.array(((values[scope.pool] - self.focal_means) / denominators).T, order="C")
+        origin, self.denominators = values[scope.pool[0]], denominators
+        self.focal_means = scope.focal_shares @ (values[scope.focal] - origin)
+        matrix = np.ascontiguousarray(values[scope.pool].T)
+        matrix -= origin[:, None]
+        self.is_whole = np.array([(row == row.round()).all() for row in matrix])
+        matrix -= self.focal_means[:, None]
+        matrix /= denominators[:, None]
         n_columns, scales = len(matrix), sd / denominators
         super().__init__(matrix, np.zeros(n_columns), np.arange(n_columns + 1), scales, of_mean)
 
@@ -118,10 +112,8 @@ class MeanGaps(Gaps):
         """The same gaps, each over its natural size."""
         even = copy(self)
         even.use(self.matrix / self.scales[::2, None])
-        even.scales, even.denominators = (
-            np.ones_like(self.scales),
-            self.denominators * self.scales[::2],
-        )
+        even.denominators = self.denominators * self.scales[::2]
+        even.scales = np.ones_like(self.scales)
         return even
 
     def gap_unit(self, size: int, ceiling: float) -> float:
@@ -175,7 +167,8 @@ class DistributionGaps(Gaps):
 
     def scatter(self, chosen: Ints, weights: Floats, blocks: Blocks) -> Floats:
         """From the masses between the chosen steps, whose running sums the rows are."""
-        used, members = _members(weights, blocks)
+        used = np.flatnonzero(weights)
+        members = sparse.csc_array((weights[used], blocks.of_unit[used], np.arange(len(used) + 1)))
         slots = np.searchsorted(chosen, self.matrix.indices.reshape(self.n_controls, -1)[used])
         rows = indicator_matrix(slots, len(chosen) + 1)
         sums = (members @ rows.T).toarray()

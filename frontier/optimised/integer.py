@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from frontier.blocks import Blocks
-from frontier.milp import MilpResult, minimise
+from frontier.milp import Constraint, MilpResult, minimise
 from frontier.optimised.gaps import Gaps
 from genmatch_core.arrays import Flags
 from genmatch_core.budgets import Budget
@@ -42,28 +42,19 @@ def best_subset(
     if n_gaps > MOST_GAPS or abs(effects).max() > MOST_LEVERAGE:
         return MilpResult(-np.inf, None)
 
-    def rows(**given: object) -> sparse.csr_array:
-        parts = {name: sparse.csr_array(block) for name, block in given.items()}
-        height = next(iter(parts.values())).shape[0]
-        names = "chosen", "gap", "largest", "value"
-        empty = (sparse.csr_array((height, width)) for width in widths)
-        return sparse.hstack(
-            [parts.get(name, zeros) for name, zeros in zip(names, empty, strict=True)]
-        )
-
     owners = np.repeat(np.arange(n_groups), np.diff(gaps.groups) // 2)
     owned = sparse.csr_array((np.ones(n_gaps), (np.arange(n_gaps), owners)))
     each = sparse.eye_array(n_gaps)
     members = sparse.eye_array(len(blocks), format="csc")[:, blocks.of_unit[free]]
     n_wanted = blocks.quotas(size) - np.bincount(blocks.of_unit, kept)
     wanted = (gaps.target - gaps.summary(kept / size)) / gap_unit
-    to_value = np.full((1, n_groups), gap_unit / (n_groups * unit))
-    constraints = [
-        (rows(chosen=members), n_wanted, n_wanted),
-        (rows(chosen=effects, gap=-gaps.differences()), wanted, wanted),
-        (rows(gap=each, largest=-owned), -np.inf, 0.0),
-        (rows(gap=-each, largest=-owned), -np.inf, 0.0),
-        (rows(largest=to_value, value=[[-1.0]]), -np.inf, 0.0),
+    to_value = sparse.csr_array(np.full((1, n_groups), gap_unit / (n_groups * unit)))
+    constraints: list[Constraint] = [
+        ([members, None, None, None], n_wanted, n_wanted),
+        ([sparse.csr_array(effects), -gaps.differences(), None, None], wanted, wanted),
+        ([None, each, -owned, None], -np.inf, 0.0),
+        ([None, -each, -owned, None], -np.inf, 0.0),
+        ([None, None, to_value, -sparse.eye_array(1)], -np.inf, 0.0),
     ]
     floors = np.maximum.reduceat(gaps.gap_floors(size), gaps.groups[:-1] // 2) / gap_unit
     first, last = (round(end / unit) if step else end / unit for end in bracket)

@@ -1,5 +1,6 @@
 """From fractional weights to a good subset of controls."""
 
+from dataclasses import dataclass, field
 from itertools import combinations
 from math import comb
 
@@ -26,24 +27,21 @@ def rounded(weights: Floats, size: int, blocks: Blocks, generator: np.random.Gen
     return blocks.cheapest(-keys, size)
 
 
+@dataclass(eq=False)
 class LocalSearch:
-    """Replaces one control at a time, and remembers the best subset that it meets.
+    """Replaces one control at a time, and remembers the `best` subset and its value, `upper`.
 
-    It ends early at the budget, or once the value is down to `enough`.
+    It swaps towards the summary `goal`, and ends at the budget or once the value is `enough`.
     """
 
-    def __init__(
-        self,
-        objective: SubsetObjective,
-        blocks: Blocks,
-        goal: Floats,
-        enough: float,
-        generator: np.random.Generator,
-        budget: Budget,
-    ) -> None:
-        self.objective, self.goal, self.enough = objective, goal, enough
-        self.blocks, self.generator, self.budget = blocks, generator, budget
-        self.upper, self.best = np.inf, np.zeros(objective.n_controls, dtype=bool)
+    objective: SubsetObjective
+    blocks: Blocks
+    goal: Floats
+    enough: float
+    generator: np.random.Generator
+    budget: Budget
+    upper: float = field(default=np.inf, init=False)
+    best: Flags = field(init=False)
 
     def descend(self, start: Flags) -> None:
         """Make the best replacement for each control in turn, until none helps."""

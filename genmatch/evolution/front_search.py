@@ -19,10 +19,9 @@ from genmatch.evolution.budget import Limits, default_evaluations
 from genmatch.evolution.front import Front
 from genmatch.evolution.genetic import checked_genome
 from genmatch.evolution.options import Device, TieTolerance, bases_of, thread_count
-from genmatch.evolution.pareto import FrontGenome, FrontPlan, undominated, with_matches
+from genmatch.evolution.pareto import FrontGenome, FrontPlan, with_matches
 from genmatch.evolution.plan import Run
-from genmatch.evolution.progress import observing
-from genmatch.evolution.race import Observer
+from genmatch.evolution.race import Observer, observing
 from genmatch.evolution.toolbox import Customise
 from genmatch.evolution.workers import plain_interrupts
 from genmatch_core.errors import DataError, Option, warn
@@ -174,9 +173,7 @@ def _widest_radius(problem: Problem) -> float:
 
 
 def _front(plan: FrontPlan, run: Run) -> Front:
-    # Ctrl-C can come between a point's arrival and the removal of those that it dominates.
-    flags = undominated(np.array([one.fitness.wvalues for one in run.hall_of_fame]))
-    points = [one for one, is_kept in zip(run.hall_of_fame, flags, strict=True) if is_kept]
+    points = run.hall_of_fame
     genes = np.array([np.frombuffer(one.genes) for one in points])
     designs = tuple(
         replace(plan.design(one.basis, one.genes), n_matches=n_matches)

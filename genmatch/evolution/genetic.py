@@ -21,8 +21,7 @@ from genmatch.evolution.checkpoint import saved_options
 from genmatch.evolution.genome import Genome
 from genmatch.evolution.options import Device, TieTolerance, bases_of, checkpoint_path, thread_count
 from genmatch.evolution.plan import Plan, Run
-from genmatch.evolution.progress import observing
-from genmatch.evolution.race import Observer
+from genmatch.evolution.race import Observer, observing
 from genmatch.evolution.restarts import restarted
 from genmatch.evolution.result import SearchResult
 from genmatch.evolution.subsample import FEWEST_GIVEN, Finalist, on_subsample

@@ -4,24 +4,24 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from itertools import groupby
-from operator import attrgetter
+from itertools import compress, groupby
 
 import numpy as np
 from deap import tools
 
-from fitness import Loss
+from fitness import Loss, Matchings
+from fitness.toolkit import loss_rows
 from genmatch.distance.neighbours.metrics import Metrics
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import SearchBudget
 from genmatch.evolution.genome import Genome
-from genmatch.evolution.island import Individual, Island, LexicographicLoss
+from genmatch.evolution.island import Individual, Island, LexicographicLoss, select_best
 from genmatch.evolution.plan import Plan
-from genmatch.evolution.race import Observer, Race
-from genmatch.evolution.sizes import LossAndSize
+from genmatch.evolution.race import Race
 from genmatch.evolution.workers import Workers
 from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.kernels import kernel
 
 # The radius gene runs to 1 from this, and below 0 stands for no radius.
 LEAST_RADIUS_GENE = -0.25
@@ -93,28 +93,25 @@ def undominated(wvalues: Floats) -> Flags:
 def select_nsga2(individuals: list[Individual], count: int) -> list[Individual]:
     """DEAP's NSGA-II selection, among those that drop the fewest focal units first."""
     chosen: list[Individual] = []
-    ranked = sorted(individuals, key=attrgetter("fitness.wvalues"), reverse=True)
+    ranked = select_best(individuals, len(individuals))
     for _, group in groupby(ranked, lambda one: one.fitness.wvalues[0]):
         if len(chosen) < count:
             chosen += tools.selNSGA2(list(group), count - len(chosen), nd="log")
     # Tournaments then favour good balance, which is the harder end of the front to reach.
-    return sorted(chosen, key=attrgetter("fitness.wvalues"), reverse=True)
+    return select_best(chosen, count)
 
 
 class FrontIsland(Island):
-    """NSGA-II in one basis. `front` holds all that it has found and nothing of its own dominates."""
+    """NSGA-II in one basis. `candidates` are all those among whom it last selected."""
 
     genome: FrontGenome
+    candidates: list[Individual]
     loss_type = ParetoLoss
     default_select = staticmethod(select_nsga2)
 
     @cached_property
     def waiting(self) -> Floats:
         return np.zeros((0, self.genome.bounds.shape[1]))
-
-    @cached_property
-    def front(self) -> tools.ParetoFront:
-        return new_front()
 
     def breed(self, n_children: int) -> Floats:
         """Children with one number of matches. Others wait, as a full batch is far cheaper each."""
@@ -138,29 +135,12 @@ class FrontIsland(Island):
         return np.ones(len(wvalues), dtype=bool)
 
     def survivors(self, candidates: list[Individual], n_survivors: int) -> list[Individual]:
-        extend(self.front, candidates)
+        self.candidates = candidates
         return list(self.toolbox.select(candidates, min(n_survivors, len(candidates))))
-
-
-def new_front() -> tools.ParetoFront:
-    """A Pareto front with one individual at each point."""
-    return tools.ParetoFront(similar=lambda one, other: True)
-
-
-def extend(front: tools.ParetoFront, candidates: list[Individual]) -> bool:
-    """Whether a front gains from some candidates. It compares every pair, so it sees only those."""
-    everybody = [*front, *candidates]
-    flags = undominated(np.array([one.fitness.wvalues for one in everybody]))[len(front) :]
-    front.update([candidates[position] for position in np.flatnonzero(flags)])
-    return bool(flags.any())
 
 
 class FrontRace(Race):
     """Its hall of fame is the Pareto front of all bases."""
-
-    def __init__(self, islands: list[Island], budget: SearchBudget, observe: Observer) -> None:
-        super().__init__(islands, budget, observe)
-        self.hall_of_fame = new_front()
 
     def finalists(self) -> list[Island]:
         """One basis may be best at small sizes and another at large, so all on the front run on."""
@@ -169,7 +149,10 @@ class FrontRace(Race):
 
     def honour(self, island: Island) -> bool:
         assert isinstance(island, FrontIsland)
-        return extend(self.hall_of_fame, list(island.front))
+        n_known, everybody = len(self.hall_of_fame), [*self.hall_of_fame, *island.candidates]
+        flags = undominated(np.array([one.fitness.wvalues for one in everybody]))
+        self.hall_of_fame = select_best(list(compress(everybody, flags)), len(flags))
+        return bool(flags[n_known:].any())
 
     def n_survivors(self, island: Island) -> int:
         return max(island.size // 2, 2)
@@ -207,3 +190,45 @@ def with_matches(problem: Problem, n_matches: int) -> Problem:
     other = copy(problem)
     other.options = replace(problem.options, n_matches=n_matches)
     return other
+
+
+@dataclass(frozen=True)
+class LossAndSize:
+    """Two losses: a fitness's first, and minus the effective size of those who serve as matches."""
+
+    loss: Loss
+    problem: Problem
+
+    def __call__(self, matchings: Matchings) -> Floats:
+        sizes = np.zeros(len(matchings))
+        for treated_seek in self.problem.directions:
+            group = matchings.controls if treated_seek else matchings.treated
+            sizes += _effective_sizes(*group, self._concentrations)
+        return np.column_stack([loss_rows(self.loss(matchings), len(matchings))[:, 0], -sizes])
+
+    @cached_property
+    def _concentrations(self) -> Floats:
+        """With replacement a row stands for its cell, whose units share its weight by their own."""
+        weights, cells = self.problem.sample.weights, self.problem.cells
+        if not self.problem.options.replace:
+            return np.ones(len(weights))
+        shares = weights / cells.mass[cells.of_unit]
+        return np.bincount(cells.of_unit, shares**2).astype(np.float64)[cells.of_unit]
+
+
+@kernel
+def _effective_sizes(starts: Ints, rows: Ints, weights: Floats, concentrations: Floats) -> Floats:
+    sizes = np.empty(len(starts) - 1)
+    by_row = np.zeros(len(concentrations))
+    for matching in range(len(sizes)):
+        entries = range(starts[matching], starts[matching + 1])
+        for entry in entries:
+            by_row[rows[entry]] += weights[entry]
+        total = squares = 0.0
+        for entry in entries:
+            row = rows[entry]
+            total += by_row[row]
+            squares += by_row[row] ** 2 * concentrations[row]
+            by_row[row] = 0.0
+        sizes[matching] = total**2 / squares
+    return sizes

@@ -1,12 +1,15 @@
 """The generations of a search: bases take turns, and then the leader runs on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from deap import tools
 
 from genmatch.evolution.budget import SearchBudget, StopReason
 from genmatch.evolution.island import Individual, Island
 from genmatch_core.arrays import Floats
+from genmatch_core.options import require_flag
+from genmatch_core.progress import showing
 
 # The share of the budget for which every basis stays in the race.
 HEAT = 0.5
@@ -95,3 +98,21 @@ class Race:
         )
         self.observe(min(self.budget.spent(self.n_evaluations), 1.0), self.n_evaluations, loss)
         return n_new
+
+
+def ignore(spent: float, n_evaluations: int, loss: float) -> None:
+    """The observer of a search that nobody watches."""
+
+
+@contextmanager
+def observing(progress: bool | Observer | None, name: str) -> Iterator[Observer]:
+    """The user's own observer, or one that keeps the line of progress up to date."""
+    if progress is not None and not callable(progress):
+        require_flag("progress", progress)
+    with showing("Preparing the search", False if callable(progress) else progress) as status:
+
+        def observe(spent: float, n_evaluations: int, loss: float) -> None:
+            status.text = f"{n_evaluations:,} tried, best {name} loss {loss:.4g}"
+            status.share = spent
+
+        yield progress if callable(progress) else observe

@@ -12,8 +12,7 @@ from tempfile import TemporaryDirectory
 
 from genmatch.evolution.island import Individual
 from genmatch.evolution.plan import Plan, Run
-from genmatch.evolution.progress import ignore
-from genmatch.evolution.race import Observer, Race
+from genmatch.evolution.race import Observer, Race, ignore
 from genmatch.evolution.workers import as_finished
 
 
