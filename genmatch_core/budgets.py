@@ -68,11 +68,8 @@ class Budget:
 
     def reserving(self, operations: float) -> Self:
         """A time limit that ends early enough for work that cannot be cut short."""
-        return (
-            replace(self, end=self.end - operations / OPERATIONS_PER_UNIT)
-            if self.is_timed
-            else self
-        )
+        seconds = operations / OPERATIONS_PER_UNIT if self.is_timed else 0.0
+        return replace(self, end=self.end - seconds)
 
     def require(self, operations: float, task: str) -> None:
         """Refuse, before it starts, a task that cannot be cut short and would pass the time limit."""

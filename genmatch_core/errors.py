@@ -8,7 +8,7 @@ without touching the rest, which may quote a user's text:
 
 import sys
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -37,13 +37,9 @@ class Advice(str):
 
     parts: tuple[str | Option, ...]
 
-    def __new__(cls, *parts: str | Option) -> "Advice":
+    def __new__(cls, *parts: object) -> "Advice":
         advice = super().__new__(cls, "".join(map(str, parts)))
-        advice.parts = tuple(
-            inner
-            for part in parts
-            for inner in (part.parts if isinstance(part, Advice) else [part])
-        )
+        advice.parts = tuple(_flattened(parts))
         return advice
 
     @classmethod
@@ -61,24 +57,24 @@ class _Message(Exception):
 
     def spelled(self, spell: Callable[[Option], str] = str) -> str:
         """The message, with `spell` deciding how each option reads."""
-        return "".join(spell(part) if isinstance(part, Option) else part for part in self._parts())
+        parts = _flattened(self.args)
+        return "".join(spell(part) if isinstance(part, Option) else part for part in parts)
 
     @property
     def option(self) -> str | None:
         """The name of the first option that the message mentions."""
-        return next((part.name for part in self._parts() if isinstance(part, Option)), None)
-
-    def _parts(self) -> Iterable[str | Option]:
-        for part in self.args:
-            if isinstance(part, _Message):
-                yield from part._parts()
-            elif isinstance(part, Advice):
-                yield from part.parts
-            else:
-                yield part if isinstance(part, Option) else str(part)
+        return next((part.name for part in _flattened(self.args) if isinstance(part, Option)), None)
 
     def __str__(self) -> str:
         return self.spelled()
+
+
+def _flattened(parts: Iterable[object]) -> Iterator[str | Option]:
+    for part in parts:
+        if isinstance(part, _Message | Advice):
+            yield from _flattened(part.parts if isinstance(part, Advice) else part.args)
+        else:
+            yield part if isinstance(part, Option) else str(part)
 
 
 class MatchingError(_Message, ValueError):

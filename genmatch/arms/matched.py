@@ -12,7 +12,7 @@ from fitness.toolkit import Estimand, FitnessLike, effective_size
 from genmatch.arms.target import first_reasons, in_arm, losses, part_of
 from genmatch.data.cells import Cells
 from genmatch.data.sample import Sample
-from genmatch.designs.refined import refine
+from genmatch.designs.refined import RefineKeywords, refine
 from genmatch.evolution.genetic import SearchResult
 from genmatch.inference.effect import ArmEffects
 from genmatch.inference.groups import MatchedGroups
@@ -178,15 +178,9 @@ class MatchedArms(WeightedSample):
             found[level] = Match.of_units(both, matched.design, weights, reason="left the target")
         return found
 
-    @strict
+    @forwards_to(refine)
     @showing("Refining the matching")
-    def refine(
-        self,
-        fitness: FitnessLike | None = None,
-        *,
-        spread: bool | None = None,
-        max_stretch: float | None = None,
-    ) -> Self:
+    def refine(self, fitness: FitnessLike | None = None, **options: Unpack[RefineKeywords]) -> Self:
         """Re-choose the partners in each arm, to improve its balance. The target stays the same.
 
         Parameters
@@ -206,10 +200,7 @@ class MatchedArms(WeightedSample):
         >>> genmatch.Arms(data, "arm", ["age", "educ"]).match().refine().matches[0].design.name
         'refined'
         """
-        refined = {
-            level: refine(matched, fitness, spread=spread, max_stretch=max_stretch)
-            for level, matched in self.matches.items()
-        }
+        refined = {level: refine(one, fitness, **options) for level, one in self.matches.items()}
         return replace(self, matches=refined)
 
     @strict

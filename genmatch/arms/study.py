@@ -15,8 +15,8 @@ from genmatch.arms.matched import MatchedArms
 from genmatch.arms.target import ArmSample, in_arm, losses
 from genmatch.data.columns import ArrowStream, own_frame
 from genmatch.data.encoding import variables_of
-from genmatch.data.kinds import Kind, read_column
-from genmatch.data.missing import Policy
+from genmatch.data.kinds import read_column, read_levels
+from genmatch.data.missing import DROP_OR_FILL, refuse_missing
 from genmatch.data.propensity import PROPENSITY, Model, score_column
 from genmatch.data.sample import CohortKeywords, Sample, covariate_items
 from genmatch.data.treatment import spelling
@@ -105,10 +105,16 @@ class Arms:
         if score_column(model):
             column = Option("propensity", model)
             raise OptionError(column, " is one column, and each arm needs a score of its own.")
+        # `Sample`'s own errors about missing values would speak of two groups.
         matched_on, extra = covariate_items(data, covariates, balance, model)
-        names = variables_of([*matched_on, *extra])
-        complete = _complete(data, names, options.get("missing", "raise"))
-        require_sizes(codes[complete], levels, treatment, "complete rows")
+        unknown = {
+            name: read_column(data, name).unknown for name in variables_of(matched_on + extra)
+        }
+        if (policy := options.get("missing", "raise")) == "raise":
+            refuse_missing(unknown, None, DROP_OR_FILL)
+        elif policy == "drop":
+            is_complete = ~np.any(list(unknown.values()), axis=0)
+            require_sizes(codes[is_complete], levels, treatment, "complete rows")
         # Any split in two lets one sample check and encode all arms.
         split = data.copy(deep=False)
         split[treatment] = np.where(codes < 0, np.nan, codes == (at or 0))
@@ -362,29 +368,9 @@ def _naming(level: Hashable) -> Iterator[None]:
         raise DataError(in_arm(level, ""), error) from error
 
 
-def _complete(data: pd.DataFrame, names: Iterable[Hashable], missing: Policy) -> Flags:
-    """The rows that no missing covariate rules out. `Sample`'s error would speak of two groups."""
-    unknown = {name: read_column(data, name).unknown for name in names}
-    counts = [
-        f"{name!r} ({rows.sum()} of {len(data)} rows)"
-        for name, rows in unknown.items()
-        if rows.any()
-    ]
-    if counts and missing == "raise":
-        raise DataError(
-            f"Values are missing in {', '.join(counts)}. Pass ", Option("missing", "drop"),
-            " to leave those rows out, or ", Option("missing", "indicator"), ".",
-        )  # fmt: skip
-    return ~np.any(list(unknown.values()), axis=0) | (missing != "drop")
-
-
 def read_arms(data: pd.DataFrame, treatment: Hashable) -> tuple[pd.Index, Ints]:
     """The levels in order, and each row's position among them, or −1 if it has no arm."""
-    variable = read_column(data, treatment)
-    # A level is named as the data spell it, even if it is a date.
-    column = (
-        data[treatment].mask(variable.unknown) if variable.kind == Kind.DATE else variable.values
-    )
+    column = read_levels(data, treatment).values
     arms = pd.Categorical(column)
     blanks = [level for level in arms.categories if not str(level).strip()]
     arms = arms.remove_categories(blanks) if blanks else arms

@@ -56,9 +56,7 @@ class ArmSample(Sample):
         own = np.flatnonzero(~self.treated)
         at = np.append(np.arange(len(self)), own)
         both = type(self)(whole, self.units[at], np.arange(len(at)) < len(self), self._scales)
-        if (score := self._score) is not None:
-            score = replace(score, values=score.values[at], certain=score.certain[at])
-            both._set(distance=self.distance.of_units(at), propensity=score.values, _score=score)
+        both._keep_score(self, at)
         return both
 
     def to_balance(self, estimand: Estimand = "ATT") -> Covariates:

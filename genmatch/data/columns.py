@@ -5,10 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api import types
 
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, listing, plain, suggestion
+from genmatch_core.errors import DataError, Option, listing, plain, suggestion
 
 MOST_ROWS, MOST_COLUMNS, MOST_VALUES = 10_000_000, 1_000, 300_000_000
 
@@ -74,16 +75,13 @@ def as_numbers(column: pd.Series) -> Floats:
         column = column / pd.Timedelta(days=1)
     if is_categorical(column):
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        if (words := (numbers.isna() & column.notna()).to_numpy()).any():
-            raise DataError(
-                f"Column {column.name!r} must hold numbers, but {first(column, words)}."
-            )
+        is_word = numbers.isna() & column.notna()
+        require_rows(column, is_word, f"Column {column.name!r} must hold numbers")
         column = numbers
     if not types.is_numeric_dtype(column) or types.is_complex_dtype(column):
         raise DataError(f"Column {column.name!r} has type {column.dtype}, which is not a number.")
     values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    if (infinite := np.isinf(values)).any():
-        raise DataError(f"Column {column.name!r} must be finite, but {first(column, infinite)}.")
+    require_rows(column, np.isinf(values), f"Column {column.name!r} must be finite")
     return values
 
 
@@ -94,7 +92,15 @@ def first(column: pd.Series, wrong: Flags) -> str:
     return f"row {plain(column.index[row])!r} holds {plain(column.iloc[row])!r}{others}"
 
 
-def count_by_group(rows: Flags, treated: Flags) -> str:
+def require_rows(column: pd.Series, wrong: ArrayLike, rule: str, *way_out: str | Option) -> None:
+    """Raise if any row is wrong: the rule, the first row that breaks it, and then the way out."""
+    if (flags := np.asarray(wrong, dtype=bool)).any():
+        raise DataError(f"{rule}, but {first(column, flags)}.", *way_out)
+
+
+def count_by_group(rows: Flags, treated: Flags | None) -> str:
+    if treated is None:
+        return f"{rows.sum()} of {len(rows)} rows"
     return f"{(rows & treated).sum()} treated, {(rows & ~treated).sum()} control"
 
 

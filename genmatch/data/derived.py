@@ -57,10 +57,8 @@ def seen_by(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> Cov
 def with_units(sample: Sample, units: Ints) -> Sample:
     """Some units, which keep any score that was fitted on all."""
     part = sample.subsample(units, scored=False)
-    part._set(distance=sample.distance.of_units(units), balance=sample.balance.of_units(units))
-    if (score := sample._score) is not None:
-        score = replace(score, values=score.values[units], certain=score.certain[units])
-        part._set(propensity=score.values, _score=score)
+    part._set(balance=sample.balance.of_units(units))
+    part._keep_score(sample, units)
     return part
 
 

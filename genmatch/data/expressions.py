@@ -216,9 +216,9 @@ def expression_in(text: object) -> Term | None:
     return term if term.variables else None
 
 
-def term_of(sample: "Sample", source: Hashable) -> Term | None:
-    is_column = isinstance(source, str) and source in sample._data.columns
-    return None if is_column else expression_in(source)
+def term_of(data: pd.DataFrame, source: Source) -> Term | None:
+    """The expression that a source spells, unless it is a Series or a column's name."""
+    return None if isinstance(source, str) and source in data.columns else expression_in(source)
 
 
 def name_of(source: Source, unnamed: str) -> Hashable:
@@ -238,7 +238,7 @@ def column_of(sample: "Sample", source: Source, name: Hashable) -> pd.Series:
         aligned = per_row(data, rows, repr(name)).iloc[units]
         values = source.array.take(aligned.fillna(-1).to_numpy(np.int64), allow_fill=True)
         return Variable.of(pd.Series(values, index=sample.ids, name=name)).values
-    if (term := term_of(sample, source)) is None:
+    if (term := term_of(sample._data, source)) is None:
         return sample.column(source)
     variables = {column: sample._variable(column) for column in term.variables}
     return values_of(term, variables).rename(name)
@@ -266,17 +266,17 @@ def columns_of(data: pd.DataFrame, source: Source) -> list[Hashable]:
     """The names that a column, an expression or a Series reads."""
     if isinstance(source, pd.Series):
         return [source.name]
-    is_column = isinstance(source, str) and source in data.columns
-    return [source] if is_column or not (term := expression_in(source)) else list(term.variables)
+    return list(term.variables) if (term := term_of(data, source)) else [source]
 
 
 def column_in(data: pd.DataFrame, source: Source) -> pd.Series:
     """Every row's value in a column or an expression, or its number in a Series."""
     if isinstance(source, pd.Series):
         return per_row(data, source, str(name_of(source, "The Series")))
-    if (names := columns_of(data, source)) == [source] or not (term := expression_in(source)):
+    if (term := term_of(data, source)) is None:
         return read_column(data, source).values
-    return values_of(term, {str(name): read_column(data, name) for name in names}).rename(source)
+    variables = {name: read_column(data, name) for name in term.variables}
+    return values_of(term, variables).rename(source)
 
 
 def handles_gaps(term: Term) -> bool:

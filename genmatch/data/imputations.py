@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from genmatch.data.columns import ArrowStream, first, get_column, own_frame
+from genmatch.data.columns import ArrowStream, get_column, own_frame, require_rows
 from genmatch_core.errors import DataError, Option, OptionError, listing
 from genmatch_core.options import as_list, strict
 from genmatch_core.progress import showing
@@ -117,10 +117,7 @@ def _unstacked(
     if id is None:
         id = row_names(imputation, data.columns)
     labels = get_column(data, imputation)
-    if (missing := labels.isna().to_numpy()).any():
-        raise DataError(
-            f"Every row needs an imputation in {imputation!r}, but {first(labels, missing)}."
-        )
+    require_rows(labels, labels.isna(), f"Every row needs an imputation in {imputation!r}")
     # SPSS gives imputation 0 this label.
     labels = labels.astype(object).mask(labels.astype(str).str.lower() == "original data", 0)
     zero: Hashable = 0
@@ -152,10 +149,8 @@ def _by_id(data: pd.DataFrame, id: Hashable, label: Hashable) -> pd.DataFrame:
     if id is None:
         return data
     ids = get_column(data, id)
-    if (wrong := (ids.duplicated() | ids.isna()).to_numpy()).any():
-        raise DataError(
-            f"In imputation {label}, each row needs its own id in {id!r}, but {first(ids, wrong)}."
-        )
+    rule = f"In imputation {label}, each row needs its own id in {id!r}"
+    require_rows(ids, ids.duplicated() | ids.isna(), rule)
     return data.set_index(id)
 
 

@@ -131,6 +131,14 @@ def read_column(data: pd.DataFrame, name: Hashable) -> Variable:
     return replace(variable, value_labels=value_labels_in(data, name))
 
 
+def read_levels(data: pd.DataFrame, name: Hashable) -> Variable:
+    """A treatment, whose levels are named as the data spell them, even if they are dates."""
+    variable = read_column(data, name)
+    if variable.kind == Kind.DATE:
+        return replace(variable, values=data[name].mask(variable.unknown))
+    return variable
+
+
 def looks_timed(column: pd.Series) -> bool:
     """Whether most of a column's labels are spelled like dates or durations."""
     counts = column.value_counts()

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from genmatch_core.errors import Option, OptionError, suggestion
+from genmatch_core.errors import Option, OptionError, unknown_name
 
 Labels: TypeAlias = Mapping[Hashable, str] | Mapping[str, str]
 
@@ -58,9 +58,7 @@ def checked_labels(given: Labels | None, known: Iterable[Hashable]) -> dict[str,
         raise OptionError(option, f" must map names to text, not be a {type(given).__name__}.")
     for name, label in given.items():
         if str(name) not in names:
-            raise OptionError(
-                option, f" names {name!r}, which is no column or term. {suggestion(name, names)}"
-            )
+            raise unknown_name("labels", name, "column or term", names)
         if not isinstance(label, str) or not label.strip():
             raise OptionError(option, f" needs text for {name!r}, not {label!r}.")
     return {str(name): label for name, label in given.items()}

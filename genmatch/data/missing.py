@@ -10,11 +10,13 @@ import pandas as pd
 from genmatch.data.columns import count_by_group
 from genmatch.data.kinds import Variable
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, Option
+from genmatch_core.errors import Advice, DataError, Option
 
 Policy = Literal["raise", "drop", "indicator"]
 POLICIES = ("raise", "drop", "indicator")
 FILLED = "missing"
+DROP = Advice("Pass ", Option("missing", "drop"), " to leave those rows out")
+DROP_OR_FILL = Advice(DROP, ", or ", Option("missing", "indicator"), ".")
 Unknown = Mapping[Hashable, Flags]
 
 
@@ -22,21 +24,20 @@ def exclusions(
     policy: Policy, essential: Unknown, required: Unknown, fillable: Unknown, treated: Flags
 ) -> pd.Series:
     """For each row that the policy drops, by position, the first column that it lacks."""
-    drop = Option("missing", "drop")
     if policy == "drop":
         return _reasons({**essential, **required, **fillable})
     for name, absent in {**essential, **required}.items():
         if absent.any() and (policy == "raise" or name not in required):
-            problem = f"{name!r} is missing in {absent.sum()} of {len(absent)} rows."
-            raise DataError(f"{problem} Pass ", drop, " to leave those rows out.")
+            raise DataError(
+                f"{name!r} is missing in {absent.sum()} of {len(absent)} rows. ", DROP, "."
+            )
     if policy == "raise":
-        fill = Option("missing", "indicator")
-        refuse_missing(fillable, treated, "Pass ", drop, " to leave those rows out, or ", fill, ".")
+        refuse_missing(fillable, treated, DROP_OR_FILL)
     return _reasons({**essential, **required})
 
 
-def refuse_missing(unknown: Unknown, treated: Flags, *way_out: str | Option) -> None:
-    """Raise if any column lacks values, and count those in each group."""
+def refuse_missing(unknown: Unknown, treated: Flags | None, *way_out: str | Option) -> None:
+    """Raise if any column lacks values, and count those: by group, if there are two."""
     counts = [
         f"{name!r} ({count_by_group(absent, treated)})"
         for name, absent in unknown.items()

@@ -1,7 +1,7 @@
 """Estimated probabilities of treatment."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol, Self, TypeAlias
+from typing import Any, Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -68,8 +68,19 @@ class Score:
         return cls(model, values, np.minimum(values, 1 - values) < LEAST_SCORE)
 
 
-def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats) -> Floats:
+def seeded_clone(model: object, seed: int) -> Any:
+    """An unseeded forest, or shuffled folds, would give another result on every run."""
     from sklearn.base import clone
+
+    seeded = clone(model)
+    # A splitter such as KFold has a random state too, but no parameters to set it through.
+    for part in (seeded, *seeded.get_params().values()):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = seed
+    return seeded
+
+
+def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats) -> Floats:
     from sklearn.utils.validation import has_fit_parameter
 
     if not hasattr(model, "predict_proba"):
@@ -77,14 +88,7 @@ def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats
             Option("propensity"),
             f" must be True, 'logit', a column or a scikit-learn classifier, not {model!r}.",
         )
-    classifier = clone(model)
-    # An unseeded forest, or shuffled folds, would give another matching on every run.
-    parameters = classifier.get_params()
-    unseeded = [key for key in parameters if key.endswith("random_state")]
-    classifier.set_params(**{key: 0 for key in unseeded if parameters[key] is None})
-    for folds in parameters.values():
-        if hasattr(folds, "get_n_splits") and getattr(folds, "random_state", 0) is None:
-            folds.random_state = 0
+    classifier = seeded_clone(model, 0)
     options = {} if np.ptp(weights) == 0 else {"sample_weight": weights}
     if options and not has_fit_parameter(classifier, "sample_weight"):
         raise OptionError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
@@ -545,6 +545,14 @@ class Sample:
             _bound={},
         )
         return self
+
+    def _keep_score(self, whole: "Sample", units: Ints) -> None:
+        """Give some units of a sample the score that was fitted on all of it."""
+        if (score := whole._score) is not None:
+            score = replace(score, values=score.values[units], certain=score.certain[units])
+            self._set(
+                distance=whole.distance.of_units(units), propensity=score.values, _score=score
+            )
 
     def _set(self, **attributes: object) -> None:
         for value in attributes.values():

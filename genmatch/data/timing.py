@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.cells import number_distinct
-from genmatch.data.columns import as_numbers, first, get_column
+from genmatch.data.columns import as_numbers, first, get_column, require_rows
 from genmatch.data.expressions import column_in
 from genmatch.data.kinds import read_column
 from genmatch.data.treatment import assignment_of
@@ -92,8 +92,7 @@ def stack_periods(
     require_count("lags", lags)
     keys = {name: read_column(data, name) for name in (unit, time, treatment)}
     for name, key in keys.items():
-        if key.unknown.any():
-            raise DataError(f"Every row needs {name!r}, but {first(key.values, key.unknown)}.")
+        require_rows(key.values, key.unknown, f"Every row needs {name!r}")
     units = number_distinct([keys[unit].values], len(data))
     order, periods = _in_order(units, keys[time].values, keys[time].numbers(), unit)
     units, levels = units[order], keys[treatment]

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_list_like
 
-from genmatch.data.columns import first, per_row
+from genmatch.data.columns import per_row, require_rows
 from genmatch.data.expressions import column_in
-from genmatch.data.kinds import Kind, Variable, read_column
+from genmatch.data.kinds import Variable, read_column, read_levels
 from genmatch.data.missing import Policy, exclusions
 from genmatch.data.treatment import assignment_of
 from genmatch_core.arrays import Flags, Floats, Ints
@@ -44,12 +44,8 @@ class Units:
         require: list[Hashable],
         policy: Policy,
     ) -> Self:
-        assignment, weights = read_column(data, treatment), weights_in(data, sample_weights)
-        # A level is named as the data spell it, even if it is a date.
-        levels = assignment.values
-        if assignment.kind == Kind.DATE:
-            levels = data[treatment].mask(assignment.unknown)
-        treated, *names = assignment_of(levels, treated_level, assignment.value_labels)
+        assignment, weights = read_levels(data, treatment), weights_in(data, sample_weights)
+        treated, *names = assignment_of(assignment.values, treated_level, assignment.value_labels)
         excluded = exclusions(
             policy,
             essential={treatment: assignment.unknown, "sample weight": np.isnan(weights)},
@@ -81,8 +77,7 @@ def weights_in(data: pd.DataFrame, given: SampleWeights) -> Floats:
     is_name = not is_list_like(given)
     numbers = read_column(data, cast(Hashable, given)).values if is_name else given
     weights = per_row(data, numbers, "sample_weights")
-    if (wrong := (weights <= 0).to_numpy()).any():
-        raise DataError(
-            f"Sample weights must be positive, but {first(weights, wrong)}. Remove such rows first."
-        )
+    require_rows(
+        weights, weights <= 0, "Sample weights must be positive", " Remove such rows first."
+    )
     return weights.to_numpy()

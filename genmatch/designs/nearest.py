@@ -166,9 +166,8 @@ class Genetic(Nearest):
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:
-        return super().from_json(
-            options | {"measure": measure_from_json(options["measure"])}, sample
-        )
+        measure = measure_from_json(options["measure"])
+        return super().from_json(options | {"measure": measure}, sample)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

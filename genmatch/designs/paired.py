@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from genmatch.data.propensity import LOG_ODDS, PROPENSITY
 from genmatch.data.sample import Sample, require_no_windows, require_sample
 from genmatch.distance.constraints import on_support, pair_table
 from genmatch.distance.metric import Metric, MetricWeights
-from genmatch.distance.options import Caliper, MatchOptions, PairRules, Width, Window, match_options
+from genmatch.distance.options import Caliper, MatchOptions, PairRules, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis, Space
 from genmatch.distance.table import OwnDistance, Supplied
@@ -199,12 +199,8 @@ class Paired(PairRules, Design):
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:
-        options = dict(options)
-        for name in ("caliper", "raw_caliper"):
-            if isinstance(widths := options.get(name), Mapping):
-                options[name] = {column: _width(width) for column, width in widths.items()}
-            elif widths is not None:
-                options[name] = _width(widths)
+        calipers = options.keys() & {"caliper", "raw_caliper"}
+        options = options | {name: _widths(options[name]) for name in calipers}
         if options.get("forbidden"):
             options["forbidden"] = _labels(options["forbidden"], sample)
         return cls(**options)
@@ -294,11 +290,13 @@ def _spelled(width: object) -> str:
     return f"{width:g}" if isinstance(width, Real) else str(width)
 
 
-def _width(stored: Width | Window) -> Width | Window:
-    """JSON holds infinity, like a duration, as text."""
+def _widths(stored: Any) -> Any:
+    """A stored caliper. JSON holds infinity, like a duration, as text."""
+    if isinstance(stored, Mapping):
+        return {column: _widths(width) for column, width in stored.items()}
     if isinstance(stored, list):
-        return [_width(end) for end in stored]  # type: ignore[misc]
-    return float(stored) if stored in ("inf", "-inf") else stored  # type: ignore[arg-type]
+        return [_widths(end) for end in stored]
+    return float(stored) if stored in ("inf", "-inf") else stored
 
 
 def _labels(pairs: Sequence[Sequence[Hashable]], sample: Sample) -> list[list[Hashable]]:

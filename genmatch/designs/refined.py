@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Self, cast, overload
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack, cast, overload
 
 import numpy as np
 
@@ -174,29 +174,24 @@ class Refined(Design):
         measure = measure_from_json(options["measure"])
         assert measure is not None
         stretch = options["max_stretch"] and float(options["max_stretch"])
-        return cls(
-            base=options["base"],
-            measure=measure,
-            spread=options.get("spread", False),
-            max_stretch=stretch,
-        )
+        spread = options.get("spread", False)
+        return cls(base=options["base"], measure=measure, spread=spread, max_stretch=stretch)
+
+
+class RefineKeywords(TypedDict, total=False):
+    spread: bool | None
+    max_stretch: float | None
 
 
 @overload
 def refine(
-    result: Matched,
-    fitness: FitnessLike | None = ...,
-    *,
-    spread: bool | None = ...,
-    max_stretch: float | None = ...,
+    result: Matched, fitness: FitnessLike | None = ..., **options: Unpack[RefineKeywords]
 ) -> Match: ...
+
+
 @overload
 def refine(
-    result: "MatchedArms",
-    fitness: FitnessLike | None = ...,
-    *,
-    spread: bool | None = ...,
-    max_stretch: float | None = ...,
+    result: "MatchedArms", fitness: FitnessLike | None = ..., **options: Unpack[RefineKeywords]
 ) -> "MatchedArms": ...
 @strict
 @showing("Refining the matching")

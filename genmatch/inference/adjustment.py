@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genmatch.data.propensity import seeded_clone
 from genmatch.data.redundancy import principal_axes
 from genmatch.data.sample import Sample
 from genmatch.inference.groups import MatchedGroups
@@ -107,14 +108,7 @@ class CrossFitted:
     def __init__(
         self, regressor: Regressor, values: Floats, outcome: Floats, inputs: Inputs, drawn: Ints
     ) -> None:
-        from sklearn.base import clone
-
-        seeded = clone(regressor)
-        # A splitter such as KFold has a random state too, but no parameters to set it through.
-        for part in (seeded, *seeded.get_params().values()):
-            if getattr(part, "random_state", 0) is None:
-                part.random_state = inputs.seed % 2**32
-        keyword = _weight_keyword(seeded) if np.ptp(inputs.weights) else None
+        keyword = _weight_keyword(regressor) if np.ptp(inputs.weights) else None
         folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
         n_folds = folds.max() + 1
         fitted = np.zeros((n_folds, len(values)))
@@ -124,7 +118,8 @@ class CrossFitted:
             seen = drawn[folds != fold]
             weights = {keyword: inputs.weights[seen]} if keyword else {}
             try:
-                model = clone(seeded).fit(values[seen], outcome[seen], **weights)
+                model = seeded_clone(regressor, inputs.seed % 2**32)
+                model.fit(values[seen], outcome[seen], **weights)
                 unseen = shares[fold] > 0
                 fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
             except (TypeError, ValueError) as error:

@@ -22,7 +22,7 @@ from genmatch.inference.published import as_published
 from genmatch.inference.subgroups import By, Subgroups, mean_smds, splits_of
 from genmatch.results.design import in_words
 from genmatch.results.match import FOCAL_NOUNS
-from genmatch_core.errors import Advice, DataError, MatchingWarning
+from genmatch_core.errors import Advice, DataError
 from genmatch_core.options import grouped
 from genmatch_core.threads import one_thread
 
@@ -169,8 +169,7 @@ class _Analysis:
             yield
         except DataError as error:
             self.errors.append(error)
-            cause = Advice(*MatchingWarning(error)._parts())
-            self.parts_by_failure.setdefault(cause, []).append(subject)
+            self.parts_by_failure.setdefault(Advice(error), []).append(subject)
 
 
 def _each_once(parts_by_text: dict[str, list[Part]], opening: str, stop: str) -> tuple[str, ...]:

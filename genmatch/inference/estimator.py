@@ -1,17 +1,15 @@
 """One outcome in one set of units: each group's mean, and the contrasts with their errors."""
 
 import warnings
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fitness.toolkit import effective_size
-from genmatch.designs.registry import rematch
 from genmatch.inference.adjustment import linear_weights, weighted_means
 from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
@@ -149,10 +147,8 @@ class Estimator:
             method = replace(self.sampling.method, target=options.target)
             return value, *self.sampling.error(self.contrast(arm, versus)), method
         if self.method == "subsampling":
-            assert groups.match is not None
-            n_draws, seed = self.options.n_subsamples, self.options.seed
-            se = subsampled_se(groups.match, self.values, self._in_subsample, n_draws, seed)
-            return value, se, np.inf, ErrorMethod(kind="subsampling", n_subsamples=n_draws)
+            method = ErrorMethod(kind="subsampling", n_subsamples=options.n_subsamples)
+            return value, self._subsampled_se(), np.inf, method
         scaled = self.values * self._linked[1][groups.codes]
         regressors = self.fits.regressors(self.values) if options.adjustment == "linear" else None
         method = ErrorMethod(kind=self.method, target=options.target)
@@ -183,8 +179,36 @@ class Estimator:
         fit = self.fits.of(values)
         return np.array([fit.value(self.groups, code) for code in range(len(self.offsets))])
 
+    def _subsampled_se(self) -> float:
+        """Match again on m = n^0.8 of the n units, drawn within groups and without replacement.
+
+        The variance between subsamples, times m/(n − m), estimates the variance at n (Politis and
+        Romano 1994). Learned weights stay fixed, and a propensity score is fitted again.
+        """
+        matched, count = cast(Match, self.groups.match), self.options.n_subsamples
+        sample, generator = matched.sample, np.random.default_rng(self.options.seed)
+        if (n_missing := np.isnan(self.values).sum()) > 0:
+            raise DataError(f"Subsampling may match any unit, but {n_missing} lack the outcome.")
+        share = min(len(sample) ** (SIZE_EXPONENT - 1), 0.5)
+        groups = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
+        estimates, failures = [], []
+        for _ in range(count):
+            drawn = [generator.choice(group, ceil(share * len(group)), False) for group in groups]
+            units = np.sort(np.concatenate(drawn))
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    estimates.append(self._in_subsample(matched, units))
+            except DataError as error:
+                failures.append(error)
+        if len(failures) > MOST_FAILURES * count:
+            raise DataError(f"{len(failures)} of {count} subsamples failed. One: ", failures[0])
+        return float(
+            np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1))
+        )
+
     def _in_subsample(self, matched: Match, units: Ints) -> float:
-        groups, values = MatchedGroups.of(matched), self.values[units]
+        part = matched.design.apply(matched.sample.subsample(units))
+        groups, values = MatchedGroups.of(part), self.values[units]
         if self.options.is_modelled:
             values[self.outcome.outliers[units] & (groups.weights == 0)] = np.nan
             predictors = Predictors(Subgroups(groups), self.options.seed)
@@ -210,34 +234,3 @@ class Estimator:
         usual = self.groups.design.inference(self.groups.pairing)
         is_open = self.method in ("influence", "subsampling")
         return (usual if is_open else self.method) == "abadie_imbens"
-
-
-def subsampled_se(
-    matched: Match,
-    outcome: Floats,
-    effect_of: Callable[[Match, Ints], float],
-    count: int,
-    seed: int,
-) -> float:
-    """Match again on m = n^0.8 of the n units, drawn within groups and without replacement.
-
-    The variance between subsamples, times m/(n − m), estimates the variance at n (Politis and
-    Romano 1994). Learned weights stay fixed, and a propensity score is fitted again.
-    """
-    sample, generator = matched.sample, np.random.default_rng(seed)
-    if (n_missing := np.isnan(outcome).sum()) > 0:
-        raise DataError(f"Subsampling may match any unit, but {n_missing} lack the outcome.")
-    share = min(len(sample) ** (SIZE_EXPONENT - 1), 0.5)
-    groups = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
-    estimates, failures = [], []
-    for _ in range(count):
-        drawn = [generator.choice(group, ceil(share * len(group)), False) for group in groups]
-        units = np.sort(np.concatenate(drawn))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                estimates.append(effect_of(rematch(matched, sample.subsample(units)), units))
-        except DataError as error:
-            failures.append(error)
-    if len(failures) > MOST_FAILURES * count:
-        raise DataError(f"{len(failures)} of {count} subsamples failed. One: ", failures[0])
-    return float(np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1)))

@@ -49,9 +49,7 @@ class Sampling:
     groups: Ints  # A number for each unit. Groups are independent of each other.
     clusters: Ints | None = None  # The same, where they are the sample's own clusters
     strata: Ints | None = None  # Each group's survey stratum
-    is_disjoint: bool = (
-        False  # The design forms disjoint sets, and there are no clusters or strata.
-    )
+    is_disjoint: bool = False  # The design forms disjoint sets, without clusters or strata.
     method: ErrorMethod
 
     @classmethod

@@ -46,7 +46,7 @@ def require_outcome(groups: MatchedGroups, source: Source) -> None:
     require_untimed(sample)
     if isinstance(source, pd.Series):
         return
-    if (term := term_of(sample, source)) is None:
+    if (term := term_of(sample._data, source)) is None:
         require_later(sample, source, constrained)
     elif set(term.variables) <= {sample.treatment, *sample.variables, *constrained}:
         raise DataError(

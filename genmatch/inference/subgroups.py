@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from genmatch.data.columns import first, is_text
+from genmatch.data.columns import is_text, require_rows
 from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.inference.groups import Datasets, MatchedGroups, in_each
 from genmatch.results.characteristics import smd_scales
@@ -139,11 +139,11 @@ def _labels(groups: MatchedGroups, by: Source, name: Hashable) -> pd.Series:
     column = column_of(groups.sample, by, name)
     if groups.sample.missing == "indicator" and column.hasnans:
         return pd.Series(_categories(column, name).add_categories(NO_VALUE).fillna(NO_VALUE))
-    if (missing := column.isna().to_numpy() & (groups.weights > 0)).any():
-        raise DataError(
-            f"Every matched unit needs a subgroup in {name!r}, but {first(column, missing)}. Give "
-            "the missing values a label of their own, or leave those rows out before matching."
-        )
+    missing = column.isna() & (groups.weights > 0)
+    way_out = (
+        " Give the missing values a label of their own, or leave those rows out before matching."
+    )
+    require_rows(column, missing, f"Every matched unit needs a subgroup in {name!r}", way_out)
     return column
 
 

@@ -8,12 +8,12 @@ from typing import Any, Unpack, overload
 
 import pandas as pd
 
-from genmatch.data.expressions import term_of
+from genmatch.data.expressions import columns_of
 from genmatch.data.sample import Sample
 from genmatch.inference.analysis import Further, Readers, analyse
-from genmatch.inference.effect import ArmEffects, Effect, Estimates, Method, Target
+from genmatch.inference.effect import ArmEffects, Effect, Estimates
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
-from genmatch.inference.options import AllEstimateKeywords, BiasAdjust, Contrast, EstimateOptions
+from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.reading import (
     Outcomes,
@@ -43,21 +43,10 @@ def estimate(
 def estimate(
     matched: Matchings, outcome: Hashable, **options: Unpack[AllEstimateKeywords]
 ) -> Effect | ArmEffects: ...
-@strict
+@forwards_to(EstimateOptions)
 @showing("Estimating the effect")
 def estimate(
-    matched: Matchings,
-    outcome: Hashable,
-    *,
-    bias_adjust: BiasAdjust = None,
-    variance_neighbors: int | None = None,
-    target: Target = "population",
-    contrast: Contrast = "difference",
-    quantile: float = 0.5,
-    method: Method | None = None,
-    level: float = 0.95,
-    n_subsamples: int = 200,
-    seed: int = 0,
+    matched: Matchings, outcome: Hashable, **options: Unpack[AllEstimateKeywords]
 ) -> Effect | ArmEffects:
     """Estimate the effect of treatment on an outcome.
 
@@ -106,12 +95,7 @@ def estimate(
     >>> round(genmatch.estimate(genmatch.match(sample), "re78", bias_adjust=False).estimate)
     1705
     """
-    options = EstimateOptions(
-        bias_adjust=bias_adjust, variance_neighbors=variance_neighbors, target=target,
-        contrast=contrast, quantile=quantile, method=method, level=level,
-        n_subsamples=n_subsamples, seed=seed,
-    )  # fmt: skip
-    return estimate_one(matched, outcome, options).results[outcome]
+    return estimate_one(matched, outcome, EstimateOptions(**options)).results[outcome]
 
 
 def estimate_one(
@@ -232,20 +216,20 @@ def readers(sample: Sample, outcomes: Outcomes, options: EstimateOptions) -> Rea
     if sample.exact:
         require_untimed(sample)
     for source in sources.values():
-        if not isinstance(source, pd.Series):
-            for column in term.variables if (term := term_of(sample, source)) else [source]:
-                sample.column(column)
+        for column in () if isinstance(source, pd.Series) else columns_of(sample._data, source):
+            sample.column(column)
 
     def read(name: Hashable, groups: MatchedGroups) -> Outcome:
         require_outcome(groups, sources[name])
         try:
-            return _outcome(groups, name, values_of(groups, sources[name], name), options)
+            values = values_of(groups, sources[name], name)
         except DataError as error:
             if len(sources) == 1:
                 raise
             # The cause quotes a row, and a table's failures are shared.
             fault = f"{name!r} is not a finite number in every row. Estimate it alone to see where."
             raise DataError(fault) from error
+        return _outcome(groups, name, values, options)
 
     return {name: partial(read, name) for name in sources}
 

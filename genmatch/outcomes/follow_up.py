@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fitness.toolkit import effective_size
-from genmatch.data.columns import as_numbers, first
+from genmatch.data.columns import as_numbers, require_rows
 from genmatch.data.expressions import Source, column_of, name_of
 from genmatch.data.timing import Cohort
 from genmatch.inference.groups import MatchedGroups
@@ -161,10 +161,9 @@ class FollowUp:
         return events
 
     def _refuse(self, name: Hashable, values: Floats, wrong: Flags, needed: str) -> None:
-        if wrong.any():
-            where = first(pd.Series(values, self.groups.sample.ids), wrong)
-            way_out = "Mend such rows, or leave them out before matching."
-            raise DataError(f"{name!r} must hold {needed}, but {where}. {way_out}")
+        column = pd.Series(values, self.groups.sample.ids)
+        way_out = " Mend such rows, or leave them out before matching."
+        require_rows(column, wrong, f"{name!r} must hold {needed}", way_out)
 
 
 def _durations(column: pd.Series, option: str) -> Floats:

@@ -114,19 +114,17 @@ def to_latex(table: pd.DataFrame) -> str:
     >>> genmatch.to_latex(table).splitlines()[2]
     ' & share \\% \\\\'
     """
-    header, *rows = (
-        " & ".join(cell.translate(str.maketrans(LATEX)) for cell in row) + r" \\"
-        for row in cells(table)
-    )
+    header, *rows = (" & ".join(map(_for_latex, row)) + r" \\" for row in cells(table))
     opening = rf"\begin{{tabular}}{{{'l' * table.index.nlevels}{'r' * table.shape[1]}}}"
     span = rf"\multicolumn{{{table.index.nlevels + table.shape[1]}}}{{p{{0.9\linewidth}}}}"
-    notes = [
-        rf"{span}{{\footnotesize {note.translate(str.maketrans(LATEX))}}} \\"
-        for note in footnotes(table)
-    ]
+    notes = [rf"{span}{{\footnotesize {_for_latex(note)}}} \\" for note in footnotes(table)]
     return "\n".join(
         [opening, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}", ""]
     )
+
+
+def _for_latex(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
 
 
 def to_markdown(table: pd.DataFrame) -> str:
@@ -181,18 +179,20 @@ def to_html(table: pd.DataFrame) -> str:
     """
     header, *rows = cells(table)
     tags = ["th"] * table.index.nlevels + ["td"] * table.shape[1]
-    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
-    body = "".join(
-        "<tr>"
-        + "".join(f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, row, strict=True))
-        + "</tr>"
-        for row in rows
+    head, body = (
+        _html_row(header, ["th"] * len(tags)),
+        "".join(_html_row(row, tags) for row in rows),
     )
     foot = "".join(
         f'<tfoot><tr><td colspan="{len(tags)}">{escape(note)}</td></tr></tfoot>'
         for note in footnotes(table)
     )
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody>{foot}</table>"
+    return f"<table><thead>{head}</thead><tbody>{body}</tbody>{foot}</table>"
+
+
+def _html_row(row: list[str], tags: list[str]) -> str:
+    tagged = (f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, row, strict=True))
+    return f"<tr>{''.join(tagged)}</tr>"
 
 
 def for_notebook(text: str, *tables: pd.DataFrame) -> str:

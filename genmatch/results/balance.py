@@ -19,9 +19,9 @@ from fitness.toolkit import (
 )
 from genmatch.data.encoding import Columns
 from genmatch.data.missing import FILLED
-from genmatch.results.characteristics import bound_to, encode_known, extra_items
+from genmatch.results.characteristics import encode_known, extra_items
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_count
 
 if TYPE_CHECKING:
@@ -70,9 +70,10 @@ def balance_table(
 ) -> pd.DataFrame:
     """A row per balance term, and then those of further columns, from their observed values."""
     require_count("ks_simulations", ks_simulations, least=0)
-    sample, estimand, weights = matched.sample, matched.requested_estimand, matched.unit_weights
+    sample, weights = matched.sample, matched.unit_weights
+    everybody = sample.to_balance(matched.requested_estimand)
     rows = partial(_rows, SMD(denominator=denominator), ks_simulations, seed)
-    parts = [rows(sample.to_balance(estimand), weights, matched.pairing)]
+    parts = [rows(everybody, weights, matched.pairing)]
     for item in extra_items(sample, extra):
         blocks = [encode_known(sample, item)]
         if not (known := blocks[0][1]).all():
@@ -83,9 +84,22 @@ def balance_table(
                 continue
             # Missing values break pairs, so the tests are then those for unpaired groups.
             pairs = matched.pairing if known.all() else None
-            parts.append(rows(bound_to(sample, estimand, columns, known), weights[known], pairs))
+            parts.append(rows(_bound_to(everybody, columns, known), weights[known], pairs))
     table = pd.concat(parts)
     return table[~table.index.duplicated()]
+
+
+def _bound_to(everybody: Covariates, columns: Columns, known: Flags) -> Covariates:
+    """Columns of the known units, with the scales that the balance table would give them."""
+    weights = everybody.sample_weights[known]
+    return Covariates(
+        values=columns.values,
+        treated=everybody.treated[known],
+        names=columns.names,
+        sample_weights=weights / weights.mean(),
+        estimand=everybody.estimand,
+        categories=columns.categories,
+    )
 
 
 def _rows(

@@ -8,12 +8,12 @@ from functools import cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from fitness import Covariates
-from fitness.toolkit import Estimand, weighted_sd
+from fitness.toolkit import weighted_sd
 from genmatch.data.encoding import Columns, check_encodable, encode_all, variables_of
 from genmatch.data.formula import Term, parse_terms
 from genmatch.data.kinds import Kind, Variable
 from genmatch.data.missing import FILLED, filled_level
+from genmatch.data.named import score_of
 from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
 from genmatch_core.arrays import Flags, Floats
@@ -70,17 +70,10 @@ def characteristics(sample: Sample, extra: Iterable[Hashable] = ()) -> Iterator[
     """Those behind the balance terms, in their order, and then those of the `extra_items`."""
     items = {str(item): item for item in (*sample.variables, *sample._terms)}
     for source in dict.fromkeys(sample.balance.sources):
-        if source in items:
-            yield from _of_item(sample, items[source], is_declared=True)
-        elif source == PROPENSITY:
-            yield score_of(sample)
+        if source in items or source == PROPENSITY:
+            yield from _of_item(sample, items.get(source, source), is_declared=True)
     for item in extra:
         yield from _of_item(sample, item, is_declared=False)
-
-
-def score_of(sample: Sample) -> Quantity:
-    assert sample.propensity is not None
-    return Quantity(PROPENSITY, PROPENSITY, sample.propensity, sample.propensity)
 
 
 def extra_items(sample: Sample, extra: Hashable | Iterable[Hashable]) -> list[Hashable]:
@@ -114,19 +107,6 @@ def encode_known(sample: Sample, item: Hashable) -> tuple[Columns, Flags]:
     rows = np.flatnonzero(known)
     columns, _ = encode_all([item], [], {name: one.take(rows) for name, one in variables.items()})
     return columns, known
-
-
-def bound_to(sample: Sample, estimand: Estimand, columns: Columns, known: Flags) -> Covariates:
-    """Columns of the known units, with the scales that the balance table would give them."""
-    weights = sample.weights[known]
-    return Covariates(
-        values=columns.values,
-        treated=sample.treated[known],
-        names=columns.names,
-        sample_weights=weights / weights.mean(),
-        estimand=estimand,
-        categories=columns.categories,
-    )
 
 
 def smd_scales(values: Floats, weights: Floats, groups: list[Flags], focal: Flags | None) -> Floats:
@@ -178,7 +158,8 @@ def _levels(name: Hashable, variable: Variable) -> Iterator[Level]:
 
 def _of_item(sample: Sample, item: Hashable, *, is_declared: bool) -> Iterator[Level | Quantity]:
     if _is_score(sample, item):
-        yield score_of(sample)
+        scores = score_of(sample).values
+        yield Quantity(PROPENSITY, PROPENSITY, scores, scores)
         return
     if is_declared:
         columns, known = sample.balance, ~_unknown(sample, item)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fitness.toolkit import Estimand, as_matchings, effective_size
 from genmatch.data.cells import Cells
-from genmatch.data.columns import as_numbers, first, per_row
+from genmatch.data.columns import as_numbers, per_row, require_rows
 from genmatch.data.derived import require_whole_pool, under
 from genmatch.data.labels import Labels
 from genmatch.data.own_weights import pair_factors
@@ -691,6 +691,5 @@ def announced(matched: Match) -> Match:
 
 def _checked_weights(column: pd.Series) -> Floats:
     weights = as_numbers(column)
-    if (wrong := ~(weights >= 0)).any():
-        raise DataError(f"Weights must be numbers of at least 0, but {first(column, wrong)}.")
+    require_rows(column, ~(weights >= 0), "Weights must be numbers of at least 0")
     return weights

@@ -14,17 +14,11 @@ import numpy as np
 import pandas as pd
 
 from fitness.toolkit import ESTIMANDS, Estimand
-from genmatch.data.encoding import Columns
 from genmatch.data.missing import FILLED
-from genmatch.data.propensity import PROPENSITY, Score
+from genmatch.data.named import score_of
+from genmatch.data.propensity import PROPENSITY
 from genmatch.data.sample import Sample
-from genmatch.results.characteristics import (
-    Level,
-    Quantity,
-    bound_to,
-    characteristics,
-    score_of,
-)
+from genmatch.results.characteristics import Level, Quantity, characteristics, smd_scales
 from genmatch.results.concerns import HANDFUL, POOR_SMD
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import Advice, DataError, Option
@@ -104,12 +98,10 @@ def overlap_concerns(sample: Sample, estimand: Estimand, unit_weights: Floats) -
 
 def overlap_scores(sample: Sample) -> Floats | None:
     """The sample's propensity score, or else a logit's. None if the groups separate perfectly."""
-    if sample.propensity is not None:
-        return sample.propensity
-    if not np.ptp(sample.distance.values, axis=0).any():
+    if sample.propensity is None and not np.ptp(sample.distance.values, axis=0).any():
         return np.full(len(sample), np.average(sample.treated, weights=sample.weights))
     try:
-        return Score.fit("logit", sample.distance, sample.treated, sample.weights).values
+        return score_of(sample).values
     except DataError:
         return None
 
@@ -134,9 +126,8 @@ def _in_words(finding: OverlapFinding, sample: Sample) -> str:
 
 def _findings(sample: Sample, estimand: Estimand, weights: Floats) -> list[OverlapFinding]:
     """Those that matter first, and then the largest. Focal units without weight do not count."""
-    shown = list(characteristics(sample))
-    if sample.propensity is not None and PROPENSITY not in sample.balance.names:
-        shown.append(score_of(sample))
+    has_unbalanced_score = sample.propensity is not None and PROPENSITY not in sample.balance.names
+    shown = list(characteristics(sample, [PROPENSITY] if has_unbalanced_score else []))
     groups = {"treated": sample.treated, "controls": ~sample.treated}
     focal = {"ATT": ["treated"], "ATC": ["controls"], "ATE": list(groups)}[estimand]
     found = []
@@ -232,8 +223,7 @@ def _least(
     if estimand == "ATE":  # Both groups are reweighted, so neither's distribution is fixed.
         return np.nan, np.nan
     values = one.has.astype(np.float64) if isinstance(one, Level) else one.balanced
-    everybody = np.ones(len(sample), dtype=bool)
-    scale = bound_to(sample, estimand, Columns.single("", values), everybody).focal_sd[0]
+    scale = smd_scales(values[:, None], sample.weights, [~others, others], ~others)[0]
     theirs, own = np.unique(values[others]), np.flatnonzero(weights)
     own = own[np.argsort(values[own])]
     ordered, shares = values[own], weights[own] / weights.sum()

@@ -2,7 +2,15 @@
 
 from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells
-from genmatch.data.columns import MOST_ROWS, as_numbers, check_size, first, is_categorical, is_text
+from genmatch.data.columns import (
+    MOST_ROWS,
+    as_numbers,
+    check_size,
+    first,
+    is_categorical,
+    is_text,
+    require_rows,
+)
 from genmatch.data.conventions import Conventions
 from genmatch.data.derived import require_whole_pool, seen_by, shortlist_of, under
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of

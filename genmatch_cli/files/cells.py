@@ -19,6 +19,7 @@ from genmatch.toolkit.data import (
     first,
     is_text,
     looks_timed,
+    require_rows,
 )
 from genmatch_cli.files.table import MISSING, Table, folded, tidy
 from genmatch_cli.files.times import zone_with
@@ -253,11 +254,8 @@ class Interpreter:
         is_zoned = text.str.fullmatch(f".*{ZONE}").to_numpy(bool)
         if not is_zoned.any():
             return None
-        if not is_zoned.all():
-            raise DataError(
-                f"Column {text.name!r} has dates with a time zone, but {first(text, ~is_zoned)}. "
-                "Give a zone to all of them, or to none."
-            )
+        rule = f"Column {text.name!r} has dates with a time zone"
+        require_rows(text, ~is_zoned, rule, " Give a zone to all of them, or to none.")
         offsets = text.str.replace(f"^.*?{ZONE}", r"\1", regex=True)
         spans = {
             offset: pd.Timestamp(f"2000-01-01T00:00{offset}").utcoffset()
