@@ -12,9 +12,8 @@ from genmatch import datasets
 from genmatch.data.imputations import imputations
 from genmatch.data.sample import Sample
 from genmatch.designs.nearest import match, match_optimal
-from genmatch.designs.overlap import weight_overlap
 from genmatch.designs.paired import PairingDesign
-from genmatch.designs.propensity import match_propensity
+from genmatch.designs.propensity import match_propensity, weight_overlap
 from genmatch.designs.stratified import match_coarsened, match_exact, match_subclass
 from genmatch.distance.options import MatchOptions
 from genmatch.presentation.tables import to_html, to_latex, to_markdown
@@ -40,8 +39,13 @@ if TYPE_CHECKING:
     from genmatch.inference.effect import ArmEffects, Effect
     from genmatch.inference.omitted import Sensitivity
     from genmatch.inference.pooling import pool, pooled_balance
-    from genmatch.outcomes.decomposition import Decomposition, decompose
-    from genmatch.outcomes.effects import effects, estimate, subgroup_balance
+    from genmatch.outcomes.effects import (
+        Decomposition,
+        decompose,
+        effects,
+        estimate,
+        subgroup_balance,
+    )
     from genmatch.outcomes.event_study import EventStudy, event_study
     from genmatch.outcomes.hidden_bias import sensitivity
     from genmatch.outcomes.time_to_event import Survival, survival
@@ -61,8 +65,7 @@ _LATE = {
     "inference.effect": ("ArmEffects", "Effect"),
     "inference.omitted": ("Sensitivity",),
     "inference.pooling": ("pool", "pooled_balance"),
-    "outcomes.decomposition": ("Decomposition", "decompose"),
-    "outcomes.effects": ("effects", "estimate", "subgroup_balance"),
+    "outcomes.effects": ("Decomposition", "decompose", "effects", "estimate", "subgroup_balance"),
     "outcomes.event_study": ("EventStudy", "event_study"),
     "outcomes.hidden_bias": ("sensitivity",),
     "outcomes.time_to_event": ("Survival", "survival"),

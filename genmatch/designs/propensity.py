@@ -1,4 +1,4 @@
-"""Matching on the propensity score."""
+"""Matching on the propensity score, and weighting by it for overlap."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,7 +6,9 @@ from typing import Literal, Self, Unpack
 
 import numpy as np
 
+from fitness.toolkit import Estimand
 from genmatch.data.cells import Cells
+from genmatch.data.named import score_of
 from genmatch.data.propensity import LOG_ODDS, PROPENSITY, Classifier
 from genmatch.data.sample import Sample, require_sample
 from genmatch.designs.nearest import match
@@ -16,11 +18,11 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
-from genmatch.results.design import score_in_words, sources_in_words
+from genmatch.results.design import Design, score_in_words, sources_in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
-from genmatch_core.errors import DataError, Option
-from genmatch_core.options import forwards_to, require_non_negative
+from genmatch_core.errors import DataError, Option, OptionError
+from genmatch_core.options import forwards_to, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json
 
@@ -134,3 +136,51 @@ def match_propensity(
     185
     """
     return Propensity(model=model, tie_tolerance=tie_tolerance, seed=seed, **options).apply(sample)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Overlap(Design):
+    """The design of `weight_overlap`."""
+
+    name = "overlap"
+    matches_on_score = True
+    estimands = ("ATO",)
+    estimand: Estimand = "ATO"  # type: ignore[assignment]
+
+    def apply(self, sample: Sample) -> Match:
+        require_sample(sample)
+        if sample.timing is not None:
+            raise OptionError("Overlap weights cannot keep to a panel's periods, or to risk sets.")
+        weights = sample.weights * np.abs(sample.treated - score_of(sample).values)
+        return Match.of_units(sample, self, weights, reason="its score leaves it no other group")
+
+    def describe(self, matched: Match) -> str:
+        origin = score_in_words(score_of(matched.sample).model, sources_in_words(matched.sample))
+        return (
+            "We used overlap weights (Li, Morgan and Zaslavsky): each unit's probability of being in "
+            f"the other group, by a propensity score from {origin}."
+        )
+
+
+@strict
+def weight_overlap(sample: Sample) -> Match:
+    """Weight the treated by 1 − e and the controls by e, for a score e (Li, Morgan and Zaslavsky).
+
+    Parameters
+    ----------
+    sample
+        The units. The score is the sample's own, or else a logit's, which balances means exactly.
+
+    Returns
+    -------
+    Match
+        Weights for the `"ATO"`: the effect among units counted in proportion to e (1 − e).
+
+    Examples
+    --------
+    >>> import genmatch
+    >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
+    >>> genmatch.weight_overlap(sample).estimand
+    'ATO'
+    """
+    return Overlap().apply(sample)

@@ -1,11 +1,10 @@
 """A matching whose partners were re-chosen for balance."""
 
 import warnings
-from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Self, TypedDict, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast, overload
 
 import numpy as np
 
@@ -20,17 +19,14 @@ from fitness.toolkit import (
 )
 from genmatch.data.derived import seen_by
 from genmatch.data.sample import Sample
-from genmatch.distance.metric import Metric
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.problem import Problem
 from genmatch.refinement.descent import Descent
 from genmatch.refinement.spreading import Spreading
 from genmatch.refinement.state import State
 from genmatch.refinement.trials import try_swaps
-from genmatch.results.design import Design, Inference
+from genmatch.results.design import Design
 from genmatch.results.match import Match, Matched, as_match
-from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, FitnessError, Option, OptionError
 from genmatch_core.options import require_flag, strict
 from genmatch_core.progress import showing
@@ -44,12 +40,26 @@ SWAPS_STRETCH = 1.5
 SPREAD_CROWDING = 1.1
 
 
+def _of_base(name: str) -> Any:
+    """A property or a method that refining leaves as the base design has it."""
+    return property(lambda refined: getattr(refined.base, name))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Refined(Design):
     """The design of `refine`: another design, and then spreading or swaps within its constraints."""
 
     name = "refined"
     replays = False
+    references = _of_base("references")
+    columns = _of_base("columns")
+    options = _of_base("options")
+    strata = _of_base("strata")
+    metric = _of_base("metric")
+    coordinates = _of_base("coordinates")
+    may_reuse = _of_base("may_reuse")
+    inference = _of_base("inference")
+    confirm = _of_base("confirm")
     estimand: Estimand = field(init=False)
     base: Design
     measure: Fitness
@@ -128,18 +138,6 @@ class Refined(Design):
         )
 
     @property
-    def references(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.base.references
-
-    @property
-    def columns(self) -> tuple[Hashable, ...]:
-        return self.base.columns
-
-    @property
-    def options(self) -> MatchOptions:
-        return self.base.options
-
-    @property
     def optimised(self) -> Fitness:
         return self.measure
 
@@ -150,24 +148,6 @@ class Refined(Design):
     @property
     def restarts(self) -> tuple[Self, ...]:
         return tuple(replace(self, base=base) for base in self.base.restarts)
-
-    def strata(self, sample: Sample) -> Ints | None:
-        return self.base.strata(sample)
-
-    def metric(self, sample: Sample) -> Metric:
-        return self.base.metric(sample)
-
-    def coordinates(self, sample: Sample) -> Floats:
-        return self.base.coordinates(sample)
-
-    def may_reuse(self, pairing: Pairing) -> bool:
-        return self.base.may_reuse(pairing)
-
-    def inference(self, pairing: Pairing | None) -> Inference:
-        return self.base.inference(pairing)
-
-    def confirm(self, matched: Match) -> None:
-        self.base.confirm(matched)
 
     @classmethod
     def from_json(cls, options: Json, sample: Sample) -> Self:

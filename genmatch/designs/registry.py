@@ -5,8 +5,7 @@ from importlib.metadata import entry_points
 from genmatch.data.sample import Sample
 from genmatch.designs.full import Full
 from genmatch.designs.nearest import Genetic, Nearest, Optimal
-from genmatch.designs.overlap import Overlap
-from genmatch.designs.propensity import Propensity
+from genmatch.designs.propensity import Overlap, Propensity
 from genmatch.designs.refined import Refined
 from genmatch.designs.stratified import Coarsened, Exact, Subclass
 from genmatch.designs.unmatched import Unmatched

@@ -13,11 +13,10 @@ from genmatch.inference.effect import Effect, Estimates, Key, effect_row
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.findings import Findings, between_subgroups
 from genmatch.inference.groups import Datasets, MatchedGroups, at_index_dates, in_each
-from genmatch.inference.means import Fits
+from genmatch.inference.means import Fits, Predictors
 from genmatch.inference.options import EstimateOptions
 from genmatch.inference.outcome import Outcome
 from genmatch.inference.pooling import pooled_concerns
-from genmatch.inference.predictors import Predictors
 from genmatch.inference.published import as_published
 from genmatch.inference.subgroups import By, Subgroups, mean_smds, splits_of
 from genmatch.results.design import in_words

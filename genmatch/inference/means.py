@@ -10,19 +10,69 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fitness.toolkit import effective_size
+from genmatch.data.cells import Cells, number_distinct
+from genmatch.data.named import look_up
 from genmatch.inference.adjustment import CrossFitted, squared_predictions, weighted_means
 from genmatch.inference.groups import MatchedGroups
-from genmatch.inference.influence import Influenced
+from genmatch.inference.influence import Influenced, Sampling, further_strata
 from genmatch.inference.options import EstimateOptions, Regressor
 from genmatch.inference.outcome import Outcome
-from genmatch.inference.predictors import Predictors
 from genmatch.inference.published import with_fitted_overlap
 from genmatch.inference.reading import is_zero_or_one
+from genmatch.inference.subgroups import Subgroups
+from genmatch.models.inputs import MOST_VALUES, Inputs
 from genmatch.models.regression import OutcomeModel, Regressions
-from genmatch_core.arrays import Floats
+from genmatch_core.arrays import Flags, Floats, Ints
+
+# Each level of a stratum gets an indicator, up to the first count, or in a small sample the second.
+FEW_LEVELS, MOST_LEVELS = 50, 300
+
+
+class Predictors:
+    """What one data set's models may see: covariates, balance terms, exact strata and subgroups.
+
+    A column that only says who may be matched, as a caliper's does, is no evidence about the outcome.
+    """
+
+    def __init__(self, subgroups: Subgroups, seed: int) -> None:
+        self.subgroups, self.groups, self.seed = subgroups, subgroups.whole, seed
+        self.sampling = Sampling.of(self.groups)
+
+    @cached_property
+    def values(self) -> Floats:
+        sample = self.groups.sample
+        columns = [sample.balance.values]
+        most_labels = np.clip(MOST_VALUES // len(sample), FEW_LEVELS, MOST_LEVELS)
+        for name in further_strata(self.groups):
+            codes = number_distinct(look_up(sample, name).identities(), len(sample))
+            if codes.max() < most_labels:
+                levels = sample.column(name).astype(str).factorize(sort=True)[0]
+                columns.append(1.0 * (levels[:, None] == np.arange(levels.max() + 1)))
+            if codes.max() >= FEW_LEVELS:
+                columns += _level_means(codes, sample.balance.values, self.groups.members)
+        return np.hstack([*columns, self.subgroups.indicators])
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.values, self.groups.sample.weights, self.sampling.clusters, self.seed)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells.of_equal(self.values.T, self.groups.sample.weights)
+
+
+def _level_means(codes: Ints, covariates: Floats, members: Flags) -> list[Floats]:
+    """Each group's means by level. Beside them, slopes are those within levels (Mundlak 1978)."""
+    frame = pd.DataFrame(covariates)
+    of_all = frame.groupby(codes).transform("mean")
+    return [
+        frame[group].reindex(frame.index).groupby(codes).transform("mean").fillna(of_all).to_numpy()
+        for group in members
+    ]
 
 
 class GroupMeans:

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
+import numpy as np
+
 from fitness import Fitness
 from fitness.toolkit import ESTIMANDS, Estimand, Unstored, measure_to_json, name_of
 from genmatch.data.cells import number_distinct
@@ -17,8 +19,8 @@ from genmatch.distance.options import MatchOptions
 from genmatch.distance.table import Supplied
 from genmatch.results.audit import Audit
 from genmatch.results.pairing import Pairing
-from genmatch_core.arrays import Floats, Ints
-from genmatch_core.errors import OptionError
+from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_choice
 from genmatch_core.storage import Json, jsonable
 
@@ -28,6 +30,11 @@ if TYPE_CHECKING:
 Inference = Literal["abadie_imbens", "clustered", "regression"]
 
 MOST_NAMED = 15
+# Files round weights, so those that differ by this share are the same.
+ROUNDING = 0.01
+# Under ATE a unit stands at least for itself, up to noise in its group's total.
+LEAST_STOOD_FOR = 0.8
+MOST_SHIFT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -272,3 +279,45 @@ def score_in_words(model: object, covariates: str) -> str:
         return f"the column {column}"
     kind = "logistic regression" if model == "logit" else f"{type(model).__name__} model"
     return f"a {kind} on {covariates}"
+
+
+def fitting_estimand(sample: Sample, weights: Floats, claimed: Estimand | None) -> Estimand:
+    """For another tool's weights: the claim unless they contradict it, or else the first that fits."""
+    fits: dict[Estimand, bool] = {
+        "ATT": _is_left_alone(sample, weights, sample.treated),
+        "ATC": _is_left_alone(sample, weights, ~sample.treated),
+        "ATE": claimed == "ATE" or _stand_for_everybody(sample, weights),
+    }
+    fitting = [estimand for estimand, does in fits.items() if does]
+    if not fitting:
+        raise DataError(
+            "These weights reweight both groups, and not towards the whole sample, as overlap "
+            "weights do, so their effect is not the ATT, ATC or ATE. If they include survey "
+            "weights, name those in ", Option("sample_weights"), ". If they were made for the whole "
+            "sample, pass ", Option("estimand", "ATE"), ", or else ", Option("estimand", "ATO"), ".",
+        )  # fmt: skip
+    if claimed is not None and claimed not in fitting:
+        raise DataError(
+            f"These weights reweight the group that the {claimed} is about, and fit the "
+            f"{fitting[0]}. Pass ", Option("estimand", fitting[0]), ".",
+        )  # fmt: skip
+    return claimed or fitting[0]
+
+
+def _is_left_alone(sample: Sample, weights: Floats, group: Flags) -> bool:
+    """Whether a group's kept units weigh the same, with or without their sample weights."""
+    kept = group & (weights > 0)
+    return any(
+        np.ptp(own) <= ROUNDING * own.max()
+        for own in (weights[kept], weights[kept] / sample.weights[kept])
+    )
+
+
+def _stand_for_everybody(sample: Sample, weights: Floats) -> bool:
+    covariates, treated = sample.to_balance("ATE"), sample.treated
+    everybody = sample.weights / sample.weights.sum()
+    shares = weights / np.where(treated, weights @ treated, weights @ ~treated)
+    shifts = (shares / 2 - everybody) @ covariates.centred / covariates.pooled_sd
+    return bool(
+        (shares >= LEAST_STOOD_FOR * everybody).all() and np.abs(shifts).max() <= MOST_SHIFT
+    )

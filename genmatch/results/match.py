@@ -24,8 +24,7 @@ from genmatch.presentation import plots, tables
 from genmatch.results.audit import audit_shares
 from genmatch.results.balance import balance_table
 from genmatch.results.concerns import concerns_about
-from genmatch.results.design import Design, Imported
-from genmatch.results.fit import fitting_estimand
+from genmatch.results.design import Design, Imported, fitting_estimand
 from genmatch.results.overlap import overlap_concerns, overlap_scores, overlap_table
 from genmatch.results.pairing import Pairing, share_out
 from genmatch.results.table_one import Groups, table_one

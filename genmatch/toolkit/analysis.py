@@ -21,8 +21,7 @@ from genmatch.inference.options import (
 from genmatch.inference.pooling import pooled_concerns
 from genmatch.inference.reading import Outcomes, check_outcome, named, outcome_values
 from genmatch.models.regression import FEWEST_FOR_CURVES
-from genmatch.outcomes.decomposition import split_effect
-from genmatch.outcomes.effects import estimate_effects, estimate_one
+from genmatch.outcomes.effects import estimate_effects, estimate_one, split_effect
 from genmatch.outcomes.hidden_bias import Alternative, require_unclustered, rosenbaum_bounds
 from genmatch.outcomes.rehearsal import rehearse
 from genmatch.records.earlier import release_advice

@@ -25,6 +25,7 @@ from genmatch_cli.files.table import MISSING, Table, folded, tidy
 from genmatch_cli.files.times import zone_with
 from genmatch_cli.options import DataOptions
 from genmatch_core.errors import DataError, Option, OptionError, listing
+from genmatch_core.options import grouped
 
 MISSING_NUMBER = r"\.[a-z]"
 SHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
@@ -58,10 +59,7 @@ def present(column: pd.Series, na_is_label: bool = False) -> pd.Series:
 def spellings_of(text: pd.Series) -> list[list[str]]:
     """The labels, in groups that differ only in spaces or letter case, the commonest first."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    alike: dict[str, list[str]] = {}
-    for label in counts.index:
-        alike.setdefault(folded(label), []).append(label)
-    return list(alike.values())
+    return list(grouped((folded(label), label) for label in counts.index).values())
 
 
 def settled(column: pd.Series) -> pd.Series:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from genmatch_cli.files.delimited import read_delimited
-from genmatch_cli.files.table import Table
+from genmatch_cli.files.table import BY_SHEET, Table
 from genmatch_core.errors import DataError, MatchingError, Option, listing, suggestion
 
 DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
@@ -102,11 +102,7 @@ def _unpacked(data: bytes, path: PurePath, sheet: str | None) -> tuple[bytes, st
         return _unpacked(archive.read(sheet), PurePath(sheet), None)
     tables = [name for name in names if name.lower().endswith((".csv", ".tsv", *TYPED))] or names
     if len(tables) != 1:
-        raise DataError(
-            f"{path} holds {len(tables)} files: {listing(tables)}. Choose one with ",
-            Option("sheet"),
-            ".",
-        )
+        raise DataError(f"{path} holds {len(tables)} files: {listing(tables)}. ", BY_SHEET)
     return _unpacked(archive.read(tables[0]), PurePath(tables[0]), sheet)
 
 

@@ -33,7 +33,7 @@ from genmatch_cli.files.legacy import (
 )
 from genmatch_cli.files.table import Table, folded, ids_in, position_of
 from genmatch_cli.files.usage import Usage, model_of, names_in
-from genmatch_cli.files.variables import Use, variable
+from genmatch_cli.files.variables import Use
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import require_outcome, split
 from genmatch_core.errors import DataError, Option, OptionError, warn
@@ -160,20 +160,9 @@ def _variables(table: Table, usage: Usage) -> tuple[pd.DataFrame, Interpreter]:
     evidence = [name for name in positions if roles[name] not in ("label", "stratum", "presence")]
     interpreter = INTERPRETERS.get(usage.legacy, Interpreter)(table, evidence, options)
     interpreter.keeps_case = usage.named_in("keep_case")
-    codes = usage.missing_codes().values()
     data, value_labels = pd.DataFrame(index=table.rows.index), {}
-    for name, position in positions.items():
-        use = Use(
-            role=roles[name],
-            is_grouping=name in usage.groupings and interpreter.keeps_codes_apart,
-            missing_codes=[code for code, names in codes if name in names],
-            value_labels=table.value_labels.get(table.header[position], {}),
-            is_ordinal=table.header[position] in table.ordinal,
-            is_in_expression=position in usage.in_expressions,
-            is_stored=bool(usage.legacy),
-        )
-        column = table.column(str(name)).rename(name)
-        data[name], value_labels[name] = variable(column, use, interpreter, options.treated)
+    for name in positions:
+        data[name], value_labels[name] = Use(name, roles[name], usage, interpreter).variable()
     data.attrs.update(table.attrs)
     data.attrs[VALUE_LABELS] = {name: labels for name, labels in value_labels.items() if labels}
     if options.id is not None:
@@ -277,7 +266,7 @@ def _refuse_idle(usage: Usage, interpreter: Interpreter, acted: set[str]) -> Non
     for option in FILE_OPTIONS:
         if getattr(usage.options, option) and option not in acted | interpreter.acted:
             raise OptionError(Option(option), " does not apply to these data. Leave it out.")
-    for item, (code, names) in usage.missing_codes().items():
+    for item, (code, names) in usage.missing_codes.items():
         if not any((name, code) in interpreter.gaps for name in names):
             raise OptionError(
                 Option("missing_codes", item),

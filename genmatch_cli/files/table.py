@@ -11,12 +11,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from genmatch.toolkit.data import first
-from genmatch_core.errors import DataError, Option, OptionError, listing, suggestion
+from genmatch_core.errors import Advice, DataError, Option, OptionError, listing, suggestion
 
 MOST_TITLE_ROWS = 200
 # What matched.csv shows for the cells of a column that cannot be read.
 UNREADABLE = "#UNREADABLE"
 ValueLabels = Mapping[float | str, str]
+INVISIBLE = str.maketrans("", "", "\ufeff\u200b\0")
+BY_SHEET = Advice("Choose one with ", Option("sheet"), ".")
 MISSING = ("", ".", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
@@ -87,11 +89,7 @@ def choose(headers: Mapping[str, Header], sheet: str | None, noun: str) -> str:
     most = max(header.n_wanted for header in headers.values())
     fitting = [name for name, header in headers.items() if header.n_wanted == most]
     if len(fitting) > 1 and most:
-        raise DataError(
-            f"The {noun}s {listing(fitting)} all have those columns. Choose one with ",
-            Option("sheet"),
-            ".",
-        )
+        raise DataError(f"The {noun}s {listing(fitting)} all have those columns. ", BY_SHEET)
     return fitting[0]
 
 
@@ -135,13 +133,7 @@ def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
 
 def tidy(text: object) -> str:
     """Text without stray, doubled or invisible spaces."""
-    return " ".join(
-        unicodedata.normalize("NFC", str(text))
-        .replace("\ufeff", "")
-        .replace("\u200b", "")
-        .replace("\0", "")
-        .split()
-    )
+    return " ".join(unicodedata.normalize("NFC", str(text)).translate(INVISIBLE).split())
 
 
 def folded(text: object) -> str:

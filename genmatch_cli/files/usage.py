@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from genmatch.toolkit.data import (
     LOG_ODDS,
@@ -17,11 +18,15 @@ from genmatch.toolkit.data import (
 )
 from genmatch.toolkit.designs import match_options
 from genmatch_cli.files.table import folded, position_of
-from genmatch_cli.files.variables import Role
 from genmatch_cli.options import DataOptions, OutcomeOptions, TableOptions
 from genmatch_cli.values import split
 from genmatch_core.errors import DataError, MatchingError, Option, OptionError, warn
 from genmatch_core.options import as_list
+
+# "number" and "label" are what the user declared. A "presence" matters only where it is missing.
+Role = Literal[
+    "treatment", "outcome", "weight", "number", "label", "stratum", "covariate", "presence"
+]
 
 
 def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
@@ -148,6 +153,7 @@ class Usage:
         }
         return {name: roles.get(at, "covariate") for name, at in self.positions.items()}
 
+    @cached_property
     def missing_codes(self) -> dict[str, tuple[str, Collection[Hashable]]]:
         """Each item's code, and the columns in which that is missing: all, unless it names one."""
         parts = {item: item.rpartition("=") for item in split(self.options.missing_codes)}

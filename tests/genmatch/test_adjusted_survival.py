@@ -9,8 +9,7 @@ from scipy import optimize, stats
 
 import genmatch
 from genmatch.models.inputs import Inputs
-from genmatch.outcomes.censoring import Censoring
-from genmatch.outcomes.hazard_model import HazardModel
+from genmatch.outcomes.censoring import Censoring, HazardModel
 
 NAMES = ["a", "b", "sex"]
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import genmatch
-from genmatch.outcomes import curves as curves_module
+from genmatch.outcomes import time_to_event
 
 FOLDER = Path(__file__).parents[1] / "data" / "outcomes"
 COHORT = pd.read_csv(FOLDER / "cohort.csv")
@@ -80,7 +80,7 @@ def test_copies_of_a_unit_in_one_cluster_add_no_precision():
 def test_interpolated_bands_stay_near_the_exact_ones(monkeypatch):
     matched = fixed("disjoint", cluster="site")
     exact = lives_of(matched).curves["se"]
-    monkeypatch.setattr(curves_module, "KNOT_WORK", 0)
+    monkeypatch.setattr(time_to_event, "KNOT_WORK", 0)
     np.testing.assert_allclose(lives_of(matched).curves["se"], exact, rtol=0.15)
 
 

@@ -11,8 +11,7 @@ from filelock import FileLock
 
 import genmatch
 from genmatch_cli.files import folder
-from genmatch_cli.files.folder import LOCK, Folder
-from genmatch_cli.files.replacing import DRAFT, MANIFEST
+from genmatch_cli.files.folder import DRAFT, LOCK, MANIFEST, Folder
 from genmatch_cli.options import OutputOptions
 from tests.genmatch_cli.running import as_json, error_of, invoke
 
