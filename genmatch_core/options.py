@@ -26,7 +26,6 @@ def as_list(items: object) -> list[Any]:
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:
-    """Refuse a value that is not one of the choices."""
     if not isinstance(value, str) or value not in choices:
         offer = suggestion(value, choices, MISSPELLING)
         raise OptionError("Unknown ", Option(option), f" {value!r}. {offer}")
@@ -39,7 +38,6 @@ def require_flag(option: str, value: object) -> None:
 
 
 def require_count(option: str, value: object, least: int = 1, of: str = "") -> None:
-    """Refuse a value that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(
             Option(option), f"{of} must be a whole number of at least {least}, not {value!r}."
@@ -47,7 +45,6 @@ def require_count(option: str, value: object, least: int = 1, of: str = "") -> N
 
 
 def require_non_negative(option: str, value: object, of: str = "") -> None:
-    """Refuse a value that is not a number of at least 0."""
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise OptionError(Option(option), f"{of} must be a number of at least 0, not {value!r}.")
 
@@ -59,7 +56,6 @@ def require_share(option: str, value: object) -> None:
 
 
 def require_options(given: Iterable[str], known: Collection[str]) -> None:
-    """Refuse keyword arguments that are not known."""
     for name in given:
         if name not in known:
             unknown = Option(name, python=repr(name))

@@ -18,9 +18,9 @@ from genmatch.inference.effect import ArmEffects
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.options import BiasAdjust, Contrast
 from genmatch.outcomes.effects import estimate
+from genmatch.results.characteristics import Groups
 from genmatch.results.match import Match, WeightedSample, counted, with_weight_column
 from genmatch.results.pairing import Pairing
-from genmatch.results.table_one import Groups
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, strict

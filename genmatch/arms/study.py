@@ -107,9 +107,8 @@ class Arms:
             raise OptionError(column, " is one column, and each arm needs a score of its own.")
         # `Sample`'s own errors about missing values would speak of two groups.
         matched_on, extra = covariate_items(data, covariates, balance, model)
-        unknown = {
-            name: read_column(data, name).unknown for name in variables_of(matched_on + extra)
-        }
+        names = variables_of(matched_on + extra)
+        unknown = {name: read_column(data, name).unknown for name in names}
         if (policy := options.get("missing", "raise")) == "raise":
             refuse_missing(unknown, None, DROP_OR_FILL)
         elif policy == "drop":
@@ -320,9 +319,8 @@ class Arms:
                 found[level] = step(level, part.withdrawing(flags))
             matched = as_match(found[level])
             for one in caught:
-                if (
-                    text := str(one.message)
-                ) not in matched.notices and text not in matched.concerns:
+                text = str(one.message)
+                if text not in matched.notices and text not in matched.concerns:
                     warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
             # The matcher cannot know why a withdrawn unit has no match.
             reasons = matched.reasons
@@ -395,7 +393,6 @@ def read_arms(data: pd.DataFrame, treatment: Hashable) -> tuple[pd.Index, Ints]:
 
 
 def position_of(focal: Hashable, levels: pd.Index, treatment: Hashable) -> int:
-    """Which of the levels is the focal one."""
     if not pd.api.types.is_hashable(focal):
         raise OptionError(Option("focal"), f" must be one level, not a {type(focal).__name__}.")
     found = [at for at, level in enumerate(levels) if level == focal]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Mapping
 from copy import copy
-from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from fitness import Covariates
 from fitness.toolkit import Estimand
 from genmatch.data.sample import Sample
+from genmatch.data.units import Units
 from genmatch.results.match import Match
 from genmatch_core.arrays import Flags, Floats, Ints
 from genmatch_core.errors import Advice
@@ -30,15 +30,8 @@ class ArmSample(Sample):
         """Some units of all arms, in their encoding and under their SMD denominators."""
         self._set(**vars(whole), units=units, _scales=scales, _withdrawn_rows=units[:0])
         # Incomplete rows are accounted for once, for all arms.
-        kept = replace(
-            whole._units.take(units),
-            treated=is_target,
-            treated_level="the target",
-            control_level="the arm",
-            excluded=whole.excluded[:0],
-            n_excluded_treated=0,
-            n_excluded_controls=0,
-        )
+        own, excluded = whole._units.take(units), whole.excluded[:0]
+        kept = Units(own.rows, is_target, own.weights, excluded, "the target", "the arm")
         others = [columns.of_units(units) for columns in whole._others]
         self._assemble(kept, whole.covariates.of_units(units), others, None)
 

@@ -16,12 +16,11 @@ import pandas as pd
 
 from genmatch.data import functions
 from genmatch.data.columns import as_numbers, first, per_row
-from genmatch.data.formula import Term
+from genmatch.data.formula import CONSTANTS, Parser, Term, parts_of
 from genmatch.data.functions import SEE_MISSING
 from genmatch.data.kinds import Kind, Variable, read_column
 from genmatch.data.missing import FILLED, filled_level, filled_levels, filled_numbers
 from genmatch.data.rounding import as_decimals
-from genmatch.data.syntax import CONSTANTS, Parser, parts_of
 from genmatch.data.values import NA, Type, Value, compare, in_one_type, logical, of_levels
 from genmatch_core.errors import DataError, OptionError, suggestion
 

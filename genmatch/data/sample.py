@@ -550,9 +550,8 @@ class Sample:
         """Give some units of a sample the score that was fitted on all of it."""
         if (score := whole._score) is not None:
             score = replace(score, values=score.values[units], certain=score.certain[units])
-            self._set(
-                distance=whole.distance.of_units(units), propensity=score.values, _score=score
-            )
+            distance = whole.distance.of_units(units)
+            self._set(distance=distance, propensity=score.values, _score=score)
 
     def _set(self, **attributes: object) -> None:
         for value in attributes.values():

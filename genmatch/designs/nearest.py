@@ -10,12 +10,7 @@ from fitness.toolkit import measure_from_json
 from genmatch.data.sample import Sample
 from genmatch.designs.paired import DISTANCES, OnMetric, covariates_in_words
 from genmatch.distance.metric import MetricWeights
-from genmatch.distance.options import (
-    MatchKeywords,
-    MatchOptions,
-    RuleKeywords,
-    match_options,
-)
+from genmatch.distance.options import MatchKeywords, MatchOptions, RuleKeywords, match_options
 from genmatch.distance.space import Basis
 from genmatch.distance.table import OwnDistance
 from genmatch.results.match import Match

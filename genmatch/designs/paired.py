@@ -20,7 +20,13 @@ from genmatch.distance.options import Caliper, MatchOptions, PairRules, match_op
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Basis, Space
 from genmatch.distance.table import OwnDistance, Supplied
-from genmatch.results.design import Design, in_words, labels_of, score_in_words, sources_in_words
+from genmatch.results.design import (
+    Design,
+    in_words,
+    named_in_words,
+    score_in_words,
+    sources_in_words,
+)
 from genmatch.results.match import FOCAL_NOUNS, Match, announced, with_exact_shares
 from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.errors import DataError, Option, OptionError, warn
@@ -172,9 +178,9 @@ class Paired(PairRules, Design):
         """The constraints as further sentences, if there are any."""
         options, rules = self.options, []
         if exact := as_list(options.exact):
-            rules.append(f"agree exactly on {in_words(labels_of(exact, sample))}")
+            rules.append(f"agree exactly on {named_in_words(exact, sample)}")
         if differ := as_list(options.differ):
-            rules.append(f"differ in {in_words(labels_of(differ, sample))}")
+            rules.append(f"differ in {named_in_words(differ, sample)}")
         rules += _calipers(options.caliper, " SD", sample)
         rules += _calipers(options.raw_caliper, "", sample)
         if options.forbidden is not None:
@@ -265,8 +271,7 @@ def covariates_in_words(sample: Sample) -> str:
     covariates = sources_in_words(sample)
     if sample.propensity is None:
         return covariates
-    origin = score_in_words(sample.propensity_model, "them")
-    return f"{covariates}, together with a propensity score from {origin}"
+    return f"{covariates}, together with a propensity score from {score_in_words(sample, 'them')}"
 
 
 def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:
@@ -274,7 +279,7 @@ def _calipers(caliper: Caliper, unit: str, sample: Sample) -> list[str]:
         return []
     given = caliper if isinstance(caliper, Mapping | pd.Series) else {"every covariate": caliper}
     widths = {
-        SCORES[name] if is_score(sample, name) else labels_of([name], sample)[0]: width
+        SCORES[name] if is_score(sample, name) else named_in_words([name], sample): width
         for name, width in given.items()
     }
     return [

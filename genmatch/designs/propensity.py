@@ -18,7 +18,7 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import Caliper, MatchKeywords, MatchOptions, match_options
 from genmatch.distance.problem import Problem
 from genmatch.distance.space import Space
-from genmatch.results.design import Design, score_in_words, sources_in_words
+from genmatch.results.design import Design, score_in_words
 from genmatch.results.match import Match
 from genmatch.results.pairing import Pairing
 from genmatch_core.errors import DataError, Option, OptionError
@@ -75,10 +75,9 @@ class Propensity(Paired, MatchOptions):
         return self.metric_of(sample, "standardized", weights)
 
     def describe(self, matched: Match) -> str:
-        origin = score_in_words(matched.sample.propensity_model, sources_in_words(matched.sample))
         return (
             "We used propensity-score matching (Rosenbaum and Rubin 1983), with the score from "
-            f"{origin}. {self.describe_pairs(matched.sample)}"
+            f"{score_in_words(matched.sample)}. {self.describe_pairs(matched.sample)}"
         )
 
     @classmethod
@@ -155,10 +154,9 @@ class Overlap(Design):
         return Match.of_units(sample, self, weights, reason="its score leaves it no other group")
 
     def describe(self, matched: Match) -> str:
-        origin = score_in_words(score_of(matched.sample).model, sources_in_words(matched.sample))
         return (
             "We used overlap weights (Li, Morgan and Zaslavsky): each unit's probability of being in "
-            f"the other group, by a propensity score from {origin}."
+            f"the other group, by a propensity score from {score_in_words(matched.sample)}."
         )
 
 

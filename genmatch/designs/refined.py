@@ -259,7 +259,6 @@ def unrefined(matched: Match) -> Match | None:
 
 
 def require_stretch(stretch: object) -> None:
-    """Refuse a factor on distance that is under 1."""
     if stretch is None:
         return
     if isinstance(stretch, bool) or not isinstance(stretch, Real) or not float(stretch) >= 1:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitness.toolkit import Estimand
-from genmatch.data.bins import BinRules, Bins, rules_by_name
 from genmatch.data.cells import number_distinct
-from genmatch.data.cuts import storable
+from genmatch.data.cuts import BinRules, Bins, rules_by_name, storable
 from genmatch.data.named import exact_columns, score_of
 from genmatch.data.sample import Sample, require_no_windows, require_sample
 from genmatch.distance.options import Names
@@ -17,8 +16,7 @@ from genmatch.results.audit import Audit
 from genmatch.results.design import (
     Design,
     Inference,
-    in_words,
-    labels_of,
+    named_in_words,
     score_in_words,
     sources_in_words,
 )
@@ -91,9 +89,7 @@ class Exact(Stratified):
 
     def describe(self, matched: Match) -> str:
         sample = matched.sample
-        names = (
-            in_words(labels_of(self.columns, sample)) if self.columns else sources_in_words(sample)
-        )
+        names = named_in_words(self.columns, sample) if self.columns else sources_in_words(sample)
         return f"We used exact matching on {names}."
 
 
@@ -246,11 +242,10 @@ class Subclass(Stratified):
         return notices
 
     def describe(self, matched: Match) -> str:
-        origin = score_in_words(score_of(matched.sample).model, sources_in_words(matched.sample))
         return (
             f"We cut the propensity score into {self.n_subclasses} subclasses (Rosenbaum and Rubin "
             f"1984), at its quantiles among the {FOCAL_NOUNS[self.estimand]}. The score came from "
-            f"{origin}."
+            f"{score_in_words(matched.sample)}."
         )
 
 

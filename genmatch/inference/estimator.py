@@ -15,9 +15,8 @@ from genmatch.inference.effect import ErrorMethod
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.means import Fits, GroupMeans, Predictors
-from genmatch.inference.outcome import FEW_EVENTS, Link
+from genmatch.inference.outcome import FEW_EVENTS, Link, is_zero_or_one
 from genmatch.inference.published import published
-from genmatch.inference.reading import is_zero_or_one
 from genmatch.inference.subgroups import Subgroups
 from genmatch.results.match import Match
 from genmatch_core.arrays import Floats, Ints

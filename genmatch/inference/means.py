@@ -20,9 +20,8 @@ from genmatch.inference.adjustment import CrossFitted, squared_predictions, weig
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced, Sampling, further_strata
 from genmatch.inference.options import EstimateOptions, Regressor
-from genmatch.inference.outcome import Outcome
+from genmatch.inference.outcome import Outcome, is_zero_or_one
 from genmatch.inference.published import with_fitted_overlap
-from genmatch.inference.reading import is_zero_or_one
 from genmatch.inference.subgroups import Subgroups
 from genmatch.models.inputs import MOST_VALUES, Inputs
 from genmatch.models.regression import OutcomeModel, Regressions

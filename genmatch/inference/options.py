@@ -62,10 +62,8 @@ class EstimateOptions:
 
     def __post_init__(self) -> None:
         if str(self.method) == "bootstrap":
-            fault = (
-                "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008). Use "
-            )
-            raise OptionError(fault, Option("method", "subsampling"), ".")
+            fault = "The bootstrap is invalid for matching estimators (Abadie and Imbens 2008)."
+            raise OptionError(fault, " Use ", Option("method", "subsampling"), ".")
         given = self.bias_adjust
         is_flag = isinstance(given, Integral | np.bool_) and given in (0, 1)
         if isinstance(given, str):

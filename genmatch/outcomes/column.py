@@ -14,8 +14,13 @@ from genmatch.inference.adjustment import weighted_means
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
 from genmatch.inference.options import EstimateOptions
-from genmatch.inference.outcome import ADDED_EVENTS, Linearised, Outcome, with_rare_events
-from genmatch.inference.reading import is_zero_or_one
+from genmatch.inference.outcome import (
+    ADDED_EVENTS,
+    Linearised,
+    Outcome,
+    is_zero_or_one,
+    with_rare_events,
+)
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option
 

@@ -16,8 +16,8 @@ from genmatch.inference.analysis import Further, Readers, analyse
 from genmatch.inference.effect import ArmEffects, Effect, Estimates
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
-from genmatch.inference.outcome import Outcome
-from genmatch.inference.reading import (
+from genmatch.inference.outcome import (
+    Outcome,
     Outcomes,
     named,
     outcome_values,

@@ -18,7 +18,7 @@ from genmatch.inference.findings import Findings, joint_p_value
 from genmatch.inference.groups import MatchedGroups, Matchings, datasets_of
 from genmatch.inference.omitted import Sensitivity, sensitivities
 from genmatch.inference.options import BiasAdjust, EstimateOptions
-from genmatch.inference.reading import in_range
+from genmatch.inference.outcome import in_range
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.column import Column
 from genmatch.presentation.drawing import BLUE, GREY, axes, literal

@@ -22,9 +22,10 @@ from genmatch.inference.outcome import (
     FEW_EVENTS,
     Linearised,
     Outcome,
+    require_outcome,
+    values_of,
     with_rare_events,
 )
-from genmatch.inference.reading import require_outcome, values_of
 from genmatch.inference.subgroups import Subgroups
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets, cox, mantel_haenszel

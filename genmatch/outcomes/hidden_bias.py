@@ -15,7 +15,7 @@ from genmatch.inference.effect import Effect
 from genmatch.inference.groups import Matchings, datasets_of
 from genmatch.inference.omitted import Sensitivity, robustness, sensitivities, with_ends
 from genmatch.inference.options import BiasAdjust, EstimateOptions
-from genmatch.inference.reading import outcome_values
+from genmatch.inference.outcome import outcome_values
 from genmatch.outcomes.effects import estimate_one
 from genmatch.outcomes.event_study import event_study
 from genmatch.outcomes.time_to_event import Survival
@@ -219,15 +219,13 @@ def _extreme_moments(scores: Floats, sets: Ints) -> Callable[[float], tuple[floa
 
 def _shift(differences: Floats, chance: float) -> float:
     """The constant effect that brings the statistic to its mean: a quantile of pairwise averages."""
-    rising, ends = np.sort(differences), []
+    rising, places, ends = np.sort(differences), np.arange(len(differences)), []
     wanted = chance * len(rising) * (len(rising) + 1) / 2
     for allowance in (1e-9, -1e-9):
         low, high = rising[0], rising[-1]
         for _ in range(60):
             middle = (low + high) / 2
-            partners = rising.searchsorted(2 * middle - rising, "right").clip(
-                np.arange(len(rising))
-            )
+            partners = rising.searchsorted(2 * middle - rising, "right").clip(places)
             is_below = (len(rising) - partners).sum() > wanted + allowance
             low, high = (middle, high) if is_below else (low, middle)
         ends.append(high)

@@ -10,7 +10,7 @@ from genmatch.inference.analysis import analyse
 from genmatch.inference.groups import Matchings, at_index_dates
 from genmatch.inference.influence import Sampling
 from genmatch.inference.options import AllEstimateKeywords, EstimateOptions
-from genmatch.inference.reading import Outcomes, named
+from genmatch.inference.outcome import Outcomes, named
 from genmatch.inference.subgroups import By, splits_of
 from genmatch.outcomes.effects import checked_datasets, readers
 from genmatch.outcomes.event_study import Changes

@@ -179,10 +179,8 @@ def to_html(table: pd.DataFrame) -> str:
     """
     header, *rows = cells(table)
     tags = ["th"] * table.index.nlevels + ["td"] * table.shape[1]
-    head, body = (
-        _html_row(header, ["th"] * len(tags)),
-        "".join(_html_row(row, tags) for row in rows),
-    )
+    head = _html_row(header, ["th"] * len(tags))
+    body = "".join(_html_row(row, tags) for row in rows)
     foot = "".join(
         f'<tfoot><tr><td colspan="{len(tags)}">{escape(note)}</td></tr></tfoot>'
         for note in footnotes(table)

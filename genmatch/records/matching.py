@@ -135,13 +135,12 @@ def rebuild(stored: Json, sample: Sample | Arms) -> Match | MatchedArms:
     if not isinstance(sample, Arms):
         require_sample(sample)
     require_format(stored, KIND, VERSION, "The record")
-    if (stored.get("design") == ARMS) != isinstance(sample, Arms):
-        kind, name = (
-            ("two groups", "Sample") if isinstance(sample, Arms) else ("several arms", "Arms")
-        )
-        raise DataError(f"The record is of {kind}. Rebuild it on their genmatch.{name}.")
-    if isinstance(sample, Arms):
+    if stored.get("design") == ARMS:
+        if not isinstance(sample, Arms):
+            raise DataError("The record is of several arms. Rebuild it on their genmatch.Arms.")
         return _rebuild_arms(stored, sample)
+    if isinstance(sample, Arms):
+        raise DataError("The record is of two groups. Rebuild it on their genmatch.Sample.")
     with reporting_damage("The record"):
         stored = upgraded(stored)
         recorded_sample, recorded_matching = stored["sample"]["hash"], stored["matching"]["hash"]

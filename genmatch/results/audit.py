@@ -53,9 +53,8 @@ class Audit:
             one, other = pairing.cells.of_unit[forbidden_units(sample, options.forbidden)].T
             n_cells = len(pairing.cells)
             banned = np.append(one * n_cells + other, other * n_cells + one)
-            _refuse(
-                np.isin(pairing.seekers * n_cells + pairing.partners, banned), "forbidden pairs"
-            )
+            links = pairing.seekers * n_cells + pairing.partners
+            _refuse(np.isin(links, banned), "forbidden pairs")
         for name, window in named_windows(options):
             ends = window_numbers(named := look_up(sample, name), window)
             for values in _lines(named) if ends != (-np.inf, np.inf) else ():
@@ -104,10 +103,8 @@ class Audit:
             np.unique(sets[group & (sets >= 0)], return_counts=True)[1]
             for group in (treated, ~treated)
         )
-        broken = (
-            (n_controls < min_controls) | (n_controls > max_controls) | (n_treated > max_treated)
-        )
-        _refuse(broken, "the limits on a set's size")
+        is_too_large = (n_controls > max_controls) | (n_treated > max_treated)
+        _refuse(is_too_large | (n_controls < min_controls), "the limits on a set's size")
 
     def finite(self, distances: Floats) -> None:
         _refuse(np.isinf(distances), "the pairs that the distance forbids")

@@ -261,24 +261,27 @@ def in_words(items: Iterable[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def labels_of(names: Iterable[object], sample: Sample) -> list[str]:
-    return [sample.labels.get(name, name) for name in map(str, names)]
+def named_in_words(names: Iterable[object], sample: Sample) -> str:
+    """Columns by their labels."""
+    return in_words(sample.labels.get(name, name) for name in map(str, names))
 
 
 def sources_in_words(sample: Sample) -> str:
     """The covariates by their labels, or the count and the first few of a long list."""
-    names = labels_of(dict.fromkeys(sample.covariates.sources), sample)
+    names = list(dict.fromkeys(sample.covariates.sources))
     if len(names) <= MOST_NAMED:
-        return in_words(names)
-    return f"{len(names)} covariates ({in_words([*names[:3], 'the others in the balance table'])})"
+        return named_in_words(names, sample)
+    shown = named_in_words([*names[:3], "the others in the balance table"], sample)
+    return f"{len(names)} covariates ({shown})"
 
 
-def score_in_words(model: object, covariates: str) -> str:
-    """What a propensity score came from."""
+def score_in_words(sample: Sample, covariates: str = "") -> str:
+    """What the propensity score came from. `covariates` takes the place of their list."""
+    model = score_of(sample).model
     if column := score_column(model):
         return f"the column {column}"
     kind = "logistic regression" if model == "logit" else f"{type(model).__name__} model"
-    return f"a {kind} on {covariates}"
+    return f"a {kind} on {covariates or sources_in_words(sample)}"
 
 
 def fitting_estimand(sample: Sample, weights: Floats, claimed: Estimand | None) -> Estimand:

@@ -23,11 +23,11 @@ from genmatch.distance.table import entries
 from genmatch.presentation import plots, tables
 from genmatch.results.audit import audit_shares
 from genmatch.results.balance import balance_table
+from genmatch.results.characteristics import Groups, table_one
 from genmatch.results.concerns import concerns_about
 from genmatch.results.design import Design, Imported, fitting_estimand
 from genmatch.results.overlap import overlap_concerns, overlap_scores, overlap_table
 from genmatch.results.pairing import Pairing, share_out
-from genmatch.results.table_one import Groups, table_one
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import strict
@@ -346,9 +346,8 @@ class Match(WeightedSample):
         2
         """
         seekers, partners = np.asarray(seekers, np.int64), np.asarray(partners, np.int64)
-        if seekers.shape != partners.shape or not all(
-            ((units >= 0) & (units < len(sample))).all() for units in (seekers, partners)
-        ):
+        ends = np.append(seekers, partners)
+        if seekers.shape != partners.shape or not ((ends >= 0) & (ends < len(sample))).all():
             raise DataError(f"Each pair needs two positions from 0 to {len(sample) - 1}.")
         is_focal = sample.to_balance(design.estimand).focal[seekers]
         if not (is_focal & (sample.treated[seekers] != sample.treated[partners])).all():

@@ -87,7 +87,6 @@ class Pairing:
 
     @property
     def reuses_matches(self) -> bool:
-        """Whether any unit is the match of more than one other."""
         return bool(np.bincount(self.partners, self.cells.counts[self.seekers]).max() > 1)
 
     def per_unit(self, ends: Ints, values: Floats) -> Floats:

@@ -18,8 +18,8 @@ from genmatch.inference.options import (
     EstimateKeywords,
     EstimateOptions,
 )
+from genmatch.inference.outcome import Outcomes, check_outcome, named, outcome_values
 from genmatch.inference.pooling import pooled_concerns
-from genmatch.inference.reading import Outcomes, check_outcome, named, outcome_values
 from genmatch.models.regression import FEWEST_FOR_CURVES
 from genmatch.outcomes.effects import estimate_effects, estimate_one, split_effect
 from genmatch.outcomes.hidden_bias import Alternative, require_unclustered, rosenbaum_bounds

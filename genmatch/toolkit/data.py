@@ -1,6 +1,5 @@
 """Columns, expressions and the parts of a sample."""
 
-from genmatch.data.bins import BinRules, Bins
 from genmatch.data.cells import Cells
 from genmatch.data.columns import (
     MOST_ROWS,
@@ -12,6 +11,7 @@ from genmatch.data.columns import (
     require_rows,
 )
 from genmatch.data.conventions import Conventions
+from genmatch.data.cuts import BinRules, Bins
 from genmatch.data.derived import require_whole_pool, seen_by, shortlist_of, under
 from genmatch.data.encoding import MOST_CODES_AS_TEXT, variables_of
 from genmatch.data.expressions import Source, column_of, expression_in, handles_gaps

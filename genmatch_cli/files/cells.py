@@ -120,9 +120,8 @@ class Interpreter:
         codes = set(filter(CODE.search, spelling))
         merged, apart = [], []
         for group in groups:
-            if len(set(map(tidy, group))) > 1 and (
-                2 * len(codes) > len(spelling) or codes.intersection(group)
-            ):
+            are_codes = 2 * len(codes) > len(spelling) or codes.intersection(group)
+            if are_codes and len(set(map(tidy, group))) > 1:
                 spelling |= {label: tidy(label) for label in group}
                 apart.append(group)
             else:
@@ -376,9 +375,8 @@ def _refuse_sheet_errors(text: pd.Series) -> None:
 
 def _bare(text: pd.Series) -> pd.Series:
     """Would-be numbers without their units, and with Stata's lettered gaps as missing."""
-    text = text.mask(text.str.lower().str.fullmatch(MISSING_NUMBER).fillna(False)).str.replace(
-        "−", "-"
-    )
+    is_gap = text.str.lower().str.fullmatch(MISSING_NUMBER).fillna(False)
+    text = text.mask(is_gap).str.replace("−", "-")
     if not text.str.contains(f"[{CURRENCIES}%(]").any():
         return text
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)

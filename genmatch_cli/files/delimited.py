@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import pandas as pd
 import pyarrow
@@ -77,22 +78,19 @@ def read_delimited(data: bytes, wanted: Sequence[str], encoding: str | None) -> 
 def _header(head: str, wanted: Sequence[str]) -> tuple[str, list[str], int]:
     """The separator under which a row holds the most wanted names, that row, and where it ends."""
     csv.field_size_limit(HEAD_CHARACTERS)
-    found = {
-        separator: find_header(
-            csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True),
-            wanted,
-        )
-        for separator in f"{SEPARATORS} "
-    }
+    lines = io.StringIO(head, newline="")
+
+    def rows_by(separator: str) -> Iterator[list[str]]:
+        lines.seek(0)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    found = {separator: find_header(rows_by(separator), wanted) for separator in f"{SEPARATORS} "}
     separator = max(SEPARATORS, key=lambda one: found[one][:2])
     # Titles and names hold spaces too, so spaces must do strictly better.
     if found[" "].n_wanted > max(found[separator].n_wanted, 1):
         separator = " "
-    lines = io.StringIO(head, newline="")
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for _ in range(found[separator].position):
-        next(rows)
-    return separator, next(rows, []), lines.tell()
+    header = next(islice(rows_by(separator), found[separator].position, None), [])
+    return separator, header, lines.tell()
 
 
 def _unescaped(text: str, separator: str) -> str:

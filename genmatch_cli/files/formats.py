@@ -45,7 +45,6 @@ ADVICE: dict[str, tuple[str | Option, ...]] = {
 def read_table(
     path: Path, wanted: Sequence[str], encoding: str | None = None, sheet: str | None = None
 ) -> Table:
-    """The table with the `wanted` columns."""
     if not path.exists():
         beside = [one.name for one in path.parent.iterdir()] if path.parent.is_dir() else []
         near = suggestion(path.name, beside)

@@ -93,9 +93,8 @@ def _times(column: pd.Series, style: str, formats: Formats) -> pd.Series | None:
                 epoch = None
             elif re.match("%-?tC", style):  # This clock counts leap seconds.
                 leaps = (np.array(LEAP_SECONDS, "M8[ms]") - np.datetime64(EPOCH)).astype(float)
-                counts -= 1_000 * np.searchsorted(
-                    leaps + 1_000 * np.arange(len(leaps)), counts, "right"
-                )
+                leaps += 1_000 * np.arange(len(leaps))
+                counts -= 1_000 * np.searchsorted(leaps, counts, "right")
             return from_counts(counts, seconds, epoch)
     return None
 

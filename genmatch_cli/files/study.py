@@ -231,11 +231,8 @@ def _labels(
     }
     for name, meanings in data.attrs[VALUE_LABELS].items():
         # Nothing else would say whether the event is "Dead" or "Alive".
-        if (
-            usage.roles()[name] == "outcome"
-            and 1 in meanings
-            and not affirmative(meanings.values())
-        ):
+        is_event = usage.roles()[name] == "outcome" and 1 in meanings
+        if is_event and not affirmative(meanings.values()):
             labels[name] = f"{labels.get(name, name)} = {meanings[1]}"
     for item in split(tables.labels):
         # The name may be a term, and the label a sentence, with an equals sign of its own.
@@ -262,7 +259,6 @@ def _refuse_totals(treatment: pd.Series) -> None:
 
 
 def _refuse_idle(usage: Usage, interpreter: Interpreter, acted: set[str]) -> None:
-    """Refuse an option that had nothing to act on."""
     for option in FILE_OPTIONS:
         if getattr(usage.options, option) and option not in acted | interpreter.acted:
             raise OptionError(Option(option), " does not apply to these data. Leave it out.")
@@ -298,9 +294,8 @@ def _completed(options: DataOptions) -> DataOptions:
         options = replace(options, outcome=options.outcome or "re78")
         if options.formula is None:
             covariates = options.covariates or list(genmatch.datasets.LALONDE_COVARIATES)
-            options = replace(
-                options, treatment=options.treatment or "treat", covariates=covariates
-            )
+            treatment = options.treatment or "treat"
+            options = replace(options, treatment=treatment, covariates=covariates)
     if options.formula is None and not (options.treatment and split(options.covariates)):
         raise OptionError(
             "Name the columns, as in ",

@@ -32,14 +32,10 @@ Role = Literal[
 def names_in(options: DataOptions, also: Iterable[str]) -> list[Any]:
     """The names that are columns whatever the header holds, starting with the treatment's."""
     treatment, covariates = model_of(options)
-    further = (
-        options.sample_weights,
-        options.propensity_column,
-        options.cluster,
-        options.survey_strata,
-    )
-    names = [treatment, *variables_of(covariates), *also, *split(options.require), *further]
-    return [name for name in names if name is not None]
+    numbers = options.sample_weights, options.propensity_column
+    sampling = options.cluster, options.survey_strata
+    names = [treatment, *variables_of(covariates), *also, *split(options.require)]
+    return [name for name in (*names, *numbers, *sampling) if name is not None]
 
 
 def model_of(options: DataOptions) -> tuple[Any, list[Any]]:
@@ -178,17 +174,18 @@ class Usage:
     def _in_use(self) -> list[Any]:
         generated = {PROPENSITY, LOG_ODDS, *map(str, [*self.covariates, *self.balance])}
         balanced = variables_of([*self.balance, *self.extra])
+
+        def is_column(name: Hashable) -> bool:
+            return self._has(name) or not (
+                name in generated or re.search(r"\[|_lag\d+$", str(name))
+            )
+
         return [
             *names_in(self.options, self._also),
             *as_list(self._asked.unit),
             *self._columns_in([*self.outcomes, *self._controls, *self.by, *self._times]),
             *(name for name in balanced if name != PROPENSITY or not self.options.propensity),
-            *(
-                name
-                for name in self.constrained
-                if self._has(name)
-                or not (name in generated or re.search(r"\[|_lag\d+$", str(name)))
-            ),
+            *filter(is_column, self.constrained),
         ]
 
     def _has(self, name: object) -> bool:

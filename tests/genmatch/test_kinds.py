@@ -13,7 +13,7 @@ import pytest
 
 import genmatch
 from genmatch import DataError, MatchingError, MatchingWarning, OptionError, Sample, match
-from genmatch.data.bins import Bins
+from genmatch.data.cuts import Bins
 from genmatch.designs.stratified import Exact
 from genmatch.distance.constraints import Constraints
 from tests.samples import lalonde, line, on_line

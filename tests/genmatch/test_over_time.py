@@ -256,6 +256,12 @@ def test_risk_sets_refuse_what_would_look_ahead_or_ignore_the_index_date(call):
         call(risk_sets_of(PEOPLE))
 
 
+def test_several_outcomes_in_risk_sets_are_refused_for_the_same_reason_as_one():
+    matched = genmatch.match(risk_sets_of(PEOPLE))
+    with pytest.raises(DataError, match="Risk sets are followed from their index dates"):
+        genmatch.effects(matched, ["died", "1 - died"])
+
+
 @pytest.mark.parametrize("adjusts", [False, True])
 def test_the_conditional_odds_ratio_agrees_with_clogit(adjusts):
     sample = Sample.from_risk_sets(stored("people"), covariates=["x"], onset="onset", exit="left")

@@ -6,7 +6,7 @@ import pyreadstat
 import pytest
 
 from genmatch import DataError, MatchingWarning, OptionError
-from genmatch.data.bins import Bins
+from genmatch.data.cuts import Bins
 from genmatch_cli import values as options
 from tests.genmatch_cli.test_typed_files import SMALL, saved, study, values
 
