@@ -7,8 +7,10 @@ demo: .venv/installed
 	$(BIN)/genmatch run --example lalonde-cps --out demo --overwrite
 	@$(BIN)/python examples/demo.py
 
+# Some twenty processes import the packages, and bytecode saves each from compiling them.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 # The tests on the lowest allowed versions, and then on the newest ones under a newer Python.
 NEWEST_PYTHON ?= python3.14

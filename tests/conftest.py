@@ -5,6 +5,8 @@ import sys
 import matplotlib
 import pytest
 
+from tests import shortcuts
+
 matplotlib.use("Agg")
 # Compiling kernels and importing make millions of objects, which the usual thresholds rescan often.
 gc.set_threshold(200_000, 50, 100)
@@ -39,9 +41,22 @@ def _close_figures():
 
 @pytest.fixture
 def small_budgets(monkeypatch):
-    """Every step still runs, but default searches are short and the frontier's brackets wider."""
-    monkeypatch.setattr("genmatch.evolution.budget.MOST_WORK", 0)
-    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
+    shortcuts.shrink_budgets(monkeypatch)
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    shortcuts.spread_in_few_rounds(monkeypatch)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    shortcuts.skip_figures(monkeypatch)
+
+
+@pytest.fixture
+def no_scores(monkeypatch):
+    shortcuts.skip_scores(monkeypatch, shortcuts.stock_score())
 
 
 @pytest.fixture

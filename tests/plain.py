@@ -21,7 +21,7 @@ def squared_distances(x, basis="mahalanobis", weights=None, sample_weights=None)
         axes = (gaps / x.std(0, ddof=1)) @ root
     weights = np.ones(k) if weights is None else np.asarray(weights, dtype=float)
     matrix = np.diag(weights) if weights.ndim == 1 else weights
-    return np.einsum("ija,ab,ijb->ij", axes, matrix, axes)
+    return np.einsum("ija,ija->ij", axes @ matrix, axes)
 
 
 def ties_with(distances, cut, radius=0.0):

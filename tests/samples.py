@@ -33,17 +33,19 @@ def random_frame(generator, n, k, tied):
         correlated = k > 1 and spreads[0] < 1e-3
         if min(t.sum(), (~t).sum()) >= min(4, n // 3) and spreads[0] > 0 and not correlated:
             break
-    frame = pd.DataFrame(x, columns=[f"x{column}" for column in range(k)])
-    return frame.assign(
-        t=t,
-        y=x.sum(axis=1) + t * (1 + x[:, 0]) + generator.standard_normal(n),
-        g=generator.integers(0, 3, n),
-        u=generator.uniform(0.2, 3, n),
+    return pd.DataFrame(
+        {
+            **{f"x{column}": x[:, column] for column in range(k)},
+            "t": t,
+            "y": x.sum(axis=1) + t * (1 + x[:, 0]) + generator.standard_normal(n),
+            "g": generator.integers(0, 3, n),
+            "u": generator.uniform(0.2, 3, n),
+        }
     )
 
 
 def covariates_of(frame):
-    return [name for name in frame.columns if name.startswith("x")]
+    return [name for name in frame.columns.tolist() if name.startswith("x")]
 
 
 def pair_set(matched):

@@ -56,7 +56,7 @@ def test_every_option_is_spelled_out_with_its_type(name):
 
 
 @every_callable
-def test_the_example_runs(name, tmp_path, monkeypatch):
+def test_the_example_runs(name, tmp_path, monkeypatch, few_rounds):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
     with patch.dict(DESIGNS), patch.dict(REGISTERED):

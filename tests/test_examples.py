@@ -38,8 +38,7 @@ def test_the_bundled_survey_is_the_published_one():
     np.testing.assert_allclose(bundled, published[list(bundled)], rtol=1e-5)
 
 
-def test_the_demo_recovers_the_experiments_effect(tmp_path, monkeypatch, small_budgets):
-    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
+def test_the_demo_recovers_the_experiments_effect(tmp_path, no_scores, no_figures):
     invoke("run", "--example", "lalonde-cps", "--max-evaluations", 500, "--out", tmp_path)
     raw, ours, experiment = demo.main(tmp_path)
     assert (round(raw), round(experiment)) == (-8_498, 1_794)
@@ -64,7 +63,7 @@ def test_compare_measures(tmp_path, small_budgets):
     assert simulation.table["n_fitted"].tolist() == [3, 3]
 
 
-def test_verify_on_frontier(tmp_path):
+def test_verify_on_frontier(tmp_path, few_rounds):
     scores = verify_on_frontier.main(tmp_path, 1_000)
     assert 0 < scores["genetic"].gap < scores["Mahalanobis"].gap
 
@@ -76,11 +75,7 @@ def test_job_training_estimates_rise_towards_the_experiment(tmp_path):
     assert estimates.iloc[0] > estimates.iloc[len(estimates) // 2] > estimates.iloc[-1]
 
 
-def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path, monkeypatch):
-    # The frontier's scores and the figures take most of a report's time.
-    small = genmatch.match(genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["married"]))
-    monkeypatch.setattr("compare.analysis.score_within", Mock(return_value=compare.score(small)))
-    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
+def test_quitters_gain_weight_and_their_matches_die_as_often(tmp_path, no_scores, no_figures):
     lives, gains = nhefs_survival.main(tmp_path, max_evaluations=64)
     assert lives.hazard_ratio.ci[0] < 1 < lives.hazard_ratio.ci[1]
     assert (gains["low"] > 0).all()
@@ -96,7 +91,7 @@ def test_the_castle_laws_are_all_matched_and_pass_the_placebo_test(tmp_path, mon
 
 
 def test_balance_study(tmp_path):
-    tables = balance_study.main(tmp_path, replications=2, n_jobs=1)
+    tables = balance_study.main(tmp_path, replications=1, n_jobs=1)
     assert [(len(table), table["n_failed"].sum()) for table in tables.values()] == [(84, 0)] * 2
     assert not tables["weighted"].equals(tables["unweighted"])
 

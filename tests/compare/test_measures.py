@@ -92,6 +92,7 @@ def test_an_interrupted_search_stops_the_comparison(monkeypatch):
         compare.measures(SAMPLE, "smd")
 
 
+@pytest.mark.usefixtures("small_budgets")
 def test_ate_is_compared_with_frontiers_and_constraints_reach_the_baselines(monkeypatch):
     monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.05)
     table = compare.measures(

@@ -1,7 +1,7 @@
 import json
 import pickle
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +24,24 @@ CASES = json.loads((Path(__file__).parents[1] / "data" / "counterexamples.json")
 SAMPLE = lalonde()
 
 
+@cache
+def matched_at_random(seed):
+    scenario = Scenario(seed, replace=seed % 3 > 0)
+    return scenario, scenario.match(scenario.weights(full=False), 0.05 * (seed % 4 == 0))
+
+
 @pytest.mark.parametrize("name", frontier.MEASURES)
 @pytest.mark.parametrize("seed", range(400, 424))
 def test_the_frontier_never_lies_above_a_matching(seed, name):
-    scenario = Scenario(seed, replace=seed % 3 > 0)
-    matched = scenario.match(scenario.weights(full=False), 0.05 * (seed % 4 == 0))
-    score = score_within(matched, name, work=0.2)
+    scenario, matched = matched_at_random(seed)
+    work = 0.2 if seed % 5 == 0 else 0.04  # The bounds must hold wherever the solver stops.
+    score = score_within(matched, name, work=work)
     assert 0 <= score.lower <= score.upper <= score.value
     # The solver's own bound, before `score` clips rounding noise off it.
-    assert score.problem.family.solve(score.size, Budget.of(None, 0.05)).lower <= score.upper + 1e-9
+    assert (
+        score.problem.family.solve(score.size, Budget.of(None, work / 4)).lower
+        <= score.upper + 1e-9
+    )
 
     best = score.best
     assert score.problem.family.value(best) == pytest.approx(score.upper, abs=1e-9)

@@ -52,6 +52,7 @@ def test_strata_and_support_outlast_a_second_score():
     assert not compare.score(matched).larger.unit_weights[matched.reasons.index].any()
 
 
+@pytest.mark.usefixtures("small_budgets")
 def test_no_subset_breaks_a_caliper():
     score = compare.score(genmatch.match(SAMPLE, raw_caliper={"a": 0.2}, replace=False))
     assert score.upper < score.value

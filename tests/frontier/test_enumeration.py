@@ -1,5 +1,6 @@
 """Every family against all subsets of small random samples, with and without ties."""
 
+from functools import cache, cached_property
 from itertools import combinations, permutations
 
 import numpy as np
@@ -30,9 +31,17 @@ class Small:
         self.distances = np.sqrt(plain.squared_distances(self.x))
         self.bins = {name: [-0.5, 0.5, 1.5] for name in self.names}
 
+    @cached_property
+    def standardized_distances(self):
+        return np.sqrt(plain.squared_distances(self.x, "standardized", None, self.u))
+
+    @cached_property
+    def focal_sd(self):
+        return self.sample.to_balance().focal_sd
+
     def ami(self, kept):
         kept = np.array(kept)
-        across = self.distances[np.ix_(kept[self.t[kept]], kept[~self.t[kept]])]
+        across = self.distances[kept[self.t[kept]]][:, kept[~self.t[kept]]]
         return (across.min(0).sum() + across.min(1).sum()) / len(kept) if across.size else np.inf
 
     def value(self, name, w, aggregate=np.max):
@@ -48,11 +57,11 @@ class Small:
                 "binned_hellinger": 1 - np.sqrt(p * q).sum(),
             }[name]
         if name == "energy":
-            d = np.sqrt(plain.squared_distances(self.x, "standardized", None, self.u))
+            d = self.standardized_distances
             t, c = self.treated, self.controls
             return 2 * u @ d[np.ix_(t, c)] @ w - u @ d[np.ix_(t, t)] @ u - w @ d[np.ix_(c, c)] @ w
         if name in ("smd", "mean_difference"):
-            scale = self.sample.to_balance().focal_sd if name == "smd" else 1
+            scale = self.focal_sd if name == "smd" else 1
             return aggregate(np.abs(u @ a - w @ b) / scale)
         statistic = plain.ks_statistic if name == "ks" else plain.discrete_hellinger
         return aggregate([statistic(a[:, c], u, b[:, c], w) for c in range(len(self.names))])
@@ -61,90 +70,15 @@ class Small:
         return {"bins": self.bins} if name in ("l1", "l2", "binned_hellinger") else {}
 
 
+drawn = cache(Small)
+
+
 def assert_exact(curve, truth):
     table = curve.table
     assert table.index.tolist() == list(truth)
     assert table["lower"].tolist() == pytest.approx(list(truth.values()), abs=1e-8)
     assert table["upper"].tolist() == pytest.approx(list(truth.values()), abs=1e-8)
     assert table["exact"].all()
-
-
-@pytest.mark.parametrize("seed", range(80))
-def test_ami_fsatt(seed):
-    small = Small(seed)
-    truth = {n: min(map(small.ami, combinations(range(10), n))) for n in range(2, 11)}
-    curve = frontier.compute(small.sample, "ami", estimand="FSATT")
-    assert_exact(curve, truth)
-    for size, value in truth.items():
-        kept = np.flatnonzero(curve.match_at(size).weights)
-        assert (len(kept), small.ami(kept)) == (size, pytest.approx(value, abs=1e-9))
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_unfilled_gaps_are_bracketed_and_filled_on_demand(seed, monkeypatch):
-    monkeypatch.setattr("frontier.distance.ami_fsatt.MOST_UNITS_TO_FILL", 0)
-    small = Small(seed)
-    curve = frontier.compute(small.sample, "ami")
-    for size, (lower, upper, exact) in curve.table.iterrows():
-        truth = min(map(small.ami, combinations(range(10), size)))
-        assert lower - 1e-9 <= truth <= upper + 1e-9
-        assert not exact or truth == pytest.approx(upper, abs=1e-9)
-        curve.match_at(size)
-        assert curve.table.loc[size].tolist() == [pytest.approx(truth, abs=1e-9)] * 2 + [True]
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_ami_satt(seed):
-    small = Small(seed, n=14)
-    truth = {
-        m: min(small.ami([*small.treated, *kept]) for kept in combinations(small.controls, m))
-        for m in range(1, len(small.controls) + 1)
-    }
-    curve = frontier.compute(small.sample, "ami", estimand="SATT")
-    assert_exact(curve, truth)
-    for size, value in truth.items():
-        matched = curve.match_at(size)
-        assert (matched.n_treated, matched.n_controls) == (len(small.treated), size)
-        assert small.ami(np.flatnonzero(matched.weights)) == pytest.approx(value, abs=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(15))
-@pytest.mark.parametrize("limit", ["MOST_LISTED", "MOST_PRICE_STEPS"])
-def test_ami_satt_bounds_hold_with_short_lists_or_poor_prices(seed, limit, monkeypatch):
-    monkeypatch.setattr(f"frontier.distance.ami_satt.{limit}", 1)
-    small = Small(seed, n=14)
-    for size, row in frontier.compute(small.sample, "ami", estimand="SATT").table.iterrows():
-        truth = min(
-            small.ami([*small.treated, *kept]) for kept in combinations(small.controls, size)
-        )
-        assert row["lower"] - 1e-9 <= truth <= row["upper"] + 1e-9
-        assert row["exact"] or limit == "MOST_LISTED"
-
-
-@pytest.mark.parametrize("replace", [True, False])
-@pytest.mark.parametrize("seed", range(20))
-def test_pair_distance(seed, replace):
-    small = Small(seed, n=9)
-    d, most = (
-        small.distances,
-        len(small.treated) if replace else min(small.t.sum(), (~small.t).sum()),
-    )
-
-    def best(kept):
-        if replace:
-            return d[np.ix_(kept, small.controls)].min(axis=1).mean()
-        return min(d[kept, mates].mean() for mates in permutations(small.controls, len(kept)))
-
-    truth = {k: min(map(best, combinations(small.treated, k))) for k in range(1, most + 1)}
-    curve = frontier.compute(small.sample, "pair_distance", replace=replace)
-    assert_exact(curve, truth)
-    for size, value in truth.items():
-        pairs = curve.match_at(size).pairs
-        assert pairs["treated"].nunique() == size
-        assert replace or pairs["control"].is_unique
-        assert pairs["weight"] @ d[pairs["treated"], pairs["control"]] / size == pytest.approx(
-            value
-        )
 
 
 def subset_truth(small, name, aggregate):
@@ -170,7 +104,7 @@ CONVEX = ["l1", "l2", "binned_hellinger", "energy", "mean_difference", "smd", "k
 @pytest.mark.parametrize("name", CONVEX)
 @pytest.mark.parametrize("seed", range(18))
 def test_subsets(seed, name):
-    small = Small(seed, weights=seed % 5 == 0)
+    small = drawn(seed, weights=seed % 5 == 0)
     measure, aggregate = measure_of(name, seed)
     truth = subset_truth(small, name, aggregate)
     curve = frontier.compute(small.sample, measure, **small.options(name))
@@ -187,7 +121,9 @@ def test_subsets(seed, name):
 @pytest.mark.parametrize("seed", range(24))
 def test_integer_programs(seed, name, monkeypatch):
     monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
-    small = Small(seed, n=10 + seed % 4, weights=seed % 5 == 0)
+    if seed >= 6:  # A loose relaxation leaves more to the integer program.
+        monkeypatch.setattr("frontier.optimised.relaxation.MOST_ROUNDS", 2)
+    small = drawn(seed, n=10 + seed % 4, weights=seed % 5 == 0)
     measure, aggregate = measure_of(name, seed)
     assert_exact(frontier.compute(small.sample, measure), subset_truth(small, name, aggregate))
 
@@ -196,7 +132,7 @@ def test_integer_programs(seed, name, monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_relaxations_bracket_the_best_subset(seed, name, monkeypatch):
     monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
-    small = Small(seed)
+    small = drawn(seed)
     measure, aggregate = measure_of(name, seed)
     table = frontier.compute(small.sample, measure).table
     for size, truth in subset_truth(small, name, aggregate).items():
@@ -207,7 +143,7 @@ def test_relaxations_bracket_the_best_subset(seed, name, monkeypatch):
 @pytest.mark.parametrize("name", CONVEX)
 @pytest.mark.parametrize("seed", range(6))
 def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed, name):
-    small = Small(seed, weights=seed % 5 == 0)
+    small = drawn(seed, weights=seed % 5 == 0)
     (measure, aggregate), n = measure_of(name, seed), len(small.controls)
     size = 1 + (n - 1) * (0.2 + 0.13 * seed)
     curve = frontier.compute(
@@ -261,7 +197,7 @@ def test_mean_differences_in_very_unequal_units(seed, magnitude, request):
 
 
 def test_subsets_under_the_pooled_denominator():
-    small = Small(5)
+    small = drawn(5)
     treated, controls = small.x[small.t], small.x[~small.t]
     sd = np.sqrt((treated.var(axis=0, ddof=1) + controls.var(axis=0, ddof=1)) / 2)
     truth = {
@@ -272,3 +208,82 @@ def test_subsets_under_the_pooled_denominator():
         for size in range(1, len(controls) + 1)
     }
     assert_exact(frontier.compute(small.sample, fitness.SMD(denominator="pooled")), truth)
+
+
+# These come last, as they need the kernels that another worker starts by compiling.
+@pytest.mark.parametrize("seed", range(80))
+def test_ami_fsatt(seed):
+    small = drawn(seed)
+    truth = {n: min(map(small.ami, combinations(range(10), n))) for n in range(2, 11)}
+    curve = frontier.compute(small.sample, "ami", estimand="FSATT")
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        kept = np.flatnonzero(curve.match_at(size).weights)
+        assert (len(kept), small.ami(kept)) == (size, pytest.approx(value, abs=1e-9))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_unfilled_gaps_are_bracketed_and_filled_on_demand(seed, monkeypatch):
+    monkeypatch.setattr("frontier.distance.ami_fsatt.MOST_UNITS_TO_FILL", 0)
+    small = drawn(seed)
+    curve = frontier.compute(small.sample, "ami")
+    for size, (lower, upper, exact) in curve.table.iterrows():
+        truth = min(map(small.ami, combinations(range(10), size)))
+        assert lower - 1e-9 <= truth <= upper + 1e-9
+        assert not exact or truth == pytest.approx(upper, abs=1e-9)
+        curve.match_at(size)
+        assert curve.table.loc[size].tolist() == [pytest.approx(truth, abs=1e-9)] * 2 + [True]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_ami_satt(seed):
+    small = drawn(seed, n=14)
+    truth = {
+        m: min(small.ami([*small.treated, *kept]) for kept in combinations(small.controls, m))
+        for m in range(1, len(small.controls) + 1)
+    }
+    curve = frontier.compute(small.sample, "ami", estimand="SATT")
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        matched = curve.match_at(size)
+        assert (matched.n_treated, matched.n_controls) == (len(small.treated), size)
+        assert small.ami(np.flatnonzero(matched.weights)) == pytest.approx(value, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("limit", ["MOST_LISTED", "MOST_PRICE_STEPS"])
+def test_ami_satt_bounds_hold_with_short_lists_or_poor_prices(seed, limit, monkeypatch):
+    monkeypatch.setattr(f"frontier.distance.ami_satt.{limit}", 1)
+    small = drawn(seed, n=14)
+    for size, row in frontier.compute(small.sample, "ami", estimand="SATT").table.iterrows():
+        truth = min(
+            small.ami([*small.treated, *kept]) for kept in combinations(small.controls, size)
+        )
+        assert row["lower"] - 1e-9 <= truth <= row["upper"] + 1e-9
+        assert row["exact"] or limit == "MOST_LISTED"
+
+
+@pytest.mark.parametrize("replace", [True, False])
+@pytest.mark.parametrize("seed", range(20))
+def test_pair_distance(seed, replace):
+    small = drawn(seed, n=9)
+    d, most = (
+        small.distances,
+        len(small.treated) if replace else min(small.t.sum(), (~small.t).sum()),
+    )
+
+    def best(kept):
+        if replace:
+            return d[np.ix_(kept, small.controls)].min(axis=1).mean()
+        return min(d[kept, mates].mean() for mates in permutations(small.controls, len(kept)))
+
+    truth = {k: min(map(best, combinations(small.treated, k))) for k in range(1, most + 1)}
+    curve = frontier.compute(small.sample, "pair_distance", replace=replace)
+    assert_exact(curve, truth)
+    for size, value in truth.items():
+        pairs = curve.match_at(size).pairs
+        assert pairs["treated"].nunique() == size
+        assert replace or pairs["control"].is_unique
+        assert pairs["weight"] @ d[pairs["treated"], pairs["control"]] / size == pytest.approx(
+            value
+        )

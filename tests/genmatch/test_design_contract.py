@@ -15,6 +15,7 @@ import frontier
 import genmatch
 from genmatch.designs.registry import DESIGNS, design_from_json
 from tests.samples import random_frame
+from tests.shortcuts import spread_in_few_rounds
 
 RULES = {"exact": ["g"], "raw_caliper": {"u": 2.0}}
 NAMED = ("g", "u")
@@ -34,7 +35,9 @@ def imported(sample, estimand):
 
 
 def refined(sample, estimand):
-    return genmatch.refine(genmatch.match(sample, estimand=estimand, **RULES), "ks")
+    with pytest.MonkeyPatch.context() as patch:
+        spread_in_few_rounds(patch)
+        return genmatch.refine(genmatch.match(sample, estimand=estimand, **RULES), "ks")
 
 
 def unmatched(sample, estimand):
@@ -251,6 +254,7 @@ def test_whatever_takes_a_match_takes_a_searchs_result(use):
     assert use(searched()) == use(searched().match)
 
 
+@pytest.mark.usefixtures("small_budgets", "no_figures")
 def test_the_report_takes_a_searchs_result_or_its_match(tmp_path):
     small = genmatch.search(sample_of(DATA.iloc[:16]), max_evaluations=70)
     for name, result in (("result", small), ("match", small.match)):

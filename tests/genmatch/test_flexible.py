@@ -1,6 +1,6 @@
 """The default estimator: its formulas against plain code, and what it promises users."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,11 @@ def numbers(effect):
 
 DATA = study(0)
 T, Y = DATA["t"].to_numpy(), DATA["y"].to_numpy()
-MATCHED = match(sample_of(DATA))
+
+
+@cache
+def nearest():
+    return match(sample_of(DATA))
 
 
 def ridge_predictions(model, ridge, features, u):
@@ -451,14 +455,16 @@ def test_a_regressor_is_cloned_seeded_and_cross_fitted():
     exact = match(sample_of(DATA.eval("y = 2 * a - b + 3 * t")))
     assert estimate(exact, "y", bias_adjust=LinearRegression()).estimate == pytest.approx(3)
     tree = make_pipeline(ExtraTreeRegressor())
-    one, again, other = (estimate(MATCHED, "y", bias_adjust=tree, seed=seed) for seed in (0, 0, 1))
+    one, again, other = (
+        estimate(nearest(), "y", bias_adjust=tree, seed=seed) for seed in (0, 0, 1)
+    )
     assert numbers(one) == numbers(again) != numbers(other)
     assert (one.adjustment, tree[0].random_state, hasattr(tree[0], "tree_")) == (
         "Pipeline",
         None,
         False,
     )
-    useless = estimate(MATCHED, "y", bias_adjust=DummyRegressor())
+    useless = estimate(nearest(), "y", bias_adjust=DummyRegressor())
     assert useless.ci[0] < 1 < useless.ci[1]
 
 
@@ -474,13 +480,13 @@ def test_a_regressor_is_cloned_seeded_and_cross_fitted():
 )
 def test_adjustments_that_mean_nothing_are_refused(options, message):
     with pytest.raises(OptionError, match=message):
-        estimate(MATCHED, "y", **options)
+        estimate(nearest(), "y", **options)
 
 
 @pytest.mark.parametrize("options", [{"variance_neighbors": 2}, {"method": "regression"}], ids=str)
 def test_an_option_of_the_published_formulas_makes_the_default_linear(options):
-    linear = estimate(MATCHED, "y", bias_adjust=True, **options)
-    assert numbers(estimate(MATCHED, "y", **options)) == numbers(linear)
+    linear = estimate(nearest(), "y", bias_adjust=True, **options)
+    assert numbers(estimate(nearest(), "y", **options)) == numbers(linear)
 
 
 def test_concerns_name_extrapolation_and_disagreement():
@@ -538,7 +544,7 @@ def test_no_events_at_all_leave_an_interval_near_the_rule_of_three(adjust):
 
 
 def test_an_outcome_is_a_risk_only_if_it_is_so_for_unmatched_units_too():
-    costs = DATA["binary"].mask(DATA.index == MATCHED.unit_weights.argmin(), 850)
+    costs = DATA["binary"].mask(DATA.index == nearest().unit_weights.argmin(), 850)
     assert (
         estimate(match(sample_of(DATA.assign(cost=costs))), "cost").contrast
         == "difference in means"
@@ -566,7 +572,7 @@ def test_the_odds_ratio_is_a_logits_and_needs_both_values():
     fit = smf.logit("binary ~ t", DATA).fit(disp=0)
     assert np.log(effect.estimate) == exactly(fit.params.iloc[1])
     assert effect.se == pytest.approx(fit.bse.iloc[1], rel=0.03)
-    adjusted = estimate(MATCHED, "binary", contrast="odds_ratio")
+    adjusted = estimate(nearest(), "binary", contrast="odds_ratio")
     logits = special.logit([adjusted.treated_mean, adjusted.control_mean])
     assert (adjusted.contrast, np.log(adjusted.estimate)) == (
         "odds ratio",
@@ -624,7 +630,7 @@ def test_repeated_rows_do_not_teach_the_model_that_there_is_no_noise():
 
 def test_clustered_errors_say_which_clusters_they_mean():
     with pytest.warns(genmatch.MatchingWarning, match="matched sets alone"):
-        estimate(MATCHED, "y", method="clustered")
+        estimate(nearest(), "y", method="clustered")
     matched = match(sample_of(DATA, cluster="school"))
     assert "12 clusters of school" in estimate(matched, "y", method="clustered").method
     for options in ({"variance_neighbors": 1}, {"method": "subsampling"}):

@@ -1,6 +1,7 @@
 """Several outcomes, subgroups and imputed data, against plain code and mice's stored values."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,20 @@ def cohort(n=300):
 
 DATA = cohort()
 SAMPLE = genmatch.Sample(DATA, "treat", ["x", "before"])
-MATCHED = genmatch.match(SAMPLE, n_matches=2)
-WITHIN = genmatch.match(SAMPLE, exact=["sex"])
+
+
+@cache
+def two_nearest():
+    return genmatch.match(SAMPLE, n_matches=2)
+
+
+@cache
+def within_sexes():
+    return genmatch.match(SAMPLE, exact=["sex"])
+
+
 DESIGNS = {
-    "nearest": lambda: MATCHED,
+    "nearest": two_nearest,
     "ATC": lambda: genmatch.match(SAMPLE, estimand="ATC"),
     "ATE": lambda: genmatch.match(SAMPLE, estimand="ATE"),
     "disjoint": lambda: genmatch.match(SAMPLE, replace=False),
@@ -48,20 +59,22 @@ def pair_differences(matched, column):
 
 
 def test_a_column_an_expression_and_a_series_each_give_the_estimate():
-    table = genmatch.effects(MATCHED, ["change", "y - before", DATA["change"][::-1].rename("own")])
-    effect = genmatch.estimate(MATCHED, "change")
-    expected = [effect.estimate, effect.se, *effect.ci, effect.p_value, MATCHED.n_treated]
+    table = genmatch.effects(
+        two_nearest(), ["change", "y - before", DATA["change"][::-1].rename("own")]
+    )
+    effect = genmatch.estimate(two_nearest(), "change")
+    expected = [effect.estimate, effect.se, *effect.ci, effect.p_value, two_nearest().n_treated]
     assert table.index.tolist() == ["change", "y - before", "own"]
     np.testing.assert_allclose(table.iloc[:, :6], [expected] * 3, rtol=1e-9)
 
 
 def test_each_outcome_uses_the_pairs_that_have_it_and_says_so():
     with pytest.warns(genmatch.MatchingWarning, match="'gappy' is missing for .* FSATT"):
-        table = genmatch.effects(MATCHED, ["y", "gappy"], bias_adjust=False)
-    by_unit = pair_differences(MATCHED, "gappy").dropna().groupby("treated")["gap"].mean()
+        table = genmatch.effects(two_nearest(), ["y", "gappy"], bias_adjust=False)
+    by_unit = pair_differences(two_nearest(), "gappy").dropna().groupby("treated")["gap"].mean()
     assert table.loc["gappy", "estimate"] == pytest.approx(by_unit.mean())
-    assert table["n"].tolist() == [MATCHED.n_treated, len(by_unit)]
-    assert table["n_missing"].tolist() == [0, MATCHED.n_treated - len(by_unit)]
+    assert table["n"].tolist() == [two_nearest().n_treated, len(by_unit)]
+    assert table["n_missing"].tolist() == [0, two_nearest().n_treated - len(by_unit)]
     assert table["estimand"].tolist() == ["ATT", "FSATT"]
 
 
@@ -74,14 +87,16 @@ def test_every_design_finds_the_planted_subgroup_effects_despite_gaps(design, bi
 
 
 def test_a_subgroup_is_its_focal_units_with_their_matches():
-    table = genmatch.effects(MATCHED, "y", by="sex", bias_adjust=False).loc["y"]
-    pairs = pair_differences(MATCHED, "y")
+    table = genmatch.effects(two_nearest(), "y", by="sex", bias_adjust=False).loc["y"]
+    pairs = pair_differences(two_nearest(), "y")
     expected = pairs.groupby(DATA["sex"][pairs["treated"]].to_numpy())["gap"].mean()
     np.testing.assert_allclose(table["estimate"], expected)
     assert table.loc["m", "difference"] == pytest.approx(expected["m"] - expected["f"])
-    gaps = pair_differences(MATCHED, "x").groupby(DATA["sex"][pairs["treated"]].to_numpy())["gap"]
+    gaps = pair_differences(two_nearest(), "x").groupby(DATA["sex"][pairs["treated"]].to_numpy())[
+        "gap"
+    ]
     smds = gaps.mean() / DATA.query("treat == 1")["x"].std()
-    np.testing.assert_allclose(genmatch.subgroup_balance(MATCHED, "sex").loc["x"], smds)
+    np.testing.assert_allclose(genmatch.subgroup_balance(two_nearest(), "sex").loc["x"], smds)
 
 
 def test_shared_controls_cancel_in_the_difference_between_subgroups():
@@ -98,12 +113,12 @@ def test_shared_controls_cancel_in_the_difference_between_subgroups():
 
 def test_an_unbalanced_subgroup_is_warned_of_with_the_way_out():
     with pytest.warns(genmatch.MatchingWarning, match=r"'sex\[f\]' in 'f'.*exact=\['sex'\]"):
-        genmatch.effects(MATCHED, "y", by="sex")
+        genmatch.effects(two_nearest(), "y", by="sex")
 
 
 def test_the_imbalance_that_an_outcomes_gaps_leave_names_that_outcome():
     with pytest.warns(genmatch.MatchingWarning) as caught:
-        genmatch.effects(MATCHED, ["y", "gappy"], by="sex", bias_adjust=False)
+        genmatch.effects(two_nearest(), ["y", "gappy"], by="sex", bias_adjust=False)
     openings = [str(one.message).partition(":")[0] for one in caught]
     poor = "Not every subgroup of 'sex' is itself balanced"
     assert [one for one in openings if one.startswith(poor)] == [
@@ -113,7 +128,7 @@ def test_the_imbalance_that_an_outcomes_gaps_leave_names_that_outcome():
 
 def test_the_test_of_three_subgroups_does_not_depend_on_their_order():
     one, other = (
-        genmatch.effects(WITHIN, "y", by=by, bias_adjust=False) for by in ("band", "-band")
+        genmatch.effects(within_sexes(), "y", by=by, bias_adjust=False) for by in ("band", "-band")
     )
     assert one["p_difference"].iloc[0] == pytest.approx(other["p_difference"].iloc[0], abs=0.005)
     assert wald_test(np.array([[1.0, 2.0]]), np.eye(2)[None], 1e9)["p_value"] == pytest.approx(
@@ -122,7 +137,7 @@ def test_the_test_of_three_subgroups_does_not_depend_on_their_order():
 
 
 def test_ratios_are_compared_by_their_ratio():
-    table = genmatch.effects(WITHIN, "y + 20", by="x > 0", contrast="ratio")
+    table = genmatch.effects(within_sexes(), "y + 20", by="x > 0", contrast="ratio")
     assert table["difference"].iloc[1] == pytest.approx(table["estimate"].pct_change().iloc[1] + 1)
 
 
@@ -143,7 +158,7 @@ def test_ratios_are_compared_by_their_ratio():
 )  # fmt: skip
 def test_what_cannot_be_estimated_is_refused(outcomes, options, message):
     with pytest.raises(genmatch.MatchingError, match=message):
-        genmatch.effects(MATCHED, outcomes, **options)
+        genmatch.effects(two_nearest(), outcomes, **options)
 
 
 @pytest.mark.parametrize(
@@ -151,19 +166,23 @@ def test_what_cannot_be_estimated_is_refused(outcomes, options, message):
     [
         ([], "0 treated, 0 control"),
         (DATA.index[DATA["treat"] == 1][:1], "1 treated, 0 control"),
-        (DATA.index[WITHIN.weights == 0][:9], "0 treated, 9 control"),
+        (DATA.index[within_sexes().weights == 0][:9], "0 treated, 9 control"),
     ],
 )
 def test_a_subgroup_that_is_too_small_loses_no_other(rows, counts):
     by = DATA["sex"].astype(pd.CategoricalDtype(["x", "f", "m"])).mask(DATA.index.isin(rows), "x")
     with pytest.warns(genmatch.MatchingWarning, match=f"'x' of 'sex' is empty .* has {counts}"):
-        table = genmatch.effects(WITHIN, "y", by=by, bias_adjust=False).loc["y"]
-    pairs = pair_differences(WITHIN, "y")
+        table = genmatch.effects(within_sexes(), "y", by=by, bias_adjust=False).loc["y"]
+    pairs = pair_differences(within_sexes(), "y")
     expected = pairs.groupby(by[pairs["treated"]].to_numpy())["gap"].mean()
     assert table.loc["x"].isna().all()
     np.testing.assert_allclose(table.loc[["f", "m"], "estimate"], expected[["f", "m"]])
     assert table.loc["m", "difference"] == pytest.approx(expected["m"] - expected["f"])
-    assert genmatch.subgroup_balance(WITHIN, by).isna().all().tolist() == [True, False, False]
+    assert genmatch.subgroup_balance(within_sexes(), by).isna().all().tolist() == [
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -171,9 +190,11 @@ def test_a_subgroup_that_is_too_small_loses_no_other(rows, counts):
 )
 def test_an_outcome_without_an_effect_loses_no_other(lost):
     with pytest.warns(genmatch.MatchingWarning, match="There is no estimate for"):
-        table = genmatch.effects(MATCHED, [lost, "y"], bias_adjust=False)
+        table = genmatch.effects(two_nearest(), [lost, "y"], bias_adjust=False)
     assert table.loc[lost].isna().all()
-    assert table.loc["y", "estimate"] == pytest.approx(pair_differences(MATCHED, "y")["gap"].mean())
+    assert table.loc["y", "estimate"] == pytest.approx(
+        pair_differences(two_nearest(), "y")["gap"].mean()
+    )
 
 
 def test_missing_values_that_the_sample_keeps_are_a_subgroup_of_their_own():
@@ -185,23 +206,25 @@ def test_missing_values_that_the_sample_keeps_are_a_subgroup_of_their_own():
 
 
 def test_several_by_columns_are_each_taken_in_turn():
-    table = genmatch.effects(WITHIN, "y", by=["sex", "band"])
+    table = genmatch.effects(within_sexes(), "y", by=["sex", "band"])
     assert table.index.names == ["outcome", "by", "subgroup"]
     for by in ("sex", "band"):
-        alone = genmatch.effects(WITHIN, "y", by=by)
+        alone = genmatch.effects(within_sexes(), "y", by=by)
         assert table.xs(by, level="by").to_csv(header=False) == alone.to_csv(header=False)
-        smds = genmatch.subgroup_balance(WITHIN, ["sex", "band"])[by].dropna()
-        np.testing.assert_allclose(smds, genmatch.subgroup_balance(WITHIN, by))
+        smds = genmatch.subgroup_balance(within_sexes(), ["sex", "band"])[by].dropna()
+        np.testing.assert_allclose(smds, genmatch.subgroup_balance(within_sexes(), by))
 
 
-EFFECT = genmatch.estimate(MATCHED, "y", bias_adjust=False)
+@cache
+def unadjusted():
+    return genmatch.estimate(two_nearest(), "y", bias_adjust=False)
 
 
 @pytest.mark.parametrize(("contrast", "shown"), [("difference", float), ("ratio", np.exp)])
 def test_pooling_agrees_with_mice(contrast, shown):
     *each, theirs = pd.read_csv(FOLDER / "mice_pooled.csv").itertuples()
     ours = genmatch.pool(
-        replace(EFFECT, contrast=contrast, estimate=shown(one.estimate), se=one.se, df=one.df)
+        replace(unadjusted(), contrast=contrast, estimate=shown(one.estimate), se=one.se, df=one.df)
         for one in each
     )
     assert (ours.estimate, ours.se, ours.df, ours.ci[0], ours.p_value) == pytest.approx(
@@ -210,7 +233,7 @@ def test_pooling_agrees_with_mice(contrast, shown):
 
 
 def test_equal_effects_pool_to_themselves():
-    assert genmatch.pool([EFFECT] * 3).ci == pytest.approx(EFFECT.ci)
+    assert genmatch.pool([unadjusted()] * 3).ci == pytest.approx(unadjusted().ci)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +241,7 @@ def test_equal_effects_pool_to_themselves():
 )
 def test_unlike_effects_are_not_pooled(change):
     with pytest.raises(genmatch.DataError, match=f"differ in their {next(iter(change))}"):
-        genmatch.pool([EFFECT, replace(EFFECT, **change)])
+        genmatch.pool([unadjusted(), replace(unadjusted(), **change)])
 
 
 LONG = pd.read_csv(FOLDER / "mice_long.csv")
@@ -246,11 +269,11 @@ def test_imputations_whose_rows_differ_are_refused():
         genmatch.imputations([DATA, DATA[1:]])
     shorter = genmatch.match(genmatch.Sample(DATA[1:], "treat", ["x", "before"]))
     with pytest.raises(genmatch.DataError, match="same rows"):
-        genmatch.effects([MATCHED, shorter], "y")
+        genmatch.effects([two_nearest(), shorter], "y")
 
 
 def test_a_list_of_matchings_is_pooled():
-    both = [MATCHED, WITHIN]
+    both = [two_nearest(), within_sexes()]
     pooled = genmatch.pool([genmatch.estimate(one, "y") for one in both])
     assert tuple(genmatch.effects(both, "y").loc["y", ["low", "high"]]) == pooled.ci
     each = [genmatch.effects(one, "y", by="band")[["estimate", "difference"]] for one in both]

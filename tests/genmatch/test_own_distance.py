@@ -193,6 +193,7 @@ def test_a_ready_made_score_is_used_as_given():
         genmatch.Sample(DATA, "t", NAMES, propensity="u")
 
 
+@pytest.mark.usefixtures("small_budgets", "no_figures")
 def test_the_command_reads_a_table_and_rebuilds_without_it(tmp_path):
     table, path = table_of(), tmp_path / "distances.csv"
     DATA.to_csv(tmp_path / "data.csv", index_label="id")

@@ -184,6 +184,7 @@ def test_what_cannot_be_refined_is_refused():
             refused()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_command_refines_by_default_and_rebuilds_both_matchings(tmp_path):
     run = "run", "--example", "lalonde", "--covariates", "age,educ,re74", "--max-evaluations", 70
     made = as_json(*run, "--exact", "married", "--out", tmp_path)

@@ -119,6 +119,7 @@ def test_a_shortlist_serves_only_the_treated(folder):
         genmatch.match(genmatch.Sample(table, "treat", COVARIATES), estimand="ATE")
 
 
+@pytest.mark.usefixtures("no_scores", "no_figures")
 def test_the_command_says_what_it_left_behind_and_rebuilds(pool, folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
     options = f"--treatment treat --covariates {','.join(COVARIATES)} --outcome y --design nearest"

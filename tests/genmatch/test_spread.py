@@ -230,6 +230,7 @@ def test_a_stretch_that_leaves_no_room_gives_swaps():
     assert mean_distance(refined, frame) == pytest.approx(mean_distance(start, frame))
 
 
+@pytest.mark.usefixtures("no_scores")
 def test_the_command_swaps_when_asked_to_or_given_a_number_of_matches():
     for flags, spreads in (((), True), (("--no-spread",), False), (("--n-matches", 1), False)):
         assert as_json(*RUN, *flags)["options"]["spread"] == spreads
@@ -267,6 +268,7 @@ def test_a_damaged_record_is_refused():
         genmatch.rebuild(stored, lalonde())
 
 
+@pytest.mark.usefixtures("no_scores", "no_figures")
 def test_restarts_show_how_far_the_seed_moves_the_estimate(tmp_path):
     sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
     options = {"max_evaluations": 70, "replace": False}

@@ -46,6 +46,7 @@ def test_help_imports_nothing_slow():
         assert "--json" in invoke(command, "--help").stdout
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path, small_budgets):
     out, again = tmp_path / "out", tmp_path / "again"
     options = (
@@ -113,6 +114,7 @@ def test_run_agrees_with_the_library_and_its_record_rebuilds_it(source, tmp_path
         ("full", ["--estimand", "ate"], lambda: genmatch.match_full(SAMPLE, estimand="ATE")),
     ],
 )
+@pytest.mark.usefixtures("no_scores")
 def test_other_designs(source, design, options, function):
     shown = as_json(
         "run", *source, "--design", design, *options, "--outcome", "re78", "--contrast", "sd"
@@ -342,6 +344,7 @@ def test_compare_and_simulate(source, tmp_path, small_budgets):
     assert "cannot be resumed" in error_of(*study, "--seed", 1)
 
 
+@pytest.mark.usefixtures("no_scores", "no_figures")
 def test_quitting_smoking_from_a_stata_file(tmp_path, small_budgets):
     from causaldata import nhefs
 

@@ -28,6 +28,7 @@ def test_each_spelling_of_the_adjustment_reaches_the_library(flags, adjust, monk
     assert f"Noted {adjust!r}." in invoke(*FRONTIER, *flags, "--json").stderr
 
 
+@pytest.mark.usefixtures("no_scores", "no_figures")
 def test_a_run_with_clusters_is_recorded_in_full_reported_and_rebuilt(tmp_path):
     DATA.to_csv(tmp_path / "study.csv", index=False)
     found = as_json(

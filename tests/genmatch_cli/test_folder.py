@@ -26,10 +26,8 @@ NEW = {"score.json": "new", "b": "new", "c": "new"}
 
 
 @pytest.fixture(autouse=True)
-def _beside_the_data(tmp_path, monkeypatch, small_budgets):
+def _beside_the_data(tmp_path, monkeypatch, small_budgets, no_scores, no_figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
-    monkeypatch.setattr("genmatch_cli.files.exports.as_png", lambda _: b"")
     DATA.to_csv("data.csv", index=False)
 
 

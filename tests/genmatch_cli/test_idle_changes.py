@@ -61,13 +61,14 @@ def save(data, path, is_awkward):
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("suffix", ["csv", "dta", "sav", "parquet", "xlsx"])
-def test_every_format_gives_the_frames_own_effect(suffix, seed, tmp_path, small_budgets):
+def test_every_format_gives_the_frames_own_effect(suffix, seed, tmp_path):
     data = people(seed)
     matched = genmatch.match(genmatch.Sample(data, "treat", COVARIATES))
     expected = genmatch.estimate(matched, "y", bias_adjust=True)
     named = ("--treatment", "treat", "--covariates", ",".join(COVARIATES), "--outcome", "y")
+    options = ("--design", "nearest", "--bias-adjust", "linear", "--no-score")
     for is_awkward in (False, True):
         path = save(data, tmp_path / f"{is_awkward}.{suffix}", is_awkward)
-        effect = as_json("run", path, *named, "--design", "nearest", "--bias-adjust", "linear")
+        effect = as_json("run", path, *named, *options)
         found = effect["effect"]["estimate"], effect["effect"]["se"]
         assert found == pytest.approx((expected.estimate, expected.se), rel=1e-9)

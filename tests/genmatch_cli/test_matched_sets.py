@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.genmatch_cli.running import as_json
 from tests.samples import random_frame
 
 
+@pytest.mark.usefixtures("small_budgets", "no_figures")
 def test_a_panels_files_hold_sets_and_distances_and_its_record_rebuilds(tmp_path):
     generator = np.random.default_rng(0)
     frame = random_frame(generator, 60, 2, tied=False).assign(

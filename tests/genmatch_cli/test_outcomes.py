@@ -2,13 +2,11 @@
 
 import json
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import compare
 import genmatch
 from genmatch_cli.commands.results import load_groups
 from genmatch_cli.options import DataOptions
@@ -27,14 +25,11 @@ STACKED = pd.concat(
 PLAIN = ("--treatment", "treat", "--covariates", "x")
 NEAREST = (*PLAIN, "--design", "nearest")
 TIMES = ("--time", "time", "--event", "died", "--horizon", 24)
-SCORE = compare.score(genmatch.match(genmatch.Sample(DATA, "treat", ["x"])))
 
 
 @pytest.fixture(autouse=True)
-def _files(tmp_path, monkeypatch):
+def _files(tmp_path, monkeypatch, no_scores, no_figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("compare.analysis.score_within", Mock(return_value=SCORE))
-    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     DATA.to_csv("data.csv", index=False)
     STACKED.to_csv("stacked.csv")
 

@@ -21,6 +21,7 @@ def matchings(record):
 
 
 @pytest.mark.parametrize("name", ["precedence", "power", "level", "arms"])
+@pytest.mark.usefixtures("small_budgets", "no_figures")
 def test_a_run_whose_covariates_are_now_encoded_otherwise_rebuilds_twice(name, tmp_path):
     once = as_json("rebuild", STORED / f"{name}.json", "--out", tmp_path)
     twice = as_json("rebuild", tmp_path / "run.json")

@@ -16,6 +16,7 @@ RUN = ["--treatment", "treat", "--covariates", "AGE,educ,site", "--design", "nea
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
+@pytest.mark.usefixtures("no_scores", "no_figures")
 def test_a_files_labels_and_extra_columns_reach_every_output(tmp_path, suffix):
     path, out, again = tmp_path / f"data.{suffix}", tmp_path / "out", tmp_path / "again"
     getattr(pyreadstat, f"write_{suffix}")(DATA, str(path), column_labels=LABELS)

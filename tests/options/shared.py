@@ -3,7 +3,6 @@
 # ruff: noqa: E501
 import inspect
 import threading
-from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -72,13 +71,3 @@ def entry(table, owner, option):
     found = table.get(f"{owner}:{option}", table.get(option))
     assert found is not None, f"Add a trial of {option!r} to the table."
     return found
-
-
-def skip_scores_and_figures(patch, score):
-    """Figures are slow, as are the scores and baselines beside a result. Options show without them."""
-    patch.setattr("compare.analysis.score_within", Mock(return_value=score))
-    each = Mock(side_effect=lambda matches, *_: [score] * len(matches))
-    patch.setattr("compare.comparison.score_each", each)
-    patch.setattr("compare.reporting.scores.BASELINES", ())
-    patch.setattr("compare.reporting.page._image", lambda *_: "")
-    patch.setattr("genmatch_cli.files.exports.as_png", lambda _: b"")

@@ -9,7 +9,7 @@ import json
 import re
 import shlex
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import Mock
@@ -20,6 +20,8 @@ import pytest
 
 import compare
 import genmatch
+from compare.reporting import sections
+from compare.toolkit import Page, Section, records
 from tests.genmatch_cli.running import invoke
 from tests.options.shared import (
     COMMANDS,
@@ -29,15 +31,17 @@ from tests.options.shared import (
     STACKED,
     asks_for_workers,
     entry,
-    skip_scores_and_figures,
 )
+from tests.shortcuts import skip_figures, skip_scores, spread_in_few_rounds
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _among_the_files(tmp_path_factory):
     sample = genmatch.Sample(DATA, "treat", NAMES)
     with pytest.MonkeyPatch.context() as patch:
-        skip_scores_and_figures(patch, compare.score(genmatch.match(sample), "ks"))
+        skip_scores(patch, compare.score(genmatch.match(sample), "ks"))
+        skip_figures(patch)
+        spread_in_few_rounds(patch)
         patch.chdir(tmp_path_factory.mktemp("commands"))
         write_files(sample)
         yield
@@ -83,14 +87,17 @@ USUAL = {
     "compare": f"{SEARCH} --measures smd --seeds 1",
     "simulate": f"{SEARCH} --measures smd --replications 2 --n-jobs 1",
 }
-# What most options act without. A trial that shows no change without it is repeated in full.
+# What most options act without. A trial that shows no change is repeated with less left out, and
+# at last in full. Columns that have their types are read faster than text.
+PARQUET = "--path data.parquet"
 LEAN = {
-    "run": "!--outcome --no-refine",
-    "front": "!--outcome !--at",
-    "frontier": "!--outcome",
-    "score": "!--outcome",
-    "compare": "!--outcome",
-    "simulate": "--no-bias-adjust",
+    "run": [f"{PARQUET} --no-refine !--outcome", f"{PARQUET} --no-refine"],
+    "front": [f"{PARQUET} !--outcome !--at", PARQUET],
+    "frontier": [f"{PARQUET} !--outcome"],
+    "score": [f"{PARQUET} !--outcome"],
+    "compare": [f"{PARQUET} --no-refine !--outcome"],
+    "simulate": [f"{PARQUET} --no-refine --no-bias-adjust !--outcome"],
+    "rebuild": [],
 }
 NO_FRONT_SCORE = Mock(table=pd.DataFrame(), measure="", notes=())
 NO_FILE = "!--path !--treatment !--covariates !--outcome"
@@ -295,17 +302,22 @@ def solving_little(command, is_lean):
             patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
         if is_lean and command == "front":
             patch.setattr(compare, "score", lambda _: NO_FRONT_SCORE)
-        yield
+        yield patch
+
+
+def table_alone(comparison):
+    return Page("", [Section(record={"table": records(comparison.table)})])
 
 
 @cache
-def output_of(command, words, is_lean=False):
+def output_of(command, words, lean=""):
     def without_echoes(found):
         return {key: item for key, item in found.items() if key not in {*ECHOES, "seconds"}}
 
-    # Columns that have their types are read faster than text.
-    lean = f"--path data.parquet {LEAN[command]}" if is_lean else ""
-    with solving_little(command, is_lean):
+    with solving_little(command, bool(lean)) as patch:
+        if lean:  # A change in part of the record is a change in the whole.
+            patch.setattr(sections, "OF_MATCHING", sections.OF_MATCHING[:2])
+            patch.setattr("genmatch_cli.commands.compare.comparison_page", table_alone)
         result = command_with(command, f"{lean} {words}")
     if result.exit_code:
         return result.stderr.splitlines()[-1]
@@ -315,13 +327,13 @@ def output_of(command, words, is_lean=False):
 
 def acts_in_a_lean_run(command, tried, needs):
     flag = tried.split()[0].removeprefix("--").removeprefix("no-")
-    if command not in LEAN or flag == "path" or flag in LEAN[command]:
-        return False
-    changed = output_of(command, f"{needs} {tried}", True)
-    if isinstance(changed, str):
-        return False
-    unchanged = output_of(command, needs, True)
-    return not isinstance(unchanged, str) and changed != unchanged
+    for lean in LEAN[command]:
+        if flag in re.findall(r"--(?:no-)?(\S+)", lean):
+            continue
+        changed = output_of(command, f"{needs} {tried}", lean)
+        if not isinstance(changed, str) and changed != output_of(command, needs, lean):
+            return True
+    return False
 
 
 @pytest.mark.parametrize(
@@ -337,7 +349,8 @@ def test_a_commands_option_acts_or_is_refused(command, flag):
     found = entry(COMMAND_LINE, command, flag)
     if callable(found):
         with solving_little(command, is_lean=True):
-            assert found(partial(command_with, command))
+            lean = "" if flag == "--verbose" else "".join(LEAN[command][:1])
+            assert found(lambda words: command_with(command, f"{lean} {words}"))
         return
     tried, _, needs = found.partition(" | ")
     if acts_in_a_lean_run(command, tried, needs):
@@ -351,6 +364,6 @@ def test_a_commands_option_acts_or_is_refused(command, flag):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_repeats_itself_so_that_any_change_is_an_options(command):
-    for is_lean in {False, command in LEAN}:
-        assert not isinstance(output_of(command, "", is_lean), str)
-        assert output_of(command, "", is_lean) == output_of(command, " ", is_lean)
+    for lean in ["", *LEAN[command]]:
+        assert not isinstance(output_of(command, "", lean), str)
+        assert output_of(command, "", lean) == output_of(command, " ", lean)

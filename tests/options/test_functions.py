@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 import compare
 import frontier
 import genmatch
-from tests.options.shared import PUBLIC, entry, options_of, skip_scores_and_figures
+from tests.options.shared import PUBLIC, entry, options_of
+from tests.shortcuts import skip_figures, skip_scores, spread_in_few_rounds
 
 # Results that the library builds: their fields are findings, not options.
 RESULTS = {
@@ -34,7 +35,9 @@ def tables():
 @pytest.fixture(scope="module", autouse=True)
 def _without_scores_or_figures(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        skip_scores_and_figures(patch, tables().SCORE)
+        skip_scores(patch, tables().SCORE)
+        skip_figures(patch)
+        spread_in_few_rounds(patch)
         patch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e7)
         patch.chdir(tmp_path_factory.mktemp("functions"))
         yield
