@@ -108,8 +108,8 @@ def cohort(n_rows: int = 6_000, seed: int = 0) -> Study:
     return Study(data.assign(treat=treat * 1, y=outcome), list(columns), "y")
 
 
-def claims(n_rows: int = 50_000, seed: int = 1) -> Study:
-    """Ten covariates shaped like insurance claims; 20% treated, and an effect of 1."""
+def claims(n_rows: int = 50_000, seed: int = 1, wide: bool = False, share: float = 0.2) -> Study:
+    """Ten covariates shaped like insurance claims, or sixty. The effect is 1."""
     generator = np.random.default_rng(seed)
     illness = generator.normal(size=n_rows)
 
@@ -131,10 +131,14 @@ def claims(n_rows: int = 50_000, seed: int = 1) -> Study:
         "region": generator.choice(list("nsew"), n_rows, p=[0.65, 0.18, 0.07, 0.1]),
         "plan": generator.choice(["hmo", "ppo", "public"], n_rows, p=[0.3, 0.5, 0.2]),
     }
+    if wide:
+        columns |= {f"code{at}": flag(-1.2 - 0.07 * at, 0.6) for at in range(36)}
+        columns |= {f"count{at}": generator.poisson(skewed(-0.3, 0.4, 0.5)) for at in range(7)}
+        columns |= {f"lab{at}": skewed(2, 0.15, 0.5).round(1) for at in range(7)}
     data = pd.DataFrame(columns)
     risk = 0.03 * data.age + 0.15 * np.log1p(data.cost) + 0.1 * data.visits + 0.4 * data.diabetes
     odds = risk + generator.logistic(size=n_rows)
-    treat = (odds > odds.quantile(0.8)) * 1
+    treat = (odds > odds.quantile(1 - share)) * 1
     outcome = treat + risk + generator.normal(size=n_rows)
     return Study(data.assign(treat=treat, y=outcome), list(columns), "y")
 
