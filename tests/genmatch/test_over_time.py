@@ -8,13 +8,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-import compare
 import frontier
 import genmatch
 from benchmarks.over_time import panel_of, risk_sets_of, staggered, two_causes, waiting
 from genmatch import DataError, Match, OptionError, Sample
 from tests.genmatch_cli.running import as_json, error_of
-from tests.options.shared import skip_scores_and_figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::genmatch.MatchingWarning")
 STORED = Path(__file__).parents[1] / "data" / "over_time"
@@ -312,10 +310,7 @@ def test_a_panel_has_bounds_by_lead_and_keeps_a_varying_score_but_no_varying_clu
         genmatch.event_study(matched, "wage", leads=0, by="demand > 0", bias_adjust=False)
 
 
-def test_the_command_runs_and_rebuilds_both(tmp_path, monkeypatch):
-    skip_scores_and_figures(
-        monkeypatch, compare.score(genmatch.match(Sample(LONG[:200], "union", ["size"])), "ami")
-    )
+def test_the_command_runs_and_rebuilds_both(tmp_path, monkeypatch, no_scores, no_figures):
     monkeypatch.chdir(tmp_path)
     LONG.to_parquet("long.parquet")
     PEOPLE.to_parquet("people.parquet")

@@ -96,7 +96,7 @@ LEAN = {
     "frontier": [f"{PARQUET} !--outcome"],
     "score": [f"{PARQUET} !--outcome"],
     "compare": [f"{PARQUET} --no-refine !--outcome"],
-    "simulate": [f"{PARQUET} --no-refine --no-bias-adjust !--outcome"],
+    "simulate": [f"{PARQUET} --no-bias-adjust"],
     "rebuild": [],
 }
 NO_FRONT_SCORE = Mock(table=pd.DataFrame(), measure="", notes=())
