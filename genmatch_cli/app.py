@@ -1,7 +1,7 @@
 """The typer application. Nothing slow is imported until a command runs."""
 
 from contextlib import nullcontext
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from importlib import import_module
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -11,7 +11,13 @@ import typer
 from genmatch_cli.arguments import Arguments
 from genmatch_cli.invocation import Command, given_in
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# typer's boxed help cuts long flags short, and shows plain ones as if they took a value.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -29,6 +35,16 @@ def main(
     ] = False,
 ) -> None:
     """Genetic matching for causal inference, verified against the exact balance frontier."""
+
+
+def _parameter(field: Field[Any]) -> Parameter:
+    """An option that is off by default has no negative."""
+    settings = dict(field.metadata)
+    flag = settings.pop("flag", f"--{field.name.replace('_', '-')}")
+    flags = [flag] if field.default is False or "flag" in field.metadata else []
+    declare: Any = typer.Argument if settings.pop("is_argument", False) else typer.Option
+    default = declare(... if field.default is MISSING else field.default, *flags, **settings)
+    return Parameter(field.name, Parameter.KEYWORD_ONLY, default=default, annotation=field.type)
 
 
 def _add_command(kind: type[Arguments]) -> None:
@@ -51,14 +67,12 @@ def _add_command(kind: type[Arguments]) -> None:
 
     parameters = [Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     for field in declared:
-        for option in fields(groups[field.name]) if field.name in groups else [field]:
-            default = Parameter.empty if option.default is MISSING else option.default
-            parameters.append(
-                parameters[0].replace(name=option.name, default=default, annotation=option.type)
-            )
+        parameters += map(
+            _parameter, fields(groups[field.name]) if field.name in groups else [field]
+        )
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app.command(name, cls=Command, help=kind.__doc__)(command)
+    app.command(name, cls=Command, help=kind.__doc__, short_help=kind.__doc__)(command)
 
 
 for _kind in Arguments.__subclasses__():

@@ -1,28 +1,13 @@
 """Each command's arguments: groups of options, and options of its own. The docstrings are its help."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from genmatch_cli import options
-from genmatch_cli.options import (
-    Jobs,
-    Names,
-    Seed,
-    common,
-    data,
-    effect,
-    large,
-    matching,
-    measuring,
-    searching,
-)
+from genmatch_cli.options import Names, common, data, effect, large, matching, measuring, searching
 
-Measures = Annotated[Names, searching("The fitnesses to compare; by default all seven.")]
-Verbose = Annotated[bool, common("Print every section, and not only the answer.", "--verbose")]
-Refine = Annotated[bool, searching("Add each search's refined solution.", "--refine")]
+MEASURES = "The fitnesses to compare; by default all seven."
+VERBOSE = "Print every section, and not only the answer."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,45 +31,29 @@ class Run(Arguments):
     levels: options.ArmOptions
     tables: options.TableOptions
     output: options.OutputOptions
-    seed: Seed = 0
-    config: Annotated[
-        Path | None, common("A TOML file of these options, which flags override.")
-    ] = None
-    verbose: Verbose = False
-    score: Annotated[bool, options.output("Check the matching against the frontier.")] = True
-    scheduler: Annotated[str | None, large("With --shortlist: a Dask scheduler's address.")] = None
-    gammas: Annotated[
-        Names, effect("Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets.")
-    ] = None
-    refine: Annotated[
-        bool | None,
-        searching(
-            "Re-choose partners for balance; the default after a search.", "--refine/--no-refine"
-        ),
-    ] = None
-    spread: Annotated[
-        bool | None,
-        searching(
-            "Refine by sharing weight among near matches, or by swaps.", "--spread/--no-spread"
-        ),
-    ] = None
-    max_stretch: Annotated[
-        float | None, searching("The most that refining may multiply pair distance by.")
-    ] = None
+    seed: int = searching(options.SEED, 0)
+    config: Path | None = common("A TOML file of these options, which flags override.")
+    verbose: bool = common(VERBOSE, False)
+    score: bool = options.output("Check the matching against the frontier.", True)
+    scheduler: str | None = large("With --shortlist: a Dask scheduler's address.")
+    gammas: Names = effect(
+        "Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets."
+    )
+    refine: bool | None = searching("Re-choose partners for balance; the default after a search.")
+    spread: bool | None = searching("Refine by sharing weight among near matches, or by swaps.")
+    max_stretch: float | None = searching("The most that refining may multiply pair distance by.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rebuild(Arguments):
     """Make a recorded matching again, without searching."""
 
-    record: Annotated[Path, typer.Argument(help="The run.json of an earlier run.")]
+    record: Path = options.argument("The run.json of an earlier run.", MISSING)
     output: options.OutputOptions
-    path: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="The data, if they have moved.")
-    ] = None
-    verbose: Verbose = False
+    path: Path | None = options.argument("The data, if they have moved.", metavar="FILE")
+    verbose: bool = common(VERBOSE, False)
     # Scripts for 0.2.0 pass it. Terms are no longer run as code, so it does nothing.
-    trust_formula: Annotated[bool, data("", "--trust-formula", hidden=True)] = False
+    trust_formula: bool = data("", False, hidden=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,10 +66,8 @@ class Front(Arguments):
     front_search: options.FrontOptions
     inference: options.EffectOptions
     output: options.OutputOptions
-    seed: Seed = 0
-    at: Annotated[
-        float | None, matching("Also give the best matching of at least this effective size.")
-    ] = None
+    seed: int = searching(options.SEED, 0)
+    at: float | None = matching("Also give the best matching of at least this effective size.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,21 +78,16 @@ class Frontier(Arguments):
     measuring_by: options.MeasureOptions
     inference: options.EffectOptions
     output: options.OutputOptions
-    estimand: Annotated[
-        str | None,
-        measuring("SATT keeps every treated unit; FSATT prunes both groups; ATE weights both."),
-    ] = None
-    sizes: Annotated[Names, measuring("The sizes to solve, separated by commas.")] = None
-    weighted: Annotated[
-        bool, measuring("Choose weights at an effective size, not subsets.", "--weighted")
-    ] = False
-    replace: Annotated[bool, measuring("For pair_distance: whether controls can be reused.")] = True
-    trim: Annotated[bool, measuring("Drop units outside the overlap set first.", "--trim")] = False
-    exact: Annotated[Names, measuring("Columns in whose strata the groups must agree.")] = None
-    at: Annotated[float | None, measuring("Also give the sample of this size.")] = None
-    gamma: Annotated[
-        float | None, effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")
-    ] = None
+    estimand: str | None = measuring(
+        "SATT keeps every treated unit; FSATT prunes both groups; ATE weights both."
+    )
+    sizes: Names = measuring("The sizes to solve, separated by commas.")
+    weighted: bool = measuring("Choose weights at an effective size, not subsets.", False)
+    replace: bool = measuring("For pair_distance: whether controls can be reused.", True)
+    trim: bool = measuring("Drop units outside the overlap set first.", False)
+    exact: Names = measuring("Columns in whose strata the groups must agree.")
+    at: float | None = measuring("Also give the sample of this size.")
+    gamma: float | None = effect("Rosenbaum's bounds at this gamma, along disjoint pairs.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,19 +97,12 @@ class Score(Arguments):
     source: options.DataOptions
     measuring_by: options.MeasureOptions
     output: options.OutputOptions
-    pairs: Annotated[
-        Path | None, matching("A table with columns treated, control and perhaps weight.")
-    ] = None
-    matched: Annotated[
-        Path | None, matching("A table of matched rows with weights, such as MatchIt's.")
-    ] = None
-    weights: Annotated[
-        str | None, matching("The column of matching weights, in FILE or in --matched.")
-    ] = None
-    estimand: Annotated[
-        str | None,
-        matching("ATT, ATC, ATE or ATO. By default ATT, or the one that the weights fit."),
-    ] = None
+    pairs: Path | None = matching("A table with columns treated, control and perhaps weight.")
+    matched: Path | None = matching("A table of matched rows with weights, such as MatchIt's.")
+    weights: str | None = matching("The column of matching weights, in FILE or in --matched.")
+    estimand: str | None = matching(
+        "ATT, ATC, ATE or ATO. By default ATT, or the one that the weights fit."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,15 +113,10 @@ class Compare(Arguments):
     constraints: options.MatchingOptions
     search: options.SearchOptions
     output: options.OutputOptions
-    measures: Measures = None
-    refine: Annotated[
-        bool | None,
-        searching(
-            "Show each search and its refinement, or the search alone.", "--refine/--no-refine"
-        ),
-    ] = None
-    seeds: Annotated[int, searching("How many seeds to search from.")] = 1
-    n_jobs: Jobs = None
+    measures: Names = searching(MEASURES)
+    refine: bool | None = searching("Show each search and its refinement, or the search alone.")
+    seeds: int = searching("How many seeds to search from.", 1)
+    n_jobs: int | None = searching(options.JOBS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,17 +127,15 @@ class Simulate(Arguments):
     constraints: options.MatchingOptions
     search: options.SearchOptions
     output: options.OutputOptions
-    design: Annotated[
-        Names, data("Without a file: multivariate, frolich, or one such as frolich-3-linear.")
-    ] = None
-    n: Annotated[int | None, data("The sample size of those designs.")] = None
-    planted_effect: Annotated[
-        float, data("With a file: the effect to plant in your covariates.", "--effect")
-    ] = 1.0
-    measures: Measures = None
-    refine: Refine = False
-    replications: Annotated[int, searching("Simulated studies per design.")] = 200
-    seed: Seed = 0
-    n_jobs: Jobs = None
-    scheduler: Annotated[str | None, searching("A Dask scheduler's address.")] = None
-    bias_adjust: options.BiasAdjust = None
+    design: Names = data("Without a file: multivariate, frolich, or one such as frolich-3-linear.")
+    n: int | None = data("The sample size of those designs.")
+    planted_effect: float = data(
+        "With a file: the effect to plant in your covariates.", 1.0, flag="--effect"
+    )
+    measures: Names = searching(MEASURES)
+    refine: bool = searching("Add each search's refined solution.", False)
+    replications: int = searching("Simulated studies per design.", 200)
+    seed: int = searching(options.SEED, 0)
+    n_jobs: int | None = searching(options.JOBS)
+    scheduler: str | None = searching("A Dask scheduler's address.")
+    bias_adjust: str | None = effect(options.BIAS_ADJUST)

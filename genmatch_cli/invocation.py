@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
@@ -20,6 +21,16 @@ class Command(TyperCommand):
     @property
     def flags(self) -> set[str]:
         return {flag for option in self.params for flag in (*option.opts, *option.secondary_opts)}
+
+    def format_options(self, ctx: typer.Context, formatter: Any) -> None:  # type: ignore[override]
+        panels: dict[str, list[tuple[str, str]]] = {"Common options": []}
+        for option in self.get_params(ctx):
+            if row := option.get_help_record(ctx):
+                title = getattr(option, "rich_help_panel", None) or "Common options"
+                panels.setdefault(title, []).append(row)
+        for title, rows in panels.items():
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=26)
 
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
         values, _, in_order = self.make_parser(ctx).parse_args(self._named(args))

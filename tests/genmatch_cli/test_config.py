@@ -52,6 +52,14 @@ def test_a_wrong_line_is_refused(study, line, message):
     assert message in error_of("run", "--config", study)
 
 
+def test_the_help_opens_with_the_common_flags_and_shows_each_as_it_is_typed():
+    shown = invoke("run", "--help").stdout
+    common = shown.partition("Common options:")[2].partition("\n\n")[0]
+    assert 10 <= common.count("\n  --") <= 14
+    assert "--no-censor-at-onset" in shown
+    assert "bool" not in shown.lower()
+
+
 def test_the_terminal_has_the_answer_on_one_screen(study):
     terms = "age,educ,re74,re75,black,hisp,married,nodegr"
     wide = (
