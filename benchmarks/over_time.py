@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import optimize, special
 
 import genmatch
-from benchmarks.measuring import Targets, isolated, processor_timed, show
+from benchmarks.measuring import Targets, isolated, processor_timed, show, timed
 
 MATCHINGS = {
     "match": genmatch.match,
@@ -199,15 +199,16 @@ def large_cohort(n_people, name):
 
 def seconds_for(study, size, name):
     processor_timed(study(1000, name))  # It loads the kernels.
-    return processor_timed(study(size, name))[0]
+    on_clock, (seconds, _) = timed(processor_timed, study(size, name))
+    return seconds, on_clock
 
 
 def speed():
     targets = Targets()
     for study, size in ((large_panel, 100_000), (large_cohort, 500_000)):
         for name in WITH_REPLACEMENT:
-            seconds, megabytes = isolated(seconds_for, study, size, name)
-            print(study.__name__, name, seconds, megabytes, flush=True)
+            (seconds, on_clock), megabytes = isolated(seconds_for, study, size, name)
+            print(f"{study.__name__}, {name}: {on_clock:.1f} s on the clock", flush=True)
             targets.at_most(f"{study.__name__}, {name}, CPU seconds", seconds, 30)
             targets.at_most(f"{study.__name__}, {name}, MB", megabytes, 2048)
     targets.show()
