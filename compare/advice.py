@@ -18,6 +18,7 @@ from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
     from compare.scoring import Score
+    from frontier.toolkit import FrontierProblem
 
 RULES = {
     "caliper": "the calipers",
@@ -26,6 +27,8 @@ RULES = {
     "differ": "the rule that pairs differ",
     "at_most": "the tolerance",
     "sample_weights": "the sample weights",
+    "distance": "the limits that your own distance sets",
+    "onset": "the rule that pairs share a risk set",
 }
 ACTIONS = {
     "refined": "Refine this matching (genmatch.refine, or genmatch run --refine), which keeps its "
@@ -70,8 +73,8 @@ def confinement(score: "Score") -> str:
     return f" within the same {'support' if scope.strata is None else 'strata'}"
 
 
-def _rules(score: "Score") -> str:
-    return in_words(dict.fromkeys(RULES.get(name, name) for name in score.problem.pair_rules))
+def rules_of(problem: "FrontierProblem") -> str:
+    return in_words(dict.fromkeys(RULES.get(name, name) for name in problem.pair_rules))
 
 
 def trade_off(score: "Score") -> str:
@@ -79,7 +82,7 @@ def trade_off(score: "Score") -> str:
     near = score.closeness
     distances = [f"{near['matching']:.3g} here", f"{near['best']:.3g} in the best-balanced sample"]
     if score.problem.pair_rules:
-        size = f"Under {_rules(score)}, the size possible at this balance is not known."
+        size = f"Under {rules_of(score.problem)}, the size possible at this balance is not known."
     elif score.larger_size <= score.size:
         size = f"No larger sample{confinement(score)} was found at this balance."
     else:
@@ -124,7 +127,7 @@ def advice(score: "Score") -> str:
         return f"Keep this matching: its imbalance {hidden}, and {no_gain}."
     step = "score it with a longer time limit"
     if problem.pair_rules:
-        step = f"the bound ignores {_rules(score)}; score a matching without, to see the cost"
+        step = f"the bound ignores {rules_of(problem)}; score a matching without, to see the cost"
     return f"Its imbalance {hidden} and {no_gain}, but none is ruled out: {step}."
 
 

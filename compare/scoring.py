@@ -35,7 +35,7 @@ from genmatch import Front, Match, MatchedArms
 from genmatch.toolkit.designs import Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
-from genmatch_core.errors import Advice, MatchingWarning, Option, OptionError
+from genmatch_core.errors import MatchingWarning, OptionError
 from genmatch_core.options import forwards_to, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
@@ -357,7 +357,7 @@ def score(
         Seconds, after which the bracket reached is returned. By default the solvers count their
         work instead, and the score does not depend on the machine.
     bins, distance, metric_weights, covariance
-        As in `frontier.compute`.
+        As in `frontier.compute`. Without them, `pair_distance` takes any that the matching was given.
 
     Returns
     -------
@@ -395,6 +395,11 @@ def score_within(
         raise OptionError(NO_FRONTIER)
     budget = Budget.of(time_limit, work)
     measures, notes = _measures_to_score(matched, measure)
+    own, is_plain = matched.design.origin.supplied, all(one is None for one in options.values())
+    if own and is_plain and measure == "pair_distance":
+        options["distance"] = None if own.given is None else own  # A record does not hold it.
+        which = "your own" if options["distance"] else "the Mahalanobis"
+        notes.append(f"Pairs are measured by {which} distance.")
     scores = []
     for position, one in enumerate(measures):
         share = budget.share(1 / (len(measures) - position))
@@ -497,7 +502,8 @@ def _rules_beyond(problem: FrontierProblem, matched: Match) -> tuple[str, ...]:
     """The matching's constraints that a better sample in the feasible set might break."""
     rules, design = matched.design.options.of_single_pairs, matched.design.origin
     rules = () if problem.family.keeps_pairs else rules
-    rules += ("distance",) * bool(design.supplied)
+    measured_by = getattr(problem.measure, "distance", None)
+    rules += ("distance",) * bool(design.supplied and design.supplied is not measured_by)
     rules += ("onset",) * bool(matched.sample.windows)
     # A sample that is better on the tolerance's own measure is within a single tolerance too.
     is_own = design.frontier_measure == (problem.measure.name, vars(problem.measure))
@@ -520,12 +526,8 @@ def _score(matched: Match, measure: FrontierMeasure, budget: Budget, work: float
         best = matched if budget.is_timed else _refined(matched, problem)
         point = Point(point.lower, family.value(best), best)
         notes += (
-            Advice(
-                "The frontier cannot keep to the matching's ",
-                Advice.joined(map(Option, problem.pair_rules), " and "),
-                ". Its bound still holds, but may be out of reach, and the best sample is only the "
-                "matching or its refinement.",
-            ),
+            f"The frontier cannot keep to {advice.rules_of(problem)}. Its bound still "
+            "holds, but may be out of reach, and the best sample is only the matching or its refinement.",
         )
     if scope.estimand == "ATE" and not form.prunes_focal:
         notes += ("Each group is set against the whole sample, and the worse of the two counts.",)

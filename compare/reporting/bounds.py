@@ -8,8 +8,10 @@ from compare.reporting.blocks import Section, Table, Text, records
 from compare.reporting.effects import for_print, named
 from genmatch import Effect
 from genmatch.toolkit.analysis import STRENGTHS, estimate_effects, explained_away, rosenbaum_bounds
+from genmatch.toolkit.analysis import named as named_outcomes
 from genmatch.toolkit.designs import in_words
 from genmatch.toolkit.presentation import significant
+from genmatch_core.errors import DataError, warn
 from genmatch_core.storage import Json
 
 BOUNDS = ["Least p", "Greatest p", "Least estimate", "Greatest estimate"]
@@ -41,16 +43,27 @@ def hidden_bias(section: Section, analysis: Analysis) -> None:
 def negative_controls(section: Section, analysis: Analysis) -> None:
     if (outcomes := analysis.question.negative_controls) is None:
         return
-    found = estimate_effects(analysis.pooled, outcomes, **analysis.question.shared)
-    section.record["negative_controls"] = records(found.table)
-    table = Table(for_print(found.table, analysis), "Negative controls")
-    section.add(table, *map(Text, found.failures))
-    names = [named(one, analysis) for one in found.effects.values() if one.p_value < 1 - one.level]
+    found = []
+    for name, source in named_outcomes(outcomes).items():
+        try:
+            found.append(
+                estimate_effects(analysis.pooled, {name: source}, **analysis.question.shared)
+            )
+        except DataError as error:
+            # The cause may quote a row, so it stays out of the report.
+            section.concerns.append(f"The negative control {name!r} could not be tested.")
+            warn(error)
+    if not found:
+        return
+    section.record["negative_controls"] = records(table := pd.concat(one.table for one in found))
+    section.add(Table(for_print(table, analysis), "Negative controls"))
+    effects = (effect for one in found for effect in one.effects.values())
+    names = [named(one, analysis) for one in effects if one.p_value < 1 - one.level]
     which = f"for {in_words(names)}, which is a sign of hidden bias" if names else "for none"
     verdict = f"Of the outcomes that treatment cannot affect, the interval excludes 0 {which}."
     section.answer["Hidden bias"] = verdict
     section.methods.append(verdict)
-    section.concerns += [*found.failures, *[verdict] * bool(names)]
+    section.concerns += [verdict] * bool(names)
 
 
 def rosenbaum(section: Section, analysis: Analysis) -> None:

@@ -199,6 +199,8 @@ def survival(section: Section, analysis: Analysis) -> None:
     section.note(
         "The hazard ratio compares the rates of the event over the whole follow-up. The risk is the "
         "share with the event, and the restricted mean is the mean time without it."
+        + " That includes the time after a competing event, even a death."
+        * (question.competing is not None)
     )
     section.methods += [
         prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
@@ -238,6 +240,9 @@ def by_lead(section: Section, analysis: Analysis) -> None:
     if pd.notna(study.pretrend_p):
         placebo = f"A joint test of the placebo leads gave {words.p_in_words(study.pretrend_p)}."
     section.answer["Effect"] = f"{_headline(effects, targets, analysis)} {placebo}"
+    counts = study.table.loc[list(later), ["n_treated", "n_controls"]].itertuples()
+    sizes = [f"{treated:,} with {controls:,} at lead {lead}" for lead, treated, controls in counts]
+    section.answer["Whose effect"] = f"In unit-periods, the leads compare {words.listed(sizes)}."
     caption = "Lead 0 is the first treated period. A lead that was matched on is no evidence."
     plot = Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption)
     section.add(plot, Table(for_print(study.table, analysis)))
@@ -280,11 +285,14 @@ def _pair(effect: Effect, analysis: Analysis) -> str:
 def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> str:
     """`targets` says what each effect is on."""
     treatment = words.treatment_in_words(analysis.sample, with_levels=not analysis.has_arms)
-    shared = f" on {targets[0]}" * (len(set(targets)) == 1)
+    # In a case-control study the onset is the outcome, and the targets are exposures.
+    link = "of" if (is_reversed := effects[0].contrast.startswith("conditional")) else "on"
+    shared = f" {link} {targets[0]}" * (len(set(targets)) == 1)
+    subject = f"{shared} on {treatment}" if is_reversed else f" of {treatment}{shared}"
     results = [
         f"{words.indefinite(effect.contrast)} of "
         f"{words.effect_in_words(effect, 'CI' if position else 'confidence interval [CI]')}"
-        f"{f' on {target}' * (not shared)}{_pair(effect, analysis)}"
+        f"{f' {link} {target}' * (not shared)}{_pair(effect, analysis)}"
         for position, (effect, target) in enumerate(zip(effects, targets, strict=True))
     ]
     verdict = ""
@@ -292,7 +300,7 @@ def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> 
         (low, high), null = effects[0].ci, int(effects[0].is_ratio)
         verdict = "is compatible with no effect" if low <= null <= high else f"excludes {null}"
         verdict = f" That interval {verdict}."
-    return f"The estimated effect of {treatment}{shared} is {words.listed(results)}.{verdict}"
+    return f"The estimated effect{subject} is {words.listed(results)}.{verdict}"
 
 
 def _subject(effect: Effect, analysis: Analysis) -> str:

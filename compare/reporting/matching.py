@@ -115,7 +115,8 @@ def flow(section: Section, analysis: Analysis) -> None:
         section.record |= words.level_facts(matched.sample)
     section.record["flow"] = table
     name, n_lost = words.spelled_out(matched.estimand), matched.n_lost
-    whose = f"The effect is that among all {n_kept:,} {noun}, known as {name}."
+    extent = "up to" if analysis.sample.exact else "all"  # Units leave a panel's later leads.
+    whose = f"The effect is that among {extent} {n_kept:,} {noun}, known as {name}."
     if analysis.groups.design.is_for_overlap:
         whose += " Units count for more, the likelier both treatments were for them."
     if n_lost:
@@ -125,9 +126,15 @@ def flow(section: Section, analysis: Analysis) -> None:
         )
     if analysis.is_imputed and any(one.n_lost for one in analysis.matchings):
         whose += " That is in the first imputation; the others may drop other units."
-    section.answer["Whose effect"] = f"{whose} {target}"
     dropped = f", since {n_lost:,} of the {noun} had been dropped" if n_lost else ""
-    section.methods.append(f"{size}, and the estimand was {name}{dropped}.")
+    method = f"{size}, and the estimand was {name}{dropped}."
+    if analysis.sample.windows and analysis.question.outcomes and analysis.question.event is None:
+        method = whose = (
+            f"The odds ratio compares the exposure of {n_kept:,} cases, here called the treated, with "
+            f"that of controls from their risk sets{dropped}."
+        )
+    section.answer["Whose effect"] = f"{whose} {target}"
+    section.methods.append(method)
     if analysis.is_imputed:
         imputed = (
             f"Each of {len(analysis.matchings)} imputed data sets was matched in the same way. The "

@@ -45,7 +45,8 @@ MEASURES = {
         "that distance takes all covariates together, allowing for their scales and correlations",
     ),
     "pair_distance": Definition(
-        "distance within pairs", "the mean Mahalanobis distance from a unit to its own matches"
+        "distance within pairs",
+        "the mean Mahalanobis distance, or any that was supplied, from a unit to its own matches",
     ),
     "energy": Definition(
         "energy distance", "how far the groups' joint distributions differ, and 0 if they coincide"
@@ -209,9 +210,11 @@ def treatment_in_words(sample: Sample, *, with_levels: bool = True) -> str:
 
 
 def groups_sentence(sample: Sample, verb: str = "are") -> str:
+    treated = f"The treated {verb} those with {shown_name(sample.treatment, sample.labels)}"
+    if sample.windows:
+        return f"{treated}, and the controls those still without it then."
     return (
-        f"The treated {verb} those with {shown_name(sample.treatment, sample.labels)} = "
-        f"{sample.treated_level}, and the controls those with {sample.control_level}."
+        f"{treated} = {sample.treated_level}, and the controls those with {sample.control_level}."
     )
 
 

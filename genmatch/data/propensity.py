@@ -85,9 +85,9 @@ def _classify(model: Classifier, values: Floats, treated: Flags, weights: Floats
 
     if not hasattr(model, "predict_proba"):
         raise OptionError(
-            Option("propensity"),
-            f" must be True, 'logit', a column or a scikit-learn classifier, not {model!r}.",
-        )
+            Option("propensity"), " must be True, 'logit', a scikit-learn classifier, or the name of "
+            f"a column of the data that holds the scores, not a {type(model).__name__}.",
+        )  # fmt: skip
     classifier = seeded_clone(model, 0)
     options = {} if np.ptp(weights) == 0 else {"sample_weight": weights}
     if options and not has_fit_parameter(classifier, "sample_weight"):

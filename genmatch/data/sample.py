@@ -249,7 +249,8 @@ class Sample:
         Parameters
         ----------
         data, unit, time
-            Long data, with a row for each unit in each period from its first to its last.
+            Long data, with a row for each unit in each period from its first to its last. Periods
+            are numbers, dates, ordered categories, or months written as 2020-01.
         treatment
             A column with two levels: whether the unit is treated in that period. It may stop again.
         covariates, balance
@@ -325,11 +326,12 @@ class Sample:
         >>> genmatch.Sample.from_risk_sets(data, covariates=["re74"], onset="trained", exit="age")
         Sample(185 treated, 441 controls; is_treated: True versus False; covariates 're74')
         """
-        rows, cohort = stack_people(own_frame(data), onset, exit, entry, censor_at_onset)
+        missing = options.get("missing", "raise")
+        rows, cohort = stack_people(own_frame(data), onset, exit, entry, censor_at_onset, missing)
         options["require"] = [*as_list(options.get("require")), exit, *as_list(entry)]
         sample = cls._timed(rows, TREATED, covariates, cohort, PERSON, dict(options))
-        if later := {onset, exit} & set(sample.variables):
-            raise DataError(f"{listing(later)} is no covariate: it is unknown at the index date.")
+        cohort.require_known(sample.variables)
+        sample.labels.setdefault(TREATED, f"onset ({sample.labels.get(str(onset), onset)})")
         return sample
 
     @classmethod
@@ -585,7 +587,7 @@ def covariate_items(
     """The columns and terms to match on, and the further ones to balance, each once."""
     if not covariates:
         raise OptionError("Name at least one covariate.")
-    if model not in (None, PROPENSITY) and PROPENSITY in data.columns:
+    if model is not None and score_column(model) != PROPENSITY and PROPENSITY in data.columns:
         raise DataError(
             f"The data have a column {PROPENSITY!r}, the fitted score's name. Rename it."
         )

@@ -7,6 +7,7 @@ as a control for the whole of their untreated time. Two one-sided calipers keep 
 dates within that time.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -14,18 +15,20 @@ import numpy as np
 import pandas as pd
 
 from genmatch.data.cells import number_distinct
-from genmatch.data.columns import as_numbers, first, get_column, require_rows
-from genmatch.data.expressions import column_in
-from genmatch.data.kinds import read_column
+from genmatch.data.columns import as_numbers, first, get_column, is_text, require_rows
+from genmatch.data.expressions import column_in, columns_of
+from genmatch.data.kinds import Variable, read_column
+from genmatch.data.missing import DROP, Policy
 from genmatch.data.treatment import assignment_of
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import Advice, DataError, Option, listing, warn
+from genmatch_core.errors import Advice, DataError, Option, listing, plain, warn
 from genmatch_core.options import require_count, require_flag
 
 HISTORY = "treatment_history"
 # Months and years differ in length, but a step this many times the shortest has skipped a period.
 UNEVEN = 1.5
 BY_LEAD = Advice("A panel's effects need ", Option("leads", python="genmatch.event_study"), ".")
+STOPPED = " Units that stopped treatment still counted as treated, so effects are of starting it."
 TREATED, PERSON = "is_treated", "person_number"
 # The first and last risk sets that a row is in, numbered by date. A treated row is in only its own.
 FIRST, LAST = "first_risk_set", "last_risk_set"
@@ -76,8 +79,11 @@ class Panel(Timing):
             )
 
     def change(self, values: Floats, lead: int) -> Floats:
-        """From the period before each row to a lead. It is NaN for a control that is treated by then."""
-        now, values, n_on = self.places, values[self.order], self.is_on.cumsum()
+        """From the period before each row to a lead. It is NaN for a control that is treated by then.
+
+        `values` follow `order`.
+        """
+        now, n_on = self.places, self.is_on.cumsum()
         then = (now + lead).clip(0, len(values) - 1)
         is_seen = (then == now + lead) & (self.units[then] == self.units[now])
         is_seen &= self.is_on[now] | (n_on[then] <= n_on[now])
@@ -94,7 +100,7 @@ def stack_periods(
     for name, key in keys.items():
         require_rows(key.values, key.unknown, f"Every row needs {name!r}")
     units = number_distinct([keys[unit].values], len(data))
-    order, periods = _in_order(units, keys[time].values, keys[time].numbers(), unit)
+    order, periods = _in_order(units, keys[unit].values, keys[time])
     units, levels = units[order], keys[treatment]
     is_on = assignment_of(levels.values, treated, levels.value_labels)[0][order]
     n_earlier = np.arange(len(units)) - units.searchsorted(units)
@@ -128,26 +134,35 @@ def stack_periods(
         f"{periods.max() + 1:,} periods ({time}), and sizes count unit-periods. A unit that started "
         "treatment was compared only with units that stayed untreated in that period and had its "
         f"treatment history over the {lags} before, from which the covariates came."
+        + STOPPED * bool((~is_on & ~is_open).any())
         + f" We left out {is_early.sum():,} starts with a shorter history." * bool(is_early.any()),
         analysis=BY_LEAD,
     )  # fmt: skip
     return with_columns(data.drop(columns=varying).iloc[panel.origins], columns), panel
 
 
-def _in_order(units: Ints, times: pd.Series, numbers: Floats, unit: Hashable) -> tuple[Ints, Ints]:
+def _in_order(units: Ints, names: pd.Series, time: Variable) -> tuple[Ints, Ints]:
     """The rows by unit and period, and their periods, counted from 0. Gaps are refused."""
-    distinct, periods = np.unique(numbers, return_inverse=True)
+    if is_text(times := time.values):
+        months = pd.to_datetime(times, format="%Y-%m", errors="coerce")
+        time = time if months.hasnans else Variable.of(months)
+    distinct, periods = np.unique(time.numbers(), return_inverse=True)
     steps = np.diff(distinct)
     is_after_gap = np.append(False, steps > UNEVEN * steps.min(initial=np.inf))[periods]
     order = np.lexsort([periods, units])
     moves = np.where(np.diff(units[order], prepend=-1), 1, np.diff(periods[order], prepend=0))
     for wrong, fault, way_out in (
-        (moves == 0, f"A {unit!r} has a period twice", "Keep one row for each."),
-        (moves > 1, f"A {unit!r} skips a period", "Add the missing rows, or leave such units out."),
-        (is_after_gap[order], "Every unit skips a period", "If that is meant, number the periods."),
+        (moves == 0, "has a period twice", "Keep one row for each."),
+        (moves > 1, "skips a period", "Add the missing rows, or leave such units out."),
+        (
+            is_after_gap[order],
+            "skips a period, as all do,",
+            "If that is meant, number the periods.",
+        ),
     ):
         if wrong.any():
-            raise DataError(f"{fault} where {first(times.iloc[order], wrong)}. {way_out}")
+            unit = f"The {names.name!r} {plain(names.iloc[order[wrong.argmax()]])!r}"
+            raise DataError(f"{unit} {fault} where {first(times.iloc[order], wrong)}. {way_out}")
     return order, periods[order]
 
 
@@ -162,22 +177,34 @@ def _varies(column: pd.Series, n_earlier: Ints) -> bool:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cohort(Timing):
     """By row of the sample's data: the `onsets`, and the `ends` of follow-up, which for a control
-    may be censored. Times that were dates or durations are `in_days`."""
+    may be censored. Times that were dates or durations are `in_days`. The `future` columns tell
+    what happened after an index date."""
 
     onsets: Floats
     ends: Floats
     is_censored: Flags
     in_days: bool
+    future: set[Hashable]
+
+    def require_known(self, names: Iterable[Hashable]) -> None:
+        if later := [name for name in names if name in self.future]:
+            raise DataError(
+                f"Risk sets cannot be matched on {listing(later)}, which is unknown at the index date "
+                "and would choose controls by their future. Remove it from the covariates and rules."
+            )
 
 
 def stack_people(
-    data: pd.DataFrame, onset: Hashable, exit: Hashable, entry: Hashable, censor_at_onset: bool
-) -> tuple[pd.DataFrame, Cohort]:
+    data: pd.DataFrame, onset: Hashable, exit: Hashable, entry: Hashable, censor_at_onset: bool,
+    missing: Policy,
+) -> tuple[pd.DataFrame, Cohort]:  # fmt: skip
     """The treated people's rows by date, and then those of everybody who is in any risk set."""
     require_flag("censor_at_onset", censor_at_onset)
     columns = [column_in(data, name) for name in (onset, exit, entry) if name is not None]
     if not columns[0].count():
         raise DataError(f"Nobody has a time in {onset!r}, so nobody is treated.")
+    for column in columns[1:] if missing == "raise" else ():
+        require_rows(column, column.isna(), f"Every person needs {column.name!r}", " ", DROP, ".")
     if len(kinds := {one.dtype.kind if one.dtype.kind in "Mm" else "" for one in columns}) > 1:
         raise DataError(f"{onset!r} and the other times must be all numbers, dates or durations.")
     for column in columns if kinds == {""} else ():
@@ -212,12 +239,17 @@ def stack_people(
         FIRST: np.append(own, firsts[controls]) + 1,
         LAST: np.append(own, lasts[controls]) + 1,
     }
+    # A column that two of the times use is their origin, as in "began - born" and "left - born".
+    used = Counter(name for time in (onset, exit, entry) for name in {*columns_of(data, time)})
+    own_columns = (
+        name for time in (onset, exit) for name in columns_of(data, time) if used[name] == 1
+    )
     later = "were censored then" if censor_at_onset else "stayed controls"
     cohort = Cohort(
         source=data, origins=origins, windows={FIRST: (-np.inf, 0), LAST: (0, np.inf)},
         options={"onset": onset, "exit": exit, "entry": entry, "censor_at_onset": censor_at_onset},
         onsets=onsets[origins], ends=np.where(is_censored, onsets[origins] - early, exits[origins]),
-        is_censored=is_censored, in_days=kinds != {""},
+        is_censored=is_censored, in_days=kinds != {""}, future={onset, exit, LAST, *own_columns},
         description=f"Of {len(data):,} people, each of the {len(treated):,} with an onset ({onset}) was "
         "compared only with people who were at risk and without an onset at that time, which was the "
         f"index date of them all. In any follow-up from that date, controls with a later onset {later}.",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from genmatch.data.named import score_of
 from genmatch.data.own_weights import pair_factors
 from genmatch.data.redundancy import CONSTANT
 from genmatch.data.sample import Sample
+from genmatch.data.timing import Cohort
 from genmatch.distance.constraints import Constraints
 from genmatch.distance.options import MatchOptions
 from genmatch.distance.space import Space
@@ -43,7 +44,7 @@ class Problem:
         table: Floats | None = None,
     ) -> None:
         self.on_score, self.table = on_score, table
-        self.sample, self.options = sample, _by_date(options) if sample.windows else options
+        self.sample, self.options = sample, _by_date(sample, options) if sample.windows else options
         self.constraints = Constraints(sample, options)
         values = sample.distance.values
         others = [sample.treated, *keep_apart, *self.constraints.distinguishing_columns()]
@@ -117,16 +118,19 @@ class Problem:
         return np.argsort(seekers if self.options.order == "data" else self.ranks[seekers])
 
 
-def _by_date(options: MatchOptions) -> MatchOptions:
+def _by_date(sample: Sample, options: MatchOptions) -> MatchOptions:
     """Risk sets choose in the order of their rows, which is by date.
 
     A later set that chose first would take the controls who live long.
     """
+    cast(Cohort, sample.timing).require_known(options.columns)
     has_rounds = not options.replace and options.fewest_matches < options.n_matches
     if options.estimand != "ATT" or options.order not in ("closest", "data") or has_rounds:
         raise OptionError(
-            "In risk sets the treated take their matches in order of date, which rules out any other ",
-            Option("estimand"), " or ", Option("order"), ", and rounds under ", Option("min_matches"), ".",
+            "In risk sets the treated take their nearest matches in order of date, which rules out "
+            "optimal matching. Use ", Option("design", "nearest", python="genmatch.match"),
+            ", with no other ", Option("estimand"), " or ", Option("order"), ", and no rounds under ",
+            Option("min_matches"), ".",
         )  # fmt: skip
     return options if options.replace else replace(options, order="data")
 

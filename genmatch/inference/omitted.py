@@ -47,7 +47,8 @@ class Sensitivity:
     e_value, e_value_interval
         The risk ratio by which it must be tied to both to do the same.
     scale, shares
-        √(σ² E α²); and what each measured covariate explains, beside the others.
+        √(σ² E α²); and the shares that a hidden covariate would explain, were it as strong as each
+        measured one. For a partial R² that is R² / (1 − R²), and at most 1.
     table
         Rosenbaum's bounds, or None. By `gamma`: the least and greatest p-value of no effect and,
         for pairs whose outcome is not binary, Hodges-Lehmann estimate of a constant effect.
@@ -148,10 +149,12 @@ def explained_away(found: Sensitivity, subject: str, shown: Callable[[Hashable],
     needs = f"be tied to both treatment and outcome by a risk ratio of {found.e_value:.2f} (the E-value)"
     if found.shares is not None:
         name, strongest = next(found.benchmarks.iterrows())
+        erases = strongest["estimate_lower"] <= 0 <= strongest["estimate_upper"]
         needs = (
             f"explain {found.robustness_value:.1%} of the remaining variation in both treatment and "
-            f"outcome, where the strongest measured one, {shown(name)}, explains "
-            f"{strongest['treatment_share']:.1%} and {strongest['outcome_share']:.1%}"
+            f"outcome; a hidden one as strong as {shown(name)}, the strongest measured, would explain "
+            f"{strongest['treatment_share']:.1%} of the treatment's and {strongest['outcome_share']:.1%} "
+            f"of the outcome's, which {'could' if erases else 'could not'} erase the effect"
         )
     low, high = found.effect.ci
     already = ", whose interval already includes no effect" * (low <= found.effect.is_ratio <= high)

@@ -22,7 +22,8 @@ from genmatch.inference.outcome import in_range
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.column import Column
 from genmatch.presentation.drawing import BLUE, GREY, axes, literal
-from genmatch_core.arrays import Floats
+from genmatch.results.design import in_words
+from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_count, strict
 from genmatch_core.progress import showing
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 SHOWN = ["estimate", "se", "low", "high", "p_value", "restart_sd"]
 # By default there are this many leads before the lags, and this many from the start on.
 N_PLACEBOS, N_LATER = 2, 4
+# Columns whose ranks correlate this closely are one quantity on two scales, but for rounding.
+SAME_RANKS, MOST_RANKED = 0.9999, 50_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -43,8 +46,8 @@ class EventStudy:
     ----------
     outcome, table
         By `lead`: `estimate`, `se`, `low`, `high` and `p_value`; the `n_treated` and `n_controls`
-        that are compared (in the first of any imputations); and `matched_on`, which marks a
-        difference that is no evidence.
+        that are compared, which count unit-periods (in the first of any imputations); and
+        `matched_on`, which marks a difference that is no evidence.
     pretrend_p
         The p-value that all placebo leads that were not matched on are 0; NaN if there are none.
     effects, bounds
@@ -103,7 +106,8 @@ def event_study(
     """Compare the change in an outcome since the last period before treatment, by lead.
 
     At each lead, the controls that have started treatment by then leave, as do units that are not
-    observed then. Errors are clustered by unit.
+    observed then. Units that stop treatment stay, so effects are those of starting it.
+    Errors are clustered by unit.
 
     Parameters
     ----------
@@ -160,11 +164,20 @@ def event_study(
     subgroups = analyse(datasets, readers, by, options) if listed(by) else None
     table = overall.table.filter(SHOWN).rename(free).reindex(shown).rename_axis("lead")
     table = table.assign(n_treated=0, n_controls=0, matched_on=table.index.isin(first.matched_on))
+    stopped = []
     for lead in shown:
         part = datasets[0].observed(~np.isnan(changes := first.at(lead)))
         table.loc[lead, ["n_controls", "n_treated"]] = part.sizes
         if lead in first.matched_on and part.sizes.all():
             table.loc[lead, "estimate"] = np.diff(weighted_means(part.shares, changes))[0]
+        if lead > 0 and (n_off := np.sum(first.is_off(lead) & (part.target > 0))):
+            stopped.append(f"{n_off:,} of {part.n_target:,} at lead {lead}")
+    concerns = [*overall.concerns, *(subgroups or overall).concerns]
+    if stopped:
+        concerns.append(
+            f"Some of the treated have stopped treatment: {in_words(stopped)}. The effects are those "
+            "of starting it, and may understate those of staying on it."
+        )
     return EventStudy(
         outcome=first.name,
         table=table,
@@ -172,7 +185,7 @@ def event_study(
         effects=effects,
         bounds=bounds,
         subgroups=subgroups,
-        concerns=tuple(dict.fromkeys((*overall.concerns, *(subgroups or overall).concerns))),
+        concerns=tuple(dict.fromkeys(concerns)),
     )
 
 
@@ -186,15 +199,26 @@ class Changes:
         self.panel = panel = cast(Panel, groups.sample.timing)
         if groups.sample.treatment in (used := columns_of(panel.source, outcome)):
             raise DataError(f"The outcome {self.name!r} uses the treatment. Name another column.")
-        self.values = in_range(as_numbers(column_in(panel.source, outcome)), self.name)
+        values = in_range(as_numbers(column_in(panel.source, outcome)), self.name)
+        self.values, step = values[panel.order], len(values) // MOST_RANKED + 1
         # Where lags of the outcome were balanced, so were the changes between them.
-        copies = [name for name in panel.lagged if np.array_equal(self.values, panel.source[name])]
+        lagged = panel.source[list(panel.lagged)].iloc[::step].select_dtypes(["number", "bool"])
+        copies = [name for name, one in lagged.items() if _ranks_agree(one, values[::step])]
         self.matched_on = range(-panel.lags if panel.lagged.keys() & {*used, *copies} else -1, 0)
 
     def at(self, lead: int) -> Floats:
         return self.panel.change(self.values, lead)[self.groups.sample.rows]
 
+    def is_off(self, lead: int) -> Flags:
+        """Whether a unit is untreated at a lead, as it was before its start."""
+        return np.equal(self.panel.change(1.0 * self.panel.is_on, lead)[self.groups.sample.rows], 0)
+
     @property
     def usual_leads(self) -> list[int]:
         leads = range(-self.panel.lags - N_PLACEBOS, N_LATER)
         return [lead for lead in leads if not np.isnan(self.at(lead)[self.groups.target > 0]).all()]
+
+
+def _ranks_agree(column: pd.Series, values: Floats) -> bool:
+    both = pd.DataFrame({0: column.to_numpy(float, na_value=np.nan), 1: values})
+    return bool(abs(both.corr("spearman").to_numpy()[0, 1]) > SAME_RANKS)

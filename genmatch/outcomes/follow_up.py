@@ -30,7 +30,7 @@ from genmatch.inference.subgroups import Subgroups
 from genmatch.outcomes.censoring import Censoring
 from genmatch.outcomes.hazards import RiskSets, cox, mantel_haenszel
 from genmatch_core.arrays import Flags, Floats
-from genmatch_core.errors import DataError, Option
+from genmatch_core.errors import Advice, DataError, Option
 
 FEW_AT_RISK = 10
 # By default the horizon leaves each group this share of its weight at risk.
@@ -140,6 +140,12 @@ class FollowUp:
         return not len(weights) or effective_size(weights) < FEW_EVENTS
 
     def concerns(self, groups: MatchedGroups, horizon: float) -> Iterator[str]:
+        if isinstance(groups.sample.timing, Cohort) and not self.adjusts:
+            yield Advice(
+                "Without bias adjustment, estimates in risk sets are biased by any imbalance, and by "
+                "censoring at onset that follows the covariates. Leave out ",
+                Option("bias_adjust", False), ".",
+            )  # fmt: skip
         for code, shares in enumerate(groups.shares):
             noun = groups.noun(code)
             if self.has_few_events(shares, horizon):

@@ -58,7 +58,7 @@ def test_no_subset_breaks_a_caliper():
     assert score.upper < score.value
     for pairs in (score.best.pairs, score.larger.pairs):
         assert np.abs(X[pairs["treated"], 0] - X[pairs["control"], 0]).max() <= 0.2
-    assert "cannot keep to the matching's raw_caliper" in repr(score)
+    assert "cannot keep to the calipers" in repr(score)
     with pytest.raises(genmatch.OptionError, match="would break"):
         score.curve([50]).match_at(50)
 

@@ -11,6 +11,7 @@ import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from scipy import stats
 
+import compare
 import genmatch
 from genmatch.inference.estimator import Estimator
 from tests.genmatch_cli.running import as_json, invoke
@@ -144,6 +145,26 @@ def test_strata_with_several_of_both_groups_have_no_rosenbaum_bounds():
     assert np.isnan(genmatch.sensitivity(matched, "y").critical_gamma)
     with pytest.raises(genmatch.DataError, match="one treated unit or one control"):
         genmatch.sensitivity(matched, "y", gammas=[2])
+
+
+@pytest.mark.parametrize(("effect", "verdict"), [(0, "could erase"), (50, "could not erase")])
+def test_the_sentence_says_what_a_hidden_covariate_like_the_strongest_would_do(effect, verdict):
+    data = DATA.eval(f"y = u + 9 * x0 + {effect} * t")
+    bias = genmatch.sensitivity(genmatch.match(genmatch.Sample(data, "t", ["x0", "x1"])), "y")
+    share = bias.benchmarks.loc["x0", "treatment_share"]
+    assert (
+        f"as strong as x0, the strongest measured, would explain {share:.1%} of the treatment's "
+        f"and 100.0% of the outcome's, which {verdict}"
+    ) in repr(bias)
+
+
+@pytest.mark.parametrize("controls", [["x0"], ["absent", "u"]], ids=str)
+def test_an_unusable_negative_control_is_only_a_concern(controls, tmp_path, no_scores, no_figures):
+    path = compare.report(
+        genmatch.match(SAMPLE), tmp_path / "report.html", negative_controls=controls
+    )
+    assert "could not be tested" in (page := path.read_text("utf-8"))
+    assert ("Of the outcomes that treatment cannot affect" in page) == ("u" in controls)
 
 
 def test_the_command_reports_hidden_bias_and_negative_controls(tmp_path, monkeypatch):

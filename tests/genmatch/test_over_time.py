@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import compare
 import frontier
 import genmatch
 from benchmarks.over_time import panel_of, risk_sets_of, staggered, two_causes, waiting
@@ -151,9 +152,13 @@ def test_a_panel_holds_only_what_came_before():
 @pytest.mark.parametrize(
     ("make", "data", "message"),
     [
-        (panel_of, pd.concat([LONG, LONG.loc[[13]].rename({13: "again"})]), "twice.*row 'again'"),
-        (panel_of, LONG.drop(13), "'firm' skips a period.*row 14 holds 4"),
-        (panel_of, LONG.query("year != 5"), "Every unit skips.*row 6 holds 6"),
+        (
+            panel_of,
+            pd.concat([LONG, LONG.loc[[13]].rename({13: "again"})]),
+            "'firm' 1 .*twice.*'again'",
+        ),
+        (panel_of, LONG.drop(13), "'firm' 1 skips a period.*row 14 holds 4"),
+        (panel_of, LONG.query("year != 5"), "as all do.*row 6 holds 6"),
         (panel_of, LONG.assign(union=LONG["union"].mask(LONG.index == 7)), "'union'.*row 7"),
         (panel_of, LONG.assign(union=LONG["firm"] % 2), "No unit starts"),
         (
@@ -162,7 +167,7 @@ def test_a_panel_holds_only_what_came_before():
             "after.*row 5",
         ),
         (risk_sets_of, PEOPLE.assign(left_at=pd.Timestamp("2020")), "all numbers, dates or"),
-        (risk_sets_of, PEOPLE.assign(left_at=PEOPLE["left_at"].mask(PEOPLE.index == 5)), "missing"),
+        (risk_sets_of, PEOPLE.assign(left_at=PEOPLE["left_at"].mask(PEOPLE.index == 5)), "row 5"),
     ],
 )
 def test_bad_input_is_refused_by_row(make, data, message):
@@ -308,6 +313,72 @@ def test_a_panel_has_bounds_by_lead_and_keeps_a_varying_score_but_no_varying_clu
         Sample.from_panel(long, **keys, cluster="demand")
     with pytest.raises(DataError, match="'demand' varies within units"):
         genmatch.event_study(matched, "wage", leads=0, by="demand > 0", bias_adjust=False)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [{"caliper": {"left_at": 1}}, {"raw_caliper": {"last_risk_set": 9}}, {"exact": "left_at"}],
+    ids=str,
+)
+def test_risk_sets_refuse_a_rule_on_the_exit(rule):
+    data = PEOPLE.assign(born=PEOPLE.index % 2)
+    times = {"onset": "treated_at - born", "exit": "left_at - born"}
+    sample = Sample.from_risk_sets(data, covariates=["born"], **times)
+    with pytest.raises(DataError, match="unknown at the index date"):
+        genmatch.match(sample, **rule)
+
+
+def test_months_written_as_text_are_periods():
+    months = LONG.assign(
+        year=LONG["year"].map(lambda at: f"{2020 + (at + 8) // 12}-{(at + 8) % 12 + 1:02}")
+    )
+    assert panel_of(months).ids.equals(panel_of(LONG).ids)
+    with pytest.raises(DataError, match="as all do, where row 5 holds '2021-02'"):
+        panel_of(months.query("year != '2021-01'"))
+
+
+def test_a_stored_transform_of_a_covariate_was_matched_on():
+    matched = genmatch.match(panel_of(LONG.eval("level = exp(wage / 4)\nother = wage + demand")))
+    for outcome, expected in {"level": True, "other": False}.items():
+        study = genmatch.event_study(matched, outcome, leads=[-2, 0], bias_adjust=False)
+        assert study.table.loc[-2, "matched_on"] == expected
+        assert not any("stopped" in text for text in study.concerns)
+
+
+def report_of(matched, path, **options):
+    return compare.report(matched, path / "report.html", bias_adjust=False, **options).read_text(
+        "utf-8"
+    )
+
+
+def test_a_panels_report_counts_by_lead_and_says_that_treatment_stops(
+    tmp_path, no_scores, no_figures
+):
+    once = LONG.assign(union=1 * (LONG.groupby("firm")["union"].cumsum() == 1))
+    matched = genmatch.match(panel_of(once))
+    table = genmatch.event_study(matched, "wage", leads=2, bias_adjust=False).table
+    n_treated, n_controls = table.loc[2, "n_treated"], table.loc[2, "n_controls"]
+    page = report_of(matched, tmp_path, outcome="wage", leads=2)
+    assert f"among up to {matched.n_treated} treated" in page
+    assert f"{n_treated} with {n_controls} at lead 2" in page
+    assert f"have stopped treatment: {n_treated} of {n_treated} at lead 2" in page
+    assert "so effects are of starting it" in page
+
+
+def test_reports_on_risk_sets_name_the_onset_as_cause_or_as_outcome(
+    tmp_path, no_scores, no_figures
+):
+    matched = genmatch.match(
+        risk_sets_of(PEOPLE.eval("exposed = marker > age\nother = ~died & (sex > 0)"))
+    )
+    cases = report_of(matched, tmp_path, outcome="exposed", contrast="odds_ratio")
+    assert "effect of exposed on onset (treated_at)" in cases
+    assert "effect on the treated" not in cases
+    lives = report_of(matched, tmp_path, event="died", competing="other")
+    assert "effect of onset (treated_at) on the rate" in lives
+    assert "estimates in risk sets are biased" in lives
+    assert "includes the time after a competing event" in lives
+    assert "is_treated" not in cases + lives
 
 
 def test_the_command_runs_and_rebuilds_both(tmp_path, monkeypatch, no_scores, no_figures):

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
+import compare
 import frontier
 import genmatch
 from genmatch.distance.problem import tie_ranks
@@ -208,3 +209,21 @@ def test_the_command_reads_a_table_and_rebuilds_without_it(tmp_path):
     table.astype(object).mask(table == table.min(axis=None), "near").to_csv(path)
     assert "holds 'near'" in error_of(*run)
     assert as_json("rebuild", tmp_path / "one/run.json")["matching"]["n_treated"] == len(table) - 1
+
+
+@pytest.mark.parametrize("form", [pd.Series, np.array])
+def test_scores_that_are_no_column_are_refused_with_the_way_out(form):
+    data = genmatch.datasets.lalonde()
+    with pytest.raises(genmatch.OptionError, match="name of a column of the data"):
+        genmatch.Sample(data, "treat", ["age"], propensity=form(data["age"] / 100))
+
+
+def test_pairs_are_scored_by_the_distance_that_made_them():
+    sample = genmatch.Sample(genmatch.datasets.lalonde()[170:200], "treat", ["age", "educ"])
+    rows = sample.data
+    table = abs(rows["re78"].to_numpy()[:15, None] - rows["re78"].to_numpy()[15:])
+    matched = genmatch.match(sample, distance=lambda *_: table)
+    score = compare.score(matched, "pair_distance")
+    assert score.exact
+    assert score.value == pytest.approx(table.min(axis=1).mean())
+    assert compare.score(matched, "pair_distance", distance="mahalanobis").value < 9
