@@ -14,6 +14,7 @@ from fitness.toolkit import Unstored
 from frontier.toolkit import StandardisedDifferences
 from genmatch import Match, refine
 from genmatch.toolkit.designs import POOR_SMD, in_words
+from genmatch.toolkit.presentation import rounding
 from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
@@ -79,8 +80,8 @@ def rules_of(problem: "FrontierProblem") -> str:
 
 def trade_off(score: "Score") -> str:
     """The size that is possible at this balance, and what either direction costs in closeness."""
-    near = score.closeness
-    distances = [f"{near['matching']:.3g} here", f"{near['best']:.3g} in the best-balanced sample"]
+    near = score.closeness.map(rounding([score.closeness.max()]))
+    distances = [f"{near['matching']} here", f"{near['best']} in the best-balanced sample"]
     if score.problem.pair_rules:
         size = f"Under {rules_of(score.problem)}, the size possible at this balance is not known."
     elif score.larger_size <= score.size:
@@ -91,7 +92,7 @@ def trade_off(score: "Score") -> str:
             f"(size efficiency {score.size_efficiency:.0%}), for an interval "
             f"{score.interval_ratio:.2f} times as long."
         )
-        distances.append(f"{near['larger']:.3g} in the larger one")
+        distances.append(f"{near['larger']} in the larger one")
     return f"{size} The mean distance to the other group is {in_words(distances)}."
 
 

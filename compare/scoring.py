@@ -33,6 +33,7 @@ from frontier.toolkit import (
 )
 from genmatch import Front, Match, MatchedArms
 from genmatch.toolkit.designs import Matched, as_match
+from genmatch.toolkit.presentation import for_notebook
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, OptionError
@@ -53,6 +54,7 @@ N_SOLVED = 8
 # Closeness is exact up to this many rows, and beyond that rests on about this many matches.
 MOST_MEASURED, N_MEASURED = 50_000, 5_000
 AROUND = np.array([1.5, 2, 3, 5])
+SHOWN = ["value", "lower", "upper", "gap", "verified", "size"]
 NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
 
@@ -303,6 +305,13 @@ class Score:
         'ami'
         """
         return plot_score(self, ax, beside or {}, time_limit)
+
+    def _repr_html_(self) -> str:
+        rows = {
+            one.measure: [getattr(one, fact) for fact in SHOWN] for one in (self, *self.related)
+        }
+        said = "\n".join([self.advice, f"Size is the {self.size_definition}.", *self.notes])
+        return for_notebook(said, pd.DataFrame.from_dict(rows, "index", columns=SHOWN))
 
     def __repr__(self) -> str:
         brackets = (one._bracket() for one in (self, *self.related))

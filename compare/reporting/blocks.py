@@ -49,7 +49,7 @@ class Plot:
     height: float
     caption: str
     title: str = ""
-    instead: Table | None = None
+    instead: Table | Text | None = None
     kind = "plot"
 
 

@@ -10,12 +10,17 @@ from genmatch import Effect
 from genmatch.toolkit.analysis import STRENGTHS, estimate_effects, explained_away, rosenbaum_bounds
 from genmatch.toolkit.analysis import named as named_outcomes
 from genmatch.toolkit.designs import in_words
-from genmatch.toolkit.presentation import significant
+from genmatch.toolkit.presentation import rounding, tables
 from genmatch_core.errors import DataError, warn
 from genmatch_core.storage import Json
 
 BOUNDS = ["Least p", "Greatest p", "Least estimate", "Greatest estimate"]
-HEADINGS = ["Robustness value", "For the interval", "E-value", "For its interval"]
+HEADINGS = {
+    "Robustness value": "{:.1%}",
+    "For the interval": "{:.1%}",
+    "E-value": "{:.2f}",
+    "For its interval": "{:.2f}",
+}
 
 
 def hidden_bias(section: Section, analysis: Analysis) -> None:
@@ -28,8 +33,10 @@ def hidden_bias(section: Section, analysis: Analysis) -> None:
     sentence = explained_away(first, subject, lambda name: words.shown_name(name, labels))
     section.answer["Hidden bias"] = sentence
     section.methods.append(sentence)
-    shown = table.set_axis(HEADINGS, axis=1).dropna(axis=1, how="all")
-    shown = shown.map(significant, na_action="ignore").fillna("")
+    shown = pd.DataFrame({
+        heading: table[name].map(form.format, na_action="ignore")
+        for name, (heading, form) in zip(STRENGTHS, HEADINGS.items(), strict=True)
+    }).dropna(axis=1, how="all").fillna("").rename_axis("Outcome")  # fmt: skip
     section.add(Table(shown, "Hidden bias", in_terminal=len(found) > 1))
     if first.shares is not None:
         section.record["benchmarks"] = records(first.benchmarks)
@@ -73,7 +80,8 @@ def rosenbaum(section: Section, analysis: Analysis) -> None:
     bounds = rosenbaum_bounds(analysis.pooled, question.outcome, question.gammas)
     section.files["sensitivity.csv"] = table = bounds["table"]
     section.record["sensitivity"] = {**bounds, "table": records(table)}
-    shown = table.map(significant).assign(**table.filter(like="p_").map(words.p_in_print))
+    shown = table.map(rounding(table.filter(like="estimate").to_numpy().ravel()))
+    shown = shown.assign(**table.filter(like="p_").map(tables.p_in_print))
     verdict = _verdict(bounds, analysis.effects)
     test = f"{bounds['alternative']} {bounds['test']} test"
     shown = shown.set_axis(BOUNDS[: shown.shape[1]], axis=1).rename("{:g}".format)

@@ -11,7 +11,7 @@ from compare.reporting.blocks import Page, Plot, Section, Table, Text, records
 from compare.reporting.effects import NO_OUTCOME
 from genmatch import Match
 from genmatch.toolkit.designs import FOCAL_NOUNS, POOR_SMD, covariates_in_words, in_words
-from genmatch.toolkit.presentation import significant
+from genmatch.toolkit.presentation import rounding
 from genmatch_core.errors import Advice
 
 SOLUTIONS = (
@@ -75,7 +75,9 @@ def _design(comparison: Comparison, matched: Match) -> Section:
 def _ranking(comparison: Comparison, _: Match) -> Section:
     ranking = comparison.ranking
     shown = {
-        "Expected error": ranking["expected_error"].map(significant),
+        "Expected error": ranking["expected_error"].map(
+            rounding([ranking["expected_error"].min()])
+        ),
         "Worst standing": ranking["standing"].map("{:.0%}".format),
         "On": ranking["worst_on"],
     }
@@ -147,18 +149,21 @@ def _frontier(comparison: Comparison, matched: Match) -> Section:
             "Each matching beside the frontier. Lower is better balanced, and further left is larger.",
         ))  # fmt: skip
     gaps = comparison.table.pivot_table("gap", "solution", "measure", "median", sort=False)
-    shown = gaps.map(words.decimal).rename(columns=words.measure_name).rename_axis("Solution")
+    shown = gaps.apply(lambda column: column.map(rounding([column.max()]), na_action="ignore"))
+    shown = shown.rename(columns=words.measure_name).rename_axis("Solution")
     section.add(Table(shown, "The gap to the best sample found"))
     return section
 
 
 def _effects(comparison: Comparison, matched: Match) -> Section:
     if comparison.outcome is None:
-        return Section("Effects", [Text(NO_OUTCOME)], answer={"Effect": NO_OUTCOME})
+        return Section(answer={"Effect": NO_OUTCOME})
     runs, outcome = _runs(comparison), words.shown_name(comparison.outcome, matched.sample.labels)
     n_clear = ((runs["ci_lower"] > 0) | (runs["ci_upper"] < 0)).sum()
     headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
     shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
+    low, high, se = runs["estimate"].min(), runs["estimate"].max(), runs["se"].median()
+    number = rounding((low - 2 * se, high + 2 * se))
     return Section(
         "Effects",
         [
@@ -167,14 +172,13 @@ def _effects(comparison: Comparison, matched: Match) -> Section:
                 0.9 + 0.3 * len(comparison.summary),
                 "Where the intervals agree, the conclusion does not depend on the measure.",
             ),
-            Table(shown.map(significant, na_action="ignore").rename_axis("Solution")),
+            Table(shown.map(number, na_action="ignore").rename_axis("Solution")),
         ],
         answer={
             "Effect": f"Over {len(runs)} matchings, the estimated effect of "
             f"{words.treatment_in_words(matched.sample)} on {outcome} runs from "
-            f"{words.interval(*runs['estimate'].agg(['min', 'max']))}, beside a typical standard "
-            f"error of {significant(runs['se'].median())}, and {n_clear} of their 95% confidence "
-            "intervals exclude 0."
+            f"{number(low)} to {number(high)}, beside a typical standard error of {number(se)}, "
+            f"and {n_clear} of their 95% confidence intervals exclude 0."
         },
         methods=[
             f"We estimated the effect on {outcome} after each matching.",

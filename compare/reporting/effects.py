@@ -16,19 +16,21 @@ from genmatch import ArmEffects, Effect, Match
 from genmatch.toolkit.analysis import (
     Estimates,
     Findings,
+    effect_row,
     estimate_effects,
     estimate_one,
     sensitivities,
     split_effect,
 )
 from genmatch.toolkit.designs import in_words
-from genmatch.toolkit.presentation import significant, tables
+from genmatch.toolkit.presentation import rounding, significant, tables
 from genmatch_core.errors import MatchingError
 from genmatch_core.options import grouped
 from genmatch_core.storage import Json
 
 NO_OUTCOME = "No outcome was named, so no effect is estimated; name one once the design is settled."
 NOT_ESTIMATED = "The effect on {} was not estimated, so these results are incomplete."
+TARGETS = {"population": "In the population", "sample": "In this sample"}
 SURVIVAL_EFFECTS = ("hazard_ratio", "risk_difference", "rmst_difference")
 DETAILS = ["treated", "control", "arm_mean", "versus_mean", "estimand", "contrast"]
 DETAILS += ["n_treated", "n_controls", "matched_on"]
@@ -49,8 +51,7 @@ def effect_facts(result: Effect | ArmEffects) -> Json:
 def outcomes(section: Section, analysis: Analysis) -> None:
     question, effects = analysis.question, analysis.effects
     if not question.outcomes and question.event is None:
-        section.answer["Effect"] = NO_OUTCOME
-        section.add(Text(NO_OUTCOME))
+        section.title, section.answer["Effect"] = "", NO_OUTCOME
     if not question.outcomes or analysis.sample.exact:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format(_names(question.outcomes, analysis))
@@ -74,56 +75,58 @@ def outcomes(section: Section, analysis: Analysis) -> None:
         else:
             _of_two_groups(section, analysis, result, found.further[question.outcome])
     effects += found.effects.values()
-    targets = [_names([one.outcome], analysis) for one in effects]
+    targets = [(_names([one.outcome], analysis), _pair(one, analysis)) for one in effects]
     section.answer["Effect"] = _headline(effects, targets, analysis)
     if failed := [name for name in question.outcomes if name not in found.results]:
         section.answer["Effect"] += f" {NOT_ESTIMATED.format(_names(failed, analysis))}"
     section.methods[:0] = _methods(effects, analysis, *_result_sentences(effects, analysis))
 
 
-def _further(analysis: Analysis, _: Hashable, findings: Findings) -> tuple[float, float] | None:
-    """Keep an outcome's bounds on hidden bias, and give any interval for the sample."""
+def _further(analysis: Analysis, _: Hashable, findings: Findings) -> list[Effect]:
+    """Keep an outcome's bounds on hidden bias, and give any effect for the other target."""
     analysis.bounds.update({named(one.effect, analysis): one for one in sensitivities(findings)})
-    error, is_shown = findings.effects[0].error, analysis.question.outcome is not None
-    is_shown &= not analysis.has_arms and (error.kind, error.target) == ("influence", "population")
-    return findings.varied(target="sample").effects[0].ci if is_shown else None
+    error = findings.effects[0].error
+    if analysis.question.outcome is None or analysis.has_arms or error.kind != "influence":
+        return []
+    return findings.varied(target="population" if error.target == "sample" else "sample").effects
 
 
 def _of_two_groups(
-    section: Section, analysis: Analysis, effect: Effect, sample_ci: tuple[float, float] | None
+    section: Section, analysis: Analysis, effect: Effect, others: list[Effect]
 ) -> None:
-    section.record["effect"] = effect_facts(effect)
-    sentences = [
-        *_result_sentences([effect], analysis, "is"),
-        f"The standard error{' of its logarithm' * effect.is_ratio} is {significant(effect.se)}.",
-    ]
-    if sample_ci:
-        section.record["effect"]["sample_ci"] = low, high = sample_ci
+    section.record["effect"] = effect_facts(effect) | {
+        f"{one.error.target}_ci": one.ci for one in others
+    }
+    rows = {TARGETS[one.error.target]: effect_row(one) for one in (effect, *others)}
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis(effect.contrast.capitalize())
+    number, of_log = tables.roundings(table)[0], " of its logarithm" * effect.is_ratio
+    shown = tables.of_estimates(table, effect.level)
+    shown.insert(1, f"Standard error{of_log}", table["se"].map(number, na_action="ignore"))
+    section.add(Table(shown))
+    sentences = []
+    if pd.notna(effect.treated_mean):
+        means = effect.treated_mean, effect.control_mean
         sentences.append(
-            "That interval is for the effect in the population from which these units came; for the "
-            f"effect on these very units, it is {significant(low)} to {significant(high)}."
+            "The mean outcome is {} with treatment, and {} without.".format(
+                *map(rounding(means), means)
+            )
+        )
+    if effect.bias_adjusted and not prose.needed_no_model([effect], analysis):
+        linear = f", and {number(effect.linear)} with a linear model" * effect.has_linear
+        sentences.append(
+            "A model of the outcome corrects for the differences that matching left; the estimate "
+            f"is {number(effect.unadjusted)} with no model{linear}."
         )
     if len(effect.restarts) > 1:
         luck = (
             f"Over {len(effect.restarts)} restarts of the search, the estimate ran from "
-            f"{significant(min(effect.restarts))} to {significant(max(effect.restarts))}, with an SD"
-            f"{' of its logarithm' * effect.is_ratio} of {significant(effect.restart_sd)}."
+            f"{number(min(effect.restarts))} to {number(max(effect.restarts))}, with an SD{of_log} "
+            f"of {number(effect.restart_sd)}."
         )
         sentences.append(luck)
         section.methods.append(luck)
         section.brief.append(Text(luck, "Restarts"))
-    if pd.notna(effect.treated_mean):
-        sentences.append(
-            f"The mean outcome is {significant(effect.treated_mean)} with treatment, and "
-            f"{significant(effect.control_mean)} without."
-        )
-    if effect.bias_adjusted and not prose.needed_no_model([effect], analysis):
-        linear = f", and {significant(effect.linear)} with a linear model" * effect.has_linear
-        sentences.append(
-            "A model of the outcome corrects for the differences that matching left; the estimate "
-            f"is {significant(effect.unadjusted)} with no model{linear}."
-        )
-    section.add(Text(" ".join([*sentences, *prose.error_sentences([effect], {})])))
+    section.add(Text(" ".join(sentences)))
     matched = analysis.pooled
     if isinstance(matched, Match) and matched.composition()["left"].notna().any():
         # The dropped units' outcomes may not allow it.
@@ -140,10 +143,14 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
         "means.csv": result.means,
         "covariance.csv": result.covariance.set_axis(names, axis=1),
     }
-    means = result.means.map(significant).set_axis(["Mean", "Standard error"], axis=1)
-    section.add(Table(for_print(result.table, analysis)), Text(result.description))
-    section.add(Table(means.rename_axis("Arm"), "The target's mean under each arm"))
+    means = result.means.map(rounding([result.means["estimate"].abs().max()]), na_action="ignore")
+    means = means.set_axis(["Mean", "Standard error"], axis=1).rename_axis("Arm")
     verdict = words.p_in_words(result.joint_test["p_value"])
+    section.add(
+        Table(for_print(result.table, analysis), result.contrast.capitalize()),
+        Table(means, "The target's mean under each arm"),
+        Text(f"A test that all arms are equal gives {verdict}."),
+    )
     section.methods.append(f"A Wald test that all arms have the same mean gave {verdict}.")
 
 
@@ -183,7 +190,9 @@ def survival(section: Section, analysis: Analysis) -> None:
     found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
     for one in found.values() if analysis.has_arms else [found]:
         analysis.bounds[target + _pair(one.effect, analysis)] = one
-    section.answer["Effect"] = _headline(ratios, [target] * len(ratios), analysis)
+    section.answer["Effect"] = _headline(
+        ratios, [(target, _pair(one, analysis)) for one in ratios], analysis
+    )
     horizon = f"{lives.horizon:,g} ({words.shown_name(lives.time, labels)})"
     is_adjusted = ratios[0].bias_adjusted
     section.add(
@@ -235,7 +244,7 @@ def by_lead(section: Section, analysis: Analysis) -> None:
     section.concerns += study.concerns
     analysis.bounds.update({f"{target} at lead {at}": one for at, one in study.bounds.items()})
     later = {lead: one for lead, one in study.effects.items() if lead >= 0} or study.effects
-    effects, targets = list(later.values()), [f"{target} at lead {lead}" for lead in later]
+    effects, targets = list(later.values()), [(target, f" at lead {lead}") for lead in later]
     placebo = "No placebo lead could be tested."
     if pd.notna(study.pretrend_p):
         placebo = f"A joint test of the placebo leads gave {words.p_in_words(study.pretrend_p)}."
@@ -282,19 +291,22 @@ def _pair(effect: Effect, analysis: Analysis) -> str:
     return f" for {effect.arm} versus {effect.versus}" if analysis.has_arms else ""
 
 
-def _headline(effects: list[Effect], targets: list[str], analysis: Analysis) -> str:
-    """`targets` says what each effect is on."""
+def _headline(effects: list[Effect], targets: list[tuple[str, str]], analysis: Analysis) -> str:
+    """`targets` says what each effect is on, and for which arms or lead."""
     treatment = words.treatment_in_words(analysis.sample, with_levels=not analysis.has_arms)
     # In a case-control study the onset is the outcome, and the targets are exposures.
     link = "of" if (is_reversed := effects[0].contrast.startswith("conditional")) else "on"
-    shared = f" {link} {targets[0]}" * (len(set(targets)) == 1)
+    shared = f" {link} {targets[0][0]}" * (len(dict(targets)) == 1)
     subject = f"{shared} on {treatment}" if is_reversed else f" of {treatment}{shared}"
+    subject += " in this sample" * (effects[0].error.target == "sample")
+    sizes = words.effects_in_words(effects, "confidence interval [CI]")
     results = [
-        f"{words.indefinite(effect.contrast)} of "
-        f"{words.effect_in_words(effect, 'CI' if position else 'confidence interval [CI]')}"
-        f"{f' {link} {target}' * (not shared)}{_pair(effect, analysis)}"
-        for position, (effect, target) in enumerate(zip(effects, targets, strict=True))
+        f"{size}{f' {link} {target}' * (not shared)}{which}"
+        for size, (target, which) in zip(sizes, targets, strict=True)
     ]
+    for position, effect in enumerate(effects):
+        if position == 0 or effect.contrast != effects[position - 1].contrast:
+            results[position] = f"{words.indefinite(effect.contrast)} of {results[position]}"
     verdict = ""
     if len(effects) == 1 and pd.notna(effects[0].se):
         (low, high), null = effects[0].ci, int(effects[0].is_ratio)
@@ -307,10 +319,12 @@ def _subject(effect: Effect, analysis: Analysis) -> str:
     return f"The {effect.contrast} for {_names([effect.outcome], analysis)}"
 
 
-def _result_sentences(effects: list[Effect], analysis: Analysis, verb: str = "was") -> list[str]:
-    sizes = (words.effect_in_words(one) + _pair(one, analysis) for one in effects)
-    results = grouped(zip((_subject(one, analysis) for one in effects), sizes, strict=True))
-    return [f"{subject} {verb} {in_words(sizes)}." for subject, sizes in results.items()]
+def _result_sentences(effects: list[Effect], analysis: Analysis) -> list[str]:
+    results = grouped(
+        (_subject(effect, analysis), size + _pair(effect, analysis))
+        for effect, size in zip(effects, words.effects_in_words(effects), strict=True)
+    )
+    return [f"{subject} was {in_words(sizes)}." for subject, sizes in results.items()]
 
 
 def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = "") -> Iterator[str]:
@@ -319,12 +333,15 @@ def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = ""
         yield "Each contrast was also estimated within subgroups, with a Wald test of their equality."
         return
     p_values = estimates.table.dropna(subset="estimate")["p_difference"]
-    rows = zip(estimates.effects, estimates.effects.values(), p_values, strict=True)
+    effects = list(estimates.effects.values())
+    rows = zip(estimates.effects, words.effects_in_words(effects), p_values, strict=True)
     for (_, by), alike in grouped(((row[0].outcome, row[0].by), row) for row in rows).items():
-        _, first, p_value = alike[0]
+        first, p_value = estimates.effects[alike[0][0]], alike[0][2]
         if only in ("", first.contrast):
-            where = f"where {_names([by], analysis)} was"
-            sizes = (f"{words.effect_in_words(of)} {where} {key.subgroup}" for key, of, _ in alike)
+            sizes = (
+                f"{size} where {_names([by], analysis)} was {key.subgroup}"
+                for key, size, _ in alike
+            )
             test = f"; a Wald test of their equality gave {words.p_in_words(p_value)}"
             yield f"{_subject(first, analysis)} was {in_words(sizes)}{test if alike[1:] else ''}."
 
@@ -354,30 +371,28 @@ def _subgroup_tables(
 def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
     """Estimates as a paper shows them. A row that has none is blank."""
 
-    def written(form: Callable[..., str], *names: str) -> list[str]:
-        rows = table[list(names)].to_numpy(float)
-        return ["" if np.isnan(row[0]) else form(*row) for row in rows]
+    def written(form: Callable[[float], str], name: str) -> list[str]:
+        return list(table[name].map(form, na_action="ignore").fillna(""))
 
-    interval = f"{100 * analysis.question.settings.level:g}% interval"
-    columns = {
-        "Estimate": written(significant, "estimate"),
-        interval: written(words.interval, "low", "high"),
-        "p": written(words.p_in_print, "p_value"),
-    }
+    columns = tables.of_estimates(table, analysis.question.settings.level).to_dict("list")
     if "restart_sd" in table:
         columns["SD over restarts"] = written(significant, "restart_sd")
     if "n" in table:
         columns["Units compared"] = written("{:,.0f}".format, "n")
     if "difference" in table:
         columns["Largest SMD"] = written(tables.number, "largest_smd")
-        columns["Against the first"] = written(
-            lambda gap, low, high: f"{significant(gap)} ({words.interval(low, high)})",
-            "difference", "difference_low", "difference_high",
-        )  # fmt: skip
-        columns["p, all equal"] = written(words.p_in_print, "p_difference")
+        gaps = table[["difference", "difference_low", "difference_high"]].to_numpy(float)
+        columns["Against the first"] = [
+            "" if np.isnan(gap[0]) else "{} ({} to {})".format(*map(number, gap))
+            for number, gap in zip(tables.roundings(table), gaps, strict=True)
+        ]
+        columns["p, all equal"] = written(tables.p_in_print, "p_difference")
     else:
         for name in table.columns.intersection(DETAILS):
-            columns[name.replace("_", " ").capitalize()] = list(table[name].map(tables.number))
+            values = table[name].map(
+                {True: "yes", False: ""} if name == "matched_on" else tables.number
+            )
+            columns[name.replace("_", " ").capitalize()] = list(values)
     shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
     if analysis.has_arms:
         labels = labels.iloc[:, :-2].assign(Arms=labels.iloc[:, -2] + " vs " + labels.iloc[:, -1])
@@ -385,4 +400,4 @@ def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         labels["subgroup"] = labels.pop("by") + " = " + labels["subgroup"]
     shown.index = labels.set_index(list(labels)).index
     shown.attrs["nested"] = True
-    return shown
+    return shown.rename_axis(index={name: name.capitalize() for name in (*tables.SCALES, "lead")})

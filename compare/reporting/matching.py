@@ -38,14 +38,13 @@ def design(section: Section, analysis: Analysis) -> None:
         *([sample.timing.description] if sample.timing else []),
         *prose.data_sentences(sample),
         _groups_sentence(analysis),
-        *prose.by_arm({arm: one.design.describe(one) for arm, one in matches.items()}),
+        *prose.sentences_by_arm({arm: one.design.describe(one) for arm, one in matches.items()}),
         *searched,
         *prose.balanced_too(sample),
     ]
     section.references += [work for one in matches.values() for work in one.design.references]
     if isinstance(analysis.matched, Match):
         section.appendix += _weights(analysis.matched, searches.get(None))
-    section.appendix += map(Text, searched)
 
 
 def _groups_sentence(analysis: Analysis) -> str:
@@ -86,6 +85,7 @@ def _weights(matched: Match, search: SearchResult | None) -> Iterator[Plot]:
             2.6,
             "The least imbalance found so far, for each way of scaling the covariates that was tried.",
             "Convergence",
+            Text(prose.search_sentence(search)),
         )
 
 
@@ -142,7 +142,7 @@ def flow(section: Section, analysis: Analysis) -> None:
         )
         section.methods.append(imputed)
         section.add(Text(imputed))
-    section.add(Table(table), *map(Text, matched.notices))
+    section.add(Table(table.map("{:,.0f}".format)), *map(Text, matched.notices))
     section.note(f"{meaning} {words.EFFECTIVE_SIZE}")
     if isinstance(matched, Match) and (composition := matched.composition())["left"].notna().any():
         shown = composition.loc[least_balanced(composition["smd"])]

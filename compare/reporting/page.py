@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from compare.analysis import TIMES, Analysis, Question
@@ -170,4 +171,6 @@ def _plain_ticks(ax: "Axes") -> None:
             axis.set_major_locator(AutoLocator() if high < 5 * low else LogLocator(subs=steps))
         if axis.get_scale() != "linear":
             axis.set_minor_locator(NullLocator())
-            axis.set_major_formatter(lambda value, _: words.decimal(value, 0))
+            axis.set_major_formatter(
+                lambda value, _: np.format_float_positional(value, 3, fractional=False, trim="-")
+            )

@@ -1,6 +1,8 @@
 """The sentences that sections share in a methods paragraph, with the works that it cites."""
 
-from collections.abc import Collection, Hashable, Mapping
+import re
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from itertools import zip_longest
 from math import isclose, isfinite
 
 import numpy as np
@@ -82,6 +84,14 @@ def by_arm(texts: Mapping[Hashable, str], arms: Collection[Hashable] = ()) -> li
         text if len(levels) == len(arms or texts) else Advice(f"For {in_words(levels)}: ", text)
         for text, levels in grouped((text, arm) for arm, text in texts.items()).items()
     ]
+
+
+def sentences_by_arm(texts: Mapping[Hashable, str]) -> Iterator[str]:
+    """The same, sentence by sentence, so that what the arms have in common is said once."""
+    for sentences in zip_longest(*(re.split(r"(?<=\.) (?=[A-Z])", one) for one in texts.values())):
+        yield from by_arm(
+            {arm: one for arm, one in zip(texts, sentences, strict=True) if one}, texts
+        )
 
 
 def credited_aim(measure: Fitness) -> str:

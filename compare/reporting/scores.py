@@ -1,6 +1,7 @@
 """The sections that judge a matching against the frontier, and against simpler matchings."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from compare import advice
 from compare.analysis import Analysis
 from compare.methods import BASELINES, baseline, first_loss
 from compare.reporting import figures, prose, words
-from compare.reporting.blocks import Plot, Section, Table, Text
+from compare.reporting.blocks import Block, Plot, Section, Table, Text
 from compare.scoring import NO_FRONTIER, Score
 from fitness import KS, SMD, Matchings
 from fitness.toolkit import Unstored, aim_of
@@ -19,6 +20,12 @@ from genmatch_core.errors import Advice, DataError
 from genmatch_core.storage import Json
 
 NOT_SCORED = "The matching was not scored, so these results are incomplete."
+CLOSENESS = (
+    "Size efficiency is this size over the largest found at this balance. The distance to the other "
+    "group is the Mahalanobis distance from each match to the nearest unit that it could stand for; "
+    "the smaller it is, the less an estimate depends on a model."
+)
+OTHER_GAPS = "Gaps are to be expected here, since each measure has a best sample of its own."
 NUMBERS = ("value", "lower", "upper", "exact", "size")
 FACTS = ("measure", *NUMBERS, "verified", "gap", "size_definition", "notes")
 
@@ -44,17 +51,17 @@ def frontier(section: Section, analysis: Analysis) -> None:
     section.answer["Frontier"], section.record["scores"] = NOT_SCORED, []
     if analysis.groups.design.is_for_overlap:
         section.answer["Frontier"] = NO_FRONTIER
-        return section.add(Text(NO_FRONTIER))
-    if analysis.is_hurried or not analysis.is_scored:
-        section.add(Text(f"{NOT_SCORED} `genmatch rebuild` on its record does the rest."))
         return
-    scores = analysis.scores
+    if analysis.is_hurried or not analysis.is_scored:
+        section.answer["Frontier"] += " `genmatch rebuild` on its record does the rest."
+        return
+    section.title, scores = "Against the frontier", analysis.scores
     advised = {arm: each[0].advice for arm, each in scores.items()}
     arm = max(scores, key=lambda arm: _error_to_shed(scores[arm][0]))
-    shown, worst = {arm: words.scores_table(each) for arm, each in scores.items()}, scores[arm][0]
+    worst, *others = scores[arm]
     lines = [
         standing(worst),
-        advised[arm],
+        advised.pop(arm),
         *["That is in the first imputation."] * analysis.is_imputed,
     ]
     section.note(words.FRONTIER)
@@ -67,7 +74,10 @@ def frontier(section: Section, analysis: Analysis) -> None:
         section.record["scores"] = [
             {"arm": arm, **score_facts(each[0])} for arm, each in scores.items()
         ]
-        section.add(Table(pd.concat(shown, names=["Arm"])))
+        shown = {arm: words.scores_table(each) for arm, each in scores.items()}
+        section.add(
+            Table(pd.concat(shown, names=["Arm"])), *map(Text, prose.by_arm(advised, scores))
+        )
     else:
         section.record["scores"] = [
             score_facts(one, with_verdict=one is worst) for one in scores[None]
@@ -79,28 +89,32 @@ def frontier(section: Section, analysis: Analysis) -> None:
                 "The frontier near the matching, and the steps that led there. Lower is better "
                 "balanced, on a square-root scale, and further left is larger.",
             ),
-            Table(pd.concat([*_before_refining(section, analysis, worst), shown[None]])),
-            *map(Text, (*worst.notes, advice.trade_off(worst))),
+            Table(
+                pd.concat(
+                    [*_before_refining(section, analysis, worst), words.scores_table([worst])]
+                )
+            ),
+            *map(Text, worst.notes),
         )
+        section.appendix += _in_detail(worst, others)
     section.answer["Frontier"] = Advice.joined(lines)
-    section.add(*map(Text, prose.by_arm(advised)))
     section.note(
-        *words.score_definitions(scores[arm]),
-        "A gap on any measure but the first is to be expected, since each has a best sample of its "
-        "own.",
+        *words.score_definitions(scores[arm] if analysis.has_arms else [worst]),
         words.EXPECTED_ERROR,
     )
-    if not analysis.has_arms:
-        section.note(
-            "Size efficiency is this size over the largest found at this balance. The distance to "
-            "the other group is the Mahalanobis distance from each match to the nearest unit that "
-            "it could stand for; the smaller it is, the less an estimate depends on a model."
-        )
     section.methods += [
         "We checked the matching against the balance-sample size frontier (after King, Lucas and "
         "Nielsen 2017).",
-        *prose.by_arm({arm: _score_sentence(each[0]) for arm, each in scores.items()}),
+        *prose.by_arm({arm: _score_sentence(worst)}, scores),
     ]
+
+
+def _in_detail(score: Score, others: list[Score]) -> Iterator[Block]:
+    yield Text(advice.trade_off(score), "A larger or better-balanced sample")
+    yield Text(CLOSENESS, kind="note")
+    if others:
+        yield Table(words.scores_table(others), "The frontiers of other measures")
+        yield Text(" ".join([OTHER_GAPS, *words.score_definitions(others)]), kind="note")
 
 
 def _before_refining(section: Section, analysis: Analysis, score: Score) -> list[pd.DataFrame]:
@@ -169,8 +183,8 @@ def baselines(section: Section, analysis: Analysis) -> None:
                 title: loss(Matchings.from_weights(one.unit_weights, covariates.treated))[0, 0]
                 for title, loss in losses.items()
             },
-            "effective treated": round(one.effective_sizes[0]),
-            "effective controls": round(one.effective_sizes[1]),
+            "effective treated": f"{one.effective_sizes[0]:,.0f}",
+            "effective controls": f"{one.effective_sizes[1]:,.0f}",
             "dropped": one.n_lost,
         }
         for name, one in beside.items()

@@ -24,7 +24,7 @@ OF_MATCHING = (
     Step("make Table 1", balance.table_one, "Table 1", ("table_one",)),
     Step("check the balance", balance.balance, "Balance", ("balance", "pooled_balance")),
     Step("check the overlap", balance.overlap, keys=("overlap",)),
-    Step("score the matching", scores.frontier, "Against the frontier"),
+    Step("score the matching", scores.frontier),
     Step("compare with the baselines", scores.baselines),
 )
 OF_OUTCOMES = (

@@ -1,6 +1,6 @@
 """The library's terms and numbers, as a reader who has not met them needs them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from compare.scoring import Score
 from genmatch import Effect, Sample
 from genmatch.toolkit.data import labelled
 from genmatch.toolkit.designs import in_words
-from genmatch.toolkit.presentation import significant
+from genmatch.toolkit.presentation import rounding, tables
+from genmatch_core.options import grouped
 
 MOST_LISTED = 4
 
@@ -122,17 +123,17 @@ def definitions(labels: Iterable[str]) -> list[str]:
     return ["The {} is {}.".format(*MEASURES[name]) for name in names if name in MEASURES]
 
 
-def decimal(value: float, scale: float = 1.0) -> str:
-    """Three figures without an exponent. Under a millionth of the scale is a solver's rounding."""
-    if abs(value) >= 100:
-        return f"{value:,.0f}"
-    value = value if abs(value) >= 1e-6 * scale else 0.0
-    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
-
-
 def smd_in_words(value: float) -> str:
-    """With the figures that a score has, so that one number never reads as two."""
-    return "under 0.001" if 1e-6 <= value < 0.001 else decimal(value)
+    return _to_places(value, 3)
+
+
+def _to_places(value: float, decimals: int, scale: float = 1.0) -> str:
+    """Under a millionth of the scale is a solver's rounding."""
+    if value < 1e-6 * scale:
+        return "0"
+    if round(value, decimals) == 0:
+        return f"under {tables.fixed(10**-decimals, decimals)}"
+    return tables.fixed(value, decimals)
 
 
 def value_of(score: Score) -> str:
@@ -144,8 +145,14 @@ def best_of(score: Score) -> str:
 
 
 def _span(score: Score, low: float, high: float) -> str:
-    ends = (decimal(end, score.problem.family.scale) for end in (low, high))
-    return " to ".join(dict.fromkeys(ends))
+    """A score's numbers share their decimals, and have none that nobody would act on."""
+    family = score.problem.family
+    decimals = tables.places(family.negligible or 1e-4 * family.scale, 1)
+    if not family.negligible:
+        decimals = min(decimals, tables.places(score.value, 3))
+    if round(high, decimals) in (0, round(low, decimals)):
+        return _to_places(high, decimals, family.scale)
+    return f"{tables.fixed(low, decimals)} to {tables.fixed(high, decimals)}"
 
 
 def scores_table(scores: Iterable[Score]) -> pd.DataFrame:
@@ -172,14 +179,16 @@ def score_definitions(scores: Iterable[Score]) -> Iterator[str]:
             yield f"For the {measure_name(one.measure)}, size is the {one.size_definition}."
 
 
-def interval(low: float, high: float) -> str:
-    return f"{significant(low)} to {significant(high)}"
-
-
-def effect_in_words(effect: Effect, name: str = "CI") -> str:
-    if np.isnan(effect.ci[0]):
-        return f"{significant(effect.estimate)} (too few units for a confidence interval)"
-    return f"{significant(effect.estimate)} ({100 * effect.level:g}% {name} {interval(*effect.ci)})"
+def effects_in_words(effects: Sequence[Effect], first_name: str = "CI") -> Iterator[str]:
+    """Each with its interval. Those of one outcome and contrast have the same decimals."""
+    alike = grouped(((one.outcome, one.contrast), (one.estimate, *one.ci)) for one in effects)
+    for position, effect in enumerate(effects):
+        shown = rounding(*alike[effect.outcome, effect.contrast])
+        name = f"{100 * effect.level:g}% {'CI' if position else first_name}"
+        interval = f"{name} {' to '.join(map(shown, effect.ci))}"
+        if np.isnan(effect.ci[0]):
+            interval = "too few units for a confidence interval"
+        yield f"{shown(effect.estimate)} ({interval})"
 
 
 def listed(results: list[str]) -> str:
@@ -236,7 +245,3 @@ def indefinite(contrast: str) -> str:
 
 def p_in_words(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
-def p_in_print(p_value: float) -> str:
-    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

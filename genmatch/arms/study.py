@@ -31,6 +31,7 @@ from genmatch.results.design import Design
 from genmatch.results.match import Match, as_match, counted
 from genmatch_core.arrays import Flags, Ints
 from genmatch_core.errors import (
+    ConcernWarning,
     DataError,
     MatchingWarning,
     Option,
@@ -263,7 +264,7 @@ class Arms:
         matches = {level: result.match for level, result in searches.items()}
         matched = self._settled(matches, withdrawn, searches)
         for concern in matched.concerns:
-            warn(concern)
+            warn(concern, category=ConcernWarning)
         return matched
 
     def _in(self, level: Hashable) -> Flags:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genmatch.presentation.tables import for_notebook, of_estimates, rounding
 from genmatch.results.design import Inference
 
 Method = Literal[Inference, "subsampling"]
@@ -152,24 +153,30 @@ class Effect:
             return float(self.difference == 0)
         return float(2 * special.stdtr(self.df, -abs(self.difference / self.se)))
 
+    def _repr_html_(self) -> str:
+        table = of_estimates(pd.DataFrame([effect_row(self)], [self.contrast]), self.level)
+        details = repr(self).split("\n", 2)[2]  # The table has the first two lines.
+        return for_notebook(f"{self.estimand} on {self.outcome}; {details}", table)
+
     def __repr__(self) -> str:
-        low, high = self.ci
-        scale = " of the log" if self.is_ratio else ""
+        shown, scale = rounding((self.estimate, *self.ci)), " of the log" if self.is_ratio else ""
         freedom = f", on {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else ""
         lines = [
-            f"{self.estimand} on {self.outcome}, {self.contrast}: {self.estimate:.6g}",
+            f"{self.estimand} on {self.outcome}, {self.contrast}: {shown(self.estimate)}",
+            f"{100 * self.level:g}% interval {' to '.join(map(shown, self.ci))}{freedom}",
             f"treated level {self.arm}, against {self.versus}",
             f"standard error{scale} {self.se:.4g} ({self.method})",
-            f"{100 * self.level:g}% interval {low:.6g} to {high:.6g}{freedom}",
         ]
         if len(self.restarts) > 1:
-            lines.insert(3, f"SD{scale} over {len(self.restarts)} restarts {self.restart_sd:.4g}")
+            lines.append(f"SD{scale} over {len(self.restarts)} restarts {self.restart_sd:.4g}")
         if np.isfinite(self.treated_mean):
-            means = f"{self.treated_mean:.6g}, and without {self.control_mean:.6g}"
-            lines.append(f"mean with treatment {means}")
+            means = self.treated_mean, self.control_mean
+            lines.append(
+                "mean with treatment " + ", and without ".join(map(rounding(means), means))
+            )
         if self.bias_adjusted:
-            plain = f"without bias adjustment {self.unadjusted:.6g}"
-            linear = f"; with the linear one {self.linear:.6g}" if self.has_linear else ""
+            plain = f"without bias adjustment {shown(self.unadjusted)}"
+            linear = f"; with the linear one {shown(self.linear)}" if self.has_linear else ""
             lines.append(f"{self.adjustment} adjustment; {plain}{linear}")
         return "\n".join([*lines, *self.concerns])
 
@@ -226,6 +233,10 @@ class ArmEffects:
             f"Test that all arms are equal: F({test['df']:.0f}, {test['df_denominator']:.0f}) = "
             f"{test['statistic']:.3g}, p = {test['p_value']:.3g}."
         )
+
+    def _repr_html_(self) -> str:
+        text = "\n".join([self.description, *self.concerns])
+        return for_notebook(text, of_estimates(self.table, self.level))
 
     def __repr__(self) -> str:
         return "\n".join([self.table.to_string(), self.description, *self.concerns])

@@ -18,7 +18,7 @@ from genmatch.inference.effect import Effect
 from genmatch.inference.estimator import Estimator
 from genmatch.inference.findings import Findings
 from genmatch.inference.outcome import Link
-from genmatch.presentation import drawing
+from genmatch.presentation import drawing, tables
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError
 from genmatch_core.options import strict
@@ -135,6 +135,11 @@ class Sensitivity:
         ax.legend(title="As strong as", loc="upper right", framealpha=1)
         ax.set(xlabel="Share of the treatment explained", ylabel="Share of the outcome explained")
         return ax
+
+    def _repr_html_(self) -> str:
+        strengths = pd.DataFrame([vars(self)], [self.effect.outcome], STRENGTHS).dropna(axis=1)
+        bounds = [] if self.table is None else [self.table]
+        return tables.for_notebook(repr(self).partition("\n")[0], strengths, *bounds)
 
     def __repr__(self) -> str:
         strengths = ", ".join(f"{name} {getattr(self, name):.3g}" for name in STRENGTHS)

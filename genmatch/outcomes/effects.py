@@ -27,7 +27,7 @@ from genmatch.inference.outcome import (
 )
 from genmatch.inference.subgroups import By, listed, mean_smds, splits_of
 from genmatch.outcomes.column import Column, ConditionalOdds, Quantile, Spread
-from genmatch.presentation.tables import significant
+from genmatch.presentation.tables import rounding
 from genmatch.results.match import FOCAL_NOUNS, Match, Matched, as_match
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError, warn
@@ -303,11 +303,11 @@ class Decomposition:
 
     def __str__(self) -> str:
         noun = FOCAL_NOUNS[self.feasible.estimand[-3:]]
-        feasible, rest = significant(self.feasible.estimate), significant(self.non_feasible)
+        parts = self.feasible.estimate, self.non_feasible, self.overall
+        feasible, rest, overall = map(rounding(parts[:1], parts[1:2]), parts)
         return (
             f"The matched {self.feasible_share:.1%} of the {noun} have an effect of {feasible}. For the "
-            f"rest it is {rest}, extrapolated by {self.extrapolation}. Together that is "
-            f"{significant(self.overall)}."
+            f"rest it is {rest}, extrapolated by {self.extrapolation}. Together that is {overall}."
         )
 
 

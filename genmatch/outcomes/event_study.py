@@ -22,6 +22,7 @@ from genmatch.inference.outcome import in_range
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.column import Column
 from genmatch.presentation.drawing import BLUE, GREY, axes, literal
+from genmatch.presentation.tables import for_notebook, of_estimates
 from genmatch.results.design import in_words
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
@@ -86,9 +87,17 @@ class EventStudy:
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
         return ax
 
+    @property
+    def _title(self) -> str:
+        return f"Effects on {self.outcome}, by lead. Placebo test: p = {self.pretrend_p:.3g}."
+
+    def _repr_html_(self) -> str:
+        level = next(iter(self.effects.values())).level
+        shown = of_estimates(self.table, level).join(self.table.loc[:, "n_treated":])
+        return for_notebook("\n".join([self._title, *self.concerns]), shown)
+
     def __repr__(self) -> str:
-        title = f"Effects on {self.outcome}, by lead. Placebo test: p = {self.pretrend_p:.3g}."
-        return "\n".join([title, self.table.to_string(), *self.concerns])
+        return "\n".join([self._title, self.table.to_string(), *self.concerns])
 
 
 @strict

@@ -25,7 +25,7 @@ from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.follow_up import FollowUp, LogHazard, RestrictedMean, Risk, TimeSources
 from genmatch.outcomes.hazards import RiskSets
 from genmatch.presentation.plots import survival_plot
-from genmatch.presentation.tables import for_notebook, significant
+from genmatch.presentation.tables import for_notebook, rounding
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
@@ -117,9 +117,10 @@ class Survival:
         def line(key: Key, effect: Effect) -> str:
             subgroup = f", {key.by} = {key.subgroup}" * (key.by is not None)
             arms = f", {key.arm} against {key.versus}" * isinstance(self.hazard_ratio, ArmEffects)
+            shown = rounding((effect.estimate, *effect.ci))
             return (
-                f"{effect.contrast}{subgroup}{arms} {significant(effect.estimate)} "
-                f"({100 * effect.level:g}% interval {' to '.join(map(significant, effect.ci))})"
+                f"{effect.contrast}{subgroup}{arms} {shown(effect.estimate)} "
+                f"({100 * effect.level:g}% interval {' to '.join(map(shown, effect.ci))})"
             ) + f"; SD over restarts {effect.restart_sd:.3g}" * bool(effect.restarts)
 
         effects = self.overall.effects | (self.subgroups.effects if self.subgroups else {})

@@ -1,6 +1,7 @@
 """Tables as LaTeX, Markdown and HTML."""
 
 import re
+from collections.abc import Callable, Sequence
 from html import escape
 
 import numpy as np
@@ -17,6 +18,8 @@ BALANCE_HEADINGS = {
     "ks": "KS after",
     "variance_ratio": "Variance ratio",
 }
+# The levels of an index along which estimates change their units.
+SCALES = ("outcome", "contrast")
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -42,12 +45,60 @@ def number(value: object, decimals: int = 3) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
+def places(value: float, digits: int) -> int:
+    """The decimals that show so many significant figures of a number."""
+    exponent = f"{value:.{digits - 1}e}".partition("e")[2]
+    return max(digits - 1 - int(exponent or 0), 0)
+
+
+def fixed(value: float, decimals: int) -> str:
+    """A number in running text. It has an exponent only where it would need over twelve decimals."""
+    if decimals > 12:
+        return f"{value + 0.0:.3g}"
+    return f"{round(float(value), decimals) + 0.0:,.{decimals}f}"
+
+
 def significant(value: float, digits: int = 4) -> str:
-    """A number in running text, with its trailing zeros. Only under a billionth has it an exponent."""
-    if not 1e-9 <= abs(value) < np.inf:
-        return f"{value + 0.0:.{digits}g}"
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
+    """A number that stands alone, with its trailing zeros."""
+    return fixed(value, places(value, digits) if value else 0)
+
+
+def rounding(*estimates: Sequence[float]) -> Callable[[float], str]:
+    """What writes numbers to the same decimals. Each estimate is given with its interval's ends.
+
+    They show three figures of an estimate's largest number and two of its interval's length. An
+    interval that excludes 0 is never rounded to it.
+    """
+    decimals, known = [0], [[one for one in numbers if np.isfinite(one)] for numbers in estimates]
+    # An estimate that has no interval follows those that have one.
+    for values in [numbers for numbers in known if numbers[1:]] or filter(None, known):
+        low, high, largest = min(values), max(values), max(map(abs, values))
+        needs = (largest, 3), (high - low, 2), (max(low, -high), 1)
+        decimals += [places(size, digits) for size, digits in needs if size > 1e-9 * largest]
+    return lambda value: fixed(value, max(decimals))
+
+
+def of_estimates(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """Rows with `estimate`, `low`, `high` and `p_value`, as a paper shows them. NaN is blank."""
+    rows = []
+    for shown, (_, row) in zip(roundings(table), table.iterrows(), strict=True):
+        estimate, low, high, p_value = row[["estimate", "low", "high", "p_value"]]
+        cells = shown(estimate), f"{shown(low)} to {shown(high)}", p_in_print(p_value)
+        rows.append(np.where(pd.isna([estimate, low, p_value]), "", cells))
+    return pd.DataFrame(rows, table.index, ["Estimate", f"{100 * level:g}% interval", "p"])
+
+
+def roundings(table: pd.DataFrame) -> list[Callable[[float], str]]:
+    """For each row of estimates, one that it shares with the rows of its outcome and contrast."""
+    levels = [table.index.get_level_values(name) for name in SCALES if name in table.index.names]
+    scales = [tuple(level[row] for level in levels) for row in range(len(table))]
+    numbers = table[["estimate", "low", "high"]].to_numpy(float)
+    shared = {one: rounding(*numbers[[one == other for other in scales]]) for one in set(scales)}
+    return [shared[one] for one in scales]
+
+
+def p_in_print(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
 def with_small_means(table: pd.DataFrame, means: list[str], sds: pd.Series) -> pd.DataFrame:

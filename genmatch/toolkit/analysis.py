@@ -2,7 +2,7 @@
 
 from genmatch.arms.target import in_arm
 from genmatch.inference.adjustment import linear_fit
-from genmatch.inference.effect import ErrorMethod, Estimates
+from genmatch.inference.effect import ErrorMethod, Estimates, effect_row
 from genmatch.inference.findings import Findings
 from genmatch.inference.groups import (
     MatchedGroups,

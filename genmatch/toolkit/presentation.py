@@ -2,4 +2,11 @@
 
 from genmatch.presentation import drawing, plots, tables
 from genmatch.presentation.drawing import literal
-from genmatch.presentation.tables import cells, for_notebook, for_print, printable, significant
+from genmatch.presentation.tables import (
+    cells,
+    for_notebook,
+    for_print,
+    printable,
+    rounding,
+    significant,
+)

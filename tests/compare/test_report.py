@@ -15,14 +15,15 @@ from matplotlib.figure import Figure
 import compare
 import fitness
 import genmatch
-from compare.analysis import Analysis
+from compare.analysis import Analysis, Question
 from compare.reporting.blocks import Page, Section, Table
+from compare.reporting.effects import outcomes
 from compare.reporting.figures import distributions
 from compare.reporting.matching import flow_table
 from compare.reporting.page import WIDTH, render
 from compare.reporting.scores import baselines
 from genmatch.designs.nearest import Genetic
-from genmatch.presentation.tables import significant
+from genmatch.presentation.tables import rounding, significant
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer
 from tests.genmatch_cli.running import invoke
@@ -210,7 +211,7 @@ def test_the_answer_comes_first_and_no_term_is_left_bare(result, page):
     assert ("excludes 0" in said["Effect"]) == (effect.p_value < 0.05)
     assert f"the {matched.n_treated} treated units that remain" in said["Whose effect"]
     assert f"the {185 - matched.n_treated} dropped" in said["Whose effect"]
-    assert f"is {matched.balance()['smd'].abs().max():.3g}," in said["Balance"]
+    assert f"is {matched.balance()['smd'].abs().max():.3f}," in said["Balance"]
     assert not re.search(r"\bami\b|pair_distance|\de-\d", re.sub('src=".*?"', "", html))
 
 
@@ -456,11 +457,37 @@ def test_a_table_too_wide_for_the_terminal_keeps_every_number_whole(capsys):
     assert {f"{number:,.0f}" for number in numbers.flat} <= set(shown.split())
 
 
-def test_the_page_gives_the_samples_interval_beside_the_populations(tmp_path):
+@pytest.mark.parametrize("target", ["population", "sample"])
+def test_the_page_gives_the_samples_interval_beside_the_populations(target):
     data = genmatch.datasets.lalonde().eval("gain = re78 / 100 + 20 * treat * age")
     matched = genmatch.match(genmatch.Sample(data, "treat", ["age"]))
-    compare.report(matched, tmp_path / "page.html", outcome="gain")
-    low, high = genmatch.estimate(matched, "gain", target="sample").ci
-    assert high - low < 0.7 * np.ptp(genmatch.estimate(matched, "gain").ci)
-    text = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert f"on these very units, it is {low:.1f} to {high:.1f}" in text
+    question = Question(outcomes={"gain": "gain"}, outcome="gain", options={"target": target})
+    outcomes(section := Section(), Analysis([matched], question))
+    shown = section.blocks[0].frame["95% interval"]
+    for row, kind in (("In the population", "population"), ("In this sample", "sample")):
+        low, high = genmatch.estimate(matched, "gain", target=kind).ci
+        assert shown[row] == f"{low:.0f} to {high:.0f}"
+    assert shown.is_unique
+    assert ("in this sample" in section.answer["Effect"]) == (target == "sample")
+
+
+@pytest.mark.parametrize(
+    ("numbers", "texts"),
+    [
+        ((1899.1, 187.2, 3611.0), "1,899 187 3,611"),
+        ((1.0005, 0.9882, 1.013), "1.000 0.988 1.013"),
+        ((-0.00004, -1.23, 1.24), "0.00 -1.23 1.24"),
+        ((1.3, 0.004, 452.0), "1.300 0.004 452.000"),
+        ((0.0, np.nan, np.inf), "0 nan inf"),
+    ],
+)
+def test_an_estimate_and_its_interval_share_their_decimals(numbers, texts):
+    assert " ".join(map(rounding(numbers), numbers)) == texts
+
+
+def test_a_notebook_shows_an_effect_a_score_and_a_sensitivity_as_tables(result, small_budgets):
+    effect = genmatch.estimate(result.match, "<b>pay</b>")
+    assert "<td>{:,.0f} to {:,.0f}</td>".format(*effect.ci) in effect._repr_html_()
+    for one in (effect, compare.score(result), genmatch.sensitivity(result.match, "<b>pay</b>")):
+        assert "<table>" in one._repr_html_()
+        assert not re.search("<script>|<b>", one._repr_html_())

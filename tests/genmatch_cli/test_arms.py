@@ -48,7 +48,7 @@ def test_the_report_states_the_target_its_losses_and_the_contrasts(tmp_path):
     assert f"among the {len(data) - len(matched.dropped)} units that remain" in text
     assert "feasible sample average treatment effect (FSATE)" in text
     assert (
-        "{estimate:#.4g} (90% CI {low:#.4g} to {high:#.4g}) for <b>high versus low".format(**row)
+        "{estimate:.2f} (90% CI {low:.2f} to {high:.2f}) for <b>high versus low".format(**row)
         in text
     )
 
@@ -58,7 +58,7 @@ def test_a_run_gives_the_librarys_results_and_is_rebuilt(path, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     result = invoke("run", path, *COLUMNS, *options.split(), "--out", first, "--verbose")
     assert result.exit_code == 0, result.stderr
-    assert "Test that all arms are equal" in result.stdout
+    assert "test that all arms are equal" in result.stdout
     arms = genmatch.Arms(pd.read_csv(path, index_col="id"), "dose", NAMES, focal="low")
     matched = arms.search(caliper={"x": 0.05}, population=8, max_evaluations=24).refine()
     effects = pd.read_csv(first / "effects.csv", index_col=["arm", "versus"])

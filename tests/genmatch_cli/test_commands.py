@@ -32,7 +32,7 @@ def test_the_example_shows_the_whole_story():
         "SMD before",
         "largest SMD",
         "distance within pairs",
-        "standard error",
+        "Standard error",
         "effect of treat on re78",
         "all 185 treated units",
     ):

@@ -93,7 +93,7 @@ def test_arms_subgroups_survival_and_imputations_reach_every_output_and_are_rebu
     ):
         assert "Effects by sex and site" in text
         assert "Time to event by sex and site" in text
-        assert f"a hazard ratio of {ratio.estimate:#.4g}" in text
+        assert f"a hazard ratio of {ratio.estimate:.2f}" in text
     assert "doubly robust" in text_of("python.html")
 
     rebuilt = as_json("rebuild", "out/run.json", "--out", "again")
@@ -147,7 +147,7 @@ def test_a_subgroup_that_cannot_be_estimated_loses_no_other(row):
     found = pd.read_csv("out/subgroups.csv", index_col="site")["estimate"]
     assert found[["a", "b"]].tolist() == pytest.approx(by_site[["a", "b"]].tolist())
     for text in (" ".join(result.stdout.split()), text_of("out/report.html")):
-        assert f"on y is a difference in means of {pairs['y'].mean():#.4g}" in text
+        assert f"on y is a difference in means of {pairs['y'].mean():.3f}" in text
         assert "not estimated" not in text
         assert "subgroup 'c'" in text
 

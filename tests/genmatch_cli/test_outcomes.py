@@ -58,7 +58,7 @@ def test_the_files_record_and_report_hold_the_librarys_results_and_rebuild():
     for words in ("Effects by sex", "Time to event", "hazard ratio"):
         assert words in result.stdout
         assert words in page
-    assert f"The hazard ratio for died was {lives.hazard_ratio.estimate:#.4g}" in page
+    assert f"The hazard ratio for died was {lives.hazard_ratio.estimate:.3f}" in page
     assert "&#39;gappy&#39; is missing for" in page
 
     stored, again = (
