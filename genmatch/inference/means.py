@@ -185,7 +185,8 @@ class GroupMeans:
     def model(self, code: int) -> OutcomeModel:
         groups, inputs = self.predictors.groups, self.predictors.inputs
         if code not in self._models and self.options.is_modelled:
-            self._models[code] = OutcomeModel(self._curved, code, groups.weights > 0, self.is_risk)
+            needed = (groups.weights > 0) & ~np.isnan(self.outcome)
+            self._models[code] = OutcomeModel(self._curved, code, needed, self.is_risk)
         elif code not in self._models:
             line = Regressions(inputs, self.outcome, groups.members[[code]], curved=False)
             self._models[code] = OutcomeModel(line, 0)

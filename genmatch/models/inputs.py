@@ -21,6 +21,7 @@ class Inputs:
     def __init__(self, values: Floats, weights: Floats, clusters: Ints | None, seed: int) -> None:
         self.values, self.weights = standardised(values), weights
         self.clusters, self.seed = clusters, seed
+        self.membership_slopes: dict[bytes, Floats] = {}
         mixed = np.sin(self.values * np.sqrt(np.arange(2, self.values.shape[1] + 2)) + 1)
         self.keys = mixed.sum(axis=1).round(9)
 

@@ -87,7 +87,7 @@ class Regressions:
             self.inputs.values[self.inputs.everybody],
             relevance=np.sqrt(sum(map(self._relevance, groups, screens))),
             of_outcome=[self.lines[group].slopes[1:] for group in groups],
-            of_treatment=[line.slopes[1:] for line in self._of_treatment()],
+            of_treatment=list(map(self._slopes_of_membership, self.members[1:])),
         )
         smooth = {group: basis.whitened(basis.raw(group.values)) for group in groups}
 
@@ -107,12 +107,13 @@ class Regressions:
         if basis.terms or max(len(group.units) for group in groups) > MOST_SCREENED:
             fit(None, None)
 
-    def _of_treatment(self) -> Iterator[Ridge]:
-        """A line for membership of each group but the first."""
-        for members in self.members[1:]:
+    def _slopes_of_membership(self, members: Flags) -> Floats:
+        """They depend on no outcome, so the inputs keep them for the next one."""
+        if (key := members.tobytes()) not in (known := self.inputs.membership_slopes):
             line = Training(self.inputs, 1.0 * members, np.ones_like(members)).line()
             fit_together([line], layout_of([1] * self.inputs.values.shape[1]))
-            yield line
+            known[key] = line.slopes[1:]
+        return known[key]
 
     def _relevance(self, group: Training, screen: Screen) -> Floats:
         """The variance that each column's line explains, and the most that a term with it adds."""
