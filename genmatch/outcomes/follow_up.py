@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from scipy import special
 from fitness.toolkit import effective_size
 from genmatch.data.columns import as_numbers, require_rows
 from genmatch.data.expressions import Source, column_of, name_of
+from genmatch.data.rounding import as_decimals
 from genmatch.data.timing import Cohort
 from genmatch.inference.groups import MatchedGroups
 from genmatch.inference.influence import Influenced
@@ -40,22 +40,14 @@ SAME_TIME = 1.5e-8
 N_ROUNDS = 10
 
 
-class TimeSources(NamedTuple):
-    """What `survival` was told to read."""
-
-    time: Source
-    event: Source
-    competing: Source = None
-    entry: Source = None
-
-
 class FollowUp:
     """The distinct `times`, from 0, and among them each unit's `firsts` and last `slots` at risk."""
 
     def __init__(
-        self, groups: MatchedGroups, sources: TimeSources, options: EstimateOptions
-    ) -> None:
-        self.time, self.event, *names = map(name_of, sources, sources._fields)
+        self, groups: MatchedGroups, options: EstimateOptions, *, time: Source, event: Source,
+        competing: Source, entry: Source,
+    ) -> None:  # fmt: skip
+        self.time, self.event = name_of(time, "time"), name_of(event, "event")
         self.groups, self.options, sample = groups, options, groups.sample
         self.adjusts, is_seen = options.adjustment != "none", np.ones(len(sample), dtype=bool)
         if isinstance(cohort := sample.timing, Cohort):
@@ -63,21 +55,19 @@ class FollowUp:
             self.time, self.is_duration = "time since the index date", cohort.in_days
             is_seen = ~cohort.is_censored[sample.rows]
         else:
-            require_outcome(groups, sources.time)
-            column = column_of(sample, sources.time, self.time)
+            require_outcome(groups, time)
+            column = column_of(sample, time, self.time)
             self.is_duration = pd.api.types.is_timedelta64_dtype(column)
-        durations = self._checked(_durations(column, "time"), self.time)
-        events = self._events(sources.event, self.event)
-        competing = entries = np.zeros_like(events)
-        if sources.competing is not None:
-            competing = self._events(sources.competing, names[0])
-            are_both = events * competing > 0
-            self._refuse(names[0], competing, are_both, f"0 where {self.event!r} is 1")
-        if sources.entry is not None:
-            column = column_of(sample, sources.entry, names[1])
-            entries = self._checked(_durations(column, "entry"), names[1])
-        self.known = ~np.isnan(durations + events + competing + entries)
-        self.events, self.competing = self.known & is_seen & (np.array([events, competing]) == 1)
+        durations, events = self._times(column, self.time, "time"), self._events(event, self.event)
+        others = entries = np.zeros_like(events)
+        if competing is not None:
+            others = self._events(competing, name := name_of(competing, "competing"))
+            self._refuse(name, others, events * others > 0, f"0 where {self.event!r} is 1")
+        entered = name_of(entry, "entry")
+        if entry is not None:
+            entries = self._times(column_of(sample, entry, entered), entered, "entry")
+        self.known = ~np.isnan(durations + events + others + entries)
+        self.events, self.competing = self.known & is_seen & (np.array([events, others]) == 1)
         is_late = self.known & (entries > 0)
         listed = np.concatenate([[0], durations[self.known], entries[is_late]])
         distinct, places = np.unique(listed, return_inverse=True)
@@ -87,7 +77,7 @@ class FollowUp:
         self.slots, self.firsts = np.zeros((2, len(events)), dtype=np.int64)
         self.slots[self.known], self.firsts[is_late] = np.split(places, [self.known.sum()])
         self.firsts += is_late
-        self._refuse(names[1], entries, self.firsts > self.slots, f"times before {self.time!r}")
+        self._refuse(entered, entries, self.firsts > self.slots, f"times before {self.time!r}")
         self.whole = self.risk_sets(groups)
         self.require_events(groups, self.whole)
         if groups.sizes.min() < 2:
@@ -163,11 +153,18 @@ class FollowUp:
                     "starts unsteadily. Count from a later time, among those still at risk then."
                 )
 
-    def _checked(self, times: Floats, name: Hashable) -> Floats:
+    def _times(self, column: pd.Series, name: Hashable, option: str) -> Floats:
+        if pd.api.types.is_datetime64_any_dtype(column):
+            raise DataError(
+                f"{name!r} holds dates, and ", Option(option), " needs the time since follow-up "
+                "began. Subtract its start, as in ", Option(option, f"{name} - start"), ".",
+            )  # fmt: skip
+        times = as_numbers(column)
         lacking = np.isnan(times) & (self.groups.weights > 0)
         self._refuse(name, times, lacking, "a time for every matched unit")
         self._refuse(name, times, times < 0, "times of at least 0")
-        return times
+        # A single-precision 0.3 must be the 0.3 of a horizon.
+        return as_decimals(times) if column.dtype in (np.float32, pd.Float32Dtype()) else times
 
     def _events(self, source: Source, name: Hashable) -> Floats:
         require_outcome(self.groups, source)
@@ -181,20 +178,6 @@ class FollowUp:
         column = pd.Series(values, self.groups.sample.ids)
         way_out = " Mend such rows, or leave them out before matching."
         require_rows(column, wrong, f"{name!r} must hold {needed}", way_out)
-
-
-def _durations(column: pd.Series, option: str) -> Floats:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        raise DataError(
-            f"{column.name!r} holds dates, and ", Option(option), " needs the time since follow-up "
-            "began. Subtract its start, as in ", Option(option, f"{column.name} - start"), ".",
-        )  # fmt: skip
-    times = as_numbers(column)
-    if column.dtype in (np.float32, pd.Float32Dtype()):
-        # Through their digits, so that 0.3 is the 0.3 of a horizon.
-        distinct, places = np.unique(times.astype(np.float32), return_inverse=True)
-        return distinct.astype(str).astype(np.float64)[places]
-    return times
 
 
 class AtHorizon(Outcome):
@@ -271,7 +254,6 @@ class LogHazard(Outcome):
         self.follow_up, self.name, self.known = follow_up, follow_up.event, follow_up.known
         self.is_influence = not follow_up.adjusts
         self.label = "cause-specific " * bool(follow_up.competing.any()) + self.label
-        self._latest: tuple[MatchedGroups, Linearised] | None = None
 
     def linearised(self, groups: MatchedGroups) -> Linearised:
         unadjusted = self.unadjusted(groups)
@@ -301,13 +283,11 @@ class LogHazard(Outcome):
         return Linearised(self.follow_up.censoring.transformed(slopes, if_competing), offsets)
 
     def unadjusted(self, groups: MatchedGroups) -> Linearised:
-        if self._latest is None or self._latest[0] is not groups:
-            each = self.follow_up.risk_sets(groups)
-            self.follow_up.require_events(groups, each)
-            if (fitted := cox(*each) if len(each) == 2 else mantel_haenszel(each)) is None:
-                raise self._not_finite()
-            self._latest = groups, Linearised.of_influence(groups, *fitted)
-        return self._latest[1]
+        each = self.follow_up.risk_sets(groups)
+        self.follow_up.require_events(groups, each)
+        if (fitted := cox(*each) if len(each) == 2 else mantel_haenszel(each)) is None:
+            raise self._not_finite()
+        return Linearised.of_influence(groups, *fitted)
 
     def allowing_for_rarity(self, mean: Influenced, groups: MatchedGroups, code: int) -> Influenced:
         """Events carry the information, so they give the degrees of freedom."""

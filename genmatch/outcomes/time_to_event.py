@@ -22,7 +22,7 @@ from genmatch.inference.means import Fits
 from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.pooling import total_variance
 from genmatch.inference.subgroups import By, listed
-from genmatch.outcomes.follow_up import FollowUp, LogHazard, RestrictedMean, Risk, TimeSources
+from genmatch.outcomes.follow_up import FollowUp, LogHazard, RestrictedMean, Risk
 from genmatch.outcomes.hazards import RiskSets
 from genmatch.presentation.plots import survival_plot
 from genmatch.presentation.tables import for_notebook, rounding
@@ -189,13 +189,14 @@ def survival(
     if entry is not None and bias_adjust is None:
         bias_adjust = False
     options = EstimateOptions(bias_adjust=bias_adjust, level=level, seed=seed)
-    sources = TimeSources(time, event, competing, entry)
-    followed, end = follow(matched, sources, horizon, options)
+    times = {"time": time, "event": event, "competing": competing, "entry": entry}
+    followed, end = follow(matched, options, horizon, **times)
     known = {each.groups: each for each in followed}
+    datasets = list(known)
 
     def follow_up(groups: MatchedGroups) -> FollowUp:
         if groups not in known:  # It is another restart's.
-            known[groups] = FollowUp(groups, sources, options)
+            known[groups] = FollowUp(groups, options, **times)
         return known[groups]
 
     readers: Readers = {
@@ -203,7 +204,7 @@ def survival(
         Risk.label: lambda groups: Risk(follow_up(groups), end),
         RestrictedMean.label: lambda groups: RestrictedMean(follow_up(groups), end),
     }
-    overall = analyse(datasets := list(known), readers, None, options, lambda _, one: one.means)
+    overall = analyse(datasets, readers, None, options, lambda _, one: one.means)
     if overall.failures:
         raise DataError(overall.failures[0])
     hazard_ratio, risk_difference, rmst_difference = overall.results.values()
@@ -220,20 +221,20 @@ def survival(
 
 
 def follow(
-    matched: Matchings, sources: TimeSources, horizon: Horizon, options: EstimateOptions
+    matched: Matchings, options: EstimateOptions, horizon: Horizon, **times: Source
 ) -> tuple[list[FollowUp], float]:
     """Each data set's times, and the horizon, which all of them reach."""
     datasets = datasets_of(matched)
-    if not datasets[0].sample.windows and sources.time is None:
+    if not datasets[0].sample.windows and times["time"] is None:
         raise OptionError(Option("event"), " needs ", Option("time"), ".")
     for name in ("time", "entry") if datasets[0].sample.windows else ():
-        if getattr(sources, name) is not None:
+        if times[name] is not None:
             raise OptionError(Option(name), " is set by the risk sets themselves. Leave it out.")
-    if sources.entry is not None and options.bias_adjust not in (None, False):
+    if times["entry"] is not None and options.bias_adjust not in (None, False):
         raise OptionError(
             Option("bias_adjust"), " has no model of delayed ", Option("entry"), ". Leave it out."
         )
-    followed = in_each(lambda one: FollowUp(at_index_dates(one), sources, options), datasets)
+    followed = in_each(lambda one: FollowUp(at_index_dates(one), options, **times), datasets)
     end = min(each.usual_horizon for each in followed) if horizon is None else horizon
     if isinstance(end, timedelta | np.timedelta64):
         if not followed[0].is_duration:

@@ -120,7 +120,7 @@ def main(args: Run) -> None:
             announce("Matching", output)
             result = _applied(design, groups)
             # This refuses the options that cannot act on it.
-            rehearse(result, **question.options)
+            rehearse(result, question.settings)
         if _is_interrupted(result) and study.later:
             raise KeyboardInterrupt
         if refines and not _is_interrupted(result):
@@ -240,7 +240,7 @@ def check_question(groups: Sample | Arms, question: Question, options: Json) -> 
             kept = groups_of(plain)
             outcome = outcome_values(kept, question.outcome, kept.target > 0)
             n_missing = np.isnan(outcome[~kept.focal]).sum()
-        rehearse(plain, question.outcomes, question.subgroups, **question.times, **question.options)
+        rehearse(plain, question.settings, question.outcomes, question.subgroups, **question.times)
         if question.gammas and not n_missing:
             rosenbaum_bounds(plain, question.outcome, question.gammas)
     if n_missing:
