@@ -103,6 +103,10 @@ def risk_sets(generator, n_people=2000):
     for name, match in MATCHINGS.items():
         lives = genmatch.survival(match(sample), event="died", horizon=HORIZON)
         yield name, lives_rows(lives, (1, 0, 0))
+    lives = genmatch.survival(
+        genmatch.match(sample), event="died", horizon=HORIZON, bias_adjust=False
+    )
+    yield "unadjusted", lives_rows(lives, (1, 0, 0))
     ever = genmatch.match(genmatch.Sample(data.eval("ever = treated_at > 0"), "ever", COVARIATES))
     lives = genmatch.survival(
         ever, time="left_at", event="died", horizon=HORIZON, bias_adjust=False
@@ -180,7 +184,9 @@ def coverage(study, n_replications=150, *size):
     table = by_estimate.mean().assign(sd=by_estimate["bias"].std())
     show(f"{study.__name__}, {n_replications} replications", table.reset_index())
     targets = Targets()
-    least = table.drop("ever against never treated", errors="ignore")["coverage"].min()
+    least = table.drop(["unadjusted", "ever against never treated"], errors="ignore")[
+        "coverage"
+    ].min()
     targets.at_least("least coverage, %", least, 92)
     targets.show()
 
