@@ -18,7 +18,7 @@ from genmatch.results.design import Design
 from genmatch.results.match import Match, Matched, as_match
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Flags, Floats, Ints
-from genmatch_core.errors import DataError, MatchingError
+from genmatch_core.errors import DataError, MatchingError, OptionError
 
 Found = TypeVar("Found")
 
@@ -75,7 +75,7 @@ class MatchedGroups:
         """The matchings of two groups that the search's other restarts lead to."""
         others = []
         for design in self.design.restarts:
-            with suppress(DataError), warnings.catch_warnings(action="ignore"):
+            with suppress(DataError, OptionError), warnings.catch_warnings(action="ignore"):
                 others += [self.of(design.apply(self.match.sample))] if self.match else []
         return others
 

@@ -1,8 +1,10 @@
 """The score along which confounding runs: a ridge logit of treatment, with steps and products."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from fitness import Covariates
@@ -36,14 +38,16 @@ def cut_numbers(covariates: Covariates, units: Ints) -> Iterator[tuple[Floats, F
 
 def confounding_score(covariates: Covariates) -> Floats:
     """Each unit's log-odds of treatment. The penalty keeps them finite under separation."""
-    values, treated = covariates.centred[:, covariates.n_levels > 1], covariates.treated
-    scaled = ((values - values.mean(axis=0)) / values.std(axis=0)).clip(-FURTHEST, FURTHEST)
-    numbers = cut_numbers(covariates, np.arange(len(values)))
+    scaled, treated = covariates.centred[:, covariates.n_levels > 1], covariates.treated
+    scaled -= scaled.mean(axis=0)
+    scaled /= np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / len(scaled))
+    scaled.clip(-FURTHEST, FURTHEST, out=scaled)
+    numbers = cut_numbers(covariates, np.arange(len(scaled)))
     steps = [column[:, None] <= np.unique(cuts) for column, cuts in numbers]
-    basis = np.hstack([np.ones((len(values), 1)), scaled, *steps])
+    blocks: list[NDArray[Any]] = [np.ones((len(scaled), 1)), scaled, *steps]
     widths = [1] * scaled.shape[1], [block.shape[1] for block in steps]
     fitted, weights = _fitted_units(scaled, treated, covariates.sample_weights)
-    score = _log_odds(basis, layout_of(*widths), treated, fitted, weights)
+    score = _log_odds(blocks, layout_of(*widths), treated, fitted, weights)
     # A product joins if its score test passes the largest that chance would give among them all.
     misses = weights * (treated[fitted] - special.expit(score[fitted]))
     plain, weighted = scaled[fitted], scaled[fitted] * misses[:, None]
@@ -54,8 +58,10 @@ def confounding_score(covariates: Covariates) -> Floats:
     first, second = np.nonzero(tests > bar * (1 + 1e-6))
     if not len(first):
         return score
-    basis = np.hstack([basis, scaled[:, first] * scaled[:, second]])
-    return _log_odds(basis, layout_of(*widths, [1] * len(first)), treated, fitted, weights)
+    blocks += [
+        scaled[:, [one]] * scaled[:, [other]] for one, other in zip(first, second, strict=True)
+    ]
+    return _log_odds(blocks, layout_of(*widths, [1] * len(first)), treated, fitted, weights)
 
 
 def _fitted_units(scaled: Floats, treated: Flags, weights: Floats) -> tuple[Ints, Floats]:
@@ -67,12 +73,12 @@ def _fitted_units(scaled: Floats, treated: Flags, weights: Floats) -> tuple[Ints
 
 
 def _log_odds(
-    basis: Floats, layout: Layout, treated: Flags, fitted: Ints, weights: Floats
+    blocks: list[NDArray[Any]], layout: Layout, treated: Flags, fitted: Ints, weights: Floats
 ) -> Floats:
     """Each column's prior variance follows the evidence, lest irrelevant ones part the groups."""
-    design, outcome = basis[fitted], treated[fitted]
+    design, outcome = np.hstack([block[fitted] for block in blocks]), treated[fitted]
     weights = weights * effective_size(weights) / weights.sum()
-    slopes: Floats = np.zeros(basis.shape[1])
+    slopes: Floats = np.zeros(design.shape[1])
     variances = None
     slopes[0] = special.logit(np.average(outcome, weights=weights))
 
@@ -95,4 +101,5 @@ def _log_odds(
         slopes = slopes + step
         if step @ gram @ step < 1:  # Less than a standard error.
             break
-    return basis @ slopes
+    parts = np.split(slopes, np.cumsum([block.shape[1] for block in blocks[:-1]]))
+    return np.asarray(sum(block @ part for block, part in zip(blocks, parts, strict=True)))

@@ -43,9 +43,10 @@ def usual_features(covariates: Covariates, score: Floats, target: Floats, rows: 
 
     def centred(values: Floats, penalty: float) -> Features:
         gaps = values[: len(rows)] - shares @ values[len(rows) :]
-        return np.asarray(gaps * np.sqrt(penalty), dtype=np.float32)
+        return np.multiply(gaps, np.sqrt(penalty), out=gaps).astype(np.float32)
 
-    standardised = (covariates.centred[units] / covariates.focal_sd).clip(-FURTHEST, FURTHEST)
+    standardised = covariates.centred[units] / covariates.focal_sd
+    standardised.clip(-FURTHEST, FURTHEST, out=standardised)
     parts = [centred(standardised, OF_MEANS / n_terms / scarcity)]
     for column, cuts in cut_numbers(covariates, seekers):
         steps = 1.0 * (column[units, None] <= np.unique(cuts))
@@ -53,7 +54,9 @@ def usual_features(covariates: Covariates, score: Floats, target: Floats, rows: 
     above = log_odds[units, None] - quantiles(log_odds[seekers], N_SCORE_CUTS)
     above /= log_odds[seekers].std() + 0.01
     parts.append(centred(np.tanh(above / SCORE_BANDWIDTH) / 2, OF_SCORE / N_SCORE_CUTS))
-    return np.hstack([*parts, centred(above.clip(0), OF_TAIL / N_SCORE_CUTS)])
+    parts.append(centred(above.clip(0), OF_TAIL / N_SCORE_CUTS))
+    del above, standardised  # Joining the parts doubles their memory.
+    return np.hstack(parts)
 
 
 def cluster_features(clusters: Ints | None, cells: Cells, target: Floats, used: Ints) -> Features:

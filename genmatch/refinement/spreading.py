@@ -22,6 +22,7 @@ from genmatch.refinement.objective import Objective
 from genmatch.refinement.shares import Program, solve
 from genmatch.results.pairing import Pairing
 from genmatch_core.arrays import Floats, Ints, offsets
+from genmatch_core.errors import Option, warn
 from genmatch_core.threads import one_thread
 
 # A seeker lists this many units, or down to the fewest where all lists would pass the most links.
@@ -42,12 +43,16 @@ N_STEPS = 256
 GOAL = 0.35
 # A measure's penalty rises from the first of these multiples of Σw² to the second.
 FIRST_PENALTY, LAST_PENALTY = 0.5, 20.0
-# That takes so many rounds, or down to the fewest where together they would pass this many links.
+# If the measure is still worse than at the start, these are tried too.
+LAST_RESORTS = 100.0, 500.0, 2_500.0
+# The rise takes so many rounds, or down to the fewest where together they would pass this many links.
 MOST_ROUNDS, FEWEST_ROUNDS, LINKS_IN_ROUNDS = 9, 3, 3_000_000
 # Under `max_stretch`, the cost of distance is doubled until it is this many times the usual.
 MOST_CLOSENESS = 4096
 # The partners whose own sample weights set a seeker's tilt lie about this far, beside the median.
 TILTING_REACH = 1 / 8
+# Tilts are raked to the 0/1 columns so many times. The program removes what imbalance is left.
+N_RAKINGS = 10
 
 
 class Spreading:
@@ -72,19 +77,33 @@ class Spreading:
         start, first_losses = self.start, self._losses(self.start)
         if not any(loss.any() for loss in first_losses):
             return None
+        del self._judges  # A large sample needs their memory for the program.
         score = confounding_score(self.covariates)
         groups = self.problem.cell_is_treated[start.seekers]
         sides = [
             Side(self, start.take(np.flatnonzero(groups == group)), score)
             for group in np.unique(groups)
         ]
-        if max_stretch == np.inf and not self.is_on_shapes:
-            del self._judges, self.distance  # A large sample needs their memory for the program.
+        if max_stretch == np.inf:
+            del self.distance
+        if (best := self._best(sides, first_losses, max_stretch)) is None:
+            warn(
+                "No sharing of weight kept the balance measure as low as it was",
+                *[" within ", Option("max_stretch")] * (max_stretch < np.inf),
+                ", so each unit keeps whole partners, and the estimate can move with the seed.",
+            )
+        return best
+
+    def _best(
+        self, sides: "list[Side]", first_losses: list[Floats], max_stretch: float
+    ) -> Pairing | None:
         n_links = sum(side.n_links for side in sides)
         n_rounds = np.clip(LINKS_IN_ROUNDS // n_links, FEWEST_ROUNDS, MOST_ROUNDS)
         goal = GOAL if self.is_on_shapes else 1.0
         best, least, closeness = None, np.inf, 1
-        for penalty in (0, *np.geomspace(FIRST_PENALTY, LAST_PENALTY, n_rounds)):
+        for penalty in (0, *np.geomspace(FIRST_PENALTY, LAST_PENALTY, n_rounds), *LAST_RESORTS):
+            if least <= (1.0 if penalty in LAST_RESORTS else goal):
+                break
             for side in sides if penalty else ():
                 side.press_measure(penalty)
             while self._is_too_far(pairs := _solve(sides, closeness), max_stretch):
@@ -94,8 +113,6 @@ class Spreading:
             share = max(now[0] / (first[0] or 1.0) for now, first in losses)
             if share < 0.99 * least and all(tuple(now) <= tuple(first) for now, first in losses):
                 best, least = pairs, share
-            if least <= goal:
-                break
         return best
 
     def _is_too_far(self, pairs: Pairing, max_stretch: float) -> bool:
@@ -143,7 +160,10 @@ class Side:
             tilts = np.add.reduceat(nearness * capacities[links.partners], starts[:-1])
             tilts /= np.add.reduceat(nearness * cells.counts[links.partners], starts[:-1])
             strata = 0 * seekers if whole.strata is None else whole.strata[cells.first[seekers]]
-            tilts = raked(tilts, weights, [strata])
+            # A metric that weighs a 0/1 column heavily makes strata of it, which no shares cross.
+            binary = whole.covariates.values[cells.first[seekers]].T[whole.covariates.n_levels == 2]
+            for classes in [1 * (one > one.min()) for one in binary] * N_RAKINGS + [strata]:
+                tilts = raked(tilts, weights, [classes])
             links, weights = replace(links, tilts=tilts[rows]), weights * tilts
         self._links, self._rows, self.n_links = links, rows, len(rows)
         usual = usual_features(whole.covariates, score, start.as_seeker, cells.first[self._used])

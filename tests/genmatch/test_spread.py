@@ -226,8 +226,19 @@ def test_whole_partners_are_swapped_and_cannot_be_spread(options):
 def test_a_stretch_that_leaves_no_room_gives_swaps():
     frame = random_frame(np.random.default_rng(0), 80, 3, tied=False)
     start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)))
-    refined = genmatch.refine(start, max_stretch=1)
+    with pytest.warns(genmatch.MatchingWarning, match="within max_stretch, so each unit keeps"):
+        refined = genmatch.refine(start, max_stretch=1)
     assert mean_distance(refined, frame) == pytest.approx(mean_distance(start, frame))
+
+
+def test_sample_weights_do_not_unbalance_a_column_that_the_metric_makes_exact():
+    generator = np.random.default_rng(2)
+    frame = random_frame(generator, 300, 2, tied=False)
+    frame["sex"], frame["u"] = generator.integers(0, 2, 300), generator.lognormal(0, 0.7, 300)
+    sample = genmatch.Sample(frame, "t", [*covariates_of(frame), "sex"], sample_weights="u")
+    refined = genmatch.refine(genmatch.match(sample, metric_weights={"sex": 1e4}))
+    assert refined.design.spread
+    assert abs(refined.balance()["smd"]["sex"]) < 1e-6
 
 
 @pytest.mark.usefixtures("no_scores")
@@ -314,3 +325,17 @@ def test_many_irrelevant_columns_do_not_cost_effective_controls():
     data["t"] = generator.logistic(size=500) < 0.7 * data[0] - 0.8
     matched = genmatch.match(genmatch.Sample(data, "t", range(40)))
     assert genmatch.refine(matched).effective_sizes[1] > 2 * matched.effective_sizes[1]
+
+
+def test_a_rebuilt_run_is_estimated_though_its_restarts_need_a_fitness_that_was_not_stored():
+    def own(pairs):
+        return np.abs(pairs.treated.mean(axis=0) - pairs.controls.mean(axis=0)).max()
+
+    sample = genmatch.Sample(genmatch.datasets.lalonde()[100:260], "treat", ["age", "educ"])
+    refined = genmatch.refine(
+        genmatch.search(sample, own, restarts=2, n_jobs=1, population=8, max_evaluations=16)
+    )
+    rebuilt = genmatch.rebuild(genmatch.record(refined), sample)
+    effects = [genmatch.estimate(one, "re78", bias_adjust=False) for one in (refined, rebuilt)]
+    assert effects[0].estimate == effects[1].estimate
+    assert [len(effect.restarts) for effect in effects] == [2, 0]
