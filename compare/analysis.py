@@ -19,6 +19,8 @@ from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.storage import Json
 
 SCORE_WORK = 1.2
+# The further scores on distances need every unit's neighbours, so larger samples go without.
+MOST_FOR_DISTANCES = 50_000
 # The options of `estimate` that survival, event studies and negative controls take too.
 SHARED_OPTIONS = ("bias_adjust", "level", "seed")
 TIMES = ("time", "event", "horizon", "competing", "entry")
@@ -163,7 +165,9 @@ class Analysis:
         scores = [first, *first.related]
         has_pairs = matched.pairing is not None and not matched.design.has_sets
         for name in ("ami", "pair_distance") if has_pairs else ("ami",):
-            if all(one.measure != name for one in scores):
+            if len(matched.sample) <= MOST_FOR_DISTANCES and all(
+                one.measure != name for one in scores
+            ):
                 scores.append(self.score(matched, name))
         return {None: scores}
 

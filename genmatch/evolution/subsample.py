@@ -9,6 +9,7 @@ import numpy as np
 
 from fitness.toolkit import as_matchings, loss_rows, rounded
 from genmatch.data.derived import seen_by, with_units
+from genmatch.designs.nearest import Genetic, plain_match
 from genmatch.distance.problem import Problem
 from genmatch.evolution.budget import FEWEST_EVALUATIONS, affordable_evaluations
 from genmatch.evolution.plan import Plan
@@ -48,7 +49,7 @@ def on_subsample(whole: Plan, n_rows: int | None) -> tuple[Plan, list[Finalist]]
     part = with_units(whole.sample, _drawn(whole.problem, n_rows))
     with warnings.catch_warnings(action="ignore"):
         plain = [
-            Finalist.of(whole.design(basis, genes.tobytes()).solve(whole.problem), whole)
+            Finalist.of(_on_all_rows(whole.design(basis, genes.tobytes()), whole), whole)
             for basis in whole.bases
             for genes in whole.plain_genes(basis)
         ]
@@ -58,6 +59,16 @@ def on_subsample(whole: Plan, n_rows: int | None) -> tuple[Plan, list[Finalist]]
         spent = (time.perf_counter() - started) * (1 + 1 / len(plain))
         limits = replace(limits, time_limit=max(limits.time_limit - spent, 0.0))
     return replace(whole, sample=part, limits=limits, search_rows=n_rows), plain
+
+
+def _on_all_rows(design: Genetic, plan: Plan) -> Match:
+    """Mahalanobis matching is made once, for this and for the baselines."""
+    is_unweighted = not plan.genome.full_matrix and design.tie_tolerance is None
+    if design.basis != "mahalanobis" or not is_unweighted:
+        return design.solve(plan.problem)
+    plain = plain_match(plan.sample, plan.options)
+    assert plain.pairing is not None
+    return replace(plain, design=design, pairing=plain.pairing.split(plan.problem.cells))
 
 
 def _default_rows(plan: Plan) -> int:

@@ -30,14 +30,12 @@ def varying_axes(values: Floats, weights: Floats, targets: Floats) -> tuple[Floa
     They span the ways in which the weighted units vary. Also returned are the columns in which
     the units with `targets` differ in some other way.
     """
-    used, is_target = weights > 0, targets > 0
-    shares = weights[used] / weights.sum()
-    centred = values - values[used.argmax()]
-    centred -= shares @ centred[used]
-    spread = np.sqrt(shares @ centred[used] ** 2 + targets @ centred**2 / targets.sum())
-    scaled = centred / np.where(spread > 0, spread, np.inf)
-    whitening, _, flat = principal_axes(scaled[used].T * shares @ scaled[used])
-    unreached = np.abs(scaled[is_target] @ (flat @ flat.T)).max(axis=0) > 1e-3
+    shares, scaled = weights / weights.sum(), values - values[(weights > 0).argmax()]
+    scaled -= shares @ scaled
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares + targets / targets.sum(), scaled, scaled))
+    scaled /= np.where(spread > 0, spread, np.inf)
+    whitening, _, flat = principal_axes(scaled.T * shares @ scaled)
+    unreached = np.abs((scaled @ flat)[targets > 0] @ flat.T).max(axis=0) > 1e-3
     return scaled @ whitening, unreached
 
 

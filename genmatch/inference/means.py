@@ -53,7 +53,8 @@ class Predictors:
                 columns.append(1.0 * (levels[:, None] == np.arange(levels.max() + 1)))
             if codes.max() >= FEW_LEVELS:
                 columns += _level_means(codes, sample.balance.values, self.groups.members)
-        return np.hstack([*columns, self.subgroups.indicators])
+        columns += [indicators] if (indicators := self.subgroups.indicators).size else []
+        return np.hstack(columns) if len(columns) > 1 else columns[0]
 
     @cached_property
     def inputs(self) -> Inputs:

@@ -36,7 +36,7 @@ def standardised(values: Floats) -> Floats:
     scaled /= np.where(is_binary, 0.5, scaled.std(axis=0))
     skews = np.einsum("ij,ij->i", scaled, scaled) @ scaled
     scaled *= np.where(skews < 0, -1, 1)
-    return np.ascontiguousarray(scaled[:, np.argsort(np.abs(skews), kind="stable")])
+    return scaled.take(np.argsort(np.abs(skews), kind="stable"), axis=1)
 
 
 def layout_of(*families: Sequence[int]) -> Layout:

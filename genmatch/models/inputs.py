@@ -22,8 +22,8 @@ class Inputs:
         self.values, self.weights = standardised(values), weights
         self.clusters, self.seed = clusters, seed
         self.membership_slopes: dict[bytes, Floats] = {}
-        mixed = np.sin(self.values * np.sqrt(np.arange(2, self.values.shape[1] + 2)) + 1)
-        self.keys = mixed.sum(axis=1).round(9)
+        mixed = self.values * np.sqrt(np.arange(2, self.values.shape[1] + 2)) + 1
+        self.keys = np.sin(mixed, out=mixed).sum(axis=1).round(9)
 
     def drawn(self, among: Flags, outcome: Floats | None = None) -> Ints:
         """Those units, or as many of them as a model can take, in random order."""

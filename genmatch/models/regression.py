@@ -15,6 +15,7 @@ from genmatch.models.inputs import Inputs, blocks_of
 from genmatch.models.ridge import Moments, Ridge, fit_together, penalised_slopes
 from genmatch.models.terms import N_BINS, Screen, further_terms
 from genmatch_core.arrays import Flags, Floats, Ints
+from genmatch_core.threads import in_threads
 
 CHUNK = 2048
 # With fewer units there is nothing to learn a curve from.
@@ -148,6 +149,7 @@ class OutcomeModel:
             self.values = self.values.clip(group.values.min(axis=0), group.values.max(axis=0))
         self.line, self.curve = fits.lines.get(group), fits.curves.get(group)
         self.share = 0.0
+        self._latest: tuple[Floats, tuple[Floats, float, float]] | None = None
         noise: Floats = np.zeros(len(group.units))
         if self.line is not None:
             errors, noise = self.line.left_out(blocks := blocks_of(group.related))
@@ -167,9 +169,11 @@ class OutcomeModel:
             fitted += self.line.intercept + self.values @ self.line.slopes[1:]
         if self.curve is not None:
             slopes = self.regressions.basis.whitened(self.curve.slopes[1:], of_slopes=True)
-            for rows in chunks(np.flatnonzero(np.broadcast_to(self.needed, len(fitted)))):
-                curve = self.curve.intercept + self._raw(rows)[0] @ slopes
-                fitted[rows] += self.share * (curve - fitted[rows])
+            units = np.flatnonzero(np.broadcast_to(self.needed, len(fitted)))
+            curve: Floats = np.concatenate(
+                in_threads(lambda rows: self._raw(rows)[0] @ slopes, chunks(units))
+            )
+            fitted[units] += self.share * (self.curve.intercept + curve - fitted[units])
         return np.asarray(self.group.centre + self.group.scale * fitted)
 
     @cached_property
@@ -184,17 +188,24 @@ class OutcomeModel:
 
         They are the bias under the slopes of all groups together, and its variance under the prior.
         """
+        # A sample's interval and the population's ask for the same.
+        if self._latest is None or not np.array_equal(self._latest[0], imbalance):
+            self._latest = imbalance, self._implied_weights(imbalance)
+        return self._latest[1]
+
+    def _implied_weights(self, imbalance: Floats) -> tuple[Floats, float, float]:
         weights, regressions, scale = np.zeros(len(imbalance)), self.regressions, self.group.scale
         if (ridge := self.line) is None or not imbalance.any():
             return weights, 0.0, 0.0
         implied, unmet = ridge.implied_weights(imbalance @ self.values)
         bias = 0.0
         if (curve := self.curve) is not None:
-            total, beyond = np.zeros((2, len(curve.centre)))
-            for rows in chunks(np.flatnonzero(imbalance)):
-                raw, cut_off = self._raw(rows)
-                total += imbalance[rows] @ raw
-                beyond[len(beyond) - cut_off.shape[1] :] += imbalance[rows] @ cut_off
+            sums = in_threads(
+                lambda rows: [imbalance[rows] @ part for part in self._raw(rows)],
+                chunks(np.flatnonzero(imbalance)),
+            )
+            total, cut_off = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+            beyond = np.pad(cut_off, (len(total) - len(cut_off), 0))
             wanted = regressions.basis.whitened(total)
             of_curve, unmet = curve.implied_weights(wanted)
             implied, ridge = implied + self.share * (of_curve - implied), curve
@@ -218,8 +229,8 @@ class OutcomeModel:
         return seen.min(axis=0) - np.ptp(seen, axis=0), seen.max(axis=0) + np.ptp(seen, axis=0)
 
 
-def chunks(units: Ints) -> Iterator[Ints]:
-    return (units[start : start + CHUNK] for start in range(0, len(units), CHUNK))
+def chunks(units: Ints) -> list[Ints]:
+    return [units[start : start + CHUNK] for start in range(0, len(units), CHUNK)]
 
 
 def _design_effect(residuals: Floats, related: Ints) -> float:

@@ -315,7 +315,7 @@ def reasons_from_json(stored: Json) -> pd.Series:
 def _pack(values: Floats | Ints) -> str:
     """Little-endian 8-byte numbers, deflated, in base 64. Integers are stored as differences."""
     raw = np.diff(values, prepend=0) if values.dtype.kind == "i" else values
-    return b64encode(zlib.compress(raw.astype(f"<{values.dtype.kind}8").tobytes())).decode()
+    return b64encode(zlib.compress(raw.astype(f"<{values.dtype.kind}8").tobytes(), 3)).decode()
 
 
 def _unpack(stored: str | list[float], kind: Literal["i", "f"]) -> Any:

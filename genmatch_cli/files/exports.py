@@ -19,11 +19,12 @@ from genmatch_cli.files.study import Study
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
 from genmatch_core.options import grouped
+from genmatch_core.threads import in_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_TIED_PAIRS = ROWS_AT_ONCE = 100_000
+MOST_TIED_PAIRS, ROWS_AT_ONCE = 100_000, 30_000
 MATCH_FILES = (
     "matched.csv",
     "pairs.csv",
@@ -48,19 +49,23 @@ def encoded(file: File) -> str | bytes:
 def as_csv(frame: pd.DataFrame, *, index: bool = True) -> str:
     """CSV in which no text can be taken for a formula: such text gets a leading apostrophe."""
     flat = frame.reset_index(allow_duplicates=True) if index else frame
-    lines = [",".join(_cells(pd.Series([str(name) for name in flat.columns])).to_pylist())]
-    for first in range(0, len(flat), ROWS_AT_ONCE):
+
+    def lines(first: int) -> str:
         columns = (_cells(column) for _, column in flat.iloc[first : first + ROWS_AT_ONCE].items())
         rows = compute.binary_join_element_wise(*columns, ",", null_handling="replace")
-        lines.append("\r\n".join(rows.to_pylist()))
-    return "\r\n".join([*lines, ""])
+        return "\r\n".join(rows.to_pylist())
+
+    header = ",".join(_cells(pd.Series([str(name) for name in flat.columns])).to_pylist())
+    return "\r\n".join([header, *in_threads(lines, range(0, len(flat), ROWS_AT_ONCE)), ""])
 
 
 def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":
         cells = pa.array(column).cast(pa.string())
-        is_float = column.dtype.kind == "f"
-        return compute.replace_substring_regex(cells, r"^(-?\d+)$", r"\1.0") if is_float else cells
+        if column.dtype.kind != "f":
+            return cells
+        is_whole = compute.ascii_is_decimal(compute.ascii_ltrim(cells, "-"))
+        return compute.if_else(is_whole, compute.binary_join_element_wise(cells, ".0", ""), cells)
     if is_categorical(column) and not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(str, na_action="ignore")
     text = column.astype("string[pyarrow]")
