@@ -14,6 +14,7 @@ from fitness.toolkit import FitnessLike
 from genmatch.arms.matched import MatchedArms
 from genmatch.arms.target import ArmSample, in_arm, losses
 from genmatch.data.columns import ArrowStream, own_frame
+from genmatch.data.derived import require_whole_pool
 from genmatch.data.encoding import variables_of
 from genmatch.data.kinds import read_column, read_levels
 from genmatch.data.missing import DROP_OR_FILL, refuse_missing
@@ -120,6 +121,7 @@ class Arms:
         split[treatment] = np.where(codes < 0, np.nan, codes == (at or 0))
         self._whole = whole = Sample(split, treatment, covariates, treated=1, **options)
         whole._set(_data=data)
+        require_whole_pool(whole, "effects of arms")
         self.treatment, self.levels = treatment, tuple(levels.tolist())
         self.focal: Hashable = None if at is None else self.levels[at]
         self._row_codes: Ints = codes

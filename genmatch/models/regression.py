@@ -4,7 +4,6 @@ The groups share their features and a prior, and so what matters and by about ho
 are their own, so no group's outcomes stand in for another's.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np

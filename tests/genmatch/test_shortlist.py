@@ -117,6 +117,8 @@ def test_a_shortlist_serves_only_the_treated(folder):
     table = genmatch.shortlist(folder, "treat", COVARIATES, n_nearest=4)
     with pytest.raises(genmatch.OptionError, match="cannot give the ATE"):
         genmatch.match(genmatch.Sample(table, "treat", COVARIATES), estimand="ATE")
+    with pytest.raises(genmatch.OptionError, match="cannot give the effects of arms"):
+        genmatch.Arms(table.assign(arm=np.arange(len(table)) % 3), "arm", COVARIATES)
 
 
 @pytest.mark.usefixtures("no_scores", "no_figures")
