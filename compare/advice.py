@@ -14,7 +14,7 @@ from fitness.toolkit import Unstored
 from frontier.toolkit import StandardisedDifferences
 from genmatch import Match, refine
 from genmatch.toolkit.designs import POOR_SMD, in_words
-from genmatch.toolkit.presentation import rounding
+from genmatch.toolkit.presentation import tables
 from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
@@ -59,11 +59,30 @@ def chosen(errors: pd.DataFrame) -> str:
     return "refined" if "refined" in worthy else str(worthy.idxmin()) if len(worthy) else "matching"
 
 
-def gap_in_words(score: "Score") -> str:
-    """The gap, which is a range unless the best possible is known."""
-    ends = f"{score.gap:.4g}", f"{score.gap if score.exact else score.value - score.lower:.4g}"
-    reach = " to ".join(dict.fromkeys(ends))
-    return reach if score.verified else f"{reach}, not verified"
+def in_figures(score: "Score") -> dict[str, str]:
+    """A score's numbers, which share their decimals and have none that nobody would act on."""
+    family, lower = score.problem.family, score.upper if score.exact else score.lower
+    finest = tables.places(family.negligible or 1e-4 * family.scale, 1)
+    decimals = finest if family.negligible else min(finest, tables.places(score.value, 3))
+
+    def span(low: float, high: float) -> str:
+        if round(high, decimals) in (0, round(low, decimals)):
+            return imbalance(high, decimals, family.scale)
+        return f"{tables.fixed(low, decimals)} to {tables.fixed(high, decimals)}"
+
+    return {
+        "This matching": span(score.value, score.value),
+        "Best possible": span(lower, score.upper),
+        "Gap": span(score.gap, score.value - lower) + ", not verified" * (not score.verified),
+        "Size": f"{round(score.size, 1):,g}",
+    }
+
+
+def imbalance(value: float, decimals: int = 3, scale: float = 1.0) -> str:
+    """An SMD, or another measure. Under a millionth of the scale is a solver's rounding."""
+    if round(value, decimals):
+        return tables.fixed(value, decimals)
+    return "0" if value < 1e-6 * scale else f"under {tables.fixed(10**-decimals, decimals)}"
 
 
 def confinement(score: "Score") -> str:
@@ -80,7 +99,7 @@ def rules_of(problem: "FrontierProblem") -> str:
 
 def trade_off(score: "Score") -> str:
     """The size that is possible at this balance, and what either direction costs in closeness."""
-    near = score.closeness.map(rounding([score.closeness.max()]))
+    near = score.closeness.map(tables.rounding([score.closeness.max()]))
     distances = [f"{near['matching']} here", f"{near['best']} in the best-balanced sample"]
     if score.problem.pair_rules:
         size = f"Under {rules_of(score.problem)}, the size possible at this balance is not known."

@@ -91,7 +91,7 @@ def _near(ax: "Axes", curve: Curve, sizes: Floats, values: Floats) -> "Axes":
     ax.set_yscale(
         "function", functions=(lambda y: np.sign(y) * np.abs(y) ** 0.5, lambda y: y * np.abs(y))
     )
-    ax.set_yticks(sorted({float(f"{top * share**2:.1g}") for share in np.linspace(0, 0.85, 6)}))
+    ax.set_yticks(sorted({float(f"{top * share**2:.1g}") for share in np.linspace(0, 0.85, 4)}))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set(
         xscale="log" if left > 30 * right else "linear",

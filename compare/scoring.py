@@ -54,7 +54,6 @@ N_SOLVED = 8
 # Closeness is exact up to this many rows, and beyond that rests on about this many matches.
 MOST_MEASURED, N_MEASURED = 50_000, 5_000
 AROUND = np.array([1.5, 2, 3, 5])
-SHOWN = ["value", "lower", "upper", "gap", "verified", "size"]
 NO_FRONTIER = "Overlap weights choose their own population, for which there is no frontier."
 
 
@@ -307,26 +306,19 @@ class Score:
         return plot_score(self, ax, beside or {}, time_limit)
 
     def _repr_html_(self) -> str:
-        rows = {
-            one.measure: [getattr(one, fact) for fact in SHOWN] for one in (self, *self.related)
-        }
+        rows = {one.measure: advice.in_figures(one) for one in (self, *self.related)}
         said = "\n".join([self.advice, f"Size is the {self.size_definition}.", *self.notes])
-        return for_notebook(said, pd.DataFrame.from_dict(rows, "index", columns=SHOWN))
+        return for_notebook(said, pd.DataFrame.from_dict(rows, "index"))
 
     def __repr__(self) -> str:
         brackets = (one._bracket() for one in (self, *self.related))
         return "\n".join([*brackets, *self.notes, advice.trade_off(self), self.advice])
 
     def _bracket(self) -> str:
-        digits = 10 if f"{self.lower:.6g}" == f"{self.upper:.6g}" else 6
-        reach = (
-            f"is {round(self.upper, 9):.4g}"
-            if self.exact
-            else f"lies in [{self.lower:.{digits}g}, {self.upper:.{digits}g}]"
-        )
+        value, best, gap, size = advice.in_figures(self).values()
         return (
-            f"{self.measure} {self.value:.4g}; the best possible {reach} (gap {advice.gap_in_words(self)}) "
-            f"at size {self.size:.6g}, the {self.size_definition}"
+            f"{self.measure} {value}; the best possible is {best} (gap {gap}) at size {size}, the "
+            f"{self.size_definition}"
         )
 
 

@@ -36,9 +36,7 @@ class Run(Arguments):
     verbose: bool = common(VERBOSE, False)
     score: bool = options.output("Check the matching against the frontier.", True)
     scheduler: str | None = large("With --shortlist: a Dask scheduler's address.")
-    gammas: Names = effect(
-        "Rosenbaum's bounds at these gammas, such as 1,1.5,2. Needs disjoint sets."
-    )
+    gammas: Names = effect("For Rosenbaum's bounds on disjoint sets, such as 1,1.5,2.")
     refine: bool | None = searching("Re-choose partners for balance; the default after a search.")
     spread: bool | None = searching("Refine by sharing weight among near matches, or by swaps.")
     max_stretch: float | None = searching("The most that refining may multiply pair distance by.")
@@ -78,9 +76,7 @@ class Frontier(Arguments):
     measuring_by: options.MeasureOptions
     inference: options.EffectOptions
     output: options.OutputOptions
-    estimand: str | None = measuring(
-        "SATT keeps every treated unit; FSATT prunes both groups; ATE weights both."
-    )
+    estimand: str | None = measuring("SATT prunes controls, FSATT both; ATE weights both.")
     sizes: Names = measuring("The sizes to solve, separated by commas.")
     weighted: bool = measuring("Choose weights at an effective size, not subsets.", False)
     replace: bool = measuring("For pair_distance: whether controls can be reused.", True)
@@ -100,9 +96,7 @@ class Score(Arguments):
     pairs: Path | None = matching("A table with columns treated, control and perhaps weight.")
     matched: Path | None = matching("A table of matched rows with weights, such as MatchIt's.")
     weights: str | None = matching("The column of matching weights, in FILE or in --matched.")
-    estimand: str | None = matching(
-        "ATT, ATC, ATE or ATO. By default ATT, or the one that the weights fit."
-    )
+    estimand: str | None = matching("ATT, ATC, ATE or ATO; by default ATT, or the weights'.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,9 +123,7 @@ class Simulate(Arguments):
     output: options.OutputOptions
     design: Names = data("Without a file: multivariate, frolich, or one such as frolich-3-linear.")
     n: int | None = data("The sample size of those designs.")
-    planted_effect: float = data(
-        "With a file: the effect to plant in your covariates.", 1.0, flag="--effect"
-    )
+    planted_effect: float = data("With a file: the effect to plant.", 1.0, flag="--effect")
     measures: Names = searching(MEASURES)
     refine: bool = searching("Add each search's refined solution.", False)
     replications: int = searching("Simulated studies per design.", 200)

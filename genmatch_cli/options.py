@@ -39,9 +39,7 @@ class DataOptions:
     treatment: str | None = common("The column with two levels, or with --arms more.")
     covariates: Names = common("Columns to match on, separated by commas.")
     formula: str | None = data("Treatment and covariates, as 'treat ~ age + I(age**2)'.")
-    outcome: str | None = common(
-        "The outcome's column. For run, also a list such as 'y,wt82 - wt71'."
-    )
+    outcome: str | None = common("A column; for run, also a list such as 'y,wt82 - wt71'.")
     treated: str | None = data("The treated level, if it is not evident.")
     balance: Names = data("Further columns or formula terms to balance.")
     id: str | None = data("The column that names rows; by default they count from 1.")
@@ -67,19 +65,11 @@ class DataOptions:
 class MatchingOptions:
     estimand: str = common("ATT, ATC or ATE; for cardinality, FSATT (its default) too.", "ATT")
     n_matches: int = matching("Matches per unit.", 1)
-    min_matches: int | None = matching(
-        "The fewest with which a unit stays; by default all of them."
-    )
+    min_matches: int | None = matching("The fewest with which a unit stays; by default all.")
     replace: bool = matching("Whether a unit can be matched repeatedly.", True)
-    order: str = matching(
-        "Without replacement: closest, data, largest (score first) or optimal.", "closest"
-    )
-    caliper: Names = common(
-        "The most that pairs may differ, in SDs: 0.5, or age=0.5,propensity_logit=0.2."
-    )
-    raw_caliper: Names = matching(
-        "In the columns' own units. day=-30:0 bounds the match's minus the focal unit's."
-    )
+    order: str = matching("With --no-replace: closest, data, largest or optimal.", "closest")
+    caliper: Names = common("The largest gap in a pair, in SDs: 0.5, or propensity_logit=0.2.")
+    raw_caliper: Names = matching("In own units: age=5, or day=-30:0 for an earlier match.")
     exact: Names = common("Columns on which pairs must agree.")
     differ: Names = matching("Columns in which pairs must differ.")
     common_support: bool = matching("Drop units outside the shared range.", False)
@@ -106,9 +96,7 @@ class DesignOptions:
         "weights, overlap, or a plug-in's.",
         "genetic",
     )
-    measure: str | None = designs(
-        "For cardinality (by default smd) and weights (by default energy)."
-    )
+    measure: str | None = designs("For cardinality (default smd) and weights (default energy).")
     at_most: Names = designs("For cardinality: 0.05, or age=0.01,educ=0.1.")
     weighted: bool = designs("For cardinality: weights rather than a subset.", False)
     size: float | None = designs("For weights: the least effective size.")
@@ -118,9 +106,7 @@ class DesignOptions:
     max_treated: int | None = designs("For full: the most treated in a set.")
     n_subclasses: int = designs("For subclass: how many.", 6)
     metric_weights: Names = designs("For nearest, optimal and full: age=9,educ=1.")
-    distance: Path | None = designs(
-        "Or a table of your own: a row per treated id, a column per control."
-    )
+    distance: Path | None = designs("Or your own table, of treated ids by control ids.")
     weights_from: Path | None = designs("Or take them, with their basis, from a run.json.")
 
 
@@ -140,9 +126,7 @@ class FrontOptions(FitnessOptions):
 
 @dataclass(frozen=True)
 class SingleSearchOptions(FitnessOptions):
-    search_rows: int | None = large(
-        "Rows on which to learn the weights; by default all, unless slow."
-    )
+    search_rows: int | None = large("Rows to learn weights on; by default all, unless slow.")
     restarts: int = searching("Independent searches, of which the best wins.", 1)
     checkpoint: Path | None = searching("A file to save the search in, and resume it from.")
 
@@ -150,9 +134,7 @@ class SingleSearchOptions(FitnessOptions):
 @dataclass(frozen=True)
 class EffectOptions:
     bias_adjust: str | None = effect(BIAS_ADJUST)
-    variance_neighbors: int | None = effect(
-        "Neighbours in the published Abadie-Imbens variance; 0 for one constant."
-    )
+    variance_neighbors: int | None = effect("Abadie and Imbens' neighbours; 0 to pool.")
     target: str = effect("population or sample.", "population")
     contrast: str = effect("difference, ratio, odds_ratio, quantile or sd.", "difference")
     quantile: float = effect("The quantile, for that contrast.", 0.5)
@@ -168,9 +150,7 @@ class OutcomeOptions:
     by: str | None = effect("Also within each value of these columns, in turn: 'sex,age > 50'.")
     time: str | None = timed("The time of an event or censoring, as 'end - start'; or a period.")
     event: str | None = timed("The column that is 1 for an event, and else 0.")
-    horizon: float | None = timed(
-        "When to compare risks; by default while a tenth are still at risk."
-    )
+    horizon: float | None = timed("When to compare risks; by default with a tenth at risk.")
     competing: str | None = timed("The column that is 1 for a competing event.")
     entry: str | None = timed("When observation began, on the scale of --time.")
     onset: str | None = timed("When treatment began, to match in risk sets.")
@@ -179,12 +159,8 @@ class OutcomeOptions:
     lags: int = timed("How many earlier periods of a panel to match on.", 1)
     leads: Names = timed("A panel's periods to estimate, such as -3,-2,0,1.")
     negative_controls: Names = effect("Outcomes that treatment cannot affect.")
-    shortlist: int | None = large(
-        "Of a Parquet pool beyond memory, keep so many controls per treated unit."
-    )
-    imputation: str | None = data(
-        "The column that numbers stacked imputations, such as .imp or _mi_m."
-    )
+    shortlist: int | None = large("Controls per treated unit to keep of a Parquet pool.")
+    imputation: str | None = data("The column that numbers stacked imputations, as .imp.")
 
     @property
     def sources(self) -> list[str]:
@@ -204,9 +180,7 @@ class MeasureOptions:
         "ami, pair_distance, l1, l2, binned_hellinger, energy, mean_difference, smd, ks or hellinger."
     )
     aggregate: str | None = measuring("max or mean over covariates, for the last four.")
-    bins: Names = measuring(
-        "median, sturges, a count, or age=5,educ=8:12:16 (counts or cut points)."
-    )
+    bins: Names = measuring("median, sturges, a count, or age=5,educ=8:12:16.")
     distance: str | None = measuring(
         "mahalanobis, standardized, cholesky, rank, euclidean, or a table's file."
     )
@@ -217,12 +191,8 @@ class MeasureOptions:
 
 @dataclass(frozen=True)
 class TableOptions:
-    labels: Names = output(
-        "For Table 1 and plots: 'educ=Years of school,age=Age'. By default the file's own."
-    )
-    extra: Names = output(
-        "Further columns or terms whose balance to show. The matching ignores them."
-    )
+    labels: Names = output("Names to show, in place of the file's: 'educ=Years of school'.")
+    extra: Names = output("Further columns or terms to show the balance of, not to match on.")
 
 
 @dataclass(frozen=True)

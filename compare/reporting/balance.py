@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 
 import pandas as pd
 
 import genmatch
+from compare.advice import imbalance
 from compare.analysis import Analysis
-from compare.reporting import figures, words
+from compare.reporting import words
 from compare.reporting.blocks import File, Plot, Section, Table, Text, records, stacked
 from genmatch import Match
 from genmatch.toolkit.designs import POOR_SMD
@@ -66,7 +68,7 @@ def balance(section: Section, analysis: Analysis) -> None:
     if analysis.is_imputed:
         between += f" in any of the {len(each)} imputations"
     worst = _by_term(pd.concat(each)[["smd_before", "smd"]])
-    before, after = map(words.smd_in_words, worst.max())
+    before, after = map(imbalance, worst.max())
     change = (
         f"the largest standardised mean difference (SMD) {between} is {after}, against {before} "
         "before matching"
@@ -98,7 +100,7 @@ def balance(section: Section, analysis: Analysis) -> None:
         section.appendix.append(whole)
     section.add(
         Plot(
-            lambda figure: plots.love_plot(shown, "smd", sample.labels, figure.subplots()),
+            partial(plots.love_plot, shown, "smd", sample.labels),
             1.2 + len(names) * max(0.19, 0.1 * len(analysis.matches)),
             "How far the means differ, before and after matching. The dotted line is the usual "
             "limit of 0.1.",
@@ -108,7 +110,7 @@ def balance(section: Section, analysis: Analysis) -> None:
     section.note(
         f"Differences are {'arm minus target' if has_arms else 'treated minus control'}. Means and "
         "variance ratios are after matching, and a ratio of 1 means equal spread. "
-        + " ".join(words.definitions(["smd", "ks"]))
+        f"{words.definition('smd')} {words.definition('ks')}"
     )
     if analysis.is_imputed:
         pooled = genmatch.pooled_balance(analysis.matchings, extra=analysis.extra)
@@ -135,8 +137,8 @@ def _distributions(matched: Match, balance: pd.DataFrame) -> Iterator[Plot]:
     if names := list(balance.loc[varied, "ks"].nlargest(MOST_DISTRIBUTIONS).index):
         which = f" These are the {len(names)} of {len(varied)} that differ most after matching."
         yield Plot(
-            partial(figures.distributions, matched, names),
-            0.6 + 1.6 * figures.n_rows(names),
+            partial(plots.distributions_plot, matched.plot_distribution, names),
+            0.6 + 1.6 * ceil(len(names) / 2),
             "The share of each group at or below each value, for covariates with more than two "
             "values. With good balance the solid lines coincide."
             f"{which if len(names) < len(varied) else ''}",
@@ -150,7 +152,7 @@ def overlap(section: Section, analysis: Analysis) -> None:
     section.title, table = "Overlap", matched.overlap()
     section.record["overlap"] = records(table)
     section.add(Plot(
-        lambda figure: matched.plot_overlap(figure.subplots()),
+        matched.plot_overlap,
         3.0,
         "The propensity score is a unit's estimated probability of treatment, given its covariates. "
         "Where only one group has units, the data offer no comparison.",

@@ -14,7 +14,6 @@ from genmatch_core.storage import Json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 TOPICS = ("Measure", "Effect", "Whose effect", "Balance", "Frontier", "Hidden bias")
 # A table is written as CSV, and what draws on axes as PNG.
@@ -45,7 +44,7 @@ class Plot:
     The height is in inches.
     """
 
-    draw: Callable[["Figure"], object]
+    draw: Callable[["Axes"], object]
     height: float
     caption: str
     title: str = ""

@@ -10,17 +10,12 @@ from genmatch import Effect
 from genmatch.toolkit.analysis import STRENGTHS, estimate_effects, explained_away, rosenbaum_bounds
 from genmatch.toolkit.analysis import named as named_outcomes
 from genmatch.toolkit.designs import in_words
-from genmatch.toolkit.presentation import rounding, tables
+from genmatch.toolkit.presentation import tables
 from genmatch_core.errors import DataError, warn
 from genmatch_core.storage import Json
 
 BOUNDS = ["Least p", "Greatest p", "Least estimate", "Greatest estimate"]
-HEADINGS = {
-    "Robustness value": "{:.1%}",
-    "For the interval": "{:.1%}",
-    "E-value": "{:.2f}",
-    "For its interval": "{:.2f}",
-}
+HEADINGS = ["Robustness value", "For the interval", "E-value", "For its interval"]
 
 
 def hidden_bias(section: Section, analysis: Analysis) -> None:
@@ -33,17 +28,17 @@ def hidden_bias(section: Section, analysis: Analysis) -> None:
     sentence = explained_away(first, subject, lambda name: words.shown_name(name, labels))
     section.answer["Hidden bias"] = sentence
     section.methods.append(sentence)
-    shown = pd.DataFrame({
-        heading: table[name].map(form.format, na_action="ignore")
-        for name, (heading, form) in zip(STRENGTHS, HEADINGS.items(), strict=True)
-    }).dropna(axis=1, how="all").fillna("").rename_axis("Outcome")  # fmt: skip
+    shares = table.iloc[:, :2].map("{:.1%}".format, na_action="ignore")
+    shown = shares.join(table.iloc[:, 2:].map("{:.2f}".format, na_action="ignore"))
+    shown = shown.set_axis(HEADINGS, axis=1).dropna(axis=1, how="all").rename_axis("Outcome")
     section.add(Table(shown, "Hidden bias", in_terminal=len(found) > 1))
     if first.shares is not None:
         section.record["benchmarks"] = records(first.benchmarks)
     section.note(
         "The robustness value is the share of the remaining variation in both treatment and outcome "
         "that an unmeasured covariate must explain to take the estimate, or its interval, to no effect. "
-        "The E-value is the risk ratio by which it must be tied to both."
+        * (HEADINGS[0] in shown)
+        + "The E-value is the risk ratio that a hidden covariate needs with both treatment and outcome."
     )
 
 
@@ -80,7 +75,7 @@ def rosenbaum(section: Section, analysis: Analysis) -> None:
     bounds = rosenbaum_bounds(analysis.pooled, question.outcome, question.gammas)
     section.files["sensitivity.csv"] = table = bounds["table"]
     section.record["sensitivity"] = {**bounds, "table": records(table)}
-    shown = table.map(rounding(table.filter(like="estimate").to_numpy().ravel()))
+    shown = table.map(tables.rounding(table.filter(like="estimate").to_numpy().ravel()))
     shown = shown.assign(**table.filter(like="p_").map(tables.p_in_print))
     verdict = _verdict(bounds, analysis.effects)
     test = f"{bounds['alternative']} {bounds['test']} test"

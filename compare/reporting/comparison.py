@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from compare.advice import imbalance
 from compare.comparison import Comparison
 from compare.methods import BASELINES
 from compare.reporting import prose, words
@@ -11,14 +12,10 @@ from compare.reporting.blocks import Page, Plot, Section, Table, Text, records
 from compare.reporting.effects import NO_OUTCOME
 from genmatch import Match
 from genmatch.toolkit.designs import FOCAL_NOUNS, POOR_SMD, covariates_in_words, in_words
-from genmatch.toolkit.presentation import rounding
+from genmatch.toolkit.presentation import tables
 from genmatch_core.errors import Advice
 
-SOLUTIONS = (
-    "Each solution is named for the balance measure that its search optimised. The others are "
-    "baselines: unmatched is the data as they are, mahalanobis takes the nearest neighbours on all "
-    "covariates, and propensity takes those on the estimated probability of treatment."
-)
+SOLUTIONS = "Each solution is named for the measure that its search optimised."
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -76,7 +73,7 @@ def _ranking(comparison: Comparison, _: Match) -> Section:
     ranking = comparison.ranking
     shown = {
         "Expected error": ranking["expected_error"].map(
-            rounding([ranking["expected_error"].min()])
+            tables.rounding([ranking["expected_error"].min()])
         ),
         "Worst standing": ranking["standing"].map("{:.0%}".format),
         "On": ranking["worst_on"],
@@ -103,7 +100,7 @@ def _sizes(comparison: Comparison, matched: Match) -> Section:
     return Section(
         "Sample flow",
         [
-            Text(SOLUTIONS),
+            Text(f"{SOLUTIONS} {words.BASELINES}"),
             Table(table.rename(columns=headings).round().astype(int).rename_axis("Solution")),
             Text(f"Figures are medians over the seeds. {words.EFFECTIVE_SIZE}", kind="note"),
         ],
@@ -115,7 +112,7 @@ def _balance(comparison: Comparison, _: Match) -> Section:
     section, measures = Section("Balance"), list(comparison.table["measure"].unique())
     smds = comparison.summary["smd"].drop("unmatched", errors="ignore")
     limit = f"every standardised mean difference (SMD) within the usual limit of {POOR_SMD}"
-    best = f"the one named {smds.idxmin()}, whose largest is {words.smd_in_words(smds.min())}"
+    best = f"the one named {smds.idxmin()}, whose largest is {imbalance(smds.min())}"
     ways = f"Of {len(smds)} ways of matching (solutions), each at its median over the seeds,"
     section.answer["Balance"] = (
         f"{ways} {n_good} had {limit}; the best is {best}."
@@ -123,13 +120,15 @@ def _balance(comparison: Comparison, _: Match) -> Section:
         else f"{ways} none had {limit}, so narrow the study or refine the best, {best}."
     )
     section.add(Plot(
-        lambda figure: comparison.plot_heatmap(figure.subplots()),
+        comparison.plot_heatmap,
         1.4 + 0.3 * len(comparison.summary),
         "A solution that is dark across its row is well balanced however that is judged.",
         "Each solution on each measure (worst covariate; median over seeds)",
         Table(comparison.summary[measures]),
     ))  # fmt: skip
-    section.note(*(f"{name}: {text}" for name in measures for text in words.definitions([name])))
+    section.note(
+        *(f"{name}: {words.definition(name)}" for name in measures if name in words.MEASURES)
+    )
     section.files["heatmap.png"] = comparison.plot_heatmap
     return section
 
@@ -144,12 +143,14 @@ def _frontier(comparison: Comparison, matched: Match) -> Section:
     if matched.requested_estimand != "ATE":
         section.files["frontier.png"] = draw = partial(comparison.plot_frontier, "smd")
         section.add(Plot(
-            lambda figure: draw(figure.subplots()).set_ylabel("largest SMD"),
+            lambda ax: draw(ax).set_ylabel("largest SMD"),
             3.6,
             "Each matching beside the frontier. Lower is better balanced, and further left is larger.",
         ))  # fmt: skip
     gaps = comparison.table.pivot_table("gap", "solution", "measure", "median", sort=False)
-    shown = gaps.apply(lambda column: column.map(rounding([column.max()]), na_action="ignore"))
+    shown = gaps.apply(
+        lambda column: column.map(tables.rounding([column.max()]), na_action="ignore")
+    )
     shown = shown.rename(columns=words.measure_name).rename_axis("Solution")
     section.add(Table(shown, "The gap to the best sample found"))
     return section
@@ -163,12 +164,12 @@ def _effects(comparison: Comparison, matched: Match) -> Section:
     headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
     shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")
     low, high, se = runs["estimate"].min(), runs["estimate"].max(), runs["se"].median()
-    number = rounding((low - 2 * se, high + 2 * se))
+    number = tables.rounding((low - 2 * se, high + 2 * se))
     return Section(
         "Effects",
         [
             Plot(
-                lambda figure: comparison.plot_estimates(figure.subplots()),
+                comparison.plot_estimates,
                 0.9 + 0.3 * len(comparison.summary),
                 "Where the intervals agree, the conclusion does not depend on the measure.",
             ),

@@ -1,16 +1,17 @@
 """The sections on effects: outcomes, subgroups and times to event."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import genmatch
 from compare.analysis import Analysis
-from compare.reporting import figures, prose, words
+from compare.reporting import prose, words
 from compare.reporting.blocks import Plot, Section, Table, Text, records
 from genmatch import ArmEffects, Effect, Match
 from genmatch.toolkit.analysis import (
@@ -23,7 +24,7 @@ from genmatch.toolkit.analysis import (
     split_effect,
 )
 from genmatch.toolkit.designs import in_words
-from genmatch.toolkit.presentation import rounding, significant, tables
+from genmatch.toolkit.presentation import plots, significant, tables
 from genmatch_core.errors import MatchingError
 from genmatch_core.options import grouped
 from genmatch_core.storage import Json
@@ -94,39 +95,35 @@ def _further(analysis: Analysis, _: Hashable, findings: Findings) -> list[Effect
 def _of_two_groups(
     section: Section, analysis: Analysis, effect: Effect, others: list[Effect]
 ) -> None:
-    section.record["effect"] = effect_facts(effect) | {
-        f"{one.error.target}_ci": one.ci for one in others
-    }
+    intervals = {f"{one.error.target}_ci": one.ci for one in others}
+    section.record["effect"] = effect_facts(effect) | intervals
     rows = {TARGETS[one.error.target]: effect_row(one) for one in (effect, *others)}
+    if effect.bias_adjusted and not prose.needed_no_model([effect], analysis):
+        rows["Without adjustment"] = {"estimate": effect.unadjusted}
+        if effect.has_linear:
+            rows["With linear adjustment"] = {"estimate": effect.linear}
     table = pd.DataFrame.from_dict(rows, "index").rename_axis(effect.contrast.capitalize())
-    number, of_log = tables.roundings(table)[0], " of its logarithm" * effect.is_ratio
+    number, of_log = (
+        tables.rounding((effect.estimate, *effect.ci)),
+        " of its logarithm" * effect.is_ratio,
+    )
     shown = tables.of_estimates(table, effect.level)
     shown.insert(1, f"Standard error{of_log}", table["se"].map(number, na_action="ignore"))
     section.add(Table(shown))
-    sentences = []
     if pd.notna(effect.treated_mean):
-        means = effect.treated_mean, effect.control_mean
-        sentences.append(
-            "The mean outcome is {} with treatment, and {} without.".format(
-                *map(rounding(means), means)
-            )
+        treated, control = map(
+            tables.rounding(means := (effect.treated_mean, effect.control_mean)), means
         )
-    if effect.bias_adjusted and not prose.needed_no_model([effect], analysis):
-        linear = f", and {number(effect.linear)} with a linear model" * effect.has_linear
-        sentences.append(
-            "A model of the outcome corrects for the differences that matching left; the estimate "
-            f"is {number(effect.unadjusted)} with no model{linear}."
-        )
+        section.add(Text(f"The mean outcome is {treated} with treatment, and {control} without."))
     if len(effect.restarts) > 1:
         luck = (
             f"Over {len(effect.restarts)} restarts of the search, the estimate ran from "
             f"{number(min(effect.restarts))} to {number(max(effect.restarts))}, with an SD{of_log} "
             f"of {number(effect.restart_sd)}."
         )
-        sentences.append(luck)
         section.methods.append(luck)
+        section.add(Text(luck))
         section.brief.append(Text(luck, "Restarts"))
-    section.add(Text(" ".join(sentences)))
     matched = analysis.pooled
     if isinstance(matched, Match) and matched.composition()["left"].notna().any():
         # The dropped units' outcomes may not allow it.
@@ -143,7 +140,9 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
         "means.csv": result.means,
         "covariance.csv": result.covariance.set_axis(names, axis=1),
     }
-    means = result.means.map(rounding([result.means["estimate"].abs().max()]), na_action="ignore")
+    means = result.means.map(
+        tables.rounding([result.means["estimate"].abs().max()]), na_action="ignore"
+    )
     means = means.set_axis(["Mean", "Standard error"], axis=1).rename_axis("Arm")
     verdict = words.p_in_words(result.joint_test["p_value"])
     section.add(
@@ -167,7 +166,7 @@ def subgroups(section: Section, analysis: Analysis) -> None:
 
 
 def survival(section: Section, analysis: Analysis) -> None:
-    question, labels = analysis.question, analysis.sample.labels
+    question = analysis.question
     if question.event is None:
         return
     section.answer["Effect"] = NOT_ESTIMATED.format("the time to the event")
@@ -186,19 +185,19 @@ def survival(section: Section, analysis: Analysis) -> None:
     section.concerns += lives.concerns
     effects = list(lives.overall.effects.values())
     ratios = [one for one in effects if one.is_ratio]
-    target = f"the rate of the event ({words.shown_name(lives.hazard_ratio.outcome, labels)})"
+    time, event = (_names([name], analysis) for name in (lives.time, lives.hazard_ratio.outcome))
+    target = f"the rate of the event ({event})"
     found = genmatch.sensitivity(lives, alpha=1 - question.settings.level)
     for one in found.values() if analysis.has_arms else [found]:
         analysis.bounds[target + _pair(one.effect, analysis)] = one
-    section.answer["Effect"] = _headline(
-        ratios, [(target, _pair(one, analysis)) for one in ratios], analysis
-    )
-    horizon = f"{lives.horizon:,g} ({words.shown_name(lives.time, labels)})"
+    targets = [(target, _pair(one, analysis)) for one in ratios]
+    section.answer["Effect"] = _headline(ratios, targets, analysis)
+    horizon = f"{lives.horizon:,g} ({time})"
     is_adjusted = ratios[0].bias_adjusted
     section.add(
         Text(f"Risks and restricted means are up to a horizon of {horizon}.", "Time to event"),
         Plot(
-            partial(figures.survival, lives, labels),
+            partial(plots.survival_plot, lives.curves, time, event, lives.horizon),
             3.4 + 0.2 * len(lives.curves.index.unique("group")),
             f"{'Adjusted' if is_adjusted else 'Unadjusted'} {lives.curves.columns[0]} curves of the matched "
             "groups, above the weighted numbers at risk.",
@@ -253,8 +252,7 @@ def by_lead(section: Section, analysis: Analysis) -> None:
     sizes = [f"{treated:,} with {controls:,} at lead {lead}" for lead, treated, controls in counts]
     section.answer["Whose effect"] = f"In unit-periods, the leads compare {words.listed(sizes)}."
     caption = "Lead 0 is the first treated period. A lead that was matched on is no evidence."
-    plot = Plot(lambda figure: study.plot(figure.subplots()), 3.2, caption)
-    section.add(plot, Table(for_print(study.table, analysis)))
+    section.add(Plot(study.plot, 3.2, caption), Table(for_print(study.table, analysis)))
     section.methods += [prose.BY_LEAD, *_methods(effects, analysis, section.answer["Effect"])]
     if study.subgroups is not None:
         _subgroup_tables(section, analysis, study.subgroups, "subgroups", "Effects")
@@ -271,7 +269,6 @@ def closing(section: Section, analysis: Analysis) -> None:
         )
     if n_outcomes > 1 or (n_outcomes and (question.by or analysis.has_arms)):
         section.methods.append("No interval or test was adjusted for multiple comparisons.")
-        section.note("No interval or p-value is adjusted for there being several.")
 
 
 def _methods(effects: list[Effect], analysis: Analysis, *results: str) -> list[str]:
@@ -371,7 +368,7 @@ def _subgroup_tables(
 def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
     """Estimates as a paper shows them. A row that has none is blank."""
 
-    def written(form: Callable[[float], str], name: str) -> list[str]:
+    def written(form: Any, name: str) -> list[str]:
         return list(table[name].map(form, na_action="ignore").fillna(""))
 
     columns = tables.of_estimates(table, analysis.question.settings.level).to_dict("list")
@@ -389,10 +386,8 @@ def for_print(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
         columns["p, all equal"] = written(tables.p_in_print, "p_difference")
     else:
         for name in table.columns.intersection(DETAILS):
-            values = table[name].map(
-                {True: "yes", False: ""} if name == "matched_on" else tables.number
-            )
-            columns[name.replace("_", " ").capitalize()] = list(values)
+            form = {True: "yes", False: ""} if name == "matched_on" else tables.number
+            columns[name.replace("_", " ").capitalize()] = written(form, name)
     shown, labels = pd.DataFrame(columns), table.index.to_frame(index=False).astype(str)
     if analysis.has_arms:
         labels = labels.iloc[:, :-2].assign(Arms=labels.iloc[:, -2] + " vs " + labels.iloc[:, -1])

@@ -1,6 +1,7 @@
 """The sections that describe a matching: its design and its sample."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ def _weights(matched: Match, search: SearchResult | None) -> Iterator[Plot]:
         shown = weights.head(MOST_ROWS)
         which = f" These are the heaviest {len(shown)} of {len(weights)}."
         yield Plot(
-            lambda figure: plots.weights_plot(shown, matched.sample.labels, figure.subplots()),
+            partial(plots.weights_plot, shown, matched.sample.labels),
             0.8 + 0.19 * len(shown),
             "A weight says how closely a term was matched, and not how much it matters to the "
             f"outcome.{which if len(shown) < len(weights) else ''}",
@@ -81,7 +82,7 @@ def _weights(matched: Match, search: SearchResult | None) -> Iterator[Plot]:
         )
     if search is not None:
         yield Plot(
-            lambda figure: search.plot_history(figure.subplots()),
+            search.plot_history,
             2.6,
             "The least imbalance found so far, for each way of scaling the covariates that was tried.",
             "Convergence",

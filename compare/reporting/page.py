@@ -150,7 +150,7 @@ def _image(plot: Plot) -> str:
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(WIDTH, plot.height), layout="constrained")
-        plot.draw(figure)
+        plot.draw(figure.subplots())
         for ax in figure.axes:
             _plain_ticks(ax)
         # Left to savefig, the layout would cost a second drawing of everything.

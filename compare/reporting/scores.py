@@ -4,18 +4,21 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from compare import advice
 from compare.analysis import Analysis
 from compare.methods import BASELINES, baseline, first_loss
-from compare.reporting import figures, prose, words
+from compare.plots import plot_score
+from compare.reporting import prose, words
 from compare.reporting.blocks import Block, Plot, Section, Table, Text
 from compare.scoring import NO_FRONTIER, Score
 from fitness import KS, SMD, Matchings
 from fitness.toolkit import Unstored, aim_of
 from genmatch import Match
+from genmatch.toolkit.presentation import literal
 from genmatch_core.errors import Advice, DataError
 from genmatch_core.storage import Json
 
@@ -24,6 +27,10 @@ CLOSENESS = (
     "Size efficiency is this size over the largest found at this balance. The distance to the other "
     "group is the Mahalanobis distance from each match to the nearest unit that it could stand for; "
     "the smaller it is, the less an estimate depends on a model."
+)
+CAPTION = (
+    "The frontier near the matching, and the steps that led there. Lower is better balanced, on a "
+    "square-root scale, and further left is larger."
 )
 OTHER_GAPS = "Gaps are to be expected here, since each measure has a best sample of its own."
 NUMBERS = ("value", "lower", "upper", "exact", "size")
@@ -59,54 +66,35 @@ def frontier(section: Section, analysis: Analysis) -> None:
     advised = {arm: each[0].advice for arm, each in scores.items()}
     arm = max(scores, key=lambda arm: _error_to_shed(scores[arm][0]))
     worst, *others = scores[arm]
-    lines = [
-        standing(worst),
-        advised.pop(arm),
-        *["That is in the first imputation."] * analysis.is_imputed,
-    ]
+    lines = [standing(worst), advised.pop(arm)]
+    lines += ["That is in the first imputation."] * analysis.is_imputed
     section.note(words.FRONTIER)
     if within := advice.confinement(worst):
-        section.add(
-            Text(f"Only samples{within} as this matching count here. Others may do better.")
-        )
+        section.note(f"Only samples{within} as this matching count here. Others may do better.")
     if analysis.has_arms:
         lines.insert(0, f"The arm {arm} has the most left to gain.")
-        section.record["scores"] = [
-            {"arm": arm, **score_facts(each[0])} for arm, each in scores.items()
-        ]
-        shown = {arm: words.scores_table(each) for arm, each in scores.items()}
-        section.add(
-            Table(pd.concat(shown, names=["Arm"])), *map(Text, prose.by_arm(advised, scores))
+        facts = [{"arm": arm, **score_facts(each[0])} for arm, each in scores.items()]
+        table = pd.concat(
+            {arm: words.scores_table(each) for arm, each in scores.items()}, names=["Arm"]
         )
+        section.add(Table(table), *map(Text, prose.by_arm(advised, scores)))
     else:
-        section.record["scores"] = [
-            score_facts(one, with_verdict=one is worst) for one in scores[None]
-        ]
-        section.add(
-            Plot(
-                partial(figures.on_frontier, worst, analysis.start),
-                3.2,
-                "The frontier near the matching, and the steps that led there. Lower is better "
-                "balanced, on a square-root scale, and further left is larger.",
-            ),
-            Table(
-                pd.concat(
-                    [*_before_refining(section, analysis, worst), words.scores_table([worst])]
-                )
-            ),
-            *map(Text, worst.notes),
-        )
+        facts = [score_facts(one, with_verdict=one is worst) for one in scores[arm]]
+        table = pd.concat([_before_refining(section, analysis, worst), words.scores_table([worst])])
+        plot = Plot(partial(_draw, worst, analysis.start), 3.2, CAPTION)
+        section.add(plot, Table(table), *map(Text, worst.notes))
         section.appendix += _in_detail(worst, others)
-    section.answer["Frontier"] = Advice.joined(lines)
-    section.note(
-        *words.score_definitions(scores[arm] if analysis.has_arms else [worst]),
-        words.EXPECTED_ERROR,
-    )
+    section.answer["Frontier"], section.record["scores"] = Advice.joined(lines), facts
+    section.note(f"Size is the {worst.size_definition}. {words.EXPECTED_ERROR}")
     section.methods += [
         "We checked the matching against the balance-sample size frontier (after King, Lucas and "
-        "Nielsen 2017).",
-        *prose.by_arm({arm: _score_sentence(worst)}, scores),
+        f"Nielsen 2017), with size as the {worst.size_definition} ({worst.size:,.0f}).",
+        *prose.by_arm({arm: standing(worst, "was")}, scores),
     ]
+
+
+def _draw(score: Score, start: Match | None, ax: Any) -> None:
+    plot_score(score, ax, {}, start=start).set_ylabel(literal(words.measure_name(score.measure)))
 
 
 def _in_detail(score: Score, others: list[Score]) -> Iterator[Block]:
@@ -114,43 +102,33 @@ def _in_detail(score: Score, others: list[Score]) -> Iterator[Block]:
     yield Text(CLOSENESS, kind="note")
     if others:
         yield Table(words.scores_table(others), "The frontiers of other measures")
-        yield Text(" ".join([OTHER_GAPS, *words.score_definitions(others)]), kind="note")
+        sizes = (
+            f"For the {words.glossed(one.measure)}, size is the {one.size_definition}."
+            for one in others
+        )
+        yield Text(" ".join([OTHER_GAPS, *sizes]), kind="note")
 
 
-def _before_refining(section: Section, analysis: Analysis, score: Score) -> list[pd.DataFrame]:
+def _before_refining(section: Section, analysis: Analysis, score: Score) -> pd.DataFrame | None:
     """Record the score before refining, on the same measure, and give any row for it."""
     facts = analysis.recorded_start
     if analysis.start is not None:
-        facts = score_facts(
-            analysis.score(analysis.start, score.problem.measure), with_verdict=False
-        )
+        start = analysis.score(analysis.start, score.problem.measure)
+        facts = score_facts(start, with_verdict=False)
     section.record["unrefined_score"] = facts
     if facts is None:
-        return []
+        return None
     start = replace(score, **{name: facts[name] for name in NUMBERS})
-    return [words.scores_table([start]).rename("{}, before refining".format)]
+    return words.scores_table([start]).rename("{}, before refining".format)
 
 
-def _is_against_everybody(score: Score) -> bool:
-    return score.matched.requested_estimand == "ATE" and not score.problem.form.prunes_focal
-
-
-def standing(score: Score) -> str:
-    against = " against the whole sample" if _is_against_everybody(score) else ""
+def standing(score: Score, verb: str = "is") -> str:
+    value, best, *_ = advice.in_figures(score).values()
+    is_two_sided = score.matched.requested_estimand == "ATE" and not score.problem.form.prunes_focal
+    against = " between each group and the whole sample" * is_two_sided
     return (
-        f"The {words.glossed(score.measure)}{against} is {words.value_of(score)} here, and the best "
-        f"possible at this sample size{advice.confinement(score)} (the frontier) is "
-        f"{words.best_of(score)}."
-    )
-
-
-def _score_sentence(score: Score) -> str:
-    against = ", taken between each group and the whole sample rather than between the groups,"
-    return (
-        f"Its size (the {score.size_definition}) was {score.size:,.0f} and its "
-        f"{words.glossed(score.measure)}{against if _is_against_everybody(score) else ''} was "
-        f"{words.value_of(score)}; the least possible at that size{advice.confinement(score)} was "
-        f"{words.best_of(score)}."
+        f"The {words.glossed(score.measure)}{against} {verb} {value}, and the best possible at this "
+        f"sample size{advice.confinement(score)} (the frontier) {verb} {best}."
     )
 
 
@@ -191,8 +169,4 @@ def baselines(section: Section, analysis: Analysis) -> None:
         if one is not None
     }
     section.add(Table(pd.DataFrame.from_dict(rows, "index"), "Beside simpler matchings"))
-    section.note(
-        "The row mahalanobis takes the nearest neighbours on all covariates with no learned weights, "
-        "and propensity takes those on the propensity score. Both keep any rules that this matching "
-        "has for pairs, such as calipers."
-    )
+    section.note(words.BASELINES)

@@ -1,6 +1,8 @@
 """Plots of a matching, of the search that found it, and of survival curves."""
 
-from collections.abc import Hashable, Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LONGEST_LABEL = 40
+# The characters that fit under one of two panels.
+PANEL_LINE = 24
 MOST_STEPS = 300
 N_BINS = 30
 STAGES = ("before", "after")
@@ -123,6 +127,21 @@ def distribution_plot(
     ax.set_ylabel("cumulative share")
     ax.legend(frameon=False, fontsize="small")
     return ax
+
+
+def distributions_plot(draw: Callable[[str, "Axes"], "Axes"], names: list[str], ax: "Axes") -> None:
+    """Panels that take the place of the axes, two to a row, under one legend."""
+    figure = ax.figure
+    ax.remove()
+    for position, name in enumerate(names, 1):
+        ax = draw(name, figure.add_subplot(ceil(len(names) / 2), 2, position))
+        ax.legend([], []).remove()
+        ax.locator_params("x", nbins=3)
+        # Unescaped first, so that no line ends between a dollar sign and its backslash.
+        lines = textwrap.wrap(ax.get_xlabel().replace(r"\$", "$"), PANEL_LINE)
+        ax.set(xlabel="\n".join(map(literal, lines)), ylabel="", yticks=[0, 0.5, 1])
+    handles, labels = ax.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=2, frameon=False)
 
 
 def overlap_plot(

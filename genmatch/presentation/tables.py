@@ -105,7 +105,7 @@ def with_small_means(table: pd.DataFrame, means: list[str], sds: pd.Series) -> p
     """Means as text in the rows where three decimals would not show two figures of the SD."""
     table = table.astype(dict.fromkeys(means, object))
     for row in np.flatnonzero((sds > 0) & (sds < 0.01)):
-        decimals = 1 - int(np.floor(np.log10(sds.iloc[row])))
+        decimals = places(sds.iloc[row], 2)
         for column in table.columns.get_indexer(pd.Index(means)):
             table.iloc[row, column] = number(table.iloc[row, column], decimals)
     return table

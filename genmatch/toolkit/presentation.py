@@ -2,11 +2,4 @@
 
 from genmatch.presentation import drawing, plots, tables
 from genmatch.presentation.drawing import literal
-from genmatch.presentation.tables import (
-    cells,
-    for_notebook,
-    for_print,
-    printable,
-    rounding,
-    significant,
-)
+from genmatch.presentation.tables import cells, for_notebook, for_print, printable, significant

@@ -18,11 +18,11 @@ import genmatch
 from compare.analysis import Analysis, Question
 from compare.reporting.blocks import Page, Section, Table
 from compare.reporting.effects import outcomes
-from compare.reporting.figures import distributions
 from compare.reporting.matching import flow_table
 from compare.reporting.page import WIDTH, render
 from compare.reporting.scores import baselines
 from genmatch.designs.nearest import Genetic
+from genmatch.presentation.plots import distributions_plot
 from genmatch.presentation.tables import rounding, significant
 from genmatch_cli.options import OutputOptions
 from genmatch_cli.terminal import Printer
@@ -121,7 +121,7 @@ def test_a_long_name_stays_within_its_figure():
     data = genmatch.datasets.lalonde().rename(columns={"educ": long})
     matched = genmatch.match(genmatch.Sample(data, "treat", ["age", long]))
     figure = Figure(figsize=(WIDTH, 2.2), layout="constrained")
-    distributions(matched, ["age", long], figure)
+    distributions_plot(matched.plot_distribution, ["age", long], figure.subplots())
     figure.draw_without_rendering()
     assert figure.axes[1].xaxis.label.get_window_extent().x1 <= figure.bbox.x1
 
@@ -467,7 +467,7 @@ def test_the_page_gives_the_samples_interval_beside_the_populations(target):
     for row, kind in (("In the population", "population"), ("In this sample", "sample")):
         low, high = genmatch.estimate(matched, "gain", target=kind).ci
         assert shown[row] == f"{low:.0f} to {high:.0f}"
-    assert shown.is_unique
+    assert shown["In the population"] != shown["In this sample"]
     assert ("in this sample" in section.answer["Effect"]) == (target == "sample")
 
 

@@ -116,7 +116,7 @@ def test_a_sample_does_not_depend_on_the_other_sizes(name, options, monkeypatch)
 def test_a_solver_that_ran_out_says_so():
     score = score_within(genmatch.match(SAMPLE), "ks", work=0)
     assert not score.verified
-    assert f"to {score.value - score.lower:.4g}, not verified)" in repr(score)
+    assert f"to {score.value - score.lower:.3f}, not verified)" in repr(score)
 
 
 def test_a_column_beyond_reach_is_named():
