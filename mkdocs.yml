@@ -41,6 +41,7 @@ nav:
   - Start:
       - Overview: index.md
       - tutorial.md
+      - tutorial-panel.md
       - choose.md
   - A study:
       - prepare.md

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, the command does its main job and the tutorial runs as written."""
+"""Installed outside the checkout, the command does its main job and the tutorials run as written."""
 
 import json
 import os
@@ -14,7 +14,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
-TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+TUTORIALS = "".join(
+    page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/tutorial*.md"))
+)
 # The tutorial's few kernels in this folder are the ones that each install must compile itself.
 UNCOMPILED = Path("fitness", "measures")
 # The frontier's solvers take most of the tutorial's time, and need their full budgets only once.
@@ -52,7 +54,7 @@ def lend_compiled_kernels(site):
 
 
 @pytest.mark.parametrize(("source", "is_read_only"), [(wheel, True), (git_url, False)])
-def test_the_tutorial_and_the_example_run(source, is_read_only, tmp_path):
+def test_the_tutorials_and_the_example_run(source, is_read_only, tmp_path):
     site = tmp_path / "site"
     subprocess.run(
         [*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path)], check=True
@@ -66,7 +68,7 @@ def test_the_tutorial_and_the_example_run(source, is_read_only, tmp_path):
         environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
         environment["MPLCONFIGDIR"] = matplotlib.get_cachedir()
 
-    code = "".join(re.findall(r"```python\n(.*?)```", TUTORIAL, re.DOTALL)) + THEN_THE_COMMAND
+    code = "".join(re.findall(r"```python\n(.*?)```", TUTORIALS, re.DOTALL)) + THEN_THE_COMMAND
     code = code if source is wheel else SMALL_BUDGETS + code
     command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--json"]
     command += ["--out", "out"] if source is wheel else ["--max-evaluations", "2000"]
@@ -75,7 +77,8 @@ def test_the_tutorial_and_the_example_run(source, is_read_only, tmp_path):
     )
     tutorial, summary = printed.split(str(site / "genmatch" / "__init__.py"))
     assert "ATT on re78" in tutorial
+    assert "Placebo test" in tutorial
     assert json.loads(summary)["search"]["loss"][0] < 0.03
-    for report in ["report.html", "out/report.html"] if source is wheel else ["report.html"]:
+    for report in ["report.html", "castle.html", *["out/report.html"] * (source is wheel)]:
         assert "Methods" in (tmp_path / report).read_text(encoding="utf-8")
     assert any((site / UNCOMPILED).rglob("*.nbi")) != is_read_only

@@ -1,4 +1,4 @@
-"""Run the tutorial's code, and put what it prints and draws into the page: `make tutorial`."""
+"""Run the tutorials' code, and put what it prints and draws into their pages: `make tutorial`."""
 
 import io
 import re
@@ -9,18 +9,18 @@ from tempfile import TemporaryDirectory
 
 from matplotlib import pyplot
 
-PAGE = Path(__file__).resolve().parents[1] / "tutorial.md"
+DOCS = Path(__file__).resolve().parents[1]
 CODE_AND_OUTPUT = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?", re.DOTALL)
 
 
-def regenerate(page=PAGE):
+def regenerate(page):
     names, numbers = {"__name__": "tutorial"}, count(1)
 
     def with_output(block):
         with redirect_stdout(io.StringIO()) as printed:
             exec(block[1], names)
         if pyplot.get_fignums():
-            pyplot.savefig(page.with_name(f"tutorial-{next(numbers)}.png"), dpi=100)
+            pyplot.savefig(page.with_name(f"{page.stem}-{next(numbers)}.png"), dpi=100)
             pyplot.close("all")
         output = f"\n```text\n{printed.getvalue()}```\n" if printed.getvalue() else ""
         return f"```python\n{block[1]}```\n{output}"
@@ -32,4 +32,5 @@ def regenerate(page=PAGE):
 
 if __name__ == "__main__":
     pyplot.switch_backend("Agg")
-    regenerate()
+    for page in sorted(DOCS.glob("tutorial*.md")):
+        regenerate(page)
