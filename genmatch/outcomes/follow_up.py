@@ -130,11 +130,11 @@ class FollowUp:
         return not len(weights) or effective_size(weights) < FEW_EVENTS
 
     def concerns(self, groups: MatchedGroups, horizon: float) -> Iterator[str]:
-        if isinstance(groups.sample.timing, Cohort) and not self.adjusts:
+        cohort = groups.sample.timing
+        if isinstance(cohort, Cohort) and cohort.is_censored.any() and not self.adjusts:
             yield Advice(
-                "Without bias adjustment, estimates in risk sets are biased by any imbalance, and by "
-                "censoring at onset that follows the covariates. Leave out ",
-                Option("bias_adjust", False), ".",
+                "Without bias adjustment, estimates in risk sets are biased if the controls who are "
+                "censored at onset differ in risk. Leave out ", Option("bias_adjust", False), ".",
             )  # fmt: skip
         for code, shares in enumerate(groups.shares):
             noun = groups.noun(code)
