@@ -63,7 +63,7 @@ def in_figures(score: "Score") -> dict[str, str]:
     """A score's numbers, which share their decimals and have none that nobody would act on."""
     family, lower = score.problem.family, score.upper if score.exact else score.lower
     finest = tables.places(family.negligible or 1e-4 * family.scale, 1)
-    decimals = finest if family.negligible else min(finest, tables.places(score.value, 3))
+    decimals = min(finest, tables.places(score.value, 4 if family.negligible else 3))
 
     def span(low: float, high: float) -> str:
         if round(high, decimals) in (0, round(low, decimals)):

@@ -27,7 +27,8 @@ class Command(TyperCommand):
         for option in self.get_params(ctx):
             if row := option.get_help_record(ctx):
                 title = getattr(option, "rich_help_panel", None) or "Common options"
-                panels.setdefault(title, []).append(row)
+                # Early releases of typer escape the bracket before a default.
+                panels.setdefault(title, []).append((row[0], row[1].replace("\\[", "[")))
         for title, rows in panels.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=26)

@@ -485,6 +485,17 @@ def test_an_estimate_and_its_interval_share_their_decimals(numbers, texts):
     assert " ".join(map(rounding(numbers), numbers)) == texts
 
 
+def test_a_notebook_shows_a_row_for_each_lead_and_each_pair_of_arms():
+    rows = [
+        {"id": i // 2, "t": i % 2, "d": i % 8 == 1, "y": i**2 % 11, "arm": i % 3} for i in range(80)
+    ]
+    long = pd.DataFrame(rows)
+    panel = genmatch.Sample.from_panel(long, unit="id", time="t", treatment="d", covariates=["y"])
+    arms = genmatch.Arms(long, "arm", ["id"]).match()
+    for one in (genmatch.event_study(genmatch.match(panel), "y"), arms.estimate("y")):
+        assert one._repr_html_().count("<tr>") == 1 + len(one.table)
+
+
 def test_a_notebook_shows_an_effect_a_score_and_a_sensitivity_as_tables(result, small_budgets):
     effect = genmatch.estimate(result.match, "<b>pay</b>")
     assert "<td>{:,.0f} to {:,.0f}</td>".format(*effect.ci) in effect._repr_html_()
