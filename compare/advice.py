@@ -34,6 +34,8 @@ RULES = {
 ACTIONS = {
     "refined": "Refine this matching (genmatch.refine, or genmatch run --refine), which keeps its "
     "constraints and close pairs",
+    "swapped": "Refine by spreading, not by swaps (genmatch.refine with spread=True, or genmatch run "
+    "--spread), which keeps the constraints but gives a unit several matches",
     "best": "Take the best-balanced sample of this size (score.best), whose units may be less similar",
     "larger": "Take the larger sample (score.larger), whose units may be less similar",
 }
@@ -42,12 +44,19 @@ ACTIONS = {
 def try_refining(
     matched: Match, fitness: Fitness | None = None, spread: bool | None = None
 ) -> Match | None:
-    """The refinement, unless there is one already or it is refused, as for breaking a tolerance."""
+    """The refinement, unless it is done already or refused, as for breaking a tolerance.
+
+    A matching that was refined by swaps can still be spread, where its options allow that.
+    """
     design = matched.design
-    lacks_distance = design.supplied and design.supplied.given is None
+    if design.refined_from:
+        if spread is False or getattr(design, "spread", True):
+            return None
+        spread = True
     if isinstance(design.optimised, Unstored):
         fitness = fitness or SMD()
-    if not (design.refined_from or matched.sample.windows or lacks_distance):
+    lacks_distance = design.supplied and design.supplied.given is None
+    if not (matched.sample.windows or lacks_distance):
         with suppress(DataError, OptionError), warnings.catch_warnings(action="ignore"):
             return refine(matched, fitness, spread=spread)
     return None
@@ -108,8 +117,9 @@ def trade_off(score: "Score") -> str:
     else:
         size = (
             f"A size of {round(score.larger_size, 1):,g} is possible at this balance "
-            f"(size efficiency {score.size_efficiency:.0%}), for an interval "
-            f"{score.interval_ratio:.2f} times as long."
+            f"(size efficiency {score.size_efficiency:.0%}). If the effect were constant and all "
+            f"outcomes equally noisy, its interval would be {score.interval_ratio:.2f} times as "
+            "long; real intervals usually shrink less."
         )
         distances.append(f"{near['larger']} in the larger one")
     return f"{size} The mean distance to the other group is {in_words(distances)}."
@@ -130,9 +140,9 @@ def advice(score: "Score") -> str:
     errors = score.expected_error
     bias, se, rmse = errors.loc["matching"]
     if (offer := chosen(errors)) != "matching":
+        action = "swapped" if offer == "refined" and score.matched.design.refined_from else offer
         return (
-            f"{ACTIONS[offer]}: its expected error is {1 - errors['rmse'][offer] / rmse:.0%} less, "
-            f"and its interval {errors['se'][offer] / se:.2f} times as long."
+            f"{ACTIONS[action]}: its expected error is {1 - errors['rmse'][offer] / rmse:.0%} less."
         )
     if not problem.family.tells_apart:
         return "These bins tell no samples apart, so they verify nothing: score it on smd or ks."

@@ -193,7 +193,11 @@ class Score:
 
     @property
     def interval_ratio(self) -> float:
-        """The confidence interval's length with `larger`, over the matching's, from weights alone."""
+        """The standard error with `larger` over the matching's, if equal noise were all that varied.
+
+        That error is √(1/n₁ + 1/n₀), for the groups' effective sizes. Real intervals usually shrink
+        less: no choice of matches removes the spread of effects, or extra noise among focal units.
+        """
         larger, own = (np.reciprocal(one.effective_sizes) for one in (self.larger, self.matched))
         return float(np.sqrt(larger.sum() / own.sum()))
 

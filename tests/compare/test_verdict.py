@@ -51,8 +51,35 @@ def test_a_larger_sample_that_shortens_the_interval_is_advised_although_balance_
     assert score.interval_ratio == pytest.approx(((1 / 20 + 1 / 80) / (1 / 20 + 1 / 4)) ** 0.5)
     assert score.recommended is score.larger
     assert score.advice.startswith("Take the larger sample")
-    assert score.advice.endswith("54% less, and its interval 0.46 times as long.")
+    assert score.advice.endswith("54% less.")
     assert compare.score(score.larger).advice.startswith("Keep")
+
+
+def test_the_interval_ratio_is_that_of_equal_noise_and_says_so():
+    score, t = compare.score(genmatch.match(SAMPLE)), SAMPLE.treated
+    noise = np.random.default_rng(0).standard_normal((len(t), 20_000))
+
+    def real_ratio(outcomes):
+        larger, own = (
+            np.std(np.average(outcomes, 0, w * t) - np.average(outcomes, 0, w * ~t))
+            for w in (score.larger.unit_weights, score.matched.unit_weights)
+        )
+        return larger / own
+
+    assert real_ratio(noise) == pytest.approx(score.interval_ratio, rel=0.01)
+    assert real_ratio(noise * (1 + t[:, None])) > score.interval_ratio + 0.05
+    assert "If the effect were constant and all outcomes equally noisy" in repr(score)
+
+
+def test_a_matching_refined_by_swaps_is_offered_spreading_where_its_options_allow_it():
+    swapped = genmatch.refine(genmatch.match(SAMPLE), spread=False)
+    score = compare.score(swapped)
+    assert score.advice.startswith("Refine by spreading")
+    assert score.recommended.weights.equals(genmatch.refine(swapped, spread=True).weights)
+    assert "refined" not in compare.score(score.recommended).offers
+    assert (
+        "refined" not in compare.score(genmatch.refine(genmatch.match(SAMPLE, n_matches=2))).offers
+    )
 
 
 def test_a_gap_that_is_large_only_beside_zero_is_kept():
