@@ -8,7 +8,7 @@ from scipy.linalg import eigvalsh
 from scipy.spatial.distance import cdist
 
 from frontier.distance.geometry import mean_distances_to
-from frontier.optimised.objective import SubsetObjective
+from frontier.optimised.objective import Objective, SubsetObjective
 from genmatch.toolkit.distance import sum_rows
 from genmatch_core.arrays import Floats, Ints
 
@@ -16,6 +16,9 @@ from genmatch_core.arrays import Floats, Ints
 MOST_STORED = 2_000
 # Steps that prove nothing read those of up to this many in single precision.
 MOST_ROUNDED = 9_000
+# Steps among more controls see only their distances to this many landmarks. What those miss is
+# shared by near controls, which are about this share of the controls per landmark.
+N_LANDMARKS, NEAR_SHARE = 150, 0.15
 
 
 class Energy(SubsetObjective):
@@ -118,12 +121,40 @@ class Energy(SubsetObjective):
             narrower.distances = self.distances[controls].take(controls, axis=1)
         return narrower
 
-    def for_descent(self, controls: Ints) -> Self:
+    def for_descent(self, controls: Ints, summary: Floats) -> Objective:
+        if len(controls) > MOST_ROUNDED:
+            return LowRankEnergy(self, controls, summary[:, controls])
         narrower = self.restricted(controls)
-        if not self.is_stored and len(controls) <= MOST_ROUNDED:
+        if not self.is_stored:
             # Among all the controls, where that is possible, so that they are measured once.
             held = self if self.n_controls <= MOST_ROUNDED else narrower
             narrower.is_stored, narrower.distances = True, held.rounded_distances
             if held.n_controls > len(controls):
                 narrower.distances = narrower.distances[controls].take(controls, axis=1)
         return narrower
+
+
+class LowRankEnergy(Energy):
+    """Nyström's approximation of the distances, with the true slope at a summary.
+
+    A step is then linear in the number of controls, not quadratic. A diagonal stands in for the
+    curvature that is left out, without which steps overshoot.
+    """
+
+    def __init__(self, energy: Energy, controls: Ints, summary: Floats) -> None:
+        super().__init__(energy.focal, energy.shares, energy.points[controls], energy.scale)
+        stride = 1 + len(controls) // N_LANDMARKS
+        landmarks = self.points[::stride]
+        values, vectors = np.linalg.eigh(cdist(landmarks, landmarks))
+        kept = np.abs(values) > 1e-9 * values[-1]
+        self.axes, self.inverses = vectors.T[kept] @ cdist(landmarks, self.points), 1 / values[kept]
+        self.diagonal = (1 + NEAR_SHARE * stride) * self.inverses @ self.axes**2
+        self.constant = energy.constant
+        self.reach = energy.reach[controls] - summary[1] + self.summary(summary[0])[1]
+
+    def work(self, n_used: float) -> float:
+        return 0.7 * self.axes.size
+
+    def summary(self, weights: Floats) -> Floats:
+        smooth = (self.axes @ weights * self.inverses) @ self.axes
+        return np.array([weights, smooth - self.diagonal * weights])

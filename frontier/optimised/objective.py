@@ -86,8 +86,8 @@ class Objective(ABC):
         narrower.use(self.matrix[:, controls])
         return narrower
 
-    def for_descent(self, controls: Ints) -> Self:
-        """The same, for steps that prove nothing, and so may be less exact."""
+    def for_descent(self, controls: Ints, summary: Floats) -> "Objective":
+        """The same, for steps from a summary. They prove nothing, and so may be less exact."""
         return self.restricted(controls) if len(controls) < self.n_controls else self
 
     def use(self, matrix: Any) -> None:

@@ -187,10 +187,12 @@ class Path:
             rise = values[-1] - values[0]
             allowed = np.maximum(OF_VALUE * values, max(FINEST * rise, negligible / 2))
             allowed = np.minimum(allowed, OF_RANGE * rise) + negligible / 100 + 1e-12
-            excess = (values - self.lower(sizes)) / allowed
+            widths = values - self.lower(sizes)
             for low, high in given_up:
-                excess[(low <= sizes) & (sizes <= high)] = 0
-            if excess[worst := excess.argmax()] <= 1 or not budget.left:
+                widths[(low <= sizes) & (sizes <= high)] = 0
+            # The widest goes first, so that a budget that runs out still leaves a line to draw.
+            worst = np.where(widths > allowed, widths, 0).argmax()
+            if widths[worst] <= allowed[worst] or not budget.left:
                 return
             size, value = sizes[worst], values[worst]
             if not (value > values[0] and self._solve_level(value, budget.share(0.4))):
@@ -225,11 +227,12 @@ class Path:
         tolerance: float,
         width: float,
         budget: Budget,
+        summary: Floats | None = None,
     ) -> Relaxed:
         """Add a knot and its lines, from some flows. The other arguments are those of `relax`."""
         objective, feasible = self.objective, SizeBounded(size, self.routes, start)
         weights = self.routes.loads(start)
-        relaxed = relax(objective, feasible, weights, tolerance, budget, None, pace, width)
+        relaxed = relax(objective, feasible, weights, tolerance, budget, None, pace, width, summary)
         self.add(relaxed.flows, relaxed.pace, relaxed.summary)
         self.lines += feasible.lines(relaxed.costs, relaxed.offset)
         if isinstance(objective, Gaps) and not self.routes.is_free:
@@ -240,7 +243,7 @@ class Path:
 
     def _solve_size(self, size: float, budget: Budget, width: float) -> None:
         start = self.mixture(size)
-        self._solve(size, start.flows, start.pace, 0.0, width, budget)
+        self._solve(size, start.flows, start.pace, 0.0, width, budget, start.summary)
 
     def _solve_level(self, value: float, budget: Budget) -> Evenest | None:
         """Add the most even weights of this value, where Newton's method can find them."""

@@ -59,15 +59,22 @@ def relax(
     decide: float | None = None,
     pace: Pace | None = None,
     width: float = 0.0,
+    summary: Floats | None = None,
 ) -> Relaxed:
     """Improve on `start` until the bracket is narrow, at first `tolerance` of its upper end.
 
-    It also stops once the bracket lies on one side of `decide`, or is within `width`.
+    It also stops once the bracket lies on one side of `decide`, or is within `width`. A start whose
+    `summary` is given must be feasible.
     """
     groups, n_groups = objective.groups, len(objective.groups) - 1
-    weights = _first_weights(objective, feasible, start)
+
+    def summarised(weights: Floats) -> Floats:
+        budget.spend(objective.work(int(np.count_nonzero(weights))) + 20 * len(weights))
+        return objective.summary(weights)
+
+    weights = _first_weights(objective, feasible, start) if summary is None else start
+    summary = summarised(weights) if summary is None else summary
     multipliers = np.repeat(1 / (np.diff(groups) * n_groups), np.diff(groups))
-    summary = objective.summary(weights)
     upper, best = objective.value(summary), (weights, feasible.flows_of(weights), summary)
     lower, proof = 0.0, (np.zeros_like(weights), 0.0)
     largest = objective.scales.max()
@@ -76,7 +83,6 @@ def relax(
     evenness = np.minimum(largest / objective.scales, 1e6) ** 2
     primal_pace, averaged, has_choice = 0.0, multipliers, len(multipliers) > n_groups
     for round_number in range(MOST_ROUNDS):
-        budget.spend(objective.work(int(np.count_nonzero(weights))) + 20 * len(weights))
         penalties = stiffness * evenness
         minorant = objective.minorant(summary)
         proposed = _next_multipliers(minorant, multipliers, penalties, groups)
@@ -109,7 +115,7 @@ def relax(
         multipliers, penalties = proposed, stiffness * evenness
 
         working = _working_set(weights, gradient)
-        narrow = objective.for_descent(working)
+        narrow = objective.for_descent(working, summary)
         before = weights[working]
         step_sizes = narrow.step_sizes(before, multipliers)
         smoothed = partial(_smoothed, narrow, multipliers, penalties)
@@ -119,7 +125,7 @@ def relax(
         primal_pace = ((after - before) ** 2 / step_sizes).sum() / (step * STEPS_PER_ROUND**2 / 4)
         weights = np.zeros(len(weights))
         weights[working] = after
-        summary = objective.summary(weights)
+        summary = summarised(weights)
     return Relaxed(lower, upper, *best, *proof, (multipliers, stiffness, step))
 
 

@@ -77,7 +77,8 @@ class WholeEnergy(Objective):
             narrower.stored = narrower._rows(np.arange(len(controls)))
         return narrower
 
-    for_descent = restricted
+    def for_descent(self, controls: Ints, summary: Floats) -> Self:
+        return self.restricted(controls)
 
     def _rows(self, controls: Ints) -> Floats:
         distances = cdist(self.energy.points[controls], self.energy.points)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 import compare
 import frontier
 import genmatch
+from benchmarks.data import synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore::genmatch.MatchingWarning")
 
@@ -159,3 +160,16 @@ def test_the_energy_bound_for_whole_controls_holds_and_is_tight(size, most_store
     lower = frontier.compute(SAMPLE, "energy", sizes=size).table["lower"][size]
     fractional = frontier.compute(SAMPLE, "energy", sizes=size, weighted=True).table["upper"][size]
     assert max(1.01 * fractional, truth / 1.5) < lower <= truth + 1e-9
+
+
+def test_an_energy_curve_among_too_many_controls_to_store_is_still_a_line(monkeypatch):
+    """The budget pays for a few dozen passes over all distances, as it does among 16,000 controls."""
+    sample = synthetic(1_500).sample()
+    exact = frontier.compute(sample, "energy", weighted=True, sizes=900).table
+    for limit, value in {"MOST_STORED": 100, "MOST_ROUNDED": 100, "N_LANDMARKS": 12}.items():
+        monkeypatch.setattr(f"frontier.optimised.energy.{limit}", value)
+    monkeypatch.setattr("frontier.curve.CURVE_WORK", 0.06)
+    table = frontier.compute(sample, "energy", weighted=True).table
+    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
+    assert (upper[1:] - lower[:-1]).max() <= 0.05 * np.ptp(upper)
+    assert table["lower"][:900].max() <= exact["upper"][900]
