@@ -232,8 +232,7 @@ def measures(
     fitnesses = named_measures(measures)
     rows = {}
     matches: dict[tuple[str, int | None], Match] = {}
-    refined = refined_names(fitnesses, refine is not None and refine)
-    searched = {solution: name for name, solution in refined.items()}
+    searched = refined_names(fitnesses, refine is not None and refine)
     solutions = [
         *((name, None) for name in BASELINES),
         *((name, seed) for name in (*fitnesses, *searched) for seed in seeds),

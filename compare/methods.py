@@ -90,13 +90,14 @@ def first_loss(matched: Match, fitness: Fitness) -> float:
 
 
 def refined_names(fitnesses: Mapping[str, Fitness | None], refine: bool) -> dict[str, str]:
-    """For each search that is to be refined, what its refined solution is called."""
+    """By the name of each refined solution, the search that it refines."""
     require_flag("refine", refine)
-    names = {
-        name: f"{name} refined" for name, one in fitnesses.items() if refine and one is not None
-    }
-    if refine and not names:
+    if not refine:
+        return {}
+    if not (
+        names := {f"{name} refined": name for name, one in fitnesses.items() if one is not None}
+    ):
         raise OptionError(Option("refine", True), " needs a measure to search under.")
-    if taken := fitnesses.keys() & names.values():
+    if taken := fitnesses.keys() & names.keys():
         raise OptionError(f"Two methods are named {listing(taken)}. Rename the measure.")
     return names

@@ -16,10 +16,6 @@ class Blocks:
     edges: Ints
     shares: Floats
 
-    @classmethod
-    def single(cls, n_units: int) -> Self:
-        return cls(np.array([0, n_units]), np.ones(1))
-
     def __len__(self) -> int:
         return len(self.shares)
 

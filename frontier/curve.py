@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from fitness import Matchings, means
 from frontier import plots
 from frontier.effects import effect_row
 from frontier.family import Family, Form, Point
@@ -224,10 +223,8 @@ class Curve:
         """
         columns, rows = self.sample.to_balance(), {}
         for size in self.spread_sizes(sizes):
-            kept = Matchings.from_weights(self.match_at(size).unit_weights, self.sample.treated)
-            rows[size] = np.append(
-                means(columns.values, kept.treated), means(columns.values, kept.controls)
-            )
+            weights = self.match_at(size).unit_weights * [columns.treated, ~columns.treated]
+            rows[size] = (weights @ columns.values / weights.sum(axis=1, keepdims=True)).ravel()
         labels = pd.MultiIndex.from_product([("treated", "controls"), columns.names])
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="size"), labels)
 

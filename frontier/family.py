@@ -141,17 +141,13 @@ class Scope:
     def pool(self) -> Ints:
         """The available units, stratum by stratum."""
         pool = self.by_rank(self.available)
-        if self.strata is None:
-            return pool
-        return pool[np.argsort(pd.factorize(self.strata[pool])[0], kind="stable")]
+        return pool[np.argsort(pd.factorize(self.stratum_of[pool])[0], kind="stable")]
 
     @cached_property
     def blocks(self) -> Blocks:
         """The pool's strata, with the focal units' shares of them."""
-        if self.strata is None:
-            return Blocks.single(len(self.pool))
-        codes, strata = pd.factorize(self.strata[self.pool])
-        totals = np.bincount(self.strata, self.focal_weights)[strata]
+        codes, strata = pd.factorize(self.stratum_of[self.pool])
+        totals = np.bincount(self.stratum_of, self.focal_weights)[strata]
         return Blocks(offsets(np.bincount(codes)), totals / totals.sum())
 
     @cached_property

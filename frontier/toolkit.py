@@ -13,5 +13,5 @@ from frontier.measures.registry import (
     is_p_value,
     resolve,
 )
-from frontier.plots import plot_effects, size_axis
+from frontier.plots import plot_effects
 from frontier.problem import FrontierProblem, budget_for

@@ -124,7 +124,7 @@ def simulate(
     if not designs:
         raise OptionError(Option("design"), " is empty. Give at least one.")
     methods = _methods(baselines, measures, search_options)
-    searched = {solution: name for name, solution in refined_names(methods, refine).items()}
+    searched = refined_names(methods, refine)
     trial = Trial(
         seed,
         methods | {solution: methods[name] for solution, name in searched.items()},

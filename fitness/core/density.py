@@ -68,7 +68,10 @@ class Grid(NamedTuple):
 
     def hellinger(self, matchings: Matchings) -> Floats:
         """½ Σ (√p − √q)² between the groups' distributions, by matching and column."""
-        return _hellinger(*self, KERNELS, *matchings.treated, *matchings.controls)
+        products = _distributions(*self, *matchings.treated)
+        products *= _distributions(*self, *matchings.controls)
+        overlaps = np.add.reduceat(np.sqrt(products), self.point_edges[:-1], axis=1)
+        return np.maximum(1 - overlaps, 0.0)
 
     def operators(self) -> tuple[Any, Any]:
         """The sparse matrices that take row weights to bin masses, and those to the grid."""
@@ -118,74 +121,39 @@ def _bin_positions(levels: Floats, width: float) -> Floats:
 
 
 @light_kernel
-def _spread(
+def _distributions(
     bins: NDArray[np.uint32],
     overflow: Floats,
     edges: Ints,
     smooth: NDArray[np.bool_],
-    kernels: Floats,
     point_edges: Ints,
+    starts: Ints,
     rows: Ints,
     weights: Floats,
-    mass: Floats,
-    density: Floats,
-) -> None:
-    """Write one group's distributions to `density`; `mass` is zero before and after."""
-    total = 0.0
-    for weight in weights:
-        total += weight
-    for entry in range(len(rows)):
-        row, share = np.uint64(rows[entry]), weights[entry] / total
-        for column in range(bins.shape[1]):
-            spilled = share * overflow[row, column]
-            mass[bins[row, column]] += share - spilled
-            mass[bins[row, column] + np.uint32(1)] += spilled
-    for point in range(len(density)):
-        density[point] = 0.0
-    for column in range(bins.shape[1]):
-        for place in range(edges[column + 1] - edges[column]):
-            held = mass[np.uint64(edges[column] + place)]
-            if held == 0.0:
-                continue
-            mass[edges[column] + place] = 0.0
-            if not smooth[column]:
-                density[point_edges[column] + place] = held
-                continue
-            start = np.uint64(point_edges[column] + place // BINS_PER_POINT)
-            phase = np.uint64(place % BINS_PER_POINT)
-            for tap in range(np.uint64(TAPS)):
-                density[start + tap] += held * kernels[phase, tap]
-
-
-@light_kernel
-def _hellinger(
-    bins: NDArray[np.uint32],
-    overflow: Floats,
-    edges: Ints,
-    smooth: NDArray[np.bool_],
-    point_edges: Ints,
-    kernels: Floats,
-    treated_starts: Ints,
-    treated_rows: Ints,
-    treated_weights: Floats,
-    control_starts: Ints,
-    control_rows: Ints,
-    control_weights: Floats,
 ) -> Floats:
-    mass, p, q = np.zeros(edges[-1]), np.zeros(point_edges[-1]), np.zeros(point_edges[-1])
-    result = np.zeros((len(treated_starts) - 1, len(smooth)))
+    """One group's distributions on the grid, with a row per matching."""
+    mass, result = np.zeros(edges[-1]), np.zeros((len(starts) - 1, point_edges[-1]))
     for matching in range(len(result)):
-        first, last = treated_starts[matching], treated_starts[matching + 1]
-        rows, weights = treated_rows[first:last], treated_weights[first:last]
-        _spread(bins, overflow, edges, smooth, kernels, point_edges, rows, weights, mass, p)
-        first, last = control_starts[matching], control_starts[matching + 1]
-        rows, weights = control_rows[first:last], control_weights[first:last]
-        _spread(bins, overflow, edges, smooth, kernels, point_edges, rows, weights, mass, q)
-        for point in range(len(q)):
-            q[point] = np.sqrt(p[point] * q[point])
-        for column in range(len(smooth)):
-            overlap = 0.0
-            for point in range(np.uint64(point_edges[column]), np.uint64(point_edges[column + 1])):
-                overlap += q[point]
-            result[matching, column] = max(1.0 - overlap, 0.0)
+        density, total = result[matching], 0.0
+        for entry in range(starts[matching], starts[matching + 1]):
+            total += weights[entry]
+        for entry in range(starts[matching], starts[matching + 1]):
+            row, share = np.uint64(rows[entry]), weights[entry] / total
+            for column in range(bins.shape[1]):
+                spilled = share * overflow[row, column]
+                mass[bins[row, column]] += share - spilled
+                mass[bins[row, column] + np.uint32(1)] += spilled
+        for column in range(bins.shape[1]):
+            for place in range(edges[column + 1] - edges[column]):
+                held = mass[np.uint64(edges[column] + place)]
+                if held == 0.0:
+                    continue
+                mass[edges[column] + place] = 0.0
+                if not smooth[column]:
+                    density[point_edges[column] + place] = held
+                    continue
+                start = np.uint64(point_edges[column] + place // BINS_PER_POINT)
+                phase = np.uint64(place % BINS_PER_POINT)
+                for tap in range(np.uint64(TAPS)):
+                    density[start + tap] += held * KERNELS[phase, tap]
     return result

@@ -36,24 +36,7 @@ class Group(NamedTuple):
 
     @classmethod
     def from_weights(cls, weights: Floats) -> Self:
-        """One matching, from a weight for every row of the sample.
-
-        Parameters
-        ----------
-        weights
-            0 for a row that is not in the group.
-
-        Returns
-        -------
-        Group
-            The rows that have weight.
-
-        Examples
-        --------
-        >>> import fitness, numpy as np
-        >>> fitness.Group.from_weights(np.array([0.0, 2.0, 1.0])).rows.tolist()
-        [1, 2]
-        """
+        """One matching, from a weight for every row of the sample; 0 if it is not in the group."""
         rows = np.flatnonzero(weights)
         return cls(np.array([0, len(rows)]), rows, weights[rows])
 

@@ -5,10 +5,15 @@ import numpy as np
 from genmatch_core.arrays import Floats
 from genmatch_core.kernels import kernel
 
+# Ctrl-C is noticed between blocks of this many differences.
+DIFFERENCES_PER_TURN = 500_000_000
+
 
 def mean_distances(points: Floats, sources: Floats, shares: Floats) -> Floats:
     """Each point's distances to the sources, summed with these shares. No matrix is stored."""
-    return _mean_distances(np.array(points.T, order="C"), np.array(sources, order="C"), shares)
+    blocks = np.array_split(points, 1 + len(points) * sources.size // DIFFERENCES_PER_TURN)
+    sources = np.array(sources, order="C")
+    return np.concatenate([_mean_distances(block.T.copy(), sources, shares) for block in blocks])
 
 
 @kernel

@@ -18,6 +18,7 @@ from frontier.family import Scope
 from frontier.milp import minimise
 from frontier.optimised.gaps import indicator_matrix
 from genmatch import Match
+from genmatch.toolkit.data import Cells
 from genmatch_core.arrays import Flags, Floats, Ints, turns
 from genmatch_core.budgets import Budget
 
@@ -120,11 +121,9 @@ class SubsetProgram:
         self.scope = scope
         self.limits, self.focal, self.strata, self.target = limits, focal, strata, target
         self.units = np.arange(len(focal)) if target is None else np.flatnonzero(~focal)
-        keys = pd.DataFrame(np.column_stack([focal, strata, limits.values])[self.units])
-        self.cell_of = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
-        _, firsts, counts = np.unique(self.cell_of, return_index=True, return_counts=True)
-        self.capacity: Floats = counts * 1.0
-        self.first = self.units[firsts]
+        columns = np.column_stack([focal, strata, limits.values])[self.units].T
+        cells = Cells.of_equal(columns, np.ones(len(self.units)))
+        self.cell_of, self.capacity, self.first = cells.of_unit, cells.mass, self.units[cells.first]
         self.most = int((~focal).sum())
         self.step = 1
         if target is None:
@@ -257,8 +256,8 @@ class SubsetProgram:
 
     def _twins(self) -> Floats:
         """The pairs of equal units, which meet any tolerance."""
-        keys = pd.DataFrame(np.column_stack([self.strata, self.limits.values])[self.first])
-        twins = pd.Series(self.capacity).groupby([keys[column] for column in keys])
+        columns = np.column_stack([self.strata, self.limits.values])[self.first].T
+        twins = pd.Series(self.capacity).groupby(Cells.of_equal(columns, self.capacity).of_unit)
         return np.asarray(twins.transform("min") * (twins.transform("size") == 2))
 
     def _size(self, counts: Floats) -> float:

@@ -6,6 +6,7 @@ from typing import ClassVar, cast
 import numpy as np
 import pandas as pd
 
+from fitness.toolkit import aim_of
 from frontier.family import Form, Scope
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.optimised.weighted import Weighted
@@ -64,19 +65,18 @@ class Balanced(Solved):
     def _label(self) -> str:
         """The measure in words."""
         options = self.measure_options
-        for kind in LINEAR:
-            if self.measure == kind.name:
-                worst = "mean" if options.get("aggregate") == "mean" else "largest"
-                pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
-                return f"{worst} {kind.fitness.label}{pooled}"
+        if kind := next((one for one in LINEAR if one.name == self.measure), None):
+            pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
+            return aim_of(replace(kind.fitness(), **options)) + pooled
         mean = "mean " if options.get("aggregate") == "mean" else ""
         return f"{mean}{self.measure.replace('_', ' ')} measure of imbalance"
 
-    @property
-    def _strata_in_words(self) -> str:
-        if not self.exact:
-            return ""
-        return f" Each stratum of {in_words(self.columns)} had the same share of both groups."
+    def _described(self, matched: Match, aim: str, *details: str) -> str:
+        """The methods paragraph: the aim, any strata, the details, and what was proved."""
+        strata = f"Each stratum of {in_words(self.columns)} had the same share of both groups."
+        weighted = [IN_PROPORTION] if self._counts_own_weights(matched.sample) else []
+        sentences = [aim, *([strata] if self.exact else []), *details, *weighted]
+        return " ".join([*sentences, *self.notices(matched)])
 
     def _scope(self, sample: Sample) -> Scope:
         require_no_windows(sample)

@@ -11,7 +11,7 @@ import pandas as pd
 from fitness.toolkit import Estimand, in_name_order, name_of
 from frontier.cardinality import pairs
 from frontier.cardinality.tolerance import Kind, ToleranceProgram
-from frontier.designs.balanced import IN_PROPORTION, LINEAR, NARROW, WORK, Balanced, in_fixed_order
+from frontier.designs.balanced import LINEAR, NARROW, WORK, Balanced, in_fixed_order
 from frontier.distance.geometry import Geometry
 from frontier.family import EXACT, Form
 from frontier.measures.covariates import MeanDifferences
@@ -147,14 +147,9 @@ class Cardinality(Balanced):
             limit = in_words(f"{width:g} on {name}" for name, width in self.at_most.items())
         else:
             limit = f"{self.at_most:g}"
-        return " ".join(
-            [
-                f"{action}, for which the {self._label} was at most {limit}.{self._strata_in_words}",
-                *([IN_PROPORTION] if self._counts_own_weights(matched.sample) else []),
-                *self.notices(matched),
-                *([self._pairing_in_words(matched)] if self.paired else []),
-            ]
-        )
+        aim = f"{action}, for which the {self._label} was at most {limit}."
+        pairing = f" {self._pairing_in_words(matched)}" if self.paired else ""
+        return self._described(matched, aim) + pairing
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         if self.bound is None:

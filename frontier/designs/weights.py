@@ -6,7 +6,7 @@ from math import floor
 import numpy as np
 
 from frontier.cardinality.tolerance import ToleranceProgram
-from frontier.designs.balanced import IN_PROPORTION, NARROW, WORK, Balanced, in_fixed_order
+from frontier.designs.balanced import NARROW, WORK, Balanced, in_fixed_order
 from frontier.family import EXACT, Family, Point
 from frontier.measures.registry import MeasureLike, resolve
 from frontier.optimised.weighted import Weighted
@@ -77,15 +77,9 @@ class Weights(Balanced):
         weighted = f"the {others}"
         if self.estimand == "ATE":
             weighted, size = "each group towards the whole sample", size and f"{size} in all"
-        return " ".join(
-            [
-                f"{kept}, and weighted {weighted} to minimise the {self._label}{size}."
-                f"{self._strata_in_words} Of equally balanced weights, we sought those of the "
-                "largest effective sample size.",
-                *([IN_PROPORTION] if self._counts_own_weights(matched.sample) else []),
-                *self.notices(matched),
-            ]
-        )
+        aim = f"{kept}, and weighted {weighted} to minimise the {self._label}{size}."
+        ties = "Of equally balanced weights, we sought those of the largest effective sample size."
+        return self._described(matched, aim, ties)
 
     def notices(self, matched: Match) -> tuple[str, ...]:
         if self.value is None or self.bound is None:

@@ -4,11 +4,9 @@ Pruning cannot bring the other group nearer, so the mean of the n smallest full-
 a lower bound. A set reaches it when every unit keeps a nearest neighbour.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from frontier.distance.facilities import Services, choose_sites
+from frontier.distance.facilities import choose_sites
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Point, Scope
 from genmatch import Match
@@ -110,7 +108,7 @@ class AmiFsatt(Family):
         outcome = choose_sites(
             np.zeros(len(units)),
             size - first,
-            Services(clients, sites, between[clients, sites] - level),
+            (clients, sites, between[clients, sites] - level),
             np.where(fallback <= furthest, fallback - level, np.inf),
             budget,
             clients_are_sites=True,
@@ -121,19 +119,12 @@ class AmiFsatt(Family):
         return bound, np.append(np.arange(first), first + np.flatnonzero(outcome.solution))
 
 
-class Order(NamedTuple):
-    """Units by rising distance, each after a nearest neighbour (its parent).
+def keeping_order(geometry: Geometry, ranks: Ints) -> tuple[Ints, Floats, Ints]:
+    """Units by rising distance, those distances, and the place of each one's parent.
 
-    The exception is an opener, whose parent is the very next unit.
+    A parent is an earlier nearest neighbour, except that an opener's is the very next unit. Within
+    a level of equal distances, each linked group comes in breadth-first order.
     """
-
-    units: Ints
-    distances: Floats
-    parents: Ints
-
-
-def keeping_order(geometry: Geometry, ranks: Ints) -> Order:
-    """Within a level of equal distances, take each linked group in breadth-first order."""
     from scipy.sparse import csgraph, csr_array
 
     cells, links = geometry.cells, geometry.across_all
@@ -178,7 +169,7 @@ def keeping_order(geometry: Geometry, ranks: Ints) -> Order:
         opens[of_unit], first_place[of_unit] + 1, first_place[parents[of_unit]]
     )
     linked = distances[of_unit] < geometry.far
-    return Order(by_rank[order][linked], distances[of_unit][linked], parent_places[linked])
+    return by_rank[order][linked], distances[of_unit][linked], parent_places[linked]
 
 
 @kernel

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from frontier.distance.facilities import Services, choose_sites
+from frontier.distance.facilities import choose_sites
 from frontier.distance.geometry import Geometry
 from frontier.distance.median import NearestSites, reduced_costs, service, swap_sites
 from frontier.family import Family, Point, Scope
@@ -185,7 +185,7 @@ class AmiSatt(Family):
         outcome = choose_sites(
             self.opening[possible],
             size,
-            Services(clients, renumbered[sites[clients, entries]], costs[clients, entries]),
+            (clients, renumbered[sites[clients, entries]], costs[clients, entries]),
             np.where(beyond - prices <= room, beyond, np.inf),
             budget,
             forced=(rising[size] - reduced > room)[possible] * 1.0,

@@ -1,7 +1,5 @@
 """Choosing a fixed number of sites, so that opening them and serving clients costs the least."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -14,18 +12,10 @@ COST_SCALE = 1e4
 WORK_PER_ROW = 5_000
 
 
-class Services(NamedTuple):
-    """The ways in which clients can be served."""
-
-    clients: Ints
-    sites: Ints
-    costs: Floats
-
-
 def choose_sites(
     opening: Floats,
     n_open: int,
-    edges: Services,
+    edges: tuple[Ints, Ints, Floats],
     fallback: Floats,
     budget: Budget,
     *,
@@ -34,20 +24,21 @@ def choose_sites(
 ) -> MilpResult:
     """The least total cost, and a 0 or 1 for each site.
 
-    A client is served along an edge to an open site, or at its `fallback` cost. With
-    `clients_are_sites`, client i needs service only if site i is open.
+    The `edges` list clients, sites and costs. A client is served along one to an open site, or at
+    its `fallback` cost. With `clients_are_sites`, client i needs service only if site i is open.
     """
-    n_sites, n_clients, n_edges = len(opening), len(fallback), len(edges.costs)
+    served, serving, edge_costs = edges
+    n_sites, n_clients, n_edges = len(opening), len(fallback), len(edge_costs)
     can_fall_back = np.isfinite(fallback)
-    costs = np.concatenate([opening, edges.costs, np.where(can_fall_back, fallback, 0.0)])
+    costs = np.concatenate([opening, edge_costs, np.where(can_fall_back, fallback, 0.0)])
     scale = COST_SCALE / (np.abs(costs).max() or 1.0)
     clients, sites, each_edge = (
         sparse.eye_array(count, format="csr") for count in (n_clients, n_sites, n_edges)
     )
     needs, demand = (-sites, 0.0) if clients_are_sites else (None, 1.0)
     constraints: list[Constraint] = [
-        ([needs, clients[edges.clients].T, clients], demand, demand),
-        ([-sites[edges.sites], each_edge, None], -np.inf, 0.0),
+        ([needs, clients[served].T, clients], demand, demand),
+        ([-sites[serving], each_edge, None], -np.inf, 0.0),
         ([sparse.csr_array(np.ones((1, n_sites))), None, None], n_open, n_open),
     ]
     least = np.append(np.full(n_sites, forced), np.zeros(n_edges + n_clients))

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fitness.toolkit import mean_distances, weighted_sd
+from fitness.toolkit import weighted_sd
 from genmatch import Sample
 from genmatch.toolkit.data import Cells, correlation
 from genmatch.toolkit.designs import MetricWeights
@@ -36,8 +36,6 @@ from genmatch_core.options import require_choice
 Distance = Basis | OwnDistance | Supplied
 Covariance = Literal["total", "pooled"]
 
-# Ctrl-C is noticed between blocks of this many differences.
-DIFFERENCES_PER_TURN = 500_000_000
 # Seekers are few when they are under this share of their group.
 FEW = 0.25
 _PLAIN: "WeakValueDictionary[int, Geometry]" = WeakValueDictionary()
@@ -190,13 +188,6 @@ class Geometry:
         chosen = np.zeros(len(self.cells), dtype=bool)
         chosen[self.across_all.partners] = True
         return ~focal | chosen[self.cells.of_unit]
-
-
-def mean_distances_to(points: Floats, sources: Floats, shares: Floats) -> Floats:
-    """`mean_distances`, a block of points at a time."""
-    n_blocks = 1 + len(points) * sources.size // DIFFERENCES_PER_TURN
-    blocks = np.array_split(points, n_blocks)
-    return np.concatenate([mean_distances(block, sources, shares) for block in blocks])
 
 
 def _pooled_transform(sample: Sample, distance: str) -> Floats:

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from fitness.toolkit import mean_distances
 from frontier.distance.assignment import Assignments, assign_all
-from frontier.distance.geometry import Geometry, mean_distances_to
+from frontier.distance.geometry import Geometry
 from frontier.family import Family, Point, Scope
 from genmatch import Match
 from genmatch.toolkit.data import Cells, pair_factors
@@ -59,7 +60,7 @@ class PairFamily(Family):
             self.geometry.at(np.flatnonzero(group))[:, : self.geometry.n_axes]
             for group in (treated, ~treated)
         )
-        return float(mean_distances_to(other, one, np.full(len(one), 1 / len(one))).mean())
+        return float(mean_distances(other, one, np.full(len(one), 1 / len(one))).mean())
 
     def _match(self, cells: Cells, seekers: Ints, partners: Ints) -> Match:
         pairing = Pairing(cells, seekers, partners, share_out(seekers, partners, cells.mass))

@@ -7,15 +7,10 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from fitness.toolkit import mean_distances
 from frontier.distance.ami_fsatt import AmiFsatt
 from frontier.distance.ami_satt import AmiSatt
-from frontier.distance.geometry import (
-    Covariance,
-    Distance,
-    Geometry,
-    TabulatedGeometry,
-    mean_distances_to,
-)
+from frontier.distance.geometry import Covariance, Distance, Geometry, TabulatedGeometry
 from frontier.distance.pairs import WithoutReplacement, WithReplacement, pairs_of
 from frontier.family import Family, Form, Scope
 from frontier.measures.measure import FrontierMeasure
@@ -110,7 +105,7 @@ class EnergyDistance(OnDistance):
 
         def energy(target: Floats, weights: Floats) -> float:
             used = np.flatnonzero(gaps := target - weights)
-            return -float(gaps[used] @ mean_distances_to(points[used], points[used], gaps[used]))
+            return -float(gaps[used] @ mean_distances(points[used], points[used], gaps[used]))
 
         return energy
 

@@ -11,8 +11,9 @@ from fitness.toolkit import MomentGaps, effective_size
 from frontier.distance.geometry import Geometry
 from frontier.family import Family, Form, Scope
 from frontier.optimised.allowed import has_allowed_pairs
-from frontier.optimised.custom import SmoothLoss, checked_moments, moment_gaps
+from frontier.optimised.custom import SmoothLoss, checked_moments
 from frontier.optimised.families import Subsets
+from frontier.optimised.gaps import MeanGaps
 from frontier.optimised.objective import Objective, SubsetObjective
 from frontier.optimised.weighted import Weighted
 from genmatch import Match, Sample
@@ -103,7 +104,8 @@ class FrontierMeasure:
         """The measure as a convex function of the weights of the units that may be chosen."""
         if self._has_loss:
             return SmoothLoss(scope, self.loss)
-        return moment_gaps(scope, self.moments(scope.sample))
+        values = checked_moments(scope.sample, self.moments(scope.sample))
+        return MeanGaps(scope, values, values.std(axis=0), np.ones(values.shape[1]), of_mean=False)
 
     def family(self, scope: Scope, form: Form) -> Family:
         """The solver for one of its `forms`."""

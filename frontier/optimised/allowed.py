@@ -106,11 +106,6 @@ class AllowedPairs(Routes):
         """Short of the most even flows, where the curve is vertical and no bracket is narrow."""
         return max(1 / self.square(self.loads(self.start)), NEARLY * self.even_size)
 
-    def highest(self, levels: Floats) -> Floats:
-        highest = np.full(len(self.capacities), -np.inf)
-        np.maximum.at(highest, self.partners, levels[self.sources.of_unit])
-        return highest
-
     def over_all_pairs(self, levels: Floats, costs: Floats) -> list[tuple[Floats, Floats]]:
         """Costs bounded the levels only along listed links. Lower the levels, or raise the costs."""
         n_seekers = self.sources.of_unit[len(self.pairs.seekers) - 1] + 1

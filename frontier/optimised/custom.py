@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from frontier.family import Scope
-from frontier.optimised.gaps import MeanGaps
 from frontier.optimised.objective import Objective
 from genmatch import Sample
 from genmatch_core.arrays import Floats
@@ -26,12 +25,6 @@ def checked_moments(sample: Sample, moments: Floats) -> Floats:
     if not varies.any():
         raise FitnessError("Every column of moments is constant, so there is nothing to balance.")
     return np.ascontiguousarray(values[:, varies])
-
-
-def moment_gaps(scope: Scope, moments: Floats) -> MeanGaps:
-    """The largest difference between the groups' means of some columns."""
-    values = checked_moments(scope.sample, moments)
-    return MeanGaps(scope, values, values.std(axis=0), np.ones(values.shape[1]), of_mean=False)
 
 
 class SmoothLoss(Objective):

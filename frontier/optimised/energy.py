@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.spatial.distance import cdist
 
-from frontier.distance.geometry import mean_distances_to
+from fitness.toolkit import mean_distances
 from frontier.optimised.objective import Objective, SubsetObjective
 from genmatch.toolkit.distance import sum_rows
 from genmatch_core.arrays import Floats, Ints
@@ -31,11 +31,11 @@ class Energy(SubsetObjective):
 
     @cached_property
     def constant(self) -> float:
-        return float(self.shares @ mean_distances_to(self.focal, self.focal, self.shares))
+        return float(self.shares @ mean_distances(self.focal, self.focal, self.shares))
 
     @cached_property
     def reach(self) -> Floats:
-        return mean_distances_to(self.points, self.focal, self.shares)
+        return mean_distances(self.points, self.focal, self.shares)
 
     @cached_property
     def distances(self) -> Floats:
@@ -90,12 +90,12 @@ class Energy(SubsetObjective):
         if self.is_stored:
             return np.array([weights, sum_rows(self.distances, weights)])
         used = weights != 0
-        return np.array([weights, mean_distances_to(self.points, self.points[used], weights[used])])
+        return np.array([weights, mean_distances(self.points, self.points[used], weights[used])])
 
     def measure(self, weights: Floats) -> float:
         used = np.flatnonzero(weights)
         points, shares = self.points[used], weights[used]
-        within = mean_distances_to(points, points, shares)
+        within = mean_distances(points, points, shares)
         return max(float(shares @ (2 * self.reach[used] - within) - self.constant), 0.0)
 
     def column(self, control: int) -> Floats:
@@ -105,11 +105,8 @@ class Energy(SubsetObjective):
     def terms(self, summary: Floats) -> Floats:
         return np.array([summary[0] @ (2 * self.reach - summary[1]) - self.constant])
 
-    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
-        return 2 * multipliers * (self.reach - summary[1])
-
     def gradient(self, summary: Floats, multipliers: Floats) -> Floats:
-        return self.slopes(summary, multipliers)
+        return 2 * multipliers * (self.reach - summary[1])
 
     def penalties(self, summary: Floats, share: float, goal: Floats) -> Floats:
         return self.reach - summary[1]

@@ -1,6 +1,5 @@
 """The two convex sets of weights over which to minimise: capped ones, and those of some size."""
 
-from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,31 +74,36 @@ class Routes:
 
     def highest(self, levels: Floats) -> Floats:
         """For each unit, the highest level of a source that can reach it."""
-        return levels[self.strata.of_unit]
+        highest = np.full(len(self.capacities), -np.inf)
+        np.maximum.at(highest, self.partners, levels[self.sources.of_unit])
+        return highest
 
     def over_all_pairs(self, levels: Floats, costs: Floats) -> list[tuple[Floats, Floats]]:
         """Levels and costs such that no source's level passes the cost of a unit that it can reach."""
         return [(levels, costs)]
 
 
-class Feasible(ABC):
-    """No member has fewer than `size` positive weights."""
+class Capped:
+    """Weights of at most 1/size: the convex hull of the equally weighted subsets.
 
-    size: float
-    blocks: Blocks
-    is_plain = True  # whether the start's units, topped up to `size` of them, can hold a member
+    `is_plain` says that a start's units, topped up to `size` of them, can hold a member.
+    """
 
-    @abstractmethod
+    def __init__(self, size: int, blocks: Blocks) -> None:
+        self.size, self.blocks, self.is_plain = size, blocks, len(blocks) == 1
+
     def project(self, point: Floats, step_sizes: Floats) -> Floats:
         """The member w with the least Σ (w − point)² / step_sizes."""
+        blocks = self.blocks
+        return project_capped(point, step_sizes, 1 / self.size, blocks.edges, blocks.shares)
 
-    @abstractmethod
     def least(self, costs: Floats) -> float:
         """A lower bound on any member's total cost."""
+        return float(costs[self.blocks.cheapest(costs, self.size)].mean())
 
-    @abstractmethod
     def restricted(self, units: Ints) -> Self:
         """The members in which only these rising units have weight."""
+        return type(self)(self.size, self.blocks.restricted(units))
 
     def flows_of(self, weights: Floats) -> Floats:
         """What gives the weights of the last projection."""
@@ -110,26 +114,7 @@ class Feasible(ABC):
         return 0.0
 
 
-class Capped(Feasible):
-    """Weights of at most 1/size: the convex hull of the equally weighted subsets."""
-
-    size: int
-
-    def __init__(self, size: int, blocks: Blocks) -> None:
-        self.size, self.blocks, self.is_plain = size, blocks, len(blocks) == 1
-
-    def project(self, point: Floats, step_sizes: Floats) -> Floats:
-        blocks = self.blocks
-        return project_capped(point, step_sizes, 1 / self.size, blocks.edges, blocks.shares)
-
-    def least(self, costs: Floats) -> float:
-        return float(costs[self.blocks.cheapest(costs, self.size)].mean())
-
-    def restricted(self, units: Ints) -> Self:
-        return type(self)(self.size, self.blocks.restricted(units))
-
-
-class SizeBounded(Feasible):
+class SizeBounded:
     """The weights of at least some size that can flow along the routes.
 
     Each projection starts from the last one's flows, levels and price on Σw², which a restriction
@@ -226,6 +211,9 @@ class SizeBounded(Feasible):
         weights, n_sweeps = _pour(point, step_sizes, graph, pool, limits, flows, duals)
         self._work += 0 if is_free else n_sweeps * (8 * len(self._links) + 100 * len(duals))
         return np.asarray(weights)
+
+
+Feasible = Capped | SizeBounded
 
 
 def evened(routes: Routes, flows: Floats) -> Floats:

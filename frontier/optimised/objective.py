@@ -12,35 +12,22 @@ from genmatch_core.arrays import Floats, Ints
 class Objective(ABC):
     """The mean, over groups of terms, of each group's largest term.
 
-    Terms are convex functions of a summary, `matrix @ weights`.
-
-    Attributes
-    ----------
-    matrix
-        Dense or sparse, with a column per control.
-    groups
-        Where each group's terms start, followed by where the last group's end.
-    scales
-        Each term's natural size.
-    power
-        The value is the measure to this power.
-    negligible
-        A difference in the value that nobody would act on.
+    Terms are convex functions of a summary, which by default is `matrix @ weights`.
     """
 
-    matrix: Any
-    groups: Ints
-    scales: Floats
-    power = 1
-    negligible = 0.0
+    matrix: Any  # dense or sparse, with a column per control
+    groups: Ints  # where each group's terms start, and where the last group's end
+    scales: Floats  # each term's natural size
+    power = 1  # the value is the measure to this power
+    negligible = 0.0  # a difference in the value that nobody would act on
 
     @abstractmethod
     def terms(self, summary: Floats) -> Floats:
         """Every term's value."""
 
-    @abstractmethod
     def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
-        """The gradient, in the summary, of `multipliers @ minorant(summary)`."""
+        """As `gradient`, but in the summary. An objective without a matrix writes that instead."""
+        raise NotImplementedError
 
     def minorant(self, summary: Floats) -> Floats:
         """Smooth convex terms that never exceed the true ones."""

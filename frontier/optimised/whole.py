@@ -64,10 +64,8 @@ class WholeEnergy(Objective):
         linear = 2 * self.energy.reach + self.diagonals / self.size
         return (linear - summary[1:]) @ summary[0] - self.energy.constant
 
-    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
+    def gradient(self, summary: Floats, multipliers: Floats) -> Floats:
         return multipliers @ (2 * (self.energy.reach - summary[1:]) + self.diagonals / self.size)
-
-    gradient = slopes
 
     def restricted(self, controls: Ints) -> Self:
         narrower = copy(self)
@@ -114,10 +112,8 @@ class WholeHellinger(Objective):
         amounts = sparse.csr_array(scaling @ fractional.smoothing @ fractional.matrix)
         rows = np.repeat(np.arange(amounts.shape[0]), np.diff(amounts.indptr))
         order = np.lexsort([-amounts.data, rows])
-        self._keep(amounts.indptr, amounts.indices[order], amounts.data[order])
-
-    def _keep(self, starts: Any, controls: Any, amounts: Floats) -> None:
-        self.rows = starts.astype(np.int64), controls.astype(np.uint32), amounts
+        controls = amounts.indices[order].astype(np.uint32)
+        self.rows = amounts.indptr.astype(np.int64), controls, amounts.data[order]
 
     @property
     def n_controls(self) -> int:
@@ -136,12 +132,9 @@ class WholeHellinger(Objective):
     def minorant(self, summary: Floats) -> Floats:
         return 1 - self.fractional.by_covariate(self._smooth(summary)[0])
 
-    def slopes(self, summary: Floats, multipliers: Floats) -> Floats:
-        worth = multipliers[self.fractional.owners]
-        return -_slopes(*self.rows, self._smooth(summary)[1], worth, len(summary))
-
     def gradient(self, summary: Floats, multipliers: Floats) -> Floats:
-        return self.slopes(summary, multipliers) * self.size
+        worth = multipliers[self.fractional.owners]
+        return -_slopes(*self.rows, self._smooth(summary)[1], worth, len(summary)) * self.size
 
     def step_sizes(self, weights: Floats, multipliers: Floats) -> Floats:
         return self.fractional.step_sizes(weights, multipliers)
@@ -155,7 +148,8 @@ class WholeHellinger(Objective):
         renumbered[controls] = np.arange(len(controls))
         kept = np.flatnonzero(renumbered[listed] >= 0)
         narrower.fractional = self.fractional.restricted(controls)
-        narrower._keep(np.searchsorted(kept, starts), renumbered[listed[kept]], amounts[kept])
+        listed = renumbered[listed[kept]].astype(np.uint32)
+        narrower.rows = np.searchsorted(kept, starts), listed, amounts[kept]
         return narrower
 
     def _smooth(self, summary: Floats) -> tuple[Floats, Floats]:
