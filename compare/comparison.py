@@ -18,7 +18,7 @@ from frontier.toolkit import MeasureLike, frontier_of, is_p_value
 from genmatch import Match, Sample, estimate, search
 from genmatch.toolkit.analysis import check_outcome
 from genmatch.toolkit.data import require_sample
-from genmatch.toolkit.designs import in_words, match_options, size_of_matches
+from genmatch.toolkit.designs import match_options, size_of_matches
 from genmatch.toolkit.presentation import for_notebook
 from genmatch.toolkit.search import SearchKeywords, default_evaluations
 from genmatch_core.errors import DataError, Option, OptionError, warn
@@ -98,21 +98,31 @@ class Comparison:
 
     @property
     def recommendation(self) -> str:
-        """One sentence on which measure to use, if it makes any difference."""
+        """One sentence on which measure to use, if it makes any difference.
+
+        Only a gain of 5% in the expected error decides it, since a seed can reorder the standings.
+        """
         if len(ranking := self.ranking) < 2:
             return "Fewer than two measures were compared, so there is none to choose."
-        errors, first, last = ranking["expected_error"], ranking.index[0], ranking.index[-1]
-        if ranking["as_accurate"].all():
+        errors, is_accurate = ranking["expected_error"].sort_index(), ranking["as_accurate"]
+        if is_accurate.all():
             return (
                 f"The measure makes no difference here: on planted effects the errors of all "
                 f"{len(errors)} lie within {max(1 - errors.min() / errors.max(), 0.01):.0%}, so "
                 f"{'keep the default, smd' if 'smd' in errors else 'use any of them'}."
             )
-        equals = list(ranking.index[ranking["as_accurate"]][1:])
+        if is_accurate.get("smd"):
+            return (
+                f"Keep the default, smd: on planted effects no measure's error is "
+                f"{1 - WORTH_CHANGING:.0%} lower, and that of {errors.idxmax()} is "
+                f"{errors.max() / errors['smd'] - 1:.0%} higher."
+            )
+        rival = "smd" if "smd" in errors else errors.idxmax()
+        better = errors[is_accurate & (errors <= WORTH_CHANGING * errors[rival])]
         return (
-            f"Use {first}: it goes at least {ranking['standing'][first]:.0%} of the way to every "
-            f"frontier, and on planted effects its error is {1 - errors[first] / errors[last]:.0%} "
-            f"below that of {last}{f', and level with that of {in_words(equals)}' if equals else ''}."
+            f"Use {' or '.join(better.index)}: on planted effects the error is at least "
+            f"{1 - better.max() / errors[rival]:.0%} below that of {rival}, and the matching goes "
+            f"at least {ranking['standing'][better.index].min():.0%} of the way to every frontier."
         )
 
     @strict

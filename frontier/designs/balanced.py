@@ -73,10 +73,10 @@ class Balanced(Solved):
 
     def _described(self, matched: Match, aim: str, *details: str) -> str:
         """The methods paragraph: the aim, any strata, the details, and what was proved."""
-        strata = f"Each stratum of {in_words(self.columns)} had the same share of both groups."
+        if self.exact:
+            aim += f" Each stratum of {in_words(self.columns)} had the same share of both groups."
         weighted = [IN_PROPORTION] if self._counts_own_weights(matched.sample) else []
-        sentences = [aim, *([strata] if self.exact else []), *details, *weighted]
-        return " ".join([*sentences, *self.notices(matched)])
+        return " ".join([aim, *details, *weighted, *self.notices(matched)])
 
     def _scope(self, sample: Sample) -> Scope:
         require_no_windows(sample)

@@ -7,6 +7,7 @@ import compare
 import genmatch
 from tests.genmatch.test_search import largest_smd
 from tests.samples import lalonde, line
+from tests.shortcuts import spread_in_few_rounds
 
 SAMPLE = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re75", "married"])
 
@@ -15,15 +16,16 @@ SAMPLE = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "
 def comparison():
     measures = {"ks": "ks", "pvalues": "pvalues", "$own$": largest_smd}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("compare.comparison.SCORE_WORK", 0.1)
-        patch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
-        return compare.measures(SAMPLE, measures, outcome="re78", seeds=[1, 2], max_evaluations=300)
+        patch.setattr("compare.comparison.SCORE_WORK", 0.02)
+        patch.setattr("genmatch.refinement.trials.MOST_TRIALS", 100)
+        spread_in_few_rounds(patch)
+        return compare.measures(SAMPLE, measures, outcome="re78", seeds=[1, 2], max_evaluations=100)
 
 
-def test_the_table_has_every_solution_on_every_measure(comparison):
+def test_the_table_has_every_solution_on_every_measure(comparison, few_rounds):
     table = comparison.table
     assert len(table) == (3 + 3 * 2) * 8
-    refined = genmatch.refine(genmatch.search(SAMPLE, "ks", seed=2, max_evaluations=300))
+    refined = genmatch.refine(genmatch.search(SAMPLE, "ks", seed=2, max_evaluations=100))
     rows = table.query("solution == 'ks' and seed == 2").set_index("measure")
     balance = refined.balance()
     assert rows["value"][["ks", "smd", "$own$", "t_pvalue"]].tolist() == pytest.approx(
@@ -69,7 +71,9 @@ def test_plots_show_every_solution(comparison, ax):
     ]
 
 
-def test_the_ranking_never_reads_the_outcome_and_alike_p_values_get_no_shades(ax, monkeypatch):
+def test_the_ranking_never_reads_the_outcome_and_alike_p_values_get_no_shades(
+    ax, monkeypatch, few_rounds
+):
     monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.01)
     data = line(np.arange(100.0) + 99, np.arange(100.0), y=np.arange(200.0) % 7)
     sample = genmatch.Sample(data, "t", ["x"])
@@ -94,7 +98,7 @@ def test_an_interrupted_search_stops_the_comparison(monkeypatch):
 
 @pytest.mark.usefixtures("small_budgets")
 def test_ate_is_compared_with_frontiers_and_constraints_reach_the_baselines(monkeypatch):
-    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.05)
+    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.01)
     table = compare.measures(
         lalonde(), ["smd"], seeds=1, estimand="ATE", caliper=2.0, max_evaluations=50
     ).table

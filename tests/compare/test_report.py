@@ -177,8 +177,8 @@ def test_a_baseline_that_beats_the_search_is_a_concern():
 
 
 @pytest.fixture
-def without_figures(monkeypatch):
-    monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
+def without_figures(monkeypatch, no_figures, few_rounds):
+    monkeypatch.setattr("compare.comparison.SCORE_WORK", 0.05)
     monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.05)
 
 

@@ -32,9 +32,10 @@ def matched_at_random(seed):
 
 @pytest.mark.parametrize("name", frontier.MEASURES)
 @pytest.mark.parametrize("seed", range(400, 424))
-def test_the_frontier_never_lies_above_a_matching(seed, name):
+def test_the_frontier_never_lies_above_a_matching(seed, name, monkeypatch):
+    monkeypatch.setattr("frontier.optimised.weighted.SPARE", 0.5)
     scenario, matched = matched_at_random(seed)
-    work = 0.2 if seed % 5 == 0 else 0.04  # The bounds must hold wherever the solver stops.
+    work = 0.06 if seed % 5 == 0 else 0.01  # The bounds must hold wherever the solver stops.
     score = score_within(matched, name, work=work)
     assert 0 <= score.lower <= score.upper <= score.value
     # The solver's own bound, before `score` clips rounding noise off it.
@@ -77,7 +78,7 @@ def test_values_equal_their_plain_versions():
     )
     table = matched.balance().abs()
     for name in ("mean_difference", "smd", "ks", "hellinger"):
-        score = score_within(matched, name, work=0.2)
+        score = score_within(matched, name, work=0.01)
         assert (score.value, score.before) == pytest.approx(
             (table[name].max(), table[f"{name}_before"].max())
         )
@@ -134,6 +135,7 @@ def test_disjoint_pairs_are_held_to_the_optimal_assignment():
     assert (score.value, score.upper, score.gap, score.size, score.exact) == (3, 2, 1, 2, True)
 
 
+@pytest.mark.usefixtures("small_budgets")
 def test_the_default_measure_is_the_one_that_was_optimised():
     result = genmatch.search(SAMPLE, fitness.KS(aggregate="mean"), max_evaluations=300)
     for score in (compare.score(result), compare.score(result.match, "ks")):

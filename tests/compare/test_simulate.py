@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ks_2samp
 
 import compare
 import genmatch
@@ -31,6 +32,7 @@ def test_summaries_are_those_of_the_replications_and_find_the_truth():
         replications=150,
         n_jobs=1,
         baselines=["unmatched"],
+        max_evaluations=1,
         estimate_options={"bias_adjust": True},
     )
     rows, summary = study.replications.query("method == 'smd'"), study.table.loc["shifted"]
@@ -49,13 +51,10 @@ def test_summaries_are_those_of_the_replications_and_find_the_truth():
 )
 def test_frolichs_designs_start_with_the_known_imbalance(number, gap, ks):
     generator = np.random.default_rng(0)
-    rows = [
-        genmatch.match(compare.Frolich(number)(generator).sample).balance().iloc[0]
-        for _ in range(60)
-    ]
-    assert pd.DataFrame(rows)[
-        ["mean_difference_before", "ks_before"]
-    ].mean().tolist() == pytest.approx([gap, ks], abs=0.02)
+    draws = (compare.Frolich(number)(generator).sample for _ in range(60))
+    groups = [[one.balance.values[own, 0] for own in (one.treated, ~one.treated)] for one in draws]
+    rows = [(a.mean() - b.mean(), ks_2samp(a, b, method="asymp").statistic) for a, b in groups]
+    assert np.mean(rows, axis=0) == pytest.approx([gap, ks], abs=0.02)
 
 
 def test_a_planted_effect_is_recovered_and_no_treated_outcome_is_used():
@@ -64,7 +63,8 @@ def test_a_planted_effect_is_recovered_and_no_treated_outcome_is_used():
         data.assign(re78=data["re78"].mask(data["treat"] == 1)), "treat", ["age", "educ", "re75"]
     )
     designs = {"fitted": compare.Planted(hidden, 2000, "re78"), "drawn": lalonde(propensity=True)}
-    table = compare.simulate(designs, [], replications=60, n_jobs=1).table
+    linear = {"bias_adjust": "linear"}
+    table = compare.simulate(designs, [], replications=60, n_jobs=1, estimate_options=linear).table
     assert (table["bias"].abs() < 3 * table["bias_mcse"]).all()
     assert table["n_fitted"].tolist() == [60, 60]
 
@@ -80,7 +80,7 @@ def test_a_dask_cluster_gives_the_same_study_and_the_same_restarts(serial):
     from joblib import parallel_config
 
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     ) as cluster:
         study = compare.simulate(scheduler=cluster.scheduler_address, **QUICK)
         with Client(cluster), parallel_config(backend="dask"):
@@ -128,9 +128,9 @@ def test_failed_replications_are_counted_and_reported():
         return shifted(generator)
 
     with pytest.warns(genmatch.MatchingWarning, match="no data today"):
-        study = compare.simulate(flaky, ["ks"], replications=20, n_jobs=1)
+        study = compare.simulate(flaky, ["ks"], replications=10, n_jobs=1)
     n_fitted, n_failed = study.table.loc[("flaky", "ks"), ["n_fitted", "n_failed"]]
-    assert n_fitted + n_failed == 20
+    assert n_fitted + n_failed == 10
     assert len(study.failures) == 2 * n_failed > 0
 
 

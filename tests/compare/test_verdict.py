@@ -134,9 +134,24 @@ def test_measures_rank_by_error_where_it_differs_and_else_by_their_worst_standin
     ]
     found = comparison_of(rows)
     assert found.ranking["worst_on"][:2].to_dict() == {"ks": "smd", "smd": "ks"}
-    assert found.recommendation == (
-        "Use ks: it goes at least 80% of the way to every frontier, and on planted effects its "
-        "error is 15% below that of own, and level with that of smd."
-    )
+    assert found.recommendation.endswith("5% lower, and that of own is 20% higher.")
     assert comparison_of(rows[:4]).recommendation.startswith("The measure makes no difference")
     assert comparison_of(rows[:2]).recommendation.startswith("Fewer than two")
+
+
+@pytest.mark.parametrize(
+    ("of_smd", "said"),
+    [
+        (0.103, "Keep the default, smd: "),
+        (0.107, "Use ks: on planted effects the error is at least 7% below that of smd"),
+        (
+            0.115,
+            "Use hellinger or ks: on planted effects the error is at least 10% below that of smd",
+        ),
+    ],
+)
+def test_standings_that_a_seed_could_swap_do_not_change_the_recommendation(of_smd, said):
+    errors = {"smd": of_smd, "ks": 0.1, "hellinger": 0.104, "own": 0.12}
+    for leader in errors:
+        rows = [(name, "ks", 0.76 + 0.01 * (name == leader), errors[name]) for name in errors]
+        assert comparison_of(rows).recommendation.startswith(said)

@@ -29,8 +29,8 @@ SOLVERS = [
 
 @pytest.fixture(autouse=True)
 def small_budgets(monkeypatch):
-    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.1)
-    monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.1)
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.04)
+    monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.04)
     monkeypatch.setattr("frontier.distance.assignment.ALWAYS_SOLVED", 1)
 
 
@@ -59,7 +59,7 @@ def test_a_default_score_never_reads_the_clock(monkeypatch, ax):
 
 
 def test_a_limit_too_short_for_any_bracket_is_refused_before_any_distance(monkeypatch):
-    monkeypatch.setattr("frontier.optimised.energy.mean_distances_to", None)
+    monkeypatch.setattr("frontier.optimised.energy.mean_distances", None)
     with pytest.raises(genmatch.OptionError, match="before it has any bracket") as refusal:
         frontier.compute(synthetic(50_000).sample(), "energy", time_limit=1)
     assert refusal.value.option == "time_limit"

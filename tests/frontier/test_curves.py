@@ -106,6 +106,7 @@ def test_kernel_hellinger_bounds_hold_on_continuous_data(seed, monkeypatch):
     sample = genmatch.Sample(frame, "t", covariates_of(frame))
     enumerated = frontier.compute(sample, "hellinger", sizes=[2, 5, 9]).table
     monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.05)
     relaxed = frontier.compute(sample, "hellinger", sizes=[2, 5, 9]).table
     assert enumerated["exact"].all()
     assert (relaxed["lower"] <= enumerated["upper"] + 1e-10).all()
@@ -193,6 +194,7 @@ def test_median_bins_are_typical_and_too_fine_ones_are_noticed():
         ("ks", {"sizes": 30}),
     ],
 )
+@pytest.mark.usefixtures("small_budgets")
 def test_ties_are_settled_by_a_rule_that_ignores_row_order(name, options):
     frame = random_frame(np.random.default_rng(1), 150, 3, tied=True)
     kept = [
@@ -208,7 +210,7 @@ def test_ties_are_settled_by_a_rule_that_ignores_row_order(name, options):
 
 
 def test_a_time_limit_gives_a_valid_bracket_and_a_sample(monkeypatch):
-    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.2)
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.05)
     sample = NSW.sample()
     for name, options in (
         ("smd", {}),

@@ -269,7 +269,8 @@ def test_what_cannot_be_solved_is_refused_by_its_cause(options, cause):
     ],
 )
 @pytest.mark.usefixtures("no_figures")
-def test_the_command_shows_the_bound_and_rebuilds(tmp_path, options):
+def test_the_command_shows_the_bound_and_rebuilds(tmp_path, options, monkeypatch):
+    monkeypatch.setattr("compare.analysis.SCORE_WORK", 0.01)
     drawn(1, 10, 14, shift=0.3).data.to_csv(tmp_path / "data.csv", index=False)
     shared = f"--treatment t --covariates a,b --outcome y --design {options}".split()
     run = invoke("run", tmp_path / "data.csv", *shared, "--out", tmp_path / "out", "--verbose")

@@ -44,6 +44,15 @@ class Small:
         across = self.distances[kept[self.t[kept]]][:, kept[~self.t[kept]]]
         return (across.min(0).sum() + across.min(1).sum()) / len(kept) if across.size else np.inf
 
+    def least_ami(self, size, with_treated=False):
+        """Over all sets of so many units, or of so many controls beside all the treated."""
+        chosen = np.array(
+            list(combinations(self.controls if with_treated else range(len(self.t)), size))
+        )
+        kept = (chosen[..., None] == np.arange(len(self.t))).any(axis=1) | (self.t & with_treated)
+        across = np.where(kept[:, None] & (self.t != self.t[:, None]), self.distances, np.inf)
+        return across.min(axis=2).mean(axis=1, where=kept).min()
+
     def value(self, name, w, aggregate=np.max):
         """A measure between the treated and the controls with weights w."""
         a, b, u = self.x[self.t], self.x[~self.t], self.u[self.t]
@@ -70,7 +79,12 @@ class Small:
         return {"bins": self.bins} if name in ("l1", "l2", "binned_hellinger") else {}
 
 
-drawn = cache(Small)
+shared = cache(Small)
+
+
+def drawn(seed, n=10, weights=False):
+    """One sample however it is asked for, so that tests share its enumerations."""
+    return shared(seed, n, weights)
 
 
 def assert_exact(curve, truth):
@@ -81,6 +95,7 @@ def assert_exact(curve, truth):
     assert table["exact"].all()
 
 
+@cache
 def subset_truth(small, name, aggregate):
     n = len(small.controls)
     return {
@@ -121,8 +136,9 @@ def test_subsets(seed, name):
 @pytest.mark.parametrize("seed", range(24))
 def test_integer_programs(seed, name, monkeypatch):
     monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
-    if seed >= 6:  # A loose relaxation leaves more to the integer program.
-        monkeypatch.setattr("frontier.optimised.relaxation.MOST_ROUNDS", 2)
+    # A loose relaxation leaves more to the integer program, and a close one fixes more controls.
+    monkeypatch.setattr("frontier.optimised.relaxation.MOST_ROUNDS", 8 if seed < 6 else 2)
+    monkeypatch.setattr("frontier.optimised.relaxation.STEPS_PER_ROUND", 60 if seed < 6 else 15)
     small = drawn(seed, n=10 + seed % 4, weights=seed % 5 == 0)
     measure, aggregate = measure_of(name, seed)
     assert_exact(frontier.compute(small.sample, measure), subset_truth(small, name, aggregate))
@@ -132,6 +148,7 @@ def test_integer_programs(seed, name, monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_relaxations_bracket_the_best_subset(seed, name, monkeypatch):
     monkeypatch.setattr("frontier.optimised.subsets.MOST_TO_ENUMERATE", 0)
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.02)
     small = drawn(seed)
     measure, aggregate = measure_of(name, seed)
     table = frontier.compute(small.sample, measure).table
@@ -173,11 +190,14 @@ def test_weighted_forms_are_tight_and_no_other_optimiser_beats_their_bound(seed,
     assert lower <= small.value(name, rival, aggregate) + 1e-9
 
 
+FIVE_OF_24 = np.array(list(combinations(range(24), 5)))
+
+
 @pytest.mark.parametrize("magnitude", [1e4, 1e9, 1e15])
 @pytest.mark.parametrize("seed", range(10, 16))
-def test_mean_differences_in_very_unequal_units(seed, magnitude, request):
-    if seed > 11:  # The bounds must hold wherever the solver stops.
-        request.getfixturevalue("small_budgets")
+def test_mean_differences_in_very_unequal_units(seed, magnitude, monkeypatch):
+    # The bounds must hold wherever the solver stops.
+    monkeypatch.setattr("frontier.problem.WORK_PER_SIZE", 0.3 if seed <= 11 else 0.02)
     generator = np.random.default_rng(seed)
     x = np.c_[
         generator.lognormal(size=32) * magnitude,
@@ -185,8 +205,7 @@ def test_mean_differences_in_very_unequal_units(seed, magnitude, request):
         generator.integers(20, 60, 32),
     ]
     sample = genmatch.Sample(pd.DataFrame(x).assign(t=np.arange(32) < 8), "t", range(3))
-    subsets = np.array(list(combinations(range(8, 32), 5)))
-    truth = np.abs(x[subsets].mean(axis=1) - x[:8].mean(axis=0)).max(axis=1).min()
+    truth = np.abs(x[FIVE_OF_24 + 8].mean(axis=1) - x[:8].mean(axis=0)).max(axis=1).min()
     lower, upper, exact = frontier.compute(sample, "mean_difference", sizes=5).table.iloc[0]
     assert lower <= truth + 1e-11 * magnitude
     assert not exact or upper == pytest.approx(truth, abs=1e-11 * magnitude)
@@ -214,7 +233,7 @@ def test_subsets_under_the_pooled_denominator():
 @pytest.mark.parametrize("seed", range(80))
 def test_ami_fsatt(seed):
     small = drawn(seed)
-    truth = {n: min(map(small.ami, combinations(range(10), n))) for n in range(2, 11)}
+    truth = {n: small.least_ami(n) for n in range(2, 11)}
     curve = frontier.compute(small.sample, "ami", estimand="FSATT")
     assert_exact(curve, truth)
     for size, value in truth.items():
@@ -228,7 +247,7 @@ def test_unfilled_gaps_are_bracketed_and_filled_on_demand(seed, monkeypatch):
     small = drawn(seed)
     curve = frontier.compute(small.sample, "ami")
     for size, (lower, upper, exact) in curve.table.iterrows():
-        truth = min(map(small.ami, combinations(range(10), size)))
+        truth = small.least_ami(size)
         assert lower - 1e-9 <= truth <= upper + 1e-9
         assert not exact or truth == pytest.approx(upper, abs=1e-9)
         curve.match_at(size)
@@ -238,10 +257,7 @@ def test_unfilled_gaps_are_bracketed_and_filled_on_demand(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(40))
 def test_ami_satt(seed):
     small = drawn(seed, n=14)
-    truth = {
-        m: min(small.ami([*small.treated, *kept]) for kept in combinations(small.controls, m))
-        for m in range(1, len(small.controls) + 1)
-    }
+    truth = {m: small.least_ami(m, with_treated=True) for m in range(1, len(small.controls) + 1)}
     curve = frontier.compute(small.sample, "ami", estimand="SATT")
     assert_exact(curve, truth)
     for size, value in truth.items():
@@ -256,9 +272,7 @@ def test_ami_satt_bounds_hold_with_short_lists_or_poor_prices(seed, limit, monke
     monkeypatch.setattr(f"frontier.distance.ami_satt.{limit}", 1)
     small = drawn(seed, n=14)
     for size, row in frontier.compute(small.sample, "ami", estimand="SATT").table.iterrows():
-        truth = min(
-            small.ami([*small.treated, *kept]) for kept in combinations(small.controls, size)
-        )
+        truth = small.least_ami(size, with_treated=True)
         assert row["lower"] - 1e-9 <= truth <= row["upper"] + 1e-9
         assert row["exact"] or limit == "MOST_LISTED"
 

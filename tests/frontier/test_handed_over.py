@@ -71,6 +71,7 @@ def test_the_best_weights_for_ate_drop_nobody_and_have_the_value_they_state(opti
     assert matched.estimand == again.estimand == "ATE"
 
 
+@pytest.mark.usefixtures("small_budgets")
 def test_a_tolerance_binds_refining_the_advice_and_the_scores_samples():
     sample = genmatch.Sample(lalonde(), "treat", LALONDE_COVARIATES)
     matched = frontier.largest(sample, "mean_difference", at_most={"age": 0.01, "re74": 500})
@@ -94,6 +95,7 @@ def test_an_ate_matching_that_stands_for_one_group_alone_is_scored():
     assert score.lower <= score.upper <= score.value
 
 
+@pytest.mark.usefixtures("small_budgets")
 def test_the_ate_methods_say_what_the_score_compares():
     paragraph, _ = methods(study_page(Analysis([genmatch.match(drawn(60), estimand="ATE")])))
     assert "between each group and the whole sample" in paragraph
@@ -116,6 +118,7 @@ def test_the_command_shows_only_the_delivered_matchings_concerns():
     assert "Balance is still poor" not in invoke(*command).stderr
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_score_is_printed_though_it_cannot_be_written(tmp_path, monkeypatch):
     def full(*_):
         raise OSError("No space left on device")

@@ -47,9 +47,10 @@ class FirstOnly(fitness.KS):
 
 
 @pytest.fixture(autouse=True)
-def registered(monkeypatch):
+def registered(monkeypatch, no_figures):
     for work in ("analysis.SCORE_WORK", "scoring.SCORE_WORK"):
-        monkeypatch.setattr(f"compare.{work}", 0.1)
+        monkeypatch.setattr(f"compare.{work}", 0.02)
+    monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
     before = dict(REGISTERED)
     frontier.register_measure(Powers)
     frontier.register_measure(SquaredGaps)
@@ -107,8 +108,7 @@ def test_an_own_measure_goes_from_its_frontier_to_the_report(measure, columns, s
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATC"])
 @pytest.mark.parametrize("measure", [Powers(highest=3), "squared_gaps", "energy", "l2"], ids=str)
-def test_a_frontier_measure_is_searched_refined_and_scored(measure, estimand, monkeypatch):
-    monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
+def test_a_frontier_measure_is_searched_refined_and_scored(measure, estimand):
     result = genmatch.search(SAMPLE, measure, estimand=estimand, max_evaluations=20)
     assert compare.score(result).value == pytest.approx(result.loss[0])
     refined = genmatch.refine(result)

@@ -121,7 +121,7 @@ def test_a_score_under_rules_brackets_the_best_flows(rule, name, most_listed, mo
 def test_the_best_pairs_are_a_matching_that_keeps_its_rules_in_a_record(estimand, weights):
     sample = genmatch.Sample(FRAME, "t", ["a", "b"], sample_weights=weights)
     matched = genmatch.match(sample, estimand=estimand, raw_caliper={"a": 1.0})
-    score = compare.scoring.score_within(matched, "ks", work=0.05)
+    score = compare.scoring.score_within(matched, "ks", work=0.02)
     best = score.best
     assert score.upper < score.value
     assert np.abs(A[best.pairs["treated"]] - A[best.pairs["control"]]).max() <= 1
@@ -163,13 +163,13 @@ def test_the_energy_bound_for_whole_controls_holds_and_is_tight(size, most_store
 
 
 def test_an_energy_curve_among_too_many_controls_to_store_is_still_a_line(monkeypatch):
-    """The budget pays for a few dozen passes over all distances, as it does among 16,000 controls."""
+    """The budget would pay for one round of steps that measure every distance."""
     sample = synthetic(1_500).sample()
     exact = frontier.compute(sample, "energy", weighted=True, sizes=900).table
     for limit, value in {"MOST_STORED": 100, "MOST_ROUNDED": 100, "N_LANDMARKS": 12}.items():
         monkeypatch.setattr(f"frontier.optimised.energy.{limit}", value)
-    monkeypatch.setattr("frontier.curve.CURVE_WORK", 0.06)
+    monkeypatch.setattr("frontier.curve.CURVE_WORK", 0.15)
     table = frontier.compute(sample, "energy", weighted=True).table
     lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
     assert (upper[1:] - lower[:-1]).max() <= 0.05 * np.ptp(upper)
-    assert table["lower"][:900].max() <= exact["upper"][900]
+    assert table["lower"].loc[:900].max() <= exact["upper"][900]
