@@ -50,18 +50,13 @@ def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
     raise DataError(f"{path} is damaged at line {number}. Delete {remedy}.")
 
 
-def began_linear(path: Path | None) -> bool:
-    """Whether a study is in format 1, in which the adjustment was linear unless it said otherwise."""
+def began_with(path: Path | None) -> tuple[Conventions, bool]:
+    """A saved study's conventions, and whether its default adjustment was linear, as in format 1."""
     if path is None or not path.exists():
-        return False
-    read_study(path)
+        return Conventions(), False
+    conventions = Conventions.saved_in(read_study(path)[0])
     with path.open("rb") as stream:
-        return bool(json.loads(stream.readline())["format_version"] == 1)
-
-
-def conventions_of(path: Path | None) -> Conventions:
-    """A saved study goes on under the conventions with which it began."""
-    return Conventions.saved_in(read_study(path)[0]) if path and path.exists() else Conventions()
+        return conventions, json.loads(stream.readline())["format_version"] == 1
 
 
 def resume(path: Path, options: Json, recurs: Callable[[Json], bool]) -> list[Json]:

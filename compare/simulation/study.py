@@ -125,13 +125,14 @@ def simulate(
         raise OptionError(Option("design"), " is empty. Give at least one.")
     methods = _methods(baselines, measures, search_options)
     searched = refined_names(methods, refine)
+    conventions, began_linear = store.began_with(path)
     trial = Trial(
         seed,
         methods | {solution: methods[name] for solution, name in searched.items()},
         searched,
         {"max_evaluations": DEFAULT_EVALUATIONS, **search_options},
-        _checked(estimate_options, designs, store.began_linear(path)),
-        store.conventions_of(path),
+        _checked(estimate_options, designs, began_linear),
+        conventions,
     )
     options = trial.describe(designs)
     records = [] if path is None else store.resume(path, options, partial(trial.recurs, designs))

@@ -6,7 +6,6 @@ from typing import ClassVar, cast
 import numpy as np
 import pandas as pd
 
-from fitness.toolkit import aim_of
 from frontier.family import Form, Scope
 from frontier.measures.covariates import KSStatistics, MeanDifferences, StandardisedDifferences
 from frontier.optimised.weighted import Weighted
@@ -65,10 +64,11 @@ class Balanced(Solved):
     def _label(self) -> str:
         """The measure in words."""
         options = self.measure_options
-        if kind := next((one for one in LINEAR if one.name == self.measure), None):
-            pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
-            return aim_of(replace(kind.fitness(), **options)) + pooled
         mean = "mean " if options.get("aggregate") == "mean" else ""
+        for kind in LINEAR:
+            if self.measure == kind.name:
+                pooled = " (in pooled SDs)" if options.get("denominator") == "pooled" else ""
+                return f"{mean or 'largest '}{kind.fitness.label}{pooled}"
         return f"{mean}{self.measure.replace('_', ' ')} measure of imbalance"
 
     def _described(self, matched: Match, aim: str, *details: str) -> str:
