@@ -205,7 +205,8 @@ class Subsets(Family):
                     # Without a step the best subset is itself allowed, so this is a failure.
                     bound = upper if gaps.step(size) else lower
                 if bound >= upper * (1 - SOLVER_TOLERANCE):
-                    return max(lower, bound, upper), best
+                    # The program leaves out subsets above the ceiling, as the best one may be.
+                    return max(lower, upper), best
                 return self._raised(max(lower, bound), size), best
             if core > MOST_FREE:
                 break

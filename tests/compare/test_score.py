@@ -3,6 +3,7 @@ import pickle
 from fractions import Fraction
 from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import fitness
 import frontier
 import genmatch
 from compare.scoring import score_within
+from frontier.family import Family
 from genmatch import Match
 from genmatch_core.budgets import Budget
 from tests import plain
@@ -36,13 +38,15 @@ def test_the_frontier_never_lies_above_a_matching(seed, name, monkeypatch):
     monkeypatch.setattr("frontier.optimised.weighted.SPARE", 0.5)
     scenario, matched = matched_at_random(seed)
     work = 0.06 if seed % 5 == 0 else 0.01  # The bounds must hold wherever the solver stops.
-    score = score_within(matched, name, work=work)
+    with patch.object(
+        Family, "checked_bound", autospec=True, side_effect=Family.checked_bound
+    ) as spy:
+        score = score_within(matched, name, work=work)
     assert 0 <= score.lower <= score.upper <= score.value
-    # The solver's own bound, before `score` clips rounding noise off it.
-    assert (
-        score.problem.family.solve(score.size, Budget.of(None, work / 4)).lower
-        <= score.upper + 1e-9
-    )
+    # The solver's own bound, before rounding noise is clipped off it; and its bound without a start.
+    assert max(call.args[1] for call in spy.call_args_list) <= score.upper + 1e-9
+    afresh = score.problem.family.solve(score.size, Budget.of(None, work / 4 * (seed % 5 == 0)))
+    assert afresh.lower <= score.upper + 1e-9
 
     best = score.best
     assert score.problem.family.value(best) == pytest.approx(score.upper, abs=1e-9)

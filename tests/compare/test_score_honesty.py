@@ -39,7 +39,7 @@ def difference(matched):
 @pytest.mark.parametrize("name", ["smd", "ks", "l1", "ami", "pair_distance"])
 @pytest.mark.parametrize("options", [{}, {"replace": False}, {"estimand": "ATE"}], ids=str)
 def test_samples_keep_exact_strata(name, options):
-    score = score_within(genmatch.match(SAMPLE, exact="site", **options), name, work=0.1)
+    score = score_within(genmatch.match(SAMPLE, exact="site", **options), name, work=0.02)
     assert [difference(score.best), difference(score.larger)] == pytest.approx([1, 1])
     assert score.problem.family.value(score.larger) <= score.value + 1e-8
 

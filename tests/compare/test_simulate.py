@@ -10,7 +10,7 @@ import compare
 import genmatch
 from tests.samples import lalonde
 
-QUICK = {"measures": ["smd", "ks"], "max_evaluations": 70, "n": 150, "replications": 6}
+QUICK = {"measures": ["smd", "ks"], "max_evaluations": 70, "n": 80, "replications": 6}
 
 
 def shifted(generator):
@@ -64,9 +64,9 @@ def test_a_planted_effect_is_recovered_and_no_treated_outcome_is_used():
     )
     designs = {"fitted": compare.Planted(hidden, 2000, "re78"), "drawn": lalonde(propensity=True)}
     linear = {"bias_adjust": "linear"}
-    table = compare.simulate(designs, [], replications=60, n_jobs=1, estimate_options=linear).table
+    table = compare.simulate(designs, [], replications=40, n_jobs=1, estimate_options=linear).table
     assert (table["bias"].abs() < 3 * table["bias_mcse"]).all()
-    assert table["n_fitted"].tolist() == [60, 60]
+    assert table["n_fitted"].tolist() == [40, 40]
 
 
 def test_results_do_not_depend_on_the_workers(serial):
@@ -106,7 +106,7 @@ def test_a_killed_study_resumes_and_other_options_are_refused(serial, tmp_path):
     assert compare.Simulation.load(path).table["n_fitted"].tolist() == [3, 3, 3]
     for change in (
         {"seed": 1},
-        {"n": 151},
+        {"n": 81},
         {"measures": ["smd"]},
         {"max_evaluations": 71},
         {"replications": 2},

@@ -44,11 +44,12 @@ def every_subset(sample, measure, paired, exact):
     """The size and the imbalance of each."""
     x, site = features(sample, measure), sample.data["site"].to_numpy()
     treated, controls = np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated)
-    for size in range(1, len(controls) + 1):
-        for one in map(list, combinations(treated, size if paired else len(treated))):
-            for other in map(list, combinations(controls, size)):
-                if not exact or np.isclose(site[one].mean(), site[other].mean()):
-                    yield size, np.abs(x[one].mean(axis=0) - x[other].mean(axis=0)).max()
+    for size in range(1, len(treated if paired else controls) + 1):
+        ones = np.array(list(combinations(treated, size if paired else len(treated))))
+        others = np.array(list(combinations(controls, size)))
+        gaps = np.abs(x[ones].mean(axis=1)[:, None] - x[others].mean(axis=1)).max(axis=2)
+        is_fair = np.isclose(site[ones].mean(axis=1)[:, None], site[others].mean(axis=1))
+        yield from ((size, gap) for gap in gaps[is_fair | (not exact)])
 
 
 @pytest.mark.parametrize("exact", [None, "site"])

@@ -47,7 +47,7 @@ class FirstOnly(fitness.KS):
 
 
 @pytest.fixture(autouse=True)
-def registered(monkeypatch, no_figures):
+def registered(monkeypatch, no_figures, few_rounds):
     for work in ("analysis.SCORE_WORK", "scoring.SCORE_WORK"):
         monkeypatch.setattr(f"compare.{work}", 0.02)
     monkeypatch.setattr("genmatch.refinement.trials.MOST_TRIALS", 300)
