@@ -30,6 +30,7 @@ FIRST_FILES = (
 def pytest_collection_modifyitems(items):
     places = {name: place for place, name in enumerate(FIRST_FILES)}
     items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+    gc.freeze()  # What collection made lives to the end, and need not be scanned again.
 
 
 @pytest.fixture(autouse=True)

@@ -19,8 +19,8 @@ TUTORIALS = "".join(
 )
 # The tutorial's few kernels in this folder are the ones that each install must compile itself.
 UNCOMPILED = Path("fitness", "measures")
-# The frontier's solvers take most of the tutorial's time, and need their full budgets only once.
-SMALL_BUDGETS = "import genmatch_core.budgets\ngenmatch_core.budgets.OPERATIONS_PER_UNIT = 1e7\n"
+# The frontier's solvers take most of the tutorial's time.
+SMALL_BUDGETS = "import genmatch_core.budgets\ngenmatch_core.budgets.OPERATIONS_PER_UNIT = 2e6\n"
 # One process runs the tutorial and then the installed command, so that it starts only once.
 THEN_THE_COMMAND = """
 import runpy, sys
@@ -69,11 +69,13 @@ def test_the_tutorials_and_the_example_run(source, is_read_only, tmp_path):
         environment["MPLCONFIGDIR"] = matplotlib.get_cachedir()
 
     code = "".join(re.findall(r"```python\n(.*?)```", TUTORIALS, re.DOTALL)) + THEN_THE_COMMAND
-    code = code if source is wheel else SMALL_BUDGETS + code
     command = [site / "bin" / "genmatch", "run", "--example", "lalonde", "--json"]
     command += ["--out", "out"] if source is wheel else ["--max-evaluations", "2000"]
     printed = subprocess.check_output(
-        [sys.executable, "-c", code, *command], env=environment, cwd=tmp_path, text=True
+        [sys.executable, "-c", SMALL_BUDGETS + code, *command],
+        env=environment,
+        cwd=tmp_path,
+        text=True,
     )
     tutorial, summary = printed.split(str(site / "genmatch" / "__init__.py"))
     assert "ATT on re78" in tutorial

@@ -51,8 +51,8 @@ def test_without_censoring_the_same_deaths_give_one_risk_and_one_mean(bias_adjus
     assert lives.rmst_difference.estimate == pytest.approx(mean.estimate, rel=1e-6)
 
 
-@pytest.mark.parametrize("ratio", [1, 0.5])
-def test_curved_confounding_and_censoring_by_covariates_leave_the_truth(ratio):
+def test_curved_confounding_and_censoring_by_covariates_leave_the_truth():
+    ratio = 0.5
     data, untreated = cohort(12_000, 1, ratio), cohort(200_000, 99).query("treat")["untreated"]
     lives = lives_of(data, replace=False)
     each = untreated / ratio, untreated

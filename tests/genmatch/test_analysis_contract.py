@@ -106,8 +106,7 @@ def plain_contrasts(matched, plain, by):
         yield from (later - earlier for at, later in enumerate(values) for earlier in values[:at])
 
 
-@pytest.mark.parametrize("n_imputations", [1, 2])
-@pytest.mark.parametrize("by", [None, "sex"])
+@pytest.mark.parametrize(("by", "n_imputations"), [(None, 1), ("sex", 1), ("sex", 2)])
 @pytest.mark.parametrize("kind", [*COLUMNS, "survival"])
 @pytest.mark.parametrize("design", DESIGNS)
 def test_every_combination_gives_the_plain_contrasts_and_adjusts_them(

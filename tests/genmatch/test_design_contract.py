@@ -168,7 +168,7 @@ def assert_rebuilds(matched, scored):
 
 
 @each_case
-def test_its_record_rebuilds_refined_or_not(name, estimand, monkeypatch):
+def test_its_record_rebuilds_refined_or_not(name, estimand, monkeypatch, small_budgets):
     monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.02)
     matched, scored = example(name, estimand), ["smd", "ami"] if estimand == "ATT" else []
     assert_rebuilds(matched, scored)

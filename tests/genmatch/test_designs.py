@@ -132,7 +132,7 @@ def test_optimal_designs_use_learned_weights():
 
 
 @pytest.mark.parametrize("name", DESIGNS)
-def test_every_design_is_tabulated_scored_estimated_and_rebuilt(name):
+def test_every_design_is_tabulated_scored_estimated_and_rebuilt(name, small_budgets):
     design, method = DESIGNS[name]
     matched = design(SIX)
     score = compare.score(matched, "ks")

@@ -167,12 +167,10 @@ def test_pooled_curves_and_arms_hold_the_variance_between_imputations():
     np.testing.assert_allclose(pooled.risk_difference.covariance, within + 4 / 3 * between)
 
 
-EFFECT = genmatch.estimate(weighted(stratified(50), np.ones(50)), "time", bias_adjust=False)
-
-
 def test_pooling_starts_from_the_fewest_degrees_of_freedom():
+    effect = genmatch.estimate(weighted(stratified(50), np.ones(50)), "time", bias_adjust=False)
     parts = (1.0, 0.5, 40), (1.4, 0.6, 9), (0.9, 0.4, 200)
-    pooled = genmatch.pool(replace(EFFECT, estimate=e, se=se, df=df) for e, se, df in parts)
+    pooled = genmatch.pool(replace(effect, estimate=e, se=se, df=df) for e, se, df in parts)
     within, between = (0.25 + 0.36 + 0.16) / 3, 4 / 3 * 0.07
     share = between / (within + between)
     assert pooled.df == exactly(1 / (share**2 / 2 + 12 / (10 * 9 * (1 - share))))

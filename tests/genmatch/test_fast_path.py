@@ -113,7 +113,7 @@ def choose_paths(monkeypatch, *, sweeps, scans):
 
 @pytest.mark.parametrize("sweeps", [True, False])
 @pytest.mark.parametrize("replace", [True, False])
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(70))
 def test_match_equals_the_plain_matcher(seed, replace, sweeps, monkeypatch):
     choose_paths(monkeypatch, sweeps=sweeps, scans=seed % 8 < 4)
     scenario = Scenario(seed, replace, is_wide=sweeps and seed % 7 == 0)

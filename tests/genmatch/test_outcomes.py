@@ -164,13 +164,13 @@ def test_what_cannot_be_estimated_is_refused(outcomes, options, message):
 @pytest.mark.parametrize(
     ("rows", "counts"),
     [
-        ([], "0 treated, 0 control"),
-        (DATA.index[DATA["treat"] == 1][:1], "1 treated, 0 control"),
-        (DATA.index[within_sexes().weights == 0][:9], "0 treated, 9 control"),
+        (lambda: [], "0 treated, 0 control"),
+        (lambda: DATA.index[DATA["treat"] == 1][:1], "1 treated, 0 control"),
+        (lambda: DATA.index[within_sexes().weights == 0][:9], "0 treated, 9 control"),
     ],
 )
 def test_a_subgroup_that_is_too_small_loses_no_other(rows, counts):
-    by = DATA["sex"].astype(pd.CategoricalDtype(["x", "f", "m"])).mask(DATA.index.isin(rows), "x")
+    by = DATA["sex"].astype(pd.CategoricalDtype(["x", "f", "m"])).mask(DATA.index.isin(rows()), "x")
     with pytest.warns(genmatch.MatchingWarning, match=f"'x' of 'sex' is empty .* has {counts}"):
         table = genmatch.effects(within_sexes(), "y", by=by, bias_adjust=False).loc["y"]
     pairs = pair_differences(within_sexes(), "y")

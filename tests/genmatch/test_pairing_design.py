@@ -84,14 +84,15 @@ def test_arms_keep_the_units_that_a_plug_in_matches_in_every_arm():
     assert matched.weights.tolist() == pytest.approx(kept + received)
 
 
+# Made when needed, or each worker would compile every kernel while it collects.
 OTHERS = {
-    "plug-in": Radius(radius=2, **RULES),
-    "propensity": genmatch.match_propensity(SAMPLE, caliper=0.3).design,
-    "optimal": genmatch.match_optimal(SAMPLE, **RULES).design,
-    "full": genmatch.match_full(SAMPLE, **RULES).design,
-    "coarsened": genmatch.match_coarsened(SAMPLE, 4).design,
-    "subclass": genmatch.match_subclass(SAMPLE, 3).design,
-    "refined": genmatch.refine(genmatch.match(SAMPLE, **RULES)).design,
+    "plug-in": lambda: Radius(radius=2, **RULES),
+    "propensity": lambda: genmatch.match_propensity(SAMPLE, caliper=0.3).design,
+    "optimal": lambda: genmatch.match_optimal(SAMPLE, **RULES).design,
+    "full": lambda: genmatch.match_full(SAMPLE, **RULES).design,
+    "coarsened": lambda: genmatch.match_coarsened(SAMPLE, 4).design,
+    "subclass": lambda: genmatch.match_subclass(SAMPLE, 3).design,
+    "refined": lambda: genmatch.refine(genmatch.match(SAMPLE, **RULES)).design,
 }
 
 
@@ -101,7 +102,7 @@ OTHERS = {
 )
 def test_every_arm_stands_for_one_target_and_is_rebuilt(name, focal):
     arms = genmatch.Arms(DATA, "arm", NAMES, focal=focal)
-    matched = arms.apply(OTHERS[name])
+    matched = arms.apply(OTHERS[name]())
     n_kept = (120 if focal is None else 40) - matched.n_lost
     assert matched.weights.groupby(DATA["arm"]).sum().tolist() == pytest.approx([n_kept] * 3)
     means = [np.average(DATA["y"], weights=matched.weights * (DATA["arm"] == at)) for at in (0, 1)]
@@ -116,12 +117,12 @@ def test_every_arm_stands_for_one_target_and_is_rebuilt(name, focal):
 @pytest.mark.parametrize(
     ("design", "message"),
     [
-        (Radius(estimand="ATE"), "estimand"),
+        (lambda: Radius(estimand="ATE"), "estimand"),
         (OTHERS["optimal"], "needs focal"),
-        (frontier.best(SAMPLE, "smd").design, "only weights"),
-        (Lottery, "Expected a design"),
+        (lambda: frontier.best(SAMPLE, "smd").design, "only weights"),
+        (lambda: Lottery, "Expected a design"),
     ],
 )
 def test_a_design_that_cannot_serve_arms_is_refused(design, message):
     with pytest.raises(genmatch.OptionError, match=message):
-        genmatch.Arms(DATA, "arm", NAMES).apply(design)
+        genmatch.Arms(DATA, "arm", NAMES).apply(design())

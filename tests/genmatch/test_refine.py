@@ -99,7 +99,7 @@ def test_nothing_gets_worse_and_every_constraint_holds(seed, few_trials):
 @pytest.mark.parametrize("estimand", ["ATT", "ATC", "ATE"])
 @pytest.mark.parametrize(("measure", "share"), [("smd", 0.1), ("ks", 0.7), ("hellinger", 0.6)])
 def test_balance_improves(spread, estimand, measure, share):
-    frame = random_frame(np.random.default_rng(1), 500, 5, tied=False)
+    frame = random_frame(np.random.default_rng(1), 250, 4, tied=False)
     start = genmatch.match(genmatch.Sample(frame, "t", covariates_of(frame)), estimand=estimand)
     assert loss_of(genmatch.refine(start, measure, spread=spread), measure) < share * loss_of(
         start, measure

@@ -123,7 +123,8 @@ def test_the_seed_of_the_search_hardly_moves_the_effect():
 
 
 @pytest.mark.parametrize("measure", ["ks", "hellinger"])
-def test_a_chosen_measure_closes_most_of_the_gap_to_the_frontier(measure):
+def test_a_chosen_measure_closes_most_of_the_gap_to_the_frontier(measure, monkeypatch):
+    monkeypatch.setattr("compare.scoring.SCORE_WORK", 0.2)
     result = genmatch.search(lalonde(), measure, max_evaluations=1_000)
     before, after = compare.score(result), compare.score(genmatch.refine(result))
     assert after.size > before.size

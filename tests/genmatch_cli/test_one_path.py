@@ -111,7 +111,7 @@ def test_arms_subgroups_survival_and_imputations_reach_every_output_and_are_rebu
     ],
     ids=["refined", "searched", "arms"],
 )
-def test_only_the_files_of_rows_hold_ids(options):
+def test_only_the_files_of_rows_hold_ids(options, small_budgets):
     data = DATA.assign(
         rare=np.where(DATA.index == 0, "alone", "usual"), w=DATA["y"].mask(DATA.index % 9 == 0)
     )
