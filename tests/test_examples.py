@@ -113,7 +113,6 @@ def commands(page):
 @patch.dict(DESIGNS)
 @patch.dict(REGISTERED)
 def test_the_docs_code_runs(page, tmp_path, monkeypatch, small_budgets):
-    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 2e6)
     monkeypatch.setattr("compare.reporting.page._image", lambda *_: "")
     monkeypatch.chdir(tmp_path)
     genmatch.datasets.lalonde().to_csv("study.csv", index=False)

@@ -30,7 +30,6 @@ def test_every_design_that_the_command_can_apply_has_a_case():
 @pytest.mark.usefixtures("small_budgets")
 @pytest.mark.parametrize("case", CASES)
 def test_a_run_is_rebuilt_to_the_same_results(case, tmp_path, monkeypatch):
-    monkeypatch.setattr("genmatch_core.budgets.OPERATIONS_PER_UNIT", 1e6)
     monkeypatch.setattr("compare.reporting.scores.BASELINES", ())
     data, record = tmp_path / "study.csv", tmp_path / "run.json"
     random_frame(np.random.default_rng(5), 40, 2, tied=case == "exact").to_csv(data, index=False)
