@@ -11,7 +11,7 @@ from compare.methods import first_loss
 from compare.planting import WORTH_CHANGING
 from fitness import SMD, Fitness
 from fitness.toolkit import Unstored
-from frontier.toolkit import StandardisedDifferences
+from frontier.toolkit import FrontierProblem, StandardisedDifferences
 from genmatch import Match, refine
 from genmatch.toolkit.designs import POOR_SMD, in_words
 from genmatch.toolkit.presentation import tables
@@ -19,7 +19,6 @@ from genmatch_core.errors import DataError, OptionError
 
 if TYPE_CHECKING:
     from compare.scoring import Score
-    from frontier.toolkit import FrontierProblem
 
 RULES = {
     "caliper": "the calipers",
@@ -102,7 +101,7 @@ def confinement(score: "Score") -> str:
     return f" within the same {'support' if scope.strata is None else 'strata'}"
 
 
-def rules_of(problem: "FrontierProblem") -> str:
+def rules_of(problem: FrontierProblem) -> str:
     return in_words(dict.fromkeys(RULES.get(name, name) for name in problem.pair_rules))
 
 
@@ -141,9 +140,8 @@ def advice(score: "Score") -> str:
     bias, se, rmse = errors.loc["matching"]
     if (offer := chosen(errors)) != "matching":
         action = "swapped" if offer == "refined" and score.matched.design.refined_from else offer
-        return (
-            f"{ACTIONS[action]}: its expected error is {1 - errors['rmse'][offer] / rmse:.0%} less."
-        )
+        gain = 1 - errors["rmse"][offer] / rmse
+        return f"{ACTIONS[action]}: its expected error is {gain:.0%} less."
     if not problem.family.tells_apart:
         return "These bins tell no samples apart, so they verify nothing: score it on smd or ks."
     no_gain = f"no sample found{within} would lower the expected error by {1 - WORTH_CHANGING:.0%}"

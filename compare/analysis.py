@@ -165,9 +165,8 @@ class Analysis:
         scores = [first, *first.related]
         has_pairs = matched.pairing is not None and not matched.design.has_sets
         for name in ("ami", "pair_distance") if has_pairs else ("ami",):
-            if len(matched.sample) <= MOST_FOR_DISTANCES and all(
-                one.measure != name for one in scores
-            ):
+            is_new = all(one.measure != name for one in scores)
+            if is_new and len(matched.sample) <= MOST_FOR_DISTANCES:
                 scores.append(self.score(matched, name))
         return {None: scores}
 

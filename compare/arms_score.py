@@ -86,8 +86,6 @@ def score_arms(
 
 def _refined_arm(matched: MatchedArms, level: Hashable) -> Match | None:
     """Refining needs the arm's pairs, which the weights that are scored may lack."""
-    refined = try_refining(matched.matches[level])
-    return (
-        refined
-        and replace(matched, matches={**matched.matches, level: refined}).against_target[level]
-    )
+    if (refined := try_refining(matched.matches[level])) is None:
+        return None
+    return replace(matched, matches={**matched.matches, level: refined}).against_target[level]

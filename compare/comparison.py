@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -19,15 +19,12 @@ from genmatch import Match, Sample, estimate, search
 from genmatch.toolkit.analysis import check_outcome
 from genmatch.toolkit.data import require_sample
 from genmatch.toolkit.designs import match_options, size_of_matches
-from genmatch.toolkit.presentation import for_notebook
+from genmatch.toolkit.presentation import Axes, for_notebook
 from genmatch.toolkit.search import SearchKeywords, default_evaluations
 from genmatch_core.errors import DataError, Option, OptionError, warn
 from genmatch_core.options import as_list, forwards_to, require_count, require_non_negative, strict
 from genmatch_core.progress import Counter, counting, showing
 from genmatch_core.storage import Json
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FACTS = ("value", "lower", "upper", "size", "gap", "exact")
 SCORE_WORK = 1.0
@@ -85,9 +82,8 @@ class Comparison:
         rows = self.table.dropna(subset="seed")
         errors = rows.groupby("solution", sort=False)["expected_error"].median()
         standings = rows.groupby(["solution", "measure"])["standing"].median().fillna(np.inf)
-        worst = (
-            standings.sort_values(kind="stable").reset_index("measure").groupby("solution").first()
-        )
+        rising = standings.sort_values(kind="stable").reset_index("measure")
+        worst = rising.groupby("solution").first()
         ranking = errors.to_frame().assign(
             as_accurate=WORTH_CHANGING * errors < errors.min(),
             standing=worst["standing"].clip(upper=1),
@@ -236,17 +232,14 @@ def measures(
     if outcome is not None:
         check_outcome(sample, outcome, rules.columns)
     if search_options.get("max_evaluations") is None:
-        search_options["max_evaluations"] = min(
-            default_evaluations(sample, rules), MOST_EVALUATIONS
-        )
+        usual = default_evaluations(sample, rules)
+        search_options["max_evaluations"] = min(usual, MOST_EVALUATIONS)
     fitnesses = named_measures(measures)
     rows = {}
     matches: dict[tuple[str, int | None], Match] = {}
     searched = refined_names(fitnesses, refine is not None and refine)
-    solutions = [
-        *((name, None) for name in BASELINES),
-        *((name, seed) for name in (*fitnesses, *searched) for seed in seeds),
-    ]
+    solutions: list[tuple[str, int | None]] = [(name, None) for name in BASELINES]
+    solutions += [(name, seed) for name in (*fitnesses, *searched) for seed in seeds]
     with counting("Solutions", progress) as count:
         for position, (name, seed) in enumerate(solutions):
             try:

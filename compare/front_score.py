@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from genmatch import Front
-from genmatch.toolkit.presentation import drawing, tables
+from genmatch.toolkit.presentation import Axes, drawing, tables
 from genmatch.toolkit.search import plot_front
 from genmatch_core.options import strict
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from compare.scoring import Score
 
 COLUMNS = ["value", "lower", "upper", "gap", "size", "larger_size", "size_efficiency"]

@@ -45,11 +45,8 @@ def named_measures(measures: Measures) -> dict[str, Fitness]:
     names = [*BASELINES, *(name for name, _ in named)]
     for name in names:
         if names.count(name) > 1:
-            raise OptionError(
-                f"Two methods are named {name!r}. Give each of ",
-                Option("measures"),
-                " a name of its own, as a dict does.",
-            )
+            way_out = " Give each of ", Option("measures"), " a name of its own, as a dict does."
+            raise OptionError(f"Two methods are named {name!r}.", *way_out)
     return dict(named)
 
 
@@ -94,9 +91,8 @@ def refined_names(fitnesses: Mapping[str, Fitness | None], refine: bool) -> dict
     require_flag("refine", refine)
     if not refine:
         return {}
-    if not (
-        names := {f"{name} refined": name for name, one in fitnesses.items() if one is not None}
-    ):
+    names = {f"{name} refined": name for name, one in fitnesses.items() if one is not None}
+    if not names:
         raise OptionError(Option("refine", True), " needs a measure to search under.")
     if taken := fitnesses.keys() & names.keys():
         raise OptionError(f"Two methods are named {listing(taken)}. Rename the measure.")

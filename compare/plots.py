@@ -14,15 +14,13 @@ from frontier import Curve
 from frontier.toolkit import PER_COVARIATE, Form, FrontierProblem, is_p_value, resolve
 from genmatch import Match
 from genmatch.toolkit.designs import Matched, as_match, unrefined
-from genmatch.toolkit.presentation import drawing, significant
+from genmatch.toolkit.presentation import Axes, drawing, significant
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from compare.comparison import Comparison
     from compare.scoring import Score
 
@@ -68,9 +66,8 @@ def _steps(score: "Score", start: Match | None) -> dict[str, Match]:
     if matched.pairing is not None:
         if is_searched:
             with warnings.catch_warnings(action="ignore"):
-                steps["plain matching"] = baseline(
-                    "mahalanobis", matched.sample, matched.design.options
-                )
+                plain = baseline("mahalanobis", matched.sample, matched.design.options)
+            steps["plain matching"] = plain
         if start := start or unrefined(matched):
             steps["after the search" if is_searched else "before refining"] = start
     steps["this matching"] = matched
@@ -93,11 +90,8 @@ def _near(ax: "Axes", curve: Curve, sizes: Floats, values: Floats) -> "Axes":
     )
     ax.set_yticks(sorted({float(f"{top * share**2:.1g}") for share in np.linspace(0, 0.85, 4)}))
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(
-        xscale="log" if left > 30 * right else "linear",
-        xlim=(left, right),
-        ylim=(-top / 2_000, top),
-    )
+    scale = "log" if left > 30 * right else "linear"
+    ax.set(xscale=scale, xlim=(left, right), ylim=(-top / 2_000, top))
     return ax
 
 
@@ -120,9 +114,8 @@ def plot_solutions(
     handles, labels = ax.get_legend_handles_labels()
     styled = zip(rows.groupby("solution", sort=False), drawing.styles(), strict=False)
     for (name, own), (colour, marker, _) in styled:
-        handles += ax.plot(
-            own["effective_size"], own["value"], marker, color=colour, mfc="none", mew=1.4
-        )
+        places = own["effective_size"], own["value"]
+        handles += ax.plot(*places, marker, color=colour, mfc="none", mew=1.4)
         labels.append(f"{name} (drops units)" if own["n_dropped"].any() else name)
     drawing.legend(ax, handles, labels)
     return _near(ax, curve, sizes, values)
@@ -140,9 +133,8 @@ def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
         colour = "white" if goodness.iat[row, column] > 0.6 * len(values) else "black"
         text = "" if np.isnan(value) else "<0.0001" if 0 < value < 1e-4 else significant(value, 3)
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
-    ax.set_xticks(
-        range(values.shape[1]), map(drawing.literal, values.columns), rotation=30, ha="right"
-    )
+    headings = map(drawing.literal, values.columns)
+    ax.set_xticks(range(values.shape[1]), headings, rotation=30, ha="right")
     ax.set_yticks(range(len(values)), map(drawing.literal, values.index))
     ax.set(xlabel="judged on (darker is better; median over seeds)", ylabel="optimised for")
     return ax
@@ -150,12 +142,10 @@ def plot_heatmap(comparison: "Comparison", ax: "Axes | None") -> "Axes":
 
 def plot_estimates(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     if comparison.outcome is None:
-        raise OptionError(
-            "There are no estimates to draw. Compare again with ", Option("outcome"), "."
-        )
-    solutions = comparison.table.drop_duplicates(["solution", "seed"]).groupby(
-        "solution", sort=False
-    )
+        way_out = " Compare again with ", Option("outcome"), "."
+        raise OptionError("There are no estimates to draw.", *way_out)
+    runs = comparison.table.drop_duplicates(["solution", "seed"])
+    solutions = runs.groupby("solution", sort=False)
     ax = drawing.axes(ax, height=1.2 + 0.4 * len(solutions))
     for position, (_, own) in enumerate(solutions):
         heights = position + np.linspace(-0.4, 0.4, len(own) + 2)[1:-1]
@@ -165,7 +155,6 @@ def plot_estimates(comparison: "Comparison", ax: "Axes | None") -> "Axes":
     ax.axvline(0, color="black", lw=0.6)
     ax.set_yticks(range(len(solutions)), [drawing.literal(name) for name, _ in solutions])
     ax.yaxis.set_inverted(True)
-    ax.set_xlabel(
-        f"effect on {drawing.literal(comparison.outcome)}, with 95% intervals; a line per seed"
-    )
+    outcome = drawing.literal(comparison.outcome)
+    ax.set_xlabel(f"effect on {outcome}, with 95% intervals; a line per seed")
     return ax

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Unpack, cast, overload
+from typing import Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -33,16 +33,13 @@ from frontier.toolkit import (
 )
 from genmatch import Front, Match, MatchedArms
 from genmatch.toolkit.designs import Matched, as_match
-from genmatch.toolkit.presentation import for_notebook
+from genmatch.toolkit.presentation import Axes, for_notebook
 from genmatch_core.arrays import Floats
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, OptionError
 from genmatch_core.options import forwards_to, require_non_negative, strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SCORE_WORK = 2.5
 # A bracket within this share of the matching's value is narrow enough to judge by.
@@ -173,9 +170,8 @@ class Score:
         problem, family = self.problem, self.problem.family
         found = self.best
         if not problem.pair_rules:
-            found = family.widest(
-                self.value, self.size, found, Budget.of(self.time_limit, self.work)
-            )
+            budget = Budget.of(self.time_limit, self.work)
+            found = family.widest(self.value, self.size, found, budget)
         if (size := family.size_of(found)) <= self.size * (1 + 1e-9):
             return self.matched
         return found if found is self.best else problem.named(found, size, exact=False)
@@ -466,13 +462,12 @@ def _measures_to_score(
         measure = resolve(solved[0], **solved[1])
     elif measure is None:
         measure = "smd"
-        cause = (
-            "No built-in measure was optimised"
-            if own is None
-            else f"{name_of(own)} has no frontier"
-        )
-        if isinstance(own, Unstored):
+        if own is None:
+            cause = "No built-in measure was optimised"
+        elif isinstance(own, Unstored):
             cause = f"{own.name} was not stored with the matching"
+        else:
+            cause = f"{name_of(own)} has no frontier"
         notes.append(f"{cause}, so {measure} is scored.")
     if isinstance(measure, str):
         measure = MEASURES.get(measure, measure)
@@ -556,9 +551,8 @@ def _beside(
     work: float,
 ) -> Score:
     family, value = problem.family, problem.family.value(matched)
-    best, upper = (
-        (matched, value) if family.meet(point.upper, value) else (point.match, point.upper)
-    )
+    is_best = family.meet(point.upper, value)
+    best, upper = (matched, value) if is_best else (point.match, point.upper)
     return Score(
         matched=matched,
         measure=problem.measure.label,

@@ -133,11 +133,8 @@ def _form(
         weighted = weighted or (Form.WEIGHTS in forms and not prunes_focal)
         forms = tuple(form for form in forms if form is not Form.UNITS)
     if weighted and Form.WEIGHTS not in forms:
-        raise OptionError(
-            f"{name} is not a function of weights, so it has no weighted frontier. Leave out ",
-            Option("weighted"),
-            ".",
-        )
+        fault = f"{name} is not a function of weights, so it has no weighted frontier."
+        raise OptionError(fault, " Leave out ", Option("weighted"), ".")
     if not replace and Form.DISJOINT not in forms:
         raise OptionError(Option("replace"), f" applies to pair_distance, not to {name}.")
     if not prunes_focal:
@@ -147,17 +144,15 @@ def _form(
             if form in forms:
                 return form
         if Form.WEIGHTS in forms:
-            raise OptionError(
-                f"{name} has only a weighted frontier. Pass ", Option("weighted", True), "."
-            )
+            fault = f"{name} has only a weighted frontier."
+            raise OptionError(fault, " Pass ", Option("weighted", True), ".")
         raise OptionError(
             f"The {name} frontier prunes {focal}s, so it needs ", Option("estimand", f"FS{effect}"),
             " and no ", Option("trim"), ". Its largest size keeps all that can be matched.",
         )  # fmt: skip
     if effect == "ATE" and (weighted or Form.PRUNING not in forms):
-        raise OptionError(
-            f"This {name} frontier keeps every unit. Pass ", Option("estimand", "ATE"), "."
-        )
+        fault = f"This {name} frontier keeps every unit."
+        raise OptionError(fault, " Pass ", Option("estimand", "ATE"), ".")
     if weighted or Form.PRUNING not in forms:
         raise OptionError(
             f"This {name} frontier keeps every {focal}, so it needs ", Option("estimand", f"S{effect}"),

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,11 @@ from genmatch.toolkit.analysis import (
     EstimateKeywords,
     rosenbaum_bounds,
 )
-from genmatch.toolkit.presentation import for_notebook
+from genmatch.toolkit.presentation import Axes, for_notebook
 from genmatch_core.budgets import Budget
 from genmatch_core.errors import MatchingWarning, Option, OptionError
 from genmatch_core.options import as_list, forwards_to, require_count, strict
 from genmatch_core.progress import showing
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Sizes = float | Iterable[float] | None
 
@@ -199,16 +196,14 @@ class Curve:
         require_count("most", most)
         if sizes is not None:
             if most != MOST_SIZES_TO_DESCRIBE:
-                raise OptionError(
-                    Option("most"), " cannot act when ", Option("sizes"), " is given."
-                )
+                fault = " cannot act when ", Option("sizes"), " is given."
+                raise OptionError(Option("most"), *fault)
             if not (listed := as_list(sizes)):
                 raise OptionError(Option("sizes"), " is empty. Leave it out for the default sizes.")
             return [self._family.checked_size(size) for size in listed]
         table = self.table
-        known = table.index[
-            table["exact"] | table.index.isin(self._points) | self._family.takes_fractions
-        ]
+        is_solved = table["exact"] | table.index.isin(self._points)
+        known = table.index[is_solved | self._family.takes_fractions]
         if len(known) > most:
             wanted = np.linspace(known[0] ** 0.5, known[-1] ** 0.5, most) ** 2
             known = known[known.searchsorted(wanted.round()).clip(max=len(known) - 1)].unique()
@@ -285,10 +280,8 @@ class Curve:
 
         Parameters
         ----------
-        outcome
-            The outcome's column.
-        sizes
-            By default, `spread_sizes()`.
+        outcome, sizes
+            As in `effects`.
         gamma
             The factor by which hidden bias may multiply the odds of treatment.
         alternative, alpha
@@ -400,10 +393,8 @@ class Curve:
         return "\n".join([title, table.to_string(max_rows=20), *self.notices])
 
     def _repr_html_(self) -> str:
-        title, table = repr(self).partition("\n")[0], self.table
-        return for_notebook(
-            "\n".join([title, *self.notices]), table.loc[self.spread_sizes(most=20)]
-        )
+        title, shown = repr(self).partition("\n")[0], self.table.loc[self.spread_sizes(most=20)]
+        return for_notebook("\n".join([title, *self.notices]), shown)
 
     def _by_size(self, sizes: Sizes, row: Callable[[Match], dict[str, object]]) -> pd.DataFrame:
         # The smallest samples have no standard error, which the table shows as NaN.
@@ -424,10 +415,9 @@ def most_doubtful(values: pd.Series, family: Family) -> float | None:
     bends = np.maximum(np.diff(slopes), 0)
     errors = np.minimum(np.append(np.inf, bends), np.append(bends, np.inf)) * widths / 2
     errors = np.minimum(errors, np.abs(np.diff(heights)) / 2)
+    harmless = max(MOST_ERROR * np.ptp(heights), family.negligible, 1e-9 * family.scale)
     for stretch in np.argsort(-errors, kind="stable"):
-        if errors[stretch] <= max(
-            MOST_ERROR * np.ptp(heights), family.negligible, 1e-9 * family.scale
-        ):
+        if errors[stretch] <= harmless:
             break
         low, high = sizes[stretch : stretch + 2]
         if low < (size := round(family.size_between(low, high))) < high:

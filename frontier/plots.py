@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fitness.toolkit import Estimand
-from genmatch.toolkit.presentation import drawing
+from genmatch.toolkit.presentation import Axes, drawing
 from genmatch_core.options import require_choice
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from frontier.curve import Curve, Sizes
 
 MOST_MARKED = 40

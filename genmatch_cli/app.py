@@ -51,9 +51,7 @@ def _add_command(kind: type[Arguments]) -> None:
     """Show typer each field of the option groups as an option of its own, and regroup the values."""
     name = kind.__name__.lower()
     declared = [field for field in fields(kind) if field.name != "given"]
-    groups: dict[str, Any] = {
-        field.name: field.type for field in declared if is_dataclass(field.type)
-    }
+    groups: dict[str, Any] = {one.name: one.type for one in declared if is_dataclass(one.type)}
 
     def command(context: typer.Context, **values: Any) -> None:
         from genmatch_core.progress import showing
@@ -67,9 +65,8 @@ def _add_command(kind: type[Arguments]) -> None:
 
     parameters = [Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     for field in declared:
-        parameters += map(
-            _parameter, fields(groups[field.name]) if field.name in groups else [field]
-        )
+        options = fields(groups[field.name]) if field.name in groups else [field]
+        parameters += map(_parameter, options)
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(name, cls=Command, help=kind.__doc__, short_help=kind.__doc__)(command)

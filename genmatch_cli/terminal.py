@@ -144,10 +144,8 @@ class Printer:
         concerns = [printable(_spelled(one)) for one in page.concerns]
         if self.is_brief and len(concerns) > MOST_CONCERNS + 1:
             concerns[MOST_CONCERNS:] = [f"There are {len(concerns) - MOST_CONCERNS} more."]
-        said = page.answer and {
-            **page.answer,
-            "Concerns": "\n".join(concerns) or "The checks raised none.",
-        }
+        raised = "\n".join(concerns) or "The checks raised none."
+        said = page.answer and page.answer | {"Concerns": raised}
         for topic, sentence in said.items():
             self.say(sentence, indent=f"{topic + ':':<14}")
         for section in (*page.sections, Section("Appendix", page.appendix)):
@@ -155,9 +153,8 @@ class Printer:
         if self.is_brief and not self.output.out:
             self.say("\n--out writes the whole report, and --verbose prints it.")
         # On a screen that shows them already, warnings would only repeat the concerns.
-        for concern in (
-            () if said and sys.stdout.isatty() and not self.output.json else page.concerns
-        ):
+        are_shown = said and sys.stdout.isatty() and not self.output.json
+        for concern in () if are_shown else page.concerns:
             warn(concern)
 
     def _blocks(self, blocks: Sequence[Block], title: str) -> None:
@@ -207,11 +204,8 @@ class Printer:
             self.console.print(table)
 
     def finish(self, summary: Json) -> None:
-        text = (
-            as_json(summary)
-            if self.output.json
-            else re.sub(r" +$", "", self._text.getvalue().lstrip("\n"), flags=re.M)
-        )
+        tables = re.sub(r" +$", "", self._text.getvalue().lstrip("\n"), flags=re.M)
+        text = as_json(summary) if self.output.json else tables
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
         if self.failures:
@@ -219,9 +213,7 @@ class Printer:
 
 
 def _width(columns: Sequence[Sequence[str]]) -> int:
-    widths = (
-        max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns
-    )
+    widths = (max(cell_len(line) for cell in own for line in cell.split("\n")) for own in columns)
     return sum(widths) + GUTTER * (len(columns) - 1)
 
 

@@ -8,11 +8,7 @@ from fitness import MEASURES, Measure
 from frontier.toolkit import PER_COVARIATE
 from genmatch.toolkit.analysis import BiasAdjust, EstimateOptions
 from genmatch_cli.invocation import ADJUSTMENTS
-from genmatch_cli.options import (
-    EffectOptions,
-    MeasureOptions,
-    Names,
-)
+from genmatch_cli.options import EffectOptions, MeasureOptions, Names
 from genmatch_core.errors import Option, OptionError
 from genmatch_core.options import require_choice
 from genmatch_core.storage import Json
@@ -26,9 +22,7 @@ def split(given: Names) -> list[str]:
     """The items of a repeatable option, split at commas outside brackets and double quotes."""
     items = []
     for text in given or []:
-        depth = 0
-        is_quoted = False
-        current = ""
+        depth, is_quoted, current = 0, False, ""
         for character in f"{text},":
             is_quoted ^= character == '"'
             depth += 0 if is_quoted else (character in "([") - (character in ")]")
@@ -58,9 +52,8 @@ def by_column(given: Names, option: str) -> str | dict[str, str] | None:
     if len(items) == 1 and "=" not in items[0]:
         return items[0]
     if not all("=" in item for item in items):
-        raise OptionError(
-            Option(option), f" takes one value, or name=value items, not {','.join(items)!r}."
-        )
+        fault = f" takes one value, or name=value items, not {','.join(items)!r}."
+        raise OptionError(Option(option), fault)
     values: dict[str, str] = {}
     for name, _, value in (item.rpartition("=") for item in items):
         if name.strip() in values:
@@ -111,9 +104,8 @@ def _cut_point(text: str) -> float | str:
 def metric_weights(given: Names) -> dict[str, float] | None:
     weights = numbers_by_column(given, "metric_weights")
     if not isinstance(weights, dict | None):
-        raise OptionError(
-            Option("metric_weights"), " takes name=weight items, such as age=9,educ=1."
-        )
+        fault = " takes name=weight items, such as age=9,educ=1."
+        raise OptionError(Option("metric_weights"), fault)
     return weights
 
 
@@ -147,9 +139,8 @@ def keywords(given: Collection[str], *groups: object) -> Json:
         if name in given
     }
     if "order" in found and found.get("replace", True):
-        raise OptionError(
-            Option("order", found["order"]), " applies only with ", Option("replace", False), "."
-        )
+        order = Option("order", found["order"])
+        raise OptionError(order, " applies only with ", Option("replace", False), ".")
     return found
 
 
@@ -175,8 +166,7 @@ def measure_and_keywords(options: MeasureOptions, default: str) -> tuple[str | M
     measure = found.pop("measure", default)
     if "aggregate" in found:
         if measure not in PER_COVARIATE:
-            raise OptionError(
-                Option("aggregate"), " does not apply to ", Option("measure", measure), "."
-            )
+            chosen = Option("measure", measure)
+            raise OptionError(Option("aggregate"), " does not apply to ", chosen, ".")
         measure = replace(MEASURES[measure], aggregate=found.pop("aggregate"))
     return measure, found

@@ -75,8 +75,6 @@ class Budget:
         """Refuse, before it starts, a task that cannot be cut short and would pass the time limit."""
         seconds, limit = operations / OPERATIONS_PER_UNIT, self.meter.time_limit
         if limit is not None and seconds > limit + GRACE:
-            raise OptionError(
-                f"{task} takes about {seconds:,.0f} seconds before it has any bracket, but ",
-                Option("time_limit"),
-                f" leaves {limit:g}. Raise the limit, or ask for fewer sizes or another measure.",
-            )
+            fault = f"{task} takes about {seconds:,.0f} seconds before it has any bracket, but "
+            way_out = "Raise the limit, or ask for fewer sizes or another measure."
+            raise OptionError(fault, Option("time_limit"), f" leaves {limit:g}. {way_out}")

@@ -10,9 +10,8 @@ def client_at(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise OptionError(
-            Option("scheduler"), " needs a Dask cluster. Install genmatch's 'dask' extra."
-        ) from error
+        fault = " needs a Dask cluster. Install genmatch's 'dask' extra."
+        raise OptionError(Option("scheduler"), fault) from error
     try:
         return Client(scheduler)
     except (ValueError, OSError) as error:

@@ -39,9 +39,8 @@ def require_flag(option: str, value: object) -> None:
 
 def require_count(option: str, value: object, least: int = 1, of: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(
-            Option(option), f"{of} must be a whole number of at least {least}, not {value!r}."
-        )
+        fault = f"{of} must be a whole number of at least {least}, not {value!r}."
+        raise OptionError(Option(option), fault)
 
 
 def require_non_negative(option: str, value: object, of: str = "") -> None:

@@ -52,9 +52,8 @@ def showing(text: str, wanted: bool | None = None) -> Iterator[Status]:
 def counting(noun: str, progress: Counter | bool | None) -> Iterator[Counter]:
     """The user's own function of the counts of finished and of all tasks, or one that shows them."""
     if not (progress is None or isinstance(progress, bool) or callable(progress)):
-        raise OptionError(
-            Option("progress"), f" must be True, False or a function, not {progress!r}."
-        )
+        fault = f" must be True, False or a function, not {progress!r}."
+        raise OptionError(Option("progress"), fault)
     with showing(noun, False if callable(progress) else progress) as status:
 
         def count(done: int, total: int) -> None:

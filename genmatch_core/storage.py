@@ -21,12 +21,8 @@ Json = dict[str, Any]
 
 def stamped(kind: str, format_version: int, **contents: object) -> Json:
     """Contents, under the name and version of their format."""
-    return {
-        "format": kind,
-        "format_version": format_version,
-        "genmatch": version("genmatch"),
-        **contents,
-    }
+    stamp = {"format": kind, "format_version": format_version, "genmatch": version("genmatch")}
+    return stamp | contents
 
 
 def require_format(stored: object, kind: str, format_version: int, path: Path | str) -> None:

@@ -85,10 +85,9 @@ def balance(section: Section, analysis: Analysis) -> None:
     )
 
     summary = _by_term(pd.concat(each)[list(BRIEF_HEADINGS)]).nlargest(N_BRIEF, ["smd", "ks"])
+    summary = summary.rename(columns=BRIEF_HEADINGS)
     title = f"Least balanced, of {len(worst)} terms" if len(worst) > N_BRIEF else "Balance"
-    section.brief.append(
-        words.labelled_table(summary.rename(columns=BRIEF_HEADINGS), sample, title)
-    )
+    section.brief.append(words.labelled_table(summary, sample, title))
     names = least_balanced(_by_term(table["smd"]))
     shown = table.loc[(slice(None), names), :] if has_arms else table.loc[names]
     if len(shown) < len(table):

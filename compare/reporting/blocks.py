@@ -5,15 +5,13 @@ Every text is plain, and the template escapes it.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
+from genmatch.toolkit.presentation import Axes
 from genmatch_core.errors import Advice
 from genmatch_core.storage import Json
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 TOPICS = ("Measure", "Effect", "Whose effect", "Balance", "Frontier", "Hidden bias")
 # A table is written as CSV, and what draws on axes as PNG.
@@ -110,9 +108,8 @@ class Page:
         listed = set()
         for section in self.sections:
             record |= section.record
-            record[section.concerns_key] += [
-                text for text in section.concerns if text not in listed
-            ]
+            unlisted = [text for text in section.concerns if text not in listed]
+            record[section.concerns_key] += unlisted
             listed.update(section.concerns)
         return record
 

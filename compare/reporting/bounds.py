@@ -45,12 +45,10 @@ def hidden_bias(section: Section, analysis: Analysis) -> None:
 def negative_controls(section: Section, analysis: Analysis) -> None:
     if (outcomes := analysis.question.negative_controls) is None:
         return
-    found = []
+    found, shared = [], analysis.question.shared
     for name, source in named_outcomes(outcomes).items():
         try:
-            found.append(
-                estimate_effects(analysis.pooled, {name: source}, **analysis.question.shared)
-            )
+            found.append(estimate_effects(analysis.pooled, {name: source}, **shared))
         except DataError as error:
             # The cause may quote a row, so it stays out of the report.
             section.concerns.append(f"The negative control {name!r} could not be tested.")

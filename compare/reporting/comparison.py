@@ -20,18 +20,10 @@ SOLUTIONS = "Each solution is named for the measure that its search optimised."
 
 def comparison_page(comparison: Comparison) -> Page:
     matched = list(comparison.matches.values())[-1]
-    sections = [
-        fill(comparison, matched)
-        for fill in (_design, _ranking, _sizes, _balance, _frontier, _effects)
-    ]
+    fills = _design, _ranking, _sizes, _balance, _frontier, _effects
+    sections = [fill(comparison, matched) for fill in fills]
     name = words.shown_name(matched.sample.treatment, matched.sample.labels)
     return Page(f"Balance measures compared: {name}", sections)
-
-
-def _runs(comparison: Comparison) -> pd.DataFrame:
-    """A row for each matching, with its SMD's score."""
-    table = comparison.table
-    return table[(table["measure"] == "smd") & (table["solution"] != "unmatched")]
 
 
 def _design(comparison: Comparison, matched: Match) -> Section:
@@ -71,10 +63,9 @@ def _design(comparison: Comparison, matched: Match) -> Section:
 
 def _ranking(comparison: Comparison, _: Match) -> Section:
     ranking = comparison.ranking
+    errors = ranking["expected_error"]
     shown = {
-        "Expected error": ranking["expected_error"].map(
-            tables.rounding([ranking["expected_error"].min()])
-        ),
+        "Expected error": errors.map(tables.rounding([errors.min()])),
         "Worst standing": ranking["standing"].map("{:.0%}".format),
         "On": ranking["worst_on"],
     }
@@ -126,9 +117,8 @@ def _balance(comparison: Comparison, _: Match) -> Section:
         "Each solution on each measure (worst covariate; median over seeds)",
         Table(comparison.summary[measures]),
     ))  # fmt: skip
-    section.note(
-        *(f"{name}: {words.definition(name)}" for name in measures if name in words.MEASURES)
-    )
+    known = (name for name in measures if name in words.MEASURES)
+    section.note(*(f"{name}: {words.definition(name)}" for name in known))
     section.files["heatmap.png"] = comparison.plot_heatmap
     return section
 
@@ -148,9 +138,7 @@ def _frontier(comparison: Comparison, matched: Match) -> Section:
             "Each matching beside the frontier. Lower is better balanced, and further left is larger.",
         ))  # fmt: skip
     gaps = comparison.table.pivot_table("gap", "solution", "measure", "median", sort=False)
-    shown = gaps.apply(
-        lambda column: column.map(tables.rounding([column.max()]), na_action="ignore")
-    )
+    shown = gaps.apply(lambda own: own.map(tables.rounding([own.max()]), na_action="ignore"))
     shown = shown.rename(columns=words.measure_name).rename_axis("Solution")
     section.add(Table(shown, "The gap to the best sample found"))
     return section
@@ -159,7 +147,8 @@ def _frontier(comparison: Comparison, matched: Match) -> Section:
 def _effects(comparison: Comparison, matched: Match) -> Section:
     if comparison.outcome is None:
         return Section(answer={"Effect": NO_OUTCOME})
-    runs, outcome = _runs(comparison), words.shown_name(comparison.outcome, matched.sample.labels)
+    runs = comparison.table.query("measure == 'smd' and solution != 'unmatched'")
+    outcome = words.shown_name(comparison.outcome, matched.sample.labels)
     n_clear = ((runs["ci_lower"] > 0) | (runs["ci_upper"] < 0)).sum()
     headings = {"estimate": "Estimate", "se": "Standard error", "estimate_sd": "SD over seeds"}
     shown = comparison.summary[list(headings)].rename(columns=headings).dropna(axis=1, how="all")

@@ -103,17 +103,14 @@ def _of_two_groups(
         if effect.has_linear:
             rows["With linear adjustment"] = {"estimate": effect.linear}
     table = pd.DataFrame.from_dict(rows, "index").rename_axis(effect.contrast.capitalize())
-    number, of_log = (
-        tables.rounding((effect.estimate, *effect.ci)),
-        " of its logarithm" * effect.is_ratio,
-    )
+    number = tables.rounding((effect.estimate, *effect.ci))
+    of_log = " of its logarithm" * effect.is_ratio
     shown = tables.of_estimates(table, effect.level)
     shown.insert(1, f"Standard error{of_log}", table["se"].map(number, na_action="ignore"))
     section.add(Table(shown))
     if pd.notna(effect.treated_mean):
-        treated, control = map(
-            tables.rounding(means := (effect.treated_mean, effect.control_mean)), means
-        )
+        means = effect.treated_mean, effect.control_mean
+        treated, control = map(tables.rounding(means), means)
         section.add(Text(f"The mean outcome is {treated} with treatment, and {control} without."))
     if len(effect.restarts) > 1:
         luck = (
@@ -140,9 +137,8 @@ def _of_arms(section: Section, analysis: Analysis, result: ArmEffects) -> None:
         "means.csv": result.means,
         "covariance.csv": result.covariance.set_axis(names, axis=1),
     }
-    means = result.means.map(
-        tables.rounding([result.means["estimate"].abs().max()]), na_action="ignore"
-    )
+    number = tables.rounding([result.means["estimate"].abs().max()])
+    means = result.means.map(number, na_action="ignore")
     means = means.set_axis(["Mean", "Standard error"], axis=1).rename_axis("Arm")
     verdict = words.p_in_words(result.joint_test["p_value"])
     section.add(
@@ -210,13 +206,12 @@ def survival(section: Section, analysis: Analysis) -> None:
         + " That includes the time after a competing event, even a death."
         * (question.competing is not None)
     )
+    results = f"The horizon was {horizon}.", *_result_sentences(effects, analysis)
     section.methods += [
         prose.ADJUSTED_SURVIVAL if is_adjusted else prose.PLAIN_SURVIVAL,
         *[prose.COMPETING] * (question.competing is not None),
         *["Units were at risk only from their entry."] * (question.entry is not None),
-        *_methods(
-            effects, analysis, f"The horizon was {horizon}.", *_result_sentences(effects, analysis)
-        ),
+        *_methods(effects, analysis, *results),
     ]
     section.files |= {
         "survival.csv": lives.overall.table.assign(horizon=lives.horizon),
@@ -335,10 +330,8 @@ def _subgroup_sentences(estimates: Estimates, analysis: Analysis, only: str = ""
     for (_, by), alike in grouped(((row[0].outcome, row[0].by), row) for row in rows).items():
         first, p_value = estimates.effects[alike[0][0]], alike[0][2]
         if only in ("", first.contrast):
-            sizes = (
-                f"{size} where {_names([by], analysis)} was {key.subgroup}"
-                for key, size, _ in alike
-            )
+            column = _names([by], analysis)
+            sizes = (f"{size} where {column} was {key.subgroup}" for key, size, _ in alike)
             test = f"; a Wald test of their equality gave {words.p_in_words(p_value)}"
             yield f"{_subject(first, analysis)} was {in_words(sizes)}{test if alike[1:] else ''}."
 

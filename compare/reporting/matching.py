@@ -97,9 +97,8 @@ def flow(section: Section, analysis: Analysis) -> None:
     if isinstance(matched, MatchedArms):
         table, focal = matched.flow, matched.arms.focal
         noun = "units" if focal is None else f"units of the arm {focal}"
-        target = (
-            f"They are the target, to which the arms {in_words(matched.arms.levels)} are matched."
-        )
+        levels = in_words(matched.arms.levels)
+        target = f"They are the target, to which the arms {levels} are matched."
         size = f"The target had {n_kept:,} units"
         meaning = "A unit has weight if it is in the target, or is a match."
     else:
@@ -110,9 +109,8 @@ def flow(section: Section, analysis: Analysis) -> None:
             f"The matched sample had {matched.n_treated:,} treated units and "
             f"{matched.n_controls:,} controls"
         )
-        meaning = (
-            "The effective sample sizes are {:,.0f} treated units and {:,.0f} controls."
-        ).format(*matched.effective_sizes)
+        treated, controls = (f"{size:,.0f}" for size in matched.effective_sizes)
+        meaning = f"The effective sample sizes are {treated} treated units and {controls} controls."
         section.record |= words.level_facts(matched.sample)
     section.record["flow"] = table
     name, n_lost = words.spelled_out(matched.estimand), matched.n_lost
@@ -148,9 +146,8 @@ def flow(section: Section, analysis: Analysis) -> None:
     if isinstance(matched, Match) and (composition := matched.composition())["left"].notna().any():
         shown = composition.loc[least_balanced(composition["smd"])]
         sds = analysis.balances[0]["smd_denominator"].loc[shown.index]
-        shown = tables.with_small_means(shown, ["remained", "left"], sds).rename(
-            columns=COMPOSITION
-        )
+        shown = tables.with_small_means(shown, ["remained", "left"], sds)
+        shown = shown.rename(columns=COMPOSITION)
         section.add(words.labelled_table(shown, matched.sample, "Who remained, against who left"))
         if len(shown) < len(composition):
             section.add(Text(f"These are the {len(shown)} terms that differ most."))

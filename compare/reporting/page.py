@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,11 @@ from compare.reporting.sections import study_page
 from genmatch import __version__, estimate
 from genmatch.toolkit.analysis import AllEstimateKeywords, Matchings, Outcomes, datasets_of, named
 from genmatch.toolkit.data import Source
-from genmatch.toolkit.presentation import tables
+from genmatch.toolkit.presentation import Axes, tables
 from genmatch_core.errors import Advice, Option, OptionError
 from genmatch_core.options import as_list, forwards_to
 from genmatch_core.progress import showing
 from genmatch_core.storage import Json, write_atomically
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # In inches. Any wider, and a phone would shrink the text past reading.
 WIDTH = 5.6
@@ -88,26 +85,18 @@ def report(
 
     Examples
     --------
-    >>> import compare
-    >>> import genmatch
+    >>> import compare, genmatch
     >>> sample = genmatch.Sample(genmatch.datasets.lalonde(), "treat", ["age", "educ", "re74"])
     >>> matched = genmatch.match(sample)
     >>> compare.report(matched, "report.html", outcome="re78").name
     'report.html'
     """
     times: Json = dict(zip(TIMES, (time, event, horizon, competing, entry), strict=True))
-    given = {
-        "outcome": outcome,
-        "by": by,
-        "leads": leads,
-        "negative_controls": negative_controls,
-        **times,
-    }
+    given = dict(outcome=outcome, by=by, leads=leads, negative_controls=negative_controls, **times)
     if isinstance(result, Comparison):
         for name in (*(name for name in given if given[name] is not None), *estimate_options):
-            raise OptionError(
-                Option(name), " does not apply to a comparison, which has its estimates already."
-            )
+            fault = " does not apply to a comparison, which has its estimates already."
+            raise OptionError(Option(name), fault)
         page = comparison_page(result)
     else:
         sample = datasets_of(result)[0].sample

@@ -89,9 +89,8 @@ def by_arm(texts: Mapping[Hashable, str], arms: Collection[Hashable] = ()) -> li
 def sentences_by_arm(texts: Mapping[Hashable, str]) -> Iterator[str]:
     """The same, sentence by sentence, so that what the arms have in common is said once."""
     for sentences in zip_longest(*(re.split(r"(?<=\.) (?=[A-Z])", one) for one in texts.values())):
-        yield from by_arm(
-            {arm: one for arm, one in zip(texts, sentences, strict=True) if one}, texts
-        )
+        said = {arm: one for arm, one in zip(texts, sentences, strict=True) if one}
+        yield from by_arm(said, texts)
 
 
 def credited_aim(measure: Fitness) -> str:

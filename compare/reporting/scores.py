@@ -42,11 +42,8 @@ def score_facts(score: Score, *, with_verdict: bool = True) -> Json:
     if not with_verdict:
         return facts
     errors = score.expected_error.to_dict("index")
-    return facts | {
-        "advice": score.advice,
-        "interval_ratio": score.interval_ratio,
-        "expected_error": errors,
-    }
+    verdict = {"advice": score.advice, "interval_ratio": score.interval_ratio}
+    return facts | verdict | {"expected_error": errors}
 
 
 def _error_to_shed(score: Score) -> tuple[float, float]:
@@ -74,9 +71,8 @@ def frontier(section: Section, analysis: Analysis) -> None:
     if analysis.has_arms:
         lines.insert(0, f"The arm {arm} has the most left to gain.")
         facts = [{"arm": arm, **score_facts(each[0])} for arm, each in scores.items()]
-        table = pd.concat(
-            {arm: words.scores_table(each) for arm, each in scores.items()}, names=["Arm"]
-        )
+        by_arm = {arm: words.scores_table(each) for arm, each in scores.items()}
+        table = pd.concat(by_arm, names=["Arm"])
         section.add(Table(table), *map(Text, prose.by_arm(advised, scores)))
     else:
         facts = [score_facts(one, with_verdict=one is worst) for one in scores[arm]]
@@ -155,18 +151,14 @@ def baselines(section: Section, analysis: Analysis) -> None:
             )
     covariates = matched.sample.to_balance(matched.requested_estimand)
     losses = {"largest SMD": SMD().bind(covariates), "largest KS": KS().bind(covariates)}
-    rows = {
-        name: {
-            **{
-                title: loss(Matchings.from_weights(one.unit_weights, covariates.treated))[0, 0]
-                for title, loss in losses.items()
-            },
-            "effective treated": f"{one.effective_sizes[0]:,.0f}",
-            "effective controls": f"{one.effective_sizes[1]:,.0f}",
-            "dropped": one.n_lost,
-        }
-        for name, one in beside.items()
-        if one is not None
-    }
+    rows = {}
+    for name, one in beside.items():
+        if one is not None:
+            matching = Matchings.from_weights(one.unit_weights, covariates.treated)
+            rows[name] = {title: of(matching)[0, 0] for title, of in losses.items()} | {
+                "effective treated": f"{one.effective_sizes[0]:,.0f}",
+                "effective controls": f"{one.effective_sizes[1]:,.0f}",
+                "dropped": one.n_lost,
+            }
     section.add(Table(pd.DataFrame.from_dict(rows, "index"), "Beside simpler matchings"))
     section.note(words.BASELINES)

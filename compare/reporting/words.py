@@ -135,9 +135,8 @@ def groups_sentence(sample: Sample, verb: str = "are") -> str:
     treated = f"The treated {verb} those with {shown_name(sample.treatment, sample.labels)}"
     if sample.windows:
         return f"{treated}, and the controls those still without it then."
-    return (
-        f"{treated} = {sample.treated_level}, and the controls those with {sample.control_level}."
-    )
+    controls = f"the controls those with {sample.control_level}"
+    return f"{treated} = {sample.treated_level}, and {controls}."
 
 
 def summary_section(result: object, sample: Sample, facts: Iterable[str]) -> Section:

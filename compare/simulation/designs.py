@@ -91,9 +91,8 @@ class Frolich:
         if self.surface == "nonlinear":
             mean = 0.4 + 0.25 * np.sin(8 * z - 5) + 0.4 * np.exp(-16 * (4 * z - 2.5) ** 2)
         y = mean + np.sqrt(0.3) * generator.uniform(-1, 1, self.n)
-        return Draw(
-            Sample(pd.DataFrame({"treat": treat, "z": z, "y": y}), "treat", ["z"]), "y", 0.0
-        )
+        data = pd.DataFrame({"treat": treat, "z": z, "y": y})
+        return Draw(Sample(data, "treat", ["z"]), "y", 0.0)
 
 
 @dataclass(frozen=True)
@@ -127,18 +126,17 @@ class Multivariate:
     def __call__(self, generator: np.random.Generator) -> Draw:
         shared = generator.standard_normal((self.n, 1))
         latent = (0.5 * shared + np.sqrt(0.75) * generator.standard_normal((self.n, 8))).T
-        data = pd.DataFrame(
-            {
-                "age": np.round(40 + 11 * latent[0]).clip(18, 75),
-                "schooling": np.round(12 + 2.5 * latent[1]).clip(4, 20),
-                "income": np.where(latent[2] > -0.8, np.exp(3 + 0.6 * latent[2]), 0.0),
-                "health": latent[3],
-                "visits": generator.poisson(np.exp(0.5 + 0.4 * latent[4])),
-                "female": latent[5] > 0,
-                "married": latent[6] > -0.2,
-                "smoker": latent[7] > 0.8,
-            }
-        )
+        columns = {
+            "age": np.round(40 + 11 * latent[0]).clip(18, 75),
+            "schooling": np.round(12 + 2.5 * latent[1]).clip(4, 20),
+            "income": np.where(latent[2] > -0.8, np.exp(3 + 0.6 * latent[2]), 0.0),
+            "health": latent[3],
+            "visits": generator.poisson(np.exp(0.5 + 0.4 * latent[4])),
+            "female": latent[5] > 0,
+            "married": latent[6] > -0.2,
+            "smoker": latent[7] > 0.8,
+        }
+        data = pd.DataFrame(columns)
         age = (data["age"] - 40) / 11
         school = (data["schooling"] - 12) / 2.5
         income = data["income"] / 20
@@ -151,9 +149,7 @@ class Multivariate:
             mean += -0.4 * age**2 + 0.8 * (income == 0) + 0.4 * health * female + 0.3 * health**2
         treat = generator.random(self.n) < expit(odds)
         outcome = mean + treat + generator.standard_normal(self.n)
-        return Draw(
-            Sample(data.assign(treat=treat, y=outcome), "treat", list(data.columns)), "y", 1.0
-        )
+        return Draw(Sample(data.assign(treat=treat, y=outcome), "treat", list(columns)), "y", 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,9 +189,8 @@ class Planted:
 
     @cached_property
     def _scores(self) -> Floats | None:
-        return (
-            self.sample.with_propensity() if self.sample.propensity is None else self.sample
-        ).propensity
+        scored = self.sample.with_propensity() if self.sample.propensity is None else self.sample
+        return scored.propensity
 
     @cached_property
     def _terms(self) -> Floats:
@@ -222,11 +217,11 @@ class Planted:
         else:
             outcome = self._fitted[0] + generator.choice(self._fitted[1], n_units)
         name = "simulated outcome"
-        return Draw(
-            self.sample.reassigned(treated, name, outcome + self.effect * treated),
-            name,
-            self.effect,
-        )
+        sample = self.sample.reassigned(treated, name, outcome + self.effect * treated)
+        return Draw(sample, name, self.effect)
+
+
+BuiltIn = Frolich | Multivariate | Planted
 
 
 def named_designs(design: Designs, n: int | None) -> dict[str, Design]:

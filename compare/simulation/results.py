@@ -51,9 +51,8 @@ class Simulation:
         """
         grouped = self.replications.groupby(["design", "method"], sort=False)
         rows = {key: _summary(group) for key, group in grouped}
-        return pd.DataFrame(
-            list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["design", "method"])
-        )
+        index = pd.MultiIndex.from_tuples(rows, names=["design", "method"])
+        return pd.DataFrame(list(rows.values()), index)
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -68,20 +67,13 @@ class Simulation:
 def assembled(records: list[Json], options: Json) -> Simulation:
     order = {name: position for position, (name, _) in enumerate(options["designs"])}
     unique = {(order[record["design"]], record["replication"]): record for record in records}
+    keys = ["design", "replication"]
     rows = [
-        {
-            "design": record["design"],
-            "replication": record["replication"],
-            "method": method,
-            "timed_out": False,
-            **result,
-        }
+        {key: record[key] for key in keys} | {"method": method, "timed_out": False, **result}
         for _, record in sorted(unique.items())
         for method, result in record["results"].items()
     ]
-    table = pd.DataFrame(
-        rows, columns=["design", "replication", "method", *NUMBERS, "error", "timed_out"]
-    )
+    table = pd.DataFrame(rows, columns=[*keys, "method", *NUMBERS, "error", "timed_out"])
     return Simulation(table.astype(dict.fromkeys(NUMBERS, float)), options)
 
 

@@ -44,10 +44,8 @@ def _entry(path: Path, line: bytes, number: int, fields: set[str]) -> Json:
     with suppress(ValueError):
         if isinstance(entry := json.loads(line), dict) and fields <= entry.keys():
             return entry
-    remedy = (
-        "the file to start again" if number == 1 else "that line, and its replication is redone"
-    )
-    raise DataError(f"{path} is damaged at line {number}. Delete {remedy}.")
+    what = "the file to start again" if number == 1 else "that line, and its replication is redone"
+    raise DataError(f"{path} is damaged at line {number}. Delete {what}.")
 
 
 def began_with(path: Path | None) -> tuple[Conventions, bool]:
@@ -74,18 +72,13 @@ def resume(path: Path, options: Json, recurs: Callable[[Json], bool]) -> list[Js
     changed = [name for name in options if options[name] != stored.get(name)]
     if changed == ["designs"] and list(dict(options["designs"])) == list(dict(stored["designs"])):
         first = {record["design"]: record for record in reversed(records)}
-        doubtful = [
-            name for name, hashed in options["designs"] if [name, hashed] not in stored["designs"]
-        ]
+        doubtful = [design[0] for design in options["designs"] if design not in stored["designs"]]
         if all(name in first and recurs(first[name]) for name in doubtful):
             changed = []
     if changed:
-        raise OptionError(
-            f"{path} holds a study with other {changed[0]}, so it cannot be resumed. "
-            "Restore those options, or choose another ",
-            Option("checkpoint"),
-            ".",
-        )
+        fault = f"{path} holds a study with other {changed[0]}, so it cannot be resumed."
+        way_out = " Restore those options, or choose another ", Option("checkpoint"), "."
+        raise OptionError(fault, *way_out)
     with writing(path):
         os.truncate(path, path.read_bytes().rindex(b"\n") + 1)
     return records

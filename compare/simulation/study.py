@@ -8,14 +8,7 @@ from typing import Unpack
 
 from compare.methods import BASELINES, Measures, named_measures, refined_names
 from compare.simulation import store
-from compare.simulation.designs import (
-    Design,
-    Designs,
-    Frolich,
-    Multivariate,
-    Planted,
-    named_designs,
-)
+from compare.simulation.designs import BuiltIn, Design, Designs, named_designs
 from compare.simulation.results import Simulation, assembled
 from compare.simulation.trial import Trial
 from fitness import Fitness
@@ -113,12 +106,8 @@ def simulate(
     require_count("seed", seed, least=0)
     require_n_jobs(n_jobs)
     if scheduler is not None and n_jobs != -1:
-        raise OptionError(
-            Option("n_jobs"),
-            " cannot act with ",
-            Option("scheduler"),
-            ", whose workers are all used.",
-        )
+        fault = " cannot act with ", Option("scheduler"), ", whose workers are all used."
+        raise OptionError(Option("n_jobs"), *fault)
     path = checkpoint_path(checkpoint)
     designs = named_designs(design, n)
     if not designs:
@@ -186,9 +175,8 @@ def _methods(
         raise OptionError(Option("measures"), " and ", Option("baselines"), " are both empty.")
     for name in search_options:
         if name not in MatchKeywords.__annotations__:
-            raise OptionError(
-                Option(name), " acts on a search, and ", Option("measures"), " is empty."
-            )
+            fault = " acts on a search, and ", Option("measures"), " is empty."
+            raise OptionError(Option(name), *fault)
     return methods
 
 
@@ -199,7 +187,7 @@ def _checked(
     if not isinstance(given, Mapping):
         raise OptionError(Option("estimate_options"), f" must be a dict, not {given!r}.")
     require_options(given, AllEstimateKeywords.__annotations__)
-    is_built_in = any(isinstance(one, Frolich | Multivariate | Planted) for one in designs.values())
+    is_built_in = any(isinstance(one, BuiltIn) for one in designs.values())
     if EstimateOptions(**given).contrast != "difference" and is_built_in:
         raise OptionError(
             "The built-in designs know only their difference in means. Write a design for another ",

@@ -42,9 +42,7 @@ class Trial:
             try:
                 draw, seed = self._draw(name, design, replication)
                 found: dict[str, Match] = {}
-                results = {
-                    method: self._attempt(method, draw, seed, found) for method in self.methods
-                }
+                results = {one: self._attempt(one, draw, seed, found) for one in self.methods}
             except Exception as error:  # A user's design can raise anything.
                 results = dict.fromkeys(self.methods, _failure(error))
         return {"design": name, "replication": replication, "results": results}
@@ -52,11 +50,9 @@ class Trial:
     def recurs(self, designs: dict[str, Design], record: Json) -> bool:
         """Whether a saved replication has the same true effect and estimates when it is run again."""
         again = self.run(record["design"], designs[record["design"]], record["replication"])
+        keys = "effect", "estimate"
         saved, fresh = (
-            [
-                [result.get(key, np.nan) for key in ("effect", "estimate")]
-                for result in one["results"].values()
-            ]
+            [[result.get(key, np.nan) for key in keys] for result in one["results"].values()]
             for one in (record, again)
         )
         return bool(np.allclose(saved, fresh, rtol=1e-7, atol=0))
@@ -159,11 +155,5 @@ def _failure(error: Exception) -> Json:
 def _draw_digest(draw: Draw) -> str:
     sample = draw.sample
     outcome = sample.column(draw.outcome).to_numpy(np.float64)
-    return digest(
-        sample.balance.values,
-        sample.distance.values,
-        sample.treated,
-        sample.weights,
-        outcome,
-        draw.effect,
-    )
+    columns = sample.balance.values, sample.distance.values
+    return digest(*columns, sample.treated, sample.weights, outcome, draw.effect)

@@ -25,9 +25,8 @@ class Classes(NamedTuple):
     @classmethod
     def of(cls, treated_totals: Floats, capacities: Ints) -> tuple[Self, Ints]:
         """The classes, and each bin's."""
-        totals, class_of, n_bins = np.unique(
-            treated_totals, return_inverse=True, return_counts=True
-        )
+        totals, class_of = np.unique(treated_totals, return_inverse=True)
+        n_bins = np.bincount(class_of)
         deepest = np.zeros(len(totals), dtype=np.int64)
         np.maximum.at(deepest, class_of, capacities)
         starts = offsets(deepest + 1)
@@ -37,10 +36,8 @@ class Classes(NamedTuple):
         cap = np.arange(starts[-1]) - starts[owners]
         reaching = (offsets(n_bins)[owners + 1] - np.append(0, ending[:-1])) * (cap > 0)
         kept, squares = np.cumsum(reaching), np.cumsum(reaching * (2 * cap - 1))
-        at_start = starts[owners]
-        return cls(
-            totals, n_bins, starts, kept - kept[at_start], squares - squares[at_start]
-        ), class_of
+        kept, squares = kept - kept[starts[owners]], squares - squares[starts[owners]]
+        return cls(totals, n_bins, starts, kept, squares), class_of
 
 
 @kernel

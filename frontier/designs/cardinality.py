@@ -177,9 +177,8 @@ class Cardinality(Balanced):
     def _checked_tolerance(self) -> Tolerance:
         if self.at_most is None:
             if self.measure != "smd":
-                raise OptionError(
-                    f"{self.measure} has no usual tolerance. Pass ", Option("at_most"), "."
-                )
+                fault = f"{self.measure} has no usual tolerance."
+                raise OptionError(fault, " Pass ", Option("at_most"), ".")
             return USUAL_SMD
         if isinstance(self.at_most, Mapping | pd.Series):
             widths = dict(self.at_most)
@@ -245,21 +244,15 @@ class Cardinality(Balanced):
 
     def _refuse(self, is_proven: bool, least: float, reached: float) -> NoReturn:
         kind = "weights" if self.weighted else "pairs" if self.paired else self._nouns[1]
-        parts: list[str | Option] = [
-            f"No choice of {kind} meets "
-            if is_proven
-            else f"The solver stopped before any {kind} met ",
-            Option("at_most", self.at_most),
-            f" on {self.measure}.",
-        ]
+        fault = "No choice of {} meets " if is_proven else "The solver stopped before any {} met "
+        tolerance = Option("at_most", self.at_most)
+        parts: list[str | Option] = [fault.format(kind), tolerance, f" on {self.measure}."]
         if reached < np.inf:
             digits = 3 - floor(log10(reached or 1))
             enough = ceil(reached * 10**digits + 1e-6) / 10**digits
             best = "is" if reached - least <= 2e-3 * reached else f"is between {least:.4g} and"
-            parts += [
-                f" The best balance possible {best} {enough:g}. Pass ",
-                Option("at_most", enough),
-            ]
+            possible = f" The best balance possible {best} {enough:g}."
+            parts += [possible, " Pass ", Option("at_most", enough)]
         elif is_proven and self.exact and not (self.weighted or self.paired):
             parts += [
                 f" Equally weighted {kind} can give each stratum its share only at some sizes, and "
@@ -270,12 +263,8 @@ class Cardinality(Balanced):
         if not is_proven:
             parts += [", or a longer ", Option("time_limit")]
         if not (self.weighted or self.paired):
-            parts += [
-                ", or try ",
-                Option("weighted", True),
-                " or ",
-                Option("estimand", f"FS{self.estimand}"),
-            ]
+            pruning = Option("estimand", f"FS{self.estimand}")
+            parts += [", or try ", Option("weighted", True), " or ", pruning]
         raise DataError(*parts, ".")
 
     def _pairing_in_words(self, matched: Match) -> str:

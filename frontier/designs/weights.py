@@ -95,9 +95,8 @@ class Weights(Balanced):
     def confirm(self, matched: Match) -> None:
         super().confirm(matched)
         if size_of_matches(matched) < (self.size or 0) * (1 - 1e-8):
-            raise OptionError(
-                "The weights have a smaller effective size than ", Option("size"), "."
-            )
+            fault = "The weights have a smaller effective size than "
+            raise OptionError(fault, Option("size"), ".")
 
     def _without_gaps(self, family: Family, size: float, budget: Budget) -> Point | None:
         """For a linear measure, the most even weights that leave no gap, if they have this size."""

@@ -149,9 +149,8 @@ def keeping_order(geometry: Geometry, ranks: Ints) -> tuple[Ints, Floats, Ints]:
     is_anchored = (np.bincount(group, anchors < root) > 0)[group]
     opens = ~is_anchored & (np.arange(root) == np.unique(group, return_index=True)[1][group])
     entries = np.flatnonzero(opens | (anchors < root))
-    with_root = graph(
-        np.append(across[0], np.full(len(entries), root)), np.append(across[1], entries)
-    )
+    from_root = np.full(len(entries), root)
+    with_root = graph(np.append(across[0], from_root), np.append(across[1], entries))
     visited, parents = csgraph.breadth_first_order(with_root, root, directed=False)
     visit = np.argsort(visited)[:root]
     parents = np.where(anchors < root, anchors, parents[:root])

@@ -126,10 +126,8 @@ class AmiSatt(Family):
     def _swapped(self, is_open: Flags, budget: Budget) -> tuple[float, Flags]:
         n_swaps = 1
         while budget.left and n_swaps:
-            most_work = min(budget.left, 1.0) * OPERATIONS_PER_UNIT
-            n_swaps, work = swap_sites(
-                self._lists, self.opening, is_open, *self._by_site, most_work
-            )
+            allowed = min(budget.left, 1.0) * OPERATIONS_PER_UNIT
+            n_swaps, work = swap_sites(self._lists, self.opening, is_open, *self._by_site, allowed)
             budget.spend(work)
         served = service(self._lists, is_open, self.nearest)[0]
         return served + self.opening[is_open].sum(), is_open

@@ -91,9 +91,8 @@ class Geometry:
         self.coordinates: Floats = self._space.coordinates * self.scale
         self._of_group: dict[bool, NearestLinks] = {}
         self.n_axes = self.coordinates.shape[1]
-        self.far = (
-            2 * len(sample) * float(np.linalg.norm(np.ptp(self.coordinates, axis=0)) + self.scale)
-        )
+        widest = float(np.linalg.norm(np.ptp(self.coordinates, axis=0)) + self.scale)
+        self.far = 2 * len(sample) * widest
         if self.strata.any():
             apart = self.far * self.strata[self.cells.first]
             self.coordinates = np.column_stack([self.coordinates, apart])
@@ -192,12 +191,8 @@ class Geometry:
 
 def _pooled_transform(sample: Sample, distance: str) -> Floats:
     if distance != "mahalanobis":
-        raise OptionError(
-            Option("covariance", "pooled"),
-            " applies only to ",
-            Option("distance", "mahalanobis"),
-            ".",
-        )
+        needed = Option("distance", "mahalanobis")
+        raise OptionError(Option("covariance", "pooled"), " applies only to ", needed, ".")
     values, n_units = sample.distance.values, len(sample)
     within = values.copy()
     for group in (sample.treated, ~sample.treated):

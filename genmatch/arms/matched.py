@@ -105,9 +105,7 @@ class MatchedArms(WeightedSample):
         codes["in the target"] = arms._codes[self._kept]
         codes["with weight"] = arms._codes[self.unit_weights > 0]
         # Rows without an arm have the code −1, and are counted last.
-        rows = {
-            key: np.bincount(own % n_columns, minlength=n_columns) for key, own in codes.items()
-        }
+        rows = {key: np.bincount(at % n_columns, minlength=n_columns) for key, at in codes.items()}
         rows["effective size"] = np.append(self.effective_sizes, 0).round().astype(np.int64)
         table = pd.DataFrame.from_dict(rows, "index", columns=[*arms.levels, "(no arm)"])
         return table.loc[table.any(axis=1), table.any()]

@@ -101,9 +101,8 @@ class Arms:
         at = None if focal is None else position_of(focal, levels, treatment)
         require_sizes(codes, levels, treatment, "rows")
         if model is not None and PROPENSITY in balance:
-            raise OptionError(
-                Option("balance"), " cannot name the propensity score, as each arm has its own."
-            )
+            fault = " cannot name the propensity score, as each arm has its own."
+            raise OptionError(Option("balance"), fault)
         if score_column(model):
             column = Option("propensity", model)
             raise OptionError(column, " is one column, and each arm needs a score of its own.")
@@ -211,9 +210,8 @@ class Arms:
         self._require_fit(design.options)
         matches = self._each(lambda _, part: design.apply(part), NO_REASONS)
         if any(matched.pairing is None for matched in matches.values()):
-            raise OptionError(
-                Option("design", design.name), " gives only weights, and arms need pairs or sets."
-            )
+            fault = " gives only weights, and arms need pairs or sets."
+            raise OptionError(Option("design", design.name), fault)
         return self._settled(matches, NO_REASONS.copy(), {})
 
     @forwards_to(search)
@@ -282,10 +280,8 @@ class Arms:
             if level != self.focal:
                 units = np.flatnonzero(self._target | own)
                 part = ArmSample(whole, units, ~own[units], scales)
-                with (
-                    _naming(level),
-                    warnings.catch_warnings(action="ignore", category=MatchingWarning),
-                ):
+                quietly = warnings.catch_warnings(action="ignore", category=MatchingWarning)
+                with _naming(level), quietly:
                     part = part if model is None else part.with_propensity(model)
                 yield level, part
 
@@ -401,9 +397,8 @@ def position_of(focal: Hashable, levels: pd.Index, treatment: Hashable) -> int:
     found = [at for at, level in enumerate(levels) if level == focal]
     found = found or [at for at, level in enumerate(levels) if spelling(level) == spelling(focal)]
     if len(found) != 1:
-        raise OptionError(
-            Option("focal", focal), f" is not a level of {treatment!r}. {suggestion(focal, levels)}"
-        )
+        offer = suggestion(focal, levels)
+        raise OptionError(Option("focal", focal), f" is not a level of {treatment!r}. {offer}")
     return found[0]
 
 

@@ -89,13 +89,9 @@ def _blur(named: Named) -> float:
 
 
 def _too_long(named: Named, option: str) -> OptionError:
-    return OptionError(
-        Option(option),
-        f" cannot tell apart the whole numbers in {named.name!r}, which are as long as ids. "
-        "Subtract the least from them, or match on them with ",
-        Option("exact"),
-        ".",
-    )
+    fault = f" cannot tell apart the whole numbers in {named.name!r}, which are as long as ids."
+    way_out = " Subtract the least from them, or match on them with ", Option("exact"), "."
+    return OptionError(Option(option), fault, *way_out)
 
 
 def cut_numbers(named: Named, column: Floats, cuts: Sequence[Cut] | Floats) -> Floats:
@@ -106,10 +102,8 @@ def cut_numbers(named: Named, column: Floats, cuts: Sequence[Cut] | Floats) -> F
         try:
             numbers.append(_cut_number(named, column, cut))
         except (TypeError, ValueError, OverflowError) as error:
-            raise OptionError(
-                Option("bins"),
-                f" cannot cut {named.name!r}, which holds {named.kind}, at {cut!r}: {error}.",
-            ) from error
+            fault = f" cannot cut {named.name!r}, which holds {named.kind}, at {cut!r}: {error}."
+            raise OptionError(Option("bins"), fault) from error
     counts_days = named.kind == Kind.DATE and numbers and all(map(_is_number, cuts))
     if counts_days and min(numbers) > np.nanmax(column):
         raise OptionError(
@@ -142,11 +136,9 @@ def window_numbers(named: Named, window: Sequence[object]) -> tuple[float, float
     ends = [days if is_timed and (days := _days(end)) is not None else end for end in window]
     numbers = [float(end) for end in ends if isinstance(end, Real) and not isinstance(end, bool)]
     if not (len(window) == len(numbers) == 2 and numbers[1] - numbers[0] >= 0):
-        raise OptionError(
-            Option("raw_caliper"),
-            f" on {named.name!r} needs a low and then a high number"
-            f"{' or duration' if is_timed else ''}, not {tuple(window)!r}.",
-        )
+        needed = f"a low and then a high number{' or duration' if is_timed else ''}"
+        fault = f" on {named.name!r} needs {needed}, not {tuple(window)!r}."
+        raise OptionError(Option("raw_caliper"), fault)
     if numbers[1] - numbers[0] < WIDTH_OVER_BLUR * _blur(named):
         raise _too_long(named, "raw_caliper")
     return numbers[0], numbers[1]
@@ -193,9 +185,8 @@ class Bins:
         """
         rules = rules_by_name(sample, bins)
         if (n_cuts := sum(rule for rule in rules.values() if isinstance(rule, int))) > MOST_CUTS:
-            raise OptionError(
-                Option("bins"), f" asks for {n_cuts:,} bins, and the limit is {MOST_CUTS:,}."
-            )
+            fault = f" asks for {n_cuts:,} bins, and the limit is {MOST_CUTS:,}."
+            raise OptionError(Option("bins"), fault)
         cuts: dict[str, Floats] = {}
         coded: list[Coded] = []
         for name, rule in rules.items():

@@ -41,9 +41,8 @@ def _encode_as_formerly(sample: Sample) -> None:
     if faults:
         warn(f"The stored run {' and '.join(faults)}, and so does this. Run the analysis again.")
         matched_on, extra = ([former.get(item, item) for item in items] for items in sample._items)
-        sample._encode(
-            matched_on, extra, variables | merged, sample._units, sample.propensity_model
-        )
+        model = sample.propensity_model
+        sample._encode(matched_on, extra, variables | merged, sample._units, model)
 
 
 def seen_by(fitness: Fitness, sample: Sample, estimand: Estimand = "ATT") -> Covariates:

@@ -124,12 +124,9 @@ def _encode_term(
         width = math.prod(widths)
         check_size(len(index), n_before + (1 if width == 2 else width))
         context = {f"_{at}_": factor for at, factor in enumerate(factors)}
+        formula, rows = f"0 + {':'.join(context)}", pd.DataFrame(index=range(len(index)))
         table = model_matrix(
-            f"0 + {':'.join(context)}",
-            pd.DataFrame(index=range(len(index))),
-            context=context,
-            na_action="ignore",
-            ensure_full_rank=False,
+            formula, rows, context=context, na_action="ignore", ensure_full_rank=False
         )
         values = np.asarray(table, dtype=np.float64)
     for column in values.T:
@@ -176,9 +173,8 @@ def _n_levels(variable: Variable) -> int:
         words = present & ~is_number[codes]
         has_many_numbers = words.sum() < present.sum() / 2 or is_number.sum() > MOST_CODES_AS_TEXT
         if words.any() and has_many_numbers:
-            raise _no_category(
-                column, f"looks like numbers, but {first(column, words)}. Correct that"
-            )
+            fault = f"looks like numbers, but {first(column, words)}. Correct that"
+            raise _no_category(column, fault)
         if not words.any() and n_levels > MOST_CODES_AS_TEXT:
             fault = f"holds {n_levels} different numbers as text. Convert it with "
             raise _no_category(column, fault, Option("numeric", python="pandas.to_numeric"))
@@ -187,12 +183,9 @@ def _n_levels(variable: Variable) -> int:
             counts = f"it has {n_levels} different values in {present.sum()} rows"
             raise _no_category(column, f"looks like an id: {counts}. Leave it out")
     if n_levels > MOST_LEVELS:
-        raise DataError(
-            f"Column {column.name!r} has {n_levels} levels, and the limit is {MOST_LEVELS}. "
-            "Merge levels, or leave it out of the covariates and match on it with ",
-            Option("exact"),
-            ".",
-        )
+        fault = f"Column {column.name!r} has {n_levels} levels, and the limit is {MOST_LEVELS}."
+        way_out = " Merge levels, or leave it out of the covariates and match on it with "
+        raise DataError(fault, way_out, Option("exact"), ".")
     return n_levels
 
 

@@ -146,9 +146,8 @@ class Evaluator:
     def _call(self, call: ast.Call) -> Value:
         name, nodes = parts_of(call)
         if name not in functions.FUNCTIONS:
-            raise TypeError(
-                f"there is no function {name}(). {suggestion(name, functions.FUNCTIONS)}"
-            )
+            offer = suggestion(name, functions.FUNCTIONS)
+            raise TypeError(f"there is no function {name}(). {offer}")
         inner = self._exact if name in functions.COMPARING else self
         inner = replace(inner, fills=self.fills and name not in functions.SEE_MISSING)
         arguments = list(map(inner, nodes))

@@ -28,9 +28,7 @@ BINARY: dict[str, tuple[int, Any]] = {
     "%%": (7, ast.Mod), "%/%": (7, ast.FloorDiv), "%in%": (7, ast.In),
     "^": (9, ast.Pow), "**": (9, ast.Pow),
 }  # fmt: skip
-PYTHON_BINARY = BINARY | {
-    sign: (0, kind) for sign, (at, kind) in BINARY.items() if at == COMPARISON
-}
+PYTHON_BINARY = BINARY | {sign: (0, op) for sign, (at, op) in BINARY.items() if at == COMPARISON}
 UNARY = {"!": (3, ast.Invert), "~": (8, ast.Invert), "-": (8, ast.USub), "+": (8, ast.UAdd)}
 CONSTANTS = {
     "TRUE": True, "True": True, "FALSE": False, "False": False, "NA": None, "None": None, "np.nan": None,

@@ -193,7 +193,6 @@ def _dates(column: pd.Series, held: str) -> pd.Series | None:
         offsets.add(found[1])
     if None in offsets and len(offsets) > 1:
         return None
-    dates = pd.to_datetime(
-        column.str.strip(), format="ISO8601", utc=len(offsets) > 1, errors="coerce"
-    )
+    is_mixed = len(offsets) > 1
+    dates = pd.to_datetime(column.str.strip(), format="ISO8601", utc=is_mixed, errors="coerce")
     return dates if dates.count() == column.count() else None

@@ -28,9 +28,8 @@ def exclusions(
         return _reasons({**essential, **required, **fillable})
     for name, absent in {**essential, **required}.items():
         if absent.any() and (policy == "raise" or name not in required):
-            raise DataError(
-                f"{name!r} is missing in {absent.sum()} of {len(absent)} rows. ", DROP, "."
-            )
+            fault = f"{name!r} is missing in {absent.sum()} of {len(absent)} rows. "
+            raise DataError(fault, DROP, ".")
     if policy == "raise":
         refuse_missing(fillable, treated, DROP_OR_FILL)
     return _reasons({**essential, **required})

@@ -54,12 +54,9 @@ class Named(NamedTuple):
     def require_order(self, option: str) -> None:
         """Refuse an option that needs distances between values that have none."""
         if self.is_unordered:
-            raise OptionError(
-                Option(option),
-                f" cannot apply to {self.name!r}, which holds {self.kind}. Match on it with ",
-                Option("exact"),
-                ", or convert it to numbers, dates or an ordered category.",
-            )
+            fault = f" cannot apply to {self.name!r}, which holds {self.kind}. Match on it with "
+            otherwise = ", or convert it to numbers, dates or an ordered category."
+            raise OptionError(Option(option), fault, Option("exact"), otherwise)
 
 
 def look_up(sample: Sample, name: Hashable) -> Named:

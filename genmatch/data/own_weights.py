@@ -35,10 +35,7 @@ def counts_own_weights(sample: Sample) -> bool:
 
 
 def own_factors(
-    sample: Sample,
-    estimand: Estimand,
-    alike: Sequence[Iterable[ArrayLike]],
-    on_score: bool = False,
+    sample: Sample, estimand: Estimand, alike: Sequence[Iterable[ArrayLike]], on_score: bool = False
 ) -> Floats | None:
     """Each possible match's w / E[w | z, group], or None where all of them are 1.
 
@@ -77,12 +74,7 @@ def pair_factors(
 
 
 def link_tilts(
-    cells: Cells,
-    factors: Floats,
-    seekers: Ints,
-    partners: Ints,
-    weights: Floats,
-    sides: Ints,
+    cells: Cells, factors: Floats, seekers: Ints, partners: Ints, weights: Floats, sides: Ints
 ) -> Floats:
     """For each link, what its partner weighs in it, as a multiple of the link's weight.
 

@@ -52,10 +52,8 @@ def find_originals(columns: Columns) -> tuple[Ints, list[str]]:
     related = correlation(columns.values)
     varies = np.diag(related) > 0
     if not varies.any():
-        raise DataError(
-            f"Every covariate ({listing(columns.names)}) is constant, so there is nothing to "
-            "match on."
-        )
+        names = listing(columns.names)
+        raise DataError(f"Every covariate ({names}) is constant, so there is nothing to match on.")
     originals = np.where(varies, (1 - related**2 < DEPENDENT).argmax(axis=0), CONSTANT)
     independent = np.diag(semidefinite_cholesky(related)) > 0
     last_levels = {category[-1] for category in columns.categories}

@@ -179,22 +179,14 @@ class Sample:
         groupings = {"cluster": cluster, "survey_strata": survey_strata}
         for option, name in groupings.items():
             if not pd.api.types.is_hashable(name):
-                raise OptionError(
-                    Option(option), f" must name one column, not be a {type(name).__name__}."
-                )
+                fault = f" must name one column, not be a {type(name).__name__}."
+                raise OptionError(Option(option), fault)
         needed = *as_list(require), cluster, survey_strata, score_column(model)
         required = [name for name in needed if name is not None]
         units = Units.of(data, treatment, treated, sample_weights, read, required, missing)
         variables = {name: variable.take(units.rows) for name, variable in read.items()}
-        self._set(
-            treatment=treatment,
-            missing=missing,
-            **groupings,
-            variables=tuple(names),
-            _data=data,
-            _read=read,
-            _balances_score=PROPENSITY in balance,
-        )
+        self._set(treatment=treatment, missing=missing, **groupings, variables=tuple(names))
+        self._set(_data=data, _read=read, _balances_score=PROPENSITY in balance)
         repeats = _repeats(named, data.index[units.rows], units.treated)
         self._encode(matched_on, extra, variables, units, model, *repeats)
         known = (*data.columns, *self.balance.names, *self.distance.names)

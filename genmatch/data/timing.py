@@ -148,17 +148,13 @@ def _in_order(units: Ints, names: pd.Series, time: Variable) -> tuple[Ints, Ints
         time = time if months.hasnans else Variable.of(months)
     distinct, periods = np.unique(time.numbers(), return_inverse=True)
     steps = np.diff(distinct)
-    is_after_gap = np.append(False, steps > UNEVEN * steps.min(initial=np.inf))[periods]
     order = np.lexsort([periods, units])
+    after_gap = np.append(False, steps > UNEVEN * steps.min(initial=np.inf))[periods[order]]
     moves = np.where(np.diff(units[order], prepend=-1), 1, np.diff(periods[order], prepend=0))
     for wrong, fault, way_out in (
         (moves == 0, "has a period twice", "Keep one row for each."),
         (moves > 1, "skips a period", "Add the missing rows, or leave such units out."),
-        (
-            is_after_gap[order],
-            "skips a period, as all do,",
-            "If that is meant, number the periods.",
-        ),
+        (after_gap, "skips a period, as all do,", "If that is meant, number the periods."),
     ):
         if wrong.any():
             unit = f"The {names.name!r} {plain(names.iloc[order[wrong.argmax()]])!r}"
@@ -241,9 +237,7 @@ def stack_people(
     }
     # A column that two of the times use is their origin, as in "began - born" and "left - born".
     used = Counter(name for time in (onset, exit, entry) for name in {*columns_of(data, time)})
-    own_columns = (
-        name for time in (onset, exit) for name in columns_of(data, time) if used[name] == 1
-    )
+    own_columns = (name for at in (onset, exit) for name in columns_of(data, at) if used[name] == 1)
     later = "were censored then" if censor_at_onset else "stayed controls"
     cohort = Cohort(
         source=data, origins=origins, windows={FIRST: (-np.inf, 0), LAST: (0, np.inf)},

@@ -61,12 +61,8 @@ def assignment_of(
         problem = f"{treated!r} is not a level, so it is not known which level"
     if not chosen:
         shown = [str(_level(value, labels)) for value in values] if labels else values
-        raise DataError(
-            f"{problem} of {column.name!r} means treated: its levels are {listing(shown)}. "
-            "Name one with ",
-            Option("treated", python="treated="),
-            ".",
-        )
+        fault = f"{problem} of {column.name!r} means treated: its levels are {listing(shown)}."
+        raise DataError(fault, " Name one with ", Option("treated", python="treated="), ".")
     rows = column.isin([value for value in values if spelling(value) == chosen[0]])
     treated_level = levels.pop(chosen[0])
     return rows.to_numpy(bool), str(treated_level), str(*levels.values())

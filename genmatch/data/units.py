@@ -77,7 +77,6 @@ def weights_in(data: pd.DataFrame, given: SampleWeights) -> Floats:
     is_name = not is_list_like(given)
     numbers = read_column(data, cast(Hashable, given)).values if is_name else given
     weights = per_row(data, numbers, "sample_weights")
-    require_rows(
-        weights, weights <= 0, "Sample weights must be positive", " Remove such rows first."
-    )
+    way_out = " Remove such rows first."
+    require_rows(weights, weights <= 0, "Sample weights must be positive", way_out)
     return weights.to_numpy()

@@ -75,9 +75,8 @@ class Paired(PairRules, Design):
         if self.has_sets:
             require_no_windows(sample)
         warn_if_ties_are_idle(self.options, getattr(self, "tie_tolerance", None))
-        return self.solve(
-            Problem(sample, self.options, (), self.matches_on_score, self.table(sample))
-        )
+        problem = Problem(sample, self.options, (), self.matches_on_score, self.table(sample))
+        return self.solve(problem)
 
     def solve(self, problem: Problem) -> Match:
         """Match a sample whose constraints are already worked out."""
@@ -129,10 +128,8 @@ class Paired(PairRules, Design):
             seekers, partners, weights, _ = matcher.assign(block, range(1), found)
             units = Cells.of_single_units(problem.sample.weights)
             return Pairing(units, seekers, partners, weights)
-        indexes = (direction.index for direction in matcher.directions)
-        links = np.concatenate(
-            [index.renumbered(own) for index, own in zip(indexes, found, strict=True)]
-        )
+        by_direction = zip(matcher.directions, found, strict=True)
+        links = np.concatenate([direction.index.renumbered(own) for direction, own in by_direction])
         seekers, partners = links[:, SEEKER].copy(), links[:, PARTNER].copy()
         weights = share_out(seekers, partners, problem.cells.mass)
         return Pairing(problem.cells, seekers, partners, weights)

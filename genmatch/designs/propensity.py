@@ -85,11 +85,8 @@ class Propensity(Paired, MatchOptions):
         if options.get("model") in (None, "logit", True):
             return super().from_json(options, sample)
         if sample.propensity is None:
-            raise DataError(
-                f"The score came from {options['model']}. Give that to the Sample as ",
-                Option("propensity"),
-                ".",
-            )
+            way_out = " Give that to the Sample as ", Option("propensity"), "."
+            raise DataError(f"The score came from {options['model']}.", *way_out)
         return super().from_json(options | {"model": None}, sample)
 
 

@@ -92,9 +92,8 @@ class Refined(Design):
             measure, opaque = (loss, None) if isinstance(loss, MomentGaps) else (SMD(), loss)
         if sample.windows and (opaque or not self.spread):
             raise DataError("In risk sets, swaps would favour controls by how long they live.")
-        problem = Problem(
-            sample, self.options, keep_apart, self.base.matches_on_score, self.table(sample)
-        )
+        on_score = self.base.matches_on_score
+        problem = Problem(sample, self.options, keep_apart, on_score, self.table(sample))
         links = pairing.split(problem.cells)
         space, stretch = start.metric.space(problem.cells.first), self.max_stretch or np.inf
         state = partial(State, problem, space, reuses=self.may_reuse(pairing))

@@ -17,23 +17,9 @@ from genmatch_core.progress import showing
 from genmatch_core.shadowing import require_own
 from genmatch_core.storage import Json
 
-DESIGNS: dict[str, type[Design]] = {
-    design.name: design
-    for design in (
-        Genetic,
-        Nearest,
-        Propensity,
-        Exact,
-        Coarsened,
-        Subclass,
-        Optimal,
-        Full,
-        Overlap,
-        Refined,
-        Unmatched,
-        Imported,
-    )
-}
+BUILT_IN: list[type[Design]] = [Genetic, Nearest, Propensity, Exact, Coarsened, Subclass]
+BUILT_IN += [Optimal, Full, Overlap, Refined, Unmatched, Imported]
+DESIGNS = {design.name: design for design in BUILT_IN}
 
 
 def register_design(design: type[Design]) -> type[Design]:

@@ -99,12 +99,10 @@ def match_exact(sample: Sample, on: Names | None = None, *, estimand: Estimand =
 
     Parameters
     ----------
-    sample
-        The units, with their covariates.
+    sample, estimand
+        As in `match`.
     on
         Any columns of the data; by default all covariates.
-    estimand
-        As in `match`.
 
     Returns
     -------
@@ -170,15 +168,13 @@ def match_coarsened(
 
     Parameters
     ----------
-    sample
-        The units, with their covariates.
+    sample, estimand
+        As in `match`.
     bins
         `"sturges"`, `"median"`, a count of equal-width bins, or a dict of counts or cut points by
         covariate. A value on a cut point lies in the bin above it. Dates are cut at dates or ISO
         text, and an ordered category at its levels. One list of cut points applies to every
         covariate but those of 0 and 1, which are matched exactly.
-    estimand
-        As in `match`.
 
     Returns
     -------
@@ -220,9 +216,8 @@ class Subclass(Stratified):
                 f" is more than the {len(focal)} {FOCAL_NOUNS[self.estimand]}. Lower it.",
             )
         # Whole numbers say exactly which quantiles fall on a unit, which then lies above the cut.
-        below, part = np.divmod(
-            np.arange(1, self.n_subclasses) * (len(focal) - 1), self.n_subclasses
-        )
+        places = np.arange(1, self.n_subclasses) * (len(focal) - 1)
+        below, part = np.divmod(places, self.n_subclasses)
         cuts = focal[below] + (focal[below + 1] - focal[below]) * (part / self.n_subclasses)
         return np.searchsorted(cuts, scores, side="right")
 

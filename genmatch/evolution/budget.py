@@ -27,14 +27,12 @@ FEWEST_EVALUATIONS = 500
 
 def default_evaluations(sample: Sample, options: MatchOptions, genome: Genome | None = None) -> int:
     """50,000 for a small sample with many covariates; fewer for dearer or simpler candidates."""
-    genome = genome or Genome(
-        n_axes=len(sample.distance.names), full_matrix=False, tie_tolerance=None
-    )
+    n_axes = len(sample.distance.names)
+    genome = genome or Genome(n_axes=n_axes, full_matrix=False, tie_tolerance=None)
     focal, n_genes = sample.to_balance(options.estimand).focal, genome.bounds.shape[1]
     budget = 50_000 * min(1, (500 / int(focal.sum())) ** 0.5) * min(1, max(n_genes - 1, 1) / 8)
-    budget = min(
-        budget, affordable_evaluations(np.bincount(sample.treated), options.estimand, genome)
-    )
+    sizes = np.bincount(sample.treated)
+    budget = min(budget, affordable_evaluations(sizes, options.estimand, genome))
     if not options.replace:
         budget /= 25 if options.order == "optimal" else 4
     return max(int(budget), FEWEST_EVALUATIONS)

@@ -51,11 +51,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OptionError(
-            f"{path} cannot be written: {error.strerror}. Choose another ",
-            Option("checkpoint"),
-            ".",
-        ) from error
+        fault = f"{path} cannot be written: {error.strerror}."
+        raise OptionError(fault, " Choose another ", Option("checkpoint"), ".") from error
 
 
 class Checkpoint:
@@ -89,10 +86,7 @@ class Checkpoint:
             history=list(race.logbook),
         )
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-        groups: dict[str, list[Individual]] = {
-            "best": [race.best],
-            **{str(island.basis): island.population for island in race.islands},
-        }
+        groups = {"best": [race.best]} | {str(one.basis): one.population for one in race.islands}
         for name, individuals in groups.items():
             arrays[f"{name}_genes"] = [np.frombuffer(one.genes) for one in individuals]
             arrays[f"{name}_wvalues"] = [one.fitness.wvalues for one in individuals]
@@ -134,12 +128,9 @@ class Checkpoint:
         changed = [key for key in self.options if self.options[key] != saved.get(key)]
         is_doubtful = has_score and "data" in changed and {*changed} <= {"data", "fitness"}
         if changed and not (is_doubtful and _losses_recur(race, arrays)):
-            raise OptionError(
-                f"{self.path} is the checkpoint of a search with other {' and '.join(changed)}. "
-                "Restore those, or choose another ",
-                Option("checkpoint"),
-                ".",
-            )
+            fault = f"{self.path} is the checkpoint of a search with other {' and '.join(changed)}."
+            way_out = " Restore those, or choose another ", Option("checkpoint"), "."
+            raise OptionError(fault, *way_out)
         by_basis = {island.basis: island for island in race.islands}
         for (basis, island), state in zip(by_basis.items(), header["generators"], strict=True):
             island.generator.bit_generator.state = state
@@ -147,9 +138,8 @@ class Checkpoint:
             genes = arrays[f"{basis}_genes"]
             island.join(genes, arrays[f"{basis}_wvalues"], len(genes))
         loss = LexicographicLoss(tuple(arrays["best_wvalues"][0].tolist()))
-        race.hall_of_fame.insert(
-            Individual(header["best_basis"], arrays["best_genes"].tobytes(), loss)
-        )
+        best = Individual(header["best_basis"], arrays["best_genes"].tobytes(), loss)
+        race.hall_of_fame.insert(best)
         race.running = [by_basis[basis] for basis in header["running"]]
         race.n_evaluations, race.n_stalled = header["n_evaluations"], header["n_stalled"]
         for record in header["history"]:

@@ -108,9 +108,8 @@ class MetricEvaluator:
         matcher, options = self.matcher, self.matcher.problem.options
         shortlists = [self._links(direction, block) for direction in matcher.directions]
         # Assigning a pair takes far longer than scoring it, so batches are smaller.
-        effort = (
-            matcher.n_matchable * options.n_matches * (1000 if options.order == "optimal" else 10)
-        )
+        per_pair = 1000 if options.order == "optimal" else 10
+        effort = matcher.n_matchable * options.n_matches * per_pair
         return [
             partial(matcher.assigned_matchings, block, lanes, shortlists)
             for lanes in self._batches(n_lanes, effort)

@@ -1,7 +1,6 @@
 """What a search over balance and effective size returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,11 @@ from genmatch.designs.nearest import Genetic
 from genmatch.evolution.budget import StopReason
 from genmatch.evolution.result import STOPS
 from genmatch.presentation import drawing, tables
+from genmatch.presentation.drawing import Axes
 from genmatch.results.match import Match
 from genmatch_core.errors import Option, OptionError, warn
 from genmatch_core.options import require_non_negative, strict
 from genmatch_core.storage import Json
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SIZE_DEFINITIONS = {
     "ATT": "effective number of controls",

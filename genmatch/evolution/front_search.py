@@ -65,15 +65,13 @@ def search_front(
 
     Parameters
     ----------
-    sample, fitness
+    sample, fitness, full_matrix, n_jobs, device, progress, toolbox
         As in `search`.
     max_matches
         The most matches per unit; by default 8. The numbers tried are 1, 2, 3, 4, 6, 8, 12, 16,
         24 and so on, and this one, but none that would leave a further focal unit short.
     basis
         One basis, or several. After half of the budget, those with a point on the front run on.
-    full_matrix
-        As in `search`.
     tie_tolerance
         A number fixes the radius, as in `match`. By default it evolves, if there is replacement.
     population
@@ -81,8 +79,6 @@ def search_front(
     max_evaluations, stall, time_limit
         As in `search`; any new point on the front is an improvement. The plain matchings are
         always evaluated, at each number of matches.
-    n_jobs, device, progress, toolbox
-        As in `search`.
     estimand, replace, order, caliper, raw_caliper, exact, differ, forbidden, common_support
         As in `match`.
     seed
@@ -181,19 +177,17 @@ def _front(plan: FrontPlan, run: Run) -> Front:
     )
     # Matching one point says who is dropped, and why.
     first = designs[0].solve(with_matches(plan.problem, designs[0].n_matches))
-    table = pd.DataFrame(
-        {
-            "loss": [one.fitness.values[1] for one in points],
-            "n_matches": [design.n_matches for design in designs],
-            "tie_tolerance": [design.tie_tolerance or 0.0 for design in designs],
-            "basis": [design.basis for design in designs],
-            "n_dropped": first.n_lost,
-        },
-        index=pd.Index([one.fitness.wvalues[2] for one in points], name="effective_size"),
-    )
+    columns = {
+        "loss": [one.fitness.values[1] for one in points],
+        "n_matches": [design.n_matches for design in designs],
+        "tie_tolerance": [design.tie_tolerance or 0.0 for design in designs],
+        "basis": [design.basis for design in designs],
+        "n_dropped": first.n_lost,
+    }
+    sizes = pd.Index([one.fitness.wvalues[2] for one in points], name="effective_size")
     return Front(
         sample=plan.sample,
-        table=table,
+        table=pd.DataFrame(columns, sizes),
         designs=designs,
         fitness_name=name_of(plan.fitness),
         n_evaluations=run.n_evaluations,

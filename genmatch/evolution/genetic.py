@@ -192,23 +192,17 @@ def checked_genome(
     if tie_tolerance not in (None, "search"):
         require_non_negative("tie_tolerance", tie_tolerance, of=", unless it is 'search',")
     warn_if_ties_are_idle(settings, tie_tolerance)
-    return Genome(
-        n_axes=n_axes,
-        full_matrix=bool(full_matrix),
-        tie_tolerance=tie_tolerance if settings.replace else None,
-    )
+    radius = tie_tolerance if settings.replace else None
+    return Genome(n_axes=n_axes, full_matrix=bool(full_matrix), tie_tolerance=radius)
 
 
 def _result(plan: Plan, n_rows: int | None, runs: list[Run], plain: list[Finalist]) -> SearchResult:
     winner = max(runs, key=lambda run: run.best.fitness)
     reasons = {run.stop_reason for run in runs}
-    others = (
-        vars(plan.design(run.best.basis, run.best.genes)) for run in runs if run is not winner
-    )
-    metrics = [
-        {name: other[name] for name in ("basis", "metric_weights", "tie_tolerance")}
-        for other in others
-    ]
+    losers = (run.best for run in runs if run is not winner)
+    others = (vars(plan.design(best.basis, best.genes)) for best in losers)
+    names = "basis", "metric_weights", "tie_tolerance"
+    metrics = [{name: other[name] for name in names} for other in others]
     design = replace(plan.design(winner.best.basis, winner.best.genes), other_metrics=metrics)
     matched, loss = design.solve(plan.problem), winner.best.fitness.values[1:]
     if plain:

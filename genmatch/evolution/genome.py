@@ -60,9 +60,8 @@ class Genome:
 
     def random(self, generator: np.random.Generator, n_candidates: int) -> Floats:
         """Genes spread over their whole ranges, except that matrices start nearly diagonal."""
-        genes = generator.uniform(
-            self.bounds[0], self.bounds[1], size=(n_candidates, self.bounds.shape[1])
-        )
+        least, most = self.bounds
+        genes = generator.uniform(least, most, size=(n_candidates, len(least)))
         # Among many axes, most widely spread weights leave all but a few out of the distance.
         genes[:, : self.n_axes] *= min(1, 10 / self.n_axes) ** 0.75
         genes[:, self.mixing] *= generator.random((n_candidates, 1)) / self.n_axes

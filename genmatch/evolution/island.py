@@ -64,10 +64,7 @@ class Island:
         generator: np.random.Generator,
         customise: Customise | None = None,
     ) -> None:
-        self.basis = basis
-        self.genome = genome
-        self.size = size
-        self.generator = generator
+        self.basis, self.genome, self.size, self.generator = basis, genome, size, generator
         self.population: list[Individual] = []
         self.seen: set[int] = set()
         self.toolbox = toolbox = base.Toolbox()
@@ -77,9 +74,8 @@ class Island:
         toolbox.register("select_parents", operators.tournament, generator)
         toolbox.register("differential", operators.differential, generator)
         toolbox.register("mate", operators.blend, generator)
-        toolbox.register(
-            "mutate", operators.mutate, generator, ranges=np.ptp(genome.bounds, axis=0)
-        )
+        ranges = np.ptp(genome.bounds, axis=0)
+        toolbox.register("mutate", operators.mutate, generator, ranges=ranges)
         toolbox.register("evaluate", evaluate)
         toolbox.register("select", self.default_select)
         self.replaced = set() if customise is None else customised(toolbox, customise)
@@ -138,9 +134,7 @@ class Island:
         """Let evaluated candidates compete with the population."""
         # One individual per loss keeps a plateau from filling the population. The newest stays,
         # so that the population drifts across the plateau.
-        by_loss = dict(
-            zip(map(attrgetter("fitness.key"), self.population), self.population, strict=True)
-        )
+        by_loss = {one.fitness.key: one for one in self.population}
         children = zip(wvalues.tolist(), _as_bytes(wvalues + 0.0), _as_bytes(genes), strict=True)
         for loss, key, packed in reversed(list(children)):
             by_loss[key] = Individual(self.basis, packed, self.loss_type(tuple(loss), key))

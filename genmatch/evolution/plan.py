@@ -176,9 +176,8 @@ class Plan:
         with ThreadPoolExecutor(n_threads) as pool, closing(budget):
             workers = Workers(n_threads, pool if n_threads > 1 else None)
             race = self.race_type(self._islands(restart, workers, budget), budget, observe)
-            is_resumed = checkpoint is not None and checkpoint.restore(
-                race, self.sample.propensity is not None
-            )
+            has_score = self.sample.propensity is not None
+            is_resumed = checkpoint is not None and checkpoint.restore(race, has_score)
             try:
                 with plain_interrupts():
                     budget.arm(0.0 if is_resumed else self._start(race) * n_threads**0.5)

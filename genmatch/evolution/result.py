@@ -1,19 +1,16 @@
 """What a search returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from genmatch.distance.space import Basis
 from genmatch.evolution.budget import StopReason
 from genmatch.presentation import plots, tables
+from genmatch.presentation.drawing import Axes
 from genmatch.results.match import Match
 from genmatch_core.options import strict
 from genmatch_core.storage import Json
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 STOPS = {
     "max_evaluations": "at the end of its budget",

@@ -79,9 +79,8 @@ def _seeded(generator: np.random.Generator) -> Iterator[None]:
 def _individuals(name: str, result: object, offered: Sequence[object], count: int) -> list[object]:
     chosen = list(result) if isinstance(result, Iterable) else None
     if chosen is None or not set(map(id, chosen)) <= set(map(id, offered)):
-        raise OptionError(
-            TOOLBOX, f": {name}(individuals, k) must return a list of the individuals it was given."
-        )
+        fault = f": {name}(individuals, k) must return a list of the individuals it was given."
+        raise OptionError(TOOLBOX, fault)
     if len(chosen) not in (count, min(count, len(offered))):
         raise OptionError(
             TOOLBOX, f": {name}(individuals, k) returned {len(chosen)} individuals, not k = "

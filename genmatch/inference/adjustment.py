@@ -107,6 +107,7 @@ class CrossFitted:
         self, regressor: Regressor, values: Floats, outcome: Floats, inputs: Inputs, drawn: Ints
     ) -> None:
         keyword = _weight_keyword(regressor) if np.ptp(inputs.weights) else None
+        subject = "The regressor of ", Option("bias_adjust")
         folds = folds_of(inputs.related(drawn, outcome[drawn]), len(drawn))
         n_folds = folds.max() + 1
         fitted = np.zeros((n_folds, len(values)))
@@ -122,11 +123,9 @@ class CrossFitted:
                 fitted[fold, unseen] = np.ravel(model.predict(values[unseen]))
             except (TypeError, ValueError) as error:
                 fault = f" failed on a fold of {len(seen):,} units: {error}"
-                raise DataError("The regressor of ", Option("bias_adjust"), fault) from error
+                raise DataError(*subject, fault) from error
         if not np.isfinite(fitted).all():
-            raise DataError(
-                "The regressor of ", Option("bias_adjust"), " predicts NaN or infinity."
-            )
+            raise DataError(*subject, " predicts NaN or infinity.")
         self.predictions, self.shares, self.drawn = fitted, shares, drawn
 
     def for_pairs(self, pairing: Pairing | None) -> Floats:

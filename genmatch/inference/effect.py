@@ -171,9 +171,8 @@ class Effect:
             lines.append(f"SD{scale} over {len(self.restarts)} restarts {self.restart_sd:.4g}")
         if np.isfinite(self.treated_mean):
             means = self.treated_mean, self.control_mean
-            lines.append(
-                "mean with treatment " + ", and without ".join(map(rounding(means), means))
-            )
+            treated, control = map(rounding(means), means)
+            lines.append(f"mean with treatment {treated}, and without {control}")
         if self.bias_adjusted:
             plain = f"without bias adjustment {shown(self.unadjusted)}"
             linear = f"; with the linear one {shown(self.linear)}" if self.has_linear else ""

@@ -200,9 +200,8 @@ class Estimator:
                 failures.append(error)
         if len(failures) > MOST_FAILURES * count:
             raise DataError(f"{len(failures)} of {count} subsamples failed. One: ", failures[0])
-        return float(
-            np.std(estimates, ddof=1) * np.sqrt(len(units) / max(len(sample) - len(units), 1))
-        )
+        n_drawn = len(units)
+        return float(np.std(estimates, ddof=1) * np.sqrt(n_drawn / max(len(sample) - n_drawn, 1)))
 
     def _in_subsample(self, matched: Match, units: Ints) -> float:
         part = matched.design.apply(matched.sample.subsample(units))

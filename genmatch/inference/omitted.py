@@ -8,7 +8,7 @@ Syrgkanis).
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,10 @@ from genmatch.inference.estimator import Estimator
 from genmatch.inference.findings import Findings
 from genmatch.inference.outcome import Link
 from genmatch.presentation import drawing, tables
+from genmatch.presentation.drawing import Axes
 from genmatch_core.arrays import Floats
 from genmatch_core.errors import OptionError
 from genmatch_core.options import strict
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Share = float | Floats
 SHARES = ["outcome_share", "treatment_share"]

@@ -133,9 +133,8 @@ class EstimateOptions:
                 )  # fmt: skip
             return "influence"
         if matched.pairing is None and self.method in ("abadie_imbens", "clustered"):
-            raise OptionError(
-                Option("method", self.method), " needs pairs, and this matching has only weights."
-            )
+            fault = " needs pairs, and this matching has only weights."
+            raise OptionError(Option("method", self.method), fault)
         if matched.design.is_for_overlap and (named := self.published_option):
             raise OptionError(named, " has no formula for the ATO. Leave it out.")
         if self.is_modelled or matched.design.is_for_overlap:

@@ -58,10 +58,8 @@ class Column(Outcome):
         used = [self.measured[shares > 0] for shares in groups.shares]
         way_out = " Estimate the difference: ", Option("contrast", "difference"), "."
         if self.link == "ratio" and any(values.min() < 0 or not values.any() for values in used):
-            fault = (
-                "A ratio needs an outcome that is never negative, and not always 0 in any group."
-            )
-            raise DataError(fault, *way_out)
+            needs = "an outcome that is never negative, and not always 0 in any group"
+            raise DataError(f"A ratio needs {needs}.", *way_out)
         if self.link == "odds_ratio" and any(set(np.unique(values)) != {0, 1} for values in used):
             fault = "An odds ratio needs a 0/1 outcome that takes both values in each group."
             raise DataError(fault, *way_out)

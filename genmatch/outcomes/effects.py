@@ -107,9 +107,8 @@ def estimate_one(
     """All that `estimate` finds."""
     datasets, options = checked_datasets(matched, options)
     if not pd.api.types.is_hashable(outcome):
-        raise OptionError(
-            Option("outcome"), " must name one column. genmatch.effects takes several."
-        )
+        fault = " must name one column. genmatch.effects takes several."
+        raise OptionError(Option("outcome"), fault)
 
     def read(groups: MatchedGroups) -> Outcome:
         return _outcome(groups, outcome, outcome_values(groups, outcome), options)
@@ -120,11 +119,7 @@ def estimate_one(
 @forwards_to(estimate)
 @showing("Estimating the effects")
 def effects(
-    matched: Matchings,
-    outcomes: Outcomes,
-    *,
-    by: By = None,
-    **options: Unpack[AllEstimateKeywords],
+    matched: Matchings, outcomes: Outcomes, *, by: By = None, **options: Unpack[AllEstimateKeywords]
 ) -> pd.DataFrame:
     """Estimate the effects on several outcomes, in all or within subgroups.
 

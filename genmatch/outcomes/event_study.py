@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,13 @@ from genmatch.inference.options import BiasAdjust, EstimateOptions
 from genmatch.inference.outcome import in_range
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.column import Column
-from genmatch.presentation.drawing import BLUE, GREY, axes, literal
+from genmatch.presentation.drawing import BLUE, GREY, Axes, axes, literal
 from genmatch.presentation.tables import for_notebook, of_estimates
 from genmatch.results.design import in_words
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import as_list, require_count, strict
 from genmatch_core.progress import showing
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SHOWN = ["estimate", "se", "low", "high", "p_value", "restart_sd"]
 # By default there are this many leads before the lags, and this many from the start on.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from genmatch.inference.pooling import total_variance
 from genmatch.inference.subgroups import By, listed
 from genmatch.outcomes.follow_up import FollowUp, LogHazard, RestrictedMean, Risk
 from genmatch.outcomes.hazards import RiskSets
+from genmatch.presentation.drawing import Axes
 from genmatch.presentation.plots import survival_plot
 from genmatch.presentation.tables import for_notebook, rounding
 from genmatch_core.arrays import Floats
@@ -31,9 +32,6 @@ from genmatch_core.errors import DataError, Option, OptionError
 from genmatch_core.options import strict
 from genmatch_core.progress import showing
 from genmatch_core.threads import one_thread
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Horizon: TypeAlias = float | timedelta | np.timedelta64 | None
 # The design effect is computed at this many times, or at this many over the number of units.
@@ -231,9 +229,8 @@ def follow(
         if times[name] is not None:
             raise OptionError(Option(name), " is set by the risk sets themselves. Leave it out.")
     if times["entry"] is not None and options.bias_adjust not in (None, False):
-        raise OptionError(
-            Option("bias_adjust"), " has no model of delayed ", Option("entry"), ". Leave it out."
-        )
+        fault = " has no model of delayed ", Option("entry"), ". Leave it out."
+        raise OptionError(Option("bias_adjust"), *fault)
     followed = in_each(lambda one: FollowUp(at_index_dates(one), options, **times), datasets)
     end = min(each.usual_horizon for each in followed) if horizon is None else horizon
     if isinstance(end, timedelta | np.timedelta64):

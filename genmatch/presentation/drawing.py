@@ -9,6 +9,8 @@ from genmatch.presentation.tables import printable
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+else:
+    Axes = Any  # For others' annotations, since matplotlib is slow to import.
 
 # Okabe and Ito's palette, which readers with colour-vision deficiencies can tell apart.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (

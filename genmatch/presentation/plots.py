@@ -3,19 +3,16 @@
 import textwrap
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitness import Covariates
 from genmatch.data.labels import labelled
-from genmatch.presentation.drawing import BLUE, GREY, VERMILION, axes, legend, literal, styles
+from genmatch.presentation.drawing import BLUE, GREY, VERMILION, Axes, axes, legend, literal, styles
 from genmatch_core.arrays import Flags, Floats
 from genmatch_core.options import require_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 LONGEST_LABEL = 40
 # The characters that fit under one of two panels.
@@ -114,9 +111,8 @@ def distribution_plot(
         ax.margins(y=0.25)
         ax.legend(frameon=False, fontsize="small", ncols=2, loc="upper center")
         return ax
-    shown = levels[
-        np.linspace(0, len(levels) - 1, min(len(levels), MOST_STEPS)).round().astype(int)
-    ]
+    positions = np.linspace(0, len(levels) - 1, min(len(levels), MOST_STEPS))
+    shown = levels[positions.round().astype(int)]
     places = np.searchsorted(shown, column)
     margin = 0.04 * (np.ptp(shown) or 1)
     steps = np.concatenate([[shown[0] - margin], shown, [shown[-1] + margin]])
@@ -187,9 +183,8 @@ def weights_plot(
 
 def history_plot(history: pd.DataFrame, name: str, ax: "Axes | None") -> "Axes":
     ax = axes(ax, height=3.2)
-    for (basis, own), (colour, marker, dashes) in zip(
-        history.groupby("basis"), styles(), strict=False
-    ):
+    styled = zip(history.groupby("basis"), styles(), strict=False)
+    for (basis, own), (colour, marker, dashes) in styled:
         ax.step(
             own["n_evaluations"], own["basis_loss"], where="post", label=basis,
             color=colour, ls=dashes, marker=marker, markevery=[-1], ms=4,
@@ -226,9 +221,8 @@ def survival_plot(
         steps = np.unique(np.linspace(0, len(curve) - 1, MOST_CURVE_STEPS).round().astype(int))
         drawn = curve.iloc[steps]
         ax.step(drawn.index, drawn[shown], dashes, where="post", color=colour, label=label)
-        ax.fill_between(
-            drawn.index, drawn["low"], drawn["high"], step="post", color=colour, alpha=0.15, lw=0
-        )
+        band = drawn["low"], drawn["high"]
+        ax.fill_between(drawn.index, *band, step="post", color=colour, alpha=0.15, lw=0)
         write(label, 0, row, colour, -22)
         at_risk = curve["at_risk"].reindex(ticks, method="bfill").fillna(0)
         for tick, count in at_risk.items():

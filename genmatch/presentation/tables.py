@@ -169,9 +169,8 @@ def to_latex(table: pd.DataFrame) -> str:
     opening = rf"\begin{{tabular}}{{{'l' * table.index.nlevels}{'r' * table.shape[1]}}}"
     span = rf"\multicolumn{{{table.index.nlevels + table.shape[1]}}}{{p{{0.9\linewidth}}}}"
     notes = [rf"{span}{{\footnotesize {_for_latex(note)}}} \\" for note in footnotes(table)]
-    return "\n".join(
-        [opening, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}", ""]
-    )
+    lines = opening, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}"
+    return "\n".join([*lines, ""])
 
 
 def _for_latex(text: str) -> str:

@@ -124,9 +124,8 @@ def _rows(
             if n_draws
             else np.exp(-tests.ks)
         )
-        table["mean_treated"], table["mean_control"] = (
-            means(covariates.values, group)[0] for group in groups
-        )
+        for name, group in zip(("mean_treated", "mean_control"), groups, strict=True):
+            table[name] = means(covariates.values, group)[0]
         table["mean_difference"] = gap
         return pd.DataFrame(table, index=pd.Index(covariates.names, name="covariate"))
 

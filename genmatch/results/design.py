@@ -321,6 +321,5 @@ def _stand_for_everybody(sample: Sample, weights: Floats) -> bool:
     everybody = sample.weights / sample.weights.sum()
     shares = weights / np.where(treated, weights @ treated, weights @ ~treated)
     shifts = (shares / 2 - everybody) @ covariates.centred / covariates.pooled_sd
-    return bool(
-        (shares >= LEAST_STOOD_FOR * everybody).all() and np.abs(shifts).max() <= MOST_SHIFT
-    )
+    stands_for_itself = shares >= LEAST_STOOD_FOR * everybody
+    return bool(stands_for_itself.all() and np.abs(shifts).max() <= MOST_SHIFT)

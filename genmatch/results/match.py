@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Protocol, Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from genmatch.distance.metric import Metric
 from genmatch.distance.options import LabelPairs
 from genmatch.distance.table import entries
 from genmatch.presentation import plots, tables
+from genmatch.presentation.drawing import Axes
 from genmatch.results.audit import audit_shares
 from genmatch.results.balance import balance_table
 from genmatch.results.characteristics import Groups, table_one
@@ -31,9 +32,6 @@ from genmatch.results.pairing import Pairing, share_out
 from genmatch_core.arrays import Floats, Ints
 from genmatch_core.errors import DataError, Option, OptionError, listing, warn
 from genmatch_core.options import strict
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FOCAL_NOUNS = {"ATT": "treated units", "ATC": "controls", "ATE": "units", "ATO": "units"}
 
@@ -121,9 +119,8 @@ class WeightedSample(ABC):
         >>> table.loc[("Years of school", "mean (SD)"), "Treated after"]
         '10.35 (2.01)'
         """
-        return table_one(
-            self.sample, self._table_groups, self.unit_weights, labels, extra, denominator
-        )
+        groups = self._table_groups
+        return table_one(self.sample, groups, self.unit_weights, labels, extra, denominator)
 
     @strict
     def plot_balance(
@@ -636,11 +633,9 @@ def counted(reasons: pd.Series) -> str:
 def with_weight_column(rows: pd.DataFrame, name: str, weights: Floats) -> pd.DataFrame:
     # Renaming silently would let a regression run on body weight instead.
     if name in rows.columns:
-        raise DataError(
-            f"The data already have a column {name!r}. Name the matching weights otherwise, as in ",
-            Option("weight_column", "match_weight"),
-            ".",
-        )
+        fault = f"The data already have a column {name!r}."
+        other = Option("weight_column", "match_weight")
+        raise DataError(fault, " Name the matching weights otherwise, as in ", other, ".")
     return rows.assign(**{name: weights})
 
 

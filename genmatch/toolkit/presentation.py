@@ -1,5 +1,5 @@
 """Tables and plots."""
 
 from genmatch.presentation import drawing, plots, tables
-from genmatch.presentation.drawing import literal
+from genmatch.presentation.drawing import Axes, literal
 from genmatch.presentation.tables import cells, for_notebook, for_print, printable, significant

@@ -11,14 +11,8 @@ from genmatch_cli.files.folder import Folder
 from genmatch_cli.files.study import load
 from genmatch_cli.terminal import Printer, wants_progress
 
-FILES = (
-    "comparison.csv",
-    "summary.csv",
-    "heatmap.png",
-    "frontier.png",
-    "estimates.png",
-    "report.html",
-)
+PICTURES = ("heatmap.png", "frontier.png", "estimates.png")
+FILES = ("comparison.csv", "summary.csv", *PICTURES, "report.html")
 
 
 def main(args: Compare) -> None:

@@ -32,12 +32,8 @@ def main(args: Front) -> None:
     options = values.keywords(args.given, args.constraints, args.search, args.front_search)
     options["seed"] = seed
     for name in sorted(options.keys() & {"n_matches", "min_matches"}):
-        raise OptionError(
-            Option(name),
-            " is not fixed: the number of matches evolves along a front. Limit it with ",
-            Option("max_matches"),
-            ".",
-        )
+        fault = " is not fixed: the number of matches evolves along a front."
+        raise OptionError(Option(name), fault, " Limit it with ", Option("max_matches"), ".")
     effect_options = values.effect_keywords(args.given, args.inference, seed)
     if at is not None:
         require_non_negative("at", at)
@@ -74,9 +70,8 @@ def main(args: Front) -> None:
             chosen, rows = run_page(study, analysis, folder, printer), analysis.matchings
             section.record["at"] = chosen.record | {"failed": list(printer.failures)}
             section.files["run.json"] = as_json(section.record["at"])
-            page = Page(
-                chosen.title, [section, *(replace(one, record={}) for one in chosen.sections)]
-            )
+            unrecorded = (replace(one, record={}) for one in chosen.sections)
+            page = Page(chosen.title, [section, *unrecorded])
     deliver(page, printer, folder, partial(row_files, study, rows))
 
 

@@ -19,15 +19,8 @@ from genmatch_cli.files.study import load
 from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
 
-FILES = (
-    "frontier.csv",
-    "frontier.png",
-    "means.csv",
-    "means.png",
-    "effects.csv",
-    "effects.png",
-    "sensitivity.csv",
-)
+EFFECT_FILES = ("effects.csv", "effects.png")
+FILES = ("frontier.csv", "frontier.png", "means.csv", "means.png", *EFFECT_FILES, "sensitivity.csv")
 FACTS = ("measure", "estimand", "size_definition", "notices")
 MOST_PRINTED = 20
 
@@ -39,15 +32,14 @@ def main(args: Frontier) -> None:
         option = Option("replace", args.replace)
         raise OptionError(option, " applies only to ", Option("measure", "pair_distance"), ".")
     if args.inference.method == "subsampling":
-        raise OptionError(
-            Option("method", "subsampling"), " matches again, which a frontier's samples do not."
-        )
+        fault = " matches again, which a frontier's samples do not."
+        raise OptionError(Option("method", "subsampling"), fault)
     effect_options = values.effect_keywords(args.given, args.inference)
     strata = values.split(args.exact)
     study = load(args.source, {"exact": strata})
     values.require_outcome(study.outcome, effect_options if gamma is None else ["gamma"])
     idle = [
-        *(("effects.csv", "effects.png") if study.outcome is None else ()),
+        *(EFFECT_FILES if study.outcome is None else ()),
         *(("sensitivity.csv",) if gamma is None else ()),
         *(MATCH_FILES if at is None else ()),
     ]
@@ -87,16 +79,13 @@ def main(args: Frontier) -> None:
     if folder.path is not None:
         with printer.attempt("find the means"):
             means = curve.means()
-            section.files["means.csv"] = means.set_axis(
-                [f"{group}: {name}" for group, name in means], axis=1
-            )
+            headings = [f"{group}: {name}" for group, name in means]
+            section.files["means.csv"] = means.set_axis(headings, axis=1)
     chosen = None
     if at is not None:
         with printer.attempt(f"give the sample of size {at:g}"):
             chosen = curve.match_at(at)
-            section.add(
-                Table(for_print(chosen.balance()), f"Balance at size {at:g} ({chosen.estimand})")
-            )
-    deliver(
-        Page("", [section]), printer, folder, lambda: match_files(study, chosen) if chosen else {}
-    )
+            title = f"Balance at size {at:g} ({chosen.estimand})"
+            section.add(Table(for_print(chosen.balance()), title))
+    page = Page("", [section])
+    deliver(page, printer, folder, lambda: match_files(study, chosen) if chosen else {})

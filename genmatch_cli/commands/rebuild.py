@@ -99,16 +99,13 @@ def _rebuilt(stored: Json, source: DataOptions) -> tuple[Study, Analysis]:
     # Format 1 did not record that it adjusted linearly.
     implied = {"bias_adjust": True} if stored["format_version"] == 1 else {}
     said = EstimateOptions(**implied | stored["estimate_options"])
-    question = question_of(
-        study, dict(said.acting_on(matchings[0])), list(map(float, stored["gammas"]))
-    )
+    gammas = list(map(float, stored["gammas"]))
+    question = question_of(study, dict(said.acting_on(matchings[0])), gammas)
     return study, Analysis(matchings, question, study.extra, first, stored.get("unrefined_score"))
 
 
 def _options(kind: type[Options], stored: Json) -> Options:
-    return kind(
-        **{field.name: stored[field.name] for field in fields(kind) if field.name in stored}
-    )
+    return kind(**{one.name: stored[one.name] for one in fields(kind) if one.name in stored})
 
 
 def _source(stored: Json, record: Path, path: Path | None) -> DataOptions:

@@ -142,13 +142,9 @@ def main(args: Run) -> None:
         with in_imputation(position, len(datasets)), quietly:
             stages.append(match_and_refine(groups))
     (first, *_), results = zip(*stages, strict=True)
+    is_hurried = _is_interrupted(first)
     analysis = Analysis(
-        results,
-        question,
-        study.extra,
-        first,
-        is_hurried=_is_interrupted(first),
-        is_scored=args.score,
+        results, question, study.extra, first, is_hurried=is_hurried, is_scored=args.score
     )
     printer = Printer(output, is_brief=not args.verbose)
     page = run_page(study, analysis, folder, printer)
@@ -160,9 +156,8 @@ def _refuse_clashes(given: list[str], levels: ArmOptions) -> None:
         if name in given and needed not in given:
             raise OptionError(Option(name), " needs ", Option(needed), ".")
     if levels.arms and "treated" in given:
-        raise OptionError(
-            Option("treated"), " is for two groups. Name the target arm with ", Option("focal"), "."
-        )
+        way_out = " Name the target arm with ", Option("focal"), "."
+        raise OptionError(Option("treated"), " is for two groups.", *way_out)
     for option, names in CLASHES.items():
         for name in names:
             if option in given and name in given:
@@ -196,13 +191,9 @@ def _design(kind: type[Design], given: Json, seed: int) -> Design:
         )  # fmt: skip
     design = kind(**{name: value for name, value in options.items() if name in own})
     usual = vars(MatchOptions())
-    fixed = {
-        name: value for name, value in vars(design.options).items() if value != usual.get(name)
-    }
-    _refuse_others(
-        kind,
-        [name for name in options if name not in own and options[name] != fixed.get(name, MISSING)],
-    )
+    fixed = {name: one for name, one in vars(design.options).items() if one != usual.get(name)}
+    others = [name for name in options if name not in own]
+    _refuse_others(kind, [name for name in others if options[name] != fixed.get(name, MISSING)])
     return design
 
 

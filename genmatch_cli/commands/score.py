@@ -19,6 +19,7 @@ from genmatch_cli.files.study import load
 from genmatch_cli.terminal import Printer, announce
 from genmatch_core.errors import Option, OptionError
 
+FILES = ("score.json", "score.png", *MATCH_FILES)
 TITLE = "Against the frontier: the best balance at the same size"
 FACTS = ("before", "share_achieved", "larger_size", "size_efficiency", "closeness")
 
@@ -27,50 +28,33 @@ def main(args: Score) -> None:
     source, pairs, matched, weights = args.source, args.pairs, args.matched, args.weights
     announce("Scoring the matching", args.output)
     if (pairs is None) == (matched is None and weights is None):
-        raise OptionError(
-            "Give the matching in one way: ",
-            Option("pairs"),
-            ", ",
-            Option("matched"),
-            " or ",
-            Option("weights"),
-            ".",
-        )
+        ways = Option("pairs"), ", ", Option("matched"), " or ", Option("weights")
+        raise OptionError("Give the matching in one way: ", *ways, ".")
     estimand: Any = args.estimand and args.estimand.upper()
     measure, keywords = values.measure_and_keywords(args.measuring_by, "smd")
-    folder = Folder(
-        args.output, ("score.json", "score.png", *MATCH_FILES), source.path, pairs, matched
-    )
+    folder = Folder(args.output, FILES, source.path, pairs, matched)
     listed = pairs or matched
     is_text = listed is not None and listed.suffix.lower() not in TYPED
-    study = load(
-        source,
-        also=[weights] if weights and matched is None else [],
-        may_idle=("encoding", "decimal") if is_text else (),
-    )
+    also = [weights] if weights and matched is None else []
+    study = load(source, also=also, may_idle=("encoding", "decimal") if is_text else ())
+    sample, printer = study.sample, Printer(args.output)
     if pairs is not None:
-        outside = Match.from_pairs(
-            study.sample, read_pairs(pairs, study), estimand=estimand or "ATT"
-        )
+        outside = Match.from_pairs(sample, read_pairs(pairs, study), estimand=estimand or "ATT")
     else:
-        given = (
-            study.sample.data[weights] if matched is None else read_weights(matched, weights, study)
-        )
-        outside = Match.from_weights(study.sample, given, estimand=estimand)
+        given = sample.data[weights] if matched is None else read_weights(matched, weights, study)
+        outside = Match.from_weights(sample, given, estimand=estimand)
     effects = {} if source.outcome is None else {"given": estimate(outside, source.outcome)}
     if outside.design.is_for_overlap and not keywords and args.measuring_by.measure is None:
         # They have no frontier, and so only their balance and effect.
         facts = {which: effect_facts(effect) for which, effect in effects.items()}
         section = Section(record={"estimand": outside.estimand, "effects": facts})
         section.add(Table(for_print(outside.balance())), *map(Text, map(str, effects.values())))
-        return deliver(Page("", [section]), Printer(args.output), folder, dict, "score.json")
+        return deliver(Page("", [section]), printer, folder, dict, "score.json")
     score = compare.score(outside, measure, **with_distances(keywords, study))
     if source.outcome is not None:
         effects["better"] = estimate(score.best, source.outcome)
-    share = score.share_achieved
-    reached = (
-        f"The matching reached {share:.1%} of the achievable improvement on {score.before:.4g}."
-    )
+    share, before = score.share_achieved, score.before
+    reached = f"The matching reached {share:.1%} of the achievable improvement on {before:.4g}."
     section = Section(files={"score.png": score.plot})
     section.add(
         Text(
@@ -90,6 +74,4 @@ def main(args: Score) -> None:
         "effects": {which: effect_facts(effect) for which, effect in effects.items()},
     }  # fmt: skip
     page = Page("", [section])
-    deliver(
-        page, Printer(args.output), folder, lambda: match_files(study, score.best), "score.json"
-    )
+    deliver(page, printer, folder, lambda: match_files(study, score.best), "score.json")

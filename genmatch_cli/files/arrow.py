@@ -59,9 +59,8 @@ def _table(arrow: pa.Table) -> Table:
             elif pa.types.is_time(column.type) or pa.types.is_nested(column.type):
                 column.to_pandas()
         except (ValueError, OverflowError, KeyError) as error:
-            unreadable[name] = DataError(
-                f"{str(error).rstrip('.')}. Correct that, or leave it empty."
-            )
+            cause = str(error).rstrip(".")
+            unreadable[name] = DataError(f"{cause}. Correct that, or leave it empty.")
             if getattr(column.type, "tz", None):
                 column = column.cast(pa.timestamp(column.type.unit, "UTC"))
             text = column.cast(pa.string()) if is_date else pa.repeat(UNREADABLE, len(column))

@@ -218,13 +218,10 @@ class Interpreter:
         elif self._shared_mark is None and self.table.separator == "," and not has_commas:
             mark, reason = ".", "commas separate the fields"
         else:
-            raise DataError(
-                f"In column {bare.name!r}, {first(bare, marked)}, which could have a decimal mark "
-                "or a thousands separator. Name the decimal mark: ",
-                Option("decimal", "."),
-                " or ",
-                Option("decimal", ","),
-            )
+            where = f"In column {bare.name!r}, {first(bare, marked)}"
+            fault = f"{where}, which could have a decimal mark or a thousands separator."
+            marks = Option("decimal", "."), " or ", Option("decimal", ",")
+            raise DataError(fault, " Name the decimal mark: ", *marks)
         example = bare[marked].iloc[:1]
         self.inferred.append(
             f"Column {bare.name!r} is read with a decimal {MARK_NAMES[mark]}, as {reason}: "
@@ -297,12 +294,10 @@ class Interpreter:
             wrong = readings["day"] != readings["month"]
         else:
             wrong = max(readings.values(), key=pd.Series.count).isna()
-        raise DataError(
-            f"Column {text.name!r} has dates, but {first(text, (wrong & text.notna()).to_numpy(bool))}, "
-            "which cannot be read in just one way. Correct it, or give a format, as in ",
-            Option("date_format", "%d/%m/%Y"),
-            ".",
-        )
+        where = first(text, (wrong & text.notna()).to_numpy(bool))
+        fault = f"has dates, but {where}, which cannot be read in just one way."
+        way_out = " Correct it, or give a format, as in ", Option("date_format", "%d/%m/%Y"), "."
+        raise DataError(f"Column {text.name!r} {fault}", *way_out)
 
 
 def _differ_in_case(labels: list[str]) -> bool:
@@ -330,9 +325,8 @@ def _plain_numbers(column: pd.Series, decimal: str | None) -> pd.Series | None:
     is_ordinary = 0 < numbers.count() == np.count_nonzero(np.abs(values) < LEAST_LONG)
     pointed = column.head(0) if decimal == "." else column[column.str.contains(".", regex=False)]
     may_group = len(pointed) and (decimal or pointed.head(100).str.fullmatch(NUMBER[","]).all())
-    return (
-        pd.Series(values, column.index, name=column.name) if is_ordinary and not may_group else None
-    )
+    is_plain = is_ordinary and not may_group
+    return pd.Series(values, column.index, name=column.name) if is_plain else None
 
 
 def _long(whole: pd.Series, floats: pd.Series) -> pd.Series:
@@ -353,24 +347,16 @@ def _joined(from_text: pd.Series, from_stored: pd.Series) -> pd.Series:
 def _require_all(fits: pd.Series, column: pd.Series, kind: str) -> None:
     if not fits.all():
         wrong = column.index.isin(fits.index[~fits])
-        raise DataError(
-            f"Column {column.name!r} looks like {kind}, but {first(present(column), wrong)}. "
-            "Correct that, declare it in ",
-            Option("missing_codes"),
-            ", or name the column in ",
-            Option("categorical"),
-            " if its values are labels.",
-        )
+        fault = f"Column {column.name!r} looks like {kind}, but {first(present(column), wrong)}."
+        declare = " Correct that, declare it in ", Option("missing_codes")
+        as_labels = ", or name the column in ", Option("categorical"), " if its values are labels."
+        raise DataError(fault, *declare, *as_labels)
 
 
 def _refuse_sheet_errors(text: pd.Series) -> None:
     if (wrong := text.str.fullmatch(SHEET_ERROR, na=False).to_numpy(bool)).any():
-        raise DataError(
-            f"In column {text.name!r}, {first(text, wrong)}, a spreadsheet's error. Correct that, "
-            "or declare it in ",
-            Option("missing_codes"),
-            ".",
-        )
+        fault = f"In column {text.name!r}, {first(text, wrong)}, a spreadsheet's error."
+        raise DataError(fault, " Correct that, or declare it in ", Option("missing_codes"), ".")
 
 
 def _bare(text: pd.Series) -> pd.Series:

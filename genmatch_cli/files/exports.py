@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,31 +12,18 @@ from compare.toolkit import Analysis, File, stacked, table_files
 from genmatch import Match, MatchedArms
 from genmatch.toolkit.data import is_categorical
 from genmatch.toolkit.designs import MOST_PAIRS, Pairing, disjoint_sets
+from genmatch.toolkit.presentation import Axes
 from genmatch_cli.files.cells import NUMBER
-from genmatch_cli.files.folder import Files
+from genmatch_cli.files.folder import RECORD_KEYS, Files
 from genmatch_cli.files.study import Study
 from genmatch_core.arrays import Ints
 from genmatch_core.errors import warn
 from genmatch_core.options import grouped
 from genmatch_core.threads import in_threads
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 MOST_TIED_PAIRS, ROWS_AT_ONCE = 100_000, 30_000
-MATCH_FILES = (
-    "matched.csv",
-    "pairs.csv",
-    "links.csv",
-    "dropped.csv",
-    "balance.csv",
-    "balance.tex",
-    "balance.md",
-    "table_one.csv",
-    "table_one.tex",
-    "table_one.md",
-    "table_one.html",
-)
+ROW_FILES = ("matched.csv", "pairs.csv", "links.csv", "dropped.csv")
+MATCH_FILES = (*ROW_FILES, "balance.csv", "balance.tex", "balance.md", *RECORD_KEYS["table_one"])
 
 
 def encoded(file: File) -> str | bytes:
@@ -170,17 +156,12 @@ def _numbered(matched: Match, of_unit: Ints) -> pd.Series:
 
 def _links(matched: Match, pairing: Pairing, groups: pd.Series) -> pd.DataFrame:
     """The total weight of the pairs between each group of treated rows and each of controls."""
-    units = pd.DataFrame(
-        {"group": groups.iloc[matched.sample.rows].array, "treated": matched.sample.treated}
-    )
-    cells = units.groupby(pairing.cells.of_unit).first()
-    treated_seeks = cells["treated"].to_numpy()[pairing.seekers]
-    group = cells["group"].array
-    links = pd.DataFrame(
-        {
-            "treated_group": group[np.where(treated_seeks, pairing.seekers, pairing.partners)],
-            "control_group": group[np.where(treated_seeks, pairing.partners, pairing.seekers)],
-            "weight": pairing.weights,
-        }
-    )
-    return links.groupby(["treated_group", "control_group"], as_index=False).sum()
+    firsts = pairing.cells.first
+    group = groups.array[matched.sample.rows[firsts]]
+    treated_seeks = matched.sample.treated[firsts[pairing.seekers]]
+    ends = {
+        "treated_group": group[np.where(treated_seeks, pairing.seekers, pairing.partners)],
+        "control_group": group[np.where(treated_seeks, pairing.partners, pairing.seekers)],
+    }
+    links = pd.DataFrame(ends).assign(weight=pairing.weights)
+    return links.groupby(list(ends), as_index=False).sum()

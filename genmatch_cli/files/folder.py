@@ -62,9 +62,8 @@ class Folder:
         try:
             _try_writing(self.path)
         except OSError as error:
-            raise OptionError(
-                Option("out", self.path), f" cannot be written as a folder: {error.strerror}."
-            ) from error
+            fault = f" cannot be written as a folder: {error.strerror}."
+            raise OptionError(Option("out", self.path), fault) from error
         self._lock = FileLock(self.path / LOCK, timeout=MOST_WAIT)
         if (self.path / DRAFT).exists():
             with self.locked():
@@ -97,9 +96,8 @@ class Folder:
                 replace_files(self.path, dict(ordered), stale)
             except OSError as error:
                 name = f" ({Path(error.filename).name})" if error.filename2 else ""
-                raise MatchingError(
-                    f"{error.strerror or error}{name}. The folder is as it was."
-                ) from error
+                cause = f"{error.strerror or error}{name}"
+                raise MatchingError(f"{cause}. The folder is as it was.") from error
 
     def _stale(self, folder: Path, planned: Collection[str]) -> list[str]:
         """The earlier results, after checking that the `planned` files may take their place."""
@@ -205,10 +203,8 @@ def _discard(old: Path, folder: Path) -> None:
     if names := sorted(os.listdir(old)):
         kept = next(path for n in count(1) if not os.path.lexists(path := folder / f"earlier-{n}"))
         old.replace(kept)
-        warn(
-            f"Earlier results that may have been edited are kept in {kept}: "
-            f"{listing(names, len(names))}."
-        )
+        edited = listing(names, len(names))
+        warn(f"Earlier results that may have been edited are kept in {kept}: {edited}.")
 
 
 def json_in(path: Path) -> Json:

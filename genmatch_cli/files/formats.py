@@ -63,16 +63,11 @@ def read_table(
     except (MatchingError, MemoryError):
         raise
     except UnicodeError as error:
-        raise DataError(
-            f"{path} is not {encoding or 'utf-8'} text ({error}). Name its encoding, as in ",
-            Option("encoding", "cp1252"),
-            ".",
-        ) from error
+        fault = f"{path} is not {encoding or 'utf-8'} text ({error}). Name its encoding, as in "
+        raise DataError(fault, Option("encoding", "cp1252"), ".") from error
     except Exception as error:  # Each reader has errors of its own for a damaged file.
-        raise DataError(
-            f"{path} cannot be read as a {suffix or 'text'} file: {str(error).rstrip('.')}.",
-            *ADVICE.get(suffix, ()),
-        ) from error
+        fault = f"{path} cannot be read as a {suffix or 'text'} file: {str(error).rstrip('.')}."
+        raise DataError(fault, *ADVICE.get(suffix, ())) from error
     if table.rows.empty:
         raise DataError(f"{path} has no data rows.")
     # The last two describe a text file as a whole, whichever of its columns are in use.
@@ -92,11 +87,8 @@ def _unpacked(data: bytes, path: PurePath, sheet: str | None) -> tuple[bytes, st
     if suffix != ".zip":
         return data, suffix, sheet
     archive = zipfile.ZipFile(io.BytesIO(data))
-    names = [
-        name
-        for name in archive.namelist()
-        if not name.endswith("/") and not PurePath(name).name.startswith(".")
-    ]
+    files = (name for name in archive.namelist() if not name.endswith("/"))
+    names = [name for name in files if not PurePath(name).name.startswith(".")]
     if sheet in names:
         return _unpacked(archive.read(sheet), PurePath(sheet), None)
     tables = [name for name in names if name.lower().endswith((".csv", ".tsv", *TYPED))] or names

@@ -62,9 +62,8 @@ def as_formerly_read(table: Table, usage: Usage) -> Table:
     for name in value_labels.keys() & in_use if usage.legacy == 1 else ():
         is_labelled = rows[name].dropna().isin(list(value_labels[name]))
         if is_labelled.any() and not is_labelled.all() and infer_dtype(rows[name]) != "string":
-            warn(
-                f"Column {name!r} is used as numbers, with {listing(value_labels[name].values())}."
-            )
+            labels = listing(value_labels[name].values())
+            warn(f"Column {name!r} is used as numbers, with {labels}.")
             del value_labels[name]
     return replace(table, rows=rows, value_labels=value_labels)
 

@@ -42,11 +42,8 @@ def read_weights(path: Path, name: str | None, study: Study) -> pd.Series:
     key = study.options.id or next((one for one in ("", "match_row", "row") if one in header), None)
     if key is None or not (name or added):
         what, option = ("id column", "id") if key is None else ("weights", "weights")
-        raise OptionError(
-            f"It is not evident how {path} lists the matching. Name its {what} with ",
-            Option(option),
-            ".",
-        )
+        fault = f"It is not evident how {path} lists the matching."
+        raise OptionError(fault, f" Name its {what} with ", Option(option), ".")
     if key == "" == own.header[0]:
         known = ids_in(own.rows.iloc[:, 0])
     labels = _labels(table.column(key), known, study, path)
@@ -95,11 +92,8 @@ def _labels(column: pd.Series, known: pd.Index, study: Study, path: Path) -> pd.
     places = known.astype(str).get_indexer(ids_in(column, unique=False))
     if (places < 0).any():
         by_number = ("row numbers, counted from 1. Name an id column with ", Option("id"))
-        raise DataError(
-            f"In {path}, {first(column, places < 0)}, which is not one of the data's ",
-            *(("ids",) if study.options.id else by_number),
-            ".",
-        )
+        fault = f"In {path}, {first(column, places < 0)}, which is not one of the data's "
+        raise DataError(fault, *(("ids",) if study.options.id else by_number), ".")
     return study.sample.data.index[places]
 
 
@@ -111,9 +105,6 @@ def _require_same_units(table: Table, labels: pd.Index, study: Study, path: Path
             theirs = _numbers(table, str(covariate), study)
             ours = as_numbers(data.loc[labels, covariate])
             if (differs := ~np.isclose(theirs, ours, rtol=1e-4) & ~np.isnan(ours)).any():
-                raise DataError(
-                    f"The ids in {path} do not point at the same units as the data's: for "
-                    f"{covariate!r}, its {first(theirs, differs)}. Name a shared column with ",
-                    Option("id"),
-                    ".",
-                )
+                fault = f"The ids in {path} do not point at the same units as the data's: "
+                example = f"for {covariate!r}, its {first(theirs, differs)}."
+                raise DataError(fault, example, " Name a shared column with ", Option("id"), ".")

@@ -264,24 +264,20 @@ def _refuse_idle(usage: Usage, interpreter: Interpreter, acted: set[str]) -> Non
             raise OptionError(Option(option), " does not apply to these data. Leave it out.")
     for item, (code, names) in usage.missing_codes.items():
         if not any((name, code) in interpreter.gaps for name in names):
-            raise OptionError(
-                Option("missing_codes", item),
-                " does not apply to any value in the columns in use. Correct it, or leave it out.",
-            )
+            fault = " does not apply to any value in the columns in use."
+            raise OptionError(Option("missing_codes", item), fault, " Correct it, or leave it out.")
     for name in split(usage.options.keep_case):
         if interpreter.cased.isdisjoint(usage.spellings(name, "keep_case")):
-            raise OptionError(
-                Option("keep_case"), f" names {name!r}, whose labels do not differ in case alone."
-            )
+            fault = f" names {name!r}, whose labels do not differ in case alone."
+            raise OptionError(Option("keep_case"), fault)
 
 
 def _completed(options: DataOptions) -> DataOptions:
     if (options.path is None) == (options.example is None):
         raise OptionError("Give either a data file or ", Option("example", "lalonde"), ".")
     if options.propensity and options.propensity_column:
-        raise OptionError(
-            Option("propensity_column"), " takes the place of ", Option("propensity"), "."
-        )
+        fitted = Option("propensity")
+        raise OptionError(Option("propensity_column"), " takes the place of ", fitted, ".")
     if options.decimal is not None:
         require_choice("decimal mark", options.decimal, (".", ","))
     if options.formula is not None and (options.treatment or options.covariates):
@@ -297,13 +293,8 @@ def _completed(options: DataOptions) -> DataOptions:
             treatment = options.treatment or "treat"
             options = replace(options, treatment=treatment, covariates=covariates)
     if options.formula is None and not (options.treatment and split(options.covariates)):
-        raise OptionError(
-            "Name the columns, as in ",
-            Option("treatment", "treat"),
-            " ",
-            Option("covariates", "age,educ"),
-            ".",
-        )
+        example = Option("treatment", "treat"), " ", Option("covariates", "age,educ")
+        raise OptionError("Name the columns, as in ", *example, ".")
     return options
 
 

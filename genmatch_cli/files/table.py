@@ -121,13 +121,11 @@ def ids_in(column: pd.Series, *, unique: bool = True) -> pd.Index:
     # The apostrophe is the one that our own files put before text that looks like a formula.
     ids = ids.str.replace(r"^'([=+\-@])", r"\1", regex=True)
     if (blank := ids.fillna("").eq("").to_numpy(bool)).any():
-        raise DataError(
-            f"Every row needs an id in {column.name!r}, but row {column.index[blank.argmax()]} has none."
-        )
+        row = column.index[blank.argmax()]
+        raise DataError(f"Every row needs an id in {column.name!r}, but row {row} has none.")
     if unique and (repeated := ids.duplicated().to_numpy()).any():
-        raise DataError(
-            f"The ids in {column.name!r} must differ, but {first(ids, repeated)} again."
-        )
+        where = first(ids, repeated)
+        raise DataError(f"The ids in {column.name!r} must differ, but {where} again.")
     return pd.Index(ids.astype(object), name=column.name)
 
 
@@ -150,15 +148,13 @@ def position_of(name: str, header: Sequence[str]) -> int:
         if found:
             places = " and ".join(str(position + 1) for position in found)
             raise DataError(f"Columns {places} are both named {name!r}. Rename one of them.")
-    raise DataError(
-        f"There is no column {name!r}. {suggestion(name, [own for own in header if own])}"
-    )
+    offer = suggestion(name, [own for own in header if own])
+    raise DataError(f"There is no column {name!r}. {offer}")
 
 
 def codec_named(encoding: str) -> codecs.CodecInfo:
     try:
         return codecs.lookup(encoding)
     except LookupError:
-        raise OptionError(
-            Option("encoding", encoding), " is not a known encoding, such as cp1252 or latin-1."
-        ) from None
+        fault = " is not a known encoding, such as cp1252 or latin-1."
+        raise OptionError(Option("encoding", encoding), fault) from None

@@ -122,13 +122,11 @@ class Usage:
         """Each name's role. A later role overrides an earlier one."""
         numeric, labels = self.named_in("numeric"), self.named_in("categorical")
         if (both := numeric & labels) and not self.legacy:
-            raise OptionError(
-                Option("numeric"), " and ", Option("categorical"), f" both name {both.pop()!r}."
-            )
+            options = Option("numeric"), " and ", Option("categorical")
+            raise OptionError(*options, f" both name {both.pop()!r}.")
         measured = match_options({**self._design, "exact": (), "differ": ()}).columns
-        computed = self._columns_in(
-            [*self.outcomes, *self._controls, *self._times, *self.expressions]
-        )
+        sources = *self.outcomes, *self._controls, *self._times, *self.expressions
+        computed = self._columns_in(sources)
         quantities = [name for name in computed if name not in self._strata]
         named: dict[Role, list[Any]] = {
             "presence": split(self.options.require),
@@ -176,9 +174,8 @@ class Usage:
         balanced = variables_of([*self.balance, *self.extra])
 
         def is_column(name: Hashable) -> bool:
-            return self._has(name) or not (
-                name in generated or re.search(r"\[|_lag\d+$", str(name))
-            )
+            is_generated = name in generated or re.search(r"\[|_lag\d+$", str(name))
+            return self._has(name) or not is_generated
 
         return [
             *names_in(self.options, self._also),

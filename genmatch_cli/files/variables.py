@@ -79,11 +79,8 @@ class Use:
             if labels and set(codes.dropna()) == {0, 1}:
                 return codes, labels
             advice = (" Name it in ", Option("numeric"), " to use its codes.")
-            raise DataError(
-                f"The outcome {column.name!r} must be numbers, or yes and no, but it holds "
-                f"{listing(levels)}.",
-                *(advice if labels else ()),
-            )
+            rule = f"The outcome {column.name!r} must be numbers, or yes and no"
+            raise DataError(f"{rule}, but it holds {listing(levels)}.", *(advice if labels else ()))
         numbers = {level: float(spelling(level) == yes) for level in levels}
         is_yes = column.map(numbers).astype(np.float64)
         words = {number: level for level, number in numbers.items()}
@@ -106,14 +103,11 @@ class Use:
             if (repeated := numbers[numbers.duplicated()]).size:
                 if self.role == "treatment":
                     return self.interpreter.codes(column)
-                raise DataError(
-                    f"Column {column.name!r} is both a quantity and a grouping, and "
-                    f"{listing(spellings[numbers == repeated.iloc[0]])} would be one number. Name it in ",
-                    Option("categorical"),
-                    " to keep them apart, or in ",
-                    Option("numeric"),
-                    " if they are the same.",
-                )
+                alike = listing(spellings[numbers == repeated.iloc[0]])
+                fault = f"is both a quantity and a grouping, and {alike} would be one number."
+                apart = " Name it in ", Option("categorical"), " to keep them apart"
+                merged = ", or in ", Option("numeric"), " if they are the same."
+                raise DataError(f"Column {column.name!r} {fault}", *apart, *merged)
         return values
 
     def _labelled(self, column: pd.Series) -> pd.Series:
@@ -131,14 +125,10 @@ class Use:
         if not labels or is_text(column) or self.role in ("label", "treatment"):
             return column
         meanings = listing(f"{code:.15g} = {label}" for code, label in labels.items())
-        raise DataError(
-            f"Column {column.name!r} holds numbers, but also the labelled {meanings}. If a code "
-            "marks a gap, declare it, as in ",
-            Option("missing_codes", f"{column.name}={next(iter(labels)):.15g}"),
-            ". If the codes are real values, pass ",
-            Option("numeric", column.name),
-            ".",
-        )
+        fault = f"Column {column.name!r} holds numbers, but also the labelled {meanings}."
+        code = Option("missing_codes", f"{column.name}={next(iter(labels)):.15g}")
+        if_real = " If the codes are real values, pass ", Option("numeric", column.name), "."
+        raise DataError(fault, " If a code marks a gap, declare it, as in ", code, ".", *if_real)
 
 
 def _has_code(column: pd.Series, code: str) -> pd.Series:
