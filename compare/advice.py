@@ -149,7 +149,7 @@ def advice(score: "Score") -> str:
     if (is_poor := first_loss(score.matched, SMD()) > POOR_SMD) or bias > se:
         fault = f"An SMD is over {POOR_SMD}" if is_poor else f"The imbalance {hidden}"
         other = "ks" if problem.measure.name == "smd" else "smd"
-        return f"{fault}, but {no_gain}, so score it on {other} too, and adjust the estimate."
+        return f"{fault}, but {no_gain}, so keep the bias adjustment, and check {other} too."
     # Where even no bias at all would not be worth a change, a wide bracket does not matter.
     if score.verified or se > WORTH_CHANGING * rmse:
         return f"Keep this matching: its imbalance {hidden}, and {no_gain}."

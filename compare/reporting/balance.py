@@ -12,6 +12,7 @@ from compare.analysis import Analysis
 from compare.reporting import words
 from compare.reporting.blocks import File, Plot, Section, Table, Text, records, stacked
 from genmatch import Match
+from genmatch.toolkit.data import shortlist_of
 from genmatch.toolkit.designs import POOR_SMD
 from genmatch.toolkit.presentation import for_print, plots
 
@@ -71,7 +72,7 @@ def balance(section: Section, analysis: Analysis) -> None:
     before, after = map(imbalance, worst.max())
     change = (
         f"the largest standardised mean difference (SMD) {between} is {after}, against {before} "
-        "before matching"
+        f"before matching{' but after shortlisting the pool' * bool(shortlist_of(sample))}"
     )
     section.answer["Balance"] = (
         f"Balance is poor: {change}, and the usual limit of {POOR_SMD} is exceeded by {n_poor} of "

@@ -18,6 +18,7 @@ from genmatch.toolkit.presentation import plots, tables
 from genmatch_core.arrays import Flags
 
 CUT_SHORT = {"interrupted": "was interrupted", "time_limit": "ran out of time"}
+UNIT_PERIODS = "These are unit-periods: each start of treatment, and the untreated in that period."
 COMPOSITION = {"remained": "Mean, remained", "left": "Mean, left", "smd": "SMD"}
 
 
@@ -31,6 +32,8 @@ def design(section: Section, analysis: Analysis) -> None:
         if search.stop_reason in CUT_SHORT
     }, matches)  # fmt: skip
     searched = prose.by_arm({arm: prose.search_sentence(one) for arm, one in searches.items()})
+    if rows := next((one.subsample for one in searches.values() if one.subsample), ""):
+        section.brief.append(Text(f"The search learned its weights{rows}, and matched them all."))
     origin = analysis.groups.design.origin
     if not searches and origin.is_searched and origin.optimised is not None:
         # A point of a front was chosen for its size as well.
@@ -142,6 +145,8 @@ def flow(section: Section, analysis: Analysis) -> None:
         section.methods.append(imputed)
         section.add(Text(imputed))
     section.add(Table(table.map("{:,.0f}".format)), *map(Text, matched.notices))
+    if analysis.sample.exact:
+        section.add(Text(UNIT_PERIODS))
     section.note(f"{meaning} {words.EFFECTIVE_SIZE}")
     if isinstance(matched, Match) and (composition := matched.composition())["left"].notna().any():
         shown = composition.loc[least_balanced(composition["smd"])]

@@ -39,8 +39,8 @@ REFERENCES = {
 ADJUSTMENTS = {
     "linear": "by linear regression on the covariates",
     "ridge": "by ridge regression on the covariates",
-    "flexible": "with a ridge regression of the outcome on lines, splines, products and a kernel, "
-    "and on steps and hinges that were chosen forwards",
+    "flexible": "with a ridge regression of the outcome on linear, spline, interaction and kernel "
+    "terms, with thresholds added by forward selection",
 }
 ERRORS = {
     "influence": "the estimator's influence function",
@@ -118,7 +118,7 @@ def data_sentences(sample: Sample) -> list[str]:
         rows = "one row" if n_left == 1 else f"{n_left:,} rows"
         sentences.append(f"We left out {rows} with missing values.")
     if sample.missing == "indicator":
-        sentences.append("Any missing covariate values were filled in, and marked by indicators.")
+        sentences.append("Missing covariate values got indicators, and missing numbers the mean.")
     if (sample.weights != 1).any():
         sentences.append("Units carried sample weights.")
     return sentences
@@ -198,7 +198,7 @@ def _error_in_words(error: ErrorMethod) -> str:
         "for the effect in this sample": error.target == "sample",
         "with the outcome's variance estimated from neighbouring units": error.local_variance,
         "with one variance for all units": is_published and not error.local_variance,
-        "summed within matched sets": error.in_sets,
+        "summed within the sets of units that matches link": error.in_sets,
         f"in {error.n_clusters:,} clusters of {error.cluster}": error.n_clusters,
         f"in {error.n_strata:,} survey strata of {error.survey_strata}": error.n_strata,
         "allowing for the noise of the adjustment": error.corrected,

@@ -22,7 +22,7 @@ from genmatch.toolkit.presentation import literal
 from genmatch_core.errors import Advice, DataError
 from genmatch_core.storage import Json
 
-NOT_SCORED = "The matching was not scored, so these results are incomplete."
+NOT_SCORED = "The matching was not scored against the frontier."
 CLOSENESS = (
     "Size efficiency is this size over the largest found at this balance. The distance to the other "
     "group is the Mahalanobis distance from each match to the nearest unit that it could stand for; "

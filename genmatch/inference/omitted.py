@@ -153,11 +153,13 @@ def explained_away(found: Sensitivity, subject: str, shown: Callable[[Hashable],
     if found.shares is not None:
         name, strongest = next(found.benchmarks.iterrows())
         erases = strongest["estimate_lower"] <= 0 <= strongest["estimate_upper"]
+        share = strongest["outcome_share"]
         needs = (
             f"explain {found.robustness_value:.1%} of the remaining variation in both treatment and "
             f"outcome; a hidden one as strong as {shown(name)}, the strongest measured, would explain "
-            f"{strongest['treatment_share']:.1%} of the treatment's and {strongest['outcome_share']:.1%} "
-            f"of the outcome's, which {'could' if erases else 'could not'} erase the effect"
+            f"{strongest['treatment_share']:.1%} of the treatment's and "
+            f"{'up to all' if share >= 1 else f'{share:.1%}'} of the outcome's, and the two together "
+            f"{'could' if erases else 'could not'} erase the effect"
         )
     low, high = found.effect.ci
     already = ", whose interval already includes no effect" * (low <= found.effect.is_ratio <= high)

@@ -271,8 +271,9 @@ def sources_in_words(sample: Sample) -> str:
     names = list(dict.fromkeys(sample.covariates.sources))
     if len(names) <= MOST_NAMED:
         return named_in_words(names, sample)
+    noun = "covariates and indicators" if sample.missing == "indicator" else "covariates"
     shown = named_in_words([*names[:3], "the others in the balance table"], sample)
-    return f"{len(names)} covariates ({shown})"
+    return f"{len(names)} {noun} ({shown})"
 
 
 def score_in_words(sample: Sample, covariates: str = "") -> str:

@@ -73,7 +73,7 @@ def idle_files(study: Study, question: Question, has_arms: bool = False) -> list
 
 def run_page(study: Study, analysis: Analysis, folder: Folder, printer: Printer) -> Page:
     """The study's sections, whichever of them fail, after one with what rebuilds it."""
-    announce("Scoring the matching", printer.output)
+    announce("Checking the matching, and estimating", printer.output)
     page = study_page(analysis, printer.attempt)
     record = _design_facts(analysis) | {
         "input": _input_facts(study, folder),

@@ -93,7 +93,7 @@ def test_equal_means_do_not_hide_unequal_distributions():
     sample = on_line(np.linspace(-1, 1, 60), [*np.linspace(-3, -2, 30), *np.linspace(2, 3, 30)])
     score = compare.score(frontier.best(sample, "smd"))
     assert score.value == pytest.approx(0, abs=1e-8)
-    assert "so score it on ks too" in score.advice
+    assert "and check ks too" in score.advice
 
 
 @pytest.mark.parametrize("estimand", ["ATT", "ATE"])
