@@ -154,7 +154,7 @@ def test_the_sentence_says_what_a_hidden_covariate_like_the_strongest_would_do(e
     share = bias.benchmarks.loc["x0", "treatment_share"]
     assert (
         f"as strong as x0, the strongest measured, would explain {share:.1%} of the treatment's "
-        f"and 100.0% of the outcome's, which {verdict}"
+        f"and up to all of the outcome's, and the two together {verdict}"
     ) in repr(bias)
 
 
